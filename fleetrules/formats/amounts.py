@@ -1,0 +1,43 @@
+"""Finds a daily amount of US dollars in a sentence, as people write one."""
+
+import re
+from decimal import Decimal
+
+from fleetrules.formats.text import parse_money
+
+# Takes in whatever touches the digits, so that `5,50`, `5-10` or `5k` is refused, not cut short.
+_FIGURE = r"[-−]?\.?[0-9](?:[0-9]|[.,'~–-][0-9]| [0-9]{3}(?![0-9])){0,20}(?: ?[十百千萬万]|[km]\b)?"
+_AMOUNT = re.compile(
+    rf"(?P<sign>(?<![0-9])-)?(?:(?<![a-z])(?:US\$|USD ?\$?|\$)|美金|美元)"
+    rf"[ *]{{0,3}}(?P<after>{_FIGURE})"
+    rf"|(?<![a-z0-9])(?P<before>{_FIGURE})[ *]{{0,3}}"
+    r"(?:美元|美金|USD|(?:US )?dollars?|\$(?! ?[0-9]))",
+    re.IGNORECASE,
+)
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_CLAUSE_END = re.compile(r"[;。\n()]|,(?![0-9])|(?<![0-9]),|\.\s")
+_PER_DAY = re.compile(r"[每一單/] ?[日天]|\bday\b|\bdaily\b", re.IGNORECASE)
+
+
+def daily_amounts(text: str) -> list[Decimal | None]:
+    """The distinct candidates for the daily amount; None stands for a figure that is unreadable.
+
+    Of several amounts, only those in a clause that speaks of a day are candidates.
+    """
+    clauses = _CLAUSE_END.split(text)
+    everywhere = _amounts(clauses)
+    if len(everywhere) < 2:
+        return everywhere
+    return _amounts([clause for clause in clauses if _PER_DAY.search(clause)]) or everywhere
+
+
+def _amounts(clauses: list[str]) -> list[Decimal | None]:
+    found = (match for clause in clauses for match in _AMOUNT.finditer(clause))
+    return list(dict.fromkeys(map(_value, found)))
+
+
+def _value(match: re.Match[str]) -> Decimal | None:
+    figure = match["after"] or match["before"]
+    if match["sign"]:
+        return None
+    return parse_money(figure.replace(",", "") if _THOUSANDS.fullmatch(figure) else figure)

@@ -1,0 +1,131 @@
+"""The one JSON codec: strict about types, versioned, and blind to keys that it does not know."""
+
+import functools
+import json
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.formats.text import BOM, format_time, parse_time
+from fleetrules.model.actions import Action
+from fleetrules.model.trouble import Unknown
+
+if TYPE_CHECKING:
+    from cattrs import Converter
+
+FORMAT_VERSION = 1
+MAX_CHARACTERS = 64_000_000
+Value = TypeVar("Value")
+
+
+def to_plain(value: object) -> Any:
+    """Dicts, lists and scalars; money as decimal strings and times as UTC strings."""
+    return _converter().unstructure(value)
+
+
+def to_json(value: object, *, indent: int | None = 2) -> str:
+    """A snapshot or a plan as JSON with a `format_version`."""
+    document = {"format_version": FORMAT_VERSION, **to_plain(value)}
+    text = json.dumps(document, indent=indent, ensure_ascii=False)
+    # A lone surrogate, from a file name or from the board, cannot be written as UTF-8.
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def from_json(kind: type[Value], text: str, place: str = "JSON") -> Result[Value, Unknown]:
+    """Read a `Snapshot` or a `Plan`. A failure names `place` and the first bad value's path."""
+    from cattrs import BaseValidationError, transform_error
+
+    if len(text) > MAX_CHARACTERS:
+        return Failure(Unknown(place, f"longer than the limit of {MAX_CHARACTERS:,} characters"))
+    try:
+        document = json.loads(text.removeprefix(BOM))
+    except json.JSONDecodeError as error:
+        return Failure(Unknown(f"{place}:{error.lineno}", f"not JSON ({error.msg})"))
+    except (ValueError, RecursionError):
+        return Failure(Unknown(place, "not JSON that can be read: too deep, or a huge number"))
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version is None:
+        return Failure(Unknown(place, "has no format_version, so fleetrules did not write it"))
+    if type(version) is not int or version != FORMAT_VERSION:
+        reason = f"has format_version {version!r:.20}, and this fleetrules reads {FORMAT_VERSION}"
+        return Failure(Unknown(place, f"{reason}; upgrade fleetrules"))
+    try:
+        return Success(_converter().structure(document, kind))
+    except BaseValidationError as error:
+        return Failure(Unknown(place, f"not a valid {kind.__name__}: {transform_error(error)[0]}"))
+
+
+@functools.cache
+def _converter() -> "Converter":
+    # Imported on first use: planning needs no codec, and cattrs is the slowest of our imports.
+    from cattrs import Converter
+
+    converter = Converter(unstruct_collection_overrides={tuple: list})
+    for scalar in (str, int, bool):
+        converter.register_structure_hook(scalar, _exactly)
+    converter.register_structure_hook(Decimal, _from_string(_decimal))
+    converter.register_structure_hook(date, _from_string(date.fromisoformat))
+    converter.register_structure_hook(datetime, _from_string(parse_time))
+    converter.register_unstructure_hook(Decimal, lambda amount: f"{amount:f}")
+    converter.register_unstructure_hook(date, date.isoformat)
+    converter.register_unstructure_hook(datetime, format_time)
+
+    # By default cattrs would take a string for a list, and a list for an object of defaults.
+    converter.register_structure_hook_factory(
+        _is_tuple,
+        lambda kind: _only_from(list, _tuple_hook(converter, get_args(kind))),
+    )
+    converter.register_structure_hook_factory(
+        is_dataclass, lambda kind: _only_from(dict, converter.gen_structure_attrs_fromdict(kind))
+    )
+    actions = {action.type: action for action in get_args(Action)}
+    converter.register_structure_hook_func(
+        lambda kind: kind == Action,
+        lambda value, _: converter.structure(value, actions[value["type"]]),
+    )
+    return converter
+
+
+def _is_tuple(kind: Any) -> bool:
+    return get_origin(kind) is tuple
+
+
+def _tuple_hook(converter: "Converter", items: tuple[Any, ...]) -> Callable[[Any, Any], Any]:
+    kind = list[items[0]]  # type: ignore[valid-type]  # every tuple of ours holds one type
+    as_list = converter.get_structure_hook(kind)
+
+    def structure(value: list[Any], _: Any) -> tuple[Any, ...]:
+        if items[-1] is not ... and len(value) != len(items):
+            raise ValueError(value)
+        return tuple(as_list(value, kind))
+
+    return structure
+
+
+def _only_from(shape: type, hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda value, kind: hook(_exactly(value, shape), kind)
+
+
+def _exactly(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise TypeError(value)
+    return value
+
+
+def _from_string(parse: Callable[[str], Any]) -> Callable[[Any, Any], Any]:
+    def structure(value: Any, _: Any) -> Any:
+        if (parsed := parse(_exactly(value, str))) is None:
+            raise ValueError(value)
+        return parsed
+
+    return structure
+
+
+def _decimal(text: str) -> Decimal | None:
+    whole, _, fraction = text.partition(".")
+    plain = (whole + fraction).isascii() and (whole + fraction).isdigit()
+    return Decimal(text) if plain and len(whole) <= 12 and len(fraction) <= 40 else None

@@ -1,0 +1,145 @@
+"""The wake's log. People grep these lines, so those of the contract are kept to the letter."""
+
+from decimal import Decimal
+
+from fleetrules.formats.protocol import PATCH_FAILED
+from fleetrules.formats.quoting import one_line, quote
+from fleetrules.formats.text import dollars
+from fleetrules.model.actions import (
+    Action,
+    AppendRule,
+    Claim,
+    Confirm,
+    Dispatch,
+    EndLane,
+    Label,
+    Post,
+    PostStatus,
+    Release,
+)
+from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.board import Cause, GitHubError, PullRequest
+from fleetrules.model.trouble import Failed, Unknown
+
+CLASSIC_MODE = "classic mode: `gh api` printed nothing, so this gh is taken for a test stub"
+_CAUSES: dict[Cause, str] = {
+    "login": "the login was refused",
+    "unexplained": "no known cause",
+    "rate_limit": "rate limit",
+    "outage": "outage",
+    "timeout": "timeout",
+    "not_found": "wrong repository or issue",
+    "refused": "refused",
+    "too_large": "too large",
+    "no_gh": "gh cannot be run",
+}
+
+
+def failed(failure: Failed) -> str:
+    return f"FAILED {failure.reason}" + (f" — {one_line(failure.detail)}" if failure.detail else "")
+
+
+def unknown(problem: Unknown) -> Failed:
+    # The end of a long path says the most.
+    place = problem.place if len(problem.place) <= 200 else "…" + problem.place[-199:]
+    return Failed(f"cannot use {quote(place.replace(' — ', ' - '), 200)}", problem.reason)
+
+
+def github_error(error: GitHubError) -> str:
+    return f"{_CAUSES[error.cause]}: {error.detail}"
+
+
+def read_failed(error: GitHubError) -> Failed:
+    return Failed(f"GitHub read failed ({_CAUSES[error.cause]})", error.detail)
+
+
+def relogin(machine: str) -> str:
+    return (
+        f"needs-operator: relogin gh on {machine}"
+        " (R11 — gh read failed; dispatch stopped this wake)"
+    )
+
+
+def skip_claimed(issue: int) -> str:
+    return f"skip #{issue}: live taking: claim exists (R1)"
+
+
+def skip_delivered(issue: int, pull: PullRequest) -> str:
+    kind = "an open" if pull.state == "open" else "a merged"
+    return f"skip #{issue}: {kind} delivery PR already references it (R21)"
+
+
+def budget_closed(amount: Decimal, cap: Decimal) -> str:
+    return (
+        f"BLOCKED-BY-RULE daily budget {dollars(amount)} >= ${cap:f} (R7/R14)"
+        " — dispatch skipped this wake"
+    )
+
+
+def dispatched(attempt: Attempt) -> str:
+    return f"dispatched #{attempt.issue} as {attempt.lane} (cwd {attempt.worktree})"
+
+
+def would(action: Action) -> str | None:
+    """The dry run's line for an action; None for bookkeeping."""
+    match action:
+        case Dispatch(issue=issue, command=command, attempt=attempt):
+            run = " ".join(command if action.custom else command[:4])
+            run += "" if action.custom else f" --budget-usd {attempt.budget:f}"
+            return f"would claim #{issue} and dispatch lane {attempt.lane} ({run})"
+        case Post(topic="patch"):
+            return f"would append one R8 rule line for: {action.subject}"
+        case Post(topic="collision"):
+            return f"would comment on #{action.issue}: R2 collision: {action.subject}"
+        case Post():
+            return f"would comment on #{action.issue}: {action.subject}"
+        case Release():
+            return f"would release our claim on #{action.issue}"
+        case EndLane():
+            return f"would write the receipt of {action.attempt.lane}: {action.why}"
+    return None
+
+
+def done(action: Action) -> str | None:
+    """The line for an action that succeeded. A dispatch has its line once it has not failed."""
+    match action:
+        case Post(topic="reap", issue=issue):
+            return (
+                f"reaped lane {lane_name(issue)} (issue #{issue}) at {action.subject.split()[-1]}"
+            )
+        case Post(topic="collision"):
+            return f"R2 collision on #{action.issue} resolved: {action.subject}"
+        case Post(topic="patch"):
+            return f"R8 patch posted for: {action.subject}"
+        case Post(topic="alarm" | "resolve" | "give_up"):
+            # Not the subject as it stands: a grep for an alarm's line must find one per incident.
+            return (
+                f"posted on #{action.issue} ({action.topic}): {action.subject.partition(': ')[2]}"
+            )
+        case AppendRule():
+            return f"R8 rule appended to {action.path}: {action.case}"
+        case Release():
+            return f"released our claim on #{action.issue} (R13)"
+        case EndLane():
+            return f"wrote the receipt of {action.attempt.lane}: {action.why}"
+    return None
+
+
+def not_done(action: Action, why: str) -> Failed | str:
+    """What an action's failure means: a FAILED line, or only a warning."""
+    match action:
+        case PostStatus():
+            return f"warning: status post to #{action.issue} failed — {one_line(why)}"
+        case Post(topic="alarm" | "resolve" | "failure"):
+            return f"warning: {action.topic} post to #{action.issue} failed — {one_line(why)}"
+        case Post(topic="patch"):
+            return Failed(f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}", why)
+        case Post():
+            return Failed(f"{action.topic} comment for #{action.issue} failed", why)
+        case Claim():
+            return Failed(f"claim comment for #{action.issue} failed", why)
+        case Confirm():
+            return Failed(f"could not confirm the claim on #{action.issue}", why)
+        case Dispatch() | Label() | Release() | EndLane() | AppendRule():
+            return Failed(f"{action.type} for #{action.issue} failed", why)
+    return Failed("could not write the state", why)

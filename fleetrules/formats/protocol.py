@@ -1,0 +1,252 @@
+"""The board's line protocol: every line that we look for in a comment, and every one we write."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from fleetrules.formats.quoting import quote, quote_some
+from fleetrules.formats.text import dollars, format_time, mark_fenced, parse_time, split_lines
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Comment, PullRequest
+from fleetrules.model.lanes import Worktree
+from fleetrules.model.trouble import Failed
+
+Kind = Literal[
+    "claim",
+    "struck_claim",
+    "blocked",
+    "collision",
+    "status",
+    "alarm",
+    "struck_alarm",
+    "resolved",
+    "request",
+    "patch",
+    "failed",
+]
+
+RELEASED = "RELEASED — this claim is withdrawn"
+DIED = "lane died at "
+PATCH_FAILED = "R8 patch comment failed for: "
+_PATCH = "manager: R8 rule appended by "
+_DETAIL = " — "
+_PREFIXES: dict[str, Kind] = {
+    "~~taking:": "struck_claim",
+    "blocked:": "blocked",
+    "R2 collision:": "collision",
+    "in-progress ": "status",
+    "needs-operator: ~~": "struck_alarm",
+    "needs-operator: ": "alarm",
+    "~~needs-operator: ": "struck_alarm",
+    "resolved: ": "resolved",
+    "manager: no rule for ": "request",
+    "manager-tick: FAILED ": "failed",
+}
+_PREFIX = re.compile("|".join(map(re.escape, _PREFIXES)))
+# Most comments are prose; these spare them the line-by-line reading.
+_HINTS = ("taking:", "blocked:", "collision:", "needs-operator", "resolved:", "manager")
+_STATUS = re.compile(
+    r"(\d{1,9}) · blocked (\d{1,9}) · needs-operator (\d{1,9}) · cost today \S+"
+    r" · wake (\S+) · by (\S+)",
+    re.ASCII,
+)
+_CLAIM = re.compile(r"(\S*)(?: at ([^\s~]+))?")
+
+
+class Line(NamedTuple):
+    """A protocol line: `text` is what follows its prefix, `place` its comment id and line."""
+
+    place: tuple[int, int]
+    kind: Kind
+    text: str
+    comment: Comment
+
+
+class StatusLine(NamedTuple):
+    in_progress: int
+    blocked: int
+    needs_operator: int
+    wake: datetime
+    identity: str
+
+
+# Reading
+
+
+def read_comment(comment: Comment) -> Sequence[Line]:
+    body = comment.body
+    for hint in _HINTS:
+        if hint in body:
+            return list(_protocol_lines(comment))
+    return ()
+
+
+def _protocol_lines(comment: Comment) -> Iterator[Line]:
+    in_patch = False
+    for index, (line, fenced) in enumerate(mark_fenced(split_lines(comment.body))):
+        place = (comment.id, index)
+        # R13 knows no fences: the fleet's other tools would honour this claim too.
+        if (bare := line.lstrip()).startswith("taking:"):
+            yield Line(place, "claim", bare.removeprefix("taking:").strip(), comment)
+        elif fenced:
+            if in_patch and line.startswith("+- "):
+                yield Line(place, "patch", line[1:], comment)
+        elif line.startswith(_PATCH):
+            in_patch = True
+        elif prefix := _PREFIX.match(line):
+            kind, text = _PREFIXES[prefix[0]], line[prefix.end() :].strip()
+            if kind == "struck_alarm":
+                text = text.partition("~~")[0].strip()
+            if text:
+                yield Line(place, kind, text, comment)
+
+
+def read_claim(text: str) -> tuple[str, datetime | None]:
+    """The identity and the time of a claim line's text."""
+    found = _CLAIM.match(text)
+    return (found[1], parse_time(found[2] or "")) if found else ("", None)
+
+
+def read_status(text: str) -> StatusLine | None:
+    found = _STATUS.match(text.removeprefix("in-progress "))
+    if not found or not (wake := parse_time(found[4])):
+        return None
+    return StatusLine(int(found[1]), int(found[2]), int(found[3]), wake, found[5])
+
+
+def read_collision(text: str) -> list[int]:
+    """The pull requests that a ruling names, the kept one first."""
+    return [int(number) for number in re.findall(r"#([0-9]{1,9})", text)]
+
+
+def read_failure_reason(text: str) -> str:
+    return text.partition(_DETAIL)[0]
+
+
+def essence(body: str) -> str | None:
+    """All of a comment that a plan can depend on: none of prose, and of a status its first line."""
+    lines = read_comment(Comment(0, body))
+    if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
+        return split_lines(body)[0]
+    return body if lines else None
+
+
+def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:
+    """Keep one bare status line for each author and manager: the script left thousands."""
+    latest: dict[tuple[str | None, str], tuple[datetime, int, Comment]] = {}
+    kept = []
+    for comment in comments:
+        bare = comment.body.startswith("in-progress ") and len(split_lines(comment.body)) == 1
+        if bare and (status := read_status(comment.body)):
+            key, entry = (comment.author, status.identity), (status.wake, comment.id, comment)
+            latest[key] = max(latest.get(key, entry), entry, key=lambda e: e[:2])
+        else:
+            kept.append(comment)
+    return tuple(sorted([*kept, *(entry[2] for entry in latest.values())], key=lambda c: c.id))
+
+
+# Writing
+
+
+def claim(attempt: Attempt) -> str:
+    return (
+        f"taking: {attempt.identity} at {format_time(attempt.claimed_at)}\n\n"
+        f"R1: claimed before dispatch, for {attempt.lane} with a budget of"
+        f" {attempt.budget:f} USD (attempt `{attempt.token}`)."
+    )
+
+
+def release(comment: Comment, claim_lines: Iterable[int], why: str) -> str:
+    lines = split_lines(comment.body)
+    for index in claim_lines:
+        lines[index] = f"~~{lines[index].strip()}~~"
+    return "\n".join(lines).rstrip() + f"\n\n{RELEASED}\n\nR13: {why}."
+
+
+def died_subject(head: str | None) -> str:
+    return f"blocked: {DIED}{head or 'unknown'}"
+
+
+def died(attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool) -> str:
+    parts = [
+        died_subject(worktree.head if worktree else None),
+        f"R3/R17: {attempt.lane} of {identity} has a terminal receipt and no pull request."
+        " Its worktree and branch are kept.",
+    ]
+    if worktree and worktree.unpushed:
+        parts.append(f"Unpushed commits: {quote_some(worktree.unpushed)}")
+    if worktree and worktree.changed:
+        parts.append(f"Changed files: {quote_some(worktree.changed)}")
+    if claim_stands:
+        parts.append(f"The claim stands until `fleetrules release {attempt.issue}` (R13).")
+    return "\n\n".join(parts)
+
+
+def give_up_text(machine: str) -> str:
+    return f"no attempts left on {machine}"
+
+
+def give_up(issue: int, machine: str, attempts: int) -> str:
+    return (
+        f"blocked: {give_up_text(machine)}\n\nR10: {attempts} attempt(s) ended without a pull"
+        f" request. This machine tries again after `fleetrules release {issue}`."
+    )
+
+
+def collision_subject(kept: PullRequest, others: Sequence[PullRequest]) -> str:
+    return f"keep #{kept.number} over: {_with_files(others)}"
+
+
+def collision(kept: PullRequest, others: Sequence[PullRequest], identity: str) -> str:
+    return (
+        f"R2 collision: keep {_with_files([kept])} over: {_with_files(others)}\n\n"
+        "R2 keeps the pull request with more changed files, and on a tie the earlier one."
+        f" Ruled by {identity}; nothing was closed."
+    )
+
+
+def _with_files(pulls: Sequence[PullRequest]) -> str:
+    return " ".join(f"#{pull.number} ({pull.changed_files} files)" for pull in pulls)
+
+
+def patch(identity: str, diff: str) -> str:
+    # A context line may be a fence of the rules file, which must not close ours.
+    longest = max(map(len, re.findall(r"^ *(`{3,})", diff, re.MULTILINE)), default=2)
+    fence = "`" * (longest + 1)
+    return (
+        f"{_PATCH}{identity}\n\n{fence}diff\n{diff}{fence}\n\n"
+        "R8: no rule covered this case. To share the new one, `git apply` the patch and commit it."
+    )
+
+
+def alarm(text: str, explanation: str) -> str:
+    return f"needs-operator: {text}\n\n{explanation}"
+
+
+def resolved(text: str, explanation: str) -> str:
+    return f"resolved: {text}\n\n{explanation}"
+
+
+def failure_reason(failed: Failed) -> str:
+    """The reason as the board shows it. One reason holds board text, which the log shows bare."""
+    if failed.reason.startswith(PATCH_FAILED):
+        return PATCH_FAILED + quote(failed.reason.removeprefix(PATCH_FAILED))
+    return failed.reason
+
+
+def failure(failed: Failed, identity: str) -> str:
+    detail = f"{_DETAIL}{quote(failed.detail, 300)}" if failed.detail else ""
+    return (
+        f"manager-tick: FAILED {failure_reason(failed)}{detail}\n\n"
+        f"R10: reported by {identity}, once a day. `tick.log` there has every occurrence."
+    )
+
+
+def status(counts: StatusLine, cost: Decimal) -> str:
+    return (
+        f"in-progress {counts.in_progress} · blocked {counts.blocked}"
+        f" · needs-operator {counts.needs_operator} · cost today {dollars(cost)}"
+        f" · wake {format_time(counts.wake)} · by {counts.identity}"
+    )

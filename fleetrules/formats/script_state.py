@@ -1,0 +1,128 @@
+"""The shell script's state files, which we read and keep up to date."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
+
+from fleetrules.formats.quoting import one_line
+from fleetrules.formats.text import format_time, parse_money, parse_time, split_lines
+from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.trouble import Unknown
+
+Row = TypeVar("Row")
+
+
+class Dispatched(NamedTuple):
+    issue: int
+    worktree: str
+    time: datetime
+
+    def __str__(self) -> str:
+        return f"{lane_name(self.issue)}\t{self.issue}\t{self.worktree}\t{format_time(self.time)}"
+
+
+class Reaped(NamedTuple):
+    """`head` is None for a lane that delivered."""
+
+    issue: int
+    head: str | None
+    time: datetime
+
+    def __str__(self) -> str:
+        verdict = "\t\tdelivered" if self.head is None else f"{self.head}\tblocked"
+        return f"{lane_name(self.issue)}\t{self.issue}\t{verdict}\t{format_time(self.time)}"
+
+
+def parse_table(
+    text: str, path: str, parse_row: Callable[[list[str]], Row | None]
+) -> tuple[list[Row], Unknown | None]:
+    """The rows that can be read, and the first that cannot."""
+    rows, unknown = [], None
+    for number, line in enumerate(split_lines(text), start=1):
+        if not line.strip():
+            continue
+        row = parse_row([cell.strip() for cell in line.strip().split("\t")])
+        if row is not None:
+            rows.append(row)
+        elif unknown is None:
+            reason = f"cannot read the row {one_line(ascii(line), 60)}; mend or remove it"
+            unknown = Unknown(f"{path}:{number}", reason)
+    return rows, unknown
+
+
+def dispatched_row(cells: list[str]) -> Dispatched | None:
+    match cells:
+        case [lane, number, worktree, stamp]:
+            issue, time = _issue(number), parse_time(stamp)
+            if issue and time and lane == lane_name(issue):
+                return Dispatched(issue, worktree, time)
+    return None
+
+
+def reaped_row(cells: list[str]) -> Reaped | None:
+    match cells:
+        case [_, number, head, "blocked", stamp] | [_, number, head, "", "delivered", stamp]:
+            if (issue := _issue(number)) and (time := parse_time(stamp)):
+                return Reaped(issue, head if cells[3] else None, time)
+    return None
+
+
+def collision_row(cells: list[str]) -> tuple[int, int] | None:
+    if len(cells) == 2 and (issue := _issue(cells[0])) and (kept := _issue(cells[1])):
+        return issue, kept
+    return None
+
+
+def cost_row(cells: list[str]) -> Decimal | None:
+    return parse_money(cells[0].removeprefix("$")) if len(cells) == 1 else None
+
+
+def _issue(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def inherited_attempts(dispatched: Iterable[Dispatched], reaped: Iterable[Reaped]) -> list[Attempt]:
+    """Each row of `dispatched.tsv` as the attempt that it stands for."""
+    verdicts: dict[int, list[Reaped]] = {}
+    for verdict in sorted(reaped, key=lambda row: row.time):
+        verdicts.setdefault(verdict.issue, []).append(verdict)
+    attempts = []
+    relaunched: dict[int, datetime] = {}
+    for row in sorted({(r.time, r.issue): r for r in dispatched}.values(), key=lambda r: r.time)[
+        ::-1
+    ]:
+        attempt = Attempt(
+            row.issue, row.time, "running", worktree=row.worktree, started_at=row.time
+        )
+        until = relaunched.get(row.issue)
+        own = [v for v in verdicts.get(row.issue, ()) if row.time <= v.time <= (until or v.time)]
+        if own:
+            _, head, time = own[-1]
+            attempt = attempt.moved(
+                "ended",
+                ending="delivered"
+                if head is None and not until
+                else "released"
+                if until
+                else "died",
+                head=None if head == "unknown" else head,
+                ended_at=time,
+                reaped_at=time,
+            )
+        elif until:  # a lane has one set of receipts, and the later row has taken them over
+            attempt = attempt.moved("ended", ending="released", ended_at=until)
+        relaunched[row.issue] = row.time
+        attempts.append(attempt)
+    return attempts[::-1]
+
+
+def rows_for(attempt: Attempt) -> tuple[Dispatched | None, Reaped | None]:
+    """The rows that the script would have written for an attempt."""
+    if attempt.started_at is None or attempt.failed_at_once:
+        return None, None
+    dispatched = Dispatched(attempt.issue, attempt.worktree, attempt.claimed_at)
+    if attempt.reaped_at is None or attempt.ending == "released":
+        return dispatched, None
+    head = (attempt.head or "unknown") if attempt.ending == "died" else None
+    return dispatched, Reaped(attempt.issue, head, attempt.reaped_at)

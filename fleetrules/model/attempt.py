@@ -1,0 +1,115 @@
+"""An attempt: one claim of ours, and all that came of it.
+
+The attempt is the unit of state. It is stored before each effect, so a wake that is killed leaves
+a record of what it was about to do, and the next wake compares that record with the board and the
+lane and goes on from there. `TRANSITIONS` lists every move; the docs are drawn from it.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from fleetrules.model.trouble import Failed
+
+Stage = Literal["intended", "claimed", "running", "judged", "releasing", "ended"]
+Ending = Literal["unposted", "withdrawn", "released", "died", "delivered", "merged", "closed"]
+
+TRANSITIONS: dict[tuple[Stage, Stage], str] = {
+    ("intended", "claimed"): "the claim is on the board and won",
+    ("intended", "releasing"): "the claim lost, or the issue can no longer start",
+    ("intended", "ended"): "the claim never reached the board",
+    ("claimed", "running"): "the supervisor recorded itself",
+    ("claimed", "judged"): "the lane could not be started",
+    ("claimed", "releasing"): "the issue can no longer start",
+    ("running", "judged"): "the supervisor left a result",
+    ("running", "releasing"): "the operator released a lane that had ended",
+    ("running", "ended"): "a receipt without a result: reaped, or ended quietly",
+    ("judged", "releasing"): "the turn failed and changed nothing, or the operator released it",
+    ("judged", "ended"): "reaped, or ended quietly",
+    ("releasing", "ended"): "the claim is struck through and the label is off",
+    ("ended", "releasing"): "a standing claim is given up",
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What one run of the agent came to. `cost` is None when nothing measured it."""
+
+    outcome: str
+    exit_code: int
+    ended_at: datetime
+    cost: Decimal | None = None
+    seconds: int = 0
+    ran: bool = True
+    printed: bool = True
+    changed: bool = True
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One claim of ours, keyed by its issue and the time in its `taking:` line.
+
+    An attempt without a `token` is a row that the shell script left in `dispatched.tsv`.
+    """
+
+    issue: int
+    claimed_at: datetime
+    stage: Stage = "intended"
+    identity: str = ""
+    token: str = ""  # stands in the claim's text, so that we know it even if the reply is lost
+    budget: Decimal = Decimal(0)
+    timeout: int = 0
+    worktree: str = ""
+    claim_id: int | None = None
+    started_at: datetime | None = None
+    turn: Turn | None = None
+    judged_at: datetime | None = None
+    failed: Failed | None = None
+    failed_at_once: bool = False
+    booking: int | None = None  # how often the cost file holds this amount once ours is in it
+    booked: bool = False
+    ending: Ending | None = None
+    ended_at: datetime | None = None
+    reaped_at: datetime | None = None
+    head: str | None = None
+    pull_request: int | None = None
+    excused: bool = False  # the machine's fault, so it does not count against the issue
+    cleared: bool = False  # by `fleetrules release`
+    settled: bool = False  # nothing on the board can change it any more
+
+    @property
+    def key(self) -> str:
+        return f"gh{self.issue}-{self.claimed_at:%Y%m%dT%H%M%SZ}"
+
+    @property
+    def lane(self) -> str:
+        return lane_name(self.issue)
+
+    @property
+    def inherited(self) -> bool:
+        return not self.token
+
+    @property
+    def tried(self) -> bool:
+        """Whether it got as far as starting a lane, or failing to."""
+        return self.started_at is not None or self.turn is not None
+
+    @property
+    def pending(self) -> bool:
+        """Whether it is a claim that has yet to be used or released."""
+        return self.stage in ("intended", "claimed") and not self.tried
+
+    @property
+    def cost(self) -> Decimal | None:
+        return self.turn.cost if self.turn else None
+
+    def moved(self, stage: Stage, **changes: Any) -> Self:
+        if stage != self.stage and (self.stage, stage) not in TRANSITIONS:
+            raise ValueError(f"{self.key} cannot go from {self.stage} to {stage}")
+        return replace(self, stage=stage, **changes)
+
+
+def lane_name(issue: int) -> str:
+    return f"lane-gh{issue}"

@@ -1,0 +1,107 @@
+"""The repository's issues and pull requests at one moment."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+READY_LABEL = "fleet:ready"
+CLAIMED_LABEL = "fleet:claimed"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Cause = Literal[
+    "login",
+    "unexplained",
+    "rate_limit",
+    "outage",
+    "timeout",
+    "not_found",
+    "refused",
+    "too_large",
+    "no_gh",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    """A comment. Ids grow with time. `author` is None for a deleted account."""
+
+    id: int
+    body: str
+    author: str | None = None
+    association: str = "NONE"
+    created_at: datetime = EPOCH
+
+
+@dataclass(frozen=True, slots=True)
+class Issue:
+    """An issue. `gone` means deleted, transferred or really a pull request.
+
+    `comments` may leave out those without a protocol line; `comment_count` counts them all.
+    `blocked_by` names its open blockers, as `#1` or `owner/repo#1`.
+    """
+
+    number: int
+    title: str = ""
+    labels: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    state: Literal["open", "closed", "gone"] = "open"
+    blocked_by: tuple[str, ...] = ()
+    comment_count: int = 0
+
+    def has_label(self, name: str) -> bool:
+        # GitHub ignores the case of label names.
+        return name.lower() in map(str.lower, self.labels)
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequest:
+    """An open or merged pull request. `repository` is set only when it lives in another one."""
+
+    number: int
+    branch: str = ""
+    title: str = ""
+    state: Literal["open", "merged"] = "open"
+    changed_files: int = 0
+    closes: tuple[int, ...] = ()
+    author: str | None = None
+    association: str = "NONE"
+    repository: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+
+@dataclass(frozen=True)
+class GitHubError:
+    """Why a request failed, and when GitHub allows the next one if it said so."""
+
+    cause: Cause
+    detail: str
+    retry_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Board:
+    """A snapshot of the board; the board issue is among `issues`.
+
+    `taken_at` is this machine's clock and the planner's "now". `viewer` is the account that the
+    manager posts from. With `error` set the read failed, and nothing is decided.
+    """
+
+    taken_at: datetime
+    issues: tuple[Issue, ...] = ()
+    pull_requests: tuple[PullRequest, ...] = ()
+    viewer: str = ""
+    github_time: datetime | None = None
+    classic: bool = False
+    error: GitHubError | None = None
+
+    def __post_init__(self) -> None:
+        if self.taken_at.utcoffset() is None:
+            raise ValueError("Board.taken_at needs a time zone, as in datetime.now(UTC)")
+
+    @property
+    def clock_skew(self) -> timedelta:
+        """How far this machine's clock is ahead of GitHub's."""
+        return self.taken_at - (self.github_time or self.taken_at)

@@ -1,0 +1,68 @@
+"""What this machine knows about its own work."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from fleetrules.model.attempt import Attempt, Turn
+from fleetrules.model.trouble import Unknown
+
+
+@dataclass(frozen=True)
+class Worktree:
+    """A lane's worktree: its HEAD, and the work that exists nowhere else."""
+
+    head: str
+    unpushed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Lane:
+    """What was seen of the lane of the attempt whose key is `attempt`.
+
+    `alive` is None when we hold no record of the processes that run there.
+    """
+
+    attempt: str
+    receipt: bool = False
+    own_receipt: bool = False
+    alive: bool | None = None
+    started_at: datetime | None = None
+    turn: Turn | None = None
+    worktree: Worktree | None = None
+
+
+@dataclass(frozen=True, order=True)
+class Marker:
+    """An intent that is stored before the board hears of it.
+
+    - `stop`: no dispatch until the alarm `text` has been posted past the place `after`, and closed.
+    - `append`: the rule line `text` is on its way into the rules file.
+    - `login`: gh has been refused since the time `text`.
+    """
+
+    kind: Literal["stop", "append", "login"]
+    text: str
+    after: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """This machine's attempts, what became of their lanes, and what it is able to start.
+
+    `host` tells this state folder from any other, even under the same identity. `foreign_folders`
+    are the issues whose lane folder exists but is not our worktree.
+    """
+
+    attempts: tuple[Attempt, ...] = ()
+    seen: tuple[Lane, ...] = ()
+    markers: tuple[Marker, ...] = ()
+    collisions: tuple[tuple[int, int], ...] = ()
+    last_status: str = ""
+    host: str = ""
+    state_folder: str = "."
+    lane_root: str = "."
+    foreign_folders: tuple[int, ...] = ()
+    missing_program: str | None = None
+    unknowns: tuple[Unknown, ...] = ()

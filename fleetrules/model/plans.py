@@ -1,0 +1,88 @@
+"""A plan: what to do, why each issue stands where it does, and the status."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from fleetrules.model.actions import Action, Dispatch
+from fleetrules.model.trouble import Failed
+
+Reason = Literal[
+    "dispatch",
+    "running",
+    "lane_ending",
+    "lane_died",
+    "claim_unseen",
+    "claimed",
+    "delivered",
+    "closed",
+    "not_ready",
+    "board_issue",
+    "hold_label",
+    "not_canary",
+    "blocked_by",
+    "routed_elsewhere",
+    "attempts_exhausted",
+    "backing_off",
+    "folder_in_use",
+    "withheld",
+    "stopped",
+    "no_free_lane",
+    "budget",
+    "next_wake",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """Why an issue starts or waits.
+
+    `position` is its place in the queue, from 1, if only its turn keeps it waiting. `source` cites
+    the setting that decided, with its value and where that came from.
+    """
+
+    issue: int
+    title: str
+    rule: str
+    reason: Reason
+    evidence: str
+    remedy: str | None = None
+    source: str | None = None
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    """The counts, the money, the status line and the whole status comment."""
+
+    in_progress: int
+    blocked: int
+    needs_operator: int
+    cost_today: Decimal
+    charged_today: Decimal
+    daily_budget: Decimal
+    line: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Ordered actions, a verdict for each issue, the status, and the lines for the log.
+
+    Any of `failures` fails the wake; `notes` do not.
+    """
+
+    actions: tuple[Action, ...]
+    verdicts: tuple[Verdict, ...]
+    status: Status
+    failures: tuple[Failed, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def verdict(self, issue: int) -> Verdict | None:
+        """The verdict on one issue, or None if the board snapshot does not hold it."""
+        return next((verdict for verdict in self.verdicts if verdict.issue == issue), None)
+
+    @property
+    def max_spend(self) -> Decimal:
+        """The sum of the budgets of the lanes that this plan starts."""
+        return sum((a.attempt.budget for a in self.actions if isinstance(a, Dispatch)), Decimal(0))

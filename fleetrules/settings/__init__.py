@@ -1,0 +1,1 @@
+"""Which settings exist, and whose value wins."""
