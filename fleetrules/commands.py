@@ -1,0 +1,81 @@
+"""What the operator's `stop`, `release` and `resolve` do, as actions for the same runner."""
+
+from dataclasses import replace
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.duties import alarms, release
+from fleetrules.facts import occupancy
+from fleetrules.facts.draft import Draft
+from fleetrules.model.actions import Action, EndLane
+from fleetrules.model.board import Board
+from fleetrules.model.budget import Budget
+from fleetrules.model.lanes import Lanes
+from fleetrules.model.rules import Rules
+
+Actions = Result[tuple[Action, ...], str]
+_WHY = "released by the operator"
+
+
+def stop_lane(lanes: Lanes, issue: int) -> Actions:
+    """No actions if the lane has ended already. It needs no board, so it works in an outage."""
+    seen = {lane.attempt: lane for lane in lanes.seen}
+    started = [
+        attempt
+        for attempt in sorted(lanes.attempts, key=lambda a: a.claimed_at)
+        if attempt.issue == issue
+        if attempt.started_at or (attempt.key in seen and seen[attempt.key].started_at)
+    ]
+    if not started:
+        return Failure(f"this machine has no lane for #{issue}; see `fleetrules lanes`")
+    attempt, lane = started[-1], seen.get(started[-1].key)
+    if lane is None or not (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
+        return Success(())
+    why = "stopped by the operator"
+    return Success(
+        (EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=why),)
+    )
+
+
+def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actions:
+    """Strike every claim under our name, and forget the issue's attempts and back-off."""
+    draft = Draft(rules, board, lanes, Budget())
+    history = draft.attempts_on(issue)
+    if any(occupancy.holds_slot(draft, attempt) for attempt in history):
+        return Failure(f"the lane of #{issue} may still be running; first: fleetrules stop {issue}")
+    if any(attempt.pending and draft.lane(attempt).started_at for attempt in history):
+        return Failure(f"the lane of #{issue} has started unrecorded; let one wake run first")
+    if not history and not draft.survey.claims_under_our_name(issue):
+        return Failure(f"{draft.settings.identity} has no claim or attempt on #{issue}")
+
+    for attempt in list(history):
+        cleared = replace(attempt, cleared=True)
+        if attempt.stage != "ended" or draft.live_claims_of(attempt):
+            release.release(draft, cleared, _WHY)
+        elif not attempt.cleared:
+            draft.record(cleared, "cleared", "R13")
+    unrecorded = [
+        c for c in draft.survey.claims_under_our_name(issue) if c.place not in draft.struck
+    ]
+    if unrecorded:
+        release.strike(draft, issue, unrecorded, _WHY, ())
+    return Success(tuple(draft.actions))
+
+
+def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -> Actions:
+    """Resolve the alarm with this text, or all of them; a stop that was never posted too."""
+    draft = Draft(rules, board, lanes, Budget())
+    known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
+    wanted = known if text is None else [text.strip().removeprefix("needs-operator:").strip()]
+    if not set(wanted).issubset(known):
+        return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")
+    for alarm in wanted:
+        needs: tuple[str, ...] | None = ()
+        if alarm in draft.open_alarms:
+            needs = alarms.resolve(
+                draft, alarm, f"R11: by the operator of {draft.settings.identity}."
+            )
+        for marker in draft.marked("stop"):
+            if marker.text == alarm and needs is not None:
+                draft.mark(marker, "R11", present=False, needs=needs)
+    return Success(tuple(draft.actions))

@@ -1,0 +1,135 @@
+"""Raises `needs-operator:` alarms (R11), once each, and resolves ours when the cause is gone."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from fleetrules.duties import stops
+from fleetrules.facts import occupancy
+from fleetrules.facts.draft import Draft, Needs
+from fleetrules.formats import log_lines, protocol
+from fleetrules.formats.text import format_time
+from fleetrules.model.board import EPOCH, GitHubError
+from fleetrules.model.lanes import Marker
+
+NEARLY_FULL = 2300
+_FULL_ALARM = "board issue nearly full"
+
+
+class _Cause(NamedTuple):
+    """An alarm that a person has closed since `since` is not raised again for the same cause."""
+
+    text: str
+    explanation: str
+    since: datetime
+
+
+def note_failed_read(draft: Draft, error: GitHubError) -> None:
+    """The board cannot hear of a dead login until it is over, so only the log does."""
+    draft.failures.append(log_lines.read_failed(error))
+    if error.cause in ("login", "unexplained") and not draft.marked("login"):
+        draft.notes.append(log_lines.relogin(draft.settings.machine))
+        draft.mark(Marker("login", format_time(draft.now)), "R11", present=True)
+
+
+def update_alarms(draft: Draft) -> None:
+    _tell_of_login(draft)
+    for marker in draft.marked("stop"):
+        if not stops.is_posted(draft, marker):
+            _raise(draft, marker.text, _stop_explanation(marker.text))
+    causes = list(_causes(draft))
+    for text, explanation, since in causes:
+        if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
+            _raise(draft, text, explanation)
+    for text in list(draft.open_alarms):
+        if all(cause.text != text for cause in causes) and _is_ours_to_resolve(draft, text):
+            resolve(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
+
+
+def _tell_of_login(draft: Draft) -> None:
+    text = f"relogin gh on {draft.settings.machine}"
+    markers = draft.marked("login")
+    needs: Needs | None = ()
+    for marker in markers:
+        explanation = f"R11: gh was refused from {marker.text} until this wake; nothing started."
+        told = any(explanation in line.comment.body for line in draft.survey.alarms_named(text))
+        if marker.text and not told:  # the script's marker is empty, and its incident long past
+            needs = _raise(draft, text, explanation)
+    if needs is not None and text in draft.open_alarms:
+        needs = resolve(draft, text, "R11: gh can read the board again.", needs)
+    if needs is not None:
+        for marker in markers:
+            draft.mark(marker, "R11", present=False, needs=needs)
+
+
+def _stop_explanation(text: str) -> str:
+    if text.startswith("relogin "):
+        return (
+            "R11/R15: a turn cost exactly zero, as it does with a dead login. This machine"
+            " dispatches nothing until somebody logs in there and runs `fleetrules resolve`."
+        )
+    return (
+        "R11: different issues in a row failed at once, so the machine is blamed and not they."
+        " It tries one lane an hour until one starts. `fleetrules doctor` there may say why."
+    )
+
+
+def _causes(draft: Draft) -> Iterator[_Cause]:
+    for machine, wake in _last_wakes(draft).items():
+        if draft.now - draft.board.clock_skew - wake > timedelta(
+            seconds=2 * draft.settings.interval
+        ):
+            explanation = f"R11: its last wake was at {format_time(wake)}."
+            yield _Cause(_silence_alarm(machine), explanation, wake)
+    for attempt in draft.attempts():
+        if occupancy.is_overdue(draft, attempt):
+            text = (
+                f"{attempt.lane} on {draft.settings.machine} is overdue,"
+                f" run fleetrules stop {attempt.issue}"
+            )
+            explanation = (
+                "R3/R17: it has no receipt after twice its timeout, and no process record."
+            )
+            yield _Cause(text, explanation, attempt.claimed_at)
+    if draft.survey.board_issue.comment_count >= NEARLY_FULL:
+        explanation = "R10: GitHub takes 2,500 comments. Open a new issue and set `board-issue`."
+        yield _Cause(_FULL_ALARM, explanation, EPOCH)
+
+
+def _last_wakes(draft: Draft) -> dict[str, datetime]:
+    """When each other machine of the fleet last reported, if it ever has."""
+    others = set(draft.settings.machines) - {draft.settings.machine}
+    wakes = {
+        status.identity.partition("/")[0]: status.wake for status, _ in draft.survey.statuses()
+    }
+    return {machine: wakes[machine] for machine in sorted(others) if machine in wakes}
+
+
+def _silence_alarm(machine: str) -> str:
+    return f"manager on {machine} silent"
+
+
+def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
+    if text == stops.breaker_alarm(draft):
+        return stops.has_recovered(draft)
+    if re.fullmatch(rf"lane-gh\d+ on {re.escape(draft.settings.machine)} is overdue, .*", text):
+        return not draft.lanes.unknowns
+    # Not our own silence: under --no-board it goes on, and the others would raise it again.
+    return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))
+
+
+def _raise(draft: Draft, text: str, explanation: str) -> Needs | None:
+    if text in draft.open_alarms:
+        return ()
+    draft.open_alarms.append(text)
+    body = protocol.alarm(text, explanation)
+    return draft.post("alarm", "R11", draft.settings.board_issue, body.partition("\n")[0], body)
+
+
+def resolve(draft: Draft, text: str, explanation: str, needs: Needs = ()) -> Needs | None:
+    body, issue = protocol.resolved(text, explanation), draft.settings.board_issue
+    posted = draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)
+    if posted is not None:
+        draft.open_alarms.remove(text)
+    return posted

@@ -1,0 +1,24 @@
+"""Rules on two open pull requests for one issue (R2). It closes nothing."""
+
+from fleetrules.facts import deliveries
+from fleetrules.facts.draft import Draft
+from fleetrules.formats import protocol
+
+
+def settle_collisions(draft: Draft) -> None:
+    survey = draft.survey
+    for number, group in deliveries.rivals(draft.board.pull_requests).items():
+        trusted = [pull for pull in group if survey.trusts(pull)]
+        issue = survey.issues.get(number)
+        if len(trusted) < 2 or issue is None or issue.state == "gone":
+            continue
+        kept, *others = sorted(trusted, key=lambda pull: (-pull.changed_files, pull.number))
+        # Only a pull request that joins reopens the question; one that grows or leaves does not.
+        rivals = {pull.number for pull in trusted}
+        rulings = (protocol.read_collision(line.text) for line in survey.lines(number, "collision"))
+        if any(rivals.issubset(ruling) for ruling in rulings):
+            continue
+        if draft.board.classic and (number, kept.number) in draft.lanes.collisions:
+            continue  # a stub need not show our own comment again
+        body = protocol.collision(kept, others, draft.settings.identity)
+        draft.post("collision", "R2", number, protocol.collision_subject(kept, others), body)

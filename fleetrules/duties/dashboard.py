@@ -1,0 +1,101 @@
+"""What stands under the status line. It is read on a phone, so it is narrow and always short."""
+
+from collections.abc import Iterator
+
+from fleetrules.facts import occupancy
+from fleetrules.facts.draft import Draft
+from fleetrules.facts.money import Tally
+from fleetrules.formats.quoting import quote
+from fleetrules.formats.text import dollars, duration
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.plans import Reason, Verdict
+
+_MAX_ROWS = 8
+_MAX_NUMBERS = 5
+# In the order shown: first what the operator can act on.
+WAITING: dict[Reason, str] = {
+    "withheld": "dispatch withheld",
+    "stopped": "stopped by an alarm",
+    "lane_died": "lane died",
+    "attempts_exhausted": "no attempts left",
+    "folder_in_use": "lane folder in use",
+    "budget": "daily budget",
+    "no_free_lane": "no free lane",
+    "next_wake": "next wake",
+    "backing_off": "backing off",
+    "claim_unseen": "claim not seen yet",
+    "blocked_by": "blocked by an issue",
+    "hold_label": "hold label",
+    "not_canary": "not a canary",
+    "routed_elsewhere": "another machine's",
+    "claimed": "claimed",
+    "delivered": "has a pull request",
+}
+
+
+def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
+    money = (
+        f"**Money:** {quote(dollars(tally.charged))} charged of"
+        f" {quote(dollars(draft.settings.daily_budget))} today,"
+        f" {quote(dollars(tally.measured))} of it measured."
+    )
+    parts = (
+        _table("Lane | State | Cost", list(_lanes(draft))),
+        _table("Waiting | Issues", list(_waiting(verdicts)), most=len(WAITING)),
+        _bullets("Open alarms", draft.open_alarms),
+        _bullets("Cannot be read", [f"{u.reason} ({u.place})" for u in draft.unknowns]),
+        money,
+    )
+    return "\n\n".join(part for part in parts if part)
+
+
+def _lanes(draft: Draft) -> Iterator[str]:
+    """Lanes at work, then those that ended today, latest first."""
+    starting = {attempt.key for attempt in draft.starting}
+    active, over = [], []
+    for attempt in draft.attempts():
+        if occupancy.holds_slot(draft, attempt) or (attempt.pending and attempt.key in starting):
+            active.append(attempt)
+        elif attempt.tried and attempt.ended_at and attempt.ended_at.date() == draft.now.date():
+            over.append(attempt)
+    for attempt in active:
+        age = (draft.now - (attempt.started_at or draft.now)).total_seconds()
+        limit = dollars(attempt.budget or draft.settings.lane_budget)
+        yield f"{_name(draft, attempt)} | running {duration(age)} | ≤ {limit}"
+    for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
+        age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
+        state = "failed" if attempt.failed else attempt.ending or "ended"
+        cost = "n/a" if attempt.cost is None else dollars(attempt.cost)
+        yield f"{_name(draft, attempt)} | {state} {duration(age)} ago | {cost}"
+
+
+def _name(draft: Draft, attempt: Attempt) -> str:
+    issue = draft.survey.issues.get(attempt.issue)
+    return f"#{attempt.issue}" + (f" {quote(issue.title, 24)}" if issue and issue.title else "")
+
+
+def _waiting(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
+    groups: dict[Reason, list[Verdict]] = {}
+    for verdict in verdicts:
+        groups.setdefault(verdict.reason, []).append(verdict)
+    for reason, words in WAITING.items():
+        if group := sorted(groups.get(reason, ()), key=lambda verdict: verdict.position or 0):
+            numbers = " ".join(f"#{verdict.issue}" for verdict in group[:_MAX_NUMBERS])
+            more = f" +{len(group) - _MAX_NUMBERS}" if len(group) > _MAX_NUMBERS else ""
+            yield f"{words} ({group[0].rule}) | {numbers}{more}"
+
+
+def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
+    if not rows:
+        return ""
+    rule = " | ".join("---" for _ in header.split("|"))
+    shown = rows[:most] + ([f"+{len(rows) - most} more"] if len(rows) > most else [])
+    return "\n".join(f"| {row} |" for row in (header, rule, *shown))
+
+
+def _bullets(title: str, items: list[str]) -> str:
+    if not items:
+        return ""
+    shown = [quote(item, 120) for item in items[:_MAX_ROWS]]
+    shown += [f"+{len(items) - _MAX_ROWS} more"] if len(items) > _MAX_ROWS else []
+    return "\n".join([f"**{title}**", *(f"- {item}" for item in shown)])

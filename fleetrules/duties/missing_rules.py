@@ -1,0 +1,102 @@
+"""Adds a rule where none covers a case (R8): the patch is posted first, then the file changes."""
+
+from dataclasses import dataclass, replace
+
+from returns.pipeline import is_successful
+
+from fleetrules.facts.draft import Draft, Needs
+from fleetrules.formats import protocol, rule_lines
+from fleetrules.formats.quoting import one_line
+from fleetrules.model.actions import AppendRule
+from fleetrules.model.lanes import Marker
+from fleetrules.model.rules import Rules
+
+MAX_PER_WAKE = 5
+MAX_CASE = 500
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A new rule. `diff` is None when an interrupted wake has posted the patch already."""
+
+    case: str
+    line: str
+    diff: str | None
+
+
+def additions(draft: Draft) -> tuple[list[Addition], Rules]:
+    """What this wake adds, and the rules that it then follows."""
+    rules, settings = draft.rules, draft.settings
+    if draft.policy.file is None or rules.text is None:
+        return [], rules
+    in_file = draft.policy.file.manager_lines
+    patched = [line.text for line in draft.survey.lines(settings.board_issue, "patch")]
+    interrupted = [
+        marker.text
+        for marker in draft.marked("append")
+        if marker.text in patched and marker.text not in in_file and not settings.rules_ref
+    ]
+    cases = _uncovered(draft, [*patched, *in_file])[:MAX_PER_WAKE]
+    new = [rule_lines.rule_line(draft.now.date(), case, settings.identity) for case in cases]
+
+    found, text = [], rules.text
+    for line in [*interrupted, *new]:
+        appended = rule_lines.append_rule(text, line, rules.path)
+        if not is_successful(appended):
+            break
+        text, diff = appended.unwrap()
+        found.append(
+            Addition(rule_lines.case_of(line) or line, line, diff if line in new else None)
+        )
+    return found, rules if settings.rules_ref else replace(rules, text=text)
+
+
+def _uncovered(draft: Draft, known: list[str]) -> list[str]:
+    """The cases asked for that have neither a patch on the board nor a line in the file."""
+    ours = {line: rule_lines.case_of(line) for line in known}
+    done, foreign = set(ours.values()), [line for line, case in ours.items() if case is None]
+    cases = []
+    for request in draft.survey.lines(draft.settings.board_issue, "request"):
+        case = one_line(request.text, 2 * MAX_CASE)
+        if case and case not in done and len(case) <= MAX_CASE:
+            done.add(case)
+            if not any(rule_lines.is_foreign_rule_for(line, case) for line in foreign):
+                cases.append(case)
+    return cases
+
+
+def add_rules(draft: Draft, found: list[Addition]) -> None:
+    board_issue, settings = draft.settings.board_issue, draft.settings
+    for request in draft.survey.lines(board_issue, "request"):
+        if len(request.text) > MAX_CASE:
+            case = one_line(request.text, 40)
+            draft.notes.append(f"warning: R8 request over {MAX_CASE} characters ignored: {case}")
+    if draft.policy.file is not None:
+        lines = [addition.line for addition in found]
+        for marker in draft.marked("append"):
+            if marker.text not in lines:  # it was appended after all, or its patch never landed
+                draft.mark(marker, "R8", present=False)
+
+    needs: Needs = ()  # in a chain: each patch has the rule before it as its context
+    for addition in found:
+        marker = Marker("append", addition.line)
+        if addition.diff is not None:
+            if draft.comments_left <= 0:
+                return
+            if not settings.rules_ref:
+                needs = draft.mark(marker, "R8", present=True, needs=needs)
+            body = protocol.patch(settings.identity, addition.diff)
+            needs = draft.post("patch", "R8", board_issue, addition.case, body, needs) or ()
+        if not settings.rules_ref:
+            needs = draft.add(
+                AppendRule(
+                    id=f"append {addition.case}",
+                    rule="R8",
+                    issue=board_issue,
+                    needs=needs,
+                    path=draft.rules.path,
+                    case=addition.case,
+                    line=addition.line,
+                )
+            )
+            draft.mark(marker, "R8", present=False, needs=needs)

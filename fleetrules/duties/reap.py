@@ -1,0 +1,87 @@
+"""Settles lanes that have ended (R3, R17): quietly if they delivered, else with one comment."""
+
+from datetime import timedelta
+
+from fleetrules.facts.draft import Draft, Needs
+from fleetrules.formats import protocol
+from fleetrules.model.actions import EndLane
+from fleetrules.model.attempt import Attempt, Ending
+
+# The supervisor ends a lane at its timeout. This is for a lane that has outlived its supervisor.
+_ORPHAN_GRACE = timedelta(minutes=2)
+
+
+def reap_lanes(draft: Draft) -> None:
+    for attempt in draft.attempts():
+        if attempt.settled or attempt.issue not in draft.survey.issues:
+            continue
+        if _has_overrun(draft, attempt):
+            _end_lane(draft, attempt, "it ran past its timeout")
+        elif attempt.stage in ("running", "judged") or _may_come_undone(attempt):
+            _reap(draft, attempt)
+
+
+def _may_come_undone(attempt: Attempt) -> bool:
+    """An open pull request ends a lane only until it is closed unmerged."""
+    return attempt.stage == "ended" and attempt.ending == "delivered"
+
+
+def _has_overrun(draft: Draft, attempt: Attempt) -> bool:
+    if not (draft.lane(attempt).alive and attempt.started_at):
+        return False
+    return draft.now > attempt.started_at + timedelta(seconds=attempt.timeout) + _ORPHAN_GRACE
+
+
+def _reap(draft: Draft, attempt: Attempt) -> None:
+    lane, survey, number = draft.lane(attempt), draft.survey, attempt.issue
+    needs: Needs = ()
+    if draft.unknown_for(number):
+        return
+    if draft.board.classic and lane.own_receipt:
+        return  # the script wrote no receipts, and its test suite lays its own
+    if attempt.stage != "ended" and not lane.receipt:
+        if lane.alive is False:
+            needs = _end_lane(draft, attempt, "none of its processes is alive")
+        elif lane.alive or not survey.is_finished(number):
+            return
+
+    pull = survey.delivery(number)
+    if pull and pull.state == "merged":
+        _end(draft, attempt, "merged", needs, pull.number)
+    elif survey.is_finished(number):
+        _end(draft, attempt, "closed", needs, attempt.pull_request)
+    elif pull:
+        if attempt.ending != "delivered":
+            _end(draft, attempt, "delivered", needs, pull.number)
+    elif (said := _say_died(draft, attempt, needs)) is not None:
+        _end(draft, attempt, "died", said, None)
+
+
+def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
+    if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
+        return needs
+    worktree, settings = draft.lane(attempt).worktree, draft.settings
+    claim_stands = bool(draft.live_claims_of(attempt)) and not settings.retry_dead_lanes
+    body = protocol.died(attempt, worktree, settings.identity, claim_stands)
+    subject = protocol.died_subject(worktree.head if worktree else None)
+    return draft.post("reap", "R3", attempt.issue, subject, body, needs)
+
+
+def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int | None) -> None:
+    worktree = draft.lane(attempt).worktree
+    still_delivered = attempt.ending == "delivered" and ending != "died"
+    ended = attempt.moved(
+        "ended",
+        ending=ending,
+        ended_at=attempt.ended_at or draft.now,
+        reaped_at=attempt.reaped_at if still_delivered else draft.now,
+        head=worktree.head if worktree else attempt.head,
+        pull_request=pull,
+    )
+    draft.ended_now.add(attempt.issue)
+    draft.record(ended, ending, "R3", needs)
+
+
+def _end_lane(draft: Draft, attempt: Attempt, why: str) -> Needs:
+    id = f"end {attempt.key}"
+    return draft.add(EndLane(id=id, rule="R17", issue=attempt.issue, attempt=attempt, why=why))

@@ -1,0 +1,109 @@
+"""Gives up claims of ours (R13), and keeps the `fleet:claimed` label in step with them."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from fleetrules.facts import holds, occupancy
+from fleetrules.facts.draft import Draft, Needs
+from fleetrules.formats import protocol
+from fleetrules.formats.protocol import Line
+from fleetrules.model.actions import Label, Release
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import CLAIMED_LABEL
+
+
+def release_failed(draft: Draft) -> None:
+    """Release what failed without changing anything, and finish the releases already begun."""
+    for attempt in draft.attempts():
+        if attempt.issue not in draft.survey.issues:
+            continue
+        unchanged = attempt.turn is not None and not attempt.turn.changed
+        if attempt.stage == "releasing":
+            why = "the attempt is over" if attempt.tried else "no lane was started for it"
+            release(draft, attempt, why)
+        elif attempt.stage == "judged" and attempt.failed and unchanged:
+            release(draft, attempt, "the dispatch failed and changed nothing")
+        elif _landed_late(draft, attempt):
+            release(draft, attempt, "it reached the board after we had given it up")
+
+
+def _landed_late(draft: Draft, attempt: Attempt) -> bool:
+    given_up = attempt.stage == "ended" and not attempt.tried
+    return given_up and not draft.board.classic and bool(draft.live_claims_of(attempt))
+
+
+def release_dead(draft: Draft) -> None:
+    if not draft.settings.retry_dead_lanes or draft.board.classic:
+        return
+    for attempt in draft.attempts():
+        dead = attempt.ending == "died" and not occupancy.holds_slot(draft, attempt)
+        if dead and draft.live_claims_of(attempt) and not draft.survey.is_finished(attempt.issue):
+            release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
+
+
+def drop_void_claims(draft: Draft) -> None:
+    """End the attempts whose claim never landed, was deleted, or was struck by somebody."""
+    for attempt in draft.attempts():
+        known = attempt.issue in draft.survey.issues
+        if not (attempt.pending and known) or draft.live_claims_of(attempt):
+            continue
+        if draft.survey.claims_of(attempt):
+            release(draft, attempt, "it was struck through")
+        elif attempt.stage == "intended" and attempt.claim_id is None:
+            draft.record(attempt.moved("ended", ending="unposted"), "unposted", "R1")
+        elif draft.now > attempt.claimed_at + holds.CLAIM_PATIENCE:
+            release(draft, attempt, "it vanished")
+
+
+def release(draft: Draft, attempt: Attempt, why: str) -> None:
+    if attempt.stage != "releasing":
+        attempt = attempt.moved("releasing")
+        draft.record(attempt, "releasing", "R13")
+    needs = draft.recorded(attempt)
+    if not draft.board.classic:
+        needs = strike(draft, attempt.issue, draft.live_claims_of(attempt), why, needs)
+    worktree = draft.lane(attempt).worktree
+    ended = attempt.moved(
+        "ended",
+        ending="died" if attempt.ending == "died" else "released" if attempt.tried else "withdrawn",
+        ended_at=attempt.ended_at or draft.now,
+        head=worktree.head if worktree else attempt.head,
+    )
+    draft.ended_now.add(attempt.issue)
+    draft.record(ended, "released", "R13", needs)
+
+
+def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
+    """Strike these claims through; then take the label off if no live claim remains."""
+    for comment, lines in groupby(claims, key=lambda line: line.comment):
+        places = [line.place for line in lines]
+        draft.struck.update(places)
+        body = protocol.release(comment, [index for _, index in places], why)
+        id = f"release #{issue} {comment.id}"
+        needs = draft.add(
+            Release(id=id, rule="R13", issue=issue, comment_id=comment.id, body=body, needs=needs)
+        )
+    if draft.survey.issues[issue].has_label(CLAIMED_LABEL) and not draft.live_claims(issue):
+        needs = label(draft, issue, present=False, needs=needs)
+    return needs
+
+
+def restore_labels(draft: Draft) -> None:
+    """A lane goes ahead even if its label could not be added; a later wake makes up for it."""
+    if draft.board.classic:
+        return
+    for attempt in draft.attempts():
+        active = attempt.stage in ("running", "judged") and not attempt.inherited
+        if active and draft.live_claims_of(attempt):
+            issue = draft.survey.issues[attempt.issue]
+            if issue.state == "open" and not issue.has_label(CLAIMED_LABEL):
+                label(draft, issue.number, present=True, needs=())
+
+
+def label(draft: Draft, issue: int, *, present: bool, needs: Needs) -> Needs:
+    id, rule = (f"label #{issue}", "R1") if present else (f"unlabel #{issue}", "R13")
+    if any(action.id == id for action in draft.actions):
+        return (*needs, id)
+    return draft.add(
+        Label(id=id, rule=rule, issue=issue, name=CLAIMED_LABEL, present=present, needs=needs)
+    )

@@ -1,0 +1,37 @@
+"""Lets go of finished attempts, so that a wake's work does not grow with the fleet's age."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from fleetrules.duties.stops import ROW_MEMORY
+from fleetrules.facts.draft import Draft
+from fleetrules.model.actions import Archive
+from fleetrules.model.attempt import Attempt
+
+_LATE_CLAIM = timedelta(hours=1)  # how long we look out for a claim that seemed not to land
+
+
+def tidy(draft: Draft) -> None:
+    for attempt in draft.attempts():
+        if attempt.stage != "ended":
+            continue
+        if not attempt.settled:
+            if _is_settled(draft, attempt):
+                draft.record(replace(attempt, settled=True), "settled", "R3")
+        elif _is_history(draft, attempt):
+            id, needs = f"archive {attempt.key}", draft.recorded(attempt)
+            draft.add(Archive(id=id, rule="R3", issue=attempt.issue, attempt=attempt, needs=needs))
+
+
+def _is_settled(draft: Draft, attempt: Attempt) -> bool:
+    if not attempt.tried:
+        return draft.now - attempt.claimed_at > _LATE_CLAIM
+    return draft.survey.is_finished(attempt.issue) and not draft.lane(attempt).alive
+
+
+def _is_history(draft: Draft, attempt: Attempt) -> bool:
+    """Neither the budget nor the breaker needs it any more."""
+    if not attempt.tried:
+        return True
+    old = draft.now - (attempt.ended_at or attempt.claimed_at) > ROW_MEMORY
+    return old and (attempt.booked or attempt.cost is None)

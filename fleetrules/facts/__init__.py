@@ -1,0 +1,1 @@
+"""What follows from the inputs before anything is decided; shared by the duties."""

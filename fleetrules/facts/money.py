@@ -1,0 +1,56 @@
+"""What today has cost, and what it is charged (R7, R14)."""
+
+from datetime import UTC, date
+from decimal import Decimal
+from typing import NamedTuple
+
+from fleetrules.facts import occupancy
+from fleetrules.facts.draft import Draft
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.budget import Cost
+
+
+class Tally(NamedTuple):
+    measured: Decimal
+    charged: Decimal  # also counts each attempt without a measured cost, at its budget
+
+
+def day_of(attempt: Attempt) -> date | None:
+    return attempt.started_at.astimezone(UTC).date() if attempt.started_at else None
+
+
+def is_in_cost_file(draft: Draft, attempt: Attempt) -> bool:
+    """Whether the file already holds the cost, even if a kill kept us from noting that."""
+    if attempt.booked:
+        return True
+    day, cost = day_of(attempt), attempt.cost
+    if attempt.booking is None or day is None or cost is None:
+        return False
+    return draft.budget.costs.count(Cost(day, cost)) >= attempt.booking
+
+
+def tally(draft: Draft) -> Tally:
+    today, zero = draft.now.date(), Decimal(0)
+    measured = sum((cost.amount for cost in draft.budget.costs if cost.day == today), zero)
+    ours = reserved = zero
+    # As stored, not as drafted: the cost file too is read as it stood before this plan.
+    for attempt in draft.lanes.attempts:
+        lane = draft.lane(attempt)
+        started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
+        if started is None or started.astimezone(UTC).date() != today:
+            continue
+        if attempt.inherited:
+            if occupancy.may_still_run(draft, attempt):
+                reserved += draft.settings.lane_budget
+        elif turn and turn.cost is not None:
+            ours += turn.cost
+            measured += zero if is_in_cost_file(draft, attempt) else turn.cost
+        elif turn is None or turn.ran:
+            reserved += attempt.budget
+    reserved += sum(attempt.budget for attempt in draft.starting if attempt.pending)
+    # A cost file that was emptied does not give back what our own records say was spent.
+    return Tally(measured, max(measured, ours) + reserved)
+
+
+def fits(draft: Draft, charged: Decimal, lane_budget: Decimal) -> bool:
+    return charged + lane_budget <= draft.settings.daily_budget

@@ -1,0 +1,133 @@
+"""The board, indexed: who claims what, who has said what, and whose word counts."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from fleetrules.facts import deliveries
+from fleetrules.formats import protocol
+from fleetrules.formats.protocol import Kind, Line, StatusLine
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board, Comment, Issue, PullRequest
+from fleetrules.settings.table import Settings
+
+_TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+class Survey:
+    """A stranger's claim or pull request is seen here, to hold work. Nothing else is."""
+
+    def __init__(self, board: Board, settings: Settings) -> None:
+        self.board = board
+        self.issues = {issue.number: issue for issue in board.issues}
+        self._settings = settings
+        self._trusted = {name.lower() for name in settings.trusted_authors}
+        self._deliveries = deliveries.by_issue(board.pull_requests)
+        self._lines: dict[int, list[Line]] = {}
+
+    @property
+    def board_issue(self) -> Issue:
+        number = self._settings.board_issue
+        return self.issues.get(number) or Issue(number)
+
+    def is_own(self, item: Comment | PullRequest) -> bool:
+        """Whether our account wrote it. GraphQL names a bot with or without its suffix."""
+        viewer = self.board.viewer.lower()
+        return self.board.classic or (item.author or "-").lower() in (viewer, f"{viewer}[bot]")
+
+    def trusts(self, item: Comment | PullRequest) -> bool:
+        if item.association in _TRUSTED_ASSOCIATIONS or self.is_own(item):
+            return True
+        author = (item.author or "").lower()
+        return author in self._trusted or author.removesuffix("[bot]") in self._trusted
+
+    def lines(self, issue: int, *kinds: Kind) -> list[Line]:
+        """An issue's protocol lines of these kinds, oldest first."""
+        if (known := self._lines.get(issue)) is None:
+            found = self.issues.get(issue)
+            known = self._lines[issue] = self._read(found.comments) if found else []
+        return [line for line in known if line.kind in kinds]
+
+    def _read(self, comments: Iterable[Comment]) -> list[Line]:
+        lines = [
+            line
+            for comment in comments
+            for line in protocol.read_comment(comment)
+            if line.kind == "claim" or self.trusts(comment)
+        ]
+        return sorted(lines, key=attrgetter("place"))
+
+    def claims_of(self, attempt: Attempt) -> list[Line]:
+        """The lines of an attempt's claim, live or struck through."""
+        lines = self.lines(attempt.issue, "claim", "struck_claim")
+        return [line for line in lines if self._belongs(line, attempt)]
+
+    def _belongs(self, line: Line, attempt: Attempt) -> bool:
+        if line.comment.id == attempt.claim_id:
+            return True
+        identity = attempt.identity or self._settings.identity
+        return (
+            protocol.read_claim(line.text) == (identity, attempt.claimed_at)
+            and attempt.token in line.comment.body
+            and (self.trusts if attempt.inherited else self.is_own)(line.comment)
+        )
+
+    def claims_under_our_name(self, issue: int) -> list[Line]:
+        """Live claims that bear our identity, whether or not we hold a record of them."""
+        return [
+            line
+            for line in self.lines(issue, "claim")
+            if protocol.read_claim(line.text)[0] == self._settings.identity
+            and self.trusts(line.comment)
+        ]
+
+    def blocked_since(self, attempt: Attempt) -> list[Line]:
+        """The `blocked:` lines that came after an attempt's claim."""
+        lines = self.lines(attempt.issue, "blocked")
+        if claims := self.claims_of(attempt):
+            return [line for line in lines if line.place > claims[0].place]
+        if attempt.claim_id is not None:
+            return [line for line in lines if line.comment.id > attempt.claim_id]
+        return [line for line in lines if line.comment.created_at >= attempt.claimed_at]
+
+    def holder(self, issue: int) -> PullRequest | None:
+        """Anyone's pull request that holds the issue (R21)."""
+        pulls = self._deliveries.get(issue)
+        return pulls[0] if pulls else None
+
+    def delivery(self, issue: int) -> PullRequest | None:
+        """A pull request that ends a lane: a merged one, or a trusted author's open one."""
+        pulls = self._deliveries.get(issue, ())
+        return next((p for p in pulls if p.state == "merged" or self.trusts(p)), None)
+
+    def is_finished(self, issue: int) -> bool:
+        """Whether the issue is closed, gone or merged."""
+        found, pull = self.issues.get(issue), self.holder(issue)
+        return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
+
+    def open_alarms(self) -> dict[str, Line]:
+        found: dict[str, Line] = {}
+        for line in self.lines(self._settings.board_issue, "alarm", "resolved"):
+            if line.kind == "alarm":
+                found.setdefault(line.text, line)
+            else:
+                found.pop(line.text, None)
+        return found
+
+    def alarms_named(self, text: str) -> list[Line]:
+        """Every time that this alarm was raised, open or not."""
+        lines = self.lines(self._settings.board_issue, "alarm", "struck_alarm")
+        return [line for line in lines if line.text == text]
+
+    def statuses(self) -> list[tuple[StatusLine, Line]]:
+        """Every manager's status lines, by the time of their wake."""
+        lines = self.lines(self._settings.board_issue, "status")
+        found = [(status, line) for line in lines if (status := protocol.read_status(line.text))]
+        return sorted(found, key=lambda entry: entry[0].wake)
+
+    def is_today(self, github_time: datetime) -> bool:
+        """Whether a time that GitHub stamped falls on our UTC day, by either clock."""
+        times = (github_time, github_time + self.board.clock_skew)
+        return self.board.taken_at.astimezone(UTC).date() in [
+            t.astimezone(UTC).date() for t in times
+        ]

@@ -1,0 +1,47 @@
+"""What the shim must read for a plan to be whole."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from fleetrules.facts import deliveries
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import PullRequest
+from fleetrules.model.lanes import Lane, Lanes
+
+
+def issues_of(attempts: Iterable[Attempt]) -> set[int]:
+    """The issues to read besides the ready ones, because an attempt of ours depends on them."""
+    return {attempt.issue for attempt in attempts if not attempt.settled}
+
+
+def contested_issues(pulls: Iterable[PullRequest]) -> set[int]:
+    return set(deliveries.rivals(pulls))
+
+
+def contested_pulls(pulls: Iterable[PullRequest]) -> set[int]:
+    return {pull.number for group in deliveries.rivals(pulls).values() for pull in group}
+
+
+def needs_lane(attempt: Attempt) -> bool:
+    """Whether its receipts and processes can still tell us anything."""
+    if attempt.settled:
+        return False
+    awaits_result = not attempt.inherited and attempt.tried and attempt.turn is None
+    return attempt.stage == "claimed" or awaits_result or needs_worktree(attempt)
+
+
+def needs_worktree(attempt: Attempt) -> bool:
+    """Whether it may yet be reaped, which names the commits that it leaves behind."""
+    return attempt.stage in ("claimed", "running", "judged") or attempt.ending == "delivered"
+
+
+def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:
+    """The cost files to read, each with the one issue that depends on it; all depend on today's."""
+    seen = {lane.attempt: lane for lane in lanes.seen}
+    days: dict[date, int | None] = {}
+    for attempt in lanes.attempts:
+        lane = seen.get(attempt.key) or Lane(attempt.key)
+        started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
+        if started and turn and turn.cost is not None and not attempt.booked:
+            days[started.date()] = attempt.issue
+    return days | {today: None}

@@ -1,0 +1,66 @@
+"""The decisions between a claim and its lane, each on what has just been read again."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from fleetrules.duties.stops import AT_ONCE_SECONDS
+from fleetrules.facts import holds, money
+from fleetrules.facts.draft import Draft
+from fleetrules.formats import log_lines, receipts
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board
+from fleetrules.model.budget import Budget
+from fleetrules.model.lanes import Lanes
+from fleetrules.model.rules import Rules
+
+CLAIM_WAIT_SECONDS = 2  # for a rival's claim, posted at the same moment, to show
+START_WAIT_SECONDS = AT_ONCE_SECONDS
+
+
+class Ruling(NamedTuple):
+    """Whether to go on, the attempt as it must now be stored, and what to tell the log."""
+
+    go: bool
+    attempt: Attempt
+    note: str | None = None
+
+
+def arbitrate(rules: Rules, board: Board, lanes: Lanes, attempt: Attempt) -> Ruling:
+    """The live claim with the lowest comment id wins (R1), if its issue may still start."""
+    draft = Draft(rules, board, lanes, Budget())
+    issue = draft.survey.issues.get(attempt.issue)
+    held = holds.hold(draft, issue, attempt) if issue else None
+    if issue is None or (held and held.reason == "claim_unseen"):
+        return Ruling(
+            False, attempt, f"skip #{attempt.issue}: our claim is not to be seen yet (R1)"
+        )
+    if held:
+        note = f"skip #{attempt.issue}: {held.evidence} ({held.rule})"
+        if held.reason == "claimed":
+            note = log_lines.skip_claimed(attempt.issue)
+        elif held.reason == "delivered" and (pull := draft.survey.holder(attempt.issue)):
+            note = log_lines.skip_delivered(attempt.issue, pull)
+        return Ruling(False, attempt.moved("releasing"), note)
+    claim_id = draft.live_claims_of(attempt)[0].comment.id
+    return Ruling(True, attempt.moved("claimed", claim_id=claim_id))
+
+
+def check_money(
+    rules: Rules, board: Board, lanes: Lanes, budget: Budget, attempt: Attempt
+) -> Ruling:
+    """The last check (R14), as of `board.taken_at`: a lane may have overrun, or midnight passed."""
+    draft = Draft(rules, board, lanes, budget)
+    if draft.lane(attempt).started_at:
+        return Ruling(False, attempt)  # a killed wake's supervisor has got there after all
+    if unknown := draft.unknown_for(None):
+        return Ruling(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {unknown}")
+    charged = money.tally(draft).charged
+    if not money.fits(draft, charged, attempt.budget):
+        note = log_lines.budget_closed(charged + attempt.budget, draft.settings.daily_budget)
+        return Ruling(False, attempt.moved("releasing"), note)
+    return Ruling(True, attempt)
+
+
+def not_started(attempt: Attempt, why: str, now: datetime) -> Attempt:
+    """A lane that cannot be started has failed at once, and is judged as any other turn."""
+    return attempt.moved("claimed", turn=receipts.unstarted_turn(why, now))

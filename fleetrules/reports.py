@@ -1,0 +1,90 @@
+"""This machine's attempts as rows, for `lanes` and `report`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.lanes import Lane, Lanes
+
+
+@dataclass(frozen=True)
+class AttemptRow:
+    """`outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`.
+
+    `charged` is the measured `cost`, else the budget.
+    """
+
+    issue: int
+    lane: str
+    outcome: str
+    ending: str | None
+    cost: Decimal | None
+    charged: Decimal
+    pull_request: int | None
+    started_at: datetime
+    ended_at: datetime | None
+    worktree: str
+
+
+@dataclass(frozen=True)
+class Totals:
+    attempts: int
+    delivered: int
+    unmeasured: int
+    cost: Decimal
+    charged: Decimal
+
+
+@dataclass(frozen=True)
+class Report:
+    attempts: tuple[AttemptRow, ...]
+    totals: Totals
+
+
+def report(lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None) -> Report:
+    seen = {lane.attempt: lane for lane in lanes.seen}
+    rows = (_row(a, seen.get(a.key) or Lane(a.key)) for a in (*past, *lanes.attempts))
+    found = [row for row in rows if row and (since is None or row.started_at >= since)]
+    totals = Totals(
+        attempts=len(found),
+        delivered=sum(row.pull_request is not None for row in found),
+        unmeasured=sum(row.cost is None for row in found),
+        cost=sum((row.cost for row in found if row.cost), Decimal(0)),
+        charged=sum((row.charged for row in found), Decimal(0)),
+    )
+    return Report(tuple(sorted(found, key=lambda row: (row.started_at, row.issue))), totals)
+
+
+def current(lanes: Lanes) -> tuple[AttemptRow, ...]:
+    """The lanes that run, or that no wake has settled yet."""
+    return tuple(row for row in report(lanes).attempts if row.ending is None)
+
+
+def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
+    turn = attempt.turn or lane.turn
+    started = attempt.started_at or lane.started_at or (turn.ended_at if turn else None)
+    if started is None:
+        return None
+    if turn:
+        outcome = turn.outcome
+    elif lane.alive:
+        outcome = "running"
+    else:
+        over = lane.receipt or lane.alive is False or attempt.stage == "ended"
+        outcome = "stopped" if over else "no_receipt"
+    cost = turn.cost if turn else None
+    reserved = attempt.budget if turn is None or turn.ran else Decimal(0)
+    return AttemptRow(
+        issue=attempt.issue,
+        lane=attempt.lane,
+        outcome=outcome,
+        ending=attempt.ending,
+        cost=cost,
+        charged=reserved if cost is None else cost,
+        pull_request=attempt.pull_request,
+        started_at=started,
+        ended_at=turn.ended_at if turn else attempt.ended_at,
+        worktree=attempt.worktree,
+    )
