@@ -1,0 +1,1 @@
+"""The `fleetrules` command, and what `manager-tick.sh` hands over to."""

@@ -1,0 +1,133 @@
+"""The verbs that change something."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from fleetrules import Action, Board, EndLane, Snapshot, commands
+from fleetrules.formats import log_lines
+from fleetrules.model.rules import Assignment
+from fleetrules_shim import config
+from fleetrules_shim.cli.opening import open_desk, open_machine
+from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.system import log as logs
+from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.wake.runner import Runner
+from fleetrules_shim.wiring import tick as ticking
+from fleetrules_shim.wiring.machine import Machine
+from fleetrules_shim.wiring.preview import snapshot_of
+
+_WAKE_PATIENCE = 120
+
+
+def demo(_: Namespace) -> int:
+    from fleetrules_shim.demo.story import run_demo
+
+    return run_demo()
+
+
+def install(options: Namespace) -> int:
+    from fleetrules_shim.setup import install as installing
+
+    flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
+    given = [
+        Assignment(name, getattr(options, flag), place=f"--{flag}")
+        for name, flag in flags.items()
+        if getattr(options, flag) is not None
+    ]
+    open_desk(options, given)  # refuses a bad value before anything is written
+    if given:
+        saved = installing.save_settings(open_desk(options), {a.name: a.value for a in given})
+        print(f"saved the settings of this checkout in {saved}")
+    desk = open_desk(options)
+    for line in installing.install(desk):
+        print(line)
+    settings = desk.settings
+    print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
+    print(f"its state is in {desk.state}")
+    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
+    return 0
+
+
+def uninstall(options: Namespace) -> int:
+    from fleetrules_shim.setup import install as installing
+
+    print(installing.uninstall(required(config.find_checkout(options.checkout))))
+    return 0
+
+
+def tick(options: Namespace) -> int:
+    if options.log:
+        options.log.parent.mkdir(parents=True, exist_ok=True)
+        options.log.open(
+            "ab"
+        ).close()  # say now if it cannot be written; later lines are best effort
+    log = logs.Log(scrubber(os.environ), options.log)
+    checkout = config.find_checkout(options.checkout)
+    code = 1
+    if found := checkout.value_or(None):
+        code = ticking.tick(
+            found, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board
+        )
+    else:
+        log.failed(log_lines.unknown(checkout.failure()))
+    if options.log:
+        logs.append(options.log, f"=== MANAGER TICK EXIT code={code} ===")
+    return code
+
+
+def stop(options: Namespace) -> int:
+    with _between_wakes(options) as machine:
+        lanes = machine.site.observe(machine.store.load())
+        actions = required(commands.stop_lane(lanes, options.issue))
+        offline = Snapshot(machine.rulebook.read(offline=True), Board(machine.clock.now()), lanes)
+        code = _run(machine, offline, actions, f"the lane of #{options.issue} had ended already")
+    if any(isinstance(action, EndLane) and action.attempt.inherited for action in actions):
+        print("the script started this lane, so we know none of its processes; end any that remain")
+    return code
+
+
+def release(options: Namespace) -> int:
+    with _between_wakes(options) as machine:
+        seen = _read(machine, options.issue)
+        actions = required(
+            commands.release_issue(seen.rules, seen.board, seen.lanes, options.issue)
+        )
+        code = _run(machine, seen, actions, f"#{options.issue} was released already")
+    if actions and not code:
+        print(f"#{options.issue} has no claim, attempts or back-off of ours now")
+    return code
+
+
+def resolve(options: Namespace) -> int:
+    with _between_wakes(options) as machine:
+        seen = _read(machine)
+        actions = required(
+            commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
+        )
+        return _run(machine, seen, actions, "no alarm is open")
+
+
+@contextmanager
+def _between_wakes(options: Namespace) -> Iterator[Machine]:
+    machine = open_machine(options)
+    with machine.locked(_WAKE_PATIENCE) as ours:
+        if not ours:
+            raise Refusal(f"a wake has been running for over {_WAKE_PATIENCE} s; try again")
+        yield machine
+
+
+def _read(machine: Machine, *issues: int) -> Snapshot:
+    snapshot = required(snapshot_of(machine, issues))
+    if snapshot.board.classic:
+        raise Refusal("this gh is a test stub, which cannot edit the board")
+    return snapshot
+
+
+def _run(machine: Machine, snapshot: Snapshot, actions: Sequence[Action], idle: str) -> int:
+    if not actions:
+        print(idle)
+    log = logs.Log(scrubber(os.environ), prefix="fleetrules")
+    outcomes = Runner(machine.ports(), snapshot, log, pausable=False).run(actions)
+    return 0 if all(outcome.state == "done" for outcome in outcomes) else 1

@@ -1,0 +1,23 @@
+"""From a command's options to its checkout."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+
+from fleetrules.model.rules import Assignment
+from fleetrules_shim import config
+from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.wiring.machine import Machine
+
+
+def open_desk(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.Desk:
+    checkout = required(config.find_checkout(options.checkout))
+    return required(config.open_desk(checkout, os.environ, overrides))
+
+
+def open_machine(options: Namespace) -> Machine:
+    """For reading. A command that writes does so through the runner, under the wake's lock."""
+    machine = Machine(open_desk(options), writes=False)
+    if wrong := machine.wrong_repository():
+        raise Refusal(str(wrong))
+    return machine

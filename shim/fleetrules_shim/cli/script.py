@@ -1,0 +1,33 @@
+"""What `manager-tick.sh` hands over to: its checkout, then the flags that it was given."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from fleetrules_shim.system import paths
+from fleetrules_shim.system.log import Log
+from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.wiring.tick import tick
+
+
+def add_wake_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="read everything, write nothing")
+    parser.add_argument("--no-board", action="store_true", help="do not post the status comment")
+
+
+def main(checkout: str, *flags: str) -> int:
+    parser = argparse.ArgumentParser(
+        prog="manager-tick.sh",
+        description="One wake of the fleet's manager. Exit 0 is a clean wake, 1 a failure.",
+        epilog="example: sh scripts/fleet/manager-tick.sh --dry-run",
+        allow_abbrev=False,
+    )
+    add_wake_flags(parser)
+    options = parser.parse_args(flags)
+    folder, log = Path(paths.native(checkout, os.environ)), Log(scrubber(os.environ))
+    return tick(folder, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""What people see in a terminal. Only these modules import rich, and only when needed."""

@@ -1,0 +1,184 @@
+"""A plan, a verdict and the difference between two plans."""
+
+from collections import Counter
+from pathlib import Path
+
+from rich.text import Text
+
+from fleetrules import (
+    Action,
+    AppendRule,
+    Difference,
+    Dispatch,
+    EndLane,
+    Plan,
+    Post,
+    Release,
+    Verdict,
+)
+from fleetrules.duties.dashboard import WAITING
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import dollars, format_time
+from fleetrules_shim.cli.views.screen import Screen, text
+from fleetrules_shim.state.recordings import Recording
+
+_MAX_IN_GROUP = 8
+_MAX_CHANGES = 30
+_GROUPS = {"running": "running here", "lane_ending": "lane not settled yet", **WAITING}
+
+
+def show_plan(plan: Plan) -> None:
+    screen = Screen()
+    titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
+    steps = [row for action in plan.actions if (row := _step(action, titles))]
+    screen.heading(
+        "A wake would now:" if steps else "A wake would now change nothing but its status."
+    )
+    if steps:
+        screen.table(("", "", ""), steps, indent=2)
+
+    waiting = 0
+    for reason, words in _GROUPS.items():
+        group = sorted(
+            (v for v in plan.verdicts if v.reason == reason), key=lambda v: v.position or 0
+        )
+        if group:
+            waiting += len(group) * (reason in WAITING)
+            _show_group(screen, words, group)
+
+    warnings = [note for note in plan.notes if note.startswith("warning")]
+    if plan.failures or warnings:
+        screen.line()
+    for failure in plan.failures:
+        screen.line(text(log_lines.failed(failure), "red"))
+    for warning in warnings:
+        screen.line(text(warning, "yellow"))
+    starts = sum(isinstance(action, Dispatch) for action in plan.actions)
+    comments = sum(isinstance(action, Post) for action in plan.actions)
+    screen.line()
+    screen.line(
+        text("Plan:", "bold"),
+        text(f"{starts} to start, {comments} to post, {waiting} waiting;"),
+        text(f"spends up to {dollars(plan.max_spend)}"),
+        text(f"({dollars(plan.status.charged_today)} of {dollars(plan.status.daily_budget)})."),
+    )
+
+
+def _step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, Text] | None:
+    """None for bookkeeping, and for what a dispatch implies."""
+    issue = f"#{action.issue}"
+    match action:
+        case Dispatch():
+            sign = text("+ start", "green")
+            title = titles.get(action.issue, "")[:60]
+            what = f"{issue} {title} (up to {dollars(action.attempt.budget)})"
+        case Post(topic="patch"):
+            sign, what = text("~ post", "yellow"), f"the patch for a rule on: {action.subject}"
+        case Post():
+            sign, what = text("~ post", "yellow"), f"{issue} {action.subject}"
+        case AppendRule():
+            sign, what = text("+ append", "green"), f"a rule for: {action.case}"
+        case Release():
+            sign, what = text("- release", "red"), f"our claim on {issue}"
+        case EndLane():
+            sign, what = text("- end", "red"), f"{action.attempt.lane}: {action.why}"
+        case _:
+            return None
+    return sign, text(action.rule, "dim"), text(what, limit=200)
+
+
+def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
+    screen.line()
+    screen.heading(f"{words.capitalize()} ({group[0].rule}):")
+    shared = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
+    for verdict in group[:_MAX_IN_GROUP]:
+        screen.line(text(f"#{verdict.issue}", "cyan"), text(verdict.title, limit=60), indent=2)
+        if not shared:
+            screen.line(text(verdict.evidence, "dim"), indent=6)
+    if len(group) > _MAX_IN_GROUP:
+        screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
+    if shared:
+        screen.line(text(group[0].evidence, "dim"), indent=6)
+
+
+def show_verdict(verdict: Verdict) -> None:
+    screen = Screen()
+    screen.line(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
+    starts = verdict.reason == "dispatch"
+    word = (
+        "starts at the next wake"
+        if starts
+        else "is running"
+        if verdict.reason == "running"
+        else "waits"
+    )
+    screen.line(
+        text(f"{word} ({verdict.rule}):", "green" if starts else "yellow"),
+        text(verdict.evidence),
+        indent=2,
+    )
+    if verdict.position:
+        screen.line(text("place in the queue:", "dim"), text(verdict.position), indent=2)
+    if verdict.source:
+        screen.line(text("setting:", "dim"), text(verdict.source), indent=2)
+    if verdict.remedy:
+        screen.command("to unblock:", verdict.remedy, indent=2)
+
+
+def show_difference(difference: Difference, title: str) -> None:
+    screen = Screen()
+    screen.line()
+    if not difference:
+        screen.heading(f"{title}, nothing changes.")
+        return
+    screen.heading(f"{title}, this changes:")
+    rows = [
+        (
+            text(f"#{change.issue}", "cyan"),
+            text(f"{_standing(change.before)} → {_standing(change.after)}"),
+        )
+        for change in difference.verdicts
+    ]
+    for word, actions in (("now", difference.added), ("no longer", difference.removed)):
+        others = (action for action in actions if not isinstance(action, Dispatch))
+        steps = (step for action in others if (step := _step(action, {})))
+        rows += [(text(word, "dim"), Text(" ").join((sign, what))) for sign, _, what in steps]
+    screen.table(("", ""), rows[:_MAX_CHANGES], indent=2)
+    if len(rows) > _MAX_CHANGES:
+        screen.line(text(f"and {len(rows) - _MAX_CHANGES} more", "dim"), indent=2)
+    if extra := difference.extra_spend:
+        screen.line(
+            text(f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'} is spent"),
+            indent=2,
+        )
+
+
+def _standing(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "not considered"
+    words = (
+        "starts" if verdict.reason == "dispatch" else _GROUPS.get(verdict.reason, verdict.evidence)
+    )
+    return words + (f" (place {verdict.position})" if verdict.position else "")
+
+
+def show_replay(path: Path, recording: Recording, plan: Plan, difference: Difference) -> None:
+    screen = Screen()
+    screen.heading(f"The wake of {format_time(recording.board.taken_at)}, planned again")
+    screen.command("recorded in", str(path))
+    screen.line()
+    show_plan(plan)
+    counts = Counter(outcome.state for outcome in recording.outcomes)
+    screen.line(
+        text(
+            f"Then: {counts['done']} steps done, {counts['failed']} failed,"
+            f" {counts['skipped']} skipped."
+        )
+    )
+    for outcome in recording.outcomes:
+        if outcome.failed:
+            screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
+    if difference:
+        show_difference(difference, "With today's code")
+    else:
+        screen.line(text("Today's code decides the same.", "green"))

@@ -1,0 +1,1 @@
+"""A small fleet on an embedded board."""

@@ -1,0 +1,1 @@
+"""Worktrees, the detached supervisor, and receipts."""

@@ -1,0 +1,125 @@
+"""The detached process that runs one turn: it outlives the wake, and writes the receipt."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from returns.pipeline import is_successful
+
+from fleetrules.formats import receipts
+from fleetrules.model.attempt import Turn
+from fleetrules_shim.lanes import worktrees
+from fleetrules_shim.lanes.output import Pump
+from fleetrules_shim.lanes.receipts import Receipts, as_logged
+from fleetrules_shim.lanes.records import MARK, Job, LaneFiles, Supervision
+from fleetrules_shim.system import files, locks, processes, programs
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.secrets import scrubber
+
+_LOCK_PATIENCE = 5  # the lane's last supervisor may be just leaving
+_STDOUT_KEPT, _STDERR_KEPT = 4_000_000, 4_000
+_TIMEOUT_EXIT = 2
+
+
+def supervise(state: Path, key: str) -> int:
+    lane_files = LaneFiles(state, key)
+    with locks.locked(lane_files.lock, _LOCK_PATIENCE) as ours:
+        if not ours or lane_files.record.exists():
+            return 1
+        job = files.read_json(Job, lane_files.job)
+        if not is_successful(job):
+            return 1
+        _Supervisor(job.unwrap(), lane_files).run()
+        return 0
+
+
+class _Supervisor:
+    def __init__(self, job: Job, lane_files: LaneFiles) -> None:
+        self._job, self._files = job, lane_files
+        self._receipts = Receipts(Path(job.receipts), job.lane)
+        self._record = Supervision(job.started_at, (processes.identify(os.getpid()),))
+
+    def run(self) -> None:
+        job = self._job
+        git = Git(os.environ, job.git_timeout)
+        before = worktrees.fingerprint(git, Path(job.worktree))
+        self._receipts.reopen()  # before our record, or an old receipt would be taken for ours
+        self._save()
+        with suppress(OSError):
+            self._files.job.unlink()
+
+        turn = self._turn()
+        if turn.ran:
+            after = worktrees.fingerprint(git, Path(job.worktree))
+            turn = replace(turn, changed=before is None or before != after)
+        exit_line = receipts.exit_line(turn.exit_code)
+        log_size = self._receipts.log_size() + len(as_logged(exit_line))
+        self._record = replace(self._record, turn=turn, log_size=log_size)
+        with suppress(OSError):  # without a result the lane is still reaped, and charged its budget
+            self._save()
+        self._receipts.write(str(turn.exit_code), exit_line)
+
+    def _save(self) -> None:
+        files.write_json(self._files.record, self._record)
+
+    def _turn(self) -> Turn:
+        job = self._job
+        command = programs.command_for(job.command, os.environ)
+        if not is_successful(command):
+            return receipts.unstarted_turn(command.failure().detail, Clock().now())
+        with ExitStack() as stack:
+            try:
+                log = stack.enter_context(self._receipts.log.open("ab", buffering=0))
+                agent = subprocess.Popen(
+                    command.unwrap(),
+                    cwd=job.cwd,
+                    env={**os.environ, MARK: self._files.mark},
+                    stdin=stack.enter_context(Path(job.stdin or os.devnull).open("rb")),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    creationflags=programs.NO_WINDOW,
+                )
+            except OSError as error:
+                return receipts.unstarted_turn(files.describe(error), Clock().now())
+            assert agent.stdout
+            assert agent.stderr
+            scrub = scrubber(os.environ)
+            out = Pump(agent.stdout, log, scrub, _STDOUT_KEPT)
+            err = Pump(agent.stderr, log, scrub, _STDERR_KEPT)
+            began = time.monotonic()
+            in_time = self._wait(agent)
+            seconds = round(time.monotonic() - began)
+            for pump in (out, err):
+                pump.join(1)
+
+        code = agent.returncode if in_time else _TIMEOUT_EXIT
+        turn = receipts.parse_turn(out.tail(), scrub(err.tail()), code, Clock().now())
+        if not in_time:  # whatever it printed so far, it may have spent more since
+            turn = replace(turn, outcome="timeout", cost=None, error="ended by the supervisor")
+        return replace(turn, seconds=seconds, error=scrub(turn.error))
+
+    def _wait(self, agent: "subprocess.Popen[bytes]") -> bool:
+        """Whether the agent ended by itself."""
+        identity = processes.identify(agent.pid)
+        self._record = replace(self._record, processes=(*self._record.processes, identity))
+        with suppress(OSError):  # the mark finds it too
+            self._save()
+        grace = min(30, max(2, self._job.timeout / 20))  # for the agent to time out in good order
+        try:
+            agent.wait(self._job.timeout + grace)
+        except subprocess.TimeoutExpired:
+            processes.end(
+                [*processes.living([identity]), *processes.bearing(MARK, self._files.mark)]
+            )
+            return False
+        return True
+
+
+if __name__ == "__main__":
+    # Not sys.exit: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
+    os._exit(supervise(Path(sys.argv[1]), sys.argv[2]))

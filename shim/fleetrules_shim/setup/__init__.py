@@ -1,0 +1,1 @@
+"""Putting fleetrules on a machine, and checking that it can work there."""

@@ -1,0 +1,1 @@
+"""What this machine keeps: the state folder and the rules file."""

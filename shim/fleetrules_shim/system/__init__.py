@@ -1,0 +1,1 @@
+"""Files, programs, processes and the clock, with all that differs on Windows."""

@@ -1,0 +1,1 @@
+"""Gather, plan, run, report. It knows the world only through `ports`."""

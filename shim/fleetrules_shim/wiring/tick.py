@@ -1,0 +1,96 @@
+"""A wake of a real checkout, with what surrounds it: the pause, the lock and the bookkeeping."""
+
+import traceback
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from returns.pipeline import is_successful
+
+from fleetrules import Post, PostStatus, Unknown
+from fleetrules.formats import log_lines, protocol
+from fleetrules.model.trouble import Failed
+from fleetrules_shim import config
+from fleetrules_shim.state import history, recordings
+from fleetrules_shim.system import files
+from fleetrules_shim.system.log import Log
+from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.wake import cycle
+from fleetrules_shim.wiring.machine import Machine
+
+
+def tick(
+    checkout: Path, environ: Mapping[str, str], log: Log, *, dry_run: bool, post_status: bool
+) -> int:
+    """The exit code: 0 for a clean wake, 1 after any failure."""
+    if config.is_paused(checkout):
+        log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
+        return 0
+    try:
+        desk = config.open_desk(checkout, environ)
+        if not is_successful(desk):
+            log.failed(log_lines.unknown(desk.failure()))
+            return 1
+        machine = Machine(desk.unwrap(), writes=not dry_run)
+        if wrong := machine.wrong_repository():
+            log.failed(log_lines.unknown(wrong))
+        elif dry_run:
+            cycle.dry_run(machine.ports(), log)
+        else:
+            wake_alone(machine, log, post_status=post_status)
+    except OSError as error:
+        log.failed(Failed("could not use a file", files.describe(error)))
+    except Exception as error:  # nobody is watching, so even a bug must leave its one line
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        log.failed(
+            Failed("internal error", f"{error!r} at {Path(place.filename).name}:{place.lineno}")
+        )
+    return 1 if log.failures else 0
+
+
+def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
+    store = machine.store
+    log.failure_log = store.folder / "tick.log"
+    with ExitStack() as stack:
+        try:
+            if not stack.enter_context(machine.locked()):
+                log.note("another wake is running on this machine — this one ends here")
+                return
+            store.tables.create(machine.clock.now().date())
+        except OSError as error:  # the duties that need no state go on, and the board is told
+            store.unwritable = Unknown(
+                str(store.folder), f"cannot be written ({files.describe(error)})"
+            )
+        wake = cycle.wake(machine.ports(), log, post_status=post_status)
+        if store.unwritable is None and not machine.site.is_paused():
+            _keep_books(machine, wake, log)
+
+
+def _keep_books(machine: Machine, wake: cycle.Wake, log: Log) -> None:
+    store, snapshot = machine.store, wake.snapshot
+    actions = (*wake.plan.actions, *wake.follow_up)
+    rulings = [
+        (action.issue, protocol.read_collision(action.subject)[0])
+        for action, outcome in zip(actions, wake.outcomes, strict=True)
+        if isinstance(action, Post) and action.topic == "collision" and outcome.state == "done"
+    ]
+    if torn := store.tables.collisions.read()[1]:
+        log.note(f"warning: {torn}")  # only classic mode depends on it
+    store.tables.collisions.include(rulings)
+    idle = all(isinstance(action, PostStatus) for action in actions)
+    store.mirror((snapshot.lanes if idle else store.load()).attempts)
+    files.write_atomically(store.status_file, f"{wake.status_line}\n".encode(), durable=False)
+    if snapshot.board.error is None:  # so that a mistyped repository does not stick
+        store.remember_repository(machine.desk.settings.repo)
+    recording = recordings.Recording(
+        **vars(snapshot),
+        planned=wake.plan,
+        follow_up=wake.follow_up,
+        outcomes=wake.outcomes,
+        status_line=wake.status_line,
+    )
+    try:
+        recordings.save(store.folder, recording, scrubber(machine.desk.environ))
+        history.prune(store, machine.clock.now())
+    except OSError as error:
+        log.note(f"warning: could not record or rotate — {files.describe(error)}")
