@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any, get_args
 
 from returns.pipeline import is_successful
@@ -143,8 +144,6 @@ def _tighten(
 
 
 def _nearest(assignment: Assignment) -> str:
-    from difflib import get_close_matches  # slow to import, and needed only for a typo
-
     typed = assignment.name.removeprefix(VARIABLE_PREFIX).lower().replace("_", "-")[:60]
     [name] = get_close_matches(typed, TABLE, n=1, cutoff=0)
     return f"{TABLE[name].variable} ({name})" if assignment.tier == "variable" else name

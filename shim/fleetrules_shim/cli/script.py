@@ -1,14 +1,10 @@
 """What `manager-tick.sh` hands over to: its checkout, then the flags that it was given."""
 
 import argparse
+import gc
 import os
 import sys
 from pathlib import Path
-
-from fleetrules_shim.system import paths
-from fleetrules_shim.system.log import Log
-from fleetrules_shim.system.secrets import scrubber
-from fleetrules_shim.wiring.tick import tick
 
 
 def add_wake_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +21,18 @@ def main(checkout: str, *flags: str) -> int:
     )
     add_wake_flags(parser)
     options = parser.parse_args(flags)
+
+    from fleetrules_shim.system import paths
+    from fleetrules_shim.system.log import Log
+    from fleetrules_shim.system.secrets import scrubber
+    from fleetrules_shim.wiring.tick import tick
+
     folder, log = Path(paths.native(checkout, os.environ)), Log(scrubber(os.environ))
     return tick(folder, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    # A wake is short, and has flushed all that it wrote. Collecting garbage while importing, and
+    # taking the interpreter apart afterwards, would cost it a quarter of its own time.
+    gc.disable()
+    os._exit(main(*sys.argv[1:]))
