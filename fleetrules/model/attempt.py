@@ -8,6 +8,7 @@ lane and goes on from there. `TRANSITIONS` lists every move; the docs are drawn 
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from fleetrules.model.trouble import Failed
@@ -79,7 +80,7 @@ class Attempt:
     cleared: bool = False  # by `fleetrules release`
     settled: bool = False  # nothing on the board can change it any more
 
-    @property
+    @cached_property
     def key(self) -> str:
         return f"gh{self.issue}-{self.claimed_at:%Y%m%dT%H%M%SZ}"
 

@@ -1,0 +1,253 @@
+"""Three managers, one board, and everything that can happen to them."""
+
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from hypothesis import strategies as st
+from returns.pipeline import is_successful
+
+from fleetrules import PullRequest, Turn, commands
+from fleetrules_shim.demo.board import VIEWER, MemoryBoard
+from fleetrules_shim.wake.gather import gather
+from fleetrules_shim.wake.runner import Runner
+from tests.simulation.machine import Machine
+from tests.simulation.referee import Referee
+
+BOARD = 1
+NAMES = ("a", "b", "c")
+FAULTS = ("outage", "login", "refused", "lost", "lost", "disk", "fetch", "crash", "crash", "free")
+# Exit code, cost, whether the worktree changed, whether a pull request was opened.
+TURNS = {
+    "delivers": (0, "0.05", True, True),
+    "overruns": (3, "0.35", True, True),
+    "dies": (0, "0.05", True, False),
+    "unmeasured": (0, None, True, False),
+    "fails": (4, "0.05", False, False),
+    "crash": (1, None, False, False),
+    "free": (0, "0", False, False),
+}
+EVENTS = {
+    "new_issue": 4,
+    "turn_ends": 8,
+    "fault": 8,
+    "kill": 5,
+    "steps": 30,
+    "time_passes": 5,
+    "midnight": 1,
+    "reboot": 1,
+    "supervisor_dies": 1,
+    "pause": 1,
+    "stranger": 2,
+    "operator_releases": 2,
+    "operator_resolves": 2,
+    "pull_request_moves": 2,
+    "rule_is_asked_for": 1,
+}
+
+settings = st.fixed_dictionaries(
+    {
+        "cap": st.sampled_from([Decimal("0.4"), Decimal("0.7"), Decimal(5)]),
+        "max_lanes": st.integers(1, 3),
+        "max_attempts": st.integers(1, 3),
+        "retry_after": st.sampled_from([0, 600]),
+        "retry_dead_lanes": st.booleans(),
+    }
+)
+# Each seed is one burst of events, so Hypothesis shrinks a failure by dropping bursts.
+histories = st.lists(st.integers(0, 2**32), min_size=4, max_size=40)
+
+
+def simulate(chosen, history):
+    """Returns the number of wakes."""
+    world = World(**chosen)
+    try:
+        for seed in history:
+            dice = random.Random(seed)
+            for event in dice.choices(list(EVENTS), list(EVENTS.values()), k=20):
+                getattr(world, event)(dice, dice.choice(world.machines))
+        world.settle()
+    finally:
+        for machine in world.machines:
+            machine.kill()
+    return sum(machine.wakes for machine in world.machines)
+
+
+class World:
+    viewer = VIEWER
+
+    def __init__(self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes):
+        self.cap, self.max_lanes, self.max_attempts = cap, max_lanes, max_attempts
+        self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
+        self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)
+        rules = (
+            f"## Operator rules\n- **R14**: {cap} USD a day\n- **R30**: `manager.machines = a, b, c`"
+            f" `manager.max-lanes = {max_lanes}` `manager.max-attempts = {max_attempts}`"
+            f" `manager.retry-after = {retry_after}` `manager.retry-dead-lanes = {retry_dead_lanes}`"
+            "\n## Manager rules\n"
+        )
+        self.machines = [Machine(name, self, rules) for name in NAMES]
+        for number in (2, 3):
+            self.board.add_ready(number, "Work")
+
+    def now(self):
+        return self.time
+
+    def pass_time(self, seconds):
+        self.time += timedelta(seconds=seconds)
+
+    def may_run_on(self, number, machine):
+        labels = self.board.issues[number].labels
+        routes = [label for label in labels if label.startswith("lane:")]
+        return "fleet:stale" not in labels and routes in ([], [f"lane:{machine.name}"])
+
+    def workable_issues(self):
+        delivered = {pull.closes[0] for pull in self.board.pulls.values()}
+        found = (n for n, issue in self.board.issues.items() if issue.state == "open")
+        return [number for number in found if number != BOARD and number not in delivered]
+
+    def end_turn(self, machine, run, kind):
+        code, cost, changed, delivers = TURNS[kind]
+        if delivers:
+            self._open_pull(run.attempt.issue, VIEWER)
+        seconds = int((self.time - run.started_at).total_seconds())
+        run.turn = Turn("done", code, self.time, cost and Decimal(cost), seconds, changed=changed)
+        run.alive, run.receipt = False, True
+
+    def _open_pull(self, issue, author):
+        number = 1000 + self.referee.comments * 10 + len(self.board.pulls)
+        self.board.pulls[number] = PullRequest(
+            number, changed_files=number % 3, closes=(issue,), author=author
+        )
+
+    # Events
+
+    def steps(self, dice, machine):
+        """One machine alone, or all three in any order."""
+        runners = self.machines if dice.random() < 0.6 else [machine]
+        for _ in range(dice.randint(1, 25)):
+            dice.choice(runners).step()
+
+    def kill(self, dice, machine):
+        machine.kill()
+
+    def fault(self, dice, machine):
+        machine.faults.append(dice.choice(FAULTS))
+
+    def new_issue(self, dice, machine):
+        number = max(self.board.issues) + 1
+        if len(self.workable_issues()) < 6:
+            self.board.add_ready(number, "Work")
+            if label := dice.choice(
+                [None, None, None, "P0", "fleet:stale", f"lane:{machine.name}"]
+            ):
+                self.board.label(number, label, present=True)
+
+    def turn_ends(self, dice, machine):
+        if live := [run for run in machine.runs.values() if run.alive]:
+            self.end_turn(machine, dice.choice(live), dice.choice(list(TURNS)))
+
+    def supervisor_dies(self, dice, machine):
+        """Between writing the result and writing the receipt."""
+        for run in [run for run in machine.runs.values() if run.alive][:1]:
+            self.end_turn(machine, run, dice.choice(list(TURNS)))
+            run.receipt = False
+
+    def reboot(self, dice, machine):
+        machine.kill()
+        for run in machine.runs.values():
+            run.alive = False
+
+    def time_passes(self, dice, machine):
+        self.pass_time(dice.choice([1, 5, 300, 300, 700, 4000]))
+
+    def midnight(self, dice, machine):
+        self.time = max(
+            self.time, self.time.replace(hour=23, minute=59, second=dice.randint(55, 59))
+        )
+
+    def pause(self, dice, machine):
+        """Only for the rest of this wake: a paused machine starts no wake at all."""
+        if machine.waking:
+            machine.paused = True
+            machine.finish_wake()
+            machine.paused = False
+
+    def stranger(self, dice, machine):
+        issue = dice.choice([BOARD, *self.workable_issues()])
+        lines = [
+            f"taking: {machine.name}/manager at {self.time:%Y-%m-%dT%H:%M:%SZ}",
+            "blocked: lane died at 0000000",
+            "manager: no rule for `manager.max-lanes = 0`",
+            f"needs-operator: relogin pi on {machine.name}",
+            f"resolved: relogin pi on {machine.name}",
+        ]
+        if issue != BOARD and dice.random() < 0.2:
+            self._open_pull(issue, "stranger")
+        else:
+            self.board.post(issue, dice.choice(lines), author="stranger")
+
+    def pull_request_moves(self, dice, machine):
+        if not (open_pulls := [pull for pull in self.board.pulls.values() if pull.state == "open"]):
+            return
+        pull, move = (
+            dice.choice(open_pulls),
+            dice.choice(["merged", "merged", "closed", "rivalled"]),
+        )
+        issue = pull.closes[0]
+        if move == "closed":
+            del self.board.pulls[pull.number]
+        elif move == "rivalled":
+            self._open_pull(issue, VIEWER)
+        else:
+            self.board.pulls[pull.number] = replace(pull, state="merged")
+            self.board.issues[issue] = replace(self.board.issues[issue], state="closed")
+
+    def rule_is_asked_for(self, dice, machine):
+        self.board.post(BOARD, f"manager: no rule for case {dice.randint(1, 4)}")
+
+    def operator_releases(self, dice, machine):
+        if issues := sorted({attempt.issue for attempt in machine.attempts.values()}):
+            issue = dice.choice(issues)
+            self._command(
+                machine, lambda s: commands.release_issue(s.rules, s.board, s.lanes, issue)
+            )
+
+    def operator_resolves(self, dice, machine):
+        self._command(machine, lambda s: commands.resolve_alarms(s.rules, s.board, s.lanes, None))
+
+    def _command(self, machine, decide):
+        if machine.waking:  # a command waits for the wake's lock
+            machine.finish_wake()
+        machine.reads = []
+        seen = gather(machine.ports)
+        if seen.board.error is None and is_successful(actions := decide(seen)):
+            Runner(machine.ports, seen, machine, pausable=False).run(actions.unwrap())
+
+    # The end
+
+    def settle(self):
+        """Faults stop, and every lane delivers. Nobody releases anything."""
+        for machine in self.machines:
+            machine.faults.clear()
+            machine.kill()
+        quiet = 0
+        while quiet < 2:
+            started = sum(len(machine.runs) for machine in self.machines)
+            self.time = (self.time + timedelta(days=1)).replace(hour=12)
+            self._round()
+            self.operator_resolves(None, self.machines[0])
+            for machine in self.machines:
+                for run in [run for run in machine.runs.values() if run.alive]:
+                    self.end_turn(machine, run, "delivers")
+            quiet = quiet + 1 if started == sum(len(m.runs) for m in self.machines) else 0
+        self._round()
+        self.referee.check_settled()
+        self.referee.writes.clear()
+        self._round()
+        assert self.referee.writes == ["status"] * 3, "a settled fleet wrote more than its status"
+
+    def _round(self):
+        for machine in self.machines:
+            machine.finish_wake()
