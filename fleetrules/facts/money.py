@@ -39,8 +39,8 @@ def tally(draft: Draft) -> Tally:
         started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
         if started is None or started.astimezone(UTC).date() != today:
             continue
-        if attempt.inherited:
-            if occupancy.may_still_run(draft, attempt):
+        if attempt.inherited:  # the script books a lane's cost itself, when its turn ends
+            if occupancy.holds_slot(draft, attempt):
                 reserved += draft.settings.lane_budget
         elif turn and turn.cost is not None:
             ours += turn.cost

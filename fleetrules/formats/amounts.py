@@ -28,7 +28,13 @@ def daily_amounts(text: str) -> list[Decimal | None]:
     everywhere = _amounts(clauses)
     if len(everywhere) < 2:
         return everywhere
-    return _amounts([clause for clause in clauses if _PER_DAY.search(clause)]) or everywhere
+    # A title such as "Daily budget:" speaks for its first clause only if no other clause does.
+    untitled = [part for clause in clauses for part in clause.split(":")]
+    return _per_day(untitled) or _per_day(clauses) or everywhere
+
+
+def _per_day(clauses: list[str]) -> list[Decimal | None]:
+    return _amounts([clause for clause in clauses if _PER_DAY.search(clause)])
 
 
 def _amounts(clauses: list[str]) -> list[Decimal | None]:
