@@ -1,0 +1,141 @@
+"""The public API, as another tool would use it."""
+
+import json
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+
+import pytest
+
+import fleetrules
+from fleetrules import Board, Plan, Snapshot, board_from_gh, diff, from_json, to_json
+from tests.library.situations import SITUATIONS
+from tests.support.build import NOW, ready, rules, scene, started
+
+
+def test_the_most_that_a_plan_can_spend():
+    assert scene(ready(1), ready(2), ready(3)).plan().max_spend == Decimal("0.6")
+
+
+def test_a_verdict_is_looked_up_by_issue():
+    plan = SITUATIONS["priority_then_age"]().plan()
+    assert (plan.verdict(4).position, plan.verdict(99)) == (3, None)
+
+
+def test_trying_a_setting_changes_a_copy():
+    now = scene(ready(1), ready(2))
+    difference = diff(
+        now.plan(), now.with_setting("max-lanes", 9).with_setting("max-lanes", 1).plan()
+    )
+    [change] = difference.verdicts
+    assert (change.issue, change.before.reason, change.after.reason) == (
+        2,
+        "dispatch",
+        "no_free_lane",
+    )
+    assert ({a.issue for a in difference.removed}, difference.added) == ({2}, ())
+    assert (difference.extra_spend, started(now.plan())) == (Decimal("-0.2"), [1, 2])
+
+
+def test_a_difference_is_false_only_when_nothing_is_decided_otherwise():
+    now = scene(ready(1))
+    assert not diff(now.plan(), now.with_setting("agent", "codex").plan())
+    assert diff(now.plan(), now.with_setting("lane-budget", "0.3").plan())
+    assert diff(SITUATIONS["idle"]().plan(), SITUATIONS["board_issue_nearly_full"]().plan()).added
+
+
+def test_trying_a_label():
+    now = scene(ready(1, labels=["Fleet:Stale"]), ready(2), ready(3), rules=rules("max-lanes = 1"))
+    assert started(now.with_label(3, "P0").plan()) == [3]
+    assert started(now.without_label(1, "fleet:stale").plan()) == [1]
+    with pytest.raises(LookupError, match="#9"):
+        now.with_label(9, "P0")
+
+
+@pytest.mark.parametrize("name", ["lane_died_and_was_reaped", "attempts_run_out"])
+def test_trying_a_release(name):
+    now = SITUATIONS[name]()
+    assert (started(now.plan()), started(now.with_claim_released(7).plan())) == ([], [7])
+
+
+def test_another_machines_view():
+    now = scene(ready(7, labels=["lane:docs"]), rules=rules("machines = 4090, docs"), spent=["5"])
+    plan = now.as_machine("docs").plan()
+    assert (started(plan), plan.status.line.endswith("by docs/manager")) == ([7], True)
+
+
+def test_a_time_in_another_zone_gives_the_same_plan():
+    taipei = NOW.astimezone(timezone(timedelta(hours=13)))
+    plans = [Snapshot(rules(), Board(time, (ready(7),))).plan() for time in (NOW, taipei)]
+    assert plans[0] == plans[1]
+    with pytest.raises(ValueError, match="time zone"):
+        Board(datetime.fromisoformat("2026-09-05T12:00"))
+
+
+def test_a_board_from_what_gh_prints():
+    comment = {
+        "author": {"login": "worker"},
+        "authorAssociation": "NONE",
+        "body": "taking: docs/worker-1",
+        "createdAt": "2026-09-05T00:00:00Z",
+        "url": "https://github.com/a/b/issues/8#issuecomment-5200000001",
+    }
+    issue = {"title": "x", "state": "OPEN", "labels": [{"name": "fleet:ready"}], "comments": []}
+    issues = [issue | {"number": n} for n in (7, 9, 10)] + [
+        issue | {"number": 8, "comments": [comment]}
+    ]
+    pull = {
+        "title": "x",
+        "state": "OPEN",
+        "changedFiles": 1,
+        "author": {"login": "a"},
+        "isCrossRepository": False,
+    }
+    elsewhere = {"number": 7, "repository": {"name": "other", "owner": {"login": "a"}}}
+    pulls = [
+        pull | {"number": 90, "headRefName": "gh9", "closingIssuesReferences": [elsewhere]},
+        pull | {"number": 91, "headRefName": "x", "closingIssuesReferences": [{"number": 9}]},
+        pull | {"number": 92, "headRefName": "gh10", "state": "CLOSED"},
+    ]
+    board = board_from_gh(
+        json.dumps(issues), json.dumps(pulls), taken_at=NOW, repository="a/b"
+    ).unwrap()
+    plan = Snapshot(rules(), board).plan()
+    assert (started(plan), plan.verdict(8).reason) == ([7, 10], "claimed")
+    assert any(isinstance(a, fleetrules.Post) and a.topic == "collision" for a in plan.actions)
+    assert "'comments'" in board_from_gh('[{"number": 7}]', "[]", taken_at=NOW).failure().reason
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("board", "classic"), "false"),
+        (("board", "viewer"), None),
+        (("board", "taken_at"), "2026-09-05 12:00"),
+        (("board", "issues", 0, "number"), 2.9),
+        (("board", "issues", 0, "number"), True),
+        (("board", "issues", 0, "labels"), "fleet:ready"),
+        (("board", "issues", 0, "state"), "OPEN"),
+        (("budget",), []),
+        *((("budget", "costs", 0, "amount"), bad) for bad in (0.5, "NaN", "-1", "1e9999")),
+    ],
+)
+def test_the_codec_converts_nothing_and_names_the_place(path, value):
+    document = node = json.loads(to_json(scene(ready(7), spent=["1"])))
+    for key in path[:-1]:
+        node = node[key]
+    node[path[-1]] = value
+    unknown = from_json(Snapshot, json.dumps(document), "x.json").failure()
+    assert (unknown.place, unknown.reason.endswith(f".{path[-1]}")) == ("x.json", True)
+
+
+def test_the_codec_ignores_new_keys_and_refuses_new_versions():
+    plan = scene(ready(7)).plan()
+    document = json.loads(to_json(plan))
+    assert from_json(Plan, json.dumps(document | {"later": 1})).unwrap() == plan
+    assert (
+        "format_version 2"
+        in from_json(Plan, json.dumps(document | {"format_version": 2})).failure().reason
+    )
+    assert "not a valid Snapshot" in from_json(Snapshot, json.dumps(document)).failure().reason
+    assert from_json(Plan, "{\n\n!", "x.json").failure().place == "x.json:3"
+    assert "limit" in from_json(Plan, " " * 64_000_001).failure().reason

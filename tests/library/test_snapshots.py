@@ -1,0 +1,128 @@
+"""Each situation's whole plan, as a file that a reviewer can read.
+
+After a deliberate change: pytest tests/library/test_snapshots.py --snapshot-update
+"""
+
+import random
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pytest
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from fleetrules import Dispatch, Plan, Record, Snapshot, from_json, to_json
+from fleetrules.formats import log_lines
+from fleetrules.formats.codec import to_plain
+from fleetrules_shim.state.recordings import read_document
+from tests.library.situations import SITUATIONS
+
+SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
+RECORDINGS = Path(__file__).with_name("recordings")
+MAX_VERDICTS = 12
+
+
+def recording(path):
+    return lambda: from_json(Snapshot, read_document(path).unwrap(), path.name).unwrap()
+
+
+CASES = SITUATIONS | {
+    path.name.split(".")[0]: recording(path) for path in RECORDINGS.glob("*.json*")
+}
+every_case = pytest.mark.parametrize("name", CASES)
+
+
+class PlanFile(SingleFileSnapshotExtension):
+    _write_mode = WriteMode.TEXT
+    file_extension = _file_extension = "txt"
+
+    @classmethod
+    def dirname(cls, *, test_location):
+        return str(SNAPSHOTS)
+
+    @classmethod
+    def get_snapshot_name(cls, *, test_location, index=0):
+        return test_location.testname.partition("[")[2].rstrip("]")
+
+
+@every_case
+@pytest.mark.filterwarnings(r"ignore:\s*Can not relate snapshot")  # named after situations instead
+def test_plan(name, snapshot):
+    inputs = CASES[name]()
+    assert render(inputs) == snapshot(extension_class=PlanFile)
+
+
+def test_no_snapshot_outlives_its_situation():
+    assert {path.stem for path in SNAPSHOTS.iterdir()} <= set(CASES)
+
+
+@every_case
+def test_the_order_of_the_inputs_does_not_matter(name):
+    inputs, dice = CASES[name](), random.Random(name)
+
+    def shuffled(value, *names):
+        return replace(
+            value, **{n: tuple(dice.sample(x := getattr(value, n), len(x))) for n in names}
+        )
+
+    issues = tuple(shuffled(i, "labels", "comments", "blocked_by") for i in inputs.board.issues)
+    mixed = Snapshot(
+        shuffled(inputs.rules, "assignments", "unknowns"),
+        shuffled(replace(inputs.board, issues=issues), "issues", "pull_requests"),
+        shuffled(inputs.lanes, "attempts", "seen", "markers", "unknowns"),
+        shuffled(inputs.budget, "costs"),
+    )
+    assert mixed.plan() == inputs.plan()
+
+
+@every_case
+def test_inputs_and_plans_survive_json(name):
+    inputs = CASES[name]()
+    assert from_json(Snapshot, to_json(inputs)).unwrap() == inputs
+    assert from_json(Plan, to_json(inputs.plan())).unwrap() == inputs.plan()
+
+
+@every_case
+def test_an_action_needs_only_what_comes_before_it(name):
+    earlier = set()
+    for action in CASES[name]().plan().actions:
+        assert earlier.issuperset(action.needs)
+        assert action.id not in earlier
+        earlier.add(action.id)
+
+
+def render(inputs):
+    plan, attempts = inputs.plan(), {a.key: a for a in inputs.lanes.attempts}
+    lines = ["ACTIONS"]
+    for action in plan.actions:
+        lines.append(f"  {action.id} ({action.rule})")
+        lines += [f"      needs: {need}" for need in action.needs]
+        lines += [f"      {line}".rstrip() for line in details(action, attempts)]
+    lines.append("VERDICTS")
+    for verdict in plan.verdicts[:MAX_VERDICTS]:
+        lines.append(f"  #{verdict.issue} {verdict.reason} ({verdict.rule}): {verdict.evidence}")
+        extras = ((name, getattr(verdict, name)) for name in ("position", "source", "remedy"))
+        lines += [f"      {name}: {value}" for name, value in extras if value]
+    lines += [
+        "LOG",
+        *(f"  {line}" for line in (*plan.notes, *map(log_lines.failed, plan.failures))),
+    ]
+    lines += ["STATUS", *(f"  {line}".rstrip() for line in plan.status.body.split("\n"))]
+    return "\n".join(lines) + "\n"
+
+
+def details(action, attempts):
+    if isinstance(action, Record):  # only what changes
+        new = to_plain(action.attempt)
+        old = attempts.get(action.attempt.key)
+        before = to_plain(old) if old else {f.name: f.default for f in fields(action.attempt)}
+        attempts[action.attempt.key] = action.attempt
+        return [f"{name} = {value}" for name, value in new.items() if value != before[name]]
+    if isinstance(action, Dispatch):
+        return [f"$ {' '.join(action.command)}", *quoted(action.brief)]
+    hidden = ("id", "rule", "needs", "type", "attempt", "body", "subject", "topic", "issue")
+    shown = [f"{name} = {value}" for name, value in to_plain(action).items() if name not in hidden]
+    return shown + quoted(getattr(action, "body", ""))
+
+
+def quoted(text):
+    return [f"| {line}" for line in text.splitlines()]
