@@ -1,0 +1,24 @@
+import sys
+
+import pytest
+
+from tests.support.fleet import Desk, Fleet
+
+
+@pytest.fixture
+def fleet():
+    if sys.platform == "win32":
+        pytest.skip("the stand-in for GitHub listens on a Unix socket")
+    fleet = Fleet()
+    yield fleet
+    fleet.close()
+
+
+@pytest.fixture
+def github(fleet):
+    return fleet.github
+
+
+@pytest.fixture
+def desk(fleet):
+    return Desk(fleet)

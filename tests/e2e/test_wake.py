@@ -1,0 +1,187 @@
+"""Whole wakes, through `sh manager-tick.sh` and the real gh."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tests.support import busy_board
+from tests.support.fleet import Desk
+from tests.support.github import BOARD, points, stamp
+
+
+def test_a_lane_from_claim_to_reap_to_a_second_attempt(fleet, github, desk):
+    github.ready(7)
+    fleet.turn(hold=True, commit=True)
+    first = desk.tick()
+    assert (first.code, first.err) == (
+        0,
+        f"manager-tick: dispatched #7 as lane-gh7 (cwd {desk.lanes}/lane-gh7)\n",
+    )
+    assert re.fullmatch(
+        r"in-progress 1 · blocked 0 · needs-operator 0 · cost today \$0.00 · wake \S{20} · by 4090/manager\n",
+        first.out,
+    )
+    assert github.items[7].labels == ["fleet:ready", "fleet:claimed"]
+    assert desk.tick().err == "manager-tick: skip #7: live taking: claim exists (R1)\n"
+
+    desk.finish_lane(7)
+    head = fleet.git(desk.lanes / "lane-gh7", "rev-parse", "HEAD")
+    assert [
+        "blocked 1 · needs-operator 0 · cost today $0.05" in desk.tick().out for _ in range(2)
+    ] == [True] * 2
+    claim, verdict = github.bodies(7)
+    assert verdict.startswith(f"blocked: lane died at {head}\n")
+    assert f"Unpushed commits: `{head[:7]} wip`" in verdict
+    time = claim.split()[3]
+    assert (
+        desk.state / "dispatched.tsv"
+    ).read_text() == f"lane-gh7\t7\t{desk.lanes}/lane-gh7\t{time}\n"
+    assert (desk.state / "reaped.tsv").read_text().startswith(f"lane-gh7\t7\t{head}\tblocked\t")
+    assert next(desk.state.glob("cost-*.txt")).read_text() == "0.05\n"
+
+    assert desk.cli("release", 7).code == desk.tick().code == 0
+    assert (fleet.dispatched(), len(github.live_claims(7)), len(github.bodies(BOARD))) == (
+        [7, 7],
+        1,
+        1,
+    )
+    assert head in (desk.state / "brief-gh7.md").read_text()
+
+
+def test_a_turn_that_fails_at_once_is_released_and_leaves_no_row_or_token(fleet, github, desk):
+    github.ready(7)
+    fleet.turn(exit=1, cost=None, error="@all bad key not-a-real-token")
+    ran = desk.tick("--no-board")
+    assert (ran.code, github.live_claims(7), github.items[7].labels) == (1, [], ["fleet:ready"])
+    [told] = github.bodies(BOARD)
+    assert told.startswith(
+        "manager-tick: FAILED dispatch for #7 exited non-zero — `exit 1, crash, cost n/a: @all bad key [redacted]`"
+    )
+    assert re.match(
+        r"\S{20} manager-tick FAILED dispatch for #7", (desk.state / "tick.log").read_text("utf-8")
+    )
+    assert (desk.state / "dispatched.tsv").read_text() == ""
+    assert not any(b"not-a-real-token" in content for content in desk.files().values())
+
+
+def test_a_lane_that_cannot_be_fetched_is_charged_nothing(fleet, github, desk):
+    github.ready(7)
+    fleet.git(desk.checkout, "remote", "set-url", "origin", "../nowhere")
+    ran = desk.tick()
+    assert (ran.code, github.live_claims(7), fleet.dispatched()) == (1, [], [])
+    assert "FAILED dispatch for #7 could not start — git fetch" in ran.err
+    assert "`$0.00` charged" in github.bodies(BOARD)[-1]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.encode(),
+        lambda text: text.rstrip().replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: f"{text}\n## Notes\n\n```\nx\n```\n".encode(),
+    ],
+    ids=["plain", "bom-crlf-unfinished", "section-after"],
+)
+def test_git_applies_the_patches_to_the_same_bytes(fleet, github, desk, saved):
+    before = saved(desk.rules.read_text())
+    desk.rules.write_bytes(before)
+    for case in ("first", "第二"):
+        github.comment(BOARD, f"manager: no rule for {case}")
+    assert desk.tick("--no-board").code == 0
+    after = desk.rules.read_bytes()
+    assert after.decode().count("under R8") == 2
+    desk.rules.write_bytes(before)
+    for body in github.bodies(BOARD)[2:]:
+        patch = re.search(r"^(`+)diff\n(.*)^\1$", body, re.DOTALL | re.MULTILINE)[2]
+        subprocess.run(["git", "apply"], input=patch.encode(), cwd=desk.checkout, check=True)
+    assert desk.rules.read_bytes() == after
+
+
+def test_rules_ref_and_the_ledger(fleet, github, desk):
+    github.ready(7)
+    github.ready(8, ["canary"])
+    seed = fleet.root / "seed"
+    rules = desk.rules.read_text().replace("a day.", "a day. `manager.only-labels = canary`")
+    (seed / "docs/fleet/rules.md").write_text(rules)
+    fleet.git(seed, "commit", "-qam", "Canary")
+    fleet.git(seed, "push", "-q", "../origin", "main")
+    decision = {
+        "key": "fleet.manager.agent",
+        "value": "codex",
+        "is_active": True,
+        "governance": {"status": "ratified"},
+    }
+    (fleet.root / "ledger.json").write_text(json.dumps({"decisions": [decision]}))
+    assert desk.tick(EDDA_MANAGER_RULES_REF="origin/main").code == 0
+    assert (fleet.dispatched(), fleet.dispatches()[0]["--agent"]) == ([8], "codex")
+
+
+def test_another_agent_runs_in_the_worktree_with_the_brief_on_stdin(fleet, github):
+    desk = Desk(fleet, folder="王 o'Neil $x")
+    (fleet.bin / "edda").unlink()
+    fleet.program("agent", 'read -r first; echo "$first $1" >seen; echo "Cost: \\$0.11"')
+    github.ready(7)
+    ran = desk.tick(
+        EDDA_MANAGER_DISPATCH_COMMAND='["agent", "{budget}"]',
+        PYTHONIOENCODING="cp950",
+        CLICOLOR_FORCE="1",
+    )
+    assert (ran.code, "cost today $0.11" in ran.out) == (0, True)
+    assert (desk.lanes / "lane-gh7/seen").read_text() == "# Issue #7 of acme/app 0.2\n"
+
+
+def test_a_dry_run_says_it_all_and_writes_nothing(fleet, github, desk):
+    github.ready(7)
+    github.ready(8)
+    github.issue(9)
+    desk.inherit_lane(8, ended=True)
+    github.pull(90, "gh9-a")
+    github.pull(91, "gh9-b", files=2)
+    github.comment(BOARD, "manager: no rule for warm-up")
+    before, head = desk.files(), fleet.git(desk.checkout, "rev-parse", "HEAD")
+    assert desk.tick("--dry-run").out.splitlines()[:-1] == [
+        f"[dry-run] would comment on #8: blocked: lane died at {head}",
+        "[dry-run] would claim #7 and dispatch lane lane-gh7 (edda dispatch --agent pi --budget-usd 0.2)",
+        "[dry-run] would append one R8 rule line for: warm-up",
+        "[dry-run] would comment on #9: R2 collision: keep #91 over: #90 (1 files)",
+    ]
+    assert (desk.files(), any(request.writes for request in fleet.server.requests)) == (
+        before,
+        False,
+    )
+
+
+@pytest.mark.parametrize(("scale", "requests"), [(1, 2), (10, 4)])
+def test_what_a_steady_wake_asks_of_github(fleet, github, desk, scale, requests):
+    busy_board.lay(github, scale)
+    for number in range(20_000, 20_000 + 2 * scale):
+        pair = 2 * (number - 20_000) + 40_000
+        github.comment(number, f"R2 collision: keep #{pair} (1 files) over: #{pair + 1} (1 files)")
+    desk.tick()
+    fleet.server.requests.clear()
+    assert desk.tick().code == 0
+    assert len(fleet.server.requests) == requests
+    assert points(json.loads(fleet.server.requests[0].text)["query"]) <= 15
+    assert max(path.stat().st_size for path in (desk.state / "wakes").iterdir()) * 7 * 288 < 48e6
+
+
+def test_classic_mode_has_only_the_scripts_footprint(fleet, desk):
+    calls = fleet.root / "calls"
+    fleet.program(
+        "gh",
+        f'echo "$1 $2 $3" >>{calls}\ncase "$1 $2" in\n'
+        '"issue list") printf "7\\tWork\\n" ;;\n'
+        '"pr list") printf "90\\tgh9-a\\tx\\n91\\tgh9-b\\ty\\n" ;;\n'
+        '"pr diff") echo a; [ "$3" = 90 ] || echo b ;;\n'
+        '"issue comment") [ -f "$5" ] ;;\nesac',
+    )
+    (fleet.root / "ledger.json").write_text("asking would fail the wake")
+    runs = [desk.tick("--no-board") for _ in range(2)]
+    assert [(ran.code, "classic mode" in ran.err) for ran in runs] == [(0, True)] * 2
+    comments = [call for call in calls.read_text().splitlines() if "comment" in call]
+    assert (comments, fleet.dispatched()) == (["issue comment 7", "issue comment 9"], [7])
+    assert (desk.state / "collisions.tsv").read_text() == "9\t91\n"
+    assert not desk.lanes.exists()
+    assert (desk.state / f"cost-{stamp()[:10]}.txt").exists()

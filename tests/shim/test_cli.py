@@ -1,0 +1,105 @@
+import gzip
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+from rich.cells import cell_len
+
+from fleetrules import to_json
+from fleetrules_shim.cli.main import build_parser, main
+from fleetrules_shim.state.recordings import Recording
+from tests.library.situations import SITUATIONS
+from tests.support.build import ready, scene
+
+VERBS = "demo install uninstall tick plan why snapshot replay rules lanes report doctor schedule stop release resolve".split()  # noqa: SIM905
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(value):
+        (tmp_path / "wake.json").write_text(to_json(value), encoding="utf-8")
+        return tmp_path / "wake.json"
+
+    return save
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_help_has_an_example_that_parses(capsys, monkeypatch, verb):
+    monkeypatch.setenv("COLUMNS", "200")
+    with pytest.raises(SystemExit, match="0"):
+        main([verb, "--help"])
+    example = shlex.split(capsys.readouterr().out.partition("example: fleetrules ")[2])
+    assert build_parser().parse_args(example).run.__name__ == verb
+
+
+@pytest.mark.parametrize("arguments", [[], ["why", "x"], ["plan", "--set", "x"], ["tick", "--dry"]])
+def test_wrong_usage_is_exit_2(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+def test_every_plan_fits_80_columns(cli, saved, name):
+    code, out, _ = cli("plan", "--from", saved(SITUATIONS[name]()))
+    assert code == bool(SITUATIONS[name]().plan().failures)
+    assert max(map(cell_len, out.splitlines())) <= 80
+    assert (out.splitlines()[-1].startswith("Plan: "), len(out.splitlines()) < 40) == (True, True)
+
+
+@pytest.mark.parametrize("view", [["plan"], ["why", "7"], ["plan", "--json"]])
+def test_board_text_is_neither_markup_nor_an_escape_code(cli, saved, monkeypatch, view):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    title = "[red]x[/red] :smile: \x1b[2J\x9b2J\u202e" + "很長的標題" * 30
+    out = cli(*view, "--from", saved(scene(ready(7, title=title))))[1]
+    assert "[red]x[/red] :smile:" in out
+    assert out.replace("\n", "").isprintable()
+    assert "--json" in view or max(map(cell_len, out.splitlines())) <= 80
+
+
+def test_set_shows_what_would_change(cli, saved):
+    out = cli("plan", "--from", saved(scene(ready(7), ready(8))), "--set", "max-lanes=1")[1]
+    assert "#8  starts (place 2) → no free lane (place 2)" in out
+    assert "up to $0.20 less is spent" in out
+
+
+def test_replay_says_when_todays_code_decides_otherwise(cli, saved):
+    seen = scene(ready(7))
+    then = replace(seen.plan(), actions=(), verdicts=())
+    path = saved(Recording(**vars(seen), planned=then, follow_up=(), outcomes=(), status_line=""))
+    assert "#7  not considered → starts" in cli("replay", path)[1]
+    assert json.loads(cli("replay", path, "--json")[1])["same"] is False
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "wake.json"),
+        (b"# notes", "wake.json:1: not JSON"),
+        (b"{}", "no format_version"),
+        (b'{"format_version": 2}', "upgrade fleetrules"),
+        (b'{"format_version": 1}', "not a valid Snapshot"),
+        (b"\xff\x00", "neither UTF-8"),
+        (b"[" * 100_000, "too deep"),
+        (b"\x1f\x8bnot packed", "cannot be unpacked"),
+        (gzip.compress(b" " * 65_000_000, 1), "limit"),
+    ],
+    ids=range(9),
+)
+def test_a_wrong_file_gets_one_clear_line(cli, tmp_path, content, complaint):
+    if content:
+        (tmp_path / "wake.json").write_bytes(content)
+    code, out, err = cli("plan", "--from", tmp_path / "wake.json")
+    assert (code, out, err.count("\n"), complaint in err) == (1, "", 1, True)
+
+
+def test_an_unknown_issue_or_setting_gets_one_clear_line(cli, saved):
+    path = saved(scene(ready(7)))
+    assert cli("why", 8, "--from", path) == (
+        1,
+        "",
+        "fleetrules: there is no issue #8 in that snapshot\n",
+    )
+    assert cli("plan", "--from", path, "--set", "max-lane=1")[2].endswith(
+        "did you mean max-lanes?\n"
+    )

@@ -1,0 +1,253 @@
+"""The read of the board, against the stand-in for GitHub with no `gh` in between."""
+
+import itertools
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from returns.result import Failure, Success
+
+from fleetrules import Snapshot
+from fleetrules.model.board import GitHubError
+from fleetrules_shim.github import cache, reader
+from fleetrules_shim.github.batches import Batches, ReadFailed, Stub
+from fleetrules_shim.github.gh import Reply, failure_of
+from fleetrules_shim.system.programs import Finished
+from tests.support.build import NOW, rules
+from tests.support.github import BOARD, REPO, VIEWER, GitHub
+
+
+class Direct:
+    """It is its own gh and clock. `tamper(query, reply)` may answer otherwise."""
+
+    def __init__(self):
+        self.github, self.queries = GitHub(), []
+        self.tamper = lambda query, reply: reply
+        self.cache = cache.Cache(REPO)
+
+    def api(self, method, path, payload):
+        self.queries.append(payload["query"])
+        reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
+        return self.tamper(payload["query"], reply)
+
+    def now(self):
+        return NOW
+
+    def sleep(self, seconds):
+        pass
+
+    def read(self, *watched, warm=False):
+        self.queries.clear()
+        known = self.cache if warm else cache.Cache(REPO)
+        board, learned = reader.Reader(Batches(self, REPO, self), BOARD, known, str).read(
+            set(watched), self
+        )
+        if warm:
+            self.cache = learned
+        return board
+
+
+@pytest.fixture
+def direct():
+    return Direct()
+
+
+def issue_of(board, number):
+    return next(issue for issue in board.issues if issue.number == number)
+
+
+def lay_long_lists(github):
+    for number in range(100, 230):
+        github.ready(number)
+        github.pull(1000 + number, f"x{number}", state="MERGED" if number > 110 else "OPEN")
+        github.pull(2000 + number, f"y{number}")
+        github.comment(100, "taking: docs" if number == 150 else "prose", author=None)
+    github.ready(7, [f"label-{i}" for i in range(130)], blocked_by=list(range(100, 212)))
+    github.pull(90, "z", closes=list(range(100, 212)))
+    for number in range(50, 58):
+        github.pull(number, "old", state="MERGED", closes=[7])
+
+
+def test_every_list_is_read_to_its_end(direct):
+    lay_long_lists(direct.github)
+    board = direct.read()
+    seven, pulls = issue_of(board, 7), board.pull_requests
+    assert (len(board.issues), len(seven.labels), len(seven.blocked_by)) == (132, 131, 112)
+    assert (
+        [c.body for c in issue_of(board, 100).comments],
+        issue_of(board, 100).comment_count,
+    ) == (["taking: docs"], 130)
+    assert sum(pull.state == "open" for pull in pulls) == 142
+    assert sum(pull.state == "merged" and pull.branch != "" for pull in pulls) == 100
+    assert [len(pull.closes) for pull in pulls if pull.number == 90] == [112]
+
+
+def test_a_query_that_is_too_heavy_shrinks_and_gives_the_same_board(direct):
+    lay_long_lists(direct.github)
+    whole = direct.read()
+    too_heavy = Failure(GitHubError("outage", "HTTP 504"))
+    direct.tamper = lambda query, reply: (
+        too_heavy if max(map(int, re.findall(r"first:(\d+)", query))) > 25 else reply
+    )
+    shrunk = direct.read()
+    assert (shrunk.issues, set(shrunk.pull_requests)) == (whole.issues, set(whole.pull_requests))
+
+
+def test_what_is_deleted_hidden_or_elsewhere(direct):
+    github = direct.github
+    github.issue(2, hidden=True)
+    github.issue(3, home="acme/other")
+    github.issue(4, state="CLOSED")
+    github.ready(7, blocked_by=[2, 3, 4])
+    github.pull(90, "x", closes=[2, 3], author="ci[bot]")
+    github.pull(91, "y", closes=[7], home="acme/other", author=None)
+    github.pull(92, "z", closes=[7], state="CLOSED")
+    board = direct.read(404, 90)
+    assert issue_of(board, 7).blocked_by == ("a hidden issue", "acme/other#3")
+    assert [issue_of(board, number).state for number in (404, 90)] == ["gone", "gone"]
+    assert [(p.name, p.closes, p.author) for p in board.pull_requests] == [
+        ("#90", (), "ci[bot]"),
+        ("acme/other#91", (7,), None),
+    ]
+
+
+def test_a_server_without_blockers(direct):
+    direct.github.knows_blockers = False
+    direct.github.ready(7)
+    assert (issue_of(direct.read(), 7).blocked_by, len(direct.queries)) == ((), 2)
+
+
+def test_a_pull_request_merged_during_the_read_is_not_missed(direct):
+    for number in range(100, 205):
+        last = direct.github.pull(number, f"gh{number}")
+    direct.tamper = lambda query, reply: (setattr(last, "state", "MERGED"), reply)[1]
+    assert [pull.state for pull in direct.read().pull_requests if pull.number == 204] == ["merged"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (
+            lambda body: body.update(errors=[{"type": "INTERNAL", "path": ["repository", "a0"]}]),
+            "outage",
+        ),
+        (
+            lambda body: body.update(errors=[{"type": "FORBIDDEN", "path": ["repository", "a3"]}]),
+            "login",
+        ),
+        (lambda body: body["data"]["repository"].update(a0=None), "outage"),
+        (lambda body: body["data"]["repository"]["a0"]["nodes"].append(None), "outage"),
+        (lambda body: body["data"]["repository"]["a0"]["nodes"][0].update(title=7), "outage"),
+        (lambda body: body["data"]["repository"]["a0"].update(totalCount=10_001), "too_large"),
+        (lambda body: body["data"]["repository"].update(a3=None), "not_found"),
+    ],
+)
+def test_a_partial_reply_is_a_failed_read(direct, damage, cause):
+    direct.github.ready(7)
+    direct.tamper = lambda query, reply: (damage(reply.unwrap().body), reply)[1]
+    with pytest.raises(ReadFailed) as failure:
+        direct.read()
+    assert failure.value.error.cause == cause
+
+
+def test_only_silence_at_the_very_first_request_is_a_stub(direct):
+    direct.tamper = lambda query, reply: Success(None)
+    with pytest.raises(Stub):
+        direct.read()
+    replies = iter([Failure(GitHubError("outage", "HTTP 502")), Success(None)])
+    direct.tamper = lambda query, reply: next(replies)
+    with pytest.raises(ReadFailed):
+        direct.read()
+
+
+@pytest.mark.parametrize(
+    ("code", "stderr", "cause"),
+    [
+        (4, "To get started with GitHub CLI, please run: gh auth login", "login"),
+        (1, "gh: Bad credentials (HTTP 401)", "login"),
+        (1, "", "unexplained"),
+        (1, "error connecting to api.github.com", "outage"),
+        (1, 'Post "https://api.github.com/graphql": EOF', "outage"),
+        (1, "was submitted too quickly", "rate_limit"),
+    ],
+)
+def test_a_failure_without_a_reply(code, stderr, cause):
+    assert failure_of(Finished(code, b"", stderr)).cause == cause
+
+
+BODIES = st.sampled_from(
+    [
+        "prose",
+        "taking: docs",
+        "~~taking: docs~~",
+        "needs-operator: a",
+        "needs-operator: b",
+        "resolved: a",
+        "manager: no rule for x",
+    ]
+)
+CHANGES = st.tuples(
+    st.sampled_from(
+        ["add", "add many", "edit", "edit", "delete", "membership", "collide", "read", "read"]
+    ),
+    st.sampled_from([BOARD, 7]),
+    st.integers(0, 99),
+    BODIES,
+    st.booleans(),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(CHANGES, min_size=3, max_size=12))
+def test_a_warm_cache_gives_the_plan_of_none(changes):
+    direct, seconds, numbers = Direct(), [0], itertools.count(90)
+    github = direct.github
+    github.now = lambda: f"2026-09-05T00:{seconds[0] // 60:02}:{seconds[0] % 60:02}Z"
+    github.ready(7)
+    github.issue(8)
+    for index, number in itertools.product(range(40), (BOARD, 7)):
+        seconds[0] += index % 2
+        github.comment(
+            number, f"needs-operator: old {index}", author="colleague" if index < 3 else VIEWER
+        )
+    direct.read(warm=True)
+
+    for change, number, pick, body, later in [*changes, ("read", 0, 0, "", False)]:
+        seconds[0] += later  # or within the same second, where the order of changes is lost
+        comments = github.items[number or 7].comments
+        if change == "read":
+            warm, cold = direct.read(warm=True), direct.read()
+            assert warm == cold
+            assert Snapshot(rules(), warm).plan() == Snapshot(rules(), cold).plan()
+        elif change.startswith("add"):
+            for _ in range(35 if change == "add many" else 1):
+                github.comment(number, body)
+        elif change == "edit":
+            github.edit(comments[pick % len(comments)], body)
+        elif change == "delete":
+            del comments[pick % len(comments)]
+        elif change == "membership":
+            github.associations["colleague"] = "MEMBER" if pick % 2 else "NONE"
+        else:
+            github.pull(next(numbers), "gh8")
+
+
+def test_a_warm_cache_saves_the_requests(direct):
+    for index in range(300):
+        direct.github.comment(
+            BOARD,
+            "needs-operator: x",
+            "colleague",
+            f"2026-09-05T{index // 60:02}:{index % 60:02}:00Z",
+        )
+    counts = [(direct.read(warm=True), len(direct.queries))[1] for _ in range(2)]
+    assert counts == [4, 1]
+
+
+def test_a_damaged_cache_is_no_cache(tmp_path):
+    path, known = tmp_path / "cache", cache.Cache(REPO, VIEWER, contested=[7])
+    cache.save(path, known)
+    assert (cache.load(path, REPO), cache.load(path, "a/b")) == (known, cache.Cache("a/b"))
+    path.write_bytes(path.read_bytes().replace(b"[7]", b"[8]"))
+    assert cache.load(path, REPO) == cache.Cache(REPO)

@@ -1,0 +1,132 @@
+import shutil
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from fleetrules import from_json
+from fleetrules.model.lanes import Marker
+from fleetrules_shim.lanes.records import LaneFiles
+from fleetrules_shim.state import history, recordings
+from fleetrules_shim.state.store import FolderStore
+from tests.library.situations import DEAD
+from tests.support.build import NOW, attempt, ready, scene, script_row, started
+
+TODAY = {NOW.date(): None}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return FolderStore(tmp_path)
+
+
+def test_a_state_folder_of_format_1_opens_whole():
+    """`stored/` is never regenerated: it is what a release has left on people's disks."""
+    folder = Path(__file__).with_name("stored") / "1"
+    store = FolderStore(folder)
+    lanes = store.load()
+    [stored] = lanes.attempts
+    assert (lanes.unknowns, store.repository()) == ((), "acme/app")
+    assert lanes.markers == (Marker("stop", "relogin pi on 4090"),)
+    assert (stored.issue, stored.ending, stored.cost, stored.failed.reason[:3]) == (
+        7,
+        "released",
+        0,
+        "R15",
+    )
+    assert LaneFiles(folder, stored.key).read_record().unwrap().turn == stored.turn
+    text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
+    recording = from_json(recordings.Recording, text).unwrap()
+    assert started(recording.planned) == started(recording.plan()) == [7]
+
+
+def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store):
+    reaped = replace(DEAD, reaped_at=NOW)
+    store.mirror([script_row(8), reaped, reaped])
+    store.save(reaped)
+    assert store.load().attempts == (reaped, script_row(8))
+    store.archive(reaped)
+    assert (store.load().attempts, history.past_attempts(store)) == (
+        (script_row(8),),
+        ([reaped], []),
+    )
+    assert [len(table.read()[0]) for table in (store.tables.dispatched, store.tables.reaped)] == [
+        2,
+        1,
+    ]
+
+    history.prune(store, NOW + timedelta(days=400))
+    assert history.past_attempts(store) == ([reaped], [])
+    history.prune(store, NOW + timedelta(days=402))
+    assert (store.load().attempts, history.past_attempts(store)) == ((script_row(8),), ([], []))
+    assert store.tables.reaped.read() == ([], None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_cost_is_added_in_the_files_own_encoding(store, encoding):
+    path = store.tables.costs(NOW.date()).path
+    path.write_bytes("1.50\r\n\r\n2".encode(encoding))
+    store.book(NOW.date(), Decimal("1e-5"))
+    assert path.read_bytes().decode(encoding) == "1.50\r\n\r\n2\r\n0.00001\r\n"
+    assert sum(cost.amount for cost in store.budget(TODAY).costs) == Decimal("3.50001")
+
+
+@pytest.mark.parametrize(
+    "name", ["dispatched.tsv", "reaped.tsv", "fleetrules.json", f"attempts/{DEAD.key}.json"]
+)
+def test_a_torn_file_is_named_and_left_alone(store, name):
+    store.save(attempt(8))
+    torn = store.folder / name
+    torn.write_bytes(b"\n\0\0\0")
+    lanes = store.load()
+    assert ([u.place for u in lanes.unknowns], lanes.attempts) == ([f"{torn}:2"], (attempt(8),))
+    store.mirror([replace(DEAD, reaped_at=NOW)])
+    store.remember_repository("a/b")
+    assert torn.read_bytes() == b"\n\0\0\0"
+
+
+def test_a_torn_cost_file_takes_no_more(store):
+    store.tables.costs(NOW.date()).path.write_bytes(b"1\n0.\0")
+    assert [u.place[-6:] for u in store.budget(TODAY).unknowns] == [".txt:2"]
+    with pytest.raises(OSError, match="cannot read the row"):
+        store.book(NOW.date(), Decimal(1))
+
+
+def test_a_copy_of_an_attempt_is_not_a_second_attempt(store):
+    store.save(DEAD)
+    shutil.copy(
+        store.attempts_folder / f"{DEAD.key}.json",
+        store.attempts_folder / f"{DEAD.key} - Copy.json",
+    )
+    assert (store.load().attempts, len(store.load().unknowns)) == ((DEAD,), 1)
+
+
+def test_markers(store):
+    stop, login = Marker("stop", "x", (5_200_000_001, 0)), Marker("login", "2026-09-05T00:00:00Z")
+    for marker in (stop, stop, login):
+        store.mark(marker, present=True)
+    assert store.load().markers == (stop, login)
+    for marker in (stop, login):
+        store.mark(marker, present=False)
+    assert store.load().markers == ()
+    (store.folder / "needs-operator-gh.sent").touch()
+    assert store.load().markers == (Marker("login", ""),)
+
+
+def test_the_oldest_recordings_are_dropped_first(tmp_path, monkeypatch):
+    def record(minutes):
+        seen = scene(ready(7))
+        seen = replace(seen, board=replace(seen.board, taken_at=NOW + timedelta(minutes=minutes)))
+        recording = recordings.Recording(
+            **vars(seen), planned=seen.plan(), follow_up=(), outcomes=(), status_line=""
+        )
+        recordings.save(tmp_path, recording, str)
+        return sorted(path.name[9:19] for path in (tmp_path / "wakes").iterdir())
+
+    assert (record(0), record(0)) == (["120000Z-00"], ["120000Z-00", "120000Z-01"])
+    size = recordings.find(tmp_path, "last").unwrap().stat().st_size
+    monkeypatch.setattr(recordings, "MAX_TOTAL_BYTES", size * 2.5)
+    assert record(5) == ["120000Z-01", "120500Z-00"]
+    assert "120000Z-01" in recordings.find(tmp_path, "2026-09-05T12:04:59Z").unwrap().name

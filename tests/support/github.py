@@ -1,0 +1,218 @@
+"""A stand-in for GitHub: one repository, with the GraphQL and REST that fleetrules uses."""
+
+import functools
+import itertools
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import graphql
+
+REPO, BOARD, VIEWER = "acme/app", 1, "operator"
+
+
+class Refusal(Exception):
+    """Its arguments are the GraphQL error type and the message."""
+
+
+@functools.cache
+def schema(*, blockers):
+    text = Path(__file__).with_name("github.graphql").read_text(encoding="utf-8")
+    return graphql.build_schema(text if blockers else re.sub(r"blockedBy.*", "", text))
+
+
+def stamp(seconds_ago=0):
+    return f"{datetime.now(UTC) - timedelta(seconds=seconds_ago):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class GitHub:
+    def __init__(self):
+        self.items, self.associations = {}, {VIEWER: "OWNER"}
+        self.knows_blockers = True
+        self.now = stamp
+        self._ids = itertools.count(2**32)
+        self.issue(BOARD)
+
+    def issue(self, number, labels=(), **fields):
+        defaults = {
+            "title": "Work",
+            "state": "OPEN",
+            "branch": None,
+            "author": VIEWER,
+            "home": REPO,
+        }
+        defaults |= {"files": 1, "closes": [], "blocked_by": [], "hidden": False}
+        self.items[number] = SimpleNamespace(
+            number=number, labels=[*labels], comments=[], **defaults | fields
+        )
+        return self.items[number]
+
+    def ready(self, number, labels=(), **fields):
+        return self.issue(number, ["fleet:ready", *labels], **fields)
+
+    def pull(self, number, branch, **fields):
+        return self.issue(number, branch=branch, **fields)
+
+    def comment(self, number, body, author=VIEWER, at=None):
+        at = at or self.now()
+        made = SimpleNamespace(id=next(self._ids), body=body, author=author, created=at, updated=at)
+        self.items[number].comments.append(made)
+        return made
+
+    def edit(self, comment, body):
+        comment.body, comment.updated = body, self.now()
+
+    def bodies(self, number):
+        return [comment.body for comment in self.items[number].comments]
+
+    def live_claims(self, number):
+        return [body for body in self.bodies(number) if body.startswith("taking:")]
+
+    def answer(self, method, path, sent):
+        """The status and the JSON of a reply."""
+        if path == "/graphql":
+            return 200, self._graphql(sent["query"], sent.get("variables"))
+        match method, path.removeprefix(f"/repos/{REPO}/issues/").split("/"):
+            case "POST", [number, "comments"]:
+                return 201, {"id": self.comment(int(number), sent["body"]).id}
+            case "PATCH", ["comments", id] if comment := self._comment(id):
+                self.edit(comment, sent["body"])
+                return 200, {"id": comment.id}
+            case "POST", [number, "labels"]:
+                item = self.items[int(number)]
+                item.labels = list(dict.fromkeys(item.labels + sent["labels"]))
+                return 200, []
+            case "DELETE", [number, "labels", name] if name in self.items[int(number)].labels:
+                self.items[int(number)].labels.remove(name)
+                return 200, []
+        return 404, {"message": "Not Found"}
+
+    def _comment(self, id):
+        found = (c for item in self.items.values() for c in item.comments if str(c.id) == id)
+        return next(found, None)
+
+    def _graphql(self, query, variables):
+        root = {"viewer": {"login": VIEWER}, "node": self._node, "repository": self._repository}
+        result = graphql.graphql_sync(
+            schema(blockers=self.knows_blockers), query, root, variable_values=variables
+        )
+        reply = {"data": result.data}
+        for error in result.errors or ():
+            cause = error.original_error
+            if cause and not isinstance(cause, Refusal):
+                raise cause
+            typed = dict(zip(("type", "message"), cause.args, strict=True)) if cause else {}
+            reply.setdefault("errors", []).append(error.formatted | typed)
+        return reply
+
+    def _node(self, _, id):
+        if comment := self._comment(id.removeprefix("IC_")):
+            return self._comment_node(comment)
+        raise Refusal("NOT_FOUND", f"Could not resolve to a node with the global id of '{id}'")
+
+    def _repository(self, _, owner, name):
+        if f"{owner}/{name}" != REPO:
+            raise Refusal(
+                "NOT_FOUND", f"Could not resolve to a Repository with the name '{owner}/{name}'."
+            )
+
+        def one(_, number, *, pull):
+            item = self.items.get(number)
+            if item is None or bool(item.branch) != pull:
+                raise Refusal(
+                    "NOT_FOUND", f"Could not resolve to an Issue with the number of {number}."
+                )
+            return self._item_node(item)
+
+        def many(_, states, labels=None, orderBy=None, *, pull, **page):
+            rows = [
+                item
+                for item in self.items.values()
+                if bool(item.branch) == pull and item.state in states and item.home == REPO
+                if labels is None or set(labels) & set(item.labels)
+            ]
+            return paged(rows[::-1] if orderBy else rows, self._item_node, **page)
+
+        return {
+            "nameWithOwner": REPO,
+            "viewerPermission": "WRITE",
+            "label": lambda _, name: {"name": name},
+            "issue": functools.partial(one, pull=False),
+            "pullRequest": functools.partial(one, pull=True),
+            "issues": functools.partial(many, pull=False),
+            "pullRequests": functools.partial(many, pull=True),
+        }
+
+    def _item_node(self, item):
+        if item.hidden:
+            return Refusal("FORBIDDEN", "Resource not accessible")
+
+        def comments(_, orderBy=None, **page):
+            latest_first = sorted(item.comments, key=lambda c: (c.updated, c.id), reverse=True)
+            return paged(latest_first if orderBy else item.comments, self._comment_node, **page)
+
+        def linked(numbers):
+            return lambda _, includeClosedPrs=None, **page: paged(
+                [self.items[n] for n in numbers()], self._item_node, **page
+            )
+
+        return self._authorship(item) | {
+            "number": item.number,
+            "title": item.title,
+            "state": item.state,
+            "repository": {"nameWithOwner": item.home},
+            "headRefName": item.branch,
+            "changedFiles": item.files,
+            "labels": lambda _, **page: paged(item.labels, lambda name: {"name": name}, **page),
+            "comments": comments,
+            "blockedBy": linked(lambda: item.blocked_by),
+            "closingIssuesReferences": linked(lambda: item.closes),
+            "closedByPullRequestsReferences": linked(
+                lambda: [n for n, other in self.items.items() if item.number in other.closes]
+            ),
+        }
+
+    def _comment_node(self, comment):
+        return self._authorship(comment) | {
+            "__typename": "IssueComment",
+            "id": f"IC_{comment.id}",
+            "fullDatabaseId": str(comment.id),
+            "body": comment.body,
+            "createdAt": comment.created,
+            "updatedAt": comment.updated,
+        }
+
+    def _authorship(self, thing):
+        name = thing.author
+        kind = "Bot" if name and name.endswith("[bot]") else "User"
+        author = name and {"__typename": kind, "login": name.removesuffix("[bot]")}
+        return {"author": author, "authorAssociation": self.associations.get(name, "NONE")}
+
+
+def paged(rows, node, first, after=None):
+    assert 1 <= first <= 100
+    start = int(after or 0)
+    info = {"hasNextPage": start + first < len(rows), "endCursor": str(start + first)}
+    return {
+        "totalCount": len(rows),
+        "pageInfo": info,
+        "nodes": [node(row) for row in rows[start : start + first]],
+    }
+
+
+def points(query):
+    """GitHub's price: the requests that all connections would need at full pages, over 100."""
+
+    def requests(field, parents):
+        sizes = [
+            int(a.value.value)
+            for a in getattr(field, "arguments", None) or ()
+            if a.name.value == "first"
+        ]
+        children = field.selection_set.selections if field.selection_set else ()
+        return parents * len(sizes) + sum(
+            requests(child, parents * (sizes or [1])[0]) for child in children
+        )
+
+    return max(1, round(requests(graphql.parse(query).definitions[0], 1) / 100))
