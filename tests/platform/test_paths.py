@@ -1,0 +1,49 @@
+"""Paths as Git Bash writes them."""
+
+from pathlib import Path
+
+import pytest
+
+from fleetrules_shim.system import paths
+from tests.platform.helpers import WINDOWS, windows_only
+
+TEMP = {"TEMP": r"C:\Users\x\Temp"}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("/c/Users/x/edda-lanes/lane-gh7", "C:/Users/x/edda-lanes/lane-gh7"),
+        ("/D/a b/規則", "D:/a b/規則"),
+        ("/c", "C:/"),
+        ("/cygdrive/e/x", "E:/x"),
+        ("/tmp", r"C:\Users\x\Temp"),
+        ("/tmp/edda-lanes", r"C:\Users\x\Temp/edda-lanes"),
+    ],
+)
+def test_a_git_bash_path_is_converted_on_windows_only(written, meant):
+    assert paths.native(written, TEMP, windows=True) == meant
+    assert paths.native(written, TEMP, windows=False) == written
+    assert paths.native(written, TEMP) == (meant if WINDOWS else written)
+
+
+@pytest.mark.parametrize("text", [r"C:\x", "C:/x", "//s/share", "/cd/x", "/tmpfiles", "c/x", ""])
+def test_any_other_path_is_left_alone(text):
+    assert paths.native(text, TEMP, windows=True) == text
+
+
+def test_home_comes_before_the_profile_unless_it_is_empty(tmp_path):
+    home, profile = tmp_path / "home", tmp_path / "profile"
+    assert paths.home({"HOME": str(home), "USERPROFILE": str(profile)}) == home
+    assert paths.home({"HOME": "", "USERPROFILE": str(profile)}) == profile
+
+
+def test_the_temporary_folder_is_the_scripts(tmp_path):
+    assert paths.temporary({**TEMP, "TMPDIR": str(tmp_path)}) == tmp_path
+    assert paths.temporary({**TEMP, "TMPDIR": ""}) == Path(TEMP["TEMP"] if WINDOWS else "/tmp")
+
+
+@windows_only
+def test_a_converted_home_is_the_same_folder(tmp_path):
+    drive, rest = tmp_path.as_posix().split(":")
+    assert paths.home({"HOME": f"/{drive.lower()}{rest}"}).samefile(tmp_path)
