@@ -1,6 +1,7 @@
 """Finding a program, and running it with a time limit."""
 
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from returns.result import Failure, Result, Success
 
 from fleetrules_shim.system.paths import WINDOWS
 
-# A list of arguments, or for a batch file the finished command line.
+# A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
 NO_WINDOW = 0x08000000 if WINDOWS else 0
 _BATCH = (".cmd", ".bat")
@@ -42,8 +43,9 @@ def find(name: str, environ: Mapping[str, str]) -> Path | None:
     if Path(name).name != name:
         places = [Path(name)]
     else:
-        folders = environ.get("PATH", os.defpath).split(os.pathsep)
-        places = [Path(folder.strip('"'), name) for folder in folders if folder]
+        # Never the current folder, which an empty entry means, as does Windows' default path.
+        entries = environ.get("PATH", "" if WINDOWS else os.defpath).split(os.pathsep)
+        places = [Path(folder, name) for entry in entries if (folder := entry.strip('"'))]
     for place in places:
         for suffix in ("", ".exe", ".com", *_BATCH) if WINDOWS else ("",):
             candidate = Path(f"{place}{suffix}")
@@ -63,7 +65,8 @@ def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Result[Comma
         return Success([str(program), *arguments])
     shell = find("sh.exe" if WINDOWS else "sh", environ)
     if shell:
-        return Success([str(shell), program.as_posix(), *arguments])
+        words = [str(shell), program.as_posix(), *arguments]
+        return Success(_quoted(words) if WINDOWS else words)
     twin = Path(f"{program}.cmd")  # npm installs each command as both
     if WINDOWS and twin.is_file():
         return _batch_command(twin, arguments, environ)
@@ -78,8 +81,14 @@ def _batch_command(
     if any(character in word for word in words for character in '"%\r\n'):
         reason = f'{program} is a batch file, which cannot safely be given " or % or a line end'
         return Failure(NotRun("unrunnable", reason))
-    quoted = " ".join(f'"{word}\\"' if word.endswith("\\") else f'"{word}"' for word in words)
-    return Success(f'"{environ.get("COMSPEC", "cmd.exe")}" /d /v:off /s /c "{quoted}"')
+    shell = environ.get("COMSPEC") or Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
+    return Success(f'"{shell}" /d /v:off /s /c "{_quoted(words)}"')
+
+
+def _quoted(words: list[str]) -> str:
+    """`subprocess` quotes only for spaces; cmd.exe acts on a bare `&`, Git Bash on `*` and `'`."""
+    doubled = (re.sub(r'\\+(?="|\Z)', r"\g<0>\g<0>", word) for word in words)
+    return " ".join('"' + word.replace('"', '\\"') + '"' for word in doubled)
 
 
 def run(
