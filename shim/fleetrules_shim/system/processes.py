@@ -13,7 +13,8 @@ from fleetrules_shim.system.paths import WINDOWS
 
 # Process ids are reused, so a process is its id together with its creation time in milliseconds.
 Identity = tuple[int, int]
-_SAME_MOMENT_MS = 1000  # Linux derives the time from its boot time, which drifts
+# Linux derives the time from its boot time, which drifts. Windows is exact, and reuses ids at once.
+_SAME_MOMENT_MS = 0 if WINDOWS else 1000
 _NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
 _BREAK_AWAY_FROM_JOB = 0x01000000
 
@@ -30,7 +31,8 @@ def living(identities: Iterable[Identity]) -> list[psutil.Process]:
     for pid, created in identities:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(pid)
-            if abs(identify(pid)[1] - created) <= _SAME_MOMENT_MS and _is_alive(process):
+            same = created and abs(identify(pid)[1] - created) <= _SAME_MOMENT_MS
+            if same and _is_alive(process):
                 found.append(process)
     return found
 
@@ -61,6 +63,17 @@ def end(roots: Iterable[psutil.Process]) -> bool:
             if not any(map(_is_alive, doomed.values())):
                 return True
             time.sleep(0.02)
+    return False
+
+
+def end_marked(first: Iterable[Identity], variable: str, value: str) -> bool:
+    """End these, then all that bear the mark, even one that was started while the others died."""
+    doomed = [*living(first), *bearing(variable, value)]
+    for _ in range(5):
+        if not end(doomed):
+            return False
+        if not (doomed := bearing(variable, value)):
+            return True
     return False
 
 
