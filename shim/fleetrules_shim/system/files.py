@@ -69,8 +69,9 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        with suppress(OSError):
-            shutil.copymode(path, partial)
+        if not WINDOWS:  # where a read-only leftover could be neither removed nor written again
+            with suppress(OSError):
+                shutil.copymode(path, partial)
         patiently(lambda: partial.replace(path))
     except OSError as error:
         with suppress(OSError):
@@ -80,7 +81,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 def add_lines(path: Path, lines: list[str]) -> None:
     """Add to a small file, in the encoding and with the line ends that it has."""
-    data = path.read_bytes() if path.exists() else b""
+    data = patiently(path.read_bytes) if path.exists() else b""
     encoding = encoding_of(data)
     text = data.decode(encoding, "replace")
     end = line_end_of(text)
