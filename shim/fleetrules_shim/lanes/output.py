@@ -9,6 +9,7 @@ from typing import IO, BinaryIO
 from fleetrules_shim.system.secrets import Scrub
 
 _PIECE = 1 << 16
+_LONGEST_SECRET = 4096
 
 
 class Pump(threading.Thread):
@@ -30,13 +31,26 @@ class Pump(threading.Thread):
         while piece := self._source.read1(_PIECE):
             self._remember(piece)
             unwritten += piece
-            # Whole lines, or at least whole words, so that no token is split between two writes.
+            # Whole lines where there are any, so that no secret is split between two writes.
             cut = unwritten.rfind(b"\n") + 1
             if not cut and len(unwritten) > _PIECE:
-                cut = unwritten.rfind(b" ") + 1 or len(unwritten)
+                cut = self._safe_cut(unwritten)
             self._write(unwritten[:cut])
             unwritten = unwritten[cut:]
         self._write(unwritten)
+
+    def _safe_cut(self, line: bytes) -> int:
+        """A place near the end of a long line that is inside no secret, even one yet unfinished."""
+        last = len(line) - _LONGEST_SECRET
+        for cut in range(last, last - _LONGEST_SECRET, -1):
+            before, after = line[cut - _LONGEST_SECRET : cut], line[cut : cut + _LONGEST_SECRET]
+            if self._clean(before) + self._clean(after) == self._clean(before + after):
+                return cut
+        return last
+
+    def _clean(self, data: bytes) -> bytes:
+        """Bytes that are not UTF-8 pass through as they are."""
+        return self._scrub(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _remember(self, piece: bytes) -> None:
         self._tail.append(piece)
@@ -45,6 +59,6 @@ class Pump(threading.Thread):
             self._kept -= len(self._tail.popleft())
 
     def _write(self, data: bytes) -> None:
-        # Latin-1 passes any bytes through. With a full disk we read on, or the agent would block.
+        # With a full disk we read on, or the agent would block.
         with suppress(OSError, ValueError):
-            self._log.write(self._scrub(data.decode("latin-1")).encode("latin-1"))
+            self._log.write(self._clean(data))
