@@ -86,6 +86,8 @@ class _Supervisor:
                 )
             except OSError as error:
                 return receipts.unstarted_turn(files.describe(error), Clock().now())
+            except ValueError as error:  # a NUL in the command
+                return receipts.unstarted_turn(str(error), Clock().now())
             assert agent.stdout
             assert agent.stderr
             scrub = scrubber(os.environ)
@@ -113,9 +115,7 @@ class _Supervisor:
         try:
             agent.wait(self._job.timeout + grace)
         except subprocess.TimeoutExpired:
-            processes.end(
-                [*processes.living([identity]), *processes.bearing(MARK, self._files.mark)]
-            )
+            processes.end_marked([identity], MARK, self._files.mark)
             return False
         return True
 
