@@ -65,7 +65,7 @@ def _board(draft: Draft) -> Iterator[Finding]:
     yield Finding("ok", "github", f"logged in as {board.viewer}; we are {settings.identity}")
     count = draft.survey.board_issue.comment_count
     yield Finding("ok", "board", f"{settings.repo}#{settings.board_issue} has {count} comments")
-    if board.github_time and all("clock" not in unknown.place for unknown in draft.unknowns):
+    if board.github_time and draft.clock_is_sound:
         skew = abs(board.clock_skew).total_seconds()
         yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")
     for alarm in draft.open_alarms:
@@ -82,7 +82,10 @@ def _leftovers(draft: Draft) -> Iterator[Finding]:
             message = f"#{number} has a claim of ours and no lane"
             yield Finding("warn", "leftovers", message, holds.release_command(number))
         for attempt in history:
-            if draft.lane(attempt).alive is None and occupancy.awaits_receipt(draft, attempt):
+            if attempt.ending == "delivered" and draft.live_claims_of(attempt):
+                message = f"{attempt.lane} delivered, but #{number} has no pull request now"
+                yield Finding("warn", "leftovers", message, holds.release_command(number))
+            elif draft.lane(attempt).alive is None and occupancy.awaits_receipt(draft, attempt):
                 message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
                 yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
         if number in draft.lanes.foreign_folders:

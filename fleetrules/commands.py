@@ -57,8 +57,7 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
     unrecorded = [
         c for c in draft.survey.claims_under_our_name(issue) if c.place not in draft.struck
     ]
-    if unrecorded:
-        release.strike(draft, issue, unrecorded, _WHY, ())
+    release.strike(draft, issue, unrecorded, _WHY, ())
     return Success(tuple(draft.actions))
 
 

@@ -1,13 +1,15 @@
 """The decisions between a claim and its lane, each on what has just been read again."""
 
+from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
-from fleetrules.duties.stops import AT_ONCE_SECONDS
+from fleetrules.duties.breaker import AT_ONCE_SECONDS
 from fleetrules.facts import holds, money
 from fleetrules.facts.draft import Draft
 from fleetrules.formats import log_lines, receipts
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
@@ -59,6 +61,17 @@ def check_money(
         note = log_lines.budget_closed(charged + attempt.budget, draft.settings.daily_budget)
         return Ruling(False, attempt.moved("releasing"), note)
     return Ruling(True, attempt)
+
+
+def kill_after(timeout: int) -> float:
+    """Seconds until the supervisor ends a turn: the agent first gets to time out in good order."""
+    return timeout + min(30, max(2, timeout / 20))
+
+
+def timed_out(turn: Turn, budget: Decimal) -> Turn:
+    """It may have spent more since it last reported, so that figure counts only if it is higher."""
+    cost = turn.cost if turn.cost is not None and turn.cost > budget else None
+    return replace(turn, outcome="timeout", exit_code=2, cost=cost, error="ended by the supervisor")
 
 
 def not_started(attempt: Attempt, why: str, now: datetime) -> Attempt:

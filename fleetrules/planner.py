@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from fleetrules.duties import (
     alarms,
     assign,
+    breaker,
     collide,
     failures,
     give_up,
+    labels,
     missing_rules,
     reap,
     release,
@@ -42,7 +44,7 @@ def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
 
     # Comments are rationed, so what matters most comes first: reaps, then claims.
     _settle_turns(draft)
-    release.restore_labels(draft)
+    labels.restore(draft)
     reap.reap_lanes(draft)
     release.release_dead(draft)
     release.drop_void_claims(draft)
@@ -99,7 +101,7 @@ def follow_up(
 def _settle_turns(draft: Draft) -> None:
     stops.lift_resolved(draft)
     results.judge_turns(draft)
-    stops.update_breaker(draft)
+    breaker.update(draft)
     release.release_failed(draft)
 
 

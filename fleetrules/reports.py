@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
+from fleetrules.facts import money
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Lanes
 
@@ -74,15 +75,13 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
     else:
         over = lane.receipt or lane.alive is False or attempt.stage == "ended"
         outcome = "stopped" if over else "no_receipt"
-    cost = turn.cost if turn else None
-    reserved = attempt.budget if turn is None or turn.ran else Decimal(0)
     return AttemptRow(
         issue=attempt.issue,
         lane=attempt.lane,
         outcome=outcome,
         ending=attempt.ending,
-        cost=cost,
-        charged=reserved if cost is None else cost,
+        cost=turn.cost if turn else None,
+        charged=money.charge(attempt, turn),
         pull_request=attempt.pull_request,
         started_at=started,
         ended_at=turn.ended_at if turn else attempt.ended_at,

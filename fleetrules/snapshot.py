@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from typing import Self
 
 from fleetrules import planner
@@ -58,8 +57,7 @@ class Snapshot:
 
 def _without_claims(issue: Issue) -> Issue:
     lines = (line for comment in issue.comments for line in protocol.read_comment(comment))
-    claims = [line for line in lines if line.kind == "claim"]
-    for comment, group in groupby(claims, key=lambda line: line.comment):
-        body = protocol.release(comment, [line.place[1] for line in group], "a trial")
-        issue = effects.with_comment_body(issue, comment.id, body)
+    claims = (line for line in lines if line.kind == "claim")
+    for comment_id, body in protocol.releases(claims, "a trial"):
+        issue = effects.with_comment_body(issue, comment_id, body)
     return issue

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules.duties import stops
+from fleetrules.duties import breaker, stops
 from fleetrules.facts import occupancy
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.facts.draft import MAX_CLOCK_SKEW, Draft, Needs
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import format_time
-from fleetrules.model.board import EPOCH, GitHubError
+from fleetrules.model.board import EPOCH, Comment, GitHubError
 from fleetrules.model.lanes import Marker
 
 NEARLY_FULL = 2300
@@ -100,10 +100,22 @@ def _causes(draft: Draft) -> Iterator[_Cause]:
 def _last_wakes(draft: Draft) -> dict[str, datetime]:
     """When each other machine of the fleet last reported, if it ever has."""
     others = set(draft.settings.machines) - {draft.settings.machine}
-    wakes = {
-        status.identity.partition("/")[0]: status.wake for status, _ in draft.survey.statuses()
-    }
-    return {machine: wakes[machine] for machine in sorted(others) if machine in wakes}
+    wakes: dict[str, datetime] = {}
+    for status, line in draft.survey.statuses():
+        machine, wake = (
+            status.identity.partition("/")[0],
+            _by_githubs_clock(status.wake, line.comment),
+        )
+        if machine in others:
+            wakes[machine] = max(wake, wakes.get(machine, wake))
+    return dict(sorted(wakes.items()))
+
+
+def _by_githubs_clock(wake: datetime, comment: Comment) -> datetime:
+    """A slow clock would look silent between wakes, and one that is far ahead never would."""
+    stamped = comment.updated_at or wake
+    slow = wake <= stamped <= wake + MAX_CLOCK_SKEW
+    return stamped if slow or wake > stamped + timedelta(days=1) else wake
 
 
 def _silence_alarm(machine: str) -> str:
@@ -111,10 +123,10 @@ def _silence_alarm(machine: str) -> str:
 
 
 def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
-    if text == stops.breaker_alarm(draft):
-        return stops.has_recovered(draft)
+    if text == breaker.alarm(draft):
+        return breaker.has_recovered(draft)
     if re.fullmatch(rf"lane-gh\d+ on {re.escape(draft.settings.machine)} is overdue, .*", text):
-        return not draft.lanes.unknowns
+        return draft.clock_is_sound and not draft.lanes.unknowns
     # Not our own silence: under --no-board it goes on, and the others would raise it again.
     return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))
 

@@ -1,6 +1,6 @@
 """Gives every issue its verdict, and starts those at the head of the queue (R1, R7, R14, R21)."""
 
-from fleetrules.duties import launch, release, stops
+from fleetrules.duties import breaker, launch, release
 from fleetrules.duties.gate import Gate
 from fleetrules.facts import holds
 from fleetrules.facts.draft import Draft
@@ -57,7 +57,7 @@ def _has_its_turn(draft: Draft, issue: Issue, own: Attempt | None) -> bool:
 def _in_order(draft: Draft, queue: list[Issue], pending: dict[int, Attempt]) -> list[Issue]:
     priorities = draft.settings.priority_labels
     # A trial of the machine is wasted on an issue that may be failing for reasons of its own.
-    suspects = [a.issue for a in stops.failing_row(draft)] if stops.is_tripped(draft) else []
+    suspects = [a.issue for a in breaker.failing_row(draft)] if breaker.is_tripped(draft) else []
 
     def key(issue: Issue) -> tuple[bool, bool, int, int, int]:
         number = issue.number

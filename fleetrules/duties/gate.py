@@ -1,6 +1,6 @@
 """The checks before each dispatch that concern the machine: stops, money and slots."""
 
-from fleetrules.duties import stops
+from fleetrules.duties import breaker, stops
 from fleetrules.facts import money, occupancy
 from fleetrules.facts.draft import Draft
 from fleetrules.facts.holds import Hold
@@ -47,10 +47,10 @@ class Gate:
             return Hold(
                 "R11", "stopped", evidence, f'fleetrules resolve "{alarm}"', "zero-cost-fails"
             )
-        if stops.is_tripped(draft):
-            trial_at = stops.next_trial_at(draft)
+        if breaker.is_tripped(draft):
+            trial_at = breaker.next_trial_at(draft)
             if draft.starting or draft.now < trial_at:
-                alarm = stops.breaker_alarm(draft)
+                alarm = breaker.alarm(draft)
                 when = "under way" if draft.starting else f"due at {format_time(trial_at)}"
                 evidence = f"stopped by the alarm '{alarm}'; a trial is {when}"
                 return Hold("R11", "stopped", evidence, f'fleetrules resolve "{alarm}"')

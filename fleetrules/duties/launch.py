@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
 
-from fleetrules.duties import release
+from fleetrules.duties import labels
 from fleetrules.facts.draft import Draft, Needs
 from fleetrules.formats import protocol
 from fleetrules.formats.brief import brief
@@ -46,7 +46,7 @@ def launch(draft: Draft, attempts: Sequence[Attempt]) -> None:
         else:
             id = f"confirm #{issue}"
             needs = draft.add(Confirm(id=id, rule="R1", issue=issue, attempt=attempt, needs=needs))
-            release.label(draft, issue, present=True, needs=needs)
+            labels.set_claimed(draft, issue, present=True, needs=needs)
         draft.add(_dispatch(draft, attempt, needs))
 
 

@@ -27,7 +27,7 @@ def _may_come_undone(attempt: Attempt) -> bool:
 
 
 def _has_overrun(draft: Draft, attempt: Attempt) -> bool:
-    if not (draft.lane(attempt).alive and attempt.started_at):
+    if not (draft.lane(attempt).alive and attempt.started_at and draft.clock_is_sound):
         return False
     return draft.now > attempt.started_at + timedelta(seconds=attempt.timeout) + _ORPHAN_GRACE
 
@@ -51,10 +51,21 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
     elif survey.is_finished(number):
         _end(draft, attempt, "closed", needs, attempt.pull_request)
     elif pull:
-        if attempt.ending != "delivered":
+        if attempt.pull_request != pull.number:
             _end(draft, attempt, "delivered", needs, pull.number)
-    elif (said := _say_died(draft, attempt, needs)) is not None:
+    elif (
+        not _may_have_delivered(draft, attempt)
+        and (said := _say_died(draft, attempt, needs)) is not None
+    ):
         _end(draft, attempt, "died", said, None)
+
+
+def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
+    """Whether a delivery may be hidden from us. `lane died` cannot be taken back."""
+    # The script noted no number, and its pull request may have been merged too long ago to show.
+    unnamed = attempt.ending == "delivered" and attempt.pull_request is None
+    # `trusted-authors` may be among what could not be read.
+    return unnamed or bool(draft.policy.unknowns and draft.survey.holder(attempt.issue))
 
 
 def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:

@@ -1,13 +1,13 @@
-"""Gives up claims of ours (R13), and keeps the `fleet:claimed` label in step with them."""
+"""Gives up claims of ours (R13)."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
+from fleetrules.duties import labels
 from fleetrules.facts import holds, occupancy
 from fleetrules.facts.draft import Draft, Needs
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
-from fleetrules.model.actions import Label, Release
+from fleetrules.model.actions import Release
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import CLAIMED_LABEL
 
@@ -33,7 +33,7 @@ def _landed_late(draft: Draft, attempt: Attempt) -> bool:
 
 
 def release_dead(draft: Draft) -> None:
-    if not draft.settings.retry_dead_lanes or draft.board.classic:
+    if not draft.settings.retry_dead_lanes or draft.board.classic or draft.policy.unknowns:
         return
     for attempt in draft.attempts():
         dead = attempt.ending == "died" and not occupancy.holds_slot(draft, attempt)
@@ -75,35 +75,12 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
 
 def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
     """Strike these claims through; then take the label off if no live claim remains."""
-    for comment, lines in groupby(claims, key=lambda line: line.comment):
-        places = [line.place for line in lines]
-        draft.struck.update(places)
-        body = protocol.release(comment, [index for _, index in places], why)
-        id = f"release #{issue} {comment.id}"
+    draft.struck.update(claim.place for claim in claims)
+    for comment_id, body in protocol.releases(claims, why):
+        id = f"release #{issue} {comment_id}"
         needs = draft.add(
-            Release(id=id, rule="R13", issue=issue, comment_id=comment.id, body=body, needs=needs)
+            Release(id=id, rule="R13", issue=issue, comment_id=comment_id, body=body, needs=needs)
         )
     if draft.survey.issues[issue].has_label(CLAIMED_LABEL) and not draft.live_claims(issue):
-        needs = label(draft, issue, present=False, needs=needs)
+        needs = labels.set_claimed(draft, issue, present=False, needs=needs)
     return needs
-
-
-def restore_labels(draft: Draft) -> None:
-    """A lane goes ahead even if its label could not be added; a later wake makes up for it."""
-    if draft.board.classic:
-        return
-    for attempt in draft.attempts():
-        active = attempt.stage in ("running", "judged") and not attempt.inherited
-        if active and draft.live_claims_of(attempt):
-            issue = draft.survey.issues[attempt.issue]
-            if issue.state == "open" and not issue.has_label(CLAIMED_LABEL):
-                label(draft, issue.number, present=True, needs=())
-
-
-def label(draft: Draft, issue: int, *, present: bool, needs: Needs) -> Needs:
-    id, rule = (f"label #{issue}", "R1") if present else (f"unlabel #{issue}", "R13")
-    if any(action.id == id for action in draft.actions):
-        return (*needs, id)
-    return draft.add(
-        Label(id=id, rule=rule, issue=issue, name=CLAIMED_LABEL, present=present, needs=needs)
-    )

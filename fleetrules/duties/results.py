@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetrules.duties import stops
+from fleetrules.duties import breaker, stops
 from fleetrules.facts import money
 from fleetrules.facts.draft import Draft, Needs
 from fleetrules.formats.text import dollars
@@ -30,7 +30,8 @@ def judge_turns(draft: Draft) -> None:
 def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> None:
     free = turn.cost == 0 and draft.settings.zero_cost_fails
     failed = _failure(attempt.issue, turn, free)
-    at_once = just_started or turn.seconds <= stops.AT_ONCE_SECONDS
+    timed_out = turn.seconds > attempt.timeout
+    at_once = (just_started or turn.seconds <= breaker.AT_ONCE_SECONDS) and not timed_out
     needs = stops.stop(draft, stops.relogin_alarm(draft)) if free else ()
     judged = attempt.moved(
         "judged" if attempt.stage in ("claimed", "running") else attempt.stage,

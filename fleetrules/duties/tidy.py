@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fleetrules.duties.stops import ROW_MEMORY
+from fleetrules.duties.breaker import ROW_MEMORY
 from fleetrules.facts.draft import Draft
 from fleetrules.model.actions import Archive
 from fleetrules.model.attempt import Attempt
@@ -12,7 +12,7 @@ _LATE_CLAIM = timedelta(hours=1)  # how long we look out for a claim that seemed
 
 
 def tidy(draft: Draft) -> None:
-    for attempt in draft.attempts():
+    for attempt in draft.attempts() if draft.clock_is_sound else ():
         if attempt.stage != "ended":
             continue
         if not attempt.settled:

@@ -1,4 +1,13 @@
-"""A plan in the making: the inputs, as they will stand once the actions so far have run."""
+"""A plan in the making: the inputs, as they will stand once the actions so far have run.
+
+The duties run in turn over one draft. Each reads it, and adds actions through it, which also
+updates its view: `record` changes an attempt, `mark` a marker, `post` spends a comment. So a later
+duty sees the slot that a reap has freed, and the status counts what the plan will bring about.
+
+Adding an action returns its id, to be put in the `needs` of whatever must not run without it. An
+id says what is done to what (`claim #7`), so the same deed has the same id in every plan. That is
+how the follow-up knows what the wake has tried already, and how two plans are compared.
+"""
 
 from collections.abc import Iterable
 from datetime import UTC, timedelta
@@ -21,16 +30,16 @@ Needs = tuple[str, ...]
 
 
 class Draft:
-    """Each duty reads the draft and adds to it, so it sees what earlier ones decided."""
-
     def __init__(self, rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> None:
         self.rules, self.board, self.lanes, self.budget = rules, board, lanes, budget
         self.policy = resolve(rules)
         self.settings = self.policy.settings
         self.survey = Survey(board, self.settings)
         self.now = board.taken_at.astimezone(UTC).replace(microsecond=0)
+        self.clock_is_sound = abs(board.clock_skew) <= MAX_CLOCK_SKEW
+        clock = () if self.clock_is_sound else (_wrong_clock(board),)
         self.unknowns = sorted(
-            {*self.policy.unknowns, *lanes.unknowns, *budget.unknowns, *_clock_unknown(board)},
+            {*self.policy.unknowns, *lanes.unknowns, *budget.unknowns, *clock},
             key=lambda unknown: (unknown.place, unknown.reason, unknown.issue or 0),
         )
 
@@ -62,7 +71,8 @@ class Draft:
         return self._seen.get(attempt.key) or Lane(attempt.key)
 
     def live_claims(self, issue: int) -> list[Line]:
-        return [line for line in self.survey.lines(issue, "claim") if line.place not in self.struck]
+        claims = self.survey.lines(issue, "claim")
+        return [line for line in claims if line.place not in self.struck] if self.struck else claims
 
     def live_claims_of(self, attempt: Attempt) -> list[Line]:
         live = self.live_claims(attempt.issue)
@@ -136,9 +146,7 @@ class Draft:
         )
 
 
-def _clock_unknown(board: Board) -> list[Unknown]:
-    if abs(board.clock_skew) <= MAX_CLOCK_SKEW:
-        return []
+def _wrong_clock(board: Board) -> Unknown:
     minutes = round(abs(board.clock_skew) / timedelta(minutes=1))
     side = "ahead of" if board.clock_skew > timedelta() else "behind"
-    return [Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")]
+    return Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetrules.facts import occupancy
 from fleetrules.facts.draft import Draft
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.budget import Cost
 
 
@@ -29,6 +29,13 @@ def is_in_cost_file(draft: Draft, attempt: Attempt) -> bool:
     return draft.budget.costs.count(Cost(day, cost)) >= attempt.booking
 
 
+def charge(attempt: Attempt, turn: Turn | None) -> Decimal:
+    """What a started attempt costs the day: its measured cost, else its budget."""
+    if turn and turn.cost is not None:
+        return turn.cost
+    return attempt.budget if turn is None or turn.ran else Decimal(0)
+
+
 def tally(draft: Draft) -> Tally:
     today, zero = draft.now.date(), Decimal(0)
     measured = sum((cost.amount for cost in draft.budget.costs if cost.day == today), zero)
@@ -45,8 +52,8 @@ def tally(draft: Draft) -> Tally:
         elif turn and turn.cost is not None:
             ours += turn.cost
             measured += zero if is_in_cost_file(draft, attempt) else turn.cost
-        elif turn is None or turn.ran:
-            reserved += attempt.budget
+        else:
+            reserved += charge(attempt, turn)
     reserved += sum(attempt.budget for attempt in draft.starting if attempt.pending)
     # A cost file that was emptied does not give back what our own records say was spent.
     return Tally(measured, max(measured, ours) + reserved)

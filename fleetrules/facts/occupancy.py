@@ -31,7 +31,8 @@ def may_still_run(draft: Draft, attempt: Attempt) -> bool:
 def is_overdue(draft: Draft, attempt: Attempt) -> bool:
     """Whether a lane that we cannot watch has stayed without a receipt for too long."""
     unwatched = draft.lane(attempt).alive is None and awaits_receipt(draft, attempt)
-    return unwatched and not _is_moot(draft, attempt) and draft.now > deadline(draft, attempt)
+    late = draft.clock_is_sound and draft.now > deadline(draft, attempt)
+    return unwatched and late and not _is_moot(draft, attempt)
 
 
 def deadline(draft: Draft, attempt: Attempt) -> datetime:
@@ -64,5 +65,5 @@ def free_again_at(draft: Draft, issue: int) -> datetime | None:
     history = tries(draft, issue)
     if not history or history[-1].ended_at is None:
         return None
-    seconds = draft.settings.retry_after * 2 ** (len(history) - 1)
+    seconds = draft.settings.retry_after * 2 ** max(0, attempts_used(draft, issue) - 1)
     return history[-1].ended_at + timedelta(seconds=min(seconds, _MAX_BACK_OFF.total_seconds()))

@@ -1,6 +1,5 @@
 """The board, indexed: who claims what, who has said what, and whose word counts."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from operator import attrgetter
 
@@ -44,18 +43,17 @@ class Survey:
     def lines(self, issue: int, *kinds: Kind) -> list[Line]:
         """An issue's protocol lines of these kinds, oldest first."""
         if (known := self._lines.get(issue)) is None:
-            found = self.issues.get(issue)
-            known = self._lines[issue] = self._read(found.comments) if found else []
-        return [line for line in known if line.kind in kinds]
+            known = self._lines[issue] = self._read(issue)
+        return [line for line in known if line.kind in kinds] if known else []
 
-    def _read(self, comments: Iterable[Comment]) -> list[Line]:
-        lines = [
-            line
-            for comment in comments
-            for line in protocol.read_comment(comment)
-            if line.kind == "claim" or self.trusts(comment)
-        ]
-        return sorted(lines, key=attrgetter("place"))
+    def _read(self, number: int) -> list[Line]:
+        comments = self.issues[number].comments if number in self.issues else ()
+        if number == self._settings.board_issue:
+            lines = [line for comment in comments for line in protocol.read_comment(comment)]
+        elif not (lines := protocol.read_work_thread(comments)):
+            return lines
+        heeded = (line for line in lines if line.kind == "claim" or self.trusts(line.comment))
+        return sorted(heeded, key=attrgetter("place"))
 
     def claims_of(self, attempt: Attempt) -> list[Line]:
         """The lines of an attempt's claim, live or struck through."""
@@ -83,7 +81,11 @@ class Survey:
 
     def blocked_since(self, attempt: Attempt) -> list[Line]:
         """The `blocked:` lines that came after an attempt's claim."""
-        lines = self.lines(attempt.issue, "blocked")
+        lines = [
+            line
+            for line in self.lines(attempt.issue, "blocked")
+            if not protocol.reaps_another(line.comment.body, attempt, self._settings.identity)
+        ]
         if claims := self.claims_of(attempt):
             return [line for line in lines if line.place > claims[0].place]
         if attempt.claim_id is not None:
@@ -96,13 +98,15 @@ class Survey:
         return pulls[0] if pulls else None
 
     def delivery(self, issue: int) -> PullRequest | None:
-        """A pull request that ends a lane: a merged one, or a trusted author's open one."""
+        """A pull request that ends a lane: a trusted author's, or one that our project merged."""
         pulls = self._deliveries.get(issue, ())
-        return next((p for p in pulls if p.state == "merged" or self.trusts(p)), None)
+        return next(
+            (p for p in pulls if self.trusts(p) or (p.state == "merged" and not p.repository)), None
+        )
 
     def is_finished(self, issue: int) -> bool:
         """Whether the issue is closed, gone or merged."""
-        found, pull = self.issues.get(issue), self.holder(issue)
+        found, pull = self.issues.get(issue), self.delivery(issue)
         return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
 
     def open_alarms(self) -> dict[str, Line]:

@@ -11,11 +11,13 @@ _AMOUNT = re.compile(
     rf"(?P<sign>(?<![0-9])-)?(?:(?<![a-z])(?:US\$|USD ?\$?|\$)|美金|美元)"
     rf"[ *]{{0,3}}(?P<after>{_FIGURE})"
     rf"|(?<![a-z0-9])(?P<before>{_FIGURE})[ *]{{0,3}}"
-    r"(?:美元|美金|USD|(?:US )?dollars?|\$(?! ?[0-9]))",
+    r"(?:美元|美金|USD|(?:US )?dollars?|\$(?! ?[0-9]))"
+    r"|[0-9一二兩三四五六七八九十百千] ?(?:美?元|美金|塊)",  # in words, or in another currency
     re.IGNORECASE,
 )
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 _CLAUSE_END = re.compile(r"[;。\n()]|,(?![0-9])|(?<![0-9]),|\.\s")
+_OTHER_PERIOD = re.compile(r"每個? ?[月週周年]|\b(week|month|year)(ly)?\b", re.IGNORECASE)
 _PER_DAY = re.compile(r"[每一單/] ?[日天]|\bday\b|\bdaily\b", re.IGNORECASE)
 
 
@@ -44,6 +46,8 @@ def _amounts(clauses: list[str]) -> list[Decimal | None]:
 
 def _value(match: re.Match[str]) -> Decimal | None:
     figure = match["after"] or match["before"]
-    if match["sign"]:
+    untitled = match.string.rpartition(":")[2]
+    not_daily = _OTHER_PERIOD.search(untitled) and not _PER_DAY.search(untitled)
+    if not figure or match["sign"] or not_daily:
         return None
     return parse_money(figure.replace(",", "") if _THOUSANDS.fullmatch(figure) else figure)

@@ -61,6 +61,7 @@ def comment(node: Node) -> Comment:
         author=login(node["author"]),
         association=_typed(node["authorAssociation"], str),
         created_at=created,
+        updated_at=parse_time(node.get("updatedAt", "")),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from fleetrules.formats.quoting import quote, quote_some
@@ -31,6 +32,7 @@ RELEASED = "RELEASED — this claim is withdrawn"
 DIED = "lane died at "
 PATCH_FAILED = "R8 patch comment failed for: "
 _PATCH = "manager: R8 rule appended by "
+_WHOSE_LANE = "R3/R17: the lane claimed by "
 _DETAIL = " — "
 _PREFIXES: dict[str, Kind] = {
     "~~taking:": "struck_claim",
@@ -46,7 +48,7 @@ _PREFIXES: dict[str, Kind] = {
 }
 _PREFIX = re.compile("|".join(map(re.escape, _PREFIXES)))
 # Most comments are prose; these spare them the line-by-line reading.
-_HINTS = ("taking:", "blocked:", "collision:", "needs-operator", "resolved:", "manager")
+_BOARD_HINTS = ("needs-operator", "resolved:", "manager")
 _STATUS = re.compile(
     r"(\d{1,9}) · blocked (\d{1,9}) · needs-operator (\d{1,9}) · cost today \S+"
     r" · wake (\S+) · by (\S+)",
@@ -75,12 +77,19 @@ class StatusLine(NamedTuple):
 # Reading
 
 
-def read_comment(comment: Comment) -> Sequence[Line]:
+def read_comment(comment: Comment) -> list[Line]:
     body = comment.body
-    for hint in _HINTS:
-        if hint in body:
-            return list(_protocol_lines(comment))
-    return ()
+    hinted = any(hint in body for hint in _BOARD_HINTS) or _hints_at_work(body)
+    return list(_protocol_lines(comment)) if hinted else []
+
+
+def read_work_thread(comments: Iterable[Comment]) -> list[Line]:
+    """For any issue but the board issue, where only claims, blocks and collisions count."""
+    return [line for c in comments if _hints_at_work(c.body) for line in _protocol_lines(c)]
+
+
+def _hints_at_work(body: str) -> bool:
+    return ":" in body and ("taking:" in body or "blocked:" in body or "R2 collision:" in body)
 
 
 def _protocol_lines(comment: Comment) -> Iterator[Line]:
@@ -125,28 +134,6 @@ def read_failure_reason(text: str) -> str:
     return text.partition(_DETAIL)[0]
 
 
-def essence(body: str) -> str | None:
-    """All of a comment that a plan can depend on: none of prose, and of a status its first line."""
-    lines = read_comment(Comment(0, body))
-    if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
-        return split_lines(body)[0]
-    return body if lines else None
-
-
-def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:
-    """Keep one bare status line for each author and manager: the script left thousands."""
-    latest: dict[tuple[str | None, str], tuple[datetime, int, Comment]] = {}
-    kept = []
-    for comment in comments:
-        bare = comment.body.startswith("in-progress ") and len(split_lines(comment.body)) == 1
-        if bare and (status := read_status(comment.body)):
-            key, entry = (comment.author, status.identity), (status.wake, comment.id, comment)
-            latest[key] = max(latest.get(key, entry), entry, key=lambda e: e[:2])
-        else:
-            kept.append(comment)
-    return tuple(sorted([*kept, *(entry[2] for entry in latest.values())], key=lambda c: c.id))
-
-
 # Writing
 
 
@@ -158,11 +145,13 @@ def claim(attempt: Attempt) -> str:
     )
 
 
-def release(comment: Comment, claim_lines: Iterable[int], why: str) -> str:
-    lines = split_lines(comment.body)
-    for index in claim_lines:
-        lines[index] = f"~~{lines[index].strip()}~~"
-    return "\n".join(lines).rstrip() + f"\n\n{RELEASED}\n\nR13: {why}."
+def releases(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:
+    """The id and the new body of each comment that holds some of these claims."""
+    for comment, group in groupby(claims, key=lambda claim: claim.comment):
+        lines = split_lines(comment.body)
+        for _, index in (claim.place for claim in group):
+            lines[index] = f"~~{lines[index].strip()}~~"
+        yield comment.id, "\n".join(lines).rstrip() + f"\n\n{RELEASED}\n\nR13: {why}."
 
 
 def died_subject(head: str | None) -> str:
@@ -172,8 +161,8 @@ def died_subject(head: str | None) -> str:
 def died(attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool) -> str:
     parts = [
         died_subject(worktree.head if worktree else None),
-        f"R3/R17: {attempt.lane} of {identity} has a terminal receipt and no pull request."
-        " Its worktree and branch are kept.",
+        f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"
+        " and no pull request. Its worktree and branch are kept.",
     ]
     if worktree and worktree.unpushed:
         parts.append(f"Unpushed commits: {quote_some(worktree.unpushed)}")
@@ -182,6 +171,15 @@ def died(attempt: Attempt, worktree: Worktree | None, identity: str, claim_stand
     if claim_stands:
         parts.append(f"The claim stands until `fleetrules release {attempt.issue}` (R13).")
     return "\n\n".join(parts)
+
+
+def reaps_another(body: str, attempt: Attempt, identity: str) -> bool:
+    """Whether a comment is the verdict on some other attempt, perhaps another machine's."""
+    return _WHOSE_LANE in body and _WHOSE_LANE + _attempt_name(attempt, identity) not in body
+
+
+def _attempt_name(attempt: Attempt, identity: str) -> str:
+    return f"{attempt.identity or identity} at {format_time(attempt.claimed_at)}"
 
 
 def give_up_text(machine: str) -> str:

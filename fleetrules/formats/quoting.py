@@ -7,7 +7,7 @@ SECRET = re.compile(
     r"gh[pousr]_[A-Za-z0-9]{16,}"
     r"|github_pat_\w{16,}"
     r"|sk-(?<![A-Za-z0-9]sk-)[\w-]{20,}"
-    r"|://[^\s/@\"]{1,300}@",  # a login inside a URL
+    r"|://(?:[^\s/@\":]{0,99}:[^\s/@\"]{1,300}|\w{20,300})@",  # a password or token inside a URL
     re.ASCII,
 )
 # Control characters, line separators, direction overrides and lone surrogates. gh also rewrites

@@ -53,6 +53,11 @@ def has_exit_line(chunks_from_the_end: Iterable[bytes]) -> bool:
     return _EXIT_LINE.match(b"\n" + following) is not None
 
 
+def was_relaunched(log_size: int, size_at_our_exit: int, *, terminal: bool) -> bool:
+    """The fleet's launcher removes `.done`, and writes on below our EXIT line."""
+    return not terminal and 0 < size_at_our_exit < log_size
+
+
 def parse_turn(stdout: str, stderr: str, exit_code: int, ended_at: datetime) -> Turn:
     """Read the cost from the last JSON line, else from the last `Cost:` line."""
     lines = [line.strip() for line in split_lines(stdout) if line.strip()][::-1]

@@ -22,9 +22,11 @@ HEADINGS: dict[Section, tuple[str, str]] = {
 }
 _HEADING = re.compile(r" {0,3}(#{1,2})\s+(.*)")
 _BULLET = re.compile(r"(?:[-*+]|\d+[.)]|#{3,})\s")
-_RULE_NUMBER = re.compile(r"(?:\S+\s+)?[*_]*(R\d+)(?!\d)")
+# At the start of the line or its bullet, or anywhere in a bold title.
+_RULE_NUMBER = re.compile(r"(?:[-*+#\d.)]+\s+)?(?:\*\*[^*]*?|[*_]*)(?<![a-z])(R\d+)", re.IGNORECASE)
 _SPAN = re.compile(r"`+([^`]*)`+")
-_SETTING = re.compile(r"\s*manager\.([\w-]*)\s*([=:])(.*)", re.IGNORECASE)
+_SETTING = re.compile(r"\s*manager\.([^=]*)=(.*)", re.IGNORECASE)
+_SETTING_WITHOUT_SIGN = re.compile(r"\s*manager\.(\w+-[\w-]+)[\s:]+(\S.*)", re.IGNORECASE)
 _WITHDRAWN = re.compile(r"~~[^~]*~~|<!--(?:(?!<!--|-->).)*-->")
 
 
@@ -45,6 +47,7 @@ class _Row(NamedTuple):
     rule: str
     raw: str
     prose: str  # what counts: nothing that is fenced, commented out or struck through
+    hidden: bool
 
 
 def parse_rules(text: str, path: str) -> Result[RulesFile, Unknown]:
@@ -53,7 +56,10 @@ def parse_rules(text: str, path: str) -> Result[RulesFile, Unknown]:
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
         return Failure(Unknown(f"{path}:{line}", "holds NUL bytes: torn, or UTF-16 without a BOM"))
-    rows = list(_rows(text))
+    *rows, past_the_end = _rows(text + "\n\n")
+    if past_the_end.hidden:  # every rule below the opening would silently count for nothing
+        line = max((row.number for row in rows if not row.hidden), default=0) + 1
+        return Failure(Unknown(f"{path}:{line}", "a code fence or comment is never closed"))
     if not any(row.section == "operator" for row in rows):
         wanted = " or ".join(f"'## {title}'" for title in HEADINGS["operator"])
         return Failure(Unknown(path, f"has no operator section ({wanted})"))
@@ -88,11 +94,11 @@ def _rows(text: str) -> Iterator[_Row]:
             commented = False
         if heading := _HEADING.match(prose):
             section, rule = _section_named(heading[2]), ""
-        elif _BULLET.match(line := prose.lstrip()) or line.startswith("**R"):
-            found = _RULE_NUMBER.match(line)
-            # An indented bullet without a number of its own belongs to the rule above it.
-            rule = found[1] if found else rule if line != prose else ""
-        yield _Row(number, section, rule, raw, prose)
+        elif found := _RULE_NUMBER.match(prose.lstrip()):
+            rule = found[1].upper()
+        elif _BULLET.match(prose):  # an indented one belongs to the rule above it
+            rule = ""
+        yield _Row(number, section, rule, raw, prose, hidden=fenced or commented)
 
 
 def _section_named(title: str) -> Section | None:
@@ -113,18 +119,18 @@ def _settings(rows: list[_Row], path: str) -> tuple[list[Assignment], list[Unkno
     warnings: list[Unknown] = []
     for row in rows:
         for span in _SPAN.findall(row.prose):
-            if not (found := _SETTING.match(span)):
+            proper = _SETTING.match(span)
+            if not (found := proper or _SETTING_WITHOUT_SIGN.match(span)):
                 continue
-            name, sign, value = found.groups()
-            place = _place(path, row)
+            name, value, place = found[1].strip(), found[2].strip(), _place(path, row)
             if row.section is None:
                 warnings.append(
                     Unknown(place, f"{name} is outside both sections, so it is ignored")
                 )
-            elif sign == "=":
-                assignments.append(Assignment(name, value.strip(), row.section, place))
-            elif "-" in name:  # without a hyphen it may be a file and line, as in manager.py:12
-                problem = Unknown(place, f"write it as manager.{name} = {value.strip()}")
+            elif proper:
+                assignments.append(Assignment(name, value, row.section, place))
+            else:
+                problem = Unknown(place, f"write it as manager.{name} = {value}")
                 (unknowns if row.section == "operator" else warnings).append(problem)
     return assignments, unknowns, warnings
 

@@ -5,8 +5,10 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
+from fleetrules.formats.protocol import read_collision
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import format_time, parse_money, parse_time, split_lines
+from fleetrules.model.actions import Action, Outcome, Post
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.trouble import Unknown
 
@@ -88,33 +90,25 @@ def inherited_attempts(dispatched: Iterable[Dispatched], reaped: Iterable[Reaped
     for verdict in sorted(reaped, key=lambda row: row.time):
         verdicts.setdefault(verdict.issue, []).append(verdict)
     attempts = []
-    relaunched: dict[int, datetime] = {}
-    for row in sorted({(r.time, r.issue): r for r in dispatched}.values(), key=lambda r: r.time)[
-        ::-1
-    ]:
-        attempt = Attempt(
-            row.issue, row.time, "running", worktree=row.worktree, started_at=row.time
-        )
-        until = relaunched.get(row.issue)
-        own = [v for v in verdicts.get(row.issue, ()) if row.time <= v.time <= (until or v.time)]
-        if own:
-            _, head, time = own[-1]
-            attempt = attempt.moved(
-                "ended",
-                ending="delivered"
-                if head is None and not until
-                else "released"
-                if until
-                else "died",
-                head=None if head == "unknown" else head,
-                ended_at=time,
-                reaped_at=time,
-            )
-        elif until:  # a lane has one set of receipts, and the later row has taken them over
-            attempt = attempt.moved("ended", ending="released", ended_at=until)
-        relaunched[row.issue] = row.time
-        attempts.append(attempt)
-    return attempts[::-1]
+    next_rows: dict[int, datetime] = {}
+    for (time, issue), row in sorted(
+        {(r.time, r.issue): r for r in dispatched}.items(), reverse=True
+    ):
+        attempts.append(_inherit(row, verdicts.get(issue, []), next_rows.get(issue)))
+        next_rows[issue] = time
+    return sorted(attempts, key=lambda attempt: (attempt.claimed_at, attempt.issue))
+
+
+def _inherit(row: Dispatched, verdicts: list[Reaped], next_row: datetime | None) -> Attempt:
+    attempt = Attempt(row.issue, row.time, "running", worktree=row.worktree, started_at=row.time)
+    if own := [v for v in verdicts if row.time <= v.time <= (next_row or v.time)]:
+        _, head, time = own[-1]
+        ending = "delivered" if head is None else "died"
+        head = None if head == "unknown" else head
+        attempt = attempt.moved("ended", ending=ending, head=head, ended_at=time, reaped_at=time)
+    if next_row:  # a lane has one set of receipts, and the later row has taken them over
+        attempt = attempt.moved("ended", ending="released", ended_at=attempt.ended_at or next_row)
+    return attempt
 
 
 def rows_for(attempt: Attempt) -> tuple[Dispatched | None, Reaped | None]:
@@ -126,3 +120,12 @@ def rows_for(attempt: Attempt) -> tuple[Dispatched | None, Reaped | None]:
         return dispatched, None
     head = (attempt.head or "unknown") if attempt.ending == "died" else None
     return dispatched, Reaped(attempt.issue, head, attempt.reaped_at)
+
+
+def collision_rows(ran: Iterable[tuple[Action, Outcome]]) -> list[tuple[int, int]]:
+    """The issue and the kept pull request of each ruling that was posted."""
+    return [
+        (action.issue, read_collision(action.subject)[0])
+        for action, outcome in ran
+        if isinstance(action, Post) and action.topic == "collision" and outcome.state == "done"
+    ]

@@ -103,6 +103,11 @@ class Attempt:
         return self.stage in ("intended", "claimed") and not self.tried
 
     @property
+    def forsaken(self) -> bool:
+        """Whether it is being given up without a lane, so that none may start for it now."""
+        return self.started_at is None and not self.pending and self.stage != "ended"
+
+    @property
     def cost(self) -> Decimal | None:
         return self.turn.cost if self.turn else None
 

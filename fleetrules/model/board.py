@@ -30,6 +30,7 @@ class Comment:
     author: str | None = None
     association: str = "NONE"
     created_at: datetime = EPOCH
+    updated_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

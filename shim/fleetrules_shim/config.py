@@ -15,7 +15,7 @@ from fleetrules.formats.text import BOM
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.model.trouble import Unknown
 from fleetrules.settings import precedence
-from fleetrules.settings.table import Settings
+from fleetrules.settings.table import TABLE, Settings
 from fleetrules_shim.system import files, paths
 
 CONFIG_VERSION = 1
@@ -57,6 +57,15 @@ def open_desk(
     """Fails when we could not tell where to report: a bad repository, board number or identity."""
     saved = saved_settings(checkout)
     return saved.bind(lambda found: make_desk(checkout, environ, (*overrides, *found)))
+
+
+def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+    """Where to log a desk that cannot be opened, if at least that much is known."""
+    known = ("HOME", "USERPROFILE", TABLE["state"].variable)
+    homely = {name: environ[name] for name in known if name in environ}
+    saved = saved_settings(checkout).map(lambda found: [a for a in found if a.name == "state"])
+    desk = saved.bind(lambda given: make_desk(checkout, homely, given))
+    return desk.map(lambda found: found.state).value_or(None)
 
 
 def make_desk(

@@ -51,7 +51,7 @@ def status_of(machine, minutes_ago):
 
 
 def struck(of):
-    return said(protocol.release(claim(of), [0], "by hand"))
+    return said(next(protocol.releases(protocol.read_comment(claim(of)), "by hand"))[1])
 
 
 def at_once(number, minutes_ago):
@@ -296,6 +296,35 @@ def finished_attempts_are_archived():
     return scene(recent, old, void, issue(3))
 
 
+@situation
+def another_machines_reap_is_not_ours():
+    theirs = protocol.died(replace(DEAD, identity="docs/manager"), None, "docs/manager", False)
+    return scene(claimed(RUNNING, theirs), RUNNING, ended(RUNNING))
+
+
+@situation
+def no_reap_while_trust_is_unknown():
+    lane = (
+        claimed(RUNNING),
+        RUNNING,
+        ended(RUNNING),
+        pull(90, "gh7", author="ci[bot]", association="NONE"),
+    )
+    return scene(*lane, rules=Rules(""))
+
+
+@situation
+def a_delivery_that_the_script_noted_stands():
+    row = replace(script_row(7), stage="ended", ending="delivered", reaped_at=ago(9))
+    return scene(claimed(row), row, ended(row))
+
+
+@situation
+def a_strangers_merge_elsewhere_ends_no_lane():
+    theirs = pull(5, "", closes=(7,), state="merged", repository="some/fork", **STRANGER)
+    return scene(claimed(RUNNING), RUNNING, ended(RUNNING), theirs)
+
+
 # Results and other attempts: R15
 
 
@@ -477,7 +506,9 @@ def rules_are_missing():
 
 @situation
 def clock_is_wrong():
-    return scene(ready(7), board={"github_time": ago(11)})
+    old, row = attempt(8, minutes_ago=480), script_row(9, 480)
+    lanes = (claimed(old), old, alive(old), claimed(row), row)
+    return scene(ready(7), *lanes, board={"github_time": ago(475)})
 
 
 # Alarms: R11
@@ -545,6 +576,26 @@ def other_machines_fall_silent_and_return():
     )
     board = board_issue("needs-operator: manager on mac silent", *statuses)
     return scene(board, rules=rules("machines = 4090, docs, mac, new"))
+
+
+@situation
+def a_slow_clock_is_not_silence():
+    slow, ahead = (
+        replace(status_of(*s), updated_at=ago(m))
+        for s, m in ((("docs", 12), 5), (("mac", -9000), 11))
+    )
+    return scene(board_issue(slow, ahead), rules=rules("machines = 4090, docs, mac"))
+
+
+@situation
+def breaker_trips_on_free_crashes_when_those_are_allowed():
+    free = (past_failure(n, 5, failed_at_once=True, turn=turn("0", 1), booked=True) for n in (7, 8))
+    return scene(*free, rules=rules("zero-cost-fails = false"))
+
+
+@situation
+def excused_failures_do_not_double_the_backoff():
+    return scene(ready(7), *(past_failure(7, age, excused=True) for age in (200, 100, 5)))
 
 
 @situation

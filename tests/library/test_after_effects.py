@@ -79,6 +79,15 @@ def test_the_money_is_checked_again_just_before_a_start(seen, go, stage):
     assert (ruling.go, ruling.attempt.stage) == (go, stage)
 
 
+@pytest.mark.parametrize(
+    ("reported", "counted"), [("4.95", "4.95"), ("0.2", "None"), (None, "None")]
+)
+def test_a_turn_that_we_end_is_charged_the_more_of_its_report_and_its_budget(reported, counted):
+    result = midwake.timed_out(turn(reported), WON.budget)
+    assert (str(result.cost), result.outcome, result.exit_code) == (counted, "timeout", 2)
+    assert [midwake.kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]
+
+
 def after(before, *things, failing=()):
     """The follow-up of a plan whose actions were all done, but for those of the failing types."""
     first, lanes = before.plan(), scene(*things).lanes

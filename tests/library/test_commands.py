@@ -67,6 +67,10 @@ def test_release_refuses_what_may_run_or_is_not_ours(seen, why):
     assert why in release(seen).failure()
 
 
+def test_release_takes_off_a_label_that_a_person_left_when_striking_the_claim():
+    assert kinds(release(scene(ready(7, labels=["fleet:claimed"]), DEAD))) == ["record", "label"]
+
+
 def test_stop():
     row = script_row(7)
     assert kinds(commands.stop_lane(scene(RUNNING, alive(RUNNING)).lanes, 7)) == ["end_lane"]

@@ -5,7 +5,7 @@ import pytest
 
 from fleetrules import Comment, PullRequest
 from fleetrules.facts import deliveries
-from fleetrules.formats import ledger, protocol, receipts, script_state
+from fleetrules.formats import digest, ledger, protocol, receipts, script_state
 from fleetrules.formats.quoting import one_line, quote
 from fleetrules.formats.text import format_time
 from tests.library.situations import status_of
@@ -97,6 +97,15 @@ def test_secrets_are_hidden_and_ordinary_words_are_not():
     )
 
 
+def test_a_user_name_in_a_url_is_no_secret():
+    assert one_line("ssh://git@example.org/a") == "ssh://git@example.org/a"
+
+
+def test_a_status_from_the_future_does_not_hide_todays():
+    statuses = issue(1, status_of("a", -9000), status_of("a", 9), status_of("a", 1)).comments
+    assert [c.id for c in digest.without_old_statuses(statuses)] == [1001, 1003]
+
+
 def test_a_fence_in_the_rules_cannot_close_the_patch():
     body = protocol.patch("a/manager", " ```\n+- 2026-09-05 x\n resolved: y\n")
     assert [line.kind for line in protocol.read_comment(Comment(1, body))] == ["patch"]
@@ -104,7 +113,7 @@ def test_a_fence_in_the_rules_cannot_close_the_patch():
 
 def test_only_what_a_plan_depends_on_is_kept():
     line = status_of("a", 1).body
-    assert [protocol.essence(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")] == [
+    assert [digest.essence(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")] == [
         None,
         line,
         "x\ntaking: y",
@@ -113,7 +122,7 @@ def test_only_what_a_plan_depends_on_is_kept():
     comments = issue(
         1, status_of("a", 1), status_of("a", 9), status_of("b", 9), forged, "taking: x"
     ).comments
-    assert [c.id for c in protocol.without_old_statuses(comments)] == [1001, 1003, 1004, 1005]
+    assert [c.id for c in digest.without_old_statuses(comments)] == [1001, 1002, 1003, 1004, 1005]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,9 @@ def test_the_amount_in_r14(written, amount):
     "written",
     [
         "五美元",
+        "每日 1 元；每月 100 美元",
+        "每日十美元；lane 各 0.2 美元",
+        "100 USD a month",
         "5,50 USD",
         "5-10 USD",
         "-5 USD",
@@ -116,13 +119,26 @@ def test_text_that_does_not_show_as_a_rule_sets_nothing(dead):
         ("## Operator rules\n\n\x00\x00", "rules.md:3", "NUL"),
         ("## Operator rules\n<<<<<<< HEAD\n", "rules.md:2", "merge conflict"),
         ("## Operator rules\n- `manager.max-lanes: 1`", "rules.md:2", "manager.max-lanes = 1"),
+        ("## Operator rules\n- `manager.max-lanes 1`", "rules.md:2", "manager.max-lanes = 1"),
+        ("## Operator rules\n- `manager.max lanes = 1`", "rules.md:2", "did you mean max-lanes"),
+        ("## Operator rules\n\n```\n- **R14** $1", "rules.md:3", "never closed"),
+        ("## Operator rules\n<!-- x\n- **R14** $1\n", "rules.md:2", "never closed"),
         ("## Operator rules\n" + "x" * 1_000_000, "rules.md", "limit of 1,000,000"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_rules_that_cannot_be_trusted_are_named(text, place, reason):
     [unknown] = resolve(Rules(text, "rules.md")).unknowns
     assert (unknown.place, reason in unknown.reason) == (place, True)
+
+
+@pytest.mark.parametrize(
+    "title",
+    ["R14:", "1. R14", "* **r14 budget**", "- **Rule R14**", "- **每日預算 (R14)**", "### R14\n"],
+)
+def test_r14_is_found_however_it_is_titled(title):
+    found = resolve(Rules(f"## Operator rules\n- **R7 see R14** $9\n{title} 1 USD\n- other $3"))
+    assert (found.settings.daily_budget, found.unknowns) == (1, [])
 
 
 def test_another_code_page_is_named_with_its_line():

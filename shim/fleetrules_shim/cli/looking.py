@@ -66,6 +66,8 @@ def snapshot(options: Namespace) -> int:
     if options.out is None:
         print(text)
         return 0
+    if options.out.is_dir():
+        raise Refusal(f"{options.out} is a folder; --out needs a file")
     files.write_atomically(options.out, f"{text}\n".encode())
     if options.json:
         _print_json(out=str(options.out))

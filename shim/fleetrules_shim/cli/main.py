@@ -15,6 +15,7 @@ from fleetrules_shim.cli.script import add_wake_flags
 from fleetrules_shim.setup import schedule
 from fleetrules_shim.system import files
 from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.wiring.tick import describe_bug
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,11 +30,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    except (Refusal, OSError) as error:
-        reason = files.describe(error) if isinstance(error, OSError) else str(error)
-        print(f"fleetrules: {one_line(scrubber(os.environ)(reason), 1000)}", file=sys.stderr)
-        return 1
+    except Refusal as refusal:
+        return _give_up(str(refusal))
+    except OSError as error:
+        return _give_up(files.describe(error))
+    except Exception as error:
+        return _give_up(f"internal error: {describe_bug(error)}")
     return code
+
+
+def _give_up(reason: str) -> int:
+    print(f"fleetrules: {one_line(scrubber(os.environ)(reason), 1000)}", file=sys.stderr)
+    return 1
 
 
 def build_parser() -> argparse.ArgumentParser:

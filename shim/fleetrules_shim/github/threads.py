@@ -8,7 +8,7 @@ has, one was deleted, and the whole thread is read again.
 from collections.abc import Callable
 from typing import Any
 
-from fleetrules.formats import github_json, protocol
+from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import Node
 from fleetrules.model.board import Comment
 from fleetrules_shim.github import queries
@@ -30,7 +30,7 @@ class Threads:
 
     def comments(self, issue: int) -> tuple[Comment, ...]:
         nodes = (node for node in self._read.get(issue, {}).values() if node)
-        return protocol.without_old_statuses(map(github_json.comment, nodes))
+        return digest.without_old_statuses(map(github_json.comment, nodes))
 
     def take(self, issue: int, page: Node) -> None:
         """Start from the issue's most recently changed comments."""
@@ -81,7 +81,7 @@ class Threads:
 
     def _add(self, entries: Entries, page: Node) -> None:
         for node in page["nodes"]:
-            kept = protocol.essence(node["body"])
+            kept = digest.essence(node["body"])
             entries[node["fullDatabaseId"]] = (
                 None if kept is None else node | {"body": self._scrub(kept)}
             )

@@ -6,6 +6,7 @@ from pathlib import Path
 from returns.pipeline import is_successful
 
 from fleetrules.facts import watching
+from fleetrules.formats.receipts import was_relaunched
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane
 from fleetrules.model.trouble import Unknown
@@ -35,8 +36,7 @@ def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | Non
 
     if record and (record := lane_files.read_record().value_or(record)):
         size = receipts.log_size()
-        # Its log has grown past our EXIT line and `.done` is gone: the fleet's launcher is at it.
-        relaunched = record.turn is not None and not lane.receipt and size > record.log_size
+        relaunched = was_relaunched(size, record.log_size, terminal=lane.receipt)
         lane = replace(
             lane,
             started_at=record.started_at,

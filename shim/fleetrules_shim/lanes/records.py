@@ -7,6 +7,7 @@ the lock can withdraw a job for good.
 
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 from returns.result import Result, Success
@@ -27,6 +28,7 @@ class Job:
     stdin: str | None
     worktree: str
     receipts: str
+    budget: Decimal
     timeout: int
     git_timeout: int
     started_at: datetime

@@ -79,6 +79,7 @@ class LocalSite:
             stdin=dispatch.brief_path if dispatch.custom else None,
             worktree=attempt.worktree,
             receipts=str(desk.receipts),
+            budget=attempt.budget,
             timeout=attempt.timeout,
             git_timeout=desk.settings.gh_timeout,
             started_at=now,

@@ -39,6 +39,14 @@ class FolderStore:
         self._memory_file = folder / "fleetrules.json"
         self._login_file = folder / "needs-operator-gh.sent"
 
+    def create(self, today: date) -> None:
+        """Raises OSError unless all that a lane's start must write can be written."""
+        self.tables.create(today)
+        for folder in (self.attempts_folder, self.folder / "lanes"):
+            folder.mkdir(exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                raise PermissionError(f"{folder} is read-only")
+
     def repository(self) -> str:
         """The one that this folder serves; empty until a wake has read it."""
         return self._memory().map(lambda memory: memory.repository).value_or("")

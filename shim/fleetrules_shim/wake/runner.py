@@ -155,8 +155,7 @@ class Runner:
 
     def _save(self, attempt: Attempt) -> None:
         # A killed wake may have left a supervisor on its way; it must not start what we give up.
-        given_up = attempt.started_at is None and not attempt.pending and attempt.stage != "ended"
-        if given_up and not self._ports.site.cancel(attempt):
+        if attempt.forsaken and not self._ports.site.cancel(attempt):
             raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
         self._ports.store.save(attempt)
         self._stored[attempt.key] = attempt

@@ -2,13 +2,13 @@
 
 import traceback
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules import Post, PostStatus, Unknown
-from fleetrules.formats import log_lines, protocol
+from fleetrules import PostStatus, Unknown
+from fleetrules.formats import log_lines, script_state
 from fleetrules.model.trouble import Failed
 from fleetrules_shim import config
 from fleetrules_shim.state import history, recordings
@@ -29,10 +29,15 @@ def tick(
     try:
         desk = config.open_desk(checkout, environ)
         if not is_successful(desk):
+            if not dry_run and (state := config.state_folder_anyway(checkout, environ)):
+                with suppress(OSError):
+                    state.mkdir(parents=True, exist_ok=True)
+                log.failure_log = state / "tick.log"
             log.failed(log_lines.unknown(desk.failure()))
             return 1
         machine = Machine(desk.unwrap(), writes=not dry_run)
         if wrong := machine.wrong_repository():
+            log.failure_log = None if dry_run else machine.desk.state / "tick.log"
             log.failed(log_lines.unknown(wrong))
         elif dry_run:
             cycle.dry_run(machine.ports(), log)
@@ -41,11 +46,13 @@ def tick(
     except OSError as error:
         log.failed(Failed("could not use a file", files.describe(error)))
     except Exception as error:  # nobody is watching, so even a bug must leave its one line
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        log.failed(
-            Failed("internal error", f"{error!r} at {Path(place.filename).name}:{place.lineno}")
-        )
+        log.failed(Failed("internal error", describe_bug(error)))
     return 1 if log.failures else 0
+
+
+def describe_bug(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} at {Path(place.filename).name}:{place.lineno}"
 
 
 def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
@@ -56,7 +63,7 @@ def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
             if not stack.enter_context(machine.locked()):
                 log.note("another wake is running on this machine — this one ends here")
                 return
-            store.tables.create(machine.clock.now().date())
+            store.create(machine.clock.now().date())
         except OSError as error:  # the duties that need no state go on, and the board is told
             store.unwritable = Unknown(
                 str(store.folder), f"cannot be written ({files.describe(error)})"
@@ -69,11 +76,7 @@ def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
 def _keep_books(machine: Machine, wake: cycle.Wake, log: Log) -> None:
     store, snapshot = machine.store, wake.snapshot
     actions = (*wake.plan.actions, *wake.follow_up)
-    rulings = [
-        (action.issue, protocol.read_collision(action.subject)[0])
-        for action, outcome in zip(actions, wake.outcomes, strict=True)
-        if isinstance(action, Post) and action.topic == "collision" and outcome.state == "done"
-    ]
+    rulings = script_state.collision_rows(zip(actions, wake.outcomes, strict=True))
     if torn := store.tables.collisions.read()[1]:
         log.note(f"warning: {torn}")  # only classic mode depends on it
     store.tables.collisions.include(rulings)
