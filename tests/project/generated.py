@@ -1,0 +1,93 @@
+"""The parts of the docs that are drawn from the code: python -m tests.project.generated"""
+
+import contextlib
+import io
+import json
+import os
+import re
+from pathlib import Path
+from unittest import mock
+
+from fleetrules import Plan, Snapshot
+from fleetrules.model.attempt import TRANSITIONS
+from fleetrules.settings.table import TABLE, show
+from fleetrules_shim.cli.views.plans import show_plan
+from tests.project.schemas import schema_of
+from tests.support import build
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def shared_settings():
+    rows = (s for s in TABLE.values() if s.scope in ("shared", "cap"))
+    cells = (
+        [f"`{s.name}`" + " †" * (s.scope == "cap"), show(s.default), s.type.description, s.meaning]
+        for s in rows
+    )
+    return table(["Name", "Default", "Type", "Meaning"], cells)
+
+
+def local_settings():
+    rows = (s for s in TABLE.values() if s.scope in ("local", "vital"))
+    cells = (
+        [f"`{s.name}`", f"`{s.variable}`", show(s.default), s.type.description, s.meaning]
+        for s in rows
+    )
+    return table(["Name", "Variable", "Default", "Type", "Meaning"], cells)
+
+
+def transitions():
+    return table(["From", "To", "When"], ([*move, when] for move, when in TRANSITIONS.items()))
+
+
+def sample():
+    running, dead = build.attempt(41, minutes_ago=12), build.attempt(38, minutes_ago=35)
+    return build.scene(
+        *(running, build.alive(running), build.claimed(running, title="Cache the index")),
+        *(dead, build.ended(dead, build.turn("0.17")), build.claimed(dead, title="Port to ARM")),
+        build.ready(44, labels=["P0"], title="Fix the login loop"),
+        build.ready(42, title="修正日期解析"),
+        build.ready(43, title="Drop the old API", blocked_by=("#41",)),
+        rules=build.rules("max-lanes = 2"),
+        spent=["1.25"],
+    ).plan()
+
+
+def plan_sample():
+    with (
+        mock.patch.dict(os.environ, COLUMNS="80"),
+        contextlib.redirect_stdout(io.StringIO()) as out,
+    ):
+        show_plan(sample())
+    return f"```text\n$ fleetrules plan\n{out.getvalue()}```\n"
+
+
+def status_sample():
+    return "".join(f"> {line}".rstrip() + "\n" for line in sample().status.body.split("\n"))
+
+
+def current():
+    """Each generated or partly generated file, as it should be."""
+    blocks = (shared_settings, local_settings, transitions, plan_sample, status_sample)
+    makers = {make.__name__: make for make in blocks}
+    files = {
+        page: BLOCK.sub(
+            lambda found: found[1] + makers[found[2]]() + found[3], page.read_text("utf-8")
+        )
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    }
+    for kind in (Snapshot, Plan):
+        path = ROOT / f"docs/schemas/{kind.__name__.lower()}.json"
+        files[path] = json.dumps(schema_of(kind), indent=1) + "\n"
+    return files
+
+
+if __name__ == "__main__":
+    for path, text in current().items():
+        path.write_bytes(text.encode())

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+from mypy import api
+
+from tests.project.generated import ROOT
+
+
+def test_a_match_over_the_actions_is_exhaustive_only_with_every_case(tmp_path, monkeypatch):
+    usage = Path(__file__).with_name("typed_usage.py").read_text("utf-8")
+    (tmp_path / "whole.py").write_text(usage, "utf-8")
+    (tmp_path / "lacking.py").write_text(usage.replace(" | fr.Archive()", ""), "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MYPYPATH", os.pathsep.join(map(str, (ROOT, ROOT / "shim"))))
+    report = api.run(["--strict", "--follow-imports=silent", "whole.py", "lacking.py"])[0]
+    [error] = [line for line in report.splitlines() if ": error:" in line]
+    assert error.startswith("lacking.py")
+    assert '"Archive"' in error
