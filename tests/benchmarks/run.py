@@ -1,0 +1,126 @@
+"""The benchmarks: python -m tests.benchmarks.run [--runs N]. They need gh, and Linux or macOS."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+
+from fleetrules import Comment, Issue, PullRequest
+from tests.support import build, busy_board
+from tests.support.fleet import Desk, Fleet, finish
+from tests.support.github import points
+
+LATENCY = 0.25
+# Runs a command, and prints the peak memory of the largest process under it, gh included.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
+    "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss;"
+    "print(peak / (2**20 if sys.platform == 'darwin' else 2**10))"
+)
+IMPORT = "import time; t = time.perf_counter(); import fleetrules; print(time.perf_counter() - t)"
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def wake(scale, runs):
+    fleet = Fleet()
+    try:
+        desk = Desk(fleet)
+        busy_board.lay(fleet.github, scale)
+        for number in range(900, 904):
+            fleet.github.ready(number)
+            desk.inherit_lane(number, ended=False)
+        for _ in range(3):  # settle the collisions, and fill the cache
+            desk.tick()
+        fleet.server.intercept = remembering_with_latency()
+        desk.tick()
+        bare = ("gh", "api", "graphql", "-f", "query={viewer{login}}")
+        wakes, floors = [], []
+        for _ in range(runs):
+            floors.append(seconds(lambda: [finish(desk.start(*bare)) for _ in range(2)]))
+            fleet.server.requests.clear()
+            wakes.append(seconds(lambda: checked(desk.tick())))
+        requests = list(fleet.server.requests)
+        price = sum(points(json.loads(r.text)["query"]) for r in requests if not r.writes)
+        peak = finish(desk.start(sys.executable, "-c", PEAK, "sh", "scripts/fleet/manager-tick.sh"))
+        recording = max((desk.state / "wakes").iterdir()).stat().st_size
+        (desk.checkout / "FLEET_PAUSE").touch()
+        paused = statistics.median(seconds(desk.tick) for _ in range(runs))
+    finally:
+        fleet.close()
+    took, floor = statistics.median(wakes), statistics.median(floors)
+    print(
+        f"wake at scale {scale}: {took:.2f} s, {took / floor:.2f} x the floor of {floor:.2f} s;"
+        f" {len(requests)} requests, {price} points, peak {float(peak.out):.0f} MB,"
+        f" recording {recording / 1000:.1f} kB, paused {paused * 1000:.0f} ms"
+    )
+
+
+def checked(ran):
+    assert ran.code == 0, ran
+
+
+def remembering_with_latency():
+    """A repeated read is answered from memory, so that the stand-in's own time is not measured."""
+    replies = {}
+
+    def intercept(request, answer):
+        time.sleep(LATENCY)
+        if request.writes:
+            return answer()
+        if request.text not in replies:
+            status, body = answer()
+            replies[request.text] = status, json.dumps(body)
+        return replies[request.text]
+
+    return intercept
+
+
+def large_snapshot(scale):
+    """For each unit: 1,000 ready issues, a third of them claimed; 10,000 comments; 500 PRs."""
+    prose = "Progress: a line of discussion, as people write them.\n" * 5
+    things = []
+    for number in range(1000, 1000 + 1000 * scale):
+        last = "taking: docs/worker-1 at 2026-09-05T00:00:00Z" if number % 3 == 0 else prose
+        bodies = enumerate([prose] * 9 + [last], number * 10)
+        comments = tuple(Comment(id, body, "someone", "MEMBER") for id, body in bodies)
+        things.append(Issue(number, f"Work {number}", ("fleet:ready", f"P{number % 4}"), comments))
+    for index in range(500 * scale):
+        things.append(PullRequest(100_000 + index, f"feat/gh{1000 + 2 * index}-x", "A change"))
+    return build.scene(*things)
+
+
+def planner(runs):
+    small, large = large_snapshot(1), large_snapshot(10)
+    pairs = [(seconds(small.plan), seconds(large.plan)) for _ in range(3 * runs)]
+    one, ten = (statistics.median(times) for times in zip(*pairs, strict=True))
+    print(
+        f"plan(): {one * 1000:.1f} ms; ten times the input {ten * 1000:.0f} ms, {ten / one:.1f} x"
+    )
+
+
+def importing(runs):
+    times = [
+        float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(3 * runs)
+    ]
+    print(f"import fleetrules: {statistics.median(times) * 1000:.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=9)
+    runs = parser.parse_args().runs
+    importing(runs)
+    planner(runs)
+    for scale in (1, 10):
+        wake(scale, runs)
+
+
+if __name__ == "__main__":
+    main()
