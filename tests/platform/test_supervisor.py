@@ -13,7 +13,7 @@ from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lanes
 from fleetrules_shim import config
-from fleetrules_shim.lanes.records import LaneFiles
+from fleetrules_shim.lanes.records import MARK, LaneFiles
 from fleetrules_shim.lanes.site import LocalSite
 from fleetrules_shim.system import processes
 from fleetrules_shim.system.git import Git
@@ -36,7 +36,7 @@ class Lane:
         self.desk = config.make_desk(checkout, self.environ, ()).unwrap()
         self.site = LocalSite(self.desk, Git(self.environ, PATIENCE))
         self.log, self.done = root / "logs/lane-gh7.log", root / "logs/lane-gh7.done"
-        self.attempt = Attempt(7, NOW, "claimed", token="t", timeout=600)
+        self.attempt = Attempt(7, NOW, "claimed", token="t", budget=Decimal("0.2"), timeout=600)
         self._stage = stage
 
     @property
@@ -124,10 +124,16 @@ def test_the_agent_may_be_a_batch_file(lane):
     assert (turn.outcome, turn.cost) == ("budget_exceeded", Decimal("0.25"))
 
 
-def test_a_stray_child_that_holds_the_pipes_does_not_hold_the_receipt(lane, stage):
+def test_what_an_agent_leaves_behind_is_ended(lane, stage):
     lane.launch(f"spawn('child'); {RESULT}")
     assert lane.finished().turn.cost == Decimal("0.05")
-    assert is_alive(stage.process("child"))
+    assert stage.is_gone("child")
+
+
+def test_a_stray_without_the_mark_that_holds_the_pipes_does_not_hold_the_receipt(lane, stage):
+    lane.launch(f"del os.environ[{MARK!r}]; orphan('stray'); {RESULT}")
+    assert lane.finished().turn.cost == Decimal("0.05")
+    assert is_alive(stage.process("stray"))
 
 
 def test_a_timeout_ends_the_whole_tree(lane, stage):
