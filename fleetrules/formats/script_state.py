@@ -44,7 +44,8 @@ def parse_table(
     for number, line in enumerate(split_lines(text), start=1):
         if not line.strip():
             continue
-        row = parse_row([cell.strip() for cell in line.strip().split("\t")])
+        # PowerShell's Export-Csv quotes every cell, and no cell of ours begins or ends in a quote.
+        row = parse_row([cell.strip().strip('"') for cell in line.strip().split("\t")])
         if row is not None:
             rows.append(row)
         elif unknown is None:

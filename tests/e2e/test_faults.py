@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 from email.utils import formatdate
@@ -80,6 +81,17 @@ def test_a_lane_is_reaped_only_when_its_last_process_is_gone(fleet, github, desk
         assert f"blocked {blocked}" in desk.tick().out
     assert (desk.receipts / "lane-gh7.done").read_text() == "stopped\n"
     assert "`$0.20` charged" in github.bodies(BOARD)[0]
+
+
+def test_a_child_that_the_agent_leaves_behind_ends_with_the_turn(fleet, github, desk):
+    github.ready(7)
+    fleet.program(
+        "agent", f'{sys.executable} -c "import time; time.sleep(99)" &\necho $! >child; echo ok'
+    )
+    desk.tick(EDDA_MANAGER_DISPATCH_COMMAND='["agent"]')
+    desk.finish_lane(7)
+    child = int((desk.lanes / "lane-gh7/child").read_text())
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_lane_that_somebody_relaunched_is_left_to_run(fleet, github, desk):
@@ -180,6 +192,11 @@ def test_without_a_state_folder_nothing_is_claimed_and_the_board_is_told_once(fl
     assert [desk.tick("--no-board").code for _ in range(2)] == [1, 1]
     [told] = github.bodies(BOARD)
     assert (str(desk.state) in told, github.bodies(7)) == (True, [])
+
+
+def test_a_bad_board_number_is_logged_before_any_request(fleet, desk):
+    assert (desk.tick(EDDA_BOARD_ISSUE="five").code, fleet.server.requests) == (1, [])
+    assert "EDDA_BOARD_ISSUE" in (desk.state / "tick.log").read_text("utf-8")
 
 
 def test_a_state_folder_serves_one_repository(fleet, desk):

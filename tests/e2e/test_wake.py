@@ -20,7 +20,8 @@ def test_a_lane_from_claim_to_reap_to_a_second_attempt(fleet, github, desk):
         f"manager-tick: dispatched #7 as lane-gh7 (cwd {desk.lanes}/lane-gh7)\n",
     )
     assert re.fullmatch(
-        r"in-progress 1 · blocked 0 · needs-operator 0 · cost today \$0.00 · wake \S{20} · by 4090/manager\n",
+        r"in-progress 1 · blocked 0 · needs-operator 0 · cost today \$0.00"
+        r" · wake \S{20} · by 4090/manager\n",
         first.out,
     )
     assert github.items[7].labels == ["fleet:ready", "fleet:claimed"]
@@ -57,7 +58,8 @@ def test_a_turn_that_fails_at_once_is_released_and_leaves_no_row_or_token(fleet,
     assert (ran.code, github.live_claims(7), github.items[7].labels) == (1, [], ["fleet:ready"])
     [told] = github.bodies(BOARD)
     assert told.startswith(
-        "manager-tick: FAILED dispatch for #7 exited non-zero — `exit 1, crash, cost n/a: @all bad key [redacted]`"
+        "manager-tick: FAILED dispatch for #7 exited non-zero"
+        " — `exit 1, crash, cost n/a: @all bad key [redacted]`"
     )
     assert re.match(
         r"\S{20} manager-tick FAILED dispatch for #7", (desk.state / "tick.log").read_text("utf-8")
@@ -143,7 +145,8 @@ def test_a_dry_run_says_it_all_and_writes_nothing(fleet, github, desk):
     before, head = desk.files(), fleet.git(desk.checkout, "rev-parse", "HEAD")
     assert desk.tick("--dry-run").out.splitlines()[:-1] == [
         f"[dry-run] would comment on #8: blocked: lane died at {head}",
-        "[dry-run] would claim #7 and dispatch lane lane-gh7 (edda dispatch --agent pi --budget-usd 0.2)",
+        "[dry-run] would claim #7 and dispatch lane lane-gh7"
+        " (edda dispatch --agent pi --budget-usd 0.2)",
         "[dry-run] would append one R8 rule line for: warm-up",
         "[dry-run] would comment on #9: R2 collision: keep #91 over: #90 (1 files)",
     ]

@@ -243,6 +243,10 @@ def test_a_cost_that_could_be_misread_is_refused(line):
     assert table(f"0.5\n{line}", script_state.cost_row)[1].place == "t.tsv:2"
 
 
+def test_quoted_cells():
+    assert table('"7"\t"90"', script_state.collision_row) == ([(7, 90)], None)
+
+
 def test_only_ratified_active_decisions_of_the_manager_count():
     good = {
         "key": "fleet.manager.max-lanes",

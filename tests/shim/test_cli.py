@@ -12,7 +12,10 @@ from fleetrules_shim.state.recordings import Recording
 from tests.library.situations import SITUATIONS
 from tests.support.build import ready, scene
 
-VERBS = "demo install uninstall tick plan why snapshot replay rules lanes report doctor schedule stop release resolve".split()  # noqa: SIM905
+VERBS = [
+    *("demo", "install", "uninstall", "tick", "plan", "why", "snapshot", "replay"),
+    *("rules", "lanes", "report", "doctor", "schedule", "stop", "release", "resolve"),
+]
 
 
 @pytest.fixture

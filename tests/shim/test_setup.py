@@ -86,7 +86,8 @@ def test_a_bad_install_writes_nothing(cli, checkout, home, arguments):
 def test_config_toml_takes_its_own_types_and_names_a_mistake_by_line(cli, checkout, monkeypatch):
     cli("install", ".", *FLAGS)
     path = config.config_path()
-    extra = '# mine\nmax-lanes = 2\nhold-labels = ["a", "b"]\ndispatch-command = ["x", "{issue}"]\nmax-atempts = 1\n'
+    extra = '# mine\nmax-lanes = 2\nhold-labels = ["a", "b"]\n'
+    extra += 'dispatch-command = ["x", "{issue}"]\nmax-atempts = 1\n'
     text = path.read_text("utf-8") + extra
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     settings = desk_of(checkout).settings

@@ -82,9 +82,11 @@ class World:
         self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
         self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)
         rules = (
-            f"## Operator rules\n- **R14**: {cap} USD a day\n- **R30**: `manager.machines = a, b, c`"
+            f"## Operator rules\n- **R14**: {cap} USD a day\n"
+            "- **R30**: `manager.machines = a, b, c`"
             f" `manager.max-lanes = {max_lanes}` `manager.max-attempts = {max_attempts}`"
-            f" `manager.retry-after = {retry_after}` `manager.retry-dead-lanes = {retry_dead_lanes}`"
+            f" `manager.retry-after = {retry_after}`"
+            f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
             "\n## Manager rules\n"
         )
         self.machines = [Machine(name, self, rules) for name in NAMES]

@@ -47,7 +47,7 @@ class Receipts:
 
     def write(self, word: str, exit_line: str) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("ab") as log:
+        with files.patiently(lambda: self.log.open("ab")) as log:
             log.write(as_logged(exit_line))
         files.write_atomically(self.done, f"{word}\n".encode())
 

@@ -134,12 +134,9 @@ class LocalSite:
     def end(self, attempt: Attempt, why: str) -> None:
         lane_files = LaneFiles(self._desk.state, attempt.key)
         record = lane_files.read_record().value_or(None)
-        if not attempt.inherited:
-            # The supervisor first, or it would report the agent's death as a failed turn.
-            recorded = processes.living(record.processes) if record else []
-            marked = processes.bearing(MARK, lane_files.mark)
-            if not processes.end([*recorded, *marked]):
-                raise OSError(f"some processes of {attempt.lane} would not end")
+        # The supervisor first, or it would report the agent's death as a failed turn.
+        if not processes.end_marked(record.processes if record else (), MARK, lane_files.mark):
+            raise OSError(f"some processes of {attempt.lane} would not end")
         lane_receipts = Receipts(self._desk.receipts, attempt.lane)
         if not lane_receipts.is_terminal().value_or(False):
             lane_receipts.write("stopped", receipts.stopped_line(why))

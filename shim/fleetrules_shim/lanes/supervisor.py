@@ -10,6 +10,7 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
+from fleetrules import midwake
 from fleetrules.formats import receipts
 from fleetrules.model.attempt import Turn
 from fleetrules_shim.lanes import worktrees
@@ -23,7 +24,6 @@ from fleetrules_shim.system.secrets import scrubber
 
 _LOCK_PATIENCE = 5  # the lane's last supervisor may be just leaving
 _STDOUT_KEPT, _STDERR_KEPT = 4_000_000, 4_000
-_TIMEOUT_EXIT = 2
 
 
 def supervise(state: Path, key: str) -> int:
@@ -99,10 +99,9 @@ class _Supervisor:
             for pump in (out, err):
                 pump.join(1)
 
-        code = agent.returncode if in_time else _TIMEOUT_EXIT
-        turn = receipts.parse_turn(out.tail(), scrub(err.tail()), code, Clock().now())
-        if not in_time:  # whatever it printed so far, it may have spent more since
-            turn = replace(turn, outcome="timeout", cost=None, error="ended by the supervisor")
+        turn = receipts.parse_turn(out.tail(), scrub(err.tail()), agent.poll() or 0, Clock().now())
+        if not in_time:
+            turn = midwake.timed_out(turn, job.budget)
         return replace(turn, seconds=seconds, error=scrub(turn.error))
 
     def _wait(self, agent: "subprocess.Popen[bytes]") -> bool:
@@ -111,13 +110,12 @@ class _Supervisor:
         self._record = replace(self._record, processes=(*self._record.processes, identity))
         with suppress(OSError):  # the mark finds it too
             self._save()
-        grace = min(30, max(2, self._job.timeout / 20))  # for the agent to time out in good order
-        try:
-            agent.wait(self._job.timeout + grace)
-        except subprocess.TimeoutExpired:
-            processes.end_marked([identity], MARK, self._files.mark)
-            return False
-        return True
+        with suppress(subprocess.TimeoutExpired):
+            agent.wait(midwake.kill_after(self._job.timeout))
+        in_time = agent.returncode is not None
+        # Even after an orderly exit: a child left behind would work on beside the next attempt.
+        processes.end_marked([identity], MARK, self._files.mark)
+        return in_time
 
 
 if __name__ == "__main__":
