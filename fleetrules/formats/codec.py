@@ -27,6 +27,11 @@ def to_plain(value: object) -> Any:
     return _converter().unstructure(value)
 
 
+def prepare(kind: type) -> None:
+    """Do the slow, one-time part of encoding a type now."""
+    _converter().get_unstructure_hook(kind)
+
+
 def to_json(value: object, *, indent: int | None = 2) -> str:
     """A snapshot or a plan as JSON with a `format_version`."""
     document = {"format_version": FORMAT_VERSION, **to_plain(value)}

@@ -19,7 +19,13 @@ PEAK = (
     "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss;"
     "print(peak / (2**20 if sys.platform == 'darwin' else 2**10))"
 )
-IMPORT = "import time; t = time.perf_counter(); import fleetrules; print(time.perf_counter() - t)"
+TIMED = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+# The last is not ours. It tells how fast the machine is just now.
+IMPORTS = (
+    "import fleetrules",
+    "from fleetrules import *",
+    "import returns.result, cattrs, platformdirs",
+)
 
 
 def seconds(work):
@@ -106,10 +112,10 @@ def planner(runs):
 
 
 def importing(runs):
-    times = [
-        float(subprocess.check_output([sys.executable, "-c", IMPORT])) for _ in range(3 * runs)
-    ]
-    print(f"import fleetrules: {statistics.median(times) * 1000:.0f} ms")
+    for statement in IMPORTS:
+        command = [sys.executable, "-c", TIMED.format(statement)]
+        times = [float(subprocess.check_output(command)) for _ in range(3 * runs)]
+        print(f"{statement}: {statistics.median(times) * 1000:.0f} ms")
 
 
 def main():

@@ -33,7 +33,9 @@ def test_planning_opens_no_file_process_or_socket():
 
 
 def test_the_library_pulls_in_nothing_of_the_shim():
-    loaded = python("import sys, fleetrules; print(*{name.split('.')[0] for name in sys.modules})")
+    loaded = python(
+        "import sys; from fleetrules import *; print(*{name.split('.')[0] for name in sys.modules})"
+    )
     unwanted = {"fleetrules_shim", "psutil", "rich", "filelock", "platformdirs", "subprocess"}
     assert "fleetrules" in loaded.split()
     assert unwanted.isdisjoint(loaded.split())

@@ -14,7 +14,7 @@ from fleetrules_shim.config import Desk
 from fleetrules_shim.lanes import worktrees
 from fleetrules_shim.lanes.receipts import Receipts
 from fleetrules_shim.lanes.records import MARK, LaneFiles, Supervision
-from fleetrules_shim.system import paths, processes
+from fleetrules_shim.system import paths
 from fleetrules_shim.system.git import Git
 
 
@@ -52,6 +52,8 @@ def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | Non
 
 
 def _is_alive(attempt: Attempt, record: Supervision, lane_files: LaneFiles) -> bool:
+    from fleetrules_shim.system import processes  # psutil is slow to import; an idle wake skips it
+
     if processes.living(record.processes):
         return True
     # A search of every process is slow, so it is kept for a supervisor that died without a word.

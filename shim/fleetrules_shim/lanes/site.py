@@ -20,7 +20,7 @@ from fleetrules_shim.lanes import worktrees
 from fleetrules_shim.lanes.observation import look_at
 from fleetrules_shim.lanes.receipts import Receipts
 from fleetrules_shim.lanes.records import MARK, Job, LaneFiles
-from fleetrules_shim.system import files, locks, paths, processes, programs
+from fleetrules_shim.system import files, locks, paths, programs
 from fleetrules_shim.system.git import Git
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ class LocalSite:
             return Failure(files.describe(error))
 
     def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
+        from fleetrules_shim.system import processes  # slow to import; a steady wake skips it
+
         attempt, desk = dispatch.attempt, self._desk
         job = Job(
             lane=attempt.lane,
@@ -132,6 +134,8 @@ class LocalSite:
             time.sleep(_POLL)
 
     def end(self, attempt: Attempt, why: str) -> None:
+        from fleetrules_shim.system import processes
+
         lane_files = LaneFiles(self._desk.state, attempt.key)
         record = lane_files.read_record().value_or(None)
         # The supervisor first, or it would report the agent's death as a failed turn.

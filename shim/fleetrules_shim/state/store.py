@@ -1,8 +1,10 @@
 """The state folder: one file for each attempt, the markers, and the script's files beside them."""
 
+import json
 import os
 import socket
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -128,8 +130,13 @@ class FolderStore:
         self.tables.reaped.include(row for _, row in rows if row)
 
     def _memory(self) -> Result[_Memory, Unknown]:
-        exists = os.path.exists(self._memory_file)
-        return files.read_json(_Memory, self._memory_file) if exists else Success(_Memory())
+        if not os.path.exists(self._memory_file):
+            return Success(_Memory())
+        with suppress(ValueError, RecursionError):  # the usual content needs no codec loaded
+            match json.loads(files.read_bytes(self._memory_file).value_or(b"")):
+                case {"format_version": 1, "repository": str(repository), "markers": []}:
+                    return Success(_Memory(repository))
+        return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:
         text = files.read_text(self._login_file).value_or(None)

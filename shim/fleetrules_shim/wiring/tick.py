@@ -1,5 +1,6 @@
 """A wake of a real checkout, with what surrounds it: the pause, the lock and the bookkeeping."""
 
+import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 from returns.pipeline import is_successful
 
 from fleetrules import PostStatus, Unknown
-from fleetrules.formats import log_lines, script_state
+from fleetrules.formats import codec, log_lines, script_state
 from fleetrules.model.trouble import Failed
 from fleetrules_shim import config
 from fleetrules_shim.state import history, recordings
@@ -68,7 +69,11 @@ def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
             store.unwritable = Unknown(
                 str(store.folder), f"cannot be written ({files.describe(error)})"
             )
+        # A moment from now the wake will be waiting for GitHub, which leaves time for this.
+        loading = threading.Timer(0.1, codec.prepare, [recordings.Recording])
+        loading.start()
         wake = cycle.wake(machine.ports(), log, post_status=post_status)
+        loading.join()
         if store.unwritable is None and not machine.site.is_paused():
             _keep_books(machine, wake, log)
 
