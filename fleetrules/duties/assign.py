@@ -91,7 +91,8 @@ def _explain(draft: Draft, issue: Issue, held: Hold) -> None:
     number = issue.number
     if not issue.has_label(READY_LABEL):
         return
-    if held.reason in ("claimed", "lane_died", "running") and draft.live_claims(number):
+    at_work = held.reason in ("claimed", "running", "lane_ending", "lane_died")
+    if at_work and draft.live_claims(number):
         draft.notes.append(log_lines.skip_claimed(number))
     elif held.reason == "delivered" and (pull := draft.survey.holder(number)):
         draft.notes.append(log_lines.skip_delivered(number, pull))

@@ -16,7 +16,7 @@ _AMOUNT = re.compile(
     re.IGNORECASE,
 )
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
-_CLAUSE_END = re.compile(r"[;。\n()]|,(?![0-9])|(?<![0-9]),|\.\s")
+_CLAUSE_END = re.compile(r"[;。、\n()]|,(?![0-9])|(?<![0-9]),|\.\s")
 _OTHER_PERIOD = re.compile(r"每個? ?[月週周年]|\b(week|month|year)(ly)?\b", re.IGNORECASE)
 _PER_DAY = re.compile(r"[每一單/] ?[日天]|\bday\b|\bdaily\b", re.IGNORECASE)
 

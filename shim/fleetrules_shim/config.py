@@ -45,7 +45,9 @@ def config_path() -> Path:
 
 def find_checkout(start: Path) -> Result[Path, Unknown]:
     start = start.resolve()
-    found = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
+    roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
+    # An exported copy has no .git, and the fleet's test suite needs none.
+    found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
     if found is None or not start.is_dir():
         return Failure(Unknown(str(start), "not inside a git checkout"))
     return Success(found)

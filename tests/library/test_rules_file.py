@@ -36,6 +36,7 @@ def policy(r14):
         ("7 USD a day, see `Cost: $0.00`", "7"),
         ("每條 lane 0.2 美元，每日 7 美元", "7"),
         ("7 美元；lane 0.2 美元", "7"),
+        ("每日 7 美元、lane 0.2 美元", "7"),
         ("7 USD a day (a lane gets $0.20)", "7"),
         ("每日 ~~9 美元~~ 7 美元 <!-- was $3 -->", "7"),
         ("see below\n  - 7 USD a day", "7"),

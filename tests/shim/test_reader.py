@@ -112,6 +112,16 @@ def test_what_is_deleted_hidden_or_elsewhere(direct):
     ]
 
 
+def test_a_deleted_issue_is_known_by_its_message_alone(direct):
+    def without_shape(query, reply):
+        for error in reply.unwrap().body["errors"]:
+            del error["type"], error["path"]
+        return reply
+
+    direct.tamper = without_shape
+    assert issue_of(direct.read(404), 404).state == "gone"
+
+
 def test_a_server_without_blockers(direct):
     direct.github.knows_blockers = False
     direct.github.ready(7)

@@ -125,6 +125,8 @@ class Batches:
 
 def _is_harmless(error: dict[str, Any]) -> bool:
     """One issue or comment that no longer exists, or a link into a repository hidden from us."""
+    if str(error.get("message")).startswith("Could not resolve to an Issue"):
+        return True  # by its words, since GitHub documents no shape for it
     match error.get("type"), error.get("path"):
         case "NOT_FOUND", ["repository", str()]:
             return True
