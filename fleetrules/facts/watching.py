@@ -5,7 +5,7 @@ from datetime import date
 
 from fleetrules.facts import deliveries
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import PullRequest
+from fleetrules.model.board import Board, PullRequest
 from fleetrules.model.lanes import Lane, Lanes
 
 
@@ -27,12 +27,19 @@ def needs_lane(attempt: Attempt) -> bool:
     if attempt.settled:
         return False
     awaits_result = not attempt.inherited and attempt.tried and attempt.turn is None
-    return attempt.stage == "claimed" or awaits_result or needs_worktree(attempt)
+    return awaits_result or needs_worktree(attempt)
 
 
 def needs_worktree(attempt: Attempt) -> bool:
     """Whether it may yet be reaped, which names the commits that it leaves behind."""
-    return attempt.stage in ("claimed", "running", "judged") or attempt.ending == "delivered"
+    return attempt.stage in ("claimed", "running", "judged")
+
+
+def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt]:
+    """Lanes to be reaped after all. Looking into every delivered worktree each wake is too slow."""
+    standing = {None, *(pull.number for pull in board.pull_requests)}
+    delivered = (a for a in attempts if a.ending == "delivered" and not a.settled)
+    return [] if board.error else [a for a in delivered if a.pull_request not in standing]
 
 
 def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:

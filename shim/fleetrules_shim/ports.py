@@ -64,6 +64,9 @@ class Site(Protocol):
     def observe(self, lanes: Lanes) -> Lanes:
         """Add what the receipts, processes and worktrees show."""
 
+    def with_worktree(self, lanes: Lanes, attempt: Attempt) -> Lanes:
+        """Add what one more attempt's worktree shows."""
+
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> Result[None, str]:
         """Make the worktree and write the brief."""
 

@@ -51,6 +51,20 @@ def test_a_lane_from_claim_to_reap_to_a_second_attempt(fleet, github, desk):
     assert head in (desk.state / "brief-gh7.md").read_text()
 
 
+def test_a_delivered_worktree_is_looked_at_again_only_if_its_pull_request_is_closed(
+    fleet, github, desk
+):
+    github.ready(7)
+    desk.inherit_lane(7, ended=True)
+    pull = github.pull(90, "fleet/gh7")
+    assert "blocked 0" in desk.tick().out
+    assert json.loads(desk.cli("snapshot").out)["lanes"]["seen"] == []
+    (desk.lanes / "lane-gh7/draft.txt").touch()
+    pull.state = "CLOSED"
+    assert "blocked 1" in desk.tick().out
+    assert "Changed files: `draft.txt`" in github.bodies(7)[-1]
+
+
 def test_a_turn_that_fails_at_once_is_released_and_leaves_no_row_or_token(fleet, github, desk):
     github.ready(7)
     fleet.turn(exit=1, cost=None, error="@all bad key not-a-real-token")

@@ -68,6 +68,8 @@ def test_a_checkout_that_has_state_keeps_it(cli, checkout, home):
     (state / "dispatched.tsv").touch()
     cli("install", ".", "--machine", "desk")
     assert desk_of(checkout).state == state
+    cli("install", ".", "--repo", "acme/another")
+    assert desk_of(checkout).state != state
 
 
 @pytest.mark.parametrize(

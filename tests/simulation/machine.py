@@ -188,6 +188,9 @@ class Machine:
                 )
         return replace(lanes, seen=tuple(seen))
 
+    def with_worktree(self, lanes, attempt):
+        return lanes
+
     def prepare(self, dispatch, *, classic):
         self._yield()
         if self._fault("fetch"):

@@ -8,7 +8,7 @@ from returns.pipeline import is_successful
 from fleetrules.facts import watching
 from fleetrules.formats.receipts import was_relaunched
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Lane
+from fleetrules.model.lanes import Lane, Worktree
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.config import Desk
 from fleetrules_shim.lanes import worktrees
@@ -44,11 +44,14 @@ def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | Non
             own_receipt=lane.receipt and size == record.log_size,
             alive=None if relaunched else alive,
         )
-    over = lane.receipt or lane.turn or lane.alive is False or attempt.stage == "ended"
+    over = lane.receipt or lane.turn or lane.alive is False
     if over and watching.needs_worktree(attempt):
-        folder = Path(paths.native(attempt.worktree, desk.environ))
-        lane = replace(lane, worktree=worktrees.inspect(git, folder))
+        lane = replace(lane, worktree=worktree_of(attempt, desk, git))
     return lane, unknown
+
+
+def worktree_of(attempt: Attempt, desk: Desk, git: Git) -> Worktree | None:
+    return worktrees.inspect(git, Path(paths.native(attempt.worktree, desk.environ)))
 
 
 def _is_alive(attempt: Attempt, record: Supervision, lane_files: LaneFiles) -> bool:

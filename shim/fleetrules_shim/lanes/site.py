@@ -14,10 +14,10 @@ from fleetrules.facts import watching
 from fleetrules.formats import receipts
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Lanes
+from fleetrules.model.lanes import Lane, Lanes
 from fleetrules_shim.config import Desk, is_paused
 from fleetrules_shim.lanes import worktrees
-from fleetrules_shim.lanes.observation import look_at
+from fleetrules_shim.lanes.observation import look_at, worktree_of
 from fleetrules_shim.lanes.receipts import Receipts
 from fleetrules_shim.lanes.records import MARK, Job, LaneFiles
 from fleetrules_shim.system import files, locks, paths, programs
@@ -53,6 +53,12 @@ class LocalSite:
             foreign_folders=worktrees.foreign_folders(self._git, desk.checkout, desk.lane_root),
             missing_program=next((p for p in wanted if not programs.find(p, desk.environ)), None),
         )
+
+    def with_worktree(self, lanes: Lanes, attempt: Attempt) -> Lanes:
+        seen = {lane.attempt: lane for lane in lanes.seen}
+        worktree = worktree_of(attempt, self._desk, self._git)
+        seen[attempt.key] = replace(seen.get(attempt.key, Lane(attempt.key)), worktree=worktree)
+        return replace(lanes, seen=tuple(seen.values()))
 
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> Result[None, str]:
         attempt = dispatch.attempt

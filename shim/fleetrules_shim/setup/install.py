@@ -105,9 +105,13 @@ def save_settings(before: Desk, chosen: Mapping[str, str]) -> Path:
 
 def _has_work_for(desk: Desk, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
-    store = FolderStore(desk.state)
-    woke_here = (desk.checkout / SCRIPT).exists() and store.tables.dispatched.path.exists()
-    return woke_here and store.repository().lower() in ("", repository.lower())
+    store, script = FolderStore(desk.state), desk.checkout / SCRIPT
+    if not (script.exists() and store.tables.dispatched.path.exists()):
+        return False
+    # The old script's state names no repository, but the script itself shows where it ran.
+    ran_here = not is_ours(script) or bool(_kept_copies(script))
+    served = store.repository() or (repository if ran_here else desk.settings.repo)
+    return served.lower() == repository.lower()
 
 
 def _own_folders(checkout: Path, repository: str) -> dict[str, Path]:

@@ -12,6 +12,8 @@ def gather(ports: Ports, issues: Iterable[int] = ()) -> Snapshot:
     # The receipts before the board, or a lane that opens its pull request in between looks dead.
     lanes = ports.site.observe(ports.store.load())
     board = ports.hub.read({*watching.issues_of(lanes.attempts), *issues})
+    for attempt in watching.undone_deliveries(board, lanes.attempts):
+        lanes = ports.site.with_worktree(lanes, attempt)
     rules = ports.rulebook.read(offline=board.classic or board.error is not None)
     budget = ports.store.budget(watching.cost_days(lanes, board.taken_at.date()))
     return Snapshot(rules, board, lanes, budget)
