@@ -41,6 +41,8 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
     """Strike every claim under our name, and forget the issue's attempts and back-off."""
     draft = Draft(rules, board, lanes, Budget())
     history = draft.attempts_on(issue)
+    if issue not in draft.survey.issues:
+        return Failure(f"#{issue} was not read, so its claims are unknown")
     if any(occupancy.holds_slot(draft, attempt) for attempt in history):
         return Failure(f"the lane of #{issue} may still be running; first: fleetrules stop {issue}")
     if any(attempt.pending and draft.lane(attempt).started_at for attempt in history):
@@ -51,7 +53,8 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
     for attempt in list(history):
         cleared = replace(attempt, cleared=True)
         if attempt.stage != "ended" or draft.live_claims_of(attempt):
-            release.release(draft, cleared, _WHY)
+            # Unsettled, so that wakes watch the issue again and finish a release that fails.
+            release.release(draft, replace(cleared, settled=False), _WHY)
         elif not attempt.cleared:
             draft.record(cleared, "cleared", "R13")
     unrecorded = [

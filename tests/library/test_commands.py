@@ -59,6 +59,7 @@ def test_release_works_on_a_claim_that_the_script_left_without_a_lane():
         (scene(claimed(RUNNING), RUNNING, alive(RUNNING)), "fleetrules stop 7"),
         (scene(ready(7), script_row(7)), "fleetrules stop 7"),
         (scene(ready(7), attempt(7, "claimed"), ended(RUNNING)), "let one wake run"),
+        (scene(DEAD), "was not read"),
         (scene(ready(7, "taking: docs/worker-1")), "no claim"),
         (scene(ready(7, said(f"taking: {ME}", **STRANGER))), "no claim"),
     ],

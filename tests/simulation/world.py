@@ -213,17 +213,17 @@ class World:
         if issues := sorted({attempt.issue for attempt in machine.attempts.values()}):
             issue = dice.choice(issues)
             self._command(
-                machine, lambda s: commands.release_issue(s.rules, s.board, s.lanes, issue)
+                machine, lambda s: commands.release_issue(s.rules, s.board, s.lanes, issue), issue
             )
 
     def operator_resolves(self, dice, machine):
         self._command(machine, lambda s: commands.resolve_alarms(s.rules, s.board, s.lanes, None))
 
-    def _command(self, machine, decide):
+    def _command(self, machine, decide, *issues):
         if machine.waking:  # a command waits for the wake's lock
             machine.finish_wake()
         machine.reads = []
-        seen = gather(machine.ports)
+        seen = gather(machine.ports, issues)
         if seen.board.error is None and is_successful(actions := decide(seen)):
             Runner(machine.ports, seen, machine, pausable=False).run(actions.unwrap())
 
