@@ -1,0 +1,124 @@
+"""Failing at once: when the machine is blamed, and when it tries again."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from fleetrules import Mark, Record
+from fleetrules.model.lanes import Marker
+from tests.library.situations import BREAKER, RELOGIN, RUNNING, at_once
+from tests.support.build import (
+    NOW,
+    ago,
+    alive,
+    attempt,
+    board_issue,
+    claimed,
+    ended,
+    past_failure,
+    posts,
+    ready,
+    recorded,
+    scene,
+    script_row,
+    started,
+    turn,
+)
+
+OPEN = board_issue(f"needs-operator: {BREAKER}")
+TWO_DAYS = 2 * 1440
+
+
+def failed(number, minutes_ago, **fields):
+    return past_failure(number, minutes_ago, failed_at_once=True, **fields)
+
+
+def excused(plan):
+    return [a.issue for a in plan.actions if isinstance(a, Record) and a.attempt.excused]
+
+
+def trial(seconds_ago):
+    lane = attempt(5, started_at=NOW - timedelta(seconds=seconds_ago))
+    return claimed(lane), lane, alive(lane)
+
+
+@pytest.mark.parametrize(
+    ("result", "timeout", "at_once"),
+    [
+        (turn(None, 1, seconds=3), 1800, True),
+        (turn(None, 1, seconds=4), 1800, False),
+        (turn(None, 1, seconds=2), 2, True),
+        (turn(None, 2, seconds=3), 2, False),
+        (turn(seconds=1), 1800, False),
+    ],
+)
+def test_at_once_is_a_failure_within_three_seconds_that_is_no_timeout(result, timeout, at_once):
+    lane = replace(RUNNING, timeout=timeout)
+    plan = scene(claimed(lane), lane, ended(lane, result)).plan()
+    assert recorded(plan, 7).failed_at_once == at_once
+
+
+@pytest.mark.parametrize(
+    ("history", "blameless"),
+    [
+        ([failed(7, 30), failed(7, 20)], []),
+        ([failed(7, 40), failed(7, 30), failed(8, 20)], [7, 8]),
+        ([failed(8, 40), past_failure(1, 30), failed(7, 20)], []),
+        ([failed(7, 40), script_row(9, 30), failed(8, 20), script_row(10, 10)], [7, 8]),
+        ([failed(7, TWO_DAYS - 1), failed(8, 20)], [7, 8]),
+        ([failed(7, TWO_DAYS), failed(8, 20)], []),
+        ([failed(7, 30), failed(8, 20, turn=turn("0", 1), booked=True)], []),
+        ([failed(7, 20), failed(8, 20), past_failure(1, 20)], []),
+        ([failed(7, 30), failed(8, 20), past_failure(1, 40, ended_at=ago(5))], [7, 8]),
+        (
+            [failed(7, 30), failed(8, 50, started_at=None, ended_at=ago(9)), past_failure(1, 40)],
+            [7, 8],
+        ),
+        ([failed(7, 30), failed(8, 20, started_at=None, ended_at=None)], [7, 8]),
+    ],
+)
+def test_two_different_issues_in_a_row_blame_the_machine(history, blameless):
+    plan = scene(board_issue(), *history).plan()
+    alarms = [post.subject for post in posts(plan, "alarm")]
+    assert (excused(plan), alarms) == (blameless, [f"needs-operator: {BREAKER}"] * bool(blameless))
+
+
+def test_a_failed_trial_uses_no_attempt_even_when_the_row_is_long_past():
+    assert excused(scene(OPEN, failed(7, 20)).plan()) == [7]
+
+
+@pytest.mark.parametrize(("last_start", "starts"), [(60, []), (61, [1])])
+def test_the_trial_comes_an_hour_after_the_last_failure(last_start, starts):
+    plan = scene(OPEN, at_once(7, 200), at_once(8, last_start), ready(1), ready(2)).plan()
+    assert (started(plan), plan.verdict(2).reason) == (starts, "stopped")
+
+
+def test_an_alarm_without_a_remembered_failure_allows_one_trial_now():
+    assert started(scene(OPEN, ready(1), ready(2)).plan()) == [1]
+
+
+@pytest.mark.parametrize(("age", "recovered"), [(0, False), (2, False), (3, True), (-60, True)])
+def test_a_trial_speaks_for_the_machine_only_once_it_is_past_its_start(age, recovered):
+    plan = scene(OPEN, at_once(7, 200), at_once(8, 190), *trial(age), ready(1), ready(2)).plan()
+    assert (started(plan), bool(posts(plan, "resolve"))) == ([1, 2] * recovered, recovered)
+
+
+def test_a_good_start_lifts_no_other_stop():
+    plan = scene(board_issue(), *trial(60), markers=(Marker("stop", RELOGIN),)).plan()
+    assert not any(isinstance(action, Mark) for action in plan.actions)
+
+
+def test_one_failure_at_once_does_not_cost_an_issue_its_place():
+    assert started(scene(ready(1), ready(2), failed(1, 30)).plan()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "other", [script_row(9, 0), attempt(9, "intended"), failed(9, 100, ended_at=None)]
+)
+def test_only_a_lane_of_ours_that_may_still_fail_delays_the_trial(other):
+    assert started(scene(OPEN, at_once(7, 200), at_once(8, 190), other, ready(1)).plan()) == [1]
+
+
+def test_a_lane_that_failed_this_very_second_counts():
+    assert excused(scene(failed(7, 20), failed(8, 0)).plan()) == [7, 8]

@@ -1,0 +1,140 @@
+"""What the second half of a wake makes of actions that were done, failed or skipped."""
+
+from dataclasses import replace
+
+import pytest
+
+from fleetrules import Label, Release, midwake
+from fleetrules.facts import effects
+from fleetrules.model.actions import Outcome
+from fleetrules.model.trouble import Failed
+from fleetrules.planner import follow_up
+from tests.library.situations import INTENDED, RELOGIN, RUNNING, SITUATIONS
+from tests.library.test_after_effects import after, just_started
+from tests.support.build import (
+    NOW,
+    ago,
+    alive,
+    claim,
+    claimed,
+    ended,
+    issue,
+    posts,
+    pull,
+    ready,
+    rules,
+    scene,
+    script_row,
+    turn,
+)
+
+
+@pytest.mark.parametrize(
+    ("things", "note"),
+    [
+        ([ready(7, "taking: x", claim(INTENDED))], "live taking: claim exists (R1)"),
+        (
+            [ready(7, claim(INTENDED)), pull(90, "gh7")],
+            "an open delivery PR already references it (R21)",
+        ),
+        ([ready(7, claim(INTENDED), state="closed"), pull(90, "gh7")], "it is closed (R1)"),
+    ],
+)
+def test_a_lost_arbitration_is_logged_in_the_contracts_words(things, note):
+    seen = scene(*things)
+    assert (
+        midwake.arbitrate(seen.rules, seen.board, seen.lanes, INTENDED).note == f"skip #7: {note}"
+    )
+
+
+def test_only_a_lane_that_this_wake_started_is_logged_as_dispatched():
+    before, running = just_started()
+    assert after(before, running, alive(running), failing=["dispatch"]).notes == ()
+    before = scene(claimed(RUNNING), RUNNING, alive(RUNNING))
+    assert after(before, RUNNING, alive(RUNNING)).notes == ()
+
+
+def test_a_lane_of_an_earlier_wake_that_fails_now_did_not_fail_at_once():
+    before = scene(claimed(RUNNING), RUNNING, alive(RUNNING))
+    final = after(before, RUNNING, ended(RUNNING, turn(None, 1)))
+    assert [a.attempt.failed_at_once for a in final.actions if a.type == "record"] == [False]
+
+
+@pytest.mark.parametrize("warned_of", [[], ["max-lanes = 9"]])
+def test_a_dispatch_is_logged_ahead_of_its_result_and_no_note_twice(warned_of):
+    before, running = just_started()
+    before = replace(before, rules=rules(manager=warned_of))
+    notes = after(before, running, ended(running, turn())).notes
+    assert [note.split()[0] for note in notes] == ["dispatched", "lane-gh7"]
+
+
+def test_a_free_turn_raises_its_alarm_in_the_same_wake():
+    before, running = just_started()
+    final = after(before, running, ended(running, turn("0")))
+    assert [post.subject for post in posts(final, "alarm")] == [f"needs-operator: {RELOGIN}"]
+
+
+def test_the_follow_up_starts_nothing_and_releases_no_claim_that_is_still_to_be_used():
+    before = scene(ready(7, claim(INTENDED)), INTENDED)
+    final = after(before, INTENDED, failing=["confirm", "dispatch"])
+    assert {action.type for action in final.actions} == {"post", "status"}
+    assert final.verdict(7).reason == "next_wake"
+
+
+def test_a_write_that_failed_changes_neither_the_board_nor_the_rules():
+    assert after(scene(ready(7)), failing=["claim"]).status.in_progress == 0
+    asked = SITUATIONS["missing_rules_are_added_and_followed"]()
+    assert after(asked, failing=["append_rule"]).verdict(7).reason == "next_wake"
+
+
+@pytest.mark.parametrize(("state", "told"), [("skipped", 1), ("done", 0)])
+def test_a_comment_that_was_skipped_is_not_spent(state, told):
+    rows = [script_row(number) for number in range(1, 40)]
+    seen = scene(*rows, *map(ended, rows), *(issue(row.issue) for row in rows))
+    first = seen.plan()
+    last = posts(first)[-1].id
+    outcomes = [Outcome(a.id, state if a.id == last else "done") for a in first.actions]
+    outcomes[-1] = Outcome(outcomes[-1].action, "failed", failed=Failed("disk full"))
+    final = follow_up(seen.rules, seen.board, seen.lanes, seen.budget, first, outcomes)
+    assert len(posts(final, "failure")) == told
+
+
+@pytest.mark.parametrize(
+    ("present", "state", "labelled"),
+    [
+        (True, "failed", True),
+        (True, "skipped", False),
+        (False, "failed", True),
+        (False, "done", False),
+    ],
+)
+def test_a_label_is_taken_to_be_on_whenever_it_may_be(present, state, labelled):
+    board = scene(issue(7, labels=[] if present else ["x"])).board
+    label = Label(id="label", rule="R1", issue=7, name="x", present=present)
+    [found] = effects.board_after(board, [(label, Outcome("label", state))]).issues
+    assert found.has_label("x") == labelled
+
+
+@pytest.mark.parametrize(
+    ("given", "ids"), [(None, [7001, 7002, 7003]), (9000, [7001, 7002, 9000]), (7002, [7001, 7002])]
+)
+def test_a_comment_of_ours_joins_the_thread_once_and_last(given, ids):
+    [ours] = [a for a in scene(ready(7)).plan().actions if a.type == "claim"]
+    board = scene(issue(7, "one", "two")).board
+    [found] = effects.board_after(board, [(ours, Outcome(ours.id, "done", given))]).issues
+    assert [comment.id for comment in found.comments] == ids
+
+
+@pytest.mark.parametrize(("github_time", "stamp"), [(None, NOW), (ago(3), ago(3))])
+def test_a_comment_of_ours_bears_githubs_time_if_that_is_known(github_time, stamp):
+    [ours] = [a for a in scene(ready(7)).plan().actions if a.type == "claim"]
+    board = scene(issue(7), board={"github_time": github_time}).board
+    [found] = effects.board_after(board, [(ours, Outcome(ours.id, "done"))]).issues
+    assert found.comments[0].created_at == stamp
+
+
+def test_a_release_edits_only_its_comment_and_only_an_issue_that_was_read():
+    release = Release(id="release", rule="R13", issue=7, comment_id=7002, body="struck")
+    ran = [(action, Outcome("release", "done")) for action in (release, replace(release, issue=8))]
+    [found] = effects.board_after(scene(issue(7, "one", "two")).board, ran).issues
+    assert [comment.body for comment in found.comments] == ["one", "struck"]
