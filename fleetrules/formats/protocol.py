@@ -54,7 +54,6 @@ _STATUS = re.compile(
     r" · wake (\S+) · by (\S+)",
     re.ASCII,
 )
-_CLAIM = re.compile(r"(\S*)(?: at ([^\s~]+))?")
 
 
 class Line(NamedTuple):
@@ -114,8 +113,8 @@ def _protocol_lines(comment: Comment) -> Iterator[Line]:
 
 def read_claim(text: str) -> tuple[str, datetime | None]:
     """The identity and the time of a claim line's text."""
-    found = _CLAIM.match(text)
-    return (found[1], parse_time(found[2] or "")) if found else ("", None)
+    identity, word, time = [*text.split(maxsplit=3), "", "", ""][:3]
+    return identity, parse_time(time.rstrip("~")) if word == "at" else None
 
 
 def read_status(text: str) -> StatusLine | None:

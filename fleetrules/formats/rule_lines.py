@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
+from returns.result import Failure, Result
 
 from fleetrules.formats.rules_file import HEADINGS, parse_rules
 from fleetrules.formats.text import line_end_of
@@ -60,7 +60,9 @@ def append_rule(text: str, line: str, path: str) -> Result[Appended, Unknown]:
         removed = [before.pop()]
         added.insert(0, removed[0] + end)
     diff = _diff(len(before), before[-_CONTEXT:], removed, added, after[:_CONTEXT])
-    return Success(Appended("".join([*before, *added, *after]), diff))
+    longer = "".join([*before, *added, *after])
+    # A rule that took the file past its limit would make all the others unreadable.
+    return parse_rules(longer, path).map(lambda _: Appended(longer, diff))
 
 
 def _diff(at: int, lead: list[str], removed: list[str], added: list[str], trail: list[str]) -> str:

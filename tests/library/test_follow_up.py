@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import Label, Release, midwake
+from fleetrules import Label, Post, PostStatus, Release, midwake
 from fleetrules.facts import effects
 from fleetrules.model.actions import Outcome
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
-from tests.library.situations import INTENDED, RELOGIN, RUNNING, SITUATIONS
-from tests.library.test_after_effects import after, just_started
+from tests.library.situations import INTENDED, RELOGIN, RUNNING, SITUATIONS, status_of
 from tests.support.build import (
     NOW,
     ago,
     alive,
+    board_issue,
     claim,
     claimed,
     ended,
@@ -22,11 +22,15 @@ from tests.support.build import (
     posts,
     pull,
     ready,
+    recorded,
     rules,
+    said,
     scene,
     script_row,
+    started,
     turn,
 )
+from tests.support.wakes import after, just_started
 
 
 @pytest.mark.parametrize(
@@ -138,3 +142,115 @@ def test_a_release_edits_only_its_comment_and_only_an_issue_that_was_read():
     ran = [(action, Outcome("release", "done")) for action in (release, replace(release, issue=8))]
     [found] = effects.board_after(scene(issue(7, "one", "two")).board, ran).issues
     assert [comment.body for comment in found.comments] == ["one", "struck"]
+
+
+def test_a_lane_that_runs_on_is_logged_and_counted():
+    before, running = just_started()
+    final = after(before, running, alive(running))
+    assert final.notes == ("dispatched #7 as lane-gh7 (cwd /lanes/lane-gh7)",)
+    assert ([a.type for a in final.actions], final.status.line) == (
+        ["status"],
+        before.plan().status.line,
+    )
+    assert str(final.status.charged_today) == "0.2"
+
+
+def test_a_lane_that_is_done_at_once_is_not_reaped_by_the_wake_that_started_it():
+    before, running = just_started()
+    final = after(before, running, ended(running, turn()))
+    assert (posts(final), recorded(final, 7).stage, final.status.in_progress) == ([], "judged", 1)
+
+
+@pytest.mark.parametrize("failing", [(), ("label",)])
+def test_a_lane_that_fails_at_once_is_released_in_the_same_wake(failing):
+    before, running = just_started()
+    final = after(before, running, ended(running, turn(None, 1, changed=False)), failing=failing)
+    [release], [label] = (
+        [a for a in final.actions if isinstance(a, kind)] for kind in (Release, Label)
+    )
+    assert (release.body.startswith("~~taking: "), label.present, label.needs) == (
+        True,
+        False,
+        (release.id,),
+    )
+    assert [failed.reason for failed in final.failures] == ["dispatch for #7 exited non-zero"]
+    assert (final.notes, final.status.in_progress, recorded(final, 7).failed_at_once) == (
+        (),
+        0,
+        True,
+    )
+
+
+def test_a_lane_that_could_not_start_uses_an_attempt_and_no_money():
+    before, running = just_started()
+    unstarted = midwake.not_started(
+        replace(running, stage="claimed", started_at=None), "no fetch", NOW
+    )
+    final = after(before, unstarted)
+    assert (final.failures, final.status.charged_today) == (
+        (Failed("dispatch for #7 could not start", "no fetch"),),
+        0,
+    )
+    assert (final.verdict(7).reason, recorded(final, 7).excused) == ("backing_off", False)
+
+
+def test_a_write_that_failed_is_reported_and_not_repeated():
+    final = after(SITUATIONS["board_issue_nearly_full"](), failing=["post"])
+    assert ([post.subject for post in posts(final)], final.failures) == (
+        ["manager-tick: FAILED post failed"],
+        (),
+    )
+
+
+def test_the_follow_up_claims_nothing_and_follows_a_rule_that_was_just_added():
+    assert (
+        after(SITUATIONS["missing_rules_are_added_and_followed"]()).verdict(7).reason
+        == "hold_label"
+    )
+    assert started(after(scene(ready(7)), failing=["claim", "dispatch"])) == []
+
+
+def test_after_a_failed_read_nothing_follows():
+    assert after(SITUATIONS["outage"]()).actions == ()
+
+
+@pytest.mark.parametrize(
+    ("comment", "edited"),
+    [
+        (status_of("4090", 5), True),
+        (status_of("4090", 12 * 60 + 1), False),
+        (replace(status_of("4090", 5), created_at=ago(13 * 60)), False),
+        (status_of("docs", 5), False),
+        (replace(status_of("4090", 5), author="colleague"), False),
+        (said("as of now:\n" + status_of("4090", 5).body), False),
+    ],
+)
+def test_the_status_is_one_comment_for_each_manager_and_day(comment, edited):
+    [status] = after(scene(board_issue(comment))).actions
+    assert isinstance(status, PostStatus)
+    assert status.comment_id == (613001 if edited else None)
+
+
+def test_forty_comments_a_wake_with_claims_and_reaps_first():
+    rows = [script_row(number) for number in range(100, 135)]
+    contested = [
+        (issue(n), pull(1000 + n, f"gh{n}"), pull(2000 + n, f"gh{n}")) for n in range(200, 205)
+    ]
+    before = scene(
+        *(
+            board_issue(),
+            ready(1),
+            ready(2),
+            *rows,
+            *map(ended, rows),
+            *(issue(row.issue) for row in rows),
+        ),
+        *(thing for group in contested for thing in group),
+    )
+    plan = before.plan()
+    assert (len(posts(plan, "reap")), started(plan), len(posts(plan, "collision"))) == (
+        35,
+        [1, 2],
+        2,
+    )
+    assert not any(isinstance(action, Post) for action in after(before, failing=["label"]).actions)

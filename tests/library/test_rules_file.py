@@ -142,6 +142,11 @@ def test_r14_is_found_however_it_is_titled(title):
     assert (found.settings.daily_budget, found.unknowns) == (1, [])
 
 
+def test_no_rule_is_added_that_would_make_the_file_too_long():
+    text = "## Operator rules\n## Manager rules\n".ljust(999_998, "x")
+    assert "limit" in rule_lines.append_rule(text, "- new", "rules.md").failure().reason
+
+
 def test_another_code_page_is_named_with_its_line():
     assert decode(b"ok\n" + "規則".encode("cp950"), "rules.md").failure().place == "rules.md:2"
 

@@ -6,7 +6,6 @@ import pytest
 
 from fleetrules.model.trouble import Failed
 from tests.library.situations import DEAD, RUNNING, status_of, struck
-from tests.library.test_after_effects import after, just_started
 from tests.support.build import (
     ago,
     alive,
@@ -22,6 +21,7 @@ from tests.support.build import (
     scene,
     turn,
 )
+from tests.support.wakes import after, just_started
 
 THEIRS = "taking: docs/worker-1"
 SPENT = [past_failure(7, age) for age in (300, 200, 100)]

@@ -1,0 +1,78 @@
+"""The decisions between a claim and its lane: arbitration, and the last money check."""
+
+from dataclasses import replace
+
+import pytest
+
+from fleetrules import midwake
+from fleetrules.model.trouble import Unknown
+from tests.library.situations import INTENDED
+from tests.support.build import (
+    STRANGER,
+    alive,
+    attempt,
+    claim,
+    ended,
+    issue,
+    pull,
+    ready,
+    scene,
+    turn,
+)
+
+OURS, RIVAL = claim(INTENDED), "taking: docs/manager"
+
+
+@pytest.mark.parametrize(
+    ("things", "stage"),
+    [
+        ([ready(7, OURS)], "claimed"),
+        ([ready(7, OURS, RIVAL)], "claimed"),
+        ([ready(7, f"~~{RIVAL}~~", OURS)], "claimed"),
+        ([ready(7, RIVAL, OURS)], "releasing"),
+        ([ready(7, replace(OURS, **STRANGER), OURS)], "releasing"),
+        ([ready(7, claim(replace(INTENDED, token="a twin's")), OURS)], "releasing"),
+        ([ready(7, OURS, state="closed")], "releasing"),
+        ([issue(7, OURS)], "releasing"),
+        ([ready(7, OURS, labels=["fleet:stale"])], "releasing"),
+        ([ready(7, OURS), pull(90, "gh7", **STRANGER)], "releasing"),
+        ([ready(7)], "intended"),
+        ([ready(7, replace(OURS, **STRANGER))], "intended"),
+        ([], "intended"),
+    ],
+)
+def test_arbitration(things, stage):
+    seen = scene(*things)
+    ruling = midwake.arbitrate(seen.rules, seen.board, seen.lanes, INTENDED)
+    assert (ruling.attempt.stage, ruling.go, ruling.note is None) == (
+        stage,
+        *[stage == "claimed"] * 2,
+    )
+    assert (ruling.attempt.claim_id is not None) == ruling.go
+
+
+WON, EARLIER = attempt(7, "claimed"), attempt(6)
+
+
+@pytest.mark.parametrize(
+    ("seen", "go", "stage"),
+    [
+        (scene(WON, spent=["4.80"]), True, "claimed"),
+        (scene(WON, spent=["4.81"]), False, "releasing"),
+        (scene(WON, EARLIER, ended(EARLIER, turn("4.90"))), False, "releasing"),
+        (scene(WON, unknowns=(Unknown("state", "torn"),)), False, "releasing"),
+        (scene(WON, alive(WON)), False, "claimed"),
+    ],
+)
+def test_the_money_is_checked_again_just_before_a_start(seen, go, stage):
+    ruling = midwake.check_money(seen.rules, seen.board, seen.lanes, seen.budget, WON)
+    assert (ruling.go, ruling.attempt.stage) == (go, stage)
+
+
+@pytest.mark.parametrize(
+    ("reported", "counted"), [("4.95", "4.95"), ("0.2", "None"), (None, "None")]
+)
+def test_a_turn_that_we_end_is_charged_the_more_of_its_report_and_its_budget(reported, counted):
+    result = midwake.timed_out(turn(reported), WON.budget)
+    assert (str(result.cost), result.outcome, result.exit_code) == (counted, "timeout", 2)
+    assert [midwake.kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]
