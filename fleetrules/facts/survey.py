@@ -1,5 +1,6 @@
 """The board, indexed: who claims what, who has said what, and whose word counts."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
 
@@ -22,7 +23,7 @@ class Survey:
         self._settings = settings
         self._trusted = {name.lower() for name in settings.trusted_authors}
         self._deliveries = deliveries.by_issue(board.pull_requests)
-        self._lines: dict[int, list[Line]] = {}
+        self._lines: dict[int, Sequence[Line]] = {}
 
     @property
     def board_issue(self) -> Issue:
@@ -46,12 +47,12 @@ class Survey:
             known = self._lines[issue] = self._read(issue)
         return [line for line in known if line.kind in kinds] if known else []
 
-    def _read(self, number: int) -> list[Line]:
+    def _read(self, number: int) -> Sequence[Line]:
         comments = self.issues[number].comments if number in self.issues else ()
         if number == self._settings.board_issue:
             lines = [line for comment in comments for line in protocol.read_comment(comment)]
         elif not (lines := protocol.read_work_thread(comments)):
-            return lines
+            return ()  # most issues; a list for each would only keep the garbage collector busy
         heeded = (line for line in lines if line.kind == "claim" or self.trusts(line.comment))
         return sorted(heeded, key=attrgetter("place"))
 

@@ -112,10 +112,12 @@ def planner(runs):
 
 
 def importing(runs):
-    for statement in IMPORTS:
+    times = {statement: [] for statement in IMPORTS}
+    for statement in IMPORTS * 3 * runs:
         command = [sys.executable, "-c", TIMED.format(statement)]
-        times = [float(subprocess.check_output(command)) for _ in range(3 * runs)]
-        print(f"{statement}: {statistics.median(times) * 1000:.0f} ms")
+        times[statement].append(float(subprocess.check_output(command)))
+    for statement, samples in times.items():
+        print(f"{statement}: {statistics.median(samples) * 1000:.0f} ms")
 
 
 def main():
