@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.duties import alarms, release
+from fleetrules.duties import alarms, release, stops
 from fleetrules.facts import occupancy
 from fleetrules.facts.draft import Draft
 from fleetrules.model.actions import Action, EndLane
@@ -77,7 +77,6 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
             needs = alarms.resolve(
                 draft, alarm, f"R11: by the operator of {draft.settings.identity}."
             )
-        for marker in draft.marked("stop"):
-            if marker.text == alarm and needs is not None:
-                draft.mark(marker, "R11", present=False, needs=needs)
+        if needs is not None:
+            stops.lift(draft, alarm, needs)
     return Success(tuple(draft.actions))

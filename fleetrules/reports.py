@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from fleetrules.facts import money
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Lane, Lanes
+from fleetrules.model.lanes import Lane, Lanes, lane_finder
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Report:
 
 
 def report(lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None) -> Report:
-    seen = {lane.attempt: lane for lane in lanes.seen}
-    rows = (_row(a, seen.get(a.key) or Lane(a.key)) for a in (*past, *lanes.attempts))
+    lane_of = lane_finder(lanes)
+    rows = (_row(a, lane_of(a)) for a in (*past, *lanes.attempts))
     found = [row for row in rows if row and (since is None or row.started_at >= since)]
     totals = Totals(
         attempts=len(found),

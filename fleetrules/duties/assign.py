@@ -6,7 +6,7 @@ from fleetrules.facts import holds
 from fleetrules.facts.draft import Draft
 from fleetrules.facts.holds import Hold
 from fleetrules.formats import log_lines
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, Issue
 from fleetrules.model.plans import Verdict
 from fleetrules.model.trouble import Unknown
@@ -97,7 +97,7 @@ def _explain(draft: Draft, issue: Issue, held: Hold) -> None:
     elif held.reason == "delivered" and (pull := draft.survey.holder(number)):
         draft.notes.append(log_lines.skip_delivered(number, pull))
     elif held.reason == "folder_in_use":
-        unknown = Unknown(f"{draft.lanes.lane_root}/lane-gh{number}", held.evidence, number)
+        unknown = Unknown(f"{draft.lanes.lane_root}/{lane_name(number)}", held.evidence, number)
         draft.failures.append(log_lines.unknown(unknown))
 
 

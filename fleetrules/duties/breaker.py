@@ -27,9 +27,7 @@ def update(draft: Draft) -> None:
         for attempt in blameless:
             draft.record(replace(attempt, excused=True), "excused", "R11", needs)
     elif has_recovered(draft):
-        for marker in draft.marked("stop"):
-            if marker.text == alarm(draft):
-                draft.mark(marker, "R11", present=False)
+        stops.lift(draft, alarm(draft))
 
 
 def _machines_fault(draft: Draft) -> list[Attempt]:
@@ -43,7 +41,7 @@ def _machines_fault(draft: Draft) -> list[Attempt]:
 
 def is_tripped(draft: Draft) -> bool:
     text = alarm(draft)
-    raised = text in draft.open_alarms or any(m.text == text for m in draft.marked("stop"))
+    raised = text in draft.open_alarms or bool(stops.markers_for(draft, text))
     return raised and not has_recovered(draft)
 
 

@@ -6,7 +6,7 @@ from fleetrules.facts import occupancy
 from fleetrules.facts.draft import Draft
 from fleetrules.facts.money import Tally
 from fleetrules.formats.quoting import quote
-from fleetrules.formats.text import dollars, duration
+from fleetrules.formats.text import dollars, duration, measured
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.plans import Reason, Verdict
 
@@ -65,8 +65,7 @@ def _lanes(draft: Draft) -> Iterator[str]:
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
-        cost = "n/a" if attempt.cost is None else dollars(attempt.cost)
-        yield f"{_name(draft, attempt)} | {state} {duration(age)} ago | {cost}"
+        yield f"{_name(draft, attempt)} | {state} {duration(age)} ago | {measured(attempt.cost)}"
 
 
 def _name(draft: Draft, attempt: Attempt) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fleetrules.duties import breaker, stops
 from fleetrules.facts import money
 from fleetrules.facts.draft import Draft, Needs
-from fleetrules.formats.text import dollars
+from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.budget import Cost
@@ -45,8 +45,7 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     if failed:
         draft.failures.append(failed)
     else:
-        cost = "n/a" if turn.cost is None else dollars(turn.cost)
-        draft.notes.append(f"{attempt.lane} finished its turn (cost {cost})")
+        draft.notes.append(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
     draft.record(judged, "judged", "R15", needs)
 
 
@@ -56,8 +55,7 @@ def _failure(issue: int, turn: Turn, free: bool) -> Failed | None:
     if free:
         return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", "the login may be dead")
     if turn.exit_code:
-        cost = "n/a" if turn.cost is None else dollars(turn.cost)
-        detail = f"exit {turn.exit_code}, {turn.outcome}, cost {cost}"
+        detail = f"exit {turn.exit_code}, {turn.outcome}, cost {measured(turn.cost)}"
         return Failed(
             f"dispatch for #{issue} exited non-zero", f"{detail}: {turn.error}".rstrip(": ")
         )

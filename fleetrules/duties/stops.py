@@ -11,13 +11,22 @@ def relogin_alarm(draft: Draft) -> str:
     return f"relogin {draft.settings.agent} on {draft.settings.machine}"
 
 
+def markers_for(draft: Draft, alarm: str) -> list[Marker]:
+    return [marker for marker in draft.marked("stop") if marker.text == alarm]
+
+
 def stop(draft: Draft, alarm: str) -> Needs:
-    if any(marker.text == alarm for marker in draft.marked("stop")):
+    if markers_for(draft, alarm):
         return ()
     earlier = draft.survey.alarms_named(alarm)
     # If the alarm is open already it stands for this stop too; else only a new one does.
     after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
     return draft.mark(Marker("stop", alarm, after), "R11", present=True)
+
+
+def lift(draft: Draft, alarm: str, needs: Needs = ()) -> None:
+    for marker in markers_for(draft, alarm):
+        draft.mark(marker, "R11", present=False, needs=needs)
 
 
 def is_posted(draft: Draft, marker: Marker) -> bool:

@@ -19,7 +19,7 @@ from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lane, Lanes, Marker
+from fleetrules.model.lanes import Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
 from fleetrules.settings.precedence import resolve
@@ -32,6 +32,7 @@ Needs = tuple[str, ...]
 class Draft:
     def __init__(self, rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> None:
         self.rules, self.board, self.lanes, self.budget = rules, board, lanes, budget
+        self.lane = lane_finder(lanes)
         self.policy = resolve(rules)
         self.settings = self.policy.settings
         self.survey = Survey(board, self.settings)
@@ -53,7 +54,6 @@ class Draft:
         self.starting: list[Attempt] = []  # what this wake dispatches
         self.ended_now: set[int] = set()  # issues whose attempt this wake ends
 
-        self._seen = {lane.attempt: lane for lane in lanes.seen}
         self._citations: dict[str, str] = {}
         self._last_record: dict[str, str] = {}
         self._attempts: dict[int, list[Attempt]] = {}
@@ -66,9 +66,6 @@ class Draft:
     def attempts_on(self, issue: int) -> list[Attempt]:
         """Oldest first."""
         return self._attempts.get(issue, [])
-
-    def lane(self, attempt: Attempt) -> Lane:
-        return self._seen.get(attempt.key) or Lane(attempt.key)
 
     def live_claims(self, issue: int) -> list[Line]:
         claims = self.survey.lines(issue, "claim")

@@ -6,7 +6,7 @@ from datetime import date
 from fleetrules.facts import deliveries
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, PullRequest
-from fleetrules.model.lanes import Lane, Lanes
+from fleetrules.model.lanes import Lanes, lane_finder
 
 
 def issues_of(attempts: Iterable[Attempt]) -> set[int]:
@@ -44,10 +44,10 @@ def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt
 
 def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:
     """The cost files to read, each with the one issue that depends on it; all depend on today's."""
-    seen = {lane.attempt: lane for lane in lanes.seen}
+    lane_of = lane_finder(lanes)
     days: dict[date, int | None] = {}
     for attempt in lanes.attempts:
-        lane = seen.get(attempt.key) or Lane(attempt.key)
+        lane = lane_of(attempt)
         started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
         if started and turn and turn.cost is not None and not attempt.booked:
             days[started.date()] = attempt.issue

@@ -90,6 +90,11 @@ def dollars(amount: Decimal) -> str:
     return f"${amount.quantize(Decimal('0.01'), ROUND_HALF_UP)}"
 
 
+def measured(cost: Decimal | None) -> str:
+    """An unmeasured cost is never shown as zero (R15)."""
+    return "n/a" if cost is None else dollars(cost)
+
+
 def duration(seconds: float) -> str:
     minutes = max(0, int(seconds // 60))
     if minutes < 120:

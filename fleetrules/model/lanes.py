@@ -1,5 +1,6 @@
 """What this machine knows about its own work."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -66,3 +67,9 @@ class Lanes:
     foreign_folders: tuple[int, ...] = ()
     missing_program: str | None = None
     unknowns: tuple[Unknown, ...] = ()
+
+
+def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:
+    """Finds what was seen of an attempt's lane; an empty `Lane` if nothing was."""
+    seen = {lane.attempt: lane for lane in lanes.seen}
+    return lambda attempt: seen.get(attempt.key) or Lane(attempt.key)

@@ -60,9 +60,8 @@ def uninstall(options: Namespace) -> int:
 def tick(options: Namespace) -> int:
     if options.log:
         options.log.parent.mkdir(parents=True, exist_ok=True)
-        options.log.open(
-            "ab"
-        ).close()  # say now if it cannot be written; later lines are best effort
+        # Say now if it cannot be written; later lines are best effort.
+        options.log.open("ab").close()
     log = logs.Log(scrubber(os.environ), options.log)
     checkout = config.find_checkout(options.checkout)
     code = 1

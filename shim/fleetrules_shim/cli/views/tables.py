@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from decimal import Decimal
 
 from fleetrules import Unknown
 from fleetrules.checkup import Finding
-from fleetrules.formats.text import dollars, duration
+from fleetrules.formats.text import dollars, duration, measured
 from fleetrules.reports import AttemptRow, Report
 from fleetrules.settings.precedence import Policy
 from fleetrules.settings.table import TABLE, show
@@ -37,7 +36,7 @@ def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unk
                 row.lane,
                 row.outcome,
                 duration((now - row.started_at).total_seconds()),
-                _cost(row.cost),
+                measured(row.cost),
                 row.worktree,
             )
             for row in rows
@@ -60,7 +59,7 @@ def show_report(report: Report, problems: Iterable[Unknown]) -> None:
             row.outcome,
             row.ending or "",
             f"#{row.pull_request}" if row.pull_request else "",
-            _cost(row.cost),
+            measured(row.cost),
         )
         for row in report.attempts
     ]
@@ -98,7 +97,3 @@ def _show_problems(
         screen.line()
         screen.command(word, problem.place)
         screen.line(text(problem.reason, style), indent=4)
-
-
-def _cost(cost: Decimal | None) -> str:
-    return "n/a" if cost is None else dollars(cost)
