@@ -16,7 +16,6 @@ from fleetrules.model.board import Board, GitHubError
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes, Marker
 from fleetrules.model.rules import Rules
-from fleetrules_shim.system.clock import Clock
 
 # The id of the comment that was posted, if the reply gives one.
 Written = Result[int | None, GitHubError]
@@ -81,6 +80,11 @@ class Site(Protocol):
 
     def end(self, attempt: Attempt, why: str) -> None: ...
     def forget(self, attempt: Attempt) -> None: ...
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+    def sleep(self, seconds: float) -> None: ...
 
 
 class Ports(NamedTuple):

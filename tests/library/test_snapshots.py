@@ -13,7 +13,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from fleetrules import Dispatch, Plan, Record, Snapshot, from_json, to_json
 from fleetrules.formats import log_lines
 from fleetrules.formats.codec import to_plain
-from fleetrules_shim.state.recordings import read_document
+from fleetrules_shim.adapters.state.recordings import read_document
 from tests.library.situations import SITUATIONS
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"

@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from fleetrules_shim.lanes.output import Pump
-from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.adapters.supervisor.output import Pump
+from fleetrules_shim.adapters.system.secrets import scrubber
 
 TOKEN, PASSWORD = "ghp_" + "a1B2" * 9, "correct 密碼 staple"
 

@@ -2,7 +2,7 @@
 
 import os
 
-from fleetrules_shim.system import programs
+from fleetrules_shim.adapters.system import programs
 from tests.platform.helpers import PATIENCE, is_alive
 
 LIMIT = 5  # enough for two interpreters to start on a busy machine

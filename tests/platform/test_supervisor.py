@@ -12,11 +12,11 @@ import pytest
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lanes
-from fleetrules_shim import config
-from fleetrules_shim.lanes.records import MARK, LaneFiles
-from fleetrules_shim.lanes.site import LocalSite
-from fleetrules_shim.system import processes
-from fleetrules_shim.system.git import Git
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.local.site import LocalSite
+from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles
+from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.adapters.system.git import Git
 from tests.platform.helpers import PATIENCE, is_alive, kill, until, windows_only
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)

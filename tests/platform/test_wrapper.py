@@ -5,8 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from fleetrules_shim import config
-from fleetrules_shim.setup import install
+from fleetrules_shim.adapters import config
+from fleetrules_shim.cli.setup import install
 from tests.platform.helpers import PATIENCE, WINDOWS, is_alive, until
 from tests.support.programs import need
 

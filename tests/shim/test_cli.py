@@ -7,8 +7,8 @@ import pytest
 from rich.cells import cell_len
 
 from fleetrules import to_json
+from fleetrules_shim.adapters.state.recordings import Recording
 from fleetrules_shim.cli.main import build_parser, main
-from fleetrules_shim.state.recordings import Recording
 from tests.library.situations import SITUATIONS
 from tests.support.build import ready, scene
 

@@ -10,10 +10,10 @@ from returns.result import Failure, Success
 
 from fleetrules import Snapshot
 from fleetrules.model.board import GitHubError
-from fleetrules_shim.github import cache, reader
-from fleetrules_shim.github.batches import Batches, ReadFailed, Stub
-from fleetrules_shim.github.gh import Reply, failure_of
-from fleetrules_shim.system.programs import Finished
+from fleetrules_shim.adapters.github import cache, reader
+from fleetrules_shim.adapters.github.batches import Batches, ReadFailed, Stub
+from fleetrules_shim.adapters.github.gh import Reply, failure_of
+from fleetrules_shim.adapters.system.programs import Finished
 from tests.support.build import NOW, rules
 from tests.support.github import BOARD, REPO, VIEWER, GitHub
 

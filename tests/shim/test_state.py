@@ -8,9 +8,9 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
-from fleetrules_shim.lanes.records import LaneFiles
-from fleetrules_shim.state import history, recordings
-from fleetrules_shim.state.store import FolderStore
+from fleetrules_shim.adapters.state import history, recordings
+from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.adapters.supervisor.records import LaneFiles
 from tests.library.situations import DEAD
 from tests.support.build import NOW, attempt, ready, scene, script_row, started
 

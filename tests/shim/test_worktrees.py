@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from fleetrules_shim.lanes import worktrees
-from fleetrules_shim.system.git import Git
+from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.system.git import Git
 
 
 @pytest.fixture

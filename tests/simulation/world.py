@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
 from fleetrules import PullRequest, Turn, commands
-from fleetrules_shim.demo.board import VIEWER, MemoryBoard
+from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
 from fleetrules_shim.wake.gather import gather
 from fleetrules_shim.wake.runner import Runner
 from tests.simulation.machine import Machine

@@ -8,27 +8,27 @@ from contextlib import contextmanager
 from fleetrules import Action, Board, EndLane, Snapshot, commands
 from fleetrules.formats import log_lines
 from fleetrules.model.rules import Assignment
-from fleetrules_shim import config
+from fleetrules_shim import tick as ticking
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import log as logs
+from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_desk, open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.system import log as logs
-from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.preview import snapshot_of
 from fleetrules_shim.wake.runner import Runner
-from fleetrules_shim.wiring import tick as ticking
-from fleetrules_shim.wiring.machine import Machine
-from fleetrules_shim.wiring.preview import snapshot_of
 
 _WAKE_PATIENCE = 120
 
 
 def demo(_: Namespace) -> int:
-    from fleetrules_shim.demo.story import run_demo
+    from fleetrules_shim.cli.demo.story import run_demo
 
     return run_demo()
 
 
 def install(options: Namespace) -> int:
-    from fleetrules_shim.setup import install as installing
+    from fleetrules_shim.cli.setup import install as installing
 
     flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
     given = [
@@ -51,7 +51,7 @@ def install(options: Namespace) -> int:
 
 
 def uninstall(options: Namespace) -> int:
-    from fleetrules_shim.setup import install as installing
+    from fleetrules_shim.cli.setup import install as installing
 
     print(installing.uninstall(required(config.find_checkout(options.checkout))))
     return 0

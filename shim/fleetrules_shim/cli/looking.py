@@ -16,14 +16,14 @@ from fleetrules.formats import codec
 from fleetrules.formats.text import parse_time
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE, show
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.state import history, recordings
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_desk, open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.setup import schedule as scheduling
-from fleetrules_shim.state import history, recordings
-from fleetrules_shim.system import files
-from fleetrules_shim.system.secrets import scrubber
-from fleetrules_shim.wiring.machine import Machine
-from fleetrules_shim.wiring.preview import snapshot_of
+from fleetrules_shim.cli.setup import schedule as scheduling
+from fleetrules_shim.preview import snapshot_of
 
 
 def plan(options: Namespace) -> int:
@@ -139,7 +139,7 @@ def report(options: Namespace) -> int:
 
 
 def doctor(options: Namespace) -> int:
-    from fleetrules_shim.setup.doctor import examine
+    from fleetrules_shim.cli.setup.doctor import examine
 
     with _progress():
         findings = examine(Machine(open_desk(options), writes=False))

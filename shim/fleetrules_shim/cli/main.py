@@ -9,13 +9,13 @@ from pathlib import Path
 
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.rules import Assignment
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli import acting, looking
 from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.script import add_wake_flags
-from fleetrules_shim.setup import schedule
-from fleetrules_shim.system import files
-from fleetrules_shim.system.secrets import scrubber
-from fleetrules_shim.wiring.tick import describe_bug
+from fleetrules_shim.cli.setup import schedule
+from fleetrules_shim.tick import describe_bug
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from fleetrules.model.rules import Assignment
-from fleetrules_shim import config
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.wiring.machine import Machine
 
 
 def open_desk(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.Desk:

@@ -22,10 +22,10 @@ def main(checkout: str, *flags: str) -> int:
     add_wake_flags(parser)
     options = parser.parse_args(flags)
 
-    from fleetrules_shim.system import paths
-    from fleetrules_shim.system.log import Log
-    from fleetrules_shim.system.secrets import scrubber
-    from fleetrules_shim.wiring.tick import tick
+    from fleetrules_shim.adapters.system import paths
+    from fleetrules_shim.adapters.system.log import Log
+    from fleetrules_shim.adapters.system.secrets import scrubber
+    from fleetrules_shim.tick import tick
 
     folder, log = Path(paths.native(checkout, os.environ)), Log(scrubber(os.environ))
     return tick(folder, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board)

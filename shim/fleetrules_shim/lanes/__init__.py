@@ -1,1 +1,1 @@
-"""Worktrees, the detached supervisor, and receipts."""
+"""Only the name by which a wake of any release starts a supervisor."""

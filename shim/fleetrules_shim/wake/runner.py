@@ -29,8 +29,8 @@ from fleetrules.model.actions import (
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import GitHubError
 from fleetrules.model.trouble import Failed
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.ports import Ports, Written
-from fleetrules_shim.system import files
 from fleetrules_shim.wake.gather import refresh
 
 

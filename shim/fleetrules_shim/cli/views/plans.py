@@ -19,8 +19,8 @@ from fleetrules import (
 from fleetrules.duties.dashboard import WAITING
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, format_time
+from fleetrules_shim.adapters.state.recordings import Recording
 from fleetrules_shim.cli.views.screen import Screen, text
-from fleetrules_shim.state.recordings import Recording
 
 _MAX_IN_GROUP = 8
 _MAX_CHANGES = 30

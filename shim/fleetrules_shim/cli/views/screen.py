@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetrules.formats.quoting import one_line
-from fleetrules_shim.system.secrets import scrubber
+from fleetrules_shim.adapters.system.secrets import scrubber
 
 
 def console(stream: TextIO | None = None) -> Console:

@@ -1,0 +1,1 @@
+"""The real things behind the ports: GitHub, the lanes, the state folder and the system."""

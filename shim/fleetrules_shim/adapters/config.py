@@ -1,0 +1,154 @@
+"""One checkout on this machine: its own settings (variables, `config.toml`) and its folders."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from fleetrules.formats.text import BOM
+from fleetrules.model.rules import RULES_PATH, Assignment
+from fleetrules.model.trouble import Unknown
+from fleetrules.settings import precedence
+from fleetrules.settings.table import TABLE, Settings
+from fleetrules_shim.adapters.system import files, paths
+
+CONFIG_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Desk:
+    """`settings` are the machine's alone: what the rules and the ledger say is not yet known."""
+
+    checkout: Path
+    environ: Mapping[str, str]
+    assignments: tuple[Assignment, ...]
+    settings: Settings
+    state: Path
+    receipts: Path
+    lane_root: Path
+    rules_file: Path
+
+
+def is_paused(checkout: Path) -> bool:
+    return (checkout / "FLEET_PAUSE").exists()
+
+
+def config_path() -> Path:
+    return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
+
+
+def find_checkout(start: Path) -> Result[Path, Unknown]:
+    start = start.resolve()
+    roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
+    # An exported copy has no .git, and the fleet's test suite needs none.
+    found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
+    if found is None or not start.is_dir():
+        return Failure(Unknown(str(start), "not inside a git checkout"))
+    return Success(found)
+
+
+def open_desk(
+    checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
+) -> Result[Desk, Unknown]:
+    """Fails when we could not tell where to report: a bad repository, board number or identity."""
+    saved = saved_settings(checkout)
+    return saved.bind(lambda found: make_desk(checkout, environ, (*overrides, *found)))
+
+
+def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+    """Where to log a desk that cannot be opened, if at least that much is known."""
+    known = ("HOME", "USERPROFILE", TABLE["state"].variable)
+    homely = {name: environ[name] for name in known if name in environ}
+    saved = saved_settings(checkout).map(lambda found: [a for a in found if a.name == "state"])
+    desk = saved.bind(lambda given: make_desk(checkout, homely, given))
+    return desk.map(lambda found: found.state).value_or(None)
+
+
+def make_desk(
+    checkout: Path, environ: Mapping[str, str], given: Sequence[Assignment]
+) -> Result[Desk, Unknown]:
+    assignments = (*given, *precedence.from_variables(environ))
+    policy = precedence.resolve_local(assignments)
+    if policy.vital:
+        return Failure(policy.vital[0])
+    settings, home = policy.settings, paths.home(environ)
+
+    def place(setting: str, default: Path) -> Path:
+        if setting.startswith(("~/", "~\\")):
+            return home / setting[2:]
+        return checkout / (paths.native(setting, environ) if setting else default)
+
+    return Success(
+        Desk(
+            checkout,
+            environ,
+            assignments,
+            settings,
+            state=place(settings.state, home / ".edda-fleet-manager"),
+            receipts=place(settings.lanes_dir, paths.temporary(environ) / "edda-lanes"),
+            lane_root=place(settings.lane_root, home / "edda-lanes"),
+            rules_file=place(settings.rules_file, Path(RULES_PATH)),
+        )
+    )
+
+
+def saved_settings(checkout: Path) -> Result[tuple[Assignment, ...], Unknown]:
+    path = config_path()
+    text = files.read_text(path, optional=True)
+    if not is_successful(text):
+        return Failure(text.failure())
+    if not text.unwrap().removeprefix(BOM).strip():
+        return Success(())
+    import tomllib
+
+    try:
+        document = tomllib.loads(text.unwrap().removeprefix(BOM))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return Failure(Unknown(str(path), f"not TOML: {error}"))
+    if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
+        return Failure(Unknown(str(path), f"has format_version {version}; upgrade fleetrules"))
+    checkouts = document.pop("checkouts", {})
+    if (
+        document
+        or not isinstance(checkouts, dict)
+        or not all(isinstance(t, dict) for t in checkouts.values())
+    ):
+        return Failure(Unknown(str(path), 'every setting belongs in a [checkouts."<path>"] table'))
+    key = key_for(checkout, checkouts)
+    lines = text.unwrap().splitlines()
+    return Success(
+        tuple(
+            Assignment(name, _as_text(name, value), "config", f"{path}{_line_of(lines, key, name)}")
+            for name, value in checkouts.get(key, {}).items()
+        )
+    )
+
+
+def key_for(checkout: Path, checkouts: Mapping[str, Any]) -> str:
+    """The checkout's key in `config.toml`, however the path is spelled there."""
+    wanted = os.path.normcase(checkout.resolve())
+    spelled = (key for key in checkouts if os.path.normcase(Path(key).resolve()) == wanted)
+    return next(spelled, checkout.resolve().as_posix())
+
+
+def _as_text(name: str, value: object) -> str:
+    if isinstance(value, list) and name != "dispatch-command":
+        return ",".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _line_of(lines: list[str], key: str, name: str) -> str:
+    """tomllib keeps no positions, so look for the name below the checkout's header."""
+    below = False
+    for number, line in enumerate(lines, start=1):
+        if line.lstrip().startswith("[checkouts"):
+            below = line.replace("\\\\", "\\").strip().rstrip("]\"'").endswith(key)
+        elif below and line.partition("=")[0].strip(" \t\"'") == name:
+            return f":{number}"
+    return ""

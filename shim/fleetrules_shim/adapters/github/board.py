@@ -1,0 +1,127 @@
+"""The real board: reads through the cache, paces its writes, and obeys GitHub's rate limits."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from returns.pipeline import is_successful
+from returns.result import Failure, Success
+
+from fleetrules.formats.text import format_time
+from fleetrules.model.board import Board, GitHubError
+from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.github import cache
+from fleetrules_shim.adapters.github.batches import Batches, ReadFailed, Stub
+from fleetrules_shim.adapters.github.classic import Classic
+from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh
+from fleetrules_shim.adapters.github.reader import Reader
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.secrets import scrubber
+from fleetrules_shim.ports import Written
+
+_WRITE_SPACING = 1.0  # seconds, as GitHub asks
+_MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
+
+
+@dataclass(frozen=True)
+class _Wait:
+    retry_at: datetime
+
+
+class GitHub:
+    """With `remember` false it leaves the state folder as it is."""
+
+    def __init__(self, desk: Desk, clock: Clock, *, remember: bool) -> None:
+        self._settings, self._clock, self._remember = desk.settings, clock, remember
+        self._gh = Gh(desk.environ, desk.settings.gh_timeout, clock)
+        self._scrub = scrubber(desk.environ)
+        self._cache_file = desk.state / "board-cache.json"
+        self._wait_file = desk.state / "rate-limit.json"
+        self._cache = cache.load(self._cache_file, desk.settings.repo)
+        self._classic: Classic | None = None
+        self._halted: GitHubError | None = None
+        self._unanswered = 0
+        self._next_write = 0.0
+
+    @property
+    def known_to_be_real(self) -> bool:
+        """Whether an earlier wake got a proper answer, so that this gh is no stub."""
+        return bool(self._cache.viewer)
+
+    def read(self, issues: set[int]) -> Board:
+        error = self._halted or self._earlier_limit()
+        if error is None:
+            try:
+                return self._read(issues)
+            except ReadFailed as failure:
+                error = failure.error
+                self._note(error)
+        return Board(self._clock.now(), error=error)
+
+    def _read(self, issues: set[int]) -> Board:
+        repository, board_issue = self._settings.repo, self._settings.board_issue
+        batches = Batches(self._gh, repository, self._clock)
+        try:
+            reader = Reader(batches, board_issue, self._cache, self._scrub)
+            board, learned = reader.read(issues, self._clock)
+        except Stub:
+            self._classic = Classic(self._gh, repository, self._clock)
+            return self._classic.read({board_issue, *issues})
+        if self._remember and learned != self._cache:
+            cache.save(self._cache_file, learned)
+        self._cache = learned
+        return board
+
+    def post(self, issue: int, body: str) -> Written:
+        if self._classic:
+            return self._classic.post(issue, self._scrub(body))
+        return self._write("POST", f"issues/{issue}/comments", {"body": self._scrub(body)})
+
+    def edit(self, comment_id: int, body: str) -> Written:
+        return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})
+
+    def label(self, issue: int, name: str, *, present: bool) -> Written:
+        if present:  # REST creates the label if the repository lacks it
+            return self._write("POST", f"issues/{issue}/labels", {"labels": [name]})
+        removed = self._write("DELETE", f"issues/{issue}/labels/{name}", None)
+        already_off = not is_successful(removed) and removed.failure().cause == "not_found"
+        return Success(None) if already_off else removed
+
+    def _write(self, method: str, path: str, payload: object) -> Written:
+        """Never retried: a write that fails may have landed, and only the next read can tell."""
+        if self._halted:
+            return Failure(self._halted)
+        self._clock.sleep(max(0, self._next_write - time.monotonic()))
+        answer = self._gh.api(method, f"repos/{self._settings.repo}/{path}", payload)
+        self._next_write = time.monotonic() + _WRITE_SPACING
+        if not is_successful(answer):
+            self._note(answer.failure())
+            return Failure(answer.failure())
+        self._unanswered = 0
+        if (reply := answer.unwrap()) is None:
+            return Failure(GitHubError("outage", "gh printed nothing"))
+        comment_id = reply.body.get("id") if isinstance(reply.body, dict) else None
+        return Success(comment_id if isinstance(comment_id, int) else None)
+
+    def _note(self, error: GitHubError) -> None:
+        self._unanswered += error.cause == "timeout"
+        if error.cause == "rate_limit" or error.retry_at or self._unanswered >= _MAX_UNANSWERED:
+            self._halted = error
+        if error.retry_at and self._remember:
+            with suppress(OSError):  # a state folder that cannot be written is reported elsewhere
+                files.write_json(self._wait_file, _Wait(error.retry_at))
+
+    def _earlier_limit(self) -> GitHubError | None:
+        if not self._wait_file.exists():
+            return None
+        now, wait = self._clock.now(), files.read_json(_Wait, self._wait_file).value_or(None)
+        if wait and now < wait.retry_at <= now + LONGEST_WAIT:
+            return GitHubError(
+                "rate_limit", f"GitHub asked us to wait until {format_time(wait.retry_at)}"
+            )
+        if self._remember:
+            with suppress(OSError):
+                self._wait_file.unlink()
+        return None

@@ -1,0 +1,152 @@
+"""One call to `gh`, and what its failure means."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from fleetrules.formats.quoting import one_line
+from fleetrules.model.board import Cause, GitHubError
+from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.programs import Finished
+
+LONGEST_WAIT = timedelta(hours=2)  # GitHub's windows are an hour; more is a bad clock
+# These put colour codes into piped JSON, or the token into stderr.
+_UNSET = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
+_SET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
+_RATE_LIMIT = re.compile(r"rate limit|submitted too quickly|abuse detection", re.IGNORECASE)
+_NO_NETWORK = re.compile(
+    r"error connecting|\bEOF\b|dial |connection (refused|reset)|time ?out|timed out|no such host"
+    r"|tls|unexpected end of JSON|invalid character|stream error|broken pipe|HTTP 5\d\d"
+    r'|(Post|Get) "',
+    re.IGNORECASE,
+)
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
+_DATE = re.compile(r"(\d\d) ([A-Z][a-z]{2}) (\d{4}) (\d\d):(\d\d):(\d\d) GMT")
+
+
+class Reply(NamedTuple):
+    """A reply with a 2xx status; a GraphQL one may still carry errors."""
+
+    body: Any
+    date: datetime | None
+
+
+class Gh:
+    def __init__(self, environ: Mapping[str, str], timeout: int, clock: Clock) -> None:
+        self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
+        self._timeout, self._clock = timeout, clock
+
+    def run(self, *arguments: str, stdin: bytes = b"") -> Result[Finished, GitHubError]:
+        ran = programs.run(["gh", *arguments], self._environ, self._timeout, stdin=stdin)
+        return ran.alt(
+            lambda why: GitHubError("timeout" if why.kind == "timeout" else "no_gh", why.detail)
+        )
+
+    def api(
+        self, method: str, path: str, payload: object = None
+    ) -> Result[Reply | None, GitHubError]:
+        """None is the answer of a stub: success, and not even the headers that we ask for.
+
+        The payload goes through stdin, so board text is never part of a command line.
+        """
+        sending = () if payload is None else ("--input", "-")
+        stdin = b"" if payload is None else json.dumps(payload).encode()
+        ran = self.run("api", path, "--include", "--method", method, *sending, stdin=stdin)
+        if not is_successful(ran):
+            return Failure(ran.failure())
+        finished = ran.unwrap()
+        if finished.code == 0 and not finished.out.strip():
+            return Success(None)
+        if not finished.out.startswith(b"HTTP/"):
+            return Failure(failure_of(finished))
+        return self._reply(finished)
+
+    def _reply(self, finished: Finished) -> Result[Reply, GitHubError]:
+        head, *rest = re.split(rb"\r?\n\r?\n", finished.out, maxsplit=1)
+        status_line, *lines = head.decode(errors="replace").splitlines()
+        status = int(found[0]) if (found := re.search(r"\b\d{3}\b", status_line)) else 0
+        headers = {k.lower(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
+        try:
+            body = json.loads(rest[0]) if status != 204 else {}
+        except (ValueError, IndexError, RecursionError):
+            body = None
+        date, message = _date(headers.get("date", "")), _message(body)
+
+        if status == 429 or _RATE_LIMIT.search(message) or "RATE_LIMIT" in _error_types(body):
+            detail = message or f"HTTP {status}"
+            return Failure(GitHubError("rate_limit", detail, self._retry_at(headers, date)))
+        if status >= 300:
+            detail = f"HTTP {status} {message}".strip()
+            retry_at = self._retry_at(headers, date) if "retry-after" in headers else None
+            return Failure(GitHubError(_cause(status), detail, retry_at))
+        if body is None:
+            return Failure(GitHubError("outage", "the reply was cut short or is not JSON"))
+        return Success(Reply(body, date))
+
+    def _retry_at(self, headers: dict[str, str], date: datetime | None) -> datetime | None:
+        now = self._clock.now()
+        after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+        if after.isdecimal():
+            seconds = float(after)
+        elif reset.isdecimal() and headers.get("x-ratelimit-remaining", "0") == "0":
+            seconds = float(reset) - (date or now).timestamp()  # by GitHub's clock, not ours
+        else:
+            return None
+        return now + timedelta(seconds=max(0, min(seconds, LONGEST_WAIT.total_seconds())))
+
+
+def failure_of(finished: Finished) -> GitHubError:
+    """The cause of a failure that came without a reply."""
+    detail = one_line(finished.complaint)
+    if finished.code == 0:
+        return GitHubError("outage", "gh printed something that is not a reply")
+    if finished.code == 4 or "HTTP 401" in detail:
+        return GitHubError("login", detail)
+    if _RATE_LIMIT.search(detail):
+        return GitHubError("rate_limit", detail)
+    return GitHubError("outage" if _NO_NETWORK.search(detail) else "unexplained", detail)
+
+
+def errors_in(body: Any) -> list[dict[str, Any]]:
+    errors = body.get("errors") if isinstance(body, dict) else None
+    return (
+        [e if isinstance(e, dict) else {"message": e} for e in errors]
+        if isinstance(errors, list)
+        else []
+    )
+
+
+def _error_types(body: Any) -> str:
+    return " ".join(str(error.get("type")) for error in errors_in(body))
+
+
+def _message(body: Any) -> str:
+    sources = [body, *errors_in(body)[:2]] if isinstance(body, dict) else []
+    return one_line("; ".join(str(source["message"]) for source in sources if "message" in source))
+
+
+def _cause(status: int) -> Cause:
+    if status >= 500 or status == 408:
+        return "outage"
+    if status == 401:
+        return "login"
+    return "not_found" if status in (404, 410) else "refused"
+
+
+def _date(text: str) -> datetime | None:
+    # By hand, because strptime follows the locale and `email.utils` takes 10 ms to import.
+    if not (found := _DATE.search(text)):
+        return None
+    day, month, year, *clock = found.groups()
+    hour, minute, second = map(int, clock)
+    try:
+        month_number = _MONTHS.index(month) // 3 + 1
+        return datetime(int(year), month_number, int(day), hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        return None

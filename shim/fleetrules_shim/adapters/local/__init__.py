@@ -1,0 +1,1 @@
+"""Lanes as detached processes in worktrees on this machine."""

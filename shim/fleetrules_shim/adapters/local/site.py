@@ -1,0 +1,160 @@
+"""This machine's lanes, from the wake's side: look at them, start one, end one."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.facts import watching
+from fleetrules.formats import receipts
+from fleetrules.model.actions import Dispatch
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.lanes import Lane, Lanes
+from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.config import Desk, is_paused
+from fleetrules_shim.adapters.local.observation import look_at, worktree_of
+from fleetrules_shim.adapters.supervisor.receipts import Receipts
+from fleetrules_shim.adapters.supervisor.records import MARK, Job, LaneFiles
+from fleetrules_shim.adapters.system import files, locks, paths, programs
+from fleetrules_shim.adapters.system.git import Git
+
+if TYPE_CHECKING:
+    import subprocess
+
+_POLL = 0.02
+
+
+class LocalSite:
+    def __init__(self, desk: Desk, git: Git) -> None:
+        self._desk, self._git = desk, git
+        self._supervisors: list[subprocess.Popen[bytes]] = []
+
+    def is_paused(self) -> bool:
+        return is_paused(self._desk.checkout)
+
+    def observe(self, lanes: Lanes) -> Lanes:
+        desk = self._desk
+        seen, unknowns = [], list(lanes.unknowns)
+        for attempt in filter(watching.needs_lane, lanes.attempts):
+            lane, unknown = look_at(attempt, desk, self._git)
+            seen.append(lane)
+            unknowns += [unknown] if unknown else []
+        wanted = (self._anchored(desk.settings.dispatch_command or ("edda",))[0], "git")
+        return replace(
+            lanes,
+            seen=tuple(seen),
+            unknowns=tuple(unknowns),
+            lane_root=desk.lane_root.as_posix(),
+            foreign_folders=worktrees.foreign_folders(self._git, desk.checkout, desk.lane_root),
+            missing_program=next((p for p in wanted if not programs.find(p, desk.environ)), None),
+        )
+
+    def with_worktree(self, lanes: Lanes, attempt: Attempt) -> Lanes:
+        seen = {lane.attempt: lane for lane in lanes.seen}
+        worktree = worktree_of(attempt, self._desk, self._git)
+        seen[attempt.key] = replace(seen.get(attempt.key, Lane(attempt.key)), worktree=worktree)
+        return replace(lanes, seen=tuple(seen.values()))
+
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Result[None, str]:
+        attempt = dispatch.attempt
+        try:
+            for folder in (LaneFiles(self._desk.state, attempt.key).folder, self._desk.receipts):
+                folder.mkdir(parents=True, exist_ok=True)
+            files.write_atomically(
+                Path(dispatch.brief_path), dispatch.brief.encode(errors="replace")
+            )
+            if classic:
+                return Success(None)
+            return worktrees.prepare(
+                self._git, self._desk.checkout, Path(attempt.worktree), attempt.issue
+            )
+        except OSError as error:
+            return Failure(files.describe(error))
+
+    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
+        from fleetrules_shim.adapters.system import (
+            processes,  # slow to import; a steady wake skips it
+        )
+
+        attempt, desk = dispatch.attempt, self._desk
+        job = Job(
+            lane=attempt.lane,
+            command=self._anchored(dispatch.command),
+            cwd=attempt.worktree if dispatch.custom else str(desk.checkout),
+            stdin=dispatch.brief_path if dispatch.custom else None,
+            worktree=attempt.worktree,
+            receipts=str(desk.receipts),
+            budget=attempt.budget,
+            timeout=attempt.timeout,
+            git_timeout=desk.settings.gh_timeout,
+            started_at=now,
+        )
+        lane_files = LaneFiles(self._desk.state, attempt.key)
+        python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
+        argv = [*python, "fleetrules_shim.lanes.supervisor", str(desk.state), attempt.key]
+        try:
+            files.write_json(lane_files.job, job)
+            supervisor = processes.start_detached(argv, desk.checkout, desk.environ)
+        except OSError as error:
+            return Failure(files.describe(error))
+        self._supervisors.append(supervisor)
+
+        give_up = time.monotonic() + 30 + 2 * job.git_timeout
+        while not lane_files.record.exists() and supervisor.poll() is None:
+            if time.monotonic() > give_up:
+                processes.end_tree(supervisor.pid)
+                break
+            time.sleep(_POLL)
+        if lane_files.record.exists():
+            record = lane_files.read_record().value_or(None)
+            return Success(record.started_at if record else now)
+        return Failure(
+            f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
+        )
+
+    def _anchored(self, command: tuple[str, ...]) -> tuple[str, ...]:
+        """A program given by a relative path is the checkout's, not the worktree's."""
+        program = paths.native(command[0], self._desk.environ)
+        return (
+            program if Path(program).name == program else str(self._desk.checkout / program),
+            *command[1:],
+        )
+
+    def cancel(self, attempt: Attempt) -> bool:
+        lane_files = LaneFiles(self._desk.state, attempt.key)
+        if lane_files.job.exists():
+            lane_files.job.unlink(missing_ok=True)
+            # A supervisor that has just read the job holds the lock.
+            with locks.locked(lane_files.lock, 1) as ours:
+                if not ours:
+                    return False
+        return not lane_files.record.exists()
+
+    def wait(self, attempts: list[Attempt], seconds: float) -> None:
+        give_up = time.monotonic() + seconds
+        done = [Receipts(self._desk.receipts, attempt.lane).done for attempt in attempts]
+        while time.monotonic() < give_up and not all(path.exists() for path in done):
+            time.sleep(_POLL)
+
+    def end(self, attempt: Attempt, why: str) -> None:
+        from fleetrules_shim.adapters.system import processes
+
+        lane_files = LaneFiles(self._desk.state, attempt.key)
+        record = lane_files.read_record().value_or(None)
+        # The supervisor first, or it would report the agent's death as a failed turn.
+        if not processes.end_marked(record.processes if record else (), MARK, lane_files.mark):
+            raise OSError(f"some processes of {attempt.lane} would not end")
+        lane_receipts = Receipts(self._desk.receipts, attempt.lane)
+        if not lane_receipts.is_terminal().value_or(False):
+            lane_receipts.write("stopped", receipts.stopped_line(why))
+
+    def forget(self, attempt: Attempt) -> None:
+        lane_files = LaneFiles(self._desk.state, attempt.key)
+        for path in (lane_files.job, lane_files.record):
+            with suppress(FileNotFoundError):
+                path.unlink()

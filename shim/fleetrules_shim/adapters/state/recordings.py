@@ -1,0 +1,84 @@
+"""Each real wake's inputs, plan and outcome, for `replay`. The oldest are dropped first."""
+
+import gzip
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from fleetrules import Plan, Snapshot
+from fleetrules.formats import codec
+from fleetrules.formats.text import decode, parse_time
+from fleetrules.model.actions import Action, Outcome
+from fleetrules.model.trouble import Unknown
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.secrets import Scrub
+
+MAX_TOTAL_BYTES = 48_000_000
+MAX_COUNT = 14 * 288
+_SUFFIX = ".json.gz"
+_STAMP = "%Y%m%dT%H%M%SZ"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording(Snapshot):
+    """A snapshot with more keys, so whatever reads a snapshot reads a recording too."""
+
+    planned: Plan
+    follow_up: tuple[Action, ...]
+    outcomes: tuple[Outcome, ...]
+    status_line: str
+
+
+def save(state: Path, recording: Recording, scrub: Scrub) -> None:
+    folder = state / "wakes"
+    folder.mkdir(exist_ok=True)
+    sizes = {e.name: e.stat().st_size for e in os.scandir(folder) if e.name.endswith(_SUFFIX)}
+    stamp = recording.board.taken_at.strftime(_STAMP)
+    name = f"{stamp}-{sum(name.startswith(stamp) for name in sizes):02}{_SUFFIX}"
+    data = gzip.compress(scrub(codec.to_json(recording, indent=None)).encode(), compresslevel=6)
+    files.write_atomically(folder / name, data, durable=False)
+
+    total, count = sum(sizes.values()) + len(data), len(sizes) + 1
+    for oldest in sorted(sizes):
+        if total <= MAX_TOTAL_BYTES and count <= MAX_COUNT:
+            break
+        (folder / oldest).unlink()
+        total, count = total - sizes[oldest], count - 1
+
+
+def find(state: Path, wake: str) -> Result[Path, Unknown]:
+    """`last`, or the latest wake that began by a time."""
+    folder = state / "wakes"
+    recorded = sorted(folder.glob(f"*{_SUFFIX}"))
+    if wake != "last":
+        time = parse_time(wake) or parse_time(f"{wake}Z")
+        if time is None:
+            return Failure(
+                Unknown(wake, "not 'last', a file, or a time such as 2026-09-05T17:18:26Z")
+            )
+        recorded = [
+            path for path in recorded if path.name.partition("-")[0] <= time.strftime(_STAMP)
+        ]
+    if not recorded:
+        return Failure(
+            Unknown(str(folder), "no wake is recorded" + ("" if wake == "last" else f" by {wake}"))
+        )
+    return Success(recorded[-1])
+
+
+def read_document(path: Path) -> Result[str, Unknown]:
+    """The JSON text of a snapshot or a recording, packed or not."""
+    data = files.read_bytes(path, codec.MAX_CHARACTERS)
+    if not is_successful(data):
+        return Failure(data.failure())
+    content = data.unwrap()
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = zlib.decompressobj(wbits=31).decompress(content, codec.MAX_CHARACTERS + 1)
+        except zlib.error as error:
+            return Failure(Unknown(str(path), f"cannot be unpacked: {error}"))
+    return decode(content, str(path))

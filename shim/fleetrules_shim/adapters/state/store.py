@@ -1,0 +1,177 @@
+"""The state folder: one file for each attempt, the markers, and the script's files beside them."""
+
+import json
+import os
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from fleetrules.formats import script_state
+from fleetrules.formats.text import BOM, format_time, parse_time
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.budget import Budget, Cost
+from fleetrules.model.lanes import Lanes, Marker
+from fleetrules.model.trouble import Unknown
+from fleetrules_shim.adapters.state.tables import Tables
+from fleetrules_shim.adapters.system import files
+
+
+@dataclass(frozen=True)
+class _Memory:
+    repository: str = ""
+    markers: tuple[Marker, ...] = ()
+
+
+class FolderStore:
+    """`unwritable`, if the wake has found that out, goes into the lanes and withholds dispatch."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.tables = Tables(folder)
+        self.attempts_folder, self.history_folder = folder / "attempts", folder / "history"
+        self.status_file = folder / "status-latest.txt"
+        self.unwritable: Unknown | None = None
+        self._memory_file = folder / "fleetrules.json"
+        self._login_file = folder / "needs-operator-gh.sent"
+
+    def create(self, today: date) -> None:
+        """Raises OSError unless all that a lane's start must write can be written."""
+        self.tables.create(today)
+        for folder in (self.attempts_folder, self.folder / "lanes"):
+            folder.mkdir(exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                raise PermissionError(f"{folder} is read-only")
+
+    def repository(self) -> str:
+        """The one that this folder serves; empty until a wake has read it."""
+        return self._memory().map(lambda memory: memory.repository).value_or("")
+
+    def remember_repository(self, repository: str) -> None:
+        memory = self._memory().value_or(None)
+        if memory and not memory.repository:
+            files.write_json(self._memory_file, replace(memory, repository=repository))
+
+    def load(self) -> Lanes:
+        attempts, unknowns = read_attempts(self.attempts_folder)
+        dispatched, torn_dispatched = self.tables.dispatched.read()
+        reaped, torn_reaped = self.tables.reaped.read()
+        recorded = {*names_in(self.attempts_folder), *names_in(self.history_folder)}
+        rows = script_state.inherited_attempts(dispatched, reaped)
+        attempts += [attempt for attempt in rows if f"{attempt.key}.json" not in recorded]
+
+        memory = self._memory()
+        torn_memory = None if is_successful(memory) else memory.failure()
+        problems = (
+            self.unwritable,
+            self._not_a_folder(),
+            torn_dispatched,
+            torn_reaped,
+            torn_memory,
+        )
+        return Lanes(
+            attempts=tuple(attempts),
+            markers=(*memory.map(lambda found: found.markers).value_or(()), *self._login_marker()),
+            collisions=tuple(self.tables.collisions.read()[0]),
+            last_status=files.read_text(self.status_file).value_or("").removeprefix(BOM).strip(),
+            host=f"{socket.gethostname()}:{self.folder.as_posix()}",
+            state_folder=self.folder.as_posix(),
+            unknowns=(*unknowns, *dict.fromkeys(filter(None, problems))),
+        )
+
+    def budget(self, days: Mapping[date, int | None]) -> Budget:
+        costs: list[Cost] = []
+        unknowns = []
+        for day, issue in days.items():
+            amounts, unknown = self.tables.costs(day).read()
+            costs += (Cost(day, amount) for amount in amounts)
+            unknowns += [replace(unknown, issue=issue)] if unknown else []
+        return Budget(tuple(costs), tuple(unknowns))
+
+    def save(self, attempt: Attempt) -> None:
+        self.attempts_folder.mkdir(exist_ok=True)
+        files.write_json(self.attempts_folder / f"{attempt.key}.json", attempt)
+
+    def archive(self, attempt: Attempt) -> None:
+        current = self.attempts_folder / f"{attempt.key}.json"
+        if attempt.tried:
+            self.mirror([attempt])
+            self.history_folder.mkdir(exist_ok=True)
+            files.patiently(lambda: current.replace(self.history_folder / current.name))
+        else:  # a claim that came to nothing is no history
+            current.unlink(missing_ok=True)
+
+    def book(self, day: date, amount: Decimal) -> None:
+        self.tables.costs(day).add(amount)
+
+    def mark(self, marker: Marker, *, present: bool) -> None:
+        if marker.kind == "login" and present:
+            files.write_atomically(self._login_file, f"{marker.text}\n".encode())
+        elif marker.kind == "login":
+            self._login_file.unlink(missing_ok=True)
+        else:
+            stored = self._memory()
+            if not is_successful(stored):
+                raise OSError(str(stored.failure()))
+            others = tuple(other for other in stored.unwrap().markers if other != marker)
+            markers = (*others, marker) if present else others
+            files.write_json(self._memory_file, replace(stored.unwrap(), markers=markers))
+
+    def mirror(self, attempts: Iterable[Attempt]) -> None:
+        """Bring the script's tables up to date, for people's greps and for going back to it."""
+        rows = [script_state.rows_for(attempt) for attempt in attempts]
+        self.tables.dispatched.include(row for row, _ in rows if row)
+        self.tables.reaped.include(row for _, row in rows if row)
+
+    def _memory(self) -> Result[_Memory, Unknown]:
+        if not os.path.exists(self._memory_file):
+            return Success(_Memory())
+        with suppress(ValueError, RecursionError):  # the usual content needs no codec loaded
+            match json.loads(files.read_bytes(self._memory_file).value_or(b"")):
+                case {"format_version": 1, "repository": str(repository), "markers": []}:
+                    return Success(_Memory(repository))
+        return files.read_json(_Memory, self._memory_file)
+
+    def _login_marker(self) -> list[Marker]:
+        text = files.read_text(self._login_file).value_or(None)
+        if text is None:
+            return []
+        since = parse_time(text.removeprefix(BOM).strip())
+        return [Marker("login", format_time(since) if since else "")]
+
+    def _not_a_folder(self) -> Unknown | None:
+        if self.unwritable is None and os.path.isfile(self.folder):
+            return Unknown(str(self.folder), "a file stands where the state folder should be")
+        return None
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return sorted(
+            name for name in os.listdir(folder) if name.startswith("gh") and name.endswith(".json")
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
+    found = [_read_attempt(folder / name) for name in names_in(folder)]
+    return (
+        [result.unwrap() for result in found if is_successful(result)],
+        [result.failure() for result in found if not is_successful(result)],
+    )
+
+
+def _read_attempt(path: Path) -> Result[Attempt, Unknown]:
+    attempt = files.read_json(Attempt, path)
+    if is_successful(attempt) and attempt.unwrap().key != path.stem:
+        return Failure(
+            Unknown(str(path), f"holds the attempt {attempt.unwrap().key}; is it a copy?")
+        )
+    return attempt

@@ -1,0 +1,1 @@
+"""The process that runs one turn, and the files that it leaves."""

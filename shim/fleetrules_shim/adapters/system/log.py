@@ -1,0 +1,66 @@
+"""The wake's two streams and its log files: always UTF-8, whatever the console's code page."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from fleetrules.formats import log_lines
+from fleetrules.formats.quoting import one_line
+from fleetrules.formats.text import encoding_of, format_time
+from fleetrules.model.trouble import Failed
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.secrets import Scrub
+
+_MAX_LOG_BYTES = 5_000_000
+_MAX_LINE = 4000
+
+
+class Log:
+    """`copy` gets every line; `failure_log`, once set, gets the FAILED ones."""
+
+    def __init__(
+        self, scrub: Scrub, copy: Path | None = None, prefix: str = "manager-tick"
+    ) -> None:
+        self.failures = 0
+        self.failure_log: Path | None = None
+        self._scrub, self._copy, self._prefix = scrub, copy, prefix
+
+    def out(self, line: str) -> None:
+        self._write(sys.stdout, line)
+
+    def note(self, line: str) -> None:
+        self._write(sys.stderr, f"{self._prefix}: {line}")
+
+    def failed(self, failure: Failed) -> None:
+        self.failures += 1
+        line = log_lines.failed(failure)
+        self.note(line)
+        if self.failure_log:
+            append(
+                self.failure_log, f"{format_time(Clock().now())} manager-tick {self._clean(line)}"
+            )
+
+    def _clean(self, line: str) -> str:
+        return one_line(self._scrub(line), _MAX_LINE)
+
+    def _write(self, stream: TextIO | None, line: str) -> None:
+        line = self._clean(line)
+        if stream:  # pythonw has none
+            with suppress(OSError):  # a reader that has gone must not stop a wake halfway
+                stream.buffer.write(f"{line}\n".encode())
+                stream.buffer.flush()
+        if self._copy:
+            append(self._copy, line)
+
+
+def append(path: Path, line: str) -> None:
+    """Best effort: a log that cannot be written is no reason to stop."""
+    files.rotate(path, _MAX_LOG_BYTES)
+    with suppress(OSError), path.open("a+b") as file:
+        file.seek(0)
+        encoding = encoding_of(file.read(2))  # PowerShell 5.1 may have begun it, in UTF-16
+        file.seek(0, os.SEEK_END)
+        file.write(f"{line}\n".encode(encoding))

@@ -1,0 +1,134 @@
+"""Finding a program, and running it with a time limit."""
+
+import os
+import re
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
+
+from fleetrules_shim.adapters.system.paths import WINDOWS
+
+# A list of arguments, or the finished command line where Windows needs our own quoting.
+Command = list[str] | str
+NO_WINDOW = 0x08000000 if WINDOWS else 0
+_BATCH = (".cmd", ".bat")
+
+
+class Finished(NamedTuple):
+    code: int
+    out: bytes
+    err: str
+
+    @property
+    def complaint(self) -> str:
+        lines = [line.strip() for line in self.err.splitlines() if line.strip()]
+        return " ".join(lines[-3:]) or f"exit {self.code}"
+
+
+class NotRun(NamedTuple):
+    kind: Literal["missing", "unrunnable", "timeout"]
+    detail: str
+
+
+def find(name: str, environ: Mapping[str, str]) -> Path | None:
+    """The first match on PATH, whatever it is.
+
+    Windows itself would skip a stub without `.exe`, find the real gh and reach the real board.
+    """
+    if Path(name).name != name:
+        places = [Path(name)]
+    else:
+        # Never the current folder, which an empty entry means, as does Windows' default path.
+        entries = environ.get("PATH", "" if WINDOWS else os.defpath).split(os.pathsep)
+        places = [Path(folder, name) for entry in entries if (folder := entry.strip('"'))]
+    for place in places:
+        for suffix in ("", ".exe", ".com", *_BATCH) if WINDOWS else ("",):
+            candidate = Path(f"{place}{suffix}")
+            if os.path.isfile(candidate):
+                return candidate.absolute()
+    return None
+
+
+def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Result[Command, NotRun]:
+    name, *arguments = argv
+    program = find(name, environ)
+    if program is None:
+        return Failure(NotRun("missing", f"{name} is not on PATH"))
+    if WINDOWS and program.suffix.lower() in _BATCH:
+        return _batch_command(program, arguments, environ)
+    if program.suffix.lower() in (".exe", ".com") if WINDOWS else os.access(program, os.X_OK):
+        return Success([str(program), *arguments])
+    shell = find("sh.exe" if WINDOWS else "sh", environ)
+    if shell:
+        words = [str(shell), program.as_posix(), *arguments]
+        return Success(_quoted(words) if WINDOWS else words)
+    twin = Path(f"{program}.cmd")  # npm installs each command as both
+    if WINDOWS and twin.is_file():
+        return _batch_command(twin, arguments, environ)
+    return Failure(NotRun("unrunnable", f"{program} is a script, and sh is not on PATH"))
+
+
+def _batch_command(
+    program: Path, arguments: list[str], environ: Mapping[str, str]
+) -> Result[Command, NotRun]:
+    """cmd.exe parses the line again. Quotes tame all but these few characters."""
+    words = [str(program), *arguments]
+    if any(character in word for word in words for character in '"%\r\n'):
+        reason = f'{program} is a batch file, which cannot safely be given " or % or a line end'
+        return Failure(NotRun("unrunnable", reason))
+    shell = environ.get("COMSPEC") or Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
+    return Success(f'"{shell}" /d /v:off /s /c "{_quoted(words)}"')
+
+
+def _quoted(words: list[str]) -> str:
+    """`subprocess` quotes only for spaces; cmd.exe acts on a bare `&`, Git Bash on `*` and `'`."""
+    doubled = (re.sub(r'\\+(?="|\Z)', r"\g<0>\g<0>", word) for word in words)
+    return " ".join('"' + word.replace('"', '\\"') + '"' for word in doubled)
+
+
+def run(
+    argv: Sequence[str],
+    environ: Mapping[str, str],
+    timeout: float,
+    *,
+    cwd: Path | None = None,
+    stdin: bytes = b"",
+) -> Result[Finished, NotRun]:
+    command = command_for(argv, environ)
+    if not is_successful(command):
+        return Failure(command.failure())
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command.unwrap(),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=cwd,
+            env=environ,
+            creationflags=NO_WINDOW,
+        )
+    except (OSError, ValueError) as error:
+        return Failure(NotRun("unrunnable", f"{argv[0]} could not be started: {error}"))
+
+    # In a thread that can be left behind: a grandchild may hold the pipes open after any kill.
+    streams: list[bytes] = []
+    reader = threading.Thread(
+        target=lambda: streams.extend(process.communicate(stdin)), daemon=True
+    )
+    reader.start()
+    reader.join(timeout)
+    if not streams:
+        from fleetrules_shim.adapters.system import (
+            processes,  # psutil is slow to import, and seldom needed
+        )
+
+        if process.poll() is None:
+            processes.end_tree(process.pid)
+        return Failure(NotRun("timeout", f"{argv[0]} did not answer within {timeout:g} s"))
+    return Success(Finished(process.returncode, streams[0], streams[1].decode(errors="replace")))

@@ -1,0 +1,135 @@
+"""Several real wakes of a small fleet. Only the board and the agent are stand-ins."""
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+from returns.pipeline import is_successful
+
+from fleetrules.model.rules import RULES_PATH, Assignment
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.system.log import Log
+from fleetrules_shim.adapters.system.secrets import scrubber
+from fleetrules_shim.cli.demo.board import MemoryBoard
+from fleetrules_shim.tick import wake_alone
+
+_BOARD = 1
+_RULES = """\
+# Fleet rules
+
+## Operator rules
+
+- **R14 Budget**: the manager may spend 0.60 USD a day.
+- **R30 Lanes**: `manager.max-lanes = 2`
+
+## Manager rules
+"""
+_NEEDED_TO_RUN = ("SYSTEMROOT", "COMSPEC", "PYTHONPATH", "LD_LIBRARY_PATH")
+
+
+def run_demo() -> int:
+    with tempfile.TemporaryDirectory(
+        prefix="fleetrules-demo-", ignore_cleanup_errors=True
+    ) as folder:
+        fleet = _Fleet(Path(folder).resolve())
+        _tell_story(fleet)
+        return 1 if fleet.log.failures else 0
+
+
+def _tell_story(fleet: "_Fleet") -> None:
+    board = fleet.board
+    for number, title in enumerate(
+        ("Parse dates", "Fix the cache", "Add a flag", "Tidy the docs"), 7
+    ):
+        board.add_ready(number, title)
+    fleet.wake(
+        "Four issues are ready and two lanes are free: it claims #7 and #8, and starts them."
+    )
+
+    board.open_pull(90, "fleet/gh7", changed_files=1)
+    fleet.wake(
+        "#7 delivered a pull request, so its lane ends quietly. #8's lane ended without one and is"
+        " reaped. The money left covers only one more lane."
+    )
+
+    board.open_pull(91, "fleet/gh9", changed_files=1)
+    board.open_pull(92, "fix/gh7-another-way", changed_files=4)
+    board.post(_BOARD, "manager: no rule for flaky work, `manager.hold-labels = flaky`")
+    fleet.wake(
+        "A second pull request for #7 appears, and somebody asks for a missing rule."
+        " #10 still waits: one more lane could pass the daily budget."
+    )
+
+    print("\nThe status comment now reads:\n", flush=True)
+    status = next(c for c in board.issues[_BOARD].comments if c.body.startswith("in-progress"))
+    for line in status.body.splitlines():
+        fleet.log.out(line)
+
+
+class _Fleet:
+    """A checkout, its origin and a home of their own, all inside one folder."""
+
+    def __init__(self, root: Path) -> None:
+        git_program = programs.find("git", os.environ)
+        if git_program is None:
+            raise OSError("the demo needs git on PATH")
+        environ = {name: os.environ[name] for name in _NEEDED_TO_RUN if name in os.environ}
+        environ |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "GH_CONFIG_DIR"), str(root))
+        environ |= {"PATH": _path_with_only(git_program, root), "GIT_CONFIG_NOSYSTEM": "1"}
+        for role in ("AUTHOR", "COMMITTER"):
+            environ |= {f"GIT_{role}_NAME": "demo", f"GIT_{role}_EMAIL": "demo@example.invalid"}
+        checkout = _make_checkout(root, Git(environ, 30))
+
+        agent = [sys.executable, "-I", str(Path(__file__).with_name("agent.py")), "{issue}", "8"]
+        chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
+        chosen["dispatch-command"] = json.dumps(agent)
+        given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
+        self._desk = config.make_desk(checkout, environ, given).unwrap()
+        self.board, self.log = MemoryBoard(_BOARD, Clock()), Log(scrubber(environ))
+        self._wakes = 0
+
+    def wake(self, sentence: str) -> None:
+        self._wakes += 1
+        print(f"\nWake {self._wakes}. {sentence}\n", flush=True)
+        machine = Machine(self._desk, writes=True, hub=self.board)
+        wake_alone(machine, self.log)
+        running = [
+            attempt for attempt in machine.store.load().attempts if attempt.stage == "running"
+        ]
+        machine.site.wait(running, 10)  # on a slow machine, in place of the five minutes
+
+
+def _path_with_only(git: Path, root: Path) -> str:
+    """A PATH on which the user's gh and edda are not to be found."""
+    if sys.platform == "win32":
+        return str(git.parent)  # Git for Windows has a folder to itself
+    (root / "bin").mkdir()
+    launcher = root / "bin/git"
+    launcher.write_text(
+        f'#!/bin/sh\nPATH={shlex.quote(os.environ["PATH"])} exec {shlex.quote(str(git))} "$@"\n'
+    )
+    launcher.chmod(0o755)
+    return str(launcher.parent)
+
+
+def _make_checkout(root: Path, git: Git) -> Path:
+    checkout = root / "checkout"
+    (checkout / RULES_PATH).parent.mkdir(parents=True)
+    (checkout / RULES_PATH).write_bytes(_RULES.encode())
+    for step in (
+        ("init", "-q"),
+        ("add", "."),
+        ("commit", "-q", "-m", "Write the rules"),
+        ("clone", "-q", "--bare", ".", "../origin.git"),
+        ("remote", "add", "origin", str(root / "origin.git")),
+    ):
+        if not is_successful(ran := git.text(checkout, *step)):
+            raise OSError(ran.failure())
+    return checkout

@@ -1,0 +1,123 @@
+"""`install` and `uninstall`: the tick script in a checkout, and this user's record of Python."""
+
+import os
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import platformdirs
+import tomlkit
+
+from fleetrules.formats.text import BOM
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.adapters.system import files, paths
+
+SCRIPT = "scripts/fleet/manager-tick.sh"
+_KEPT = ".before-fleetrules"
+_SIGNATURE = b"Written by `fleetrules install`"
+
+
+def script_bytes() -> bytes:
+    package = Path(__file__).parents[2]
+    # Inside the package in a wheel, beside it in a source tree.
+    places = (folder / "manager-tick.sh" for folder in (package, package.parent))
+    return next(place for place in places if place.exists()).read_bytes().replace(b"\r\n", b"\n")
+
+
+def is_ours(script: Path) -> bool:
+    return script.is_file() and _SIGNATURE in script.read_bytes()
+
+
+def python_records(environ: Mapping[str, str]) -> list[Path]:
+    """Where the script looks. Not platformdirs' folder, which a few lines of sh could not find."""
+    homes = [paths.home(environ)]
+    if paths.WINDOWS and environ.get("USERPROFILE"):  # the scheduler's HOME may not be ours
+        homes.append(Path(environ["USERPROFILE"]))
+    return [home / ".config/fleetrules/python" for home in dict.fromkeys(homes)]
+
+
+def install(desk: Desk) -> Iterator[str]:
+    """Yields a line for each thing that it does."""
+    for record in python_records(desk.environ):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(
+            record, os.fsencode(Path(sys.executable).as_posix()) + b"\nformat_version 1\n"
+        )
+    yield f"wakes will run with {sys.executable}"
+
+    script = desk.checkout / SCRIPT
+    script.parent.mkdir(parents=True, exist_ok=True)
+    if script.exists() and not is_ours(script):
+        kept = _kept_copies(script)
+        backup = Path(f"{script}{_KEPT}" + (f".{len(kept) + 1}" if kept else ""))
+        script.rename(backup)
+        yield f"kept the script that was there as {backup}"
+    files.write_atomically(script, script_bytes())
+    script.chmod(0o755)
+    yield f"wrote {script}"
+
+    if not desk.rules_file.exists() and not desk.settings.rules_ref:
+        desk.rules_file.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(
+            desk.rules_file, Path(__file__).with_name("starter-rules.md").read_bytes()
+        )
+        yield f"wrote starter rules to {desk.rules_file}"
+
+
+def uninstall(checkout: Path) -> str:
+    """The state, the settings and the record of Python stay: other checkouts may use them."""
+    script = checkout / SCRIPT
+    if not is_ours(script):
+        raise OSError(f"{script} is not fleetrules' script, so it is left alone")
+    if kept := _kept_copies(script):
+        kept[-1].replace(script)
+        return f"put the earlier script back at {script}"
+    script.unlink()
+    return f"removed {script}"
+
+
+def _kept_copies(script: Path) -> list[Path]:
+    return sorted(script.parent.glob(f"{script.name}{_KEPT}*"), key=lambda p: (len(p.name), p.name))
+
+
+def save_settings(before: Desk, chosen: Mapping[str, str]) -> Path:
+    """Write the checkout's part of `config.toml`, keeping whatever else a person has put there."""
+    path = config.config_path()
+    document = tomlkit.parse(files.read_text(path, optional=True).value_or("").removeprefix(BOM))
+    document.setdefault("format_version", config.CONFIG_VERSION)
+    checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
+    table = checkouts.setdefault(config.key_for(before.checkout, checkouts), tomlkit.table())
+    repository = chosen.get("repo", before.settings.repo)
+    if not _has_work_for(before, repository):
+        served = FolderStore(before.state).repository()
+        moved = bool(served) and served.lower() != repository.lower()
+        for name, folder in _own_folders(before.checkout, repository).items():
+            if name not in table or moved:
+                table[name] = folder.as_posix()
+    table.update(chosen)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_atomically(path, tomlkit.dumps(document).encode())
+    return path
+
+
+def _has_work_for(desk: Desk, repository: str) -> bool:
+    """Whether this checkout's wakes have state already, which new folders would leave behind."""
+    store, script = FolderStore(desk.state), desk.checkout / SCRIPT
+    if not (script.exists() and store.tables.dispatched.path.exists()):
+        return False
+    # The old script's state names no repository, but the script itself shows where it ran.
+    ran_here = not is_ours(script) or bool(_kept_copies(script))
+    served = store.repository() or (repository if ran_here else desk.settings.repo)
+    return served.lower() == repository.lower()
+
+
+def _own_folders(checkout: Path, repository: str) -> dict[str, Path]:
+    tag = zlib.crc32(os.fsencode(checkout.resolve()))
+    root = (
+        platformdirs.user_data_path("fleetrules", appauthor=False)
+        / f"{repository.replace('/', '-')}-{tag:08x}"
+    )
+    return {"state": root / "state", "lanes-dir": root / "receipts", "lane-root": root / "lanes"}

@@ -1,1 +1,0 @@
-"""Connects the wake to the real GitHub, state folder and lanes of one checkout."""
