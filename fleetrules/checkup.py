@@ -74,7 +74,7 @@ def _board(draft: Draft) -> Iterator[Finding]:
 
 def _leftovers(draft: Draft) -> Iterator[Finding]:
     for number, issue in sorted(draft.survey.issues.items()):
-        if issue.state != "open" or draft.survey.holder(number):
+        if issue.state != "open" or draft.survey.any_pull_request(number):
             continue
         history = draft.attempts_on(number)
         recorded = [line for attempt in history for line in draft.survey.claims_of(attempt)]

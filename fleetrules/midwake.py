@@ -40,7 +40,7 @@ def arbitrate(rules: Rules, board: Board, lanes: Lanes, attempt: Attempt) -> Rul
         note = f"skip #{attempt.issue}: {held.evidence} ({held.rule})"
         if held.reason == "claimed":
             note = log_lines.skip_claimed(attempt.issue)
-        elif held.reason == "delivered" and (pull := draft.survey.holder(attempt.issue)):
+        elif held.reason == "delivered" and (pull := draft.survey.any_pull_request(attempt.issue)):
             note = log_lines.skip_delivered(attempt.issue, pull)
         return Ruling(False, attempt.moved("releasing"), note)
     claim_id = draft.live_claims_of(attempt)[0].comment.id

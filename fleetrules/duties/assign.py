@@ -57,7 +57,9 @@ def _has_its_turn(draft: Draft, issue: Issue, own: Attempt | None) -> bool:
 def _in_order(draft: Draft, queue: list[Issue], pending: dict[int, Attempt]) -> list[Issue]:
     priorities = draft.settings.priority_labels
     # A trial of the machine is wasted on an issue that may be failing for reasons of its own.
-    suspects = [a.issue for a in breaker.failing_row(draft)] if breaker.is_tripped(draft) else []
+    suspects = (
+        [a.issue for a in breaker.latest_failures(draft)] if breaker.is_tripped(draft) else []
+    )
 
     def key(issue: Issue) -> tuple[bool, bool, int, int, int]:
         number = issue.number
@@ -94,7 +96,7 @@ def _explain(draft: Draft, issue: Issue, held: Hold) -> None:
     at_work = held.reason in ("claimed", "running", "lane_ending", "lane_died")
     if at_work and draft.live_claims(number):
         draft.notes.append(log_lines.skip_claimed(number))
-    elif held.reason == "delivered" and (pull := draft.survey.holder(number)):
+    elif held.reason == "delivered" and (pull := draft.survey.any_pull_request(number)):
         draft.notes.append(log_lines.skip_delivered(number, pull))
     elif held.reason == "folder_in_use":
         unknown = Unknown(f"{draft.lanes.lane_root}/{lane_name(number)}", held.evidence, number)

@@ -14,7 +14,7 @@ from fleetrules.model.attempt import Attempt
 AT_ONCE_SECONDS = 3
 TRIAL_INTERVAL = timedelta(hours=1)
 # Older attempts may have been archived, which would join failures that a good start had parted.
-ROW_MEMORY = timedelta(days=2)
+FAILURES_REMEMBERED = timedelta(days=2)
 
 
 def alarm(draft: Draft) -> str:
@@ -32,7 +32,7 @@ def update(draft: Draft) -> None:
 
 def _machines_fault(draft: Draft) -> list[Attempt]:
     """The failing row from its first two different issues on; before, one failed alone."""
-    row = failing_row(draft)
+    row = latest_failures(draft)
     for index, (first, second) in enumerate(pairwise(row)):
         if first.issue != second.issue:
             return row[index:]
@@ -54,11 +54,11 @@ def has_recovered(draft: Draft) -> bool:
 def next_trial_at(draft: Draft) -> datetime:
     if any(_undecided(draft, attempt) for attempt in draft.attempts()):
         return draft.now + TRIAL_INTERVAL
-    failures = [attempt.ended_at for attempt in failing_row(draft) if attempt.ended_at]
+    failures = [attempt.ended_at for attempt in latest_failures(draft) if attempt.ended_at]
     return max(failures) + TRIAL_INTERVAL if failures else draft.now
 
 
-def failing_row(draft: Draft) -> list[Attempt]:
+def latest_failures(draft: Draft) -> list[Attempt]:
     """The latest attempts, as far back as each failed at once. Oldest first."""
     return list(takewhile(lambda attempt: attempt.failed_at_once, _starts(draft)[::-1]))[::-1]
 
@@ -71,7 +71,7 @@ def _starts(draft: Draft) -> list[Attempt]:
         if attempt.tried and not attempt.inherited and not _undecided(draft, attempt)
         # A dead login has a stop of its own.
         if not (attempt.cost == 0 and draft.settings.zero_cost_fails)
-        if draft.now - _tried_at(attempt) < ROW_MEMORY
+        if draft.now - _tried_at(attempt) < FAILURES_REMEMBERED
     ]
     # Within one second the order is unknown; a good start then speaks for the machine.
     return sorted(telling, key=lambda a: (_tried_at(a), not a.failed_at_once, a.issue))

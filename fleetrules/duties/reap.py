@@ -45,7 +45,7 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
         elif lane.alive or not survey.is_finished(number):
             return
 
-    pull = survey.delivery(number)
+    pull = survey.trusted_pull_request(number)
     if pull and pull.state == "merged":
         _end(draft, attempt, "merged", needs, pull.number)
     elif survey.is_finished(number):
@@ -65,7 +65,7 @@ def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
     # The script noted no number, and its pull request may have been merged too long ago to show.
     unnamed = attempt.ending == "delivered" and attempt.pull_request is None
     # `trusted-authors` may be among what could not be read.
-    return unnamed or bool(draft.policy.unknowns and draft.survey.holder(attempt.issue))
+    return unnamed or bool(draft.policy.unknowns and draft.survey.any_pull_request(attempt.issue))
 
 
 def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:

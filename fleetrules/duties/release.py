@@ -51,7 +51,7 @@ def drop_void_claims(draft: Draft) -> None:
             release(draft, attempt, "it was struck through")
         elif attempt.stage == "intended" and attempt.claim_id is None:
             draft.record(attempt.moved("ended", ending="unposted"), "unposted", "R1")
-        elif draft.now > attempt.claimed_at + holds.CLAIM_PATIENCE:
+        elif draft.now > attempt.claimed_at + holds.CLAIM_SHOWS_WITHIN:
             release(draft, attempt, "it vanished")
 
 

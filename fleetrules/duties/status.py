@@ -47,7 +47,7 @@ def _blocked(draft: Draft) -> set[int]:
 def _is_blocked(draft: Draft, number: int) -> bool:
     history, survey = occupancy.tries(draft, number), draft.survey
     issue = survey.issues.get(number)
-    if not history or issue is None or issue.state != "open" or survey.delivery(number):
+    if not history or issue is None or issue.state != "open" or survey.trusted_pull_request(number):
         return False
     latest = history[-1]
     if draft.live_claims_of(latest):
@@ -73,6 +73,6 @@ def _in_progress(draft: Draft, blocked: set[int]) -> set[int]:
         said_blocked = any(
             line.place > claims[-1].place for line in survey.lines(number, "blocked")
         )
-        if not (number in blocked or said_blocked or survey.delivery(number)):
+        if not (number in blocked or said_blocked or survey.trusted_pull_request(number)):
             found.add(number)
     return found

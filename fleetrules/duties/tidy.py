@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fleetrules.duties.breaker import ROW_MEMORY
+from fleetrules.duties.breaker import FAILURES_REMEMBERED
 from fleetrules.facts.draft import Draft
 from fleetrules.model.actions import Archive
 from fleetrules.model.attempt import Attempt
@@ -33,5 +33,5 @@ def _is_history(draft: Draft, attempt: Attempt) -> bool:
     """Neither the budget nor the breaker needs it any more."""
     if not attempt.tried:
         return True
-    old = draft.now - (attempt.ended_at or attempt.claimed_at) > ROW_MEMORY
+    old = draft.now - (attempt.ended_at or attempt.claimed_at) > FAILURES_REMEMBERED
     return old and (attempt.booked or attempt.cost is None)

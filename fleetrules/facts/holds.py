@@ -12,7 +12,7 @@ from fleetrules.model.board import READY_LABEL, Issue, PullRequest
 from fleetrules.model.plans import Reason
 
 # How long a claim that GitHub acknowledged may stay out of our reads before we give it up.
-CLAIM_PATIENCE = timedelta(minutes=10)
+CLAIM_SHOWS_WITHIN = timedelta(minutes=10)
 
 
 class Hold(NamedTuple):
@@ -47,7 +47,7 @@ def _by_our_lane(draft: Draft, issue: Issue) -> Hold | None:
             since = format_time(attempt.started_at or attempt.claimed_at)
             return Hold("R3", "running", f"{attempt.lane} has run here since {since}")
         if attempt.stage in ("running", "judged", "releasing"):
-            if pull := draft.survey.delivery(number):
+            if pull := draft.survey.trusted_pull_request(number):
                 return _delivered(pull)
             if occupancy.awaits_receipt(draft, attempt):
                 return Hold("R17", "lane_ending", f"{attempt.lane} has no terminal receipt", stop)
@@ -61,7 +61,7 @@ def _by_the_board(draft: Draft, issue: Issue, own: Attempt | None) -> Hold | Non
         return Hold("R1", "board_issue", "it is the board issue", setting="board-issue")
     if issue.state != "open":
         return Hold("R1", "closed", "it is closed" if issue.state == "closed" else "it is gone")
-    pull, claims = survey.holder(number), draft.live_claims(number)
+    pull, claims = survey.any_pull_request(number), draft.live_claims(number)
     if own:
         mine = draft.live_claims_of(own)
         if not mine:

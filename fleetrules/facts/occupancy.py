@@ -43,7 +43,9 @@ def deadline(draft: Draft, attempt: Attempt) -> datetime:
 def _is_moot(draft: Draft, attempt: Attempt) -> bool:
     survey = draft.survey
     return (
-        attempt.settled or survey.is_finished(attempt.issue) or bool(survey.delivery(attempt.issue))
+        attempt.settled
+        or survey.is_finished(attempt.issue)
+        or bool(survey.trusted_pull_request(attempt.issue))
     )
 
 

@@ -93,12 +93,12 @@ class Survey:
             return [line for line in lines if line.comment.id > attempt.claim_id]
         return [line for line in lines if line.comment.created_at >= attempt.claimed_at]
 
-    def holder(self, issue: int) -> PullRequest | None:
+    def any_pull_request(self, issue: int) -> PullRequest | None:
         """Anyone's pull request that holds the issue (R21)."""
         pulls = self._deliveries.get(issue)
         return pulls[0] if pulls else None
 
-    def delivery(self, issue: int) -> PullRequest | None:
+    def trusted_pull_request(self, issue: int) -> PullRequest | None:
         """A pull request that ends a lane: a trusted author's, or one that our project merged."""
         pulls = self._deliveries.get(issue, ())
         return next(
@@ -107,7 +107,7 @@ class Survey:
 
     def is_finished(self, issue: int) -> bool:
         """Whether the issue is closed, gone or merged."""
-        found, pull = self.issues.get(issue), self.delivery(issue)
+        found, pull = self.issues.get(issue), self.trusted_pull_request(issue)
         return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
 
     def open_alarms(self) -> dict[str, Line]:

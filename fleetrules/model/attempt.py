@@ -103,9 +103,11 @@ class Attempt:
         return self.stage in ("intended", "claimed") and not self.tried
 
     @property
-    def forsaken(self) -> bool:
+    def abandoned_unstarted(self) -> bool:
         """Whether it is being given up without a lane, so that none may start for it now."""
         return self.started_at is None and not self.pending and self.stage != "ended"
+
+    forsaken = abandoned_unstarted  # its released name
 
     @property
     def cost(self) -> Decimal | None:

@@ -21,7 +21,7 @@ from fleetrules.model.rules import Rules
 Written = Result[int | None, GitHubError]
 
 
-class Hub(Protocol):
+class BoardPort(Protocol):
     """The board."""
 
     def read(self, issues: set[int]) -> Board:
@@ -55,7 +55,7 @@ class Store(Protocol):
     def mark(self, marker: Marker, *, present: bool) -> None: ...
 
 
-class Site(Protocol):
+class LaneSite(Protocol):
     """Where the lanes run."""
 
     def is_paused(self) -> bool: ...
@@ -88,8 +88,8 @@ class Clock(Protocol):
 
 
 class Ports(NamedTuple):
-    hub: Hub
+    board_port: BoardPort
     rulebook: RuleBook
     store: Store
-    site: Site
+    site: LaneSite
     clock: Clock

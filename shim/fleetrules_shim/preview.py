@@ -20,10 +20,10 @@ def gather(
 
     `issues` names any to read besides the ready ones and those that this machine has worked on.
     """
-    desk = config.find_checkout(Path(checkout)).bind(
-        lambda root: config.open_desk(root, os.environ)
+    local = config.find_checkout(Path(checkout)).bind(
+        lambda root: config.open_config(root, os.environ)
     )
-    return desk.bind(lambda found: snapshot_of(Machine(found, writes=False), issues))
+    return local.bind(lambda found: snapshot_of(Machine(found, writes=False), issues))
 
 
 def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
@@ -31,5 +31,5 @@ def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot
         return Failure(wrong)
     snapshot = reading.gather(machine.ports(), issues)
     if error := snapshot.board.error:
-        return Failure(Unknown(machine.desk.settings.repo, log_lines.github_error(error)))
+        return Failure(Unknown(machine.local.settings.repo, log_lines.github_error(error)))
     return Success(snapshot)

@@ -28,17 +28,17 @@ def tick(
         log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
         return 0
     try:
-        desk = config.open_desk(checkout, environ)
-        if not is_successful(desk):
+        local = config.open_config(checkout, environ)
+        if not is_successful(local):
             if not dry_run and (state := config.state_folder_anyway(checkout, environ)):
                 with suppress(OSError):
                     state.mkdir(parents=True, exist_ok=True)
                 log.failure_log = state / "tick.log"
-            log.failed(log_lines.unknown(desk.failure()))
+            log.failed(log_lines.unknown(local.failure()))
             return 1
-        machine = Machine(desk.unwrap(), writes=not dry_run)
+        machine = Machine(local.unwrap(), writes=not dry_run)
         if wrong := machine.wrong_repository():
-            log.failure_log = None if dry_run else machine.desk.state / "tick.log"
+            log.failure_log = None if dry_run else machine.local.state / "tick.log"
             log.failed(log_lines.unknown(wrong))
         elif dry_run:
             cycle.dry_run(machine.ports(), log)
@@ -89,7 +89,7 @@ def _keep_books(machine: Machine, wake: cycle.Wake, log: Log) -> None:
     store.mirror((snapshot.lanes if idle else store.load()).attempts)
     files.write_atomically(store.status_file, f"{wake.status_line}\n".encode(), durable=False)
     if snapshot.board.error is None:  # so that a mistyped repository does not stick
-        store.remember_repository(machine.desk.settings.repo)
+        store.remember_repository(machine.local.settings.repo)
     recording = recordings.Recording(
         **vars(snapshot),
         planned=wake.plan,
@@ -98,7 +98,7 @@ def _keep_books(machine: Machine, wake: cycle.Wake, log: Log) -> None:
         status_line=wake.status_line,
     )
     try:
-        recordings.save(store.folder, recording, scrubber(machine.desk.environ))
+        recordings.save(store.folder, recording, scrubber(machine.local.environ))
         history.prune(store, machine.clock.now())
     except OSError as error:
         log.note(f"warning: could not record or rotate — {files.describe(error)}")

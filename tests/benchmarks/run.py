@@ -9,7 +9,7 @@ import time
 
 from fleetrules import Comment, Issue, PullRequest
 from tests.support import build, busy_board
-from tests.support.fleet import Desk, Fleet, finish
+from tests.support.fleet import Fleet, Manager, finish
 from tests.support.github import points
 
 LATENCY = 0.25
@@ -37,27 +37,29 @@ def seconds(work):
 def wake(scale, runs):
     fleet = Fleet()
     try:
-        desk = Desk(fleet)
+        manager = Manager(fleet)
         busy_board.lay(fleet.github, scale)
         for number in range(900, 904):
             fleet.github.ready(number)
-            desk.inherit_lane(number, ended=False)
+            manager.inherit_lane(number, ended=False)
         for _ in range(3):  # settle the collisions, and fill the cache
-            desk.tick()
+            manager.tick()
         fleet.server.intercept = remembering_with_latency()
-        desk.tick()
+        manager.tick()
         bare = ("gh", "api", "graphql", "-f", "query={viewer{login}}")
         wakes, floors = [], []
         for _ in range(runs):
-            floors.append(seconds(lambda: [finish(desk.start(*bare)) for _ in range(2)]))
+            floors.append(seconds(lambda: [finish(manager.start(*bare)) for _ in range(2)]))
             fleet.server.requests.clear()
-            wakes.append(seconds(lambda: checked(desk.tick())))
+            wakes.append(seconds(lambda: checked(manager.tick())))
         requests = list(fleet.server.requests)
         price = sum(points(json.loads(r.text)["query"]) for r in requests if not r.writes)
-        peak = finish(desk.start(sys.executable, "-c", PEAK, "sh", "scripts/fleet/manager-tick.sh"))
-        recording = max((desk.state / "wakes").iterdir()).stat().st_size
-        (desk.checkout / "FLEET_PAUSE").touch()
-        paused = statistics.median(seconds(desk.tick) for _ in range(runs))
+        peak = finish(
+            manager.start(sys.executable, "-c", PEAK, "sh", "scripts/fleet/manager-tick.sh")
+        )
+        recording = max((manager.state / "wakes").iterdir()).stat().st_size
+        (manager.checkout / "FLEET_PAUSE").touch()
+        paused = statistics.median(seconds(manager.tick) for _ in range(runs))
     finally:
         fleet.close()
     took, floor = statistics.median(wakes), statistics.median(floors)

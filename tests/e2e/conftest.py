@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support.fleet import Desk, Fleet
+from tests.support.fleet import Fleet, Manager
 
 
 @pytest.fixture
@@ -20,5 +20,5 @@ def github(fleet):
 
 
 @pytest.fixture
-def desk(fleet):
-    return Desk(fleet)
+def manager(fleet):
+    return Manager(fleet)

@@ -15,9 +15,9 @@ def busy(github):
     github.issue(9)
 
 
-def test_the_views_work_while_paused_and_leave_no_trace(fleet, desk, busy):
-    (desk.checkout / "FLEET_PAUSE").touch()
-    before = desk.files()
+def test_the_views_work_while_paused_and_leave_no_trace(fleet, manager, busy):
+    (manager.checkout / "FLEET_PAUSE").touch()
+    before = manager.files()
     for view in (
         ["plan"],
         ["why", 7],
@@ -28,66 +28,70 @@ def test_the_views_work_while_paused_and_leave_no_trace(fleet, desk, busy):
         ["doctor"],
         ["schedule"],
     ):
-        assert desk.cli(*view).code == 0
-        assert json.loads(desk.cli(*view, "--json").out)["format_version"] == 1
-    assert (desk.files(), any(request.writes for request in fleet.server.requests)) == (
+        assert manager.cli(*view).code == 0
+        assert json.loads(manager.cli(*view, "--json").out)["format_version"] == 1
+    assert (manager.files(), any(request.writes for request in fleet.server.requests)) == (
         before,
         False,
     )
 
 
-def test_why(desk, busy):
-    assert "waits (R1): claimed by docs/worker-1" in desk.cli("why", 8).out
-    assert "gh issue edit 9 --repo acme/app --add-label fleet:ready" in desk.cli("why", 9).out
-    assert desk.cli("why", 404) == (1, "", "fleetrules: there is no issue #404 in the repository\n")
+def test_why(manager, busy):
+    assert "waits (R1): claimed by docs/worker-1" in manager.cli("why", 8).out
+    assert "gh issue edit 9 --repo acme/app --add-label fleet:ready" in manager.cli("why", 9).out
+    assert manager.cli("why", 404) == (
+        1,
+        "",
+        "fleetrules: there is no issue #404 in the repository\n",
+    )
 
 
-def test_a_wake_is_recorded_replayed_and_reported(fleet, desk, busy):
-    log = desk.home / "logs/manager.log"
-    assert desk.cli("tick", "--log", log).code == 0
+def test_a_wake_is_recorded_replayed_and_reported(fleet, manager, busy):
+    log = manager.home / "logs/manager.log"
+    assert manager.cli("tick", "--log", log).code == 0
     assert log.read_text("utf-8").endswith("by 4090/manager\n=== MANAGER TICK EXIT code=0 ===\n")
-    desk.finish_lane(7)
+    manager.finish_lane(7)
     fleet.server.requests.clear()
-    replayed = json.loads(desk.cli("replay", "last", "--json").out)
+    replayed = json.loads(manager.cli("replay", "last", "--json").out)
     assert (replayed["same"], replayed["verdicts"][0]["reason"]) == (True, "dispatch")
-    assert "Today's code decides the same." in desk.cli("replay", "2999-01-01T00:00").out
-    assert "no wake is recorded by" in desk.cli("replay", "2001-01-01T00:00Z").err
-    assert "1 to start" in desk.cli("plan", "--from", replayed["recording"]).out
-    assert "$0.05 measured" in desk.cli("report", "--since", "1h").out
-    assert "0 attempt(s)" in desk.cli("report", "--since", "2999-01-01").out
+    assert "Today's code decides the same." in manager.cli("replay", "2999-01-01T00:00").out
+    assert "no wake is recorded by" in manager.cli("replay", "2001-01-01T00:00Z").err
+    assert "1 to start" in manager.cli("plan", "--from", replayed["recording"]).out
+    assert "$0.05 measured" in manager.cli("report", "--since", "1h").out
+    assert "0 attempt(s)" in manager.cli("report", "--since", "2999-01-01").out
     assert fleet.server.requests == []
 
 
-def test_stop_then_release(fleet, github, desk, busy):
+def test_stop_then_release(fleet, github, manager, busy):
     fleet.turn(hold=True)
-    desk.tick()
-    assert "lane-gh7  running" in desk.cli("lanes").out
-    assert "fleetrules stop 7" in desk.cli("release", 7).err
-    assert [desk.cli(verb, 7).code for verb in ("stop", "stop", "release")] == [0, 0, 0]
-    assert ((desk.receipts / "lane-gh7.done").read_text(), github.live_claims(7)) == (
+    manager.tick()
+    assert "lane-gh7  running" in manager.cli("lanes").out
+    assert "fleetrules stop 7" in manager.cli("release", 7).err
+    assert [manager.cli(verb, 7).code for verb in ("stop", "stop", "release")] == [0, 0, 0]
+    assert ((manager.receipts / "lane-gh7.done").read_text(), github.live_claims(7)) == (
         "stopped\n",
         [],
     )
-    assert json.loads(desk.cli("why", 7, "--json").out)["reason"] == "dispatch"
+    assert json.loads(manager.cli("why", 7, "--json").out)["reason"] == "dispatch"
 
 
-def test_resolve_lifts_the_stop_after_a_free_turn(fleet, github, desk, busy):
+def test_resolve_lifts_the_stop_after_a_free_turn(fleet, github, manager, busy):
     fleet.turn(cost=0)
     github.ready(10)
-    assert "needs-operator 1" in desk.tick(EDDA_MANAGER_MAX_LANES="1").out
-    assert 'fleetrules resolve "relogin pi on 4090"' in desk.cli("why", 10).out
-    assert desk.cli("resolve").code == 0
+    assert "needs-operator 1" in manager.tick(EDDA_MANAGER_MAX_LANES="1").out
+    assert 'fleetrules resolve "relogin pi on 4090"' in manager.cli("why", 10).out
+    assert manager.cli("resolve").code == 0
     assert github.bodies(BOARD)[-1].startswith("resolved: relogin pi on 4090\n")
-    assert "starts at the next wake" in desk.cli("why", 10).out
+    assert "starts at the next wake" in manager.cli("why", 10).out
 
 
-def test_the_doctor_on_the_first_day(github, desk):
+def test_the_doctor_on_the_first_day(github, manager):
     github.ready(7)
     github.comment(7, "taking: 4090/manager at 2026-09-05T00:00:00Z")
     github.ready(8)
-    desk.inherit_lane(8, ended=False)
-    desk.rules.write_text(desk.rules.read_text().replace("5 USD", "6 USD"))
-    ran = desk.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9")
+    manager.inherit_lane(8, ended=False)
+    manager.rules.write_text(manager.rules.read_text().replace("5 USD", "6 USD"))
+    ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9")
     remedies = [line.partition("remedy: ")[2] for line in ran.out.splitlines() if "remedy" in line]
     assert (ran.code, remedies) == (
         0,
@@ -98,6 +102,6 @@ def test_the_doctor_on_the_first_day(github, desk):
             "git diff origin/HEAD -- docs/fleet/rules.md",
         ],
     )
-    assert (desk.cli("release", 7).code, github.live_claims(7)) == (0, [])
+    assert (manager.cli("release", 7).code, github.live_claims(7)) == (0, [])
     del github.items[BOARD]
-    assert desk.cli("doctor").code == 1
+    assert manager.cli("doctor").code == 1

@@ -20,9 +20,9 @@ def test_no_example_goes_unchecked():
 
 
 @pytest.mark.parametrize(("code", "printed"), EXAMPLES, ids=range(len(EXAMPLES)))
-def test_example(github, desk, code, printed):
+def test_example(github, manager, code, printed):
     for number in (3, 4, 5, 6, 7):
         github.ready(number)
-    assert desk.cli("snapshot", "--out", "wake.json").code == 0
-    ran = finish(desk.start(PYTHON, "-I", "-c", code))
+    assert manager.cli("snapshot", "--out", "wake.json").code == 0
+    ran = finish(manager.start(PYTHON, "-I", "-c", code))
     assert (ran.out, ran.err) == (printed, "")

@@ -15,8 +15,8 @@ linger()
 """
 
 
-def is_free(stage, patience=0):
-    with locked(stage.folder / "wake.lock", patience) as ours:
+def is_free(stage, wait_seconds=0):
+    with locked(stage.folder / "wake.lock", wait_seconds) as ours:
         return ours
 
 

@@ -33,15 +33,15 @@ class Lane:
             folder.mkdir(parents=True)
         folders = {"EDDA_MANAGER_STATE": str(root / "state"), "EDDA_LANES_DIR": str(root / "logs")}
         self.environ = {**os.environ, **folders}
-        self.desk = config.make_desk(checkout, self.environ, ()).unwrap()
-        self.site = LocalSite(self.desk, Git(self.environ, PATIENCE))
+        self.local = config.make_config(checkout, self.environ, ()).unwrap()
+        self.site = LocalSite(self.local, Git(self.environ, PATIENCE))
         self.log, self.done = root / "logs/lane-gh7.log", root / "logs/lane-gh7.done"
         self.attempt = Attempt(7, NOW, "claimed", token="t", budget=Decimal("0.2"), timeout=600)
         self._stage = stage
 
     @property
     def files(self):
-        return LaneFiles(self.desk.state, self.attempt.key)
+        return LaneFiles(self.local.state, self.attempt.key)
 
     def prepare(self, agent, **changes):
         """`agent` is code for the actor, or a whole command."""
@@ -54,7 +54,7 @@ class Lane:
             command=tuple(self._stage.command(agent) if isinstance(agent, str) else agent),
             custom=True,
             brief="規則\n",
-            brief_path=str(self.desk.state / "brief-gh7.md"),
+            brief_path=str(self.local.state / "brief-gh7.md"),
         )
         self.site.prepare(dispatch, classic=True).unwrap()
         return dispatch
@@ -118,7 +118,7 @@ def test_an_agent_that_cannot_start_still_leaves_a_receipt(lane, fault):
 
 @windows_only
 def test_the_agent_may_be_a_batch_file(lane):
-    (lane.desk.checkout / "agent.cmd").write_text("@echo Cost: $%~1\n@exit /b 3\n")
+    (lane.local.checkout / "agent.cmd").write_text("@echo Cost: $%~1\n@exit /b 3\n")
     lane.launch(["./agent", "0.25"])
     turn = lane.finished().turn
     assert (turn.outcome, turn.cost) == ("budget_exceeded", Decimal("0.25"))

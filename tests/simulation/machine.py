@@ -90,7 +90,7 @@ class Machine:
         yield
         self._yield()
 
-    # Hub, and the rule book's `read`
+    # BoardPort, and the rule book's `read`
 
     def read(self, issues=None, *, offline=None):
         if issues is None:
@@ -163,7 +163,7 @@ class Machine:
         with self._effect():
             (self.markers.add if present else self.markers.discard)(marker)
 
-    # Site
+    # LaneSite
 
     def is_paused(self):
         return self.paused

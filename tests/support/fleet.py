@@ -108,7 +108,7 @@ class Fleet:
         return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in self.dispatches())
 
 
-class Desk:
+class Manager:
     """One machine of the fleet."""
 
     def __init__(self, fleet, name="4090", folder=None):

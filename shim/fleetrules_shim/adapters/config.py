@@ -22,7 +22,7 @@ CONFIG_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Desk:
+class LocalConfig:
     """`settings` are the machine's alone: what the rules and the ledger say is not yet known."""
 
     checkout: Path
@@ -53,26 +53,26 @@ def find_checkout(start: Path) -> Result[Path, Unknown]:
     return Success(found)
 
 
-def open_desk(
+def open_config(
     checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
-) -> Result[Desk, Unknown]:
+) -> Result[LocalConfig, Unknown]:
     """Fails when we could not tell where to report: a bad repository, board number or identity."""
     saved = saved_settings(checkout)
-    return saved.bind(lambda found: make_desk(checkout, environ, (*overrides, *found)))
+    return saved.bind(lambda found: make_config(checkout, environ, (*overrides, *found)))
 
 
 def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
-    """Where to log a desk that cannot be opened, if at least that much is known."""
+    """Where to log settings that cannot be used, if at least that much is known."""
     known = ("HOME", "USERPROFILE", TABLE["state"].variable)
     homely = {name: environ[name] for name in known if name in environ}
     saved = saved_settings(checkout).map(lambda found: [a for a in found if a.name == "state"])
-    desk = saved.bind(lambda given: make_desk(checkout, homely, given))
-    return desk.map(lambda found: found.state).value_or(None)
+    local = saved.bind(lambda given: make_config(checkout, homely, given))
+    return local.map(lambda found: found.state).value_or(None)
 
 
-def make_desk(
+def make_config(
     checkout: Path, environ: Mapping[str, str], given: Sequence[Assignment]
-) -> Result[Desk, Unknown]:
+) -> Result[LocalConfig, Unknown]:
     assignments = (*given, *precedence.from_variables(environ))
     policy = precedence.resolve_local(assignments)
     if policy.vital:
@@ -85,7 +85,7 @@ def make_desk(
         return checkout / (paths.native(setting, environ) if setting else default)
 
     return Success(
-        Desk(
+        LocalConfig(
             checkout,
             environ,
             assignments,

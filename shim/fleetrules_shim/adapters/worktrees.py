@@ -12,7 +12,7 @@ from fleetrules.model.lanes import Worktree
 from fleetrules_shim.adapters.system.git import Git
 
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
-_CHECKOUT_PATIENCE = 10
+_CHECKOUT_TIMEOUTS = 10
 _LANE_FOLDER = re.compile(r"lane-gh([0-9]{1,9})")
 
 
@@ -37,7 +37,7 @@ def prepare(git: Git, checkout: Path, folder: Path, issue: int) -> Result[None, 
         source = start.map(lambda ref: ["--no-track", "-b", branch, str(folder), ref])
     # Only where git still lists a folder that somebody removed; --force overrides just that.
     add = ["worktree", "add", "--quiet", *["--force"] * (entry is not None)]
-    added = source.bind(lambda rest: git.text(checkout, *add, *rest, patience=_CHECKOUT_PATIENCE))
+    added = source.bind(lambda rest: git.text(checkout, *add, *rest, timeouts=_CHECKOUT_TIMEOUTS))
     return added.map(lambda _: None)
 
 
@@ -109,7 +109,7 @@ def _finish_checkout(git: Git, checkout: Path, folder: Path) -> Result[None, str
     index = git.text(folder, "rev-parse", "--absolute-git-dir")
     if is_successful(index):
         Path(index.unwrap(), "index.lock").unlink(missing_ok=True)
-    filled = git.text(folder, "read-tree", "-u", "--reset", "HEAD", patience=_CHECKOUT_PATIENCE)
+    filled = git.text(folder, "read-tree", "-u", "--reset", "HEAD", timeouts=_CHECKOUT_TIMEOUTS)
     return filled.bind(lambda _: git.text(checkout, "worktree", "unlock", str(folder))).map(
         lambda _: None
     )

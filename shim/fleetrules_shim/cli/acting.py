@@ -13,12 +13,12 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import log as logs
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_desk, open_machine
+from fleetrules_shim.cli.opening import open_machine, open_config
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.preview import snapshot_of
 from fleetrules_shim.wake.runner import Runner
 
-_WAKE_PATIENCE = 120
+_WAKE_WAIT_SECONDS = 120
 
 
 def demo(_: Namespace) -> int:
@@ -36,16 +36,16 @@ def install(options: Namespace) -> int:
         for name, flag in flags.items()
         if getattr(options, flag) is not None
     ]
-    open_desk(options, given)  # refuses a bad value before anything is written
+    open_config(options, given)  # refuses a bad value before anything is written
     if given:
-        saved = installing.save_settings(open_desk(options), {a.name: a.value for a in given})
+        saved = installing.save_settings(open_config(options), {a.name: a.value for a in given})
         print(f"saved the settings of this checkout in {saved}")
-    desk = open_desk(options)
-    for line in installing.install(desk):
+    local = open_config(options)
+    for line in installing.install(local):
         print(line)
-    settings = desk.settings
+    settings = local.settings
     print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
-    print(f"its state is in {desk.state}")
+    print(f"its state is in {local.state}")
     print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
     return 0
 
@@ -111,9 +111,9 @@ def resolve(options: Namespace) -> int:
 @contextmanager
 def _between_wakes(options: Namespace) -> Iterator[Machine]:
     machine = open_machine(options)
-    with machine.locked(_WAKE_PATIENCE) as ours:
+    with machine.locked(_WAKE_WAIT_SECONDS) as ours:
         if not ours:
-            raise Refusal(f"a wake has been running for over {_WAKE_PATIENCE} s; try again")
+            raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
         yield machine
 
 

@@ -20,7 +20,7 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import history, recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_desk, open_machine
+from fleetrules_shim.cli.opening import open_machine, open_config
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.setup import schedule as scheduling
 from fleetrules_shim.preview import snapshot_of
@@ -79,7 +79,7 @@ def snapshot(options: Namespace) -> int:
 def replay(options: Namespace) -> int:
     path = Path(options.wake)
     if options.wake == "last" or not os.path.isfile(path):
-        path = required(recordings.find(open_desk(options).state, options.wake))
+        path = required(recordings.find(open_config(options).state, options.wake))
     recording = required(
         from_json(recordings.Recording, required(recordings.read_document(path)), str(path))
     )
@@ -96,7 +96,7 @@ def replay(options: Namespace) -> int:
 
 
 def rules(options: Namespace) -> int:
-    machine = Machine(open_desk(options, options.set), writes=False)
+    machine = Machine(open_config(options, options.set), writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
     if options.json:
         rows = [
@@ -142,7 +142,7 @@ def doctor(options: Namespace) -> int:
     from fleetrules_shim.cli.setup.doctor import examine
 
     with _progress():
-        findings = examine(Machine(open_desk(options), writes=False))
+        findings = examine(Machine(open_config(options), writes=False))
     if options.json:
         _print_json(findings=[finding._asdict() for finding in findings])
     else:
@@ -156,10 +156,10 @@ def schedule(options: Namespace) -> int:
     kind = options.kind or {"darwin": "launchd", "linux": "systemd"}.get(sys.platform, "cron")
     if sys.platform == "win32" and not options.kind:
         raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
-    machine = Machine(open_desk(options), writes=False)
+    machine = Machine(open_config(options), writes=False)
     interval = precedence.resolve(machine.rulebook.read(offline=False)).settings.interval
     try:
-        entries = scheduling.entries(kind, machine.desk, interval)
+        entries = scheduling.entries(kind, machine.local, interval)
     except ValueError as error:
         raise Refusal(str(error)) from error
     if options.json:

@@ -10,14 +10,14 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.refusal import Refusal, required
 
 
-def open_desk(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.Desk:
+def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:
     checkout = required(config.find_checkout(options.checkout))
-    return required(config.open_desk(checkout, os.environ, overrides))
+    return required(config.open_config(checkout, os.environ, overrides))
 
 
 def open_machine(options: Namespace) -> Machine:
     """For reading. A command that writes does so through the runner, under the wake's lock."""
-    machine = Machine(open_desk(options), writes=False)
+    machine = Machine(open_config(options), writes=False)
     if wrong := machine.wrong_repository():
         raise Refusal(str(wrong))
     return machine

@@ -11,7 +11,7 @@ from fleetrules_shim.ports import Ports
 def gather(ports: Ports, issues: Iterable[int] = ()) -> Snapshot:
     # The receipts before the board, or a lane that opens its pull request in between looks dead.
     lanes = ports.site.observe(ports.store.load())
-    board = ports.hub.read({*watching.issues_of(lanes.attempts), *issues})
+    board = ports.board_port.read({*watching.issues_of(lanes.attempts), *issues})
     for attempt in watching.undone_deliveries(board, lanes.attempts):
         lanes = ports.site.with_worktree(lanes, attempt)
     rules = ports.rulebook.read(offline=board.classic or board.error is not None)

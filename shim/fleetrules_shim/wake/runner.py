@@ -76,10 +76,10 @@ class Runner:
         return outcome
 
     def _perform(self, action: Action) -> Outcome:  # noqa: C901  (one flat case for each action)
-        hub, rulebook, store, site, _ = self._ports
+        board_port, rulebook, store, site, _ = self._ports
         match action:
             case Claim():
-                outcome = self._written(action, hub.post(action.issue, action.body))
+                outcome = self._written(action, board_port.post(action.issue, action.body))
                 if outcome.comment_id:
                     self._save(replace(action.attempt, claim_id=outcome.comment_id))
                 return outcome
@@ -88,14 +88,14 @@ class Runner:
             case Dispatch():
                 return self._dispatch(action)
             case Post():
-                return self._written(action, hub.post(action.issue, action.body))
+                return self._written(action, board_port.post(action.issue, action.body))
             case PostStatus() | Release():
                 if action.comment_id is None:
-                    return self._written(action, hub.post(action.issue, action.body))
-                return self._written(action, hub.edit(action.comment_id, action.body))
+                    return self._written(action, board_port.post(action.issue, action.body))
+                return self._written(action, board_port.edit(action.comment_id, action.body))
             case Label():
                 return self._written(
-                    action, hub.label(action.issue, action.name, present=action.present)
+                    action, board_port.label(action.issue, action.name, present=action.present)
                 )
             case AppendRule():
                 rulebook.append(action.line)
@@ -118,7 +118,7 @@ class Runner:
         if not self._read_again:  # every claim has been posted by now, so one read serves all
             self._read_again = True
             self._ports.clock.sleep(midwake.CLAIM_WAIT_SECONDS)
-            board = self._ports.hub.read(
+            board = self._ports.board_port.read(
                 watching.issues_of([*self.snapshot.lanes.attempts, *self._stored.values()])
             )
             self._read_error = board.error
@@ -155,7 +155,7 @@ class Runner:
 
     def _save(self, attempt: Attempt) -> None:
         # A killed wake may have left a supervisor on its way; it must not start what we give up.
-        if attempt.forsaken and not self._ports.site.cancel(attempt):
+        if attempt.abandoned_unstarted and not self._ports.site.cancel(attempt):
             raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
         self._ports.store.save(attempt)
         self._stored[attempt.key] = attempt

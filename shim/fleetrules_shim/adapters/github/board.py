@@ -10,7 +10,7 @@ from returns.result import Failure, Success
 
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import Board, GitHubError
-from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github import cache
 from fleetrules_shim.adapters.github.batches import Batches, ReadFailed, Stub
 from fleetrules_shim.adapters.github.classic import Classic
@@ -33,13 +33,13 @@ class _Wait:
 class GitHub:
     """With `remember` false it leaves the state folder as it is."""
 
-    def __init__(self, desk: Desk, clock: Clock, *, remember: bool) -> None:
-        self._settings, self._clock, self._remember = desk.settings, clock, remember
-        self._gh = Gh(desk.environ, desk.settings.gh_timeout, clock)
-        self._scrub = scrubber(desk.environ)
-        self._cache_file = desk.state / "board-cache.json"
-        self._wait_file = desk.state / "rate-limit.json"
-        self._cache = cache.load(self._cache_file, desk.settings.repo)
+    def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
+        self._settings, self._clock, self._remember = local.settings, clock, remember
+        self._gh = Gh(local.environ, local.settings.gh_timeout, clock)
+        self._scrub = scrubber(local.environ)
+        self._cache_file = local.state / "board-cache.json"
+        self._wait_file = local.state / "rate-limit.json"
+        self._cache = cache.load(self._cache_file, local.settings.repo)
         self._classic: Classic | None = None
         self._halted: GitHubError | None = None
         self._unanswered = 0

@@ -11,16 +11,16 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Worktree
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
 from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles, Supervision
 from fleetrules_shim.adapters.system import paths
 from fleetrules_shim.adapters.system.git import Git
 
 
-def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | None]:
+def look_at(attempt: Attempt, local: LocalConfig, git: Git) -> tuple[Lane, Unknown | None]:
     """What a dead process has written is final, and a result is written before its receipt."""
-    lane_files = LaneFiles(desk.state, attempt.key)
+    lane_files = LaneFiles(local.state, attempt.key)
     before = lane_files.read_record()
     if not is_successful(before):
         return Lane(attempt.key), before.failure()
@@ -29,7 +29,7 @@ def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | Non
         return Lane(attempt.key), None  # any receipt there is an earlier attempt's
     alive = _is_alive(attempt, record, lane_files) if record else None
 
-    receipts = Receipts(desk.receipts, attempt.lane)
+    receipts = Receipts(local.receipts, attempt.lane)
     terminal = receipts.is_terminal()
     unknown = None if is_successful(terminal) else replace(terminal.failure(), issue=attempt.issue)
     lane = Lane(attempt.key, receipt=terminal.value_or(False), alive=alive)
@@ -46,12 +46,12 @@ def look_at(attempt: Attempt, desk: Desk, git: Git) -> tuple[Lane, Unknown | Non
         )
     over = lane.receipt or lane.turn or lane.alive is False
     if over and watching.needs_worktree(attempt):
-        lane = replace(lane, worktree=worktree_of(attempt, desk, git))
+        lane = replace(lane, worktree=worktree_of(attempt, local, git))
     return lane, unknown
 
 
-def worktree_of(attempt: Attempt, desk: Desk, git: Git) -> Worktree | None:
-    return worktrees.inspect(git, Path(paths.native(attempt.worktree, desk.environ)))
+def worktree_of(attempt: Attempt, local: LocalConfig, git: Git) -> Worktree | None:
+    return worktrees.inspect(git, Path(paths.native(attempt.worktree, local.environ)))
 
 
 def _is_alive(attempt: Attempt, record: Supervision, lane_files: LaneFiles) -> bool:

@@ -16,7 +16,7 @@ from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Lanes
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.config import Desk, is_paused
+from fleetrules_shim.adapters.config import LocalConfig, is_paused
 from fleetrules_shim.adapters.local.observation import look_at, worktree_of
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
 from fleetrules_shim.adapters.supervisor.records import MARK, Job, LaneFiles
@@ -30,40 +30,43 @@ _POLL = 0.02
 
 
 class LocalSite:
-    def __init__(self, desk: Desk, git: Git) -> None:
-        self._desk, self._git = desk, git
+    def __init__(self, local: LocalConfig, git: Git) -> None:
+        self._local, self._git = local, git
         self._supervisors: list[subprocess.Popen[bytes]] = []
 
     def is_paused(self) -> bool:
-        return is_paused(self._desk.checkout)
+        return is_paused(self._local.checkout)
 
     def observe(self, lanes: Lanes) -> Lanes:
-        desk = self._desk
+        local = self._local
         seen, unknowns = [], list(lanes.unknowns)
         for attempt in filter(watching.needs_lane, lanes.attempts):
-            lane, unknown = look_at(attempt, desk, self._git)
+            lane, unknown = look_at(attempt, local, self._git)
             seen.append(lane)
             unknowns += [unknown] if unknown else []
-        wanted = (self._anchored(desk.settings.dispatch_command or ("edda",))[0], "git")
+        wanted = (self._anchored(local.settings.dispatch_command or ("edda",))[0], "git")
         return replace(
             lanes,
             seen=tuple(seen),
             unknowns=tuple(unknowns),
-            lane_root=desk.lane_root.as_posix(),
-            foreign_folders=worktrees.foreign_folders(self._git, desk.checkout, desk.lane_root),
-            missing_program=next((p for p in wanted if not programs.find(p, desk.environ)), None),
+            lane_root=local.lane_root.as_posix(),
+            foreign_folders=worktrees.foreign_folders(self._git, local.checkout, local.lane_root),
+            missing_program=next((p for p in wanted if not programs.find(p, local.environ)), None),
         )
 
     def with_worktree(self, lanes: Lanes, attempt: Attempt) -> Lanes:
         seen = {lane.attempt: lane for lane in lanes.seen}
-        worktree = worktree_of(attempt, self._desk, self._git)
+        worktree = worktree_of(attempt, self._local, self._git)
         seen[attempt.key] = replace(seen.get(attempt.key, Lane(attempt.key)), worktree=worktree)
         return replace(lanes, seen=tuple(seen.values()))
 
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> Result[None, str]:
         attempt = dispatch.attempt
         try:
-            for folder in (LaneFiles(self._desk.state, attempt.key).folder, self._desk.receipts):
+            for folder in (
+                LaneFiles(self._local.state, attempt.key).folder,
+                self._local.receipts,
+            ):
                 folder.mkdir(parents=True, exist_ok=True)
             files.write_atomically(
                 Path(dispatch.brief_path), dispatch.brief.encode(errors="replace")
@@ -71,7 +74,7 @@ class LocalSite:
             if classic:
                 return Success(None)
             return worktrees.prepare(
-                self._git, self._desk.checkout, Path(attempt.worktree), attempt.issue
+                self._git, self._local.checkout, Path(attempt.worktree), attempt.issue
             )
         except OSError as error:
             return Failure(files.describe(error))
@@ -81,25 +84,25 @@ class LocalSite:
             processes,  # slow to import; a steady wake skips it
         )
 
-        attempt, desk = dispatch.attempt, self._desk
+        attempt, local = dispatch.attempt, self._local
         job = Job(
             lane=attempt.lane,
             command=self._anchored(dispatch.command),
-            cwd=attempt.worktree if dispatch.custom else str(desk.checkout),
+            cwd=attempt.worktree if dispatch.custom else str(local.checkout),
             stdin=dispatch.brief_path if dispatch.custom else None,
             worktree=attempt.worktree,
-            receipts=str(desk.receipts),
+            receipts=str(local.receipts),
             budget=attempt.budget,
             timeout=attempt.timeout,
-            git_timeout=desk.settings.gh_timeout,
+            git_timeout=local.settings.gh_timeout,
             started_at=now,
         )
-        lane_files = LaneFiles(self._desk.state, attempt.key)
+        lane_files = LaneFiles(self._local.state, attempt.key)
         python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
-        argv = [*python, "fleetrules_shim.lanes.supervisor", str(desk.state), attempt.key]
+        argv = [*python, "fleetrules_shim.lanes.supervisor", str(local.state), attempt.key]
         try:
             files.write_json(lane_files.job, job)
-            supervisor = processes.start_detached(argv, desk.checkout, desk.environ)
+            supervisor = processes.start_detached(argv, local.checkout, local.environ)
         except OSError as error:
             return Failure(files.describe(error))
         self._supervisors.append(supervisor)
@@ -119,14 +122,14 @@ class LocalSite:
 
     def _anchored(self, command: tuple[str, ...]) -> tuple[str, ...]:
         """A program given by a relative path is the checkout's, not the worktree's."""
-        program = paths.native(command[0], self._desk.environ)
+        program = paths.native(command[0], self._local.environ)
         return (
-            program if Path(program).name == program else str(self._desk.checkout / program),
+            program if Path(program).name == program else str(self._local.checkout / program),
             *command[1:],
         )
 
     def cancel(self, attempt: Attempt) -> bool:
-        lane_files = LaneFiles(self._desk.state, attempt.key)
+        lane_files = LaneFiles(self._local.state, attempt.key)
         if lane_files.job.exists():
             lane_files.job.unlink(missing_ok=True)
             # A supervisor that has just read the job holds the lock.
@@ -137,24 +140,24 @@ class LocalSite:
 
     def wait(self, attempts: list[Attempt], seconds: float) -> None:
         give_up = time.monotonic() + seconds
-        done = [Receipts(self._desk.receipts, attempt.lane).done for attempt in attempts]
+        done = [Receipts(self._local.receipts, attempt.lane).done for attempt in attempts]
         while time.monotonic() < give_up and not all(path.exists() for path in done):
             time.sleep(_POLL)
 
     def end(self, attempt: Attempt, why: str) -> None:
         from fleetrules_shim.adapters.system import processes
 
-        lane_files = LaneFiles(self._desk.state, attempt.key)
+        lane_files = LaneFiles(self._local.state, attempt.key)
         record = lane_files.read_record().value_or(None)
         # The supervisor first, or it would report the agent's death as a failed turn.
         if not processes.end_marked(record.processes if record else (), MARK, lane_files.mark):
             raise OSError(f"some processes of {attempt.lane} would not end")
-        lane_receipts = Receipts(self._desk.receipts, attempt.lane)
+        lane_receipts = Receipts(self._local.receipts, attempt.lane)
         if not lane_receipts.is_terminal().value_or(False):
             lane_receipts.write("stopped", receipts.stopped_line(why))
 
     def forget(self, attempt: Attempt) -> None:
-        lane_files = LaneFiles(self._desk.state, attempt.key)
+        lane_files = LaneFiles(self._local.state, attempt.key)
         for path in (lane_files.job, lane_files.record):
             with suppress(FileNotFoundError):
                 path.unlink()

@@ -9,7 +9,7 @@ from fleetrules.formats import ledger, rule_lines, rules_file
 from fleetrules.formats.text import decode, encoding_of
 from fleetrules.model.rules import RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
 
@@ -20,8 +20,8 @@ _Decisions = Result[tuple[Assignment, ...], Unknown]
 class LocalRuleBook:
     """With `fetch` false, `rules-ref` is read as the last fetch left it."""
 
-    def __init__(self, desk: Desk, git: Git, *, fetch: bool) -> None:
-        self._desk, self._git, self._fetch = desk, git, fetch
+    def __init__(self, local: LocalConfig, git: Git, *, fetch: bool) -> None:
+        self._local, self._git, self._fetch = local, git, fetch
         self._asking: threading.Thread | None = None
         self._decisions: _Decisions = Failure(Unknown(ledger.PLACE, "gave no answer"))
 
@@ -32,12 +32,12 @@ class LocalRuleBook:
             self._asking.start()
 
     def read(self, *, offline: bool) -> Rules:
-        desk = self._desk
+        local = self._local
         decisions: _Decisions = Success(())
         if not offline:
             self.ask_ledger_early()
-        ref = desk.settings.rules_ref
-        path = f"{ref}:{self.path_in_repository}" if ref else str(desk.rules_file)
+        ref = local.settings.rules_ref
+        path = f"{ref}:{self.path_in_repository}" if ref else str(local.rules_file)
         data = self.at_ref(ref, fetch=self._fetch and not offline) if ref else self.in_checkout()
         text = data.bind(lambda content: decode(content, path))
         if self._asking and not offline:
@@ -47,12 +47,12 @@ class LocalRuleBook:
             result.failure() for result in (text, decisions) if not is_successful(result)
         )
         return Rules(
-            text.value_or(None), path, (*desk.assignments, *decisions.value_or(())), unknowns
+            text.value_or(None), path, (*local.assignments, *decisions.value_or(())), unknowns
         )
 
     def append(self, line: str) -> None:
         """To the file as it is now, which keeps an edit that was made during the wake."""
-        path, data = self._desk.rules_file, self.in_checkout()
+        path, data = self._local.rules_file, self.in_checkout()
         text = data.bind(lambda content: decode(content, str(path)))
         appended = text.bind(lambda old: rule_lines.append_rule(old, line, str(path)))
         if not is_successful(appended):
@@ -61,28 +61,28 @@ class LocalRuleBook:
 
     @property
     def path_in_repository(self) -> str:
-        path, checkout = self._desk.rules_file, self._desk.checkout
+        path, checkout = self._local.rules_file, self._local.checkout
         return (
             path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else RULES_PATH
         )
 
     def in_checkout(self) -> Result[bytes, Unknown]:
-        return files.read_bytes(self._desk.rules_file, _MAX_BYTES)
+        return files.read_bytes(self._local.rules_file, _MAX_BYTES)
 
     def at_ref(self, ref: str, *, fetch: bool) -> Result[bytes, Unknown]:
-        checkout, name = self._desk.checkout, f"{ref}:{self.path_in_repository}"
+        checkout, name = self._local.checkout, f"{ref}:{self.path_in_repository}"
         fetched = self._git.fetch_once(checkout) if fetch else Success("")
         shown = fetched.bind(lambda _: self._git.raw(checkout, "cat-file", "blob", name))
         return shown.alt(lambda why: Unknown(name, why))
 
     def _ask_ledger(self) -> None:
-        self._decisions = _ask(self._desk)
+        self._decisions = _ask(self._local)
 
 
-def _ask(desk: Desk) -> _Decisions:
+def _ask(local: LocalConfig) -> _Decisions:
     """No edda, or no workspace, is an empty ledger. Any other failure is an unknown one."""
     argv = ["edda", "ask", "fleet", "--json", "--limit", str(ledger.MAX_DECISIONS)]
-    ran = programs.run(argv, desk.environ, desk.settings.gh_timeout, cwd=desk.checkout)
+    ran = programs.run(argv, local.environ, local.settings.gh_timeout, cwd=local.checkout)
     if not is_successful(ran):
         missing = ran.failure().kind == "missing"
         return Success(()) if missing else Failure(Unknown(ledger.PLACE, ran.failure().detail))

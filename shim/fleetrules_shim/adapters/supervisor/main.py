@@ -21,13 +21,13 @@ from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.secrets import scrubber
 
-_LOCK_PATIENCE = 5  # the lane's last supervisor may be just leaving
+_LOCK_WAIT_SECONDS = 5  # the lane's last supervisor may be just leaving
 _STDOUT_KEPT, _STDERR_KEPT = 4_000_000, 4_000
 
 
 def supervise(state: Path, key: str) -> int:
     lane_files = LaneFiles(state, key)
-    with locks.locked(lane_files.lock, _LOCK_PATIENCE) as ours:
+    with locks.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
         if not ours or lane_files.record.exists():
             return 1
         job = files.read_json(Job, lane_files.job)

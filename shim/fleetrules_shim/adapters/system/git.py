@@ -25,10 +25,10 @@ class Git:
         self._timeout = timeout
         self._fetched: Result[str, str] | None = None
 
-    def raw(self, folder: Path, *arguments: str, patience: int = 1) -> Result[bytes, str]:
-        """`patience` multiplies the timeout."""
+    def raw(self, folder: Path, *arguments: str, timeouts: int = 1) -> Result[bytes, str]:
+        """`timeouts` multiplies the timeout."""
         argv = ["git", "-C", str(folder), *arguments]
-        ran = programs.run(argv, self._environ, self._timeout * patience)
+        ran = programs.run(argv, self._environ, self._timeout * timeouts)
         if not is_successful(ran):
             return Failure(ran.failure().detail)
         finished = ran.unwrap()
@@ -36,13 +36,13 @@ class Git:
             return Failure(f"git {arguments[0]}: {finished.complaint}")
         return Success(finished.out)
 
-    def text(self, folder: Path, *arguments: str, patience: int = 1) -> Result[str, str]:
-        out = self.raw(folder, *arguments, patience=patience)
+    def text(self, folder: Path, *arguments: str, timeouts: int = 1) -> Result[str, str]:
+        out = self.raw(folder, *arguments, timeouts=timeouts)
         return out.map(lambda data: data.decode(errors="replace").rstrip("\r\n"))
 
     def fetch_once(self, checkout: Path) -> Result[str, str]:
         """Every branch of origin, even in a single-branch clone."""
         if self._fetched is None:
             branches = "+refs/heads/*:refs/remotes/origin/*"
-            self._fetched = self.text(checkout, "fetch", "--quiet", "origin", branches, patience=4)
+            self._fetched = self.text(checkout, "fetch", "--quiet", "origin", branches, timeouts=4)
         return self._fetched

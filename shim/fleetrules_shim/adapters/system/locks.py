@@ -8,11 +8,11 @@ from filelock import FileLock, Timeout
 
 
 @contextmanager
-def locked(path: Path, patience: float = 0) -> Iterator[bool]:
-    """Yields whether the lock was had within `patience` seconds."""
+def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
+    """Yields whether the lock was had within `wait_seconds` seconds."""
     lock = FileLock(path)
     try:
-        lock.acquire(timeout=patience)
+        lock.acquire(timeout=wait_seconds)
     except Timeout:
         yield False
         return

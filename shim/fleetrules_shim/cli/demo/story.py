@@ -91,14 +91,14 @@ class _Fleet:
         chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
         chosen["dispatch-command"] = json.dumps(agent)
         given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
-        self._desk = config.make_desk(checkout, environ, given).unwrap()
+        self._local = config.make_config(checkout, environ, given).unwrap()
         self.board, self.log = MemoryBoard(_BOARD, Clock()), Log(scrubber(environ))
         self._wakes = 0
 
     def wake(self, sentence: str) -> None:
         self._wakes += 1
         print(f"\nWake {self._wakes}. {sentence}\n", flush=True)
-        machine = Machine(self._desk, writes=True, hub=self.board)
+        machine = Machine(self._local, writes=True, board_port=self.board)
         wake_alone(machine, self.log)
         running = [
             attempt for attempt in machine.store.load().attempts if attempt.stage == "running"

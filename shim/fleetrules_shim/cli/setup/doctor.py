@@ -36,11 +36,11 @@ def examine(machine: Machine) -> list[Finding]:
 
 
 def _programs(machine: Machine) -> Iterator[Finding]:
-    desk = machine.desk
-    for name in ("gh", "git", (desk.settings.dispatch_command or ("edda",))[0]):
-        if found := programs.find(name, desk.environ):  # the snapshot tells of a missing one
+    local = machine.local
+    for name in ("gh", "git", (local.settings.dispatch_command or ("edda",))[0]):
+        if found := programs.find(name, local.environ):  # the snapshot tells of a missing one
             yield Finding("ok", "programs", str(found))
-    origin = machine.git.text(desk.checkout, "remote", "get-url", "origin").value_or(None)
+    origin = machine.git.text(local.checkout, "remote", "get-url", "origin").value_or(None)
     if origin is None:
         yield Finding(
             "fail", "checkout", "it has no origin to fetch from", "git remote add origin URL"
@@ -48,9 +48,9 @@ def _programs(machine: Machine) -> Iterator[Finding]:
 
 
 def _installation(machine: Machine) -> Iterator[Finding]:
-    checkout = machine.desk.checkout
+    checkout = machine.local.checkout
     remedy = f'fleetrules install "{checkout}"'
-    record = files.read_text(install.python_records(machine.desk.environ)[0]).value_or("")
+    record = files.read_text(install.python_records(machine.local.environ)[0]).value_or("")
     if not install.is_ours(checkout / install.SCRIPT):
         yield Finding("warn", "checkout", f"{install.SCRIPT} is not fleetrules' script", remedy)
     elif not Path(split_lines(record)[0]).is_file():
@@ -66,8 +66,8 @@ def _installation(machine: Machine) -> Iterator[Finding]:
 
 
 def _folders(machine: Machine) -> Iterator[Finding]:
-    desk = machine.desk
-    for folder in (desk.state, desk.receipts, desk.lane_root):
+    local = machine.local
+    for folder in (local.state, local.receipts, local.lane_root):
         existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if existing.is_dir() and os.access(existing, os.W_OK):
             yield Finding("ok", "folders", str(folder))
@@ -81,10 +81,10 @@ def _folders(machine: Machine) -> Iterator[Finding]:
 
 
 def _repository(machine: Machine) -> Iterator[Finding]:
-    desk = machine.desk
-    repo = desk.settings.repo
+    local = machine.local
+    repo = local.settings.repo
     variables = dict(zip(("owner", "name", "label"), (*repo.split("/"), READY_LABEL), strict=True))
-    gh = Gh(desk.environ, desk.settings.gh_timeout, machine.clock)
+    gh = Gh(local.environ, local.settings.gh_timeout, machine.clock)
     reply = gh.api("POST", "graphql", {"query": _LABEL_QUERY, "variables": variables}).value_or(
         None
     )
@@ -110,7 +110,7 @@ def _repository(machine: Machine) -> Iterator[Finding]:
 
 def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
     """As of the last fetch. Line ends may differ: git converts them."""
-    rulebook, ref = machine.rulebook, machine.desk.settings.rules_ref
+    rulebook, ref = machine.rulebook, machine.local.settings.rules_ref
     theirs = rulebook.at_ref(ref or "origin/HEAD", fetch=False).lash(
         lambda _: rulebook.at_ref("origin/main", fetch=False)
     )

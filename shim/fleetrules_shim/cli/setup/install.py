@@ -11,7 +11,7 @@ import tomlkit
 
 from fleetrules.formats.text import BOM
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files, paths
 
@@ -39,16 +39,16 @@ def python_records(environ: Mapping[str, str]) -> list[Path]:
     return [home / ".config/fleetrules/python" for home in dict.fromkeys(homes)]
 
 
-def install(desk: Desk) -> Iterator[str]:
+def install(local: LocalConfig) -> Iterator[str]:
     """Yields a line for each thing that it does."""
-    for record in python_records(desk.environ):
+    for record in python_records(local.environ):
         record.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(
             record, os.fsencode(Path(sys.executable).as_posix()) + b"\nformat_version 1\n"
         )
     yield f"wakes will run with {sys.executable}"
 
-    script = desk.checkout / SCRIPT
+    script = local.checkout / SCRIPT
     script.parent.mkdir(parents=True, exist_ok=True)
     if script.exists() and not is_ours(script):
         kept = _kept_copies(script)
@@ -59,12 +59,12 @@ def install(desk: Desk) -> Iterator[str]:
     script.chmod(0o755)
     yield f"wrote {script}"
 
-    if not desk.rules_file.exists() and not desk.settings.rules_ref:
-        desk.rules_file.parent.mkdir(parents=True, exist_ok=True)
+    if not local.rules_file.exists() and not local.settings.rules_ref:
+        local.rules_file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(
-            desk.rules_file, Path(__file__).with_name("starter-rules.md").read_bytes()
+            local.rules_file, Path(__file__).with_name("starter-rules.md").read_bytes()
         )
-        yield f"wrote starter rules to {desk.rules_file}"
+        yield f"wrote starter rules to {local.rules_file}"
 
 
 def uninstall(checkout: Path) -> str:
@@ -83,7 +83,7 @@ def _kept_copies(script: Path) -> list[Path]:
     return sorted(script.parent.glob(f"{script.name}{_KEPT}*"), key=lambda p: (len(p.name), p.name))
 
 
-def save_settings(before: Desk, chosen: Mapping[str, str]) -> Path:
+def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     """Write the checkout's part of `config.toml`, keeping whatever else a person has put there."""
     path = config.config_path()
     document = tomlkit.parse(files.read_text(path, optional=True).value_or("").removeprefix(BOM))
@@ -103,14 +103,14 @@ def save_settings(before: Desk, chosen: Mapping[str, str]) -> Path:
     return path
 
 
-def _has_work_for(desk: Desk, repository: str) -> bool:
+def _has_work_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
-    store, script = FolderStore(desk.state), desk.checkout / SCRIPT
+    store, script = FolderStore(local.state), local.checkout / SCRIPT
     if not (script.exists() and store.tables.dispatched.path.exists()):
         return False
     # The old script's state names no repository, but the script itself shows where it ran.
     ran_here = not is_ours(script) or bool(_kept_copies(script))
-    served = store.repository() or (repository if ran_here else desk.settings.repo)
+    served = store.repository() or (repository if ran_here else local.settings.repo)
     return served.lower() == repository.lower()
 
 

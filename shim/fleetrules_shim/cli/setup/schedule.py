@@ -6,7 +6,7 @@ import sys
 import zlib
 from typing import NamedTuple
 
-from fleetrules_shim.adapters.config import Desk
+from fleetrules_shim.adapters.config import LocalConfig
 
 KINDS = ("systemd", "launchd", "cron")
 _WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
@@ -21,13 +21,18 @@ class Entry(NamedTuple):
     text: str
 
 
-def entries(kind: str, desk: Desk, interval: int) -> list[Entry]:
+def entries(kind: str, local: LocalConfig, interval: int) -> list[Entry]:
     """Raises ValueError for what this scheduler cannot express."""
-    name = f"fleetrules-{zlib.crc32(desk.checkout.as_posix().encode(errors='replace')):08x}"
+    name = f"fleetrules-{zlib.crc32(local.checkout.as_posix().encode(errors='replace')):08x}"
     command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
-    command += ["--checkout", str(desk.checkout), "--log", str(desk.state / "manager.log")]
-    settings = [a.place for a in desk.assignments if a.tier == "variable"]
-    environ = {key: desk.environ[key] for key in (*_CARRIED, *settings) if desk.environ.get(key)}
+    command += [
+        "--checkout",
+        str(local.checkout),
+        "--log",
+        str(local.state / "manager.log"),
+    ]
+    settings = [a.place for a in local.assignments if a.tier == "variable"]
+    environ = {key: local.environ[key] for key in (*_CARRIED, *settings) if local.environ.get(key)}
     if any("\n" in word for word in (*command, *environ.values())):
         raise ValueError("a path or a variable holds a line end")
     make = {"systemd": _systemd, "launchd": _launchd, "cron": _cron}[kind]
