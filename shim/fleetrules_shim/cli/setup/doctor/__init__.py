@@ -1,0 +1,22 @@
+"""`doctor`: looks at the machine, and adds what the library finds in a snapshot."""
+
+from fleetrules import checkup
+from fleetrules.checkup import Finding
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.cli.setup.doctor import git, github
+from fleetrules_shim.cli.setup.doctor import machine as this_machine
+from fleetrules_shim.wake.gather import gather
+
+
+def examine(machine: Machine) -> list[Finding]:
+    findings = this_machine.examine(machine)
+    if wrong := machine.wrong_repository():
+        return [
+            *findings,
+            Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
+        ]
+    snapshot = gather(machine.ports())
+    findings += checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    if snapshot.board.error is None and not snapshot.board.classic:
+        findings += github.examine(machine)
+    return [*findings, *git.examine(machine)]
