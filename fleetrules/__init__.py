@@ -64,7 +64,7 @@ if TYPE_CHECKING:
         Record,
         Release,
     )
-    from fleetrules.model.attempt import Attempt, Turn
+    from fleetrules.model.attempt import Attempt
     from fleetrules.model.board import Board, Comment, Issue, PullRequest
     from fleetrules.model.budget import Budget, Cost
     from fleetrules.model.difference import Difference, diff
@@ -72,12 +72,20 @@ if TYPE_CHECKING:
     from fleetrules.model.plans import Plan, Status, Verdict
     from fleetrules.model.rules import Rules
     from fleetrules.model.trouble import Unknown
+    from fleetrules.model.turn import Turn
     from fleetrules.planner import plan
     from fleetrules.snapshot import Snapshot
 else:
     # Loaded on first use, cheapest first: a tool that only needs the types loads no planner.
     _MODULES = (
-        *("model.trouble", "model.board", "model.rules", "model.budget", "model.attempt"),
+        *(
+            "model.trouble",
+            "model.board",
+            "model.rules",
+            "model.budget",
+            "model.turn",
+            "model.attempt",
+        ),
         *("model.lanes", "model.actions", "model.plans", "model.difference"),
         *("formats.codec", "formats.github_json", "planner", "snapshot"),
     )

@@ -9,11 +9,12 @@ from fleetrules.duties.breaker import AT_ONCE_SECONDS
 from fleetrules.facts import holds, money
 from fleetrules.facts.draft import Draft
 from fleetrules.formats import log_lines, receipts
-from fleetrules.model.attempt import Attempt, Turn
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.rules import Rules
+from fleetrules.model.turn import Turn
 
 CLAIM_WAIT_SECONDS = 2  # for a rival's claim, posted at the same moment, to show
 START_WAIT_SECONDS = AT_ONCE_SECONDS

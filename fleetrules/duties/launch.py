@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
 
+from fleetrules.agents.invocation import invocation
 from fleetrules.duties import labels
 from fleetrules.facts.draft import Draft, Needs
 from fleetrules.formats import protocol
@@ -12,7 +13,6 @@ from fleetrules.formats.brief import brief
 from fleetrules.formats.text import format_time
 from fleetrules.model.actions import Claim, Confirm, Dispatch
 from fleetrules.model.attempt import Attempt, lane_name
-from fleetrules.settings.values import PLACEHOLDER
 
 
 def new_attempt(draft: Draft, issue: int) -> Attempt:
@@ -28,6 +28,8 @@ def new_attempt(draft: Draft, issue: int) -> Attempt:
         budget=settings.lane_budget,
         timeout=settings.lane_timeout,
         worktree=f"{draft.lanes.lane_root}/{lane_name(issue)}",
+        agent=settings.agent,
+        model=settings.model,
     )
 
 
@@ -64,49 +66,24 @@ def _claim(draft: Draft, attempt: Attempt) -> Needs:
 def _dispatch(draft: Draft, attempt: Attempt, needs: Needs) -> Dispatch:
     earlier = [known for known in draft.attempts_on(attempt.issue) if known.started_at]
     brief_path = f"{draft.lanes.state_folder}/brief-gh{attempt.issue}.md"
+    command, in_worktree, oversight = invocation(
+        draft.settings,
+        attempt,
+        brief=brief_path,
+        checkout=draft.lanes.checkout,
+        is_first=not earlier,
+    )
     return Dispatch(
         id=f"dispatch #{attempt.issue}",
         rule="R1",
         issue=attempt.issue,
         needs=needs,
         attempt=attempt,
-        command=_command(draft, attempt, brief_path),
-        custom=bool(draft.settings.dispatch_command),
+        command=command,
+        custom=in_worktree,
         brief=brief(
             attempt, draft.settings.repo, draft.rules.path, earlier[-1] if earlier else None
         ),
         brief_path=brief_path,
+        oversight=oversight,
     )
-
-
-def _command(draft: Draft, attempt: Attempt, brief_path: str) -> tuple[str, ...]:
-    agent = draft.settings.agent
-    session = _uuid(attempt.token) if agent == "claude" else "{lane}"
-    template = draft.settings.dispatch_command or (
-        *(
-            "edda",
-            "dispatch",
-            "--agent",
-            agent,
-            "--prompt-file",
-            "{brief}",
-            "--session-id",
-            session,
-        ),
-        *("--cwd", "{cwd}", "--budget-usd", "{budget}", "--timeout-sec", "{timeout}", "--json"),
-    )
-    filling = {
-        "issue": str(attempt.issue),
-        "lane": attempt.lane,
-        "brief": brief_path,
-        "cwd": attempt.worktree,
-        "budget": f"{attempt.budget:f}",
-        "timeout": str(attempt.timeout),
-    }
-    return tuple(PLACEHOLDER.sub(lambda found: filling[found[1]], word) for word in template)
-
-
-def _uuid(token: str) -> str:
-    """Shaped as a version 4 UUID, but drawn from the attempt: the library has no randomness."""
-    digits = sha256(token.encode()).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:30]}"

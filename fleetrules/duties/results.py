@@ -8,9 +8,10 @@ from fleetrules.facts import money
 from fleetrules.facts.draft import Draft, Needs
 from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
-from fleetrules.model.attempt import Attempt, Turn
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Cost
 from fleetrules.model.trouble import Failed
+from fleetrules.model.turn import Turn
 
 
 def judge_turns(draft: Draft) -> None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from fleetrules.facts import occupancy
 from fleetrules.facts.draft import Draft
-from fleetrules.model.attempt import Attempt, Turn
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Cost
+from fleetrules.model.turn import Turn
 
 
 class Tally(NamedTuple):

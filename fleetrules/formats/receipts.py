@@ -12,8 +12,8 @@ from returns.result import Failure, Result, Success
 
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import BOM, decode, parse_money, split_lines
-from fleetrules.model.attempt import Turn
 from fleetrules.model.trouble import Unknown
+from fleetrules.model.turn import Turn
 
 _EXIT = b"=== EXIT "
 _EXIT_LINE = re.compile(rb"[\r\n](?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?=== EXIT ")

@@ -8,6 +8,7 @@ from typing import Literal
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Marker
 from fleetrules.model.trouble import Failed
+from fleetrules.model.turn import Oversight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,7 @@ class Dispatch(_Step):
     custom: bool
     brief: str
     brief_path: str
+    oversight: Oversight = Oversight()  # noqa: RUF009  (it is frozen)
     type: Literal["dispatch"] = "dispatch"
 
 

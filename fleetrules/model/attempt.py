@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from fleetrules.model.trouble import Failed
+from fleetrules.model.turn import Progress, Turn
 
 Stage = Literal["intended", "claimed", "running", "judged", "releasing", "ended"]
 Ending = Literal["unposted", "withdrawn", "released", "died", "delivered", "merged", "closed"]
@@ -31,21 +32,6 @@ TRANSITIONS: dict[tuple[Stage, Stage], str] = {
     ("releasing", "ended"): "the claim is struck through and the label is off",
     ("ended", "releasing"): "a standing claim is given up",
 }
-
-
-@dataclass(frozen=True)
-class Turn:
-    """What one run of the agent came to. `cost` is None when nothing measured it."""
-
-    outcome: str
-    exit_code: int
-    ended_at: datetime
-    cost: Decimal | None = None
-    seconds: int = 0
-    ran: bool = True
-    printed: bool = True
-    changed: bool = True
-    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,6 +65,12 @@ class Attempt:
     excused: bool = False  # the machine's fault, so it does not count against the issue
     cleared: bool = False  # by `fleetrules release`
     settled: bool = False  # nothing on the board can change it any more
+    title: str = ""  # the issue's, for views that do not read the board
+    agent: str = ""  # for a command of the operator's, its program's name
+    model: str = ""
+    site: str = ""  # where its lane runs; empty for this machine
+    generation: int = 1  # each rework after a merge gets a branch of its own
+    progress: Progress | None = None  # kept only for a lane that left no result
 
     @cached_property
     def key(self) -> str:
@@ -87,6 +79,10 @@ class Attempt:
     @property
     def lane(self) -> str:
         return lane_name(self.issue)
+
+    @property
+    def branch(self) -> str:
+        return f"fleet/gh{self.issue}" + (f"-{self.generation}" if self.generation > 1 else "")
 
     @property
     def inherited(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 
 READY_LABEL = "fleet:ready"
 CLAIMED_LABEL = "fleet:claimed"
+REWORK_LABEL = "fleet:rework"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Cause = Literal[
@@ -38,7 +39,9 @@ class Issue:
     """An issue. `gone` means deleted, transferred or really a pull request.
 
     `comments` may leave out those without a protocol line; `comment_count` counts them all.
-    `blocked_by` names its open blockers, as `#1` or `owner/repo#1`.
+    `blocked_by` and `open_children` name open blockers and sub-issues, as `#1` or `owner/repo#1`.
+    `author_edited_at` is when its author last edited the body, and `approved_at` when
+    `fleet:ready` or `fleet:rework` was last put on; they are read only where an edit may matter.
     """
 
     number: int
@@ -48,6 +51,12 @@ class Issue:
     state: Literal["open", "closed", "gone"] = "open"
     blocked_by: tuple[str, ...] = ()
     comment_count: int = 0
+    open_children: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+    author: str | None = None
+    association: str = "NONE"
+    author_edited_at: datetime | None = None
+    approved_at: datetime | None = None
 
     def has_label(self, name: str) -> bool:
         # GitHub ignores the case of label names.
@@ -67,6 +76,8 @@ class PullRequest:
     author: str | None = None
     association: str = "NONE"
     repository: str = ""
+    draft: bool = False
+    from_fork: bool = False
 
     @property
     def name(self) -> str:
@@ -97,6 +108,7 @@ class Board:
     github_time: datetime | None = None
     classic: bool = False
     error: GitHubError | None = None
+    repository: str = ""  # as GitHub names it now, which differs after a rename
 
     def __post_init__(self) -> None:
         if self.taken_at.utcoffset() is None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from fleetrules.model.attempt import Attempt, Turn
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.trouble import Unknown
+from fleetrules.model.turn import Progress, Turn
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Worktree:
 class Lane:
     """What was seen of the lane of the attempt whose key is `attempt`.
 
-    `alive` is None when we hold no record of the processes that run there.
+    `alive` is None when we hold no record of the processes that run there; `supervised` is whether
+    its supervisor is among the living. `waiting` is the site's reason why it has yet to run.
     """
 
     attempt: str
@@ -32,6 +34,9 @@ class Lane:
     started_at: datetime | None = None
     turn: Turn | None = None
     worktree: Worktree | None = None
+    progress: Progress | None = None
+    supervised: bool = False
+    waiting: str = ""
 
 
 @dataclass(frozen=True, order=True)
@@ -53,7 +58,9 @@ class Lanes:
     """This machine's attempts, what became of their lanes, and what it is able to start.
 
     `host` tells this state folder from any other, even under the same identity. `foreign_folders`
-    are the issues whose lane folder exists but is not our worktree.
+    are the issues whose lane folder exists but is not our worktree. Without `missing_program`
+    nothing can start, and without one of `missing_agents` only what needs that program.
+    `site` is where new lanes go, and `lane_root`, `state_folder` and `checkout` are paths there.
     """
 
     attempts: tuple[Attempt, ...] = ()
@@ -67,6 +74,9 @@ class Lanes:
     foreign_folders: tuple[int, ...] = ()
     missing_program: str | None = None
     unknowns: tuple[Unknown, ...] = ()
+    missing_agents: tuple[str, ...] = ()
+    checkout: str = "."
+    site: str = ""
 
 
 def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:

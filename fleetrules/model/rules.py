@@ -23,12 +23,19 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Rules:
-    """The text of `rules.md` (None if it could not be read) and the settings that outrank it."""
+    """The text of `rules.md` (None if it could not be read) and the settings that outrank it.
+
+    `brief` is the project's `brief.md`, if it has one. `has_guard` is whether the checkout has the
+    fleet's `scripts/fleet-claim-issue.sh`.
+    """
 
     text: str | None
     path: str = RULES_PATH
     assignments: tuple[Assignment, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
+    brief: str | None = None
+    brief_path: str = "docs/fleet/brief.md"
+    has_guard: bool = False
 
     def with_setting(self, name: str, value: object) -> Self:
         """These rules with one setting overridden, written as it would be in a rule."""

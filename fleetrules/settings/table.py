@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from fleetrules.model.turn import Price
 from fleetrules.settings import values
-from fleetrules.settings.values import ValueType
+from fleetrules.settings.values import AgentArguments, AgentChoice, ValueType
 
 VARIABLE_PREFIX = "EDDA_MANAGER_"
 # cap: the manager's own rules may lower it. local: only the machine may set it.
@@ -58,7 +59,13 @@ class Settings:
     interval: int = _row(values.POSITIVE_SECONDS, 300,
         "Seconds between wakes, for `schedule` and for noticing silence.")
     agent: str = _row(values.NAME, "pi",
-        "The agent that edda runs. `claude` gets a new UUID for each attempt.")
+        "The agent that edda runs, or the preset under `runner = direct`.")
+    model: str = _row(values.MODEL, "",
+        "Passed to the agent, also through edda.")
+    fallback_agents: tuple[AgentChoice, ...] = _row(values.AGENT_CHOICES, (),
+        "Tried in order while the agent is paused; never for a dead login (R11).")
+    stall_timeout: int = _row(values.SECONDS, 900,
+        "Seconds of silence after which a preset's turn is ended; 0 never.")
     zero_cost_fails: bool = _row(values.BOOLEAN, True,
         "Take a turn that cost exactly zero for a dead login (R15).")
     trusted_authors: tuple[str, ...] = _row(values.LOGINS, (),
@@ -86,6 +93,16 @@ class Settings:
         "Seconds for a call to gh, git or edda; 4 times that to fetch, 10 to check out.", "local")
     dispatch_command: tuple[str, ...] = _row(values.COMMAND, (),
         "Runs in place of `edda dispatch`: in the worktree, no shell, the brief on stdin.", "local")
+    runner: str = _row(values.RUNNER, "edda",
+        "`direct` runs the agent's preset in place of `edda dispatch`.", "local")
+    agent_args: tuple[AgentArguments, ...] = _row(values.AGENT_ARGUMENTS, (),
+        "More arguments for each preset.", "local")
+    prices: tuple[Price, ...] = _row(values.PRICES, (),
+        "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
+    lane_env: tuple[str, ...] | None = _row(values.VARIABLES, None,
+        "More variables for a lane. Until it is set, edda and a command get all.", "local")
+    setup_command: tuple[str, ...] = _row(values.COMMAND, (),
+        "Runs in the worktree before each turn, under the lane's timeout.", "local")
 
     @property
     def identity(self) -> str:
@@ -112,9 +129,9 @@ def show(value: object) -> str:
     """A value as it would be written in a rule."""
     match value:
         case tuple():
-            return ", ".join(value) or "none"
+            return ", ".join(map(str, value)) or "none"
         case bool():
             return str(value).lower()
         case Decimal():
             return f"{value:f}"
-    return str(value) or "unset"
+    return "unset" if value in (None, "") else str(value)

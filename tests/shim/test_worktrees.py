@@ -13,7 +13,7 @@ def lane(tmp_path):
 
 
 def prepare(checkout, lane):
-    return worktrees.prepare(Git(os.environ, 60), checkout, lane, 7)
+    return worktrees.prepare(Git(os.environ, 60), checkout, lane, "fleet/gh7")
 
 
 def commit(git, folder):

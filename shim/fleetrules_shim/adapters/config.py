@@ -138,7 +138,7 @@ def key_for(checkout: Path, checkouts: Mapping[str, Any]) -> str:
 
 
 def _as_text(name: str, value: object) -> str:
-    if isinstance(value, list) and name != "dispatch-command":
+    if isinstance(value, list) and not (name in TABLE and TABLE[name].type.is_json):
         return ",".join(map(str, value))
     return value if isinstance(value, str) else json.dumps(value, default=str)
 

@@ -16,20 +16,22 @@ _CHECKOUT_TIMEOUTS = 10
 _LANE_FOLDER = re.compile(r"lane-gh([0-9]{1,9})")
 
 
-def prepare(git: Git, checkout: Path, folder: Path, issue: int) -> Result[None, str]:
-    """Reuse the worktree, else the local branch, else origin's, else origin's default."""
+def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> Result[tuple[str, ...], str]:
+    """Reuse the worktree, else the local branch, else origin's, else origin's default.
+
+    A success holds warnings for the log.
+    """
     registered = git.fetch_once(checkout).bind(lambda _: _registered(git, checkout))
     if not is_successful(registered):
         return Failure(registered.failure())
     entry = registered.unwrap().get(_canonical(folder))
     if entry is not None and (folder / ".git").exists():
         return (
-            _finish_checkout(git, checkout, folder)
+            _finish_checkout(git, checkout, folder).map(lambda _: ())
             if "locked initializing" in entry
-            else Success(None)
+            else Success(())
         )
 
-    branch = f"fleet/gh{issue}"
     if _has_ref(git, checkout, f"refs/heads/{branch}"):
         source: Result[list[str], str] = Success([str(folder), branch])
     else:
@@ -38,7 +40,7 @@ def prepare(git: Git, checkout: Path, folder: Path, issue: int) -> Result[None, 
     # Only where git still lists a folder that somebody removed; --force overrides just that.
     add = ["worktree", "add", "--quiet", *["--force"] * (entry is not None)]
     added = source.bind(lambda rest: git.text(checkout, *add, *rest, timeouts=_CHECKOUT_TIMEOUTS))
-    return added.map(lambda _: None)
+    return added.map(lambda _: ())
 
 
 def foreign_folders(git: Git, checkout: Path, root: Path) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import log as logs
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_machine, open_config
+from fleetrules_shim.cli.opening import open_config, open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.preview import snapshot_of
 from fleetrules_shim.wake.runner import Runner

@@ -20,7 +20,7 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import history, recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_machine, open_config
+from fleetrules_shim.cli.opening import open_config, open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.setup import schedule as scheduling
 from fleetrules_shim.preview import snapshot_of

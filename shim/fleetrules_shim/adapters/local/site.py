@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from returns.result import Failure, Result, Success
 
 from fleetrules.facts import watching
-from fleetrules.formats import receipts
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Lanes
@@ -19,7 +18,7 @@ from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig, is_paused
 from fleetrules_shim.adapters.local.observation import look_at, worktree_of
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
-from fleetrules_shim.adapters.supervisor.records import MARK, Job, LaneFiles
+from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
 from fleetrules_shim.adapters.system import files, locks, paths, programs
 from fleetrules_shim.adapters.system.git import Git
 
@@ -50,6 +49,7 @@ class LocalSite:
             seen=tuple(seen),
             unknowns=tuple(unknowns),
             lane_root=local.lane_root.as_posix(),
+            checkout=local.checkout.as_posix(),
             foreign_folders=worktrees.foreign_folders(self._git, local.checkout, local.lane_root),
             missing_program=next((p for p in wanted if not programs.find(p, local.environ)), None),
         )
@@ -74,8 +74,8 @@ class LocalSite:
             if classic:
                 return Success(None)
             return worktrees.prepare(
-                self._git, self._local.checkout, Path(attempt.worktree), attempt.issue
-            )
+                self._git, self._local.checkout, Path(attempt.worktree), attempt.branch
+            ).map(lambda _: None)
         except OSError as error:
             return Failure(files.describe(error))
 
@@ -96,6 +96,8 @@ class LocalSite:
             timeout=attempt.timeout,
             git_timeout=local.settings.gh_timeout,
             started_at=now,
+            branch=attempt.branch,
+            oversight=dispatch.oversight,
         )
         lane_files = LaneFiles(self._local.state, attempt.key)
         python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
@@ -145,16 +147,11 @@ class LocalSite:
             time.sleep(_POLL)
 
     def end(self, attempt: Attempt, why: str) -> None:
-        from fleetrules_shim.adapters.system import processes
+        from fleetrules_shim.adapters.local import (
+            ending,  # it needs psutil, which is slow to import
+        )
 
-        lane_files = LaneFiles(self._local.state, attempt.key)
-        record = lane_files.read_record().value_or(None)
-        # The supervisor first, or it would report the agent's death as a failed turn.
-        if not processes.end_marked(record.processes if record else (), MARK, lane_files.mark):
-            raise OSError(f"some processes of {attempt.lane} would not end")
-        lane_receipts = Receipts(self._local.receipts, attempt.lane)
-        if not lane_receipts.is_terminal().value_or(False):
-            lane_receipts.write("stopped", receipts.stopped_line(why))
+        ending.end_lane(self._local, attempt, why)
 
     def forget(self, attempt: Attempt) -> None:
         lane_files = LaneFiles(self._local.state, attempt.key)

@@ -11,7 +11,7 @@ from returns.pipeline import is_successful
 
 from fleetrules import midwake
 from fleetrules.formats import receipts
-from fleetrules.model.attempt import Turn
+from fleetrules.model.turn import Turn
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.output import Pump
 from fleetrules_shim.adapters.supervisor.receipts import Receipts, as_logged

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from returns.result import Result, Success
 
-from fleetrules.model.attempt import Turn
 from fleetrules.model.trouble import Unknown
+from fleetrules.model.turn import Oversight, Progress, Turn
 from fleetrules_shim.adapters.system import files
 
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
@@ -32,6 +32,8 @@ class Job:
     timeout: int
     git_timeout: int
     started_at: datetime
+    branch: str = ""
+    oversight: Oversight = Oversight()  # noqa: RUF009  (it is frozen)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Supervision:
     processes: tuple[tuple[int, int], ...]
     turn: Turn | None = None
     log_size: int = 0
+    progress: Progress | None = None
 
 
 class LaneFiles:
