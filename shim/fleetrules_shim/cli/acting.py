@@ -7,13 +7,12 @@ from contextlib import contextmanager
 
 from fleetrules import Action, Board, EndLane, Snapshot, commands
 from fleetrules.formats import log_lines
-from fleetrules.model.rules import Assignment
 from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import log as logs
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_config, open_machine
+from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.preview import snapshot_of
 from fleetrules_shim.wake.runner import Runner
@@ -25,29 +24,6 @@ def demo(_: Namespace) -> int:
     from fleetrules_shim.cli.demo.story import run_demo
 
     return run_demo()
-
-
-def install(options: Namespace) -> int:
-    from fleetrules_shim.cli.setup import install as installing
-
-    flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
-    given = [
-        Assignment(name, getattr(options, flag), place=f"--{flag}")
-        for name, flag in flags.items()
-        if getattr(options, flag) is not None
-    ]
-    open_config(options, given)  # refuses a bad value before anything is written
-    if given:
-        saved = installing.save_settings(open_config(options), {a.name: a.value for a in given})
-        print(f"saved the settings of this checkout in {saved}")
-    local = open_config(options)
-    for line in installing.install(local):
-        print(line)
-    settings = local.settings
-    print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
-    print(f"its state is in {local.state}")
-    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
-    return 0
 
 
 def uninstall(options: Namespace) -> int:

@@ -1,6 +1,5 @@
 """The verbs that only read. Each prints JSON, or hands its values to a view for people."""
 
-import json
 import os
 import re
 import sys
@@ -9,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from fleetrules import Snapshot, diff, from_json, reports
 from fleetrules.formats import codec
@@ -21,8 +19,8 @@ from fleetrules_shim.adapters.state import history, recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_config, open_machine
+from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.cli.setup import schedule as scheduling
 from fleetrules_shim.preview import snapshot_of
 
 
@@ -31,7 +29,7 @@ def plan(options: Namespace) -> int:
     planned = _with_settings(actual, options).plan()
     difference = diff(actual.plan(), planned) if options.set else None
     if options.json:
-        _print_json(planned, **({"difference": difference} if options.set else {}))
+        print_json(planned, **({"difference": difference} if options.set else {}))
     else:
         from fleetrules_shim.cli.views import plans
 
@@ -53,7 +51,7 @@ def why(options: Namespace) -> int:
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
     if options.json:
-        _print_json(verdict)
+        print_json(verdict)
     else:
         from fleetrules_shim.cli.views import plans
 
@@ -70,7 +68,7 @@ def snapshot(options: Namespace) -> int:
         raise Refusal(f"{options.out} is a folder; --out needs a file")
     files.write_atomically(options.out, f"{text}\n".encode())
     if options.json:
-        _print_json(out=str(options.out))
+        print_json(out=str(options.out))
     else:
         print(f"saved; try: fleetrules plan --from {options.out}")
     return 0
@@ -87,7 +85,7 @@ def replay(options: Namespace) -> int:
     difference = diff(recording.planned, planned)
     if options.json:
         extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
-        _print_json(planned, recording=str(path), **extra)
+        print_json(planned, recording=str(path), **extra)
     else:
         from fleetrules_shim.cli.views import plans
 
@@ -102,7 +100,7 @@ def rules(options: Namespace) -> int:
         rows = [
             {"name": n, "value": show(policy.value(n)), "source": policy.source(n)} for n in TABLE
         ]
-        _print_json(settings=rows, problems=policy.unknowns, warnings=policy.warnings)
+        print_json(settings=rows, problems=policy.unknowns, warnings=policy.warnings)
     else:
         from fleetrules_shim.cli.views import tables
 
@@ -115,7 +113,7 @@ def lanes(options: Namespace) -> int:
     seen = machine.site.observe(machine.store.load())
     rows = reports.current(seen)
     if options.json:
-        _print_json(lanes=rows, problems=seen.unknowns)
+        print_json(lanes=rows, problems=seen.unknowns)
     else:
         from fleetrules_shim.cli.views import tables
 
@@ -130,7 +128,7 @@ def report(options: Namespace) -> int:
     past, unreadable = history.past_attempts(machine.store)
     found, problems = reports.report(seen, past, since), (*seen.unknowns, *unreadable)
     if options.json:
-        _print_json(found, problems=problems)
+        print_json(found, problems=problems)
     else:
         from fleetrules_shim.cli.views import tables
 
@@ -144,34 +142,12 @@ def doctor(options: Namespace) -> int:
     with _progress():
         findings = examine(Machine(open_config(options), writes=False))
     if options.json:
-        _print_json(findings=[finding._asdict() for finding in findings])
+        print_json(findings=[finding._asdict() for finding in findings])
     else:
         from fleetrules_shim.cli.views import tables
 
         tables.show_findings(findings)
     return 1 if any(finding.level == "fail" for finding in findings) else 0
-
-
-def schedule(options: Namespace) -> int:
-    kind = options.kind or {"darwin": "launchd", "linux": "systemd"}.get(sys.platform, "cron")
-    if sys.platform == "win32" and not options.kind:
-        raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
-    machine = Machine(open_config(options), writes=False)
-    interval = precedence.resolve(machine.rulebook.read(offline=False)).settings.interval
-    try:
-        entries = scheduling.entries(kind, machine.local, interval)
-    except ValueError as error:
-        raise Refusal(str(error)) from error
-    if options.json:
-        _print_json(files=[entry._asdict() for entry in entries])
-    for entry in [] if options.json else entries:
-        if options.out and kind != "cron":
-            options.out.mkdir(parents=True, exist_ok=True)
-            (target := options.out / Path(entry.name).name).write_bytes(entry.text.encode())
-            print(f"wrote {target}")
-        else:
-            print(f"# {entry.name}\n{entry.text}" if len(entries) > 1 else entry.text.rstrip())
-    return 0
 
 
 def _snapshot(options: Namespace, *issues: int) -> Snapshot:
@@ -208,10 +184,3 @@ def _progress() -> Iterator[None]:
 
     with screen.console(sys.stderr).status("Reading the board…"):
         yield
-
-
-def _print_json(value: object = None, **more: object) -> None:
-    document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
-    document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
-    # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.
-    print(scrubber(os.environ)(json.dumps(document, indent=2)))

@@ -15,6 +15,7 @@ from fleetrules_shim.cli import acting, looking
 from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.script import add_wake_flags
 from fleetrules_shim.cli.setup import schedule
+from fleetrules_shim.cli.setup import verbs as setup
 from fleetrules_shim.tick import describe_bug
 
 
@@ -76,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     verb("demo", acting.demo, "watch a small fleet work, in a temporary folder")
     install = verb(
         "install . --repo acme/app --board 1 --machine desk",
-        acting.install,
+        setup.install,
         "put the tick script into a checkout",
     )
     install.add_argument("checkout", type=Path, metavar="CHECKOUT")
@@ -124,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     verb("doctor", looking.doctor, "check programs, login, board, rules and leftovers", view=True)
     timer = verb(
         "schedule systemd",
-        looking.schedule,
+        setup.schedule,
         "print a systemd timer, launchd job or cron line",
         view=True,
     )

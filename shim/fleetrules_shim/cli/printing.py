@@ -1,0 +1,15 @@
+"""What every view prints for `--json`."""
+
+import json
+import os
+from typing import Any
+
+from fleetrules.formats import codec
+from fleetrules_shim.adapters.system.secrets import scrubber
+
+
+def print_json(value: object = None, **more: object) -> None:
+    document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
+    document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
+    # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.
+    print(scrubber(os.environ)(json.dumps(document, indent=2)))
