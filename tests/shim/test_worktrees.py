@@ -73,7 +73,12 @@ def test_a_folder_that_is_not_our_worktree_is_told_apart(git, checkout, lane):
     (lane.parent / "lane-gh8").mkdir()
     (lane.parent / "lane-gh9").write_text("a file")
     git(lane.parent, "clone", "-q", checkout, "lane-gh10")
-    assert worktrees.foreign_folders(Git(os.environ, 60), checkout, lane.parent) == (9, 10)
+    shutil.copytree(lane, lane.parent / "lane-gh11")
+    git(lane.parent / "lane-gh10", "worktree", "add", "-q", "../lane-gh12")
+    no_git = Git({"PATH": ""}, 60)
+    assert worktrees.foreign_folders(no_git, checkout, lane.parent) == (9, 10, 11, 12)
+    assert worktrees.foreign_folders(no_git, checkout, lane.parent, [7, 8, 10, 99]) == (10,)
+    assert worktrees.foreign_folders(no_git, lane, lane.parent, [7, 12]) == (12,)
 
 
 def test_a_plain_folder_inside_a_repository_has_no_head(checkout):

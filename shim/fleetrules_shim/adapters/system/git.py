@@ -6,7 +6,7 @@ from pathlib import Path
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system import gitdirs, programs
 
 # Set by a git hook, these would point every call at the hook's repository.
 _UNSET = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -39,6 +39,12 @@ class Git:
     def text(self, folder: Path, *arguments: str, timeouts: int = 1) -> Result[str, str]:
         out = self.raw(folder, *arguments, timeouts=timeouts)
         return out.map(lambda data: data.decode(errors="replace").rstrip("\r\n"))
+
+    def common_dir(self, checkout: Path) -> Result[Path, str]:
+        """git itself is asked only about a checkout that lies inside another's folder."""
+        if found := gitdirs.common(checkout):
+            return Success(found)
+        return self.text(checkout, "rev-parse", "--git-common-dir").map(checkout.joinpath)
 
     def fetch_once(self, checkout: Path) -> Result[str, str]:
         """Every branch of origin, even in a single-branch clone."""

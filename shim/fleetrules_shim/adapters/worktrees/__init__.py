@@ -10,10 +10,12 @@ from returns.result import Failure, Result, Success
 
 from fleetrules.model.lanes import Worktree
 from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.worktrees.folders import foreign_folders
+
+__all__ = ["fingerprint", "foreign_folders", "inspect", "prepare"]
 
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
 _CHECKOUT_TIMEOUTS = 10
-_LANE_FOLDER = re.compile(r"lane-gh([0-9]{1,9})")
 
 
 def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> Result[tuple[str, ...], str]:
@@ -41,22 +43,6 @@ def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> Result[tuple
     add = ["worktree", "add", "--quiet", *["--force"] * (entry is not None)]
     added = source.bind(lambda rest: git.text(checkout, *add, *rest, timeouts=_CHECKOUT_TIMEOUTS))
     return added.map(lambda _: ())
-
-
-def foreign_folders(git: Git, checkout: Path, root: Path) -> tuple[int, ...]:
-    """The issues whose lane folder holds something that is not a worktree of this checkout."""
-    try:
-        found = {int(m[1]): root / m[0] for m in map(_LANE_FOLDER.fullmatch, os.listdir(root)) if m}
-    except OSError:
-        return ()
-    ours = _registered(git, checkout).value_or(None) if found else None
-    if ours is None:  # `prepare` will meet the same failure, and name it
-        return ()
-    return tuple(
-        issue
-        for issue, folder in sorted(found.items())
-        if not (_canonical(folder) in ours and (folder / ".git").exists()) and not _is_empty(folder)
-    )
 
 
 def inspect(git: Git, folder: Path) -> Worktree | None:
@@ -138,10 +124,3 @@ def _has_ref(git: Git, checkout: Path, ref: str) -> bool:
 
 def _canonical(folder: Path) -> str:
     return os.path.normcase(folder.resolve())
-
-
-def _is_empty(folder: Path) -> bool:
-    try:
-        return next(folder.iterdir(), None) is None
-    except OSError:
-        return False
