@@ -9,6 +9,13 @@ from fleetrules.model.board import PullRequest
 _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
 _IN_TITLE = re.compile(rf"(?<![a-z0-9])gh-?{_NUMBER}", re.IGNORECASE | re.ASCII)
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+
+
+def is_insider(author: str | None, association: str, viewer: str) -> bool:
+    """Whether an author is trusted whatever the rules say; `trusted-authors` may add others."""
+    ours = (viewer.lower(), f"{viewer.lower()}[bot]")
+    return association in _INSIDERS or (author or "-").lower() in ours
 
 
 def by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, parse_time
-from fleetrules.model.board import Board, Comment, Issue, PullRequest
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
 from fleetrules.model.trouble import Unknown
 
 Node = dict[str, Any]
@@ -24,6 +24,8 @@ def board_from_gh(
     gh issue list --json number,title,state,labels,comments
     gh pr list --state all --json number,title,state,headRefName,changedFiles,author,\
 isCrossRepository,closingIssuesReferences
+
+    These are used too if given: an issue's `author` and `assignees`, a pull request's `isDraft`.
     """
     place = "the issues"
     try:
@@ -38,7 +40,7 @@ isCrossRepository,closingIssuesReferences
         return Failure(Unknown(place, f"the field {error} is missing; add it to --json"))
     except (*MALFORMED, RecursionError) as error:
         return Failure(Unknown(place, f"not the JSON that gh prints ({error})"))
-    return Success(Board(taken_at, found, pulls, viewer))
+    return Success(Board(taken_at, found, pulls, viewer, repository=repository))
 
 
 def nodes(connection: Node | list[Any] | None) -> list[Any]:
@@ -52,15 +54,12 @@ def login(author: Node | None) -> str | None:
 
 
 def comment(node: Node) -> Comment:
-    created = parse_time(node["createdAt"])
-    if created is None:
-        raise ValueError("createdAt is not a time")
     return Comment(
         id=int(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2]),
         body=_typed(node["body"], str),
         author=login(node["author"]),
         association=_typed(node["authorAssociation"], str),
-        created_at=created,
+        created_at=_time(node["createdAt"]),
         updated_at=parse_time(node.get("updatedAt", "")),
     )
 
@@ -73,14 +72,50 @@ def issue(node: Node, repository: str, comments: tuple[Comment, ...]) -> Issue:
         labels=tuple(_typed(label["name"], str) for label in nodes(node["labels"])),
         comments=comments,
         state="open" if node["state"] == "OPEN" else "closed",
-        # A blocker that we may not see comes as null; it may well be open.
-        blocked_by=tuple(
-            f"{_elsewhere(other, repository)}#{other['number']}" if other else "a hidden issue"
-            for other in nodes(node.get("blockedBy"))
-            if not other or other["state"] == "OPEN"
-        ),
+        blocked_by=_still_open(node.get("blockedBy"), repository),
         comment_count=listed["totalCount"] if isinstance(listed, dict) else len(listed),
+        open_children=_still_open(node.get("subIssues"), repository),
+        assignees=tuple(_typed(who["login"], str) for who in nodes(node.get("assignees")) if who),
+        author=login(node.get("author")),
+        association=_typed(node.get("authorAssociation", "NONE"), str),
+        author_edited_at=_author_edited_at(node),
+        approved_at=_approved_at(node),
     )
+
+
+def _still_open(linked: Node | list[Any] | None, repository: str) -> tuple[str, ...]:
+    # An issue that we may not see comes as null; it may well be open.
+    return tuple(
+        f"{_elsewhere(other, repository)}#{other['number']}" if other else "a hidden issue"
+        for other in nodes(linked)
+        if not other or other["state"] == "OPEN"
+    )
+
+
+def _author_edited_at(node: Node) -> datetime | None:
+    """Where the history does not tell, the latest time at which it can have been."""
+    if not node.get("lastEditedAt"):
+        return None
+    history = node.get("userContentEdits")
+    edits = nodes(history)  # the latest first
+    if not edits or not all(edits):
+        return _time(node["lastEditedAt"])
+    if isinstance(history, dict) and history["pageInfo"]["hasNextPage"]:
+        edits = [*edits, edits[-1] | {"editor": None}]  # anyone may have made the earlier ones
+    elif len(edits) > 1 and edits[-1]["editedAt"] == node.get("createdAt"):
+        edits = edits[:-1]  # GitHub lists the original text as an edit
+    suspects = (None, login(node.get("author")))  # None is a deleted account
+    times = (_time(edit["editedAt"]) for edit in edits if login(edit["editor"]) in suspects)
+    return max(times, default=None)
+
+
+def _approved_at(node: Node) -> datetime | None:
+    times = (
+        _time(event["createdAt"])
+        for event in nodes(node.get("timelineItems"))
+        if event and event["label"]["name"].lower() in (READY_LABEL, REWORK_LABEL)
+    )
+    return max(times, default=None)
 
 
 def pull_request(node: Node, repository: str) -> PullRequest:
@@ -99,6 +134,8 @@ def pull_request(node: Node, repository: str) -> PullRequest:
         ),
         author=login(node["author"]),
         association=_typed(node.get("authorAssociation", implied), str),
+        draft=node.get("isDraft") is True,
+        from_fork=node.get("isCrossRepository") is True,
     )
 
 
@@ -125,6 +162,12 @@ def _elsewhere(node: Node, repository: str) -> str:
         return ""
     name: str = home.get("nameWithOwner") or f"{home['owner']['login']}/{home['name']}"
     return "" if name.lower() == repository.lower() else name
+
+
+def _time(text: str) -> datetime:
+    if (time := parse_time(text)) is None:
+        raise ValueError(f"{text[:40]!r} is not a time")
+    return time
 
 
 def _typed(value: object, kind: type[Scalar]) -> Scalar:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import graphql
 
 REPO, BOARD, VIEWER = "acme/app", 1, "operator"
+OPENED = "2026-01-01T00:00:00Z"
 
 
 class Refusal(Exception):
@@ -43,6 +44,9 @@ class GitHub:
             "home": REPO,
         }
         defaults |= {"files": 1, "closes": [], "blocked_by": [], "hidden": False}
+        defaults |= {"children": [], "assignees": [], "draft": False, "fork": False}
+        # Oldest first: the body's edits as (editor, time), and labels put on as (name, time).
+        defaults |= {"edits": [], "labelled": [(name, OPENED) for name in labels]}
         self.items[number] = SimpleNamespace(
             number=number, labels=[*labels], comments=[], **defaults | fields
         )
@@ -63,6 +67,12 @@ class GitHub:
     def edit(self, comment, body):
         comment.body, comment.updated = body, self.now()
 
+    def label(self, number, name):
+        item = self.items[number]
+        if name not in item.labels:
+            item.labels.append(name)
+            item.labelled.append((name, self.now()))
+
     def bodies(self, number):
         return [comment.body for comment in self.items[number].comments]
 
@@ -80,8 +90,8 @@ class GitHub:
                 self.edit(comment, sent["body"])
                 return 200, {"id": comment.id}
             case "POST", [number, "labels"]:
-                item = self.items[int(number)]
-                item.labels = list(dict.fromkeys(item.labels + sent["labels"]))
+                for name in sent["labels"]:
+                    self.label(int(number), name)
                 return 200, []
             case "DELETE", [number, "labels", name] if name in self.items[int(number)].labels:
                 self.items[int(number)].labels.remove(name)
@@ -157,7 +167,23 @@ class GitHub:
                 [self.items[n] for n in numbers()], self._item_node, **page
             )
 
+        def edits(_, **page):
+            rows = [(item.author, OPENED), *item.edits][::-1] if item.edits else []
+            return paged(rows, lambda row: {"editor": actor(row[0]), "editedAt": row[1]}, **page)
+
+        def timeline(_, last, itemTypes):
+            events = ({"label": {"name": name}, "createdAt": at} for name, at in item.labelled)
+            return {"nodes": [{"__typename": "LabeledEvent"} | event for event in events][-last:]}
+
         return self._authorship(item) | {
+            "createdAt": OPENED,
+            "lastEditedAt": item.edits[-1][1] if item.edits else None,
+            "userContentEdits": edits,
+            "timelineItems": timeline,
+            "assignees": lambda _, **page: paged(item.assignees, actor, **page),
+            "subIssues": linked(lambda: item.children),
+            "isDraft": item.draft,
+            "isCrossRepository": item.fork,
             "number": item.number,
             "title": item.title,
             "state": item.state,
@@ -185,9 +211,12 @@ class GitHub:
 
     def _authorship(self, thing):
         name = thing.author
-        kind = "Bot" if name and name.endswith("[bot]") else "User"
-        author = name and {"__typename": kind, "login": name.removesuffix("[bot]")}
-        return {"author": author, "authorAssociation": self.associations.get(name, "NONE")}
+        return {"author": actor(name), "authorAssociation": self.associations.get(name, "NONE")}
+
+
+def actor(name):
+    kind = "Bot" if name and name.endswith("[bot]") else "User"
+    return name and {"__typename": kind, "login": name.removesuffix("[bot]")}
 
 
 def paged(rows, node, first, after=None):
@@ -208,7 +237,7 @@ def points(query):
         sizes = [
             int(a.value.value)
             for a in getattr(field, "arguments", None) or ()
-            if a.name.value == "first"
+            if a.name.value in ("first", "last")
         ]
         children = field.selection_set.selections if field.selection_set else ()
         return parents * len(sizes) + sum(

@@ -12,7 +12,7 @@ from typing import Any
 
 from fleetrules_shim.adapters.system import files
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass
@@ -20,13 +20,14 @@ class Cache:
     """`threads` maps an issue's number to {"until": time, "comments": {id: node or None}}.
 
     Every edit before `until` is in it. A comment without a protocol line is only its id.
-    `contested` are the issues that the last read had to ask for in a second request.
+    `contested` and `edited` are the issues that the last read had to ask for in a second request.
     """
 
     repository: str
     viewer: str = ""
     threads: dict[str, Any] = field(default_factory=dict)
     contested: list[int] = field(default_factory=list)
+    edited: list[int] = field(default_factory=list)
 
 
 def load(path: Path, repository: str) -> Cache:

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from fleetrules.model.board import READY_LABEL
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 
 _AUTHOR = "author{__typename login} authorAssociation"
 _HOME = "repository{nameWithOwner}"
@@ -21,6 +21,8 @@ class Shape(NamedTuple):
 # The lists inside an issue or a pull request: their arguments, first page and fields.
 NESTED = {
     "labels": ("", 20, "name"),
+    "assignees": ("", 10, "login"),
+    "subIssues": ("", 100, f"number state {_HOME}"),
     "blockedBy": ("", 5, f"number state {_HOME}"),
     "closedByPullRequestsReferences": (
         "includeClosedPrs:true",
@@ -49,14 +51,25 @@ def comments(size: int, cursor: str | None, *, latest_first: bool) -> str:
 
 
 def issue_fields(shape: Shape, comment_page: int = 10) -> str:
-    lists = ["labels", "closedByPullRequestsReferences", *["blockedBy"] * shape.blockers]
+    lists = ["labels", "assignees", "closedByPullRequestsReferences"]
+    lists += ["blockedBy", "subIssues"] * shape.blockers
     recent = comments(min(comment_page, shape.page), None, latest_first=True)
-    return " ".join(["number title state", recent, *(nested(name, shape) for name in lists)])
+    plain = f"number title state lastEditedAt {_AUTHOR}"
+    return " ".join([plain, recent, *(nested(name, shape) for name in lists)])
+
+
+def history_fields(shape: Shape) -> str:
+    edits = _connection("userContentEdits", "", 100, None, "editedAt editor{__typename login}")
+    labelled = "nodes{...on LabeledEvent{createdAt label{name}}}"
+    timeline = f"timelineItems(last:100 itemTypes:[LABELED_EVENT]){{{labelled}}}"
+    return f"createdAt lastEditedAt {edits} {timeline}"
 
 
 def _pull_fields(shape: Shape) -> str:
     closes = nested("closingIssuesReferences", shape)
-    return f"number title state headRefName changedFiles {_AUTHOR} {closes}"
+    return (
+        f"number title state headRefName changedFiles isDraft isCrossRepository {_AUTHOR} {closes}"
+    )
 
 
 def numbered(kind: str, number: int, fields: str) -> str:
@@ -64,7 +77,7 @@ def numbered(kind: str, number: int, fields: str) -> str:
 
 
 def ready_issues(shape: Shape, cursor: str | None) -> str:
-    arguments = f"states:OPEN labels:[{json.dumps(READY_LABEL)}]"
+    arguments = f"states:OPEN labels:{json.dumps([READY_LABEL, REWORK_LABEL])}"
     return _connection("issues", arguments, shape.page, cursor, issue_fields(shape))
 
 

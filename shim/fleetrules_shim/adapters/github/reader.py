@@ -7,6 +7,7 @@ from fleetrules.model.board import Board, GitHubError, Issue, PullRequest
 from fleetrules_shim.adapters.github import queries
 from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed
 from fleetrules_shim.adapters.github.cache import Cache
+from fleetrules_shim.adapters.github.edits import Edits
 from fleetrules_shim.adapters.github.threads import Threads
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.secrets import Scrub
@@ -21,6 +22,7 @@ class Reader:
     def __init__(self, batches: Batches, board_issue: int, cache: Cache, scrub: Scrub) -> None:
         self._batches, self._board_issue, self._cache = batches, board_issue, cache
         self._threads = Threads(batches, cache, scrub)
+        self._edits = Edits(batches, cache.edited)
         self._issues: dict[int, Node | None] = {}
         self._ready: set[int] = set()
         self._pulls: dict[int, Node] = {}
@@ -40,6 +42,9 @@ class Reader:
             contested = watching.contested_issues(pulls)
             _check_size(len(contested), MAX_CONTESTED, "issues with several pull requests")
             self._ask_issues(contested)
+            for number in sorted(self._ready | watched):
+                if node := self._issues[number]:
+                    self._edits.need(node)
             batches.drain()
             board = self._board(
                 {self._board_issue, *self._ready, *watched, *contested}, pulls, clock
@@ -48,7 +53,11 @@ class Reader:
             raise ReadFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
         unlisted = sorted(contested - self._ready)
         return board, Cache(
-            self._cache.repository, batches.viewer, self._threads.to_cache, unlisted
+            self._cache.repository,
+            batches.viewer,
+            self._threads.to_cache,
+            unlisted,
+            sorted(self._edits.needed),
         )
 
     def _board(self, numbers: set[int], pulls: list[PullRequest], clock: Clock) -> Board:
@@ -57,11 +66,19 @@ class Reader:
             if (node := self._issues[number]) is None:
                 issues.append(Issue(number, state="gone"))
             else:
+                node = node | {"lastEditedAt": None} | self._edits.history(node)
                 issues.append(github_json.issue(node, repository, self._threads.comments(number)))
                 pulls += github_json.linked_pull_requests(node, repository)
         now, sample = clock.now(), self._batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
-        return Board(now, tuple(issues), tuple(pulls), self._batches.viewer, github_time)
+        return Board(
+            now,
+            tuple(issues),
+            tuple(pulls),
+            self._batches.viewer,
+            github_time,
+            repository=repository,
+        )
 
     def _ask_ready(self, cursor: str | None) -> None:
         def take(page: Node) -> None:
