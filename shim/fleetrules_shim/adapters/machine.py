@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fleetrules.model.trouble import Unknown
+from fleetrules_shim.adapters import repository
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.local.site import LocalSite
@@ -37,12 +38,7 @@ class Machine:
         return Ports(board_port, self.rulebook, self.store, self.site, self.clock)
 
     def wrong_repository(self) -> Unknown | None:
-        """Attempts are keyed by issue number, so two repositories must not share a state folder."""
-        served, wanted = self.store.repository(), self.local.settings.repo
-        if served and served.lower() != wanted.lower():
-            reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
-            return Unknown(str(self.local.state), reason)
-        return None
+        return repository.mismatch(self.local, self.store.repository(), self.clock)
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[bool]:
