@@ -26,7 +26,7 @@ def parse_ledger(text: str) -> Result[tuple[Assignment, ...], Unknown]:
                 Assignment(
                     key.removeprefix(_PREFIX), _text(row["value"]), "ledger", f"ledger {key}"
                 )
-                for row in decisions
+                for row in sorted(decisions, key=_decided_at)
                 if (key := row["key"]).startswith(_PREFIX)
                 and row.get("is_active") is True
                 and (row.get("governance") or {}).get("status") == "ratified"
@@ -34,6 +34,11 @@ def parse_ledger(text: str) -> Result[tuple[Assignment, ...], Unknown]:
         )
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return Failure(Unknown(PLACE, "did not print an object with a list of decisions"))
+
+
+def _decided_at(row: dict[str, object]) -> str:
+    """Of two settings for different labels, the one that was decided first wins."""
+    return str(row.get("ts") or "")
 
 
 def _text(value: object) -> str:

@@ -25,7 +25,7 @@ _BULLET = re.compile(r"(?:[-*+]|\d+[.)]|#{3,})\s")
 # At the start of the line or its bullet, or anywhere in a bold title.
 _RULE_NUMBER = re.compile(r"(?:[-*+#\d.)]+\s+)?(?:\*\*[^*]*?|[*_]*)(?<![a-z])(R\d+)", re.IGNORECASE)
 _SPAN = re.compile(r"`+([^`]*)`+")
-_SETTING = re.compile(r"\s*manager\.([^=]*)=(.*)", re.IGNORECASE)
+_SETTING = re.compile(r"\s*manager\.([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.IGNORECASE)
 _SETTING_WITHOUT_SIGN = re.compile(r"\s*manager\.(\w+-[\w-]+)[\s:]+(\S.*)", re.IGNORECASE)
 _WITHDRAWN = re.compile(r"~~[^~]*~~|<!--(?:(?!<!--|-->).)*-->")
 

@@ -1,6 +1,11 @@
 """The rules file, and the settings that come from outside it."""
 
+import json
+import re
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
 from typing import Literal, Self
 
 from fleetrules.model.trouble import Unknown
@@ -9,6 +14,8 @@ from fleetrules.model.trouble import Unknown
 Tier = Literal["command", "ledger", "variable", "config", "operator", "manager", "default"]
 
 RULES_PATH = "docs/fleet/rules.md"
+# A label in brackets may hold the sign, as in `agent[size=L] = claude`.
+_NAME_AND_VALUE = re.compile(r"([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True, order=True)
@@ -38,6 +45,39 @@ class Rules:
     has_guard: bool = False
 
     def with_setting(self, name: str, value: object) -> Self:
-        """These rules with one setting overridden, written as it would be in a rule."""
+        """These rules with one setting overridden.
+
+        The name is a rule's (`max-lanes`, `manager.max-lanes`) or Python's (`max_lanes`). The value
+        is text as in a rule, or a Python value; None empties a setting that can be empty.
+        """
+        plain, bracket, label = name.strip().removeprefix("manager.").partition("[")
+        name = plain.replace("_", "-") + bracket + label
         kept = (a for a in self.assignments if (a.name, a.tier) != (name, "command"))
-        return replace(self, assignments=(*kept, Assignment(name, str(value))))
+        return replace(self, assignments=(*kept, Assignment(name, _as_text(value))))
+
+
+def split_setting(text: str) -> tuple[str, str] | None:
+    """The two sides of `name = value`, or None if it has no sign."""
+    found = _NAME_AND_VALUE.fullmatch(text)
+    return (found[1].strip(), found[2].strip()) if found else None
+
+
+def _as_text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case timedelta():
+            return _as_text(value.total_seconds())
+        case float() if value.is_integer():
+            return str(int(value))
+        case Decimal():
+            return f"{value:f}"
+        case Mapping():
+            return json.dumps(dict(value), ensure_ascii=False, default=str)
+        case Set():
+            return _as_text(sorted(map(str, value)))
+        case list() | tuple():
+            return json.dumps([str(item) for item in value], ensure_ascii=False)
+    return str(value)

@@ -1,18 +1,21 @@
 """Whose value wins, and what is wrong with the others."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, get_args
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
+from fleetrules.formats import brief
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.rules_file import RulesFile, parse_rules
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Unknown
-from fleetrules.settings.table import TABLE, VARIABLE_PREFIX, Settings, show
+from fleetrules.settings.by_label import SETTABLE, LabelSetting, fold, split_name, winners
+from fleetrules.settings.table import TABLE, VARIABLE_PREFIX, Setting, Settings, show
+from fleetrules.settings.values import PLAIN_COMMAND
 
 _RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
 _LOCAL_TIERS = ("command", "variable", "config")
@@ -23,7 +26,8 @@ class Policy:
     """The effective settings, where each came from, and what could not be used.
 
     `unknowns` withhold dispatch, and those also in `vital` stop the wake; `warnings` do neither.
-    `overridden` holds the good values that lost to a different one.
+    `overridden` holds the good values that lost to a different one. `by_label` holds the valid
+    settings for a label, in the order in which they win.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -33,15 +37,31 @@ class Policy:
     unknowns: list[Unknown] = field(default_factory=list)
     vital: list[Unknown] = field(default_factory=list)
     warnings: list[Unknown] = field(default_factory=list)
+    by_label: list[LabelSetting] = field(default_factory=list)
 
     def value(self, name: str) -> Any:
+        for setting in self.by_label:
+            if setting.assignment.name == name:
+                return setting.value
         return getattr(self.settings, name.replace("-", "_"))
 
     def source(self, name: str) -> str:
         return self.sources[name].place if name in self.sources else "default"
 
     def cite(self, name: str) -> str:
-        return f"{name} = {show(self.value(name))} ({self.source(name)})"
+        written = self.sources[name].name if name in self.sources else name
+        return f"{written} = {show(self.value(name))} ({self.source(name)})"
+
+    def for_labels(self, labels: Iterable[str]) -> "Policy":
+        """The policy for an issue with these labels."""
+        if not (chosen := self.by_label and winners(self.by_label, labels, self.settings.agent)):
+            return self
+        values = {name.replace("-", "_"): setting.value for name, setting in chosen.items()}
+        sources = self.sources | {name: setting.assignment for name, setting in chosen.items()}
+        if "model" not in chosen and values.get("agent") not in (None, self.settings.agent):
+            values["model"] = ""  # the plain model is the plain agent's
+            sources.pop("model", None)
+        return replace(self, settings=replace(self.settings, **values), sources=sources)
 
 
 def from_variables(environ: Mapping[str, str]) -> tuple[Assignment, ...]:
@@ -55,7 +75,7 @@ def from_variables(environ: Mapping[str, str]) -> tuple[Assignment, ...]:
 
 
 def resolve(rules: Rules) -> Policy:
-    policy = Policy(unknowns=list(rules.unknowns))
+    policy = Policy(unknowns=[*rules.unknowns, *brief.problems(rules)])
     assignments = list(rules.assignments)
     if rules.text is not None:
         parsed = parse_rules(rules.text, rules.path)
@@ -80,24 +100,53 @@ def resolve_local(assignments: Iterable[Assignment]) -> Policy:
 
 
 def parse(assignment: Assignment) -> Result[Any, Unknown]:
-    name, place = assignment.name, assignment.place
-    setting = TABLE.get(name)
-    if setting is None:
-        reason = f"there is no setting {one_line(name, 60)}; did you mean {_nearest(assignment)}?"
-        return Failure(Unknown(place, reason))
-    if setting.scope in ("local", "vital") and assignment.tier not in _LOCAL_TIERS:
-        reason = f"{name} is machine-local: set it in {setting.variable} or config.toml"
-        return Failure(Unknown(place, reason))
+    if reason := _fault_in_name(assignment):
+        return Failure(Unknown(assignment.place, reason))
+    setting, text = TABLE[split_name(assignment.name)[0]], assignment.value.strip()
     try:
-        return Success(setting.type.parse(assignment.value.strip()))
+        is_tried = assignment.tier == "command"
+        return Success(_parse_tried(setting, text) if is_tried else setting.type.parse(text))
     except ValueError:
-        value = one_line(assignment.value, 60)
-        return Failure(Unknown(place, f"{name} must be {setting.type.description}, not '{value}'"))
+        name, value = one_line(assignment.name, 80), one_line(assignment.value, 60)
+        reason = f"{name} must be {setting.type.description}, not '{value}'"
+        return Failure(Unknown(assignment.place, reason))
+
+
+def _parse_tried(setting: Setting, text: str) -> object:
+    """`--set` and `with_setting` may also empty a setting, and give any list as a JSON array."""
+    if text in ("", "[]", "{}") and setting.default in ("", ()):
+        return setting.default
+    if text.startswith("[") and not setting.type.is_json:
+        return setting.type.parse(_comma_separated(text))
+    return setting.type.parse(text)
+
+
+def _comma_separated(array: str) -> str:
+    items = PLAIN_COMMAND.parse(array) if array != "[]" else ()
+    if not isinstance(items, tuple) or any("," in item for item in items):
+        raise ValueError
+    return ",".join(items)
+
+
+def _fault_in_name(assignment: Assignment) -> str | None:
+    name, label = split_name(assignment.name)
+    if name not in TABLE:
+        typed = one_line(assignment.name, 60)
+        return f"there is no setting {typed}; did you mean {_nearest(assignment)}?"
+    if label is not None and name not in SETTABLE:
+        return f"{name} cannot be set for a label; only {', '.join(SETTABLE)} can"
+    if label == "":
+        return f"{name}[] names no label; write one between the brackets"
+    if label and assignment.tier == "manager":
+        return f"{name}[{one_line(label, 60)}] is ignored: only the operator sets it for a label"
+    if TABLE[name].scope in ("local", "vital") and assignment.tier not in _LOCAL_TIERS:
+        return f"{name} is machine-local: set it in {TABLE[name].variable} or config.toml"
+    return None
 
 
 def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
     values: dict[str, Any] = {}
-    for assignment in sorted(assignments, key=lambda a: (_RANK[a.tier], a.place, a)):
+    for assignment in _ranked(assignments):
         name, parsed = assignment.name, parse(assignment)
         if assignment.tier == "manager":
             _tighten(policy, values, assignment, parsed)
@@ -116,7 +165,27 @@ def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
                 policy.unknowns.append(Unknown(assignment.place, reason))
             else:
                 policy.overridden.append(assignment)
-    policy.settings = Settings(**{name.replace("-", "_"): value for name, value in values.items()})
+    plain = {}
+    for written, value in values.items():
+        name, label = split_name(written)
+        if label:
+            policy.by_label.append(LabelSetting(name, label, value, policy.sources[written]))
+        else:
+            plain[name.replace("-", "_")] = value
+    policy.settings = Settings(**plain)
+
+
+def _ranked(assignments: Iterable[Assignment]) -> list[Assignment]:
+    """Highest tier first, then as written. One setting for one label gets one spelling."""
+    spellings: dict[tuple[str, str], str] = {}
+    ranked = []
+    for assignment in sorted(assignments, key=lambda a: _RANK[a.tier]):
+        name, label = split_name(assignment.name)
+        if label:
+            spelling = spellings.setdefault((name, fold(label)), f"{name}[{label}]")
+            assignment = replace(assignment, name=spelling)
+        ranked.append(assignment)
+    return ranked
 
 
 def _tighten(
@@ -144,6 +213,9 @@ def _tighten(
 
 
 def _nearest(assignment: Assignment) -> str:
-    typed = assignment.name.removeprefix(VARIABLE_PREFIX).lower().replace("_", "-")[:60]
-    [name] = get_close_matches(typed, TABLE, n=1, cutoff=0)
+    typed, bracket, label = assignment.name.removeprefix(VARIABLE_PREFIX).partition("[")
+    typed = typed.lower().replace("_", "-")[:60]
+    [name] = get_close_matches(typed, SETTABLE if bracket else TABLE, n=1, cutoff=0)
+    if bracket:
+        return f"{name}[{one_line(label, 60).removesuffix(']')}]"
     return f"{TABLE[name].variable} ({name})" if assignment.tier == "variable" else name

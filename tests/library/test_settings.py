@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -84,8 +85,36 @@ def test_good_values(name, text, value):
     ],
 )
 def test_bad_values_are_named(name, text):
-    unknown = parse(Assignment(name, text, place="here")).failure()
+    unknown = parse(Assignment(name, text, "config", "here")).failure()
     assert (unknown.place, unknown.reason.startswith(f"{name} must be")) == ("here", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "shown"),
+    [
+        ("max_lanes", 8, "max-lanes = 8"),
+        ("manager.max-lanes", 8.0, "max-lanes = 8"),
+        ("daily_budget", Decimal("1E+2"), "daily-budget = 100"),
+        ("lane_timeout", timedelta(hours=1), "lane-timeout = 3600"),
+        ("retry_dead_lanes", True, "retry-dead-lanes = true"),
+        ("hold_labels", ["a b", "大"], "hold-labels = a b, 大"),
+        ("hold_labels", {"b", "a"}, "hold-labels = a, b"),
+        ("hold_labels", (), "hold-labels = none"),
+        ("dispatch_command", ("sh", "a,b"), "dispatch-command = sh, a,b"),
+        ("dispatch_command", [], "dispatch-command = none"),
+        ("agent_args", {"pi": ("-x",)}, 'agent-args = pi: ["-x"]'),
+        ("model", None, "model = unset"),
+    ],
+)
+def test_a_setting_can_be_tried_as_python_spells_it(name, given, shown):
+    policy = resolve(rules("model = m").with_setting(name, "earlier").with_setting(name, given))
+    assert (policy.cite(shown.split()[0]), policy.unknowns) == (f"{shown} (--set)", [])
+
+
+@pytest.mark.parametrize(("name", "given"), [("hold_labels", ["a,b"]), ("max_lanes", None)])
+def test_a_python_value_that_would_be_misread_is_named(name, given):
+    [unknown] = resolve(rules().with_setting(name, given)).unknowns
+    assert "must be" in unknown.reason
 
 
 def test_a_bad_value_does_not_let_a_looser_one_through():

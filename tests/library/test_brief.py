@@ -1,0 +1,98 @@
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from fleetrules.formats import brief
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.rules import Rules
+from fleetrules.settings.precedence import resolve
+from tests.support.build import NOW
+
+ATTEMPT = Attempt(7, NOW, identity="a/manager", budget=Decimal("0.2"), timeout=60, title="BANANA")
+EARLIER = replace(ATTEMPT, head="abc123")
+RULES = Rules("## Operator rules\n", brief_path="brief.md")
+
+
+def render(attempt=ATTEMPT, earlier=None, rework=False, pull_request=None, **fields):
+    rules = replace(RULES, **fields)
+    return brief.render(
+        rules, attempt, "o/r", earlier=earlier, rework=rework, pull_request=pull_request
+    )
+
+
+def test_every_placeholder_is_filled_and_other_braces_are_text():
+    text = ' {"ok": true} ${HOME} ${issue} {} a{2} { x }\n'
+    template = " ".join(f"{{{name}}}" for name in brief.PLACEHOLDERS) + text
+    assert brief.problems(replace(RULES, brief=template)) == []
+    assert render(brief=template) == "7 o/r lane-gh7 fleet/gh7 a/manager 0.2 60 " + text
+
+
+def test_what_is_filled_in_is_not_filled_again():
+    assert render(replace(ATTEMPT, identity="{issue}"), brief="{identity}") == "{issue}"
+
+
+def test_a_template_saved_on_windows_reads_the_same():
+    assert render(brief="\ufeffa\r\n#{issue}\r\n") == "a\n#7\n"
+
+
+@pytest.mark.parametrize(
+    ("template", "place", "reason"),
+    [
+        ("a\r\nFix #{isue}, {isue}", "brief.md:2", "{isue}; did you mean {issue}?"),
+        ("{Branch}", "brief.md:1", "did you mean {branch}?"),
+        ("{issue-number}", "brief.md:1", "did you mean {issue}?"),
+        ("\ufeff \n", "brief.md:1", "is empty"),
+        ("a\x00b\x00", "brief.md:1", "NUL"),
+    ],
+)
+def test_a_bad_template_withholds_dispatch(template, place, reason):
+    [unknown] = resolve(replace(RULES, brief=template)).unknowns
+    assert (unknown.place, reason in unknown.reason) == (place, True)
+
+
+def test_a_retry_is_told_where_the_template_says_or_at_the_end():
+    resume = render(earlier=EARLIER, brief="{resume}")
+    assert "commit abc123" in resume
+    assert "new on origin's `fleet/gh7` and on the default branch" in resume
+    assert render(earlier=EARLIER, brief="a {resume} b") == f"a {resume} b"
+    assert render(earlier=EARLIER, brief="a ${resume}\n") == f"a ${{resume}}\n\n{resume}\n"
+    assert resume in render(earlier=EARLIER)
+
+
+def test_ours_asks_for_what_the_fleets_review_wants():
+    text = render()
+    wanted = ("lane-gh7", "a/manager", "`Issue: #7`", "`Closes #7` only if", "push each commit")
+    assert [words for words in wanted if words not in text] == []
+    assert [words for words in ("BANANA", "{", "fleet-claim", "earlier") if words in text] == []
+
+
+def test_the_guard_is_run_with_sh_but_not_in_a_rework():
+    assert "`sh scripts/fleet-claim-issue.sh --check 7 a/manager`" in render(has_guard=True)
+    assert "fleet-claim" not in render(has_guard=True, rework=True, pull_request=90)
+
+
+@pytest.mark.parametrize("template", [None, "Fix #{issue}."])
+def test_a_rework_goes_to_its_pull_request_or_starts_afresh(template):
+    text = render(earlier=EARLIER, rework=True, pull_request=90, brief=template)
+    assert all(words in text for words in ("#90", "gh pr checks 90", "Trust only reviews"))
+    assert "Open a pull request" not in text
+    text = render(replace(ATTEMPT, generation=2), EARLIER, rework=True, brief=template)
+    assert ("afresh on the new branch `fleet/gh7-2`" in text, "abc123" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("/home/a/repo/docs/fleet/rules.md", "`docs/fleet/rules.md`"),
+        ("C:\\repo\\docs\\fleet\\rules.md", "`docs/fleet/rules.md`"),
+        ("origin/main:docs/fleet/rules.md", "`git show origin/main:docs/fleet/rules.md`"),
+        ("ops/rules.md", "`ops/rules.md`"),
+        ("/etc/rules.md", None),
+        ("C:\\rules.md", None),
+        ("../rules.md", None),
+    ],
+)
+def test_no_path_leads_out_of_the_worktree(path, shown):
+    text = render(path=path)
+    assert shown in text if shown else "rules.md" not in text
