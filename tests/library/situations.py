@@ -260,7 +260,7 @@ def lane_lost_in_a_reboot():
 @situation
 def lane_outlived_its_supervisor():
     old = attempt(7, minutes_ago=33)
-    return scene(claimed(old), old, alive(old))
+    return scene(claimed(old), old, replace(alive(old), supervised=False))
 
 
 @situation

@@ -1,24 +1,23 @@
-"""Each situation's whole plan, as a file that a reviewer can read.
+"""Each situation's whole wake, as a file that a reviewer can read.
 
 After a deliberate change: pytest tests/library/test_snapshots.py --snapshot-update
 """
 
 import random
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from fleetrules import Dispatch, Plan, Record, Snapshot, from_json, to_json
-from fleetrules.formats import log_lines
-from fleetrules.formats.codec import to_plain
+from fleetrules import Plan, Snapshot, from_json, to_json
 from fleetrules_shim.adapters.state.recordings import read_document
 from tests.library.situations import SITUATIONS
+from tests.support.rehearsal import describe
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 RECORDINGS = Path(__file__).with_name("recordings")
-MAX_VERDICTS = 12
+ABOUT_THE_BRIEF = ("one_ready_issue", "released_lane_resumes_from_its_commit")
 
 
 def recording(path):
@@ -47,8 +46,8 @@ class PlanFile(SingleFileSnapshotExtension):
 @every_case
 @pytest.mark.filterwarnings(r"ignore:\s*Can not relate snapshot")  # named after situations instead
 def test_plan(name, snapshot):
-    inputs = CASES[name]()
-    assert render(inputs) == snapshot(extension_class=PlanFile)
+    told = describe(CASES[name](), brief=name in ABOUT_THE_BRIEF)
+    assert told == snapshot(extension_class=PlanFile)
 
 
 def test_no_snapshot_outlives_its_situation():
@@ -88,41 +87,3 @@ def test_an_action_needs_only_what_comes_before_it(name):
         assert earlier.issuperset(action.needs)
         assert action.id not in earlier
         earlier.add(action.id)
-
-
-def render(inputs):
-    plan, attempts = inputs.plan(), {a.key: a for a in inputs.lanes.attempts}
-    lines = ["ACTIONS"]
-    for action in plan.actions:
-        lines.append(f"  {action.id} ({action.rule})")
-        lines += [f"      needs: {need}" for need in action.needs]
-        lines += [f"      {line}".rstrip() for line in details(action, attempts)]
-    lines.append("VERDICTS")
-    for verdict in plan.verdicts[:MAX_VERDICTS]:
-        lines.append(f"  #{verdict.issue} {verdict.reason} ({verdict.rule}): {verdict.evidence}")
-        extras = ((name, getattr(verdict, name)) for name in ("position", "source", "remedy"))
-        lines += [f"      {name}: {value}" for name, value in extras if value]
-    lines += [
-        "LOG",
-        *(f"  {line}" for line in (*plan.notes, *map(log_lines.failed, plan.failures))),
-    ]
-    lines += ["STATUS", *(f"  {line}".rstrip() for line in plan.status.body.split("\n"))]
-    return "\n".join(lines) + "\n"
-
-
-def details(action, attempts):
-    if isinstance(action, Record):  # only what changes
-        new = to_plain(action.attempt)
-        old = attempts.get(action.attempt.key)
-        before = to_plain(old) if old else {f.name: f.default for f in fields(action.attempt)}
-        attempts[action.attempt.key] = action.attempt
-        return [f"{name} = {value}" for name, value in new.items() if value != before[name]]
-    if isinstance(action, Dispatch):
-        return [f"$ {' '.join(action.command)}", *quoted(action.brief)]
-    hidden = ("id", "rule", "needs", "type", "attempt", "body", "subject", "topic", "issue")
-    shown = [f"{name} = {value}" for name, value in to_plain(action).items() if name not in hidden]
-    return shown + quoted(getattr(action, "body", ""))
-
-
-def quoted(text):
-    return [f"| {line}" for line in text.splitlines()]

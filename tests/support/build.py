@@ -119,7 +119,7 @@ def turn(cost="0.05", exit_code=0, minutes_ago=2, **fields):
 
 
 def alive(of):
-    return Lane(of.key, alive=True, started_at=of.started_at or of.claimed_at)
+    return Lane(of.key, alive=True, supervised=True, started_at=of.started_at or of.claimed_at)
 
 
 def ended(of, result=None, **fields):

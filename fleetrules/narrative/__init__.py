@@ -1,0 +1,1 @@
+"""A wake in words that a reviewer can judge alone: the text of `snapshots/`."""
