@@ -68,6 +68,12 @@ class Settings:
         "Seconds of silence after which a preset's turn is ended; 0 never.")
     zero_cost_fails: bool = _row(values.BOOLEAN, True,
         "Take a turn that cost exactly zero for a dead login (R15).")
+    hold_assigned: bool = _row(values.BOOLEAN, False,
+        "An issue that is assigned to somebody other than our account waits.")
+    hold_parents: bool = _row(values.BOOLEAN, True,
+        "An issue with an open sub-issue waits.")
+    stop_on_close: bool = _row(values.BOOLEAN, True,
+        "End the lane of an issue that is closed without a delivery. Its work is kept.")
     trusted_authors: tuple[str, ...] = _row(values.LOGINS, (),
         "Trusted besides the account itself, owners, members and collaborators.")
 
