@@ -14,22 +14,22 @@ _MAX_ROWS = 8
 _MAX_NUMBERS = 5
 # In the order shown: first what the operator can act on.
 WAITING: dict[Reason, str] = {
-    "withheld": "dispatch withheld",
-    "stopped": "stopped by an alarm",
     "lane_died": "lane died",
+    "withheld": "dispatch withheld",
     "attempts_exhausted": "no attempts left",
     "folder_in_use": "lane folder in use",
+    "stopped": "stopped by an alarm",
+    "claim_unseen": "claim not seen yet",
+    "backing_off": "backing off",
     "budget": "daily budget",
     "no_free_lane": "no free lane",
     "next_wake": "next wake",
-    "backing_off": "backing off",
-    "claim_unseen": "claim not seen yet",
-    "blocked_by": "blocked by an issue",
-    "hold_label": "hold label",
-    "not_canary": "not a canary",
-    "routed_elsewhere": "another machine's",
     "claimed": "claimed",
     "delivered": "has a pull request",
+    "blocked_by": "blocked by an issue",
+    "hold_label": "hold label",
+    "routed_elsewhere": "another machine's",
+    "not_canary": "not a canary",
 }
 
 
