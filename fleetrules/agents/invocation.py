@@ -1,8 +1,11 @@
 """What to run for an attempt, and how its supervisor is to watch it."""
 
-from hashlib import sha256
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
+from uuid import NAMESPACE_OID, uuid5
 
+from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.turn import Oversight
 from fleetrules.settings.table import Settings
@@ -21,13 +24,7 @@ def invocation(
     settings: Settings, attempt: Attempt, *, brief: str, checkout: str, is_first: bool
 ) -> Invocation:
     """`brief` and `checkout` are paths at the lane's site. `is_first` is of the issue's lanes."""
-    agent = attempt.agent or settings.agent
-    session = _uuid(attempt.token) if agent == "claude" else "{lane}"
-    template = settings.dispatch_command or (
-        *("edda", "dispatch", "--agent", agent, "--prompt-file", "{brief}"),
-        *("--session-id", session, "--cwd", "{cwd}"),
-        *("--budget-usd", "{budget}", "--timeout-sec", "{timeout}", "--json"),
-    )
+    agent, model = attempt.agent or settings.agent, attempt.model
     filling = {
         "issue": str(attempt.issue),
         "lane": attempt.lane,
@@ -36,11 +33,33 @@ def invocation(
         "budget": f"{attempt.budget:f}",
         "timeout": str(attempt.timeout),
         "checkout": checkout,
-        "model": attempt.model,
+        "model": model,
     }
-    command = tuple(PLACEHOLDER.sub(lambda found: filling[found[1]], word) for word in template)
-    custom = bool(settings.dispatch_command)
-    return Invocation(command, custom, Oversight("command" if custom else "edda"))
+    preset = PRESETS.get(agent)
+    variables = None if settings.lane_env is None else (*settings.lane_env, *_family(agent))
+    if settings.dispatch_command:
+        reader, command = "command", _filled(settings.dispatch_command, filling)
+    elif settings.runner == "direct":
+        # An agent without a preset is `unusable`, and is not dispatched.
+        extra = dict(settings.agent_args).get(agent, ())
+        overriding = _model_in(extra)
+        reader, command = agent, (agent, *_filled(preset.arguments if preset else (), filling))
+        command += (*_model_option("" if overriding else model), *extra)
+        model, variables = overriding or model, variables or _family(agent)
+    else:
+        model = "" if agent == "codex" else model  # edda refuses to pass it on
+        reader, command = "edda", _through_edda(agent, model, attempt, filling, is_first=is_first)
+        variables = None if variables is None else (*variables, "EDDA_*")
+    oversight = Oversight(
+        reader=reader,
+        model=model,
+        stall_timeout=settings.stall_timeout if reader in PRESETS else 0,
+        prices=settings.prices,
+        variables=variables,
+        setup=_filled(settings.setup_command, filling),
+    )
+    in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
+    return Invocation(command, in_worktree, oversight)
 
 
 def program_for(settings: Settings, agent: str) -> str:
@@ -50,7 +69,45 @@ def program_for(settings: Settings, agent: str) -> str:
     return agent if settings.runner == "direct" else "edda"
 
 
-def _uuid(token: str) -> str:
-    """Shaped as a version 4 UUID, but drawn from the attempt: the library has no randomness."""
-    digits = sha256(token.encode()).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[12:15]}-8{digits[15:18]}-{digits[18:30]}"
+def unusable(settings: Settings, agent: str) -> str | None:
+    """Why these settings cannot run this agent, whatever is installed."""
+    if settings.dispatch_command or settings.runner != "direct" or agent in PRESETS:
+        return None
+    return (
+        f"the agent '{agent}' has no preset: choose one of {', '.join(PRESETS)},"
+        " or set dispatch-command"
+    )
+
+
+def _through_edda(
+    agent: str, model: str, attempt: Attempt, filling: Mapping[str, str], *, is_first: bool
+) -> tuple[str, ...]:
+    # A session that is resumed reports the cost of its earlier turns again.
+    session = attempt.lane if is_first else f"{attempt.lane}-{attempt.token}"
+    if agent == "claude":
+        session = str(uuid5(NAMESPACE_OID, attempt.token))
+    return (
+        *("edda", "dispatch", "--agent", agent, "--prompt-file", filling["brief"]),
+        *("--session-id", session, "--cwd", attempt.worktree),
+        *("--budget-usd", filling["budget"], "--timeout-sec", filling["timeout"]),
+        *_model_option(model),
+        "--json",
+    )
+
+
+def _filled(words: Iterable[str], filling: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(PLACEHOLDER.sub(lambda found: filling.get(found[1], found[0]), w) for w in words)
+
+
+def _family(agent: str) -> tuple[str, ...]:
+    return PRESETS[agent].variables if agent in PRESETS else ()
+
+
+def _model_option(model: str) -> tuple[str, ...]:
+    return ("--model", model) if model else ()
+
+
+def _model_in(arguments: Iterable[str]) -> str:
+    """The model that the operator's own arguments choose. Some programs refuse to be told twice."""
+    words = (part for word in arguments for part in word.split("=", 1))
+    return next((value for flag, value in pairwise(words) if flag in ("--model", "-m")), "")

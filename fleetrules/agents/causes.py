@@ -1,0 +1,86 @@
+"""Reads from an agent's error whether its provider is the cause, and how.
+
+The patterns are the providers' and the programs' own phrases. A bare number or a word such as
+"unauthorized" is not enough: tests, package managers, git and gh print those too.
+"""
+
+import re
+
+from fleetrules.model.turn import TurnCause
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_ANOTHER_TOOL = _any_of(
+    r"^\W{0,4}(fatal:|remote:|gh:|git:|ssh:|npm |pnpm |yarn |curl:|graphql:|--- FAIL|not ok )",
+    r"^(?-i:FAIL(ED)? |E {2,}|ERROR \S{1,200}::)",
+    r"assert|\btests? failed|\btest_\w|^\W{0,4}expected\b",
+    r"\bgh auth\b|bad credentials|github\.com(?!/(openai|anthropics|google-gemini)/)",
+    r"API rate limit (already )?exceeded|secondary rate limit|\bpypi\b|\bnpmjs\b|\bdocker\b",
+)
+_NO_CREDIT = _any_of(
+    r"credit balance is too low|insufficient[ _](quota|credits?|balance|funds)|out of credits",
+    r"billing_error|billing_hard_limit|billing_not_active|quota exceeded\. check your plan",
+    # Google words a mere rate limit like OpenAI's empty account, but links to its limits.
+    r"exceeded your current quota(?!.{0,400}(rate.limit|retry in))",
+)
+_STATUS = _any_of(
+    r"(?:^(?:error: )?|api error:? \(?|(?:unexpected|last) status:? |error code: |rejected \()"
+    r"([45]\d\d)(?=$|[:)]| (?:[{(-]|status|(?-i:[A-Z])))",
+)
+_BY_STATUS: dict[int, TurnCause] = {
+    401: "login",
+    402: "login",
+    403: "login",
+    408: "outage",
+    429: "limit",
+}
+_BY_WORDS: dict[TurnCause, re.Pattern[str]] = {
+    "login": _any_of(
+        r"authentication_?(error|failed)|invalid_api_key|api_key_invalid|no_credential",
+        r"\b(invalid|incorrect|missing|no|expired) (x-)?api[ -]key|ProviderAuthError",
+        r"api[ _]key (is )?(not valid|not set|not found|missing|invalid|expired)",
+        r"(missing environment variable|must specify the|set an auth method).{0,200}_API_KEY",
+        r"not logged in ·|^not logged in\W*$|(run|use) /login|run .?codex login",
+        r"(oauth|access|refresh|authentication) token (has |is |was )?"
+        r"(expired|been revoked|revoked|could not be refreshed|already used)",
+        r"token refresh failed|organization has been disabled|no models available",
+    ),
+    "limit": _any_of(
+        r"rate_?limit_?(error|exceeded)|usage_limit|resource_exhausted|(Retryable|Terminal)Quota",
+        r"\b(rate|usage|weekly|session|hour) limit (exceeded|reached)|hit your .{0,30}limit",
+        r"exceed.{0,40} rate limit|429 too many requests|out of extra usage",
+        r"quota exceeded for|exceeded your current quota|exhausted your (daily quota|capacity)",
+    ),
+    "outage": _any_of(
+        r"overloaded_error|server_is_overloaded|^(error: )?overloaded\W*$|\bat capacity",
+        r"(model|servers?|api) (is|are) (currently )?overloaded|experiencing high demand",
+        r"APIConnection|^(api )?(error: )?(connection error|request timed out)|fetch failed",
+        r"(unable to|cannot) connect to (the )?api|unable to connect\. is the computer",
+        r"stream disconnected before completion|error sending request|waiting for network",
+        r"api error.{0,80}(ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH|connect)",
+        r"getaddrinfo (ENOTFOUND|EAI_AGAIN) \S{0,80}(anthropic|openai|googleapis|openrouter)",
+    ),
+}
+
+
+def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
+    """`login`, `limit`, `outage` or None. `status` is the provider's, from an error's own field.
+
+    Give it an error field or a failed turn's error text, never what the model said.
+    """
+    text = " ".join(error_text[:4000].splitlines()).strip()
+    if not status and _ANOTHER_TOOL.search(text):
+        return None
+    if _NO_CREDIT.search(text):  # comes as 400 or 429, and waiting does not mend it
+        return "login"
+    if not status and (found := _STATUS.search(text)):
+        status = int(found[1])
+    if status and 500 <= status < 600:
+        return "outage"
+    by_words = (cause for cause, words in _BY_WORDS.items() if words.search(text))
+    if status == 403:  # some providers refuse a spent allowance with it
+        return next(by_words, "login")
+    return _BY_STATUS.get(status or 0) or next(by_words, None)

@@ -1,0 +1,53 @@
+"""Which of the manager's variables a lane gets. Patterns ignore case, as Windows does."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+_ANY_PROGRAM = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "XDG_*"),
+    *("LANG", "LANGUAGE", "LC_*", "TMPDIR", "TEMP", "TMP"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
+    *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("GIT_*", "GCM_*", "EMAIL", "GNUPGHOME", "SSH_*"),
+    *("GH_*", "GITHUB_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"),  # keyring
+    # Windows
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "OS", "PSMODULEPATH"),
+    *("USERPROFILE", "USERNAME", "USERDOMAIN", "HOMEDRIVE", "HOMEPATH", "COMPUTERNAME"),
+    *("APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "ALLUSERSPROFILE", "PUBLIC", "MSYS", "MSYSTEM"),
+    *("PROGRAMFILES*", "PROGRAMW6432", "COMMONPROGRAM*", "PROCESSOR_*", "NUMBER_OF_PROCESSORS"),
+)
+# These would send the agent's work to another repository or folder. A git hook has them set.
+_ELSEWHERE = frozenset(
+    (
+        *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_PREFIX"),
+        *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
+        *("GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
+        *("GIT_CONFIG", "OLDPWD"),
+    )
+)
+
+# For the agents that can use any provider. Not `*_API_KEY`: most such keys are no model's.
+USUAL_KEYS = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_OAUTH_TOKEN", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"),
+    *("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "OPENROUTER_API_KEY", "XAI_API_KEY"),
+    *("MISTRAL_API_KEY", "DEEPSEEK_API_KEY", "GROQ_API_KEY", "CEREBRAS_API_KEY"),
+    *("FIREWORKS_API_KEY", "TOGETHER_API_KEY", "DEEPINFRA_API_KEY", "MOONSHOT_API_KEY"),
+    *("KIMI_API_KEY", "MINIMAX_API_KEY", "ZAI_API_KEY", "ZHIPU_API_KEY", "DASHSCOPE_API_KEY"),
+    *("AI_GATEWAY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "COPILOT_GITHUB_TOKEN", "HF_TOKEN"),
+)
+EVERY_PROVIDER = (
+    *("ANTHROPIC_*", "OPENAI_*", "AZURE_OPENAI_*", "GEMINI_*", "GOOGLE_*", "OPENCODE_API_KEY"),
+    *("MINIMAX_*", "XIAOMI_*"),
+    *(key for key in USUAL_KEYS if not key.startswith(("ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE"))),
+)
+
+
+def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None) -> dict[str, str]:
+    """What any program needs, and what `patterns` name; with None, everything."""
+    wanted = ["*"] if patterns is None else [*_ANY_PROGRAM, *map(str.upper, patterns)]
+    return {
+        name: value
+        for name, value in environ.items()
+        if name.upper() not in _ELSEWHERE
+        and any(fnmatchcase(name.upper(), pattern) for pattern in wanted)
+    }

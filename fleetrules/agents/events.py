@@ -1,0 +1,101 @@
+"""The JSON that an agent prints, read without trusting its shape or its size."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from fleetrules.formats.text import parse_money
+
+# A parsed value takes many times the memory of its text.
+_MOST_VALUES = 200_000
+_LONGEST_DOCUMENT = 4 << 20
+_LINE_OVERHEAD = 64
+_MOST_TOKENS = 10**12
+_DECODER = json.JSONDecoder(parse_float=Decimal)
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_OUTSIDE_STRINGS = re.compile(r"(?:[\s\d{}\[\],:.eE+-]|true|false|null)*+")
+
+
+class Json:
+    """A value from an agent. What is missing, or of another type, reads as empty."""
+
+    def __init__(self, value: object = None) -> None:
+        self.value = value
+
+    def __getitem__(self, key: str) -> "Json":
+        return Json(self.value.get(key) if isinstance(self.value, dict) else None)
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.value, dict) and key in self.value
+
+    def __iter__(self) -> Iterator["Json"]:
+        return map(Json, self.value if isinstance(self.value, list) else ())
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def items(self) -> list[tuple[str, "Json"]]:
+        return [(key, self[key]) for key in self.value] if isinstance(self.value, dict) else []
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+    @property
+    def count(self) -> int:
+        return self.value if type(self.value) is int and 0 < self.value < _MOST_TOKENS else 0
+
+    @property
+    def money(self) -> Decimal | None:
+        is_figure = type(self.value) in (int, Decimal, str)
+        return parse_money(str(self.value).removeprefix("$")[:400]) if is_figure else None
+
+    @property
+    def time(self) -> datetime | None:
+        """From seconds since 1970."""
+        return datetime.fromtimestamp(self.count, UTC) if 0 < self.count < 10**10 else None
+
+
+def parse(text: str) -> Json:
+    """The object or array that the text starts with; empty if there is none."""
+    if not text.startswith(("{", "[")) or sum(map(text.count, ",[{")) > _MOST_VALUES:
+        return Json()
+    try:
+        return Json(_DECODER.raw_decode(text)[0])
+    except (ValueError, RecursionError, ArithmeticError):
+        return Json()
+
+
+class Documents:
+    """Finds the JSON objects among other lines: on one line or many, alone or in an array."""
+
+    def __init__(self) -> None:
+        self._open: list[str] = []
+        self._size = self._depth = 0
+
+    def read(self, line: str) -> list[Json]:
+        """The objects that this line, which is stripped, completes."""
+        found = parse(line)
+        if self._open or not found:
+            found = self._gather(line) or found
+        return [each for each in (found, *found) if isinstance(each.value, dict)]
+
+    def _gather(self, line: str) -> Json:
+        opens = line.startswith(("{", "["))
+        if not (self._open or opens):
+            return Json()
+        if not self._open or (opens and not self._open[-1].endswith(("[", ",", ":"))):
+            self._open, self._size, self._depth = [], 0, 0
+        self._size += len(line) + _LINE_OVERHEAD
+        fits = self._size <= _LONGEST_DOCUMENT and line.count('"') <= _MOST_VALUES
+        if not (fits and _OUTSIDE_STRINGS.fullmatch(bare := _STRING.sub("", line))):
+            self._open = []
+            return Json()
+        self._open.append(line)
+        self._depth += sum(map(bare.count, "{[")) - sum(map(bare.count, "}]"))
+        if self._depth > 0:
+            return Json()
+        whole, self._open = "".join(self._open), []
+        return parse(whole)

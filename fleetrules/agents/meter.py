@@ -1,0 +1,120 @@
+"""Follows a turn line by line: what it has spent, what it did, and how it ended."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from fleetrules.agents import transcript
+from fleetrules.agents.bill import Bill, PriceLookup, Usage
+from fleetrules.agents.presets import PRESETS
+from fleetrules.agents.programs.command import CommandReader
+from fleetrules.agents.reader import Fault
+from fleetrules.formats.quoting import one_line
+from fleetrules.model.turn import Oversight, Progress, Tokens, Turn, TurnCause
+
+__all__ = ["EndedBy", "Meter", "PriceLookup", "Usage"]
+
+EndedBy = Literal["budget", "timeout", "stall"]
+
+_EDDA_EXITS = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
+_CAUSES: dict[str, TurnCause] = {
+    "timeout": "timeout",
+    "budget_exceeded": "budget",
+    "max_turns": "max_turns",
+}
+_OUTCOMES: dict[TurnCause | None, str] = {cause: word for word, cause in _CAUSES.items()}
+_REFUSALS = ("login", "limit", "outage", "silence")
+_LONGEST_ERROR_LINE = 8000
+
+
+class Meter:
+    """One for each turn. Its memory is bounded, whatever the turn prints."""
+
+    def __init__(self, oversight: Oversight, budget: Decimal, price: PriceLookup) -> None:
+        self._oversight, self._budget = oversight, budget
+        self._preset = PRESETS.get(oversight.reader)
+        self._bill = Bill(oversight, price)
+        self._reader = (self._preset.reader if self._preset else CommandReader)(self._bill)
+        self._printed = False
+        self._activity = ""
+
+    def read(self, line: str) -> list[str]:
+        """Take a line of stdout, and give its lines of the transcript."""
+        self._printed = self._printed or bool(line.strip())
+        lines = self._reader.read(line)
+        if lines:
+            self._activity = one_line(lines[-1], 200)
+        return lines
+
+    def read_error(self, line: str) -> None:
+        """Take a line of stderr."""
+        last = line.rstrip().rpartition("\r")[2]  # a progress bar writes over itself
+        if text := transcript.uncoloured(last[:_LONGEST_ERROR_LINE]).strip():
+            self._reader.read_error(text)
+
+    @property
+    def progress(self) -> Progress:
+        bill = self._bill
+        return Progress(bill.cost, bill.tokens, bill.model, self._reader.answered, self._activity)
+
+    @property
+    def over_budget(self) -> bool:
+        """Whether to end the turn. One that has made its last report would save nothing by it."""
+        spending = self._preset is not None and not self._reader.reported
+        return spending and (self._bill.cost or 0) > self._budget
+
+    def finish(self, exit_code: int, ended_at: datetime, ended_by: EndedBy | None = None) -> Turn:
+        reader, bill = self._reader, self._bill
+        outcome, failure = self._ended_by_us(ended_by) if ended_by else self._ended(exit_code)
+        cause = failure.cause if failure else "denied" if reader.denied else None
+        tokens = bill.tokens
+        if self._preset and not reader.answered and (reader.failure or cause in _REFUSALS):
+            tokens = tokens or Tokens()
+        elif tokens == Tokens() and self._preset and reader.answered:
+            tokens = None  # it answered, so its count of none is no count
+        unreported = self._preset is not None and reader.answered and not reader.reported
+        return Turn(
+            outcome=outcome,
+            exit_code=exit_code,
+            ended_at=ended_at,
+            cost=bill.cost,
+            printed=self._printed,
+            error=failure.reason if failure else "",
+            cause=cause,
+            tokens=tokens,
+            model=bill.model,
+            cut_short=bool(ended_by or unreported or (bill.is_partial and bill.cost)),
+            resets_at=reader.resets_at if cause == "limit" else None,
+            denied=tuple(reader.denied),
+        )
+
+    def _ended_by_us(self, ended_by: EndedBy) -> tuple[str, Fault]:
+        reader = self._reader
+        if ended_by == "budget":
+            return "budget_exceeded", Fault(f"passed its budget of ${self._budget:f}", "budget")
+        trouble = reader.failure or reader.retrying
+        if self._preset and trouble and trouble.cause in _REFUSALS:
+            return "timeout", trouble
+        if ended_by == "timeout":
+            return "timeout", Fault("ran out of time", "timeout")
+        quiet = f"printed nothing for {self._oversight.stall_timeout} s"
+        if reader.answered:
+            return "timeout", Fault(quiet, "stall")
+        return "timeout", Fault(f"{quiet}, and its model never answered", "silence")
+
+    def _ended(self, exit_code: int) -> tuple[str, Fault | None]:
+        reader = self._reader
+        stated = reader.outcome if isinstance(reader, CommandReader) else ""
+        if not stated and self._oversight.reader == "edda":
+            stated = _EDDA_EXITS.get(exit_code, "")
+        if not exit_code and not reader.failure and stated in ("", "done"):
+            return "done", None
+        failure = reader.failure or reader.retrying or reader.complaint() or Fault("")
+        if not failure.reason:
+            failure = reader.complaint() or failure
+        if stated in _CAUSES:
+            # A program that waits for its provider until its time is up has not used that time.
+            waited = stated == "timeout" and reader.failure and failure.cause
+            return stated, failure if waited else failure._replace(cause=_CAUSES[stated])
+        outcome = stated or _OUTCOMES.get(failure.cause, "crash")
+        return outcome, failure._replace(cause=failure.cause or "crash")

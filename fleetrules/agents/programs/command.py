@@ -1,0 +1,101 @@
+"""edda, or the operator's command: any text, with a report somewhere in it."""
+
+import re
+from decimal import Decimal
+
+from fleetrules.agents import transcript
+from fleetrules.agents.bill import Bill
+from fleetrules.agents.events import Documents, Json
+from fleetrules.agents.programs.claude import read_result
+from fleetrules.agents.reader import Fault, Reader, fault
+from fleetrules.formats.text import parse_money
+
+_OUTCOMES = ("done", "crash", "timeout", "budget_exceeded", "max_turns", "claim_refused")
+_COST_KEYS = ("cost_usd", "total_cost_usd")
+_REPORT_KEYS = (*_COST_KEYS, "outcome", "is_error")
+_LOG_KEYS = ("level", "severity", "msg")
+_COST_LINE = re.compile(r"(?:^|\r) {0,99}(?:Cost|Total cost):([^\r]{0,200})")
+# Nothing may touch the figure: `0,05` or `5k` is unreadable, not cut short.
+_AMOUNT = re.compile(
+    r"\s*(?:US\$|USD ?|\$ ?)?(?>([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+(?:[eE][-+]?\d+)?))"
+    r"(?:USD)?(?![.,'-]?\d|\w)",
+    re.ASCII,
+)
+_COST_FIELD = re.compile(r'"(?:total_)?cost_usd" ?: ?([\d.eE+-]{1,40}) ?[,}]')
+# Claude prints these on stdout, where all else may be the model's words.
+_REFUSAL = re.compile(
+    r"API Error: |(Invalid API key|Not logged in|You've hit your [\w -]+) ·"
+    r"|Credit balance is too low$"
+)
+
+
+class CommandReader(Reader):
+    """The last cost in a JSON object counts, else the last `Cost:` line."""
+
+    def __init__(self, bill: Bill) -> None:
+        super().__init__(bill)
+        self.outcome = ""  # in edda's words, if the report has one
+        self._documents = Documents()
+        self._in_json: Decimal | None = None
+        self._in_line: Decimal | None = None
+        self._in_fragment: Decimal | None = None
+        self._logged: Fault | None = None
+        self._last_line = ""
+
+    def read(self, line: str) -> list[str]:
+        if text := transcript.uncoloured(line).strip():
+            self.answered, self._last_line = True, text[:2000]
+            objects = self._documents.read(text)
+            for each in objects:
+                self.event(each)
+            if not objects:
+                self._read_text(text)
+        return transcript.said(line)
+
+    def event(self, event: Json) -> list[str]:
+        error = _error_in(event)
+        if any(key in event for key in _REPORT_KEYS):
+            self._report(event, error)
+        elif error and (self.reported or any(key in event for key in (*_LOG_KEYS, "type"))):
+            self._logged = error  # one event among others: the reason only if the program fails
+        elif error:
+            self.failure = error
+        return []
+
+    def complaint(self) -> Fault | None:
+        refusal = fault(self._last_line) if _REFUSAL.match(self._last_line) else None
+        found = [each for each in (refusal, self._logged, super().complaint()) if each]
+        return next((each for each in found if each.cause), found[0] if found else None)
+
+    def _report(self, report: Json, error: Fault | None) -> None:
+        self.reported = True
+        if report["outcome"].text in _OUTCOMES:
+            self.outcome, self.failure = report["outcome"].text, None
+        if "is_error" in report or report["type"].text == "result":
+            read_result(self, report)
+        if error and self.outcome != "done" and report["is_error"].value is not False:
+            self.failure = self.failure if self.failure and self.failure.cause else error
+        self._logged = error
+        costs = (report[key].money for key in _COST_KEYS)
+        self._in_json = next((cost for cost in costs if cost is not None), self._in_json)
+        if self._in_json is not None:
+            self.bill.settle(self._in_json)
+
+    def _read_text(self, text: str) -> None:
+        before = self._in_line, self._in_fragment
+        for line in _COST_LINE.finditer(text):
+            amount = _AMOUNT.match(line[1])
+            self._in_line = parse_money(amount[1].replace(",", "")) if amount else None
+        # JSON behind a prefix, or too long to parse.
+        for field in _COST_FIELD.finditer(text):
+            self._in_fragment = parse_money(field[1])
+        if self._in_json is None and before != (self._in_line, self._in_fragment):
+            self.bill.restate(self._in_fragment if self._in_line is None else self._in_line)
+
+
+def _error_in(event: Json) -> Fault | None:
+    error = event["error"]
+    if not (message := transcript.message_of(event) if error else ""):
+        return None
+    status = error["code"].count or error["data"]["statusCode"].count
+    return fault(message, status, f"{error['type'].text} {error['code'].text}")
