@@ -1,11 +1,11 @@
 """Bytes, lines, times and money, as the fleet's files spell them."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, ROUND_UP, Decimal, InvalidOperation
 
+import webencodings
 from returns.result import Failure, Result, Success
 
 from fleetrules.model.trouble import Unknown
@@ -18,21 +18,19 @@ _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})(.*)")
 
 
 def encoding_of(data: bytes) -> str:
-    """A codec that keeps any BOM as a character, so that text can be written back as it was."""
-    if data.startswith(codecs.BOM_UTF16_LE):
-        return "utf-16-le"
-    return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-8"
+    """The codec with which text that `decode` gave is written back as it was."""
+    return webencodings.decode(data, webencodings.UTF8)[1].codec_info.name
 
 
 def decode(data: bytes, place: str) -> Result[str, Unknown]:
-    """UTF-8, or UTF-16 with a BOM. The BOM stays in the text."""
-    encoding = encoding_of(data)
+    """UTF-8, or UTF-16 with a BOM. The BOM stays in the text, for a patch or an append to keep."""
     try:
-        return Success(data.decode(encoding))
+        text, encoding = webencodings.decode(data, webencodings.UTF8, "strict")
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         reason = "neither UTF-8 nor UTF-16 with a BOM; save it as UTF-8"
         return Failure(Unknown(f"{place}:{line}", reason))
+    return Success(BOM * data.startswith(webencodings.encode(BOM, encoding)) + text)
 
 
 def split_lines(text: str) -> list[str]:

@@ -111,6 +111,17 @@ def test_the_first_line_has_no_blank_one_before_it(tmp_path, before, after):
     assert path.read_bytes() == after
 
 
+@pytest.mark.parametrize(
+    "data", [b"a\n\xb3W", b"\xef\xbb\xbfa\n\xff", b"\xff\xfea\0\n\0b", b"\xfe\xff\0\n\xd8\0\0a"]
+)
+def test_bad_bytes_are_named_and_nothing_is_added_to_them(path, data):
+    path.write_bytes(data)
+    assert files.read_text(path).failure().place == f"{path}:2"
+    with pytest.raises(OSError, match=r"rules\.md:2"):
+        files.add_lines(path, ["new"])
+    assert path.read_bytes() == data
+
+
 @windows_only
 def test_adding_waits_for_an_editor_that_shares_nothing(path, monkeypatch):
     import _winapi

@@ -35,8 +35,8 @@ def test_a_reader_that_has_gone_does_not_stop_the_wake(stage):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
-def test_a_log_that_powershell_began_keeps_its_encoding(tmp_path, encoding):
+def test_a_log_that_powershell_began_keeps_its_encoding_and_line_ends(tmp_path, encoding):
     path = tmp_path / "tick.log"
     path.write_bytes("\ufefffirst\r\n".encode(encoding))
     log.append(path, LINE)
-    assert path.read_bytes().decode(encoding) == f"\ufefffirst\r\n{LINE}\n"
+    assert path.read_bytes().decode(encoding) == f"\ufefffirst\r\n{LINE}\r\n"

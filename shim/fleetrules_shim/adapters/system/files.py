@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats import codec
@@ -82,12 +83,14 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 def add_lines(path: Path, lines: list[str]) -> None:
     """Add to a small file, in the encoding and with the line ends that it has."""
     data = patiently(path.read_bytes) if path.exists() else b""
-    encoding = encoding_of(data)
-    text = data.decode(encoding, "replace")
-    end = line_end_of(text)
-    unfinished = text.removeprefix(BOM) and not text.endswith(("\n", "\r"))
+    text = decode(data, str(path))
+    if not is_successful(text):
+        raise OSError(str(text.failure()))
+    old = text.unwrap().removeprefix(BOM)
+    end = line_end_of(old)
+    unfinished = old and not old.endswith(("\n", "\r"))
     addition = (end if unfinished else "") + "".join(line + end for line in lines)
-    write_atomically(path, data + addition.encode(encoding, "replace"))
+    write_atomically(path, data + addition.encode(encoding_of(data), "replace"))
 
 
 def rotate(path: Path, limit: int) -> None:

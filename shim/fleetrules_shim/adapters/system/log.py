@@ -1,4 +1,4 @@
-"""The wake's two streams and its log files: always UTF-8, whatever the console's code page."""
+"""The wake's two streams and its log files: UTF-8, whatever the console's code page."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import TextIO
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.quoting import one_line
-from fleetrules.formats.text import encoding_of, format_time
+from fleetrules.formats.text import encoding_of, format_time, line_end_of
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
@@ -61,6 +61,8 @@ def append(path: Path, line: str) -> None:
     files.rotate(path, _MAX_LOG_BYTES)
     with suppress(OSError), path.open("a+b") as file:
         file.seek(0)
-        encoding = encoding_of(file.read(2))  # PowerShell 5.1 may have begun it, in UTF-16
+        start = file.read(_MAX_LINE)  # PowerShell 5.1 may have begun it, in UTF-16 with CRLF
+        encoding = encoding_of(start)
+        end = line_end_of(start.decode(encoding, "replace"))
         file.seek(0, os.SEEK_END)
-        file.write(f"{line}\n".encode(encoding))
+        file.write((line + end).encode(encoding))
