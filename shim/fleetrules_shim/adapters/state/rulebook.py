@@ -1,6 +1,8 @@
 """Where the rules come from: the file or a git ref, the ledger, and the machine's own settings."""
 
+import os
 import threading
+from pathlib import PurePosixPath
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
@@ -10,10 +12,13 @@ from fleetrules.formats.text import decode, encoding_of
 from fleetrules.model.rules import RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.state import rules_ref
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
 
 _MAX_BYTES = 4 * rules_file.MAX_CHARACTERS
+_BRIEF = "brief.md"
+_GUARD = "scripts/fleet-claim-issue.sh"
 _Decisions = Result[tuple[Assignment, ...], Unknown]
 
 
@@ -40,14 +45,22 @@ class LocalRuleBook:
         path = f"{ref}:{self.path_in_repository}" if ref else str(local.rules_file)
         data = self.at_ref(ref, fetch=self._fetch and not offline) if ref else self.in_checkout()
         text = data.bind(lambda content: decode(content, path))
+        # A ref that cannot be read is named once, by the rules.
+        brief_path, brief = self._brief(ref, readable=not ref or is_successful(data))
         if self._asking and not offline:
             self._asking.join()
             decisions = self._decisions
         unknowns = tuple(
-            result.failure() for result in (text, decisions) if not is_successful(result)
+            result.failure() for result in (text, brief, decisions) if not is_successful(result)
         )
         return Rules(
-            text.value_or(None), path, (*local.assignments, *decisions.value_or(())), unknowns
+            text.value_or(None),
+            path,
+            (*local.assignments, *decisions.value_or(())),
+            unknowns,
+            brief=brief.unwrap() if is_successful(brief) else None,
+            brief_path=brief_path,
+            has_guard=os.path.isfile(local.checkout / _GUARD),
         )
 
     def append(self, line: str) -> None:
@@ -70,10 +83,27 @@ class LocalRuleBook:
         return files.read_bytes(self._local.rules_file, _MAX_BYTES)
 
     def at_ref(self, ref: str, *, fetch: bool) -> Result[bytes, Unknown]:
-        checkout, name = self._local.checkout, f"{ref}:{self.path_in_repository}"
-        fetched = self._git.fetch_once(checkout) if fetch else Success("")
-        shown = fetched.bind(lambda _: self._git.raw(checkout, "cat-file", "blob", name))
-        return shown.alt(lambda why: Unknown(name, why))
+        git, checkout, path = self._git, self._local.checkout, self.path_in_repository
+        fetched = rules_ref.fetch(git, checkout, ref) if fetch else Success(None)
+        shown = fetched.bind(lambda _: rules_ref.read(git, checkout, ref, path))
+        return shown.alt(lambda why: Unknown(f"{ref}:{path}", why))
+
+    def _brief(self, ref: str, *, readable: bool) -> tuple[str, Result[str | None, Unknown]]:
+        """Its place, and its text if the project has one."""
+        git, checkout = self._git, self._local.checkout
+        if ref:
+            path = PurePosixPath(self.path_in_repository).with_name(_BRIEF).as_posix()
+            place = f"{ref}:{path}"
+            if not readable or rules_ref.lacks(git, checkout, ref, path):
+                return place, Success(None)
+            data = rules_ref.read(git, checkout, ref, path).alt(lambda why: Unknown(place, why))
+        else:
+            file = self._local.rules_file.parent / _BRIEF
+            place = str(file)
+            if not os.path.lexists(file):
+                return place, Success(None)
+            data = files.read_bytes(file, _MAX_BYTES)
+        return place, data.bind(lambda content: decode(content, place))
 
     def _ask_ledger(self) -> None:
         self._decisions = _ask(self._local)
