@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from fleetrules.facts import holds, occupancy
-from fleetrules.facts.draft import Draft
+from fleetrules import holds
+from fleetrules.facts import occupancy
 from fleetrules.formats import log_lines
 from fleetrules.model.board import Board, Cause
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.rules import Rules
+from fleetrules.state import State
 
 _READ_REMEDIES: dict[Cause, str] = {
     "login": "gh auth login",
@@ -29,23 +30,23 @@ class Finding(NamedTuple):
 
 
 def examine(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Iterator[Finding]:
-    draft = Draft(rules, board, lanes, budget)
-    yield from _inputs(draft)
+    state = State(rules, board, lanes, budget)
+    yield from _inputs(state)
     if board.error:
         remedy = _READ_REMEDIES.get(board.error.cause, "try again later")
         yield Finding("fail", "github", log_lines.github_error(board.error), remedy)
     else:
-        yield from _board(draft)
-        yield from _leftovers(draft)
+        yield from _board(state)
+        yield from _leftovers(state)
 
 
-def _inputs(draft: Draft) -> Iterator[Finding]:
-    policy = draft.policy
-    for unknown in draft.unknowns:
+def _inputs(state: State) -> Iterator[Finding]:
+    policy = state.policy
+    for unknown in state.unknowns:
         topic = "rules" if unknown in policy.unknowns else "machine"
         yield Finding("fail", topic, str(unknown), f"mend {unknown.place}")
     if not policy.unknowns:
-        yield Finding("ok", "rules", f"{draft.rules.path} is readable")
+        yield Finding("ok", "rules", f"{state.rules.path} is readable")
     for warning in policy.warnings:
         yield Finding("warn", "rules", str(warning), f"mend {warning.place}")
     for loser in policy.overridden:
@@ -54,41 +55,41 @@ def _inputs(draft: Draft) -> Iterator[Finding]:
             message = f"{policy.cite(loser.name)} overrides {loser.value} at {loser.place}"
             verb = "unset" if winner.tier == "variable" else f"remove {loser.name} from"
             yield Finding("warn", "rules", message, f"{verb} {winner.place}")
-    if program := draft.lanes.missing_program:
-        level: Literal["warn", "fail"] = "fail" if draft.settings.max_lanes else "warn"
+    if program := state.lanes.missing_program:
+        level: Literal["warn", "fail"] = "fail" if state.settings.max_lanes else "warn"
         remedy = "install it, or set dispatch-command"
         yield Finding(level, "programs", f"{program} is not on PATH", remedy)
 
 
-def _board(draft: Draft) -> Iterator[Finding]:
-    settings, board = draft.settings, draft.board
+def _board(state: State) -> Iterator[Finding]:
+    settings, board = state.settings, state.board
     yield Finding("ok", "github", f"logged in as {board.viewer}; we are {settings.identity}")
-    count = draft.survey.board_issue.comment_count
+    count = state.survey.board_issue.comment_count
     yield Finding("ok", "board", f"{settings.repo}#{settings.board_issue} has {count} comments")
-    if board.github_time and draft.clock_is_sound:
+    if board.github_time and state.clock_is_sound:
         skew = abs(board.clock_skew).total_seconds()
         yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")
-    for alarm in draft.open_alarms:
+    for alarm in state.open_alarms:
         yield Finding("warn", "alarms", f"open: {alarm}", "fleetrules resolve")
 
 
-def _leftovers(draft: Draft) -> Iterator[Finding]:
-    for number, issue in sorted(draft.survey.issues.items()):
-        if issue.state != "open" or draft.survey.any_pull_request(number):
+def _leftovers(state: State) -> Iterator[Finding]:
+    for number, issue in sorted(state.survey.issues.items()):
+        if issue.state != "open" or state.survey.any_pull_request(number):
             continue
-        history = draft.attempts_on(number)
-        recorded = [line for attempt in history for line in draft.survey.claims_of(attempt)]
-        if any(line not in recorded for line in draft.survey.claims_under_our_name(number)):
+        history = state.attempts_on(number)
+        recorded = [line for attempt in history for line in state.survey.claims_of(attempt)]
+        if any(line not in recorded for line in state.survey.claims_under_our_name(number)):
             message = f"#{number} has a claim of ours and no lane"
             yield Finding("warn", "leftovers", message, holds.release_command(number))
         for attempt in history:
-            if attempt.ending == "delivered" and draft.live_claims_of(attempt):
+            if attempt.ending == "delivered" and state.live_claims_of(attempt):
                 message = f"{attempt.lane} delivered, but #{number} has no pull request now"
                 yield Finding("warn", "leftovers", message, holds.release_command(number))
-            elif draft.lane(attempt).alive is None and occupancy.awaits_receipt(draft, attempt):
+            elif state.lane(attempt).alive is None and occupancy.awaits_receipt(state, attempt):
                 message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
                 yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
-        if number in draft.lanes.foreign_folders:
-            held = holds.hold(draft, issue)
-            if held and held.reason == "folder_in_use":
-                yield Finding("fail", "leftovers", held.evidence, held.remedy)
+        if number in state.lanes.foreign_folders:
+            held = holds.on_its_own(state, holds.Candidate(issue))
+            if held and held.why.trouble:
+                yield Finding("fail", "leftovers", held.why.evidence, held.why.remedy)

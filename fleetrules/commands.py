@@ -5,8 +5,8 @@ from dataclasses import replace
 from returns.result import Failure, Result, Success
 
 from fleetrules.duties import alarms, release, stops
+from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
-from fleetrules.facts.draft import Draft
 from fleetrules.model.actions import Action, EndLane
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
@@ -57,9 +57,7 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
             release.release(draft, replace(cleared, settled=False), _WHY)
         elif not attempt.cleared:
             draft.record(cleared, "cleared", "R13")
-    unrecorded = [
-        c for c in draft.survey.claims_under_our_name(issue) if c.place not in draft.struck
-    ]
+    unrecorded = draft.survey.claims_under_our_name(issue)
     release.strike(draft, issue, unrecorded, _WHY, ())
     return Success(tuple(draft.actions))
 

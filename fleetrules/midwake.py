@@ -5,9 +5,10 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from fleetrules.duties.breaker import AT_ONCE_SECONDS
-from fleetrules.facts import holds, money
-from fleetrules.facts.draft import Draft
+from fleetrules import holds
+from fleetrules.duties.draft import Draft
+from fleetrules.facts import money
+from fleetrules.facts.breaker import AT_ONCE_SECONDS
 from fleetrules.formats import log_lines, receipts
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
@@ -32,16 +33,18 @@ def arbitrate(rules: Rules, board: Board, lanes: Lanes, attempt: Attempt) -> Rul
     """The live claim with the lowest comment id wins (R1), if its issue may still start."""
     draft = Draft(rules, board, lanes, Budget())
     issue = draft.survey.issues.get(attempt.issue)
-    held = holds.hold(draft, issue, attempt) if issue else None
-    if issue is None or (held and held.reason == "claim_unseen"):
+    held = holds.on_its_own(draft, holds.Candidate(issue, attempt)) if issue else None
+    if issue is None or (held and held.hold.code == "claim_unseen"):
         return Ruling(
             False, attempt, f"skip #{attempt.issue}: our claim is not to be seen yet (R1)"
         )
     if held:
-        note = f"skip #{attempt.issue}: {held.evidence} ({held.rule})"
-        if held.reason == "claimed":
+        note = f"skip #{attempt.issue}: {held.why.evidence} ({held.hold.rule})"
+        if held.hold.code == "claimed":
             note = log_lines.skip_claimed(attempt.issue)
-        elif held.reason == "delivered" and (pull := draft.survey.any_pull_request(attempt.issue)):
+        elif held.hold.code == "delivered" and (
+            pull := draft.survey.any_pull_request(attempt.issue)
+        ):
             note = log_lines.skip_delivered(attempt.issue, pull)
         return Ruling(False, attempt.moved("releasing"), note)
     claim_id = draft.live_claims_of(attempt)[0].comment.id

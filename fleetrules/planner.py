@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from fleetrules.duties import (
     alarms,
     assign,
-    breaker,
     collide,
     failures,
     give_up,
@@ -18,15 +17,17 @@ from fleetrules.duties import (
     stops,
     tidy,
 )
-from fleetrules.facts import effects
-from fleetrules.facts.draft import Draft
+from fleetrules.duties.draft import Draft
 from fleetrules.formats import log_lines
-from fleetrules.model.actions import Action, Claim, Dispatch, Outcome, Post
+from fleetrules.model.actions import Action, Archive, Book, EndLane, Mark, Outcome, Record
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.plans import Plan, Verdict
 from fleetrules.model.rules import Rules
+
+# The follow-up is given the lanes and the budget as these actions have left them.
+_READ_ANEW = (Record, Archive, Book, Mark, EndLane)
 
 
 def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
@@ -40,7 +41,7 @@ def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
     if amended != rules:  # a new rule applies in the wake that adds it
         draft = Draft(amended, board, lanes, budget)
     if board.classic:
-        draft.notes.append(log_lines.CLASSIC_MODE)
+        draft.note(log_lines.CLASSIC_MODE)
 
     # Comments are rationed, so what matters most comes first: reaps, then claims.
     _settle_turns(draft)
@@ -70,42 +71,38 @@ def follow_up(
 
     `board` is the latest that was read; `lanes` and `budget` are read anew.
     """
-    ran = list(zip(first.actions, outcomes, strict=True))
-    draft = Draft(effects.rules_after(rules, ran), effects.board_after(board, ran), lanes, budget)
+    draft = Draft(rules, board, lanes, budget)
     if board.error:
         return Plan((), (), status.status(draft, ()))
-
-    dispatched = {a.attempt.key for a, o in ran if isinstance(a, Dispatch) and o.state == "done"}
-    draft.starting = [attempt for attempt in lanes.attempts if attempt.key in dispatched]
-    draft.comments_left -= sum(isinstance(a, Claim | Post) and o.state != "skipped" for a, o in ran)
+    for action, outcome in zip(first.actions, outcomes, strict=True):
+        if not isinstance(action, _READ_ANEW):
+            draft.apply(action, outcome)
     earlier = [*first.failures, *(outcome.failed for outcome in outcomes if outcome.failed)]
-    draft.failures += earlier
 
     _settle_turns(draft)
-    started = [a for a in draft.attempts() if a.key in dispatched and not a.failed_at_once]
-    draft.notes[:0] = map(log_lines.dispatched, started)
+    started = [log_lines.dispatched(a) for a in draft.starting if not a.failed_at_once]
     verdicts = assign.assign(draft, may_start=False)
     alarms.update_alarms(draft)
-    failures.report_failures(draft)
+    failures.report_failures(draft, earlier)
     final = status.status(draft, verdicts)
     status.post_status(draft, final)
     return Plan(
         _not_yet_tried(draft.actions, first),
         verdicts,
         final,
-        tuple(failed for failed in dict.fromkeys(draft.failures) if failed not in earlier),
-        tuple(note for note in draft.notes if note not in first.notes),
+        tuple(failed for failed in draft.failures if failed not in earlier),
+        (*started, *(note for note in draft.notes if note not in first.notes)),
     )
 
 
 def _settle_turns(draft: Draft) -> None:
     stops.lift_resolved(draft)
     results.judge_turns(draft)
-    breaker.update(draft)
+    stops.update_breaker(draft)
     release.release_failed(draft)
 
 
-def _not_yet_tried(actions: list[Action], first: Plan) -> tuple[Action, ...]:
+def _not_yet_tried(actions: Sequence[Action], first: Plan) -> tuple[Action, ...]:
     """A write that failed may have landed, so none is repeated before the next wake has looked."""
     tried = {action.id for action in first.actions}
     return tuple(action for action in actions if action.id not in tried)
@@ -113,4 +110,4 @@ def _not_yet_tried(actions: list[Action], first: Plan) -> tuple[Action, ...]:
 
 def _finish(draft: Draft, verdicts: tuple[Verdict, ...]) -> Plan:
     final = status.status(draft, verdicts)
-    return Plan(tuple(draft.actions), verdicts, final, tuple(draft.failures), tuple(draft.notes))
+    return Plan(draft.actions, verdicts, final, draft.failures, draft.notes)

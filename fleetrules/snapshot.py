@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from fleetrules import planner
-from fleetrules.facts import effects
 from fleetrules.formats import protocol
+from fleetrules.model import board as board_values
 from fleetrules.model.board import Board, Issue
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
@@ -31,10 +31,10 @@ class Snapshot:
         return replace(self, rules=self.rules.with_setting(name, value))
 
     def with_label(self, issue: int, label: str) -> Self:
-        return self._changing(issue, lambda old: effects.with_label(old, label, present=True))
+        return self._changing(issue, lambda old: board_values.with_label(old, label, present=True))
 
     def without_label(self, issue: int, label: str) -> Self:
-        return self._changing(issue, lambda old: effects.with_label(old, label, present=False))
+        return self._changing(issue, lambda old: board_values.with_label(old, label, present=False))
 
     def with_claim_released(self, issue: int) -> Self:
         """Every claim on the issue struck through, and our attempts on it cleared."""
@@ -59,5 +59,5 @@ def _without_claims(issue: Issue) -> Issue:
     lines = (line for comment in issue.comments for line in protocol.read_comment(comment))
     claims = (line for line in lines if line.kind == "claim")
     for comment_id, body in protocol.releases(claims, "a trial"):
-        issue = effects.with_comment_body(issue, comment_id, body)
+        issue = board_values.with_comment_body(issue, comment_id, body)
     return issue

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules.duties import breaker, stops
-from fleetrules.facts import occupancy
-from fleetrules.facts.draft import MAX_CLOCK_SKEW, Draft, Needs
+from fleetrules.duties import stops
+from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import breaker, occupancy
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import EPOCH, Comment, GitHubError
 from fleetrules.model.lanes import Marker
+from fleetrules.state import MAX_CLOCK_SKEW
 
 NEARLY_FULL = 2300
 _FULL_ALARM = "board issue nearly full"
@@ -27,9 +28,9 @@ class _Cause(NamedTuple):
 
 def note_failed_read(draft: Draft, error: GitHubError) -> None:
     """The board cannot hear of a dead login until it is over, so only the log does."""
-    draft.failures.append(log_lines.read_failed(error))
+    draft.fail(log_lines.read_failed(error))
     if error.cause in ("login", "unexplained") and not draft.marked("login"):
-        draft.notes.append(log_lines.relogin(draft.settings.machine))
+        draft.note(log_lines.relogin(draft.settings.machine))
         draft.mark(Marker("login", format_time(draft.now)), "R11", present=True)
 
 
@@ -42,7 +43,7 @@ def update_alarms(draft: Draft) -> None:
     for text, explanation, since in causes:
         if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
             _raise(draft, text, explanation)
-    for text in list(draft.open_alarms):
+    for text in draft.open_alarms:
         if all(cause.text != text for cause in causes) and _is_ours_to_resolve(draft, text):
             resolve(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
 
@@ -134,14 +135,10 @@ def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
 def _raise(draft: Draft, text: str, explanation: str) -> Needs | None:
     if text in draft.open_alarms:
         return ()
-    draft.open_alarms.append(text)
     body = protocol.alarm(text, explanation)
     return draft.post("alarm", "R11", draft.settings.board_issue, body.partition("\n")[0], body)
 
 
 def resolve(draft: Draft, text: str, explanation: str, needs: Needs = ()) -> Needs | None:
     body, issue = protocol.resolved(text, explanation), draft.settings.board_issue
-    posted = draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)
-    if posted is not None:
-        draft.open_alarms.remove(text)
-    return posted
+    return draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)

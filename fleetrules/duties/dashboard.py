@@ -1,9 +1,10 @@
 """What stands under the status line. It is read on a phone, so it is narrow and always short."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from fleetrules import holds
+from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
-from fleetrules.facts.draft import Draft
 from fleetrules.facts.money import Tally
 from fleetrules.formats.quoting import quote
 from fleetrules.formats.text import dollars, duration, measured
@@ -12,25 +13,6 @@ from fleetrules.model.plans import Reason, Verdict
 
 _MAX_ROWS = 8
 _MAX_NUMBERS = 5
-# In the order shown: first what the operator can act on.
-WAITING: dict[Reason, str] = {
-    "lane_died": "lane died",
-    "withheld": "dispatch withheld",
-    "attempts_exhausted": "no attempts left",
-    "folder_in_use": "lane folder in use",
-    "stopped": "stopped by an alarm",
-    "claim_unseen": "claim not seen yet",
-    "backing_off": "backing off",
-    "budget": "daily budget",
-    "no_free_lane": "no free lane",
-    "next_wake": "next wake",
-    "claimed": "claimed",
-    "delivered": "has a pull request",
-    "blocked_by": "blocked by an issue",
-    "hold_label": "hold label",
-    "routed_elsewhere": "another machine's",
-    "not_canary": "not a canary",
-}
 
 
 def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
@@ -41,7 +23,7 @@ def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
     )
     parts = (
         _table("Lane | State | Cost", list(_lanes(draft))),
-        _table("Waiting | Issues", list(_waiting(verdicts)), most=len(WAITING)),
+        _table("Waiting | Issues", list(_waiting(verdicts)), most=len(holds.HOLDS)),
         _bullets("Open alarms", draft.open_alarms),
         _bullets("Cannot be read", [f"{u.reason} ({u.place})" for u in draft.unknowns]),
         money,
@@ -77,11 +59,12 @@ def _waiting(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
     groups: dict[Reason, list[Verdict]] = {}
     for verdict in verdicts:
         groups.setdefault(verdict.reason, []).append(verdict)
-    for reason, words in WAITING.items():
-        if group := sorted(groups.get(reason, ()), key=lambda verdict: verdict.position or 0):
+    for code, hold in holds.as_listed().items():
+        group = sorted(groups.get(code, ()), key=lambda verdict: verdict.position or 0)
+        if group and hold.waits_for != "nothing":
             numbers = " ".join(f"#{verdict.issue}" for verdict in group[:_MAX_NUMBERS])
             more = f" +{len(group) - _MAX_NUMBERS}" if len(group) > _MAX_NUMBERS else ""
-            yield f"{words} ({group[0].rule}) | {numbers}{more}"
+            yield f"{hold.words} ({group[0].rule}) | {numbers}{more}"
 
 
 def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
@@ -92,7 +75,7 @@ def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
     return "\n".join(f"| {row} |" for row in (header, rule, *shown))
 
 
-def _bullets(title: str, items: list[str]) -> str:
+def _bullets(title: str, items: Sequence[str]) -> str:
     if not items:
         return ""
     shown = [quote(item, 120) for item in items[:_MAX_ROWS]]

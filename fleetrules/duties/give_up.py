@@ -1,7 +1,7 @@
 """Says once that an issue's attempts have run out."""
 
+from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
-from fleetrules.facts.draft import Draft
 from fleetrules.formats import protocol
 from fleetrules.model.plans import Verdict
 

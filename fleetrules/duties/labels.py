@@ -1,6 +1,6 @@
 """Keeps the `fleet:claimed` label in step with our claims (R1)."""
 
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties.draft import Draft, Needs
 from fleetrules.model.actions import Label
 from fleetrules.model.board import CLAIMED_LABEL
 
@@ -19,8 +19,6 @@ def restore(draft: Draft) -> None:
 
 def set_claimed(draft: Draft, issue: int, *, present: bool, needs: Needs) -> Needs:
     id, rule = (f"label #{issue}", "R1") if present else (f"unlabel #{issue}", "R13")
-    if any(action.id == id for action in draft.actions):
-        return (*needs, id)
     return draft.add(
         Label(id=id, rule=rule, issue=issue, name=CLAIMED_LABEL, present=present, needs=needs)
     )

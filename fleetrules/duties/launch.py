@@ -1,21 +1,51 @@
 """The actions that start the chosen issues: claim first, then dispatch (R1)."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
+from typing import NamedTuple
 
 from fleetrules.agents.invocation import invocation
 from fleetrules.duties import labels
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties.draft import Draft, Needs
 from fleetrules.formats import protocol
 from fleetrules.formats.brief import brief
 from fleetrules.formats.text import format_time
+from fleetrules.holds import Candidate
 from fleetrules.model.actions import Claim, Confirm, Dispatch
 from fleetrules.model.attempt import Attempt, lane_name
 
 
-def new_attempt(draft: Draft, issue: int) -> Attempt:
+class Claimed(NamedTuple):
+    attempt: Attempt
+    needs: Needs
+
+
+def claim(draft: Draft, candidate: Candidate) -> Claimed:
+    if own := candidate.own:  # left by a killed or paused wake; the limits of now hold for it
+        settings = draft.settings
+        attempt = replace(own, budget=settings.lane_budget, timeout=settings.lane_timeout)
+        return Claimed(attempt, draft.record(attempt, "resumed", "R1"))
+    attempt = _new_attempt(draft, candidate.number)
+    needs = draft.record(attempt, "intended", "R1")
+    id, body = f"claim #{attempt.issue}", protocol.claim(attempt)
+    post = Claim(id=id, rule="R1", issue=attempt.issue, body=body, attempt=attempt, needs=needs)
+    return Claimed(attempt, draft.add(post))
+
+
+def start(draft: Draft, claimed: Claimed) -> None:
+    attempt, needs = claimed
+    issue = attempt.issue
+    if draft.board.classic:  # a stub need not show our own comment again
+        needs = draft.record(attempt.moved("claimed"), "claimed", "R1", needs)
+    else:
+        id = f"confirm #{issue}"
+        needs = draft.add(Confirm(id=id, rule="R1", issue=issue, attempt=attempt, needs=needs))
+        labels.set_claimed(draft, issue, present=True, needs=needs)
+    draft.add(_dispatch(draft, attempt, needs))
+
+
+def _new_attempt(draft: Draft, issue: int) -> Attempt:
     settings, history = draft.settings, draft.attempts_on(issue)
     # The time is the attempt's key, so it must be new even if the clock has been set back.
     at = max([draft.now, *(known.claimed_at + timedelta(seconds=1) for known in history)])
@@ -30,36 +60,6 @@ def new_attempt(draft: Draft, issue: int) -> Attempt:
         worktree=f"{draft.lanes.lane_root}/{lane_name(issue)}",
         agent=settings.agent,
         model=settings.model,
-    )
-
-
-def resumed(draft: Draft, attempt: Attempt) -> Attempt:
-    """A claim that a killed or paused wake left, under the limits that hold now."""
-    return replace(attempt, budget=draft.settings.lane_budget, timeout=draft.settings.lane_timeout)
-
-
-def launch(draft: Draft, attempts: Sequence[Attempt]) -> None:
-    """All claims go first, so that one wait and one more read serve them all."""
-    claimed = [(attempt, _claim(draft, attempt)) for attempt in attempts]
-    for attempt, needs in claimed:
-        issue = attempt.issue
-        if draft.board.classic:  # a stub need not show our own comment again
-            needs = draft.record(attempt.moved("claimed"), "claimed", "R1", needs)
-        else:
-            id = f"confirm #{issue}"
-            needs = draft.add(Confirm(id=id, rule="R1", issue=issue, attempt=attempt, needs=needs))
-            labels.set_claimed(draft, issue, present=True, needs=needs)
-        draft.add(_dispatch(draft, attempt, needs))
-
-
-def _claim(draft: Draft, attempt: Attempt) -> Needs:
-    on_board = bool(draft.live_claims_of(attempt))
-    needs = draft.record(attempt, "resumed" if on_board else "intended", "R1")
-    if on_board:
-        return needs
-    id, body = f"claim #{attempt.issue}", protocol.claim(attempt)
-    return draft.add(
-        Claim(id=id, rule="R1", issue=attempt.issue, body=body, attempt=attempt, needs=needs)
     )
 
 

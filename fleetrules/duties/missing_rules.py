@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from returns.pipeline import is_successful
 
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties.draft import Draft, Needs
 from fleetrules.formats import protocol, rule_lines
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.actions import AppendRule
@@ -70,7 +70,7 @@ def add_rules(draft: Draft, found: list[Addition]) -> None:
     for request in draft.survey.lines(board_issue, "request"):
         if len(request.text) > MAX_CASE:
             case = one_line(request.text, 40)
-            draft.notes.append(f"warning: R8 request over {MAX_CASE} characters ignored: {case}")
+            draft.note(f"warning: R8 request over {MAX_CASE} characters ignored: {case}")
     if draft.policy.file is not None:
         lines = [addition.line for addition in found]
         for marker in draft.marked("append"):

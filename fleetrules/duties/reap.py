@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties.draft import Draft, Needs
 from fleetrules.formats import protocol
 from fleetrules.model.actions import EndLane
 from fleetrules.model.attempt import Attempt, Ending
@@ -89,7 +89,6 @@ def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int
         head=worktree.head if worktree else attempt.head,
         pull_request=pull,
     )
-    draft.ended_now.add(attempt.issue)
     draft.record(ended, ending, "R3", needs)
 
 

@@ -1,15 +1,19 @@
 """Gives up claims of ours (R13)."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from fleetrules.duties import labels
-from fleetrules.facts import holds, occupancy
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import occupancy
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.actions import Release
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import CLAIMED_LABEL
+
+# How long a claim that GitHub acknowledged may stay out of our reads before we give it up.
+_CLAIM_SHOWS_WITHIN = timedelta(minutes=10)
 
 
 def release_failed(draft: Draft) -> None:
@@ -51,7 +55,7 @@ def drop_void_claims(draft: Draft) -> None:
             release(draft, attempt, "it was struck through")
         elif attempt.stage == "intended" and attempt.claim_id is None:
             draft.record(attempt.moved("ended", ending="unposted"), "unposted", "R1")
-        elif draft.now > attempt.claimed_at + holds.CLAIM_SHOWS_WITHIN:
+        elif draft.now > attempt.claimed_at + _CLAIM_SHOWS_WITHIN:
             release(draft, attempt, "it vanished")
 
 
@@ -69,13 +73,11 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
         ended_at=attempt.ended_at or draft.now,
         head=worktree.head if worktree else attempt.head,
     )
-    draft.ended_now.add(attempt.issue)
     draft.record(ended, "released", "R13", needs)
 
 
 def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
     """Strike these claims through; then take the label off if no live claim remains."""
-    draft.struck.update(claim.place for claim in claims)
     for comment_id, body in protocol.releases(claims, why):
         id = f"release #{issue} {comment_id}"
         needs = draft.add(

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetrules.duties import breaker, stops
-from fleetrules.facts import money
-from fleetrules.facts.draft import Draft, Needs
+from fleetrules.duties import stops
+from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import breaker, halts, money
 from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
 from fleetrules.model.attempt import Attempt
@@ -33,7 +33,7 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     failed = _failure(attempt.issue, turn, free)
     timed_out = turn.seconds > attempt.timeout
     at_once = (just_started or turn.seconds <= breaker.AT_ONCE_SECONDS) and not timed_out
-    needs = stops.stop(draft, stops.relogin_alarm(draft)) if free else ()
+    needs = stops.stop(draft, halts.relogin_alarm(draft)) if free else ()
     judged = attempt.moved(
         "judged" if attempt.stage in ("claimed", "running") else attempt.stage,
         turn=turn,
@@ -44,9 +44,9 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
         excused=free,
     )
     if failed:
-        draft.failures.append(failed)
+        draft.fail(failed)
     else:
-        draft.notes.append(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
+        draft.note(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
     draft.record(judged, "judged", "R15", needs)
 
 

@@ -1,8 +1,8 @@
 """The status line's counts, and the one comment a day that carries it."""
 
 from fleetrules.duties import dashboard
+from fleetrules.duties.draft import Draft
 from fleetrules.facts import money, occupancy
-from fleetrules.facts.draft import Draft
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
 from fleetrules.model.actions import PostStatus

@@ -3,16 +3,12 @@
 A stop is marked locally first. It holds while its alarm is unposted or open.
 """
 
-from fleetrules.facts.draft import Draft, Needs
+from dataclasses import replace
+
+from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import breaker
+from fleetrules.facts.halts import markers_for
 from fleetrules.model.lanes import Marker
-
-
-def relogin_alarm(draft: Draft) -> str:
-    return f"relogin {draft.settings.agent} on {draft.settings.machine}"
-
-
-def markers_for(draft: Draft, alarm: str) -> list[Marker]:
-    return [marker for marker in draft.marked("stop") if marker.text == alarm]
 
 
 def stop(draft: Draft, alarm: str) -> Needs:
@@ -39,9 +35,10 @@ def lift_resolved(draft: Draft) -> None:
             draft.mark(marker, "R11", present=False)
 
 
-def login_stop(draft: Draft) -> str | None:
-    """The alarm that keeps this machine from dispatching until a person resolves it."""
-    marked = [m.text for m in draft.marked("stop") if m.text.startswith("relogin ")]
-    if marked:
-        return marked[0]
-    return relogin_alarm(draft) if relogin_alarm(draft) in draft.open_alarms else None
+def update_breaker(draft: Draft) -> None:
+    if blameless := [attempt for attempt in breaker.machines_fault(draft) if not attempt.excused]:
+        needs = stop(draft, breaker.alarm(draft))
+        for attempt in blameless:
+            draft.record(replace(attempt, excused=True), "excused", "R11", needs)
+    elif breaker.has_recovered(draft):
+        lift(draft, breaker.alarm(draft))

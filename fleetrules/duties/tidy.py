@@ -3,8 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from fleetrules.duties.breaker import FAILURES_REMEMBERED
-from fleetrules.facts.draft import Draft
+from fleetrules.duties.draft import Draft
+from fleetrules.facts.breaker import FAILURES_REMEMBERED
 from fleetrules.model.actions import Archive
 from fleetrules.model.attempt import Attempt
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from fleetrules.facts import occupancy
-from fleetrules.facts.draft import Draft
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Cost
 from fleetrules.model.turn import Turn
+from fleetrules.state import State, derived
 
 
 class Tally(NamedTuple):
@@ -20,14 +20,14 @@ def day_of(attempt: Attempt) -> date | None:
     return attempt.started_at.astimezone(UTC).date() if attempt.started_at else None
 
 
-def is_in_cost_file(draft: Draft, attempt: Attempt) -> bool:
+def is_in_cost_file(state: State, attempt: Attempt) -> bool:
     """Whether the file already holds the cost, even if a kill kept us from noting that."""
     if attempt.booked:
         return True
     day, cost = day_of(attempt), attempt.cost
     if attempt.booking is None or day is None or cost is None:
         return False
-    return draft.budget.costs.count(Cost(day, cost)) >= attempt.booking
+    return state.budget.costs.count(Cost(day, cost)) >= attempt.booking
 
 
 def charge(attempt: Attempt, turn: Turn | None) -> Decimal:
@@ -37,28 +37,28 @@ def charge(attempt: Attempt, turn: Turn | None) -> Decimal:
     return attempt.budget if turn is None or turn.ran else Decimal(0)
 
 
-def tally(draft: Draft) -> Tally:
-    today, zero = draft.now.date(), Decimal(0)
-    measured = sum((cost.amount for cost in draft.budget.costs if cost.day == today), zero)
+@derived
+def tally(state: State) -> Tally:
+    today, zero = state.now.date(), Decimal(0)
+    measured = sum((cost.amount for cost in state.budget.costs if cost.day == today), zero)
     ours = reserved = zero
-    # As stored, not as drafted: the cost file too is read as it stood before this plan.
-    for attempt in draft.lanes.attempts:
-        lane = draft.lane(attempt)
+    for attempt in state.attempts():
+        lane = state.lane(attempt)
         started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
         if started is None or started.astimezone(UTC).date() != today:
             continue
         if attempt.inherited:  # the script books a lane's cost itself, when its turn ends
-            if occupancy.holds_slot(draft, attempt):
-                reserved += draft.settings.lane_budget
+            if occupancy.holds_slot(state, attempt):
+                reserved += state.settings.lane_budget
         elif turn and turn.cost is not None:
             ours += turn.cost
-            measured += zero if is_in_cost_file(draft, attempt) else turn.cost
+            measured += zero if is_in_cost_file(state, attempt) else turn.cost
         else:
             reserved += charge(attempt, turn)
-    reserved += sum(attempt.budget for attempt in draft.starting if attempt.pending)
+    reserved += sum(attempt.budget for attempt in state.starting if attempt.pending)
     # A cost file that was emptied does not give back what our own records say was spent.
     return Tally(measured, max(measured, ours) + reserved)
 
 
-def fits(draft: Draft, charged: Decimal, lane_budget: Decimal) -> bool:
-    return charged + lane_budget <= draft.settings.daily_budget
+def fits(state: State, charged: Decimal, lane_budget: Decimal) -> bool:
+    return charged + lane_budget <= state.settings.daily_budget

@@ -18,7 +18,7 @@ class Survey:
     """A stranger's claim or pull request is seen here, to hold work. Nothing else is."""
 
     def __init__(self, board: Board, settings: Settings) -> None:
-        self.board = board
+        self._board = board
         self.issues = {issue.number: issue for issue in board.issues}
         self._settings = settings
         self._trusted = {name.lower() for name in settings.trusted_authors}
@@ -30,10 +30,18 @@ class Survey:
         number = self._settings.board_issue
         return self.issues.get(number) or Issue(number)
 
+    def issue_to_write_on(self, number: int) -> Issue | None:
+        return self.board_issue if number == self._settings.board_issue else self.issues.get(number)
+
+    def update(self, issue: Issue) -> None:
+        """Only the state calls this, as it applies an action."""
+        self.issues[issue.number] = issue
+        self._lines.pop(issue.number, None)
+
     def is_own(self, item: Comment | PullRequest) -> bool:
         """Whether our account wrote it. GraphQL names a bot with or without its suffix."""
-        viewer = self.board.viewer.lower()
-        return self.board.classic or (item.author or "-").lower() in (viewer, f"{viewer}[bot]")
+        viewer = self._board.viewer.lower()
+        return self._board.classic or (item.author or "-").lower() in (viewer, f"{viewer}[bot]")
 
     def trusts(self, item: Comment | PullRequest) -> bool:
         if item.association in _TRUSTED_ASSOCIATIONS or self.is_own(item):
@@ -132,7 +140,7 @@ class Survey:
 
     def is_today(self, github_time: datetime) -> bool:
         """Whether a time that GitHub stamped falls on our UTC day, by either clock."""
-        times = (github_time, github_time + self.board.clock_skew)
-        return self.board.taken_at.astimezone(UTC).date() in [
+        times = (github_time, github_time + self._board.clock_skew)
+        return self._board.taken_at.astimezone(UTC).date() in [
             t.astimezone(UTC).date() for t in times
         ]

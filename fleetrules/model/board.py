@@ -1,6 +1,6 @@
 """The repository's issues and pull requests at one moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -118,3 +118,13 @@ class Board:
     def clock_skew(self) -> timedelta:
         """How far this machine's clock is ahead of GitHub's."""
         return self.taken_at - (self.github_time or self.taken_at)
+
+
+def with_comment_body(issue: Issue, comment_id: int, body: str) -> Issue:
+    comments = (replace(c, body=body) if c.id == comment_id else c for c in issue.comments)
+    return replace(issue, comments=tuple(comments))
+
+
+def with_label(issue: Issue, name: str, *, present: bool) -> Issue:
+    others = tuple(label for label in issue.labels if label.lower() != name.lower())
+    return replace(issue, labels=(*others, name) if present else others)

@@ -2,35 +2,12 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
 
 from fleetrules.model.actions import Action, Dispatch
 from fleetrules.model.trouble import Failed
 
-Reason = Literal[
-    "dispatch",
-    "running",
-    "lane_ending",
-    "lane_died",
-    "claim_unseen",
-    "claimed",
-    "delivered",
-    "closed",
-    "not_ready",
-    "board_issue",
-    "hold_label",
-    "not_canary",
-    "blocked_by",
-    "routed_elsewhere",
-    "attempts_exhausted",
-    "backing_off",
-    "folder_in_use",
-    "withheld",
-    "stopped",
-    "no_free_lane",
-    "budget",
-    "next_wake",
-]
+# `dispatch`, or the code of a hold. A release may add codes.
+Reason = str
 
 
 @dataclass(frozen=True, slots=True)

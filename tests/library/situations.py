@@ -383,6 +383,12 @@ def dead_lane_is_retried():
 
 
 @situation
+def dead_lane_without_its_label_is_retried():
+    lane = (ready(7, claim(RUNNING)), RUNNING, ended(RUNNING))
+    return scene(*lane, rules=rules("retry-dead-lanes = true"))
+
+
+@situation
 def attempts_run_out():
     return scene(ready(7), *(past_failure(7, age) for age in (300, 200, 100)))
 

@@ -66,7 +66,7 @@ def test_an_incident_is_remembered_until_there_are_comments_left_to_tell_it(reap
     rows = [script_row(number) for number in range(1, reaps + 1)]
     dead = (*rows, *map(ended, rows), *(issue(row.issue) for row in rows))
     plan = scene(board_issue(), *dead, markers=(REFUSED,)).plan()
-    assert (told(plan), marks(plan), plan.status.needs_operator) == (comments, [], 1)
+    assert (told(plan), marks(plan), plan.status.needs_operator) == (comments, [], len(comments))
 
 
 def test_an_open_alarm_is_not_raised_again():

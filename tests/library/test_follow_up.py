@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import Label, Post, PostStatus, Release, midwake
-from fleetrules.facts import effects
+from fleetrules import Budget, Label, Lanes, Post, PostStatus, Release, midwake
 from fleetrules.model.actions import Outcome
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
+from fleetrules.state import State
 from tests.library.situations import INTENDED, RELOGIN, RUNNING, SITUATIONS, status_of
 from tests.support.build import (
     NOW,
@@ -103,6 +103,13 @@ def test_a_comment_that_was_skipped_is_not_spent(state, told):
     assert len(posts(final, "failure")) == told
 
 
+def applied(board, ran):
+    state = State(rules(), board, Lanes(), Budget())
+    for action, outcome in ran:
+        state.apply(action, outcome)
+    return state.board
+
+
 @pytest.mark.parametrize(
     ("present", "state", "labelled"),
     [
@@ -115,7 +122,7 @@ def test_a_comment_that_was_skipped_is_not_spent(state, told):
 def test_a_label_is_taken_to_be_on_whenever_it_may_be(present, state, labelled):
     board = scene(issue(7, labels=[] if present else ["x"])).board
     label = Label(id="label", rule="R1", issue=7, name="x", present=present)
-    [found] = effects.board_after(board, [(label, Outcome("label", state))]).issues
+    [found] = applied(board, [(label, Outcome("label", state))]).issues
     assert found.has_label("x") == labelled
 
 
@@ -125,7 +132,7 @@ def test_a_label_is_taken_to_be_on_whenever_it_may_be(present, state, labelled):
 def test_a_comment_of_ours_joins_the_thread_once_and_last(given, ids):
     [ours] = [a for a in scene(ready(7)).plan().actions if a.type == "claim"]
     board = scene(issue(7, "one", "two")).board
-    [found] = effects.board_after(board, [(ours, Outcome(ours.id, "done", given))]).issues
+    [found] = applied(board, [(ours, Outcome(ours.id, "done", given))]).issues
     assert [comment.id for comment in found.comments] == ids
 
 
@@ -133,14 +140,14 @@ def test_a_comment_of_ours_joins_the_thread_once_and_last(given, ids):
 def test_a_comment_of_ours_bears_githubs_time_if_that_is_known(github_time, stamp):
     [ours] = [a for a in scene(ready(7)).plan().actions if a.type == "claim"]
     board = scene(issue(7), board={"github_time": github_time}).board
-    [found] = effects.board_after(board, [(ours, Outcome(ours.id, "done"))]).issues
+    [found] = applied(board, [(ours, Outcome(ours.id, "done"))]).issues
     assert found.comments[0].created_at == stamp
 
 
 def test_a_release_edits_only_its_comment_and_only_an_issue_that_was_read():
     release = Release(id="release", rule="R13", issue=7, comment_id=7002, body="struck")
     ran = [(action, Outcome("release", "done")) for action in (release, replace(release, issue=8))]
-    [found] = effects.board_after(scene(issue(7, "one", "two")).board, ran).issues
+    [found] = applied(scene(issue(7, "one", "two")).board, ran).issues
     assert [comment.body for comment in found.comments] == ["one", "struck"]
 
 

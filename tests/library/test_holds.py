@@ -41,7 +41,6 @@ JUDGED = attempt(7, "judged", turn=turn(), judged_at=ago(1), ended_at=ago(2), bo
         (scene(ready(7, THEIRS), pull(90, "gh7")), "claimed"),
         (scene(ready(7, labels=["b"]), rules=rules("only-labels = a, b")), "dispatch"),
         (scene(ready(7), unknowns=(Unknown("lane-gh7.done", "torn", 7),)), "withheld"),
-        (scene(ready(7), foreign_folders=(7,), board={"classic": True}), "dispatch"),
         (scene(ready(7), rules=Rules(None)), "withheld"),
         (scene(ready(7), board={"github_time": ago(10)}), "dispatch"),
         (scene(ready(7), board={"github_time": ago(11)}), "withheld"),
@@ -59,7 +58,7 @@ def test_a_leftover_claim_is_used_even_if_max_attempts_has_been_lowered_since():
     assert started(seen.plan()) == [7]
 
 
-@pytest.mark.parametrize(("label", "word"), [("on:hold", "on:hold"), ("it's on", r"'it'\''s on'")])
+@pytest.mark.parametrize(("label", "word"), [("on:hold", "on:hold"), ("it's on", """'it'"'"'s on'""")])
 def test_a_remedy_can_be_pasted_into_a_shell(label, word):
     plan = scene(ready(7, labels=[label]), rules=rules(f"hold-labels = {label}")).plan()
     assert plan.verdict(7).remedy.endswith(f"--remove-label {word}")

@@ -5,8 +5,8 @@ from dataclasses import replace
 from returns.result import Success
 
 from fleetrules import Budget, Comment, Cost, Lane
-from fleetrules.facts import effects
 from fleetrules.formats import log_lines
+from fleetrules.model.board import with_comment_body, with_label
 from fleetrules.narrative import story
 from fleetrules_shim.ports import Ports
 from fleetrules_shim.wake import cycle
@@ -33,11 +33,11 @@ class Stage:
         return Success(id)
 
     def edit(self, id, body):
-        self.issues = {n: effects.with_comment_body(i, id, body) for n, i in self.issues.items()}
+        self.issues = {n: with_comment_body(i, id, body) for n, i in self.issues.items()}
         return Success(id)
 
     def label(self, issue, name, *, present):
-        self.issues[issue] = effects.with_label(self.issues[issue], name, present=present)
+        self.issues[issue] = with_label(self.issues[issue], name, present=present)
         return Success(None)
 
     def load(self):

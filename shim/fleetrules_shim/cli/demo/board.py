@@ -6,8 +6,8 @@ from itertools import count
 from returns.result import Success
 
 from fleetrules import Board, Comment, Issue, PullRequest
-from fleetrules.facts import effects, watching
-from fleetrules.model.board import READY_LABEL
+from fleetrules.facts import watching
+from fleetrules.model.board import READY_LABEL, with_comment_body, with_label
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
 
@@ -50,9 +50,9 @@ class MemoryBoard:
 
     def edit(self, comment_id: int, body: str) -> Written:
         issue = self._homes[comment_id]
-        self.issues[issue] = effects.with_comment_body(self.issues[issue], comment_id, body)
+        self.issues[issue] = with_comment_body(self.issues[issue], comment_id, body)
         return Success(comment_id)
 
     def label(self, issue: int, name: str, *, present: bool) -> Written:
-        self.issues[issue] = effects.with_label(self.issues[issue], name, present=present)
+        self.issues[issue] = with_label(self.issues[issue], name, present=present)
         return Success(None)

@@ -15,8 +15,8 @@ from fleetrules import (
     Post,
     Release,
     Verdict,
+    holds,
 )
-from fleetrules.duties.dashboard import WAITING
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, format_time
 from fleetrules_shim.adapters.state.recordings import Recording
@@ -24,7 +24,8 @@ from fleetrules_shim.cli.views.screen import Screen, text
 
 _MAX_IN_GROUP = 8
 _MAX_CHANGES = 30
-_GROUPS = {"running": "running here", "lane_ending": "lane not settled yet", **WAITING}
+# What waits for nothing comes first: it is what runs.
+_GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
 
 
 def show_plan(plan: Plan) -> None:
@@ -38,13 +39,13 @@ def show_plan(plan: Plan) -> None:
         screen.table(("", "", ""), steps, indent=2)
 
     waiting = 0
-    for reason, words in _GROUPS.items():
+    for reason, hold in _GROUPS.items():
         group = sorted(
             (v for v in plan.verdicts if v.reason == reason), key=lambda v: v.position or 0
         )
         if group:
-            waiting += len(group) * (reason in WAITING)
-            _show_group(screen, words, group)
+            waiting += len(group) * (hold.waits_for != "nothing")
+            _show_group(screen, hold.words, group)
 
     warnings = [note for note in plan.notes if note.startswith("warning")]
     if plan.failures or warnings:
@@ -156,9 +157,7 @@ def show_difference(difference: Difference, title: str) -> None:
 def _standing(verdict: Verdict | None) -> str:
     if verdict is None:
         return "not considered"
-    words = (
-        "starts" if verdict.reason == "dispatch" else _GROUPS.get(verdict.reason, verdict.evidence)
-    )
+    words = _GROUPS[verdict.reason].words if verdict.reason in _GROUPS else "starts"
     return words + (f" (place {verdict.position})" if verdict.position else "")
 
 

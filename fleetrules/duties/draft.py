@@ -1,0 +1,82 @@
+"""A plan in the making: a state, and the actions and log lines that have brought it about.
+
+The duties run in turn over one draft. Adding an action applies it, and returns its id, to be put in
+the `needs` of whatever must not run without it. An id says what is done to what (`claim #7`), so
+the same deed has the same id in every plan. That is how the follow-up knows what the wake has tried
+already, and how two plans are compared.
+"""
+
+from fleetrules.formats import log_lines
+from fleetrules.model.actions import Action, Mark, Post, Record, Topic
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board
+from fleetrules.model.budget import Budget
+from fleetrules.model.lanes import Lanes, Marker
+from fleetrules.model.rules import Rules
+from fleetrules.model.trouble import Failed
+from fleetrules.state import State
+
+Needs = tuple[str, ...]
+
+
+class Draft(State):
+    def __init__(self, rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> None:
+        super().__init__(rules, board, lanes, budget)
+        self._actions: list[Action] = []
+        self._failures = dict.fromkeys(map(log_lines.unknown, self.unknowns))
+        self._notes = [f"warning: {warning}" for warning in self.policy.warnings]
+        self._last_record: dict[str, str] = {}
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        return tuple(self._actions)
+
+    @property
+    def failures(self) -> tuple[Failed, ...]:
+        return tuple(self._failures)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._notes)
+
+    def note(self, line: str) -> None:
+        self._notes.append(line)
+
+    def fail(self, failure: Failed) -> None:
+        self._failures[failure] = None
+
+    def add(self, action: Action) -> Needs:
+        """Returns what an action that depends on this one must need."""
+        self._actions.append(action)
+        self.apply(action)
+        return (action.id,)
+
+    def record(self, attempt: Attempt, step: str, rule: str, needs: Needs = ()) -> Needs:
+        # A record holds the whole attempt, so it must not run if an earlier one was skipped.
+        needs = tuple(dict.fromkeys((*self.recorded(attempt), *needs)))
+        self._last_record[attempt.key] = id = f"record {attempt.key} {step}"
+        return self.add(Record(id=id, rule=rule, issue=attempt.issue, attempt=attempt, needs=needs))
+
+    def recorded(self, attempt: Attempt) -> Needs:
+        """What must have run for the stored attempt to be as the draft has it."""
+        return (self._last_record[attempt.key],) if attempt.key in self._last_record else ()
+
+    def mark(self, marker: Marker, rule: str, *, present: bool, needs: Needs = ()) -> Needs:
+        id = f"{'mark' if present else 'unmark'} {marker.kind} {marker.text}"
+        issue = self.settings.board_issue
+        return self.add(
+            Mark(id=id, rule=rule, issue=issue, marker=marker, present=present, needs=needs)
+        )
+
+    def post(
+        self, topic: Topic, rule: str, issue: int, subject: str, body: str, needs: Needs = ()
+    ) -> Needs | None:
+        """Add a comment, or return None when it must wait for the next wake."""
+        if self.comments_left <= 0:
+            return None
+        id = f"{topic} #{issue} {subject}"
+        return self.add(
+            Post(
+                id=id, rule=rule, issue=issue, topic=topic, subject=subject, body=body, needs=needs
+            )
+        )

@@ -1,0 +1,342 @@
+"""Why an issue waits: one ordered table, `HOLDS`, and its checks. The first that applies wins.
+
+To add a hold, write a check and give it a row. Verdicts, `plan`, `why`, the status comment and the
+docs all follow from the row, and the check runs again between a claim and its lane.
+"""
+
+import shlex
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, get_args
+
+from fleetrules.facts import breaker, halts, money, occupancy
+from fleetrules.formats.quoting import one_line
+from fleetrules.formats.text import dollars, format_time
+from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.board import READY_LABEL, Issue, PullRequest
+from fleetrules.model.trouble import Unknown
+from fleetrules.state import State
+
+
+class Candidate(NamedTuple):
+    """An issue that might start. `own` is our claim on it that is still to be used, if any."""
+
+    issue: Issue
+    own: Attempt | None = None
+    may_start: bool = True  # false once the wake has done its starting
+
+    @property
+    def number(self) -> int:
+        return self.issue.number
+
+
+class Why(NamedTuple):
+    """What a check found. `setting` names the one that decided; `trouble` also fails the wake."""
+
+    evidence: str
+    remedy: str | None = None
+    setting: str | None = None
+    trouble: Unknown | None = None
+
+
+Check = Callable[[State, Candidate], Why | None]
+# The status lists what waits in this order, and leaves out what waits for nothing.
+WaitsFor = Literal["operator", "time", "board", "nothing"]
+
+
+class Hold(NamedTuple):
+    """`code` is a verdict's `reason`. A `queued` hold leaves the issue its place in the queue."""
+
+    code: str
+    rule: str
+    words: str
+    waits_for: WaitsFor
+    check: Check
+    queued: bool = False
+
+
+class Held(NamedTuple):
+    hold: Hold
+    why: Why
+
+
+def on_its_own(state: State, candidate: Candidate) -> Held | None:
+    """What keeps an issue out of the queue, whatever room the machine has."""
+    return _first(_ON_ITS_OWN, state, candidate)
+
+
+def in_the_queue(state: State, candidate: Candidate) -> Held | None:
+    """What keeps it from starting now, once those ahead of it have had their turn."""
+    return _first(_IN_THE_QUEUE, state, candidate)
+
+
+def _first(holds: Iterable[Hold], state: State, candidate: Candidate) -> Held | None:
+    for hold in holds:
+        if why := hold.check(state, candidate):
+            return Held(hold, why)
+    return None
+
+
+def release_command(issue: int) -> str:
+    return f"fleetrules release {issue}"
+
+
+def _edit_command(state: State, candidate: Candidate, flag: str, value: str) -> str:
+    repository = state.settings.repo
+    return f"gh issue edit {candidate.number} --repo {repository} {flag} {shlex.quote(value)}"
+
+
+# Our own lane
+
+
+def _running(state: State, candidate: Candidate) -> Why | None:
+    for attempt in state.attempts_on(candidate.number):
+        if occupancy.holds_slot(state, attempt):
+            since = format_time(attempt.started_at or attempt.claimed_at)
+            return Why(f"{attempt.lane} has run here since {since}")
+    return None
+
+
+def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
+    pull = _unsettled(state, candidate) and state.survey.trusted_pull_request(candidate.number)
+    return _delivers(pull) if pull else None
+
+
+def _no_receipt(state: State, candidate: Candidate) -> Why | None:
+    attempt = _unsettled(state, candidate)
+    if attempt and occupancy.awaits_receipt(state, attempt):
+        return Why(f"{attempt.lane} has no terminal receipt", f"fleetrules stop {attempt.issue}")
+    return None
+
+
+def _lane_ended(state: State, candidate: Candidate) -> Why | None:
+    attempt = _unsettled(state, candidate)
+    return Why(f"{attempt.lane} has ended; the next wake settles it") if attempt else None
+
+
+def _unsettled(state: State, candidate: Candidate) -> Attempt | None:
+    attempts = state.attempts_on(candidate.number)
+    return next((a for a in attempts if a.stage in ("running", "judged", "releasing")), None)
+
+
+# The board
+
+
+def _board_issue(state: State, candidate: Candidate) -> Why | None:
+    if candidate.number == state.settings.board_issue:
+        return Why("it is the board issue", setting="board-issue")
+    return None
+
+
+def _closed(state: State, candidate: Candidate) -> Why | None:
+    return None if candidate.issue.state == "open" else Why(f"it is {candidate.issue.state}")
+
+
+def _claim_unseen(state: State, candidate: Candidate) -> Why | None:
+    unseen = candidate.own and not state.live_claims_of(candidate.own)
+    return Why("our claim is not on the board") if unseen else None
+
+
+def _lane_died(state: State, candidate: Candidate) -> Why | None:
+    last = _our_standing_claim(state, candidate)
+    if last and last.ending == "died":
+        evidence = f"{last.lane} died at {last.head or 'unknown'}; our claim stands"
+        return Why(evidence, release_command(last.issue))
+    return None
+
+
+def _claimed(state: State, candidate: Candidate) -> Why | None:
+    number, claims = candidate.number, state.live_claims(candidate.number)
+    if candidate.own:  # only an earlier claim beats ours
+        ours = state.live_claims_of(candidate.own)[0]
+        claims = [claim for claim in claims if claim.place < ours.place]
+    if not claims or (
+        _our_standing_claim(state, candidate) and state.survey.any_pull_request(number)
+    ):
+        return None
+    remedy = "its owner strikes the claim through (R13)"
+    if claims[0] in state.survey.claims_under_our_name(number):
+        remedy = release_command(number)
+    return Why(f"claimed by {one_line(claims[0].text, 80)}", remedy)
+
+
+def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
+    """Our latest attempt that got as far as a lane, if its claim is still live."""
+    history = occupancy.tries(state, candidate.number)
+    return history[-1] if history and state.live_claims_of(history[-1]) else None
+
+
+def _delivered(state: State, candidate: Candidate) -> Why | None:
+    pull = state.survey.any_pull_request(candidate.number)
+    return _delivers(pull) if pull else None
+
+
+def _delivers(pull: PullRequest) -> Why:
+    remedy = f"merge or close {pull.name}" if pull.state == "open" else None
+    return Why(f"{pull.state} pull request {pull.name} delivers it", remedy)
+
+
+def _not_ready(state: State, candidate: Candidate) -> Why | None:
+    if candidate.issue.has_label(READY_LABEL):
+        return None
+    remedy = _edit_command(state, candidate, "--add-label", READY_LABEL)
+    return Why(f"it has no {READY_LABEL} label", remedy)
+
+
+def _blocked_by(state: State, candidate: Candidate) -> Why | None:
+    blockers = ", ".join(sorted(candidate.issue.blocked_by))
+    return Why(f"blocked by {blockers}", f"close {blockers}") if blockers else None
+
+
+# Labels
+
+
+def _hold_label(state: State, candidate: Candidate) -> Why | None:
+    for label in filter(candidate.issue.has_label, state.settings.hold_labels):
+        remedy = _edit_command(state, candidate, "--remove-label", label)
+        return Why(f"it has the hold label {label}", remedy, "hold-labels")
+    return None
+
+
+def _routed_elsewhere(state: State, candidate: Candidate) -> Why | None:
+    issue, settings = candidate.issue, state.settings
+    routes = [name for name in settings.machines if issue.has_label(f"lane:{name}")]
+    if not routes or issue.has_label(f"lane:{settings.machine}"):
+        return None
+    remedy = _edit_command(state, candidate, "--remove-label", f"lane:{routes[0]}")
+    return Why(f"it is routed to {routes[0]}", remedy, "machines")
+
+
+def _not_canary(state: State, candidate: Candidate) -> Why | None:
+    canaries = state.settings.only_labels
+    if not canaries or any(map(candidate.issue.has_label, canaries)):
+        return None
+    remedy = _edit_command(state, candidate, "--add-label", canaries[0])
+    return Why(f"only issues labelled {' or '.join(canaries)} start", remedy, "only-labels")
+
+
+# The issue's past on this machine
+
+
+def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
+    unknown = state.unknown_for(candidate.number)
+    return Why(str(unknown), "fleetrules doctor") if unknown else None
+
+
+def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
+    number = candidate.number
+    if not occupancy.is_exhausted(state, number):
+        return None
+    evidence = f"{occupancy.attempts_used(state, number)} attempt(s) ended without a delivery"
+    return Why(evidence, release_command(number), "max-attempts")
+
+
+def _backing_off(state: State, candidate: Candidate) -> Why | None:
+    free_at = occupancy.free_again_at(state, candidate.number)
+    if free_at is None or state.now >= free_at:
+        return None
+    evidence = f"backing off until {format_time(free_at)}"
+    return Why(evidence, release_command(candidate.number), "retry-after")
+
+
+def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
+    number, lanes = candidate.number, state.lanes
+    if number not in lanes.foreign_folders:
+        return None
+    evidence = f"the folder {lane_name(number)} exists and is not a worktree of this checkout"
+    trouble = Unknown(f"{lanes.lane_root}/{lane_name(number)}", evidence, number)
+    return Why(evidence, "move that folder away", trouble=trouble)
+
+
+# The machine
+
+
+def _withheld(state: State, candidate: Candidate) -> Why | None:
+    unknown = state.unknown_for(None)
+    return Why(str(unknown), "fleetrules doctor") if unknown else None
+
+
+def _stopped(state: State, candidate: Candidate) -> Why | None:
+    if alarm := halts.login_stop(state):
+        evidence = f"stopped by the alarm '{alarm}'"
+        return Why(evidence, f'fleetrules resolve "{alarm}"', "zero-cost-fails")
+    if breaker.is_tripped(state):
+        trial_at = breaker.next_trial_at(state)
+        if state.starting or state.now < trial_at:
+            alarm = breaker.alarm(state)
+            when = "under way" if state.starting else f"due at {format_time(trial_at)}"
+            evidence = f"stopped by the alarm '{alarm}'; a trial is {when}"
+            return Why(evidence, f'fleetrules resolve "{alarm}"')
+    return None
+
+
+def _over_budget(state: State, candidate: Candidate) -> Why | None:
+    charged, settings = money.tally(state).charged, state.settings
+    if money.fits(state, charged, settings.lane_budget):
+        return None
+    evidence = (
+        f"{dollars(charged)} is charged today, and {dollars(settings.lane_budget)}"
+        f" more would pass the cap of {dollars(settings.daily_budget)}"
+    )
+    return Why(evidence, "wait for 00:00 UTC, or raise the amount in R14", "daily-budget")
+
+
+def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
+    used, most = occupancy.slots_used(state), state.settings.max_lanes
+    if used < most:
+        return None
+    return Why(f"{used} of {most} lanes are in use", "wait, or raise max-lanes", "max-lanes")
+
+
+def _no_program(state: State, candidate: Candidate) -> Why | None:
+    if (program := state.lanes.missing_program) is None:
+        return None
+    trouble = Unknown(program, "a lane needs this program, and it is not on PATH")
+    return Why(str(trouble), "fleetrules doctor", "dispatch-command", trouble)
+
+
+def _next_wake(state: State, candidate: Candidate) -> Why | None:
+    """A new claim takes a comment, and never follows the old one's end in the same wake."""
+    may_claim = state.comments_left > 0 and not state.has_just_ended(candidate.number)
+    if candidate.may_start and (candidate.own or may_claim):
+        return None
+    return Why("it is free, and the next wake can start it")
+
+
+HOLDS = (
+    Hold("running", "R3", "running here", "nothing", _running),
+    Hold("delivered", "R21", "has a pull request", "nothing", _delivered_by_our_lane),
+    Hold("lane_ending", "R17", "lane not settled yet", "nothing", _no_receipt),
+    Hold("lane_ending", "R3", "lane not settled yet", "nothing", _lane_ended),
+    Hold("board_issue", "R1", "the board issue", "nothing", _board_issue),
+    Hold("closed", "R1", "closed", "nothing", _closed),
+    Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
+    Hold("lane_died", "R3", "lane died", "operator", _lane_died),
+    Hold("claimed", "R1", "claimed", "board", _claimed),
+    Hold("delivered", "R21", "has a pull request", "board", _delivered),
+    Hold("not_ready", "R1", "not ready", "nothing", _not_ready),
+    Hold("blocked_by", "R21", "blocked by an issue", "board", _blocked_by),
+    Hold("hold_label", "R1", "hold label", "board", _hold_label),
+    Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
+    Hold("not_canary", "R1", "not a canary", "board", _not_canary),
+    Hold("withheld", "R7", "dispatch withheld", "operator", _lane_unreadable),
+    Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
+    Hold("backing_off", "R13", "backing off", "time", _backing_off),
+    Hold("folder_in_use", "R7", "lane folder in use", "operator", _folder_in_use),
+    Hold("withheld", "R7", "dispatch withheld", "operator", _withheld, queued=True),
+    Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
+    Hold("budget", "R14", "daily budget", "time", _over_budget, queued=True),
+    Hold("no_free_lane", "R1", "no free lane", "time", _no_free_lane, queued=True),
+    Hold("withheld", "R7", "dispatch withheld", "operator", _no_program, queued=True),
+    Hold("next_wake", "R1", "next wake", "time", _next_wake, queued=True),
+)
+_ON_ITS_OWN = tuple(hold for hold in HOLDS if not hold.queued)
+_IN_THE_QUEUE = tuple(hold for hold in HOLDS if hold.queued)
+
+
+def as_listed() -> dict[str, Hold]:
+    """One row for each code, in the order in which people are shown them."""
+    rows = sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for))
+    listed: dict[str, Hold] = {}
+    for row in rows:
+        listed.setdefault(row.code, row)
+    return listed

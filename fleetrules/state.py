@@ -1,0 +1,224 @@
+"""The four inputs as they will stand. A state changes only by applying an action.
+
+Whoever reads it therefore sees all that was decided before: the slot that a reap has freed, the
+label that was just put on, the cost that was just booked. Nothing is modelled a second time.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import wraps
+from typing import Any, TypeVar
+
+from fleetrules.facts.survey import Survey
+from fleetrules.formats import rule_lines
+from fleetrules.formats.protocol import Line
+from fleetrules.model import actions
+from fleetrules.model.actions import Action, Outcome
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board, Comment, with_comment_body, with_label
+from fleetrules.model.budget import Budget, Cost
+from fleetrules.model.lanes import Lane, Lanes, Marker
+from fleetrules.model.rules import Rules
+from fleetrules.model.trouble import Unknown
+from fleetrules.settings.precedence import Policy, resolve
+from fleetrules.settings.table import Settings
+
+MAX_COMMENTS = 40  # twelve wakes of these stay within GitHub's 500 an hour
+MAX_CLOCK_SKEW = timedelta(minutes=10)
+Value = TypeVar("Value")
+
+
+def derived(compute: Callable[["State"], Value]) -> Callable[["State"], Value]:
+    """Computes a fact about a state once, and again after the next action is applied."""
+
+    @wraps(compute)
+    def remembered(state: "State") -> Value:
+        if compute not in state._derived:
+            state._derived[compute] = compute(state)
+        known: Value = state._derived[compute]
+        return known
+
+    return remembered
+
+
+class State:
+    def __init__(self, rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> None:
+        self._rules, self._policy = rules, resolve(rules)
+        self._board, self._survey = board, Survey(board, self._policy.settings)
+        self._lanes, self._budget = lanes, budget
+        self._seen = {lane.attempt: lane for lane in lanes.seen}
+        self._markers = set(lanes.markers)
+        self._attempts: dict[int, list[Attempt]] = {}
+        for attempt in sorted(lanes.attempts, key=lambda a: (a.issue, a.claimed_at)):
+            self._attempts.setdefault(attempt.issue, []).append(attempt)
+        self._starting: set[str] = set()
+        self._ended: set[int] = set()
+        self._comments = 0
+        self._derived: dict[object, Any] = {}
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
+
+    @property
+    def settings(self) -> Settings:
+        return self._policy.settings
+
+    @property
+    def survey(self) -> Survey:
+        return self._survey
+
+    @property
+    def budget(self) -> Budget:
+        return self._budget
+
+    @property
+    @derived
+    def board(self) -> Board:
+        return replace(self._board, issues=tuple(self._survey.issues.values()))
+
+    @property
+    @derived
+    def lanes(self) -> Lanes:
+        seen, markers = tuple(self._seen.values()), tuple(sorted(self._markers))
+        return replace(self._lanes, attempts=tuple(self.attempts()), seen=seen, markers=markers)
+
+    @property
+    @derived
+    def now(self) -> datetime:
+        return self._board.taken_at.astimezone(UTC).replace(microsecond=0)
+
+    @property
+    def clock_is_sound(self) -> bool:
+        return clock_is_sound(self._board)
+
+    @property
+    @derived
+    def unknowns(self) -> list[Unknown]:
+        found = {*self._policy.unknowns, *self._lanes.unknowns, *self._budget.unknowns}
+        found.update(() if self.clock_is_sound else [_wrong_clock(self._board)])
+        return sorted(found, key=lambda u: (u.place, u.reason, u.issue or 0))
+
+    @property
+    @derived
+    def open_alarms(self) -> tuple[str, ...]:
+        return tuple(self._survey.open_alarms())
+
+    @property
+    @derived
+    def starting(self) -> list[Attempt]:
+        """The attempts that this wake starts."""
+        return [attempt for attempt in self.attempts() if attempt.key in self._starting]
+
+    @property
+    def comments_left(self) -> int:
+        return MAX_COMMENTS - 1 - self._comments  # one is kept for the day's first status
+
+    def has_just_ended(self, issue: int) -> bool:
+        """Whether this wake ends an attempt on the issue that held its claim."""
+        return issue in self._ended
+
+    def attempts(self) -> list[Attempt]:
+        return [attempt for history in self._attempts.values() for attempt in history]
+
+    def attempts_on(self, issue: int) -> Sequence[Attempt]:
+        """Oldest first."""
+        return self._attempts.get(issue, ())
+
+    def lane(self, attempt: Attempt) -> Lane:
+        """What was seen of an attempt's lane; an empty `Lane` if nothing was."""
+        return self._seen.get(attempt.key) or Lane(attempt.key)
+
+    def marked(self, kind: str) -> list[Marker]:
+        return sorted(marker for marker in self._markers if marker.kind == kind)
+
+    def live_claims(self, issue: int) -> list[Line]:
+        return self._survey.lines(issue, "claim")
+
+    def live_claims_of(self, attempt: Attempt) -> list[Line]:
+        return [line for line in self._survey.claims_of(attempt) if line.kind == "claim"]
+
+    def unknown_for(self, issue: int | None) -> Unknown | None:
+        """What is unknown about one issue's lane; with None, what withholds all dispatch."""
+        return next((unknown for unknown in self.unknowns if unknown.issue == issue), None)
+
+    def apply(self, action: Action, outcome: Outcome | None = None) -> None:
+        """Without an outcome, the action is taken to succeed."""
+        self._derived.clear()
+        result = outcome.state if outcome else "done"
+        self._comments += isinstance(action, actions.Claim | actions.Post) and result != "skipped"
+        # A label whose reply was lost may be on; a release must then take it off.
+        perhaps = isinstance(action, actions.Label) and action.present and result == "failed"
+        if result == "done" or perhaps:
+            self._change_board(action, outcome.comment_id if outcome else None)
+            self._change_machine(action)
+
+    def _change_board(self, action: Action, comment_id: int | None) -> None:
+        if (issue := self._survey.issue_to_write_on(action.issue)) is None:
+            return
+        match action:
+            case actions.Claim() | actions.Post():
+                known = [comment.id for comment in issue.comments]
+                if (id := comment_id or max(known, default=0) + 1) not in known:
+                    now = self._board.github_time or self._board.taken_at
+                    new = Comment(id, action.body, self._board.viewer, "OWNER", now)
+                    self._survey.update(replace(issue, comments=(*issue.comments, new)))
+            case actions.Release():
+                self._survey.update(with_comment_body(issue, action.comment_id, action.body))
+            case actions.Label():
+                self._survey.update(with_label(issue, action.name, present=action.present))
+
+    def _change_machine(self, action: Action) -> None:
+        match action:
+            case actions.Record(attempt=attempt):
+                self._keep(attempt)
+            case actions.Dispatch(attempt=attempt):
+                self._starting.add(attempt.key)
+            case actions.EndLane(attempt=attempt):
+                # Not `alive`: a lane holds its slot until its processes are seen to be gone.
+                self._seen[attempt.key] = replace(self.lane(attempt), receipt=True)
+            case actions.Archive(attempt=attempt):
+                self._attempts[attempt.issue] = self._others(attempt)
+            case actions.Book():
+                costs = (*self._budget.costs, Cost(action.day, action.amount))
+                self._budget = replace(self._budget, costs=costs)
+            case actions.Mark():
+                (self._markers.add if action.present else self._markers.discard)(action.marker)
+            case actions.AppendRule():
+                self._append_rule(action.line)
+
+    def _keep(self, attempt: Attempt) -> None:
+        before = next((a for a in self.attempts_on(attempt.issue) if a.key == attempt.key), None)
+        history = [*self._others(attempt), attempt]
+        self._attempts[attempt.issue] = sorted(history, key=lambda a: a.claimed_at)
+        if attempt.pending:  # only a start stores an attempt that has yet to run
+            self._starting.add(attempt.key)
+        ends = before and (before.stage, before.ending) != (attempt.stage, attempt.ending)
+        if ends and attempt.stage == "ended" and attempt.ending != "unposted":
+            self._ended.add(attempt.issue)
+
+    def _others(self, attempt: Attempt) -> list[Attempt]:
+        return [other for other in self.attempts_on(attempt.issue) if other.key != attempt.key]
+
+    def _append_rule(self, line: str) -> None:
+        rules, file = self._rules, self._policy.file
+        if rules.text is None or file is None or line in file.manager_lines:
+            return  # a plan follows its new rules from its first duty on
+        appended = rule_lines.append_rule(rules.text, line, rules.path)
+        self._rules = replace(rules, text=appended.map(lambda done: done.text).value_or(rules.text))
+        self._policy = resolve(self._rules)
+
+
+def clock_is_sound(board: Board) -> bool:
+    return abs(board.clock_skew) <= MAX_CLOCK_SKEW
+
+
+def _wrong_clock(board: Board) -> Unknown:
+    minutes = round(abs(board.clock_skew) / timedelta(minutes=1))
+    side = "ahead of" if board.clock_skew > timedelta() else "behind"
+    return Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")
