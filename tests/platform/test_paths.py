@@ -47,3 +47,9 @@ def test_the_temporary_folder_is_the_scripts(tmp_path):
 def test_a_converted_home_is_the_same_folder(tmp_path):
     drive, rest = tmp_path.as_posix().split(":")
     assert paths.home({"HOME": f"/{drive.lower()}{rest}"}).samefile(tmp_path)
+
+
+def test_the_homes_of_git_bash_come_in_its_order():
+    environ = {"USERPROFILE": "C:/Users/x", "HOMEDRIVE": "H:", "HOMEPATH": "/x", "HOME": "D:/x"}
+    assert paths.homes(environ) == [Path("D:/x"), Path("H:/x"), Path("C:/Users/x")]
+    assert paths.homes({"HOME": "", "HOMEDRIVE": "H:"}) == []

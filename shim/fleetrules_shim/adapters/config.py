@@ -16,6 +16,7 @@ from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.model.trouble import Unknown
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE, Settings
+from fleetrules_shim.adapters import homes
 from fleetrules_shim.adapters.system import files, paths
 
 CONFIG_VERSION = 1
@@ -33,6 +34,7 @@ class LocalConfig:
     receipts: Path
     lane_root: Path
     rules_file: Path
+    home: homes.Home | None = None
 
 
 def is_paused(checkout: Path) -> bool:
@@ -63,7 +65,7 @@ def open_config(
 
 def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
     """Where to log settings that cannot be used, if at least that much is known."""
-    known = ("HOME", "USERPROFILE", TABLE["state"].variable)
+    known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
     homely = {name: environ[name] for name in known if name in environ}
     saved = saved_settings(checkout).map(lambda found: [a for a in found if a.name == "state"])
     local = saved.bind(lambda given: make_config(checkout, homely, given))
@@ -77,25 +79,65 @@ def make_config(
     policy = precedence.resolve_local(assignments)
     if policy.vital:
         return Failure(policy.vital[0])
-    settings, home = policy.settings, paths.home(environ)
+    settings = policy.settings
 
-    def place(setting: str, default: Path) -> Path:
-        if setting.startswith(("~/", "~\\")):
-            return home / setting[2:]
-        return checkout / (paths.native(setting, environ) if setting else default)
+    def at(home: homes.Home) -> LocalConfig:
+        def place(setting: str, default: Path) -> Path:
+            return _place(setting, default, checkout, home.folder, environ)
 
-    return Success(
-        LocalConfig(
+        temporary = home.temporary or paths.temporary(environ)
+        return LocalConfig(
             checkout,
             environ,
             assignments,
             settings,
-            state=place(settings.state, home / ".edda-fleet-manager"),
-            receipts=place(settings.lanes_dir, paths.temporary(environ) / "edda-lanes"),
-            lane_root=place(settings.lane_root, home / "edda-lanes"),
+            state=state_in(home.folder),
+            receipts=place(settings.lanes_dir, temporary / "edda-lanes"),
+            lane_root=place(settings.lane_root, home.folder / "edda-lanes"),
             rules_file=place(settings.rules_file, Path(RULES_PATH)),
+            home=home,
         )
+
+    state_in = _state_finder(settings, checkout, environ)
+    if _is_redirected(assignments):
+        return Success(at(homes.Home(paths.home(environ))))
+    return homes.choose(checkout, environ, state_in, settings.repo).map(at)
+
+
+def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
+    """Lets other shells find these folders. For a real wake, and without `wake` for `install`.
+
+    Only a wake settles where receipts go: running lanes write theirs where the scheduler's
+    wakes look. Raises OSError.
+    """
+    if local.home and not _is_redirected(local.assignments):
+        temporary = local.home.temporary or (paths.temporary(local.environ) if wake else None)
+        homes.note(local.checkout, local.home._replace(temporary=temporary))
+
+
+def rival_state_folders(local: LocalConfig) -> list[Path]:
+    """Those that wakes have used from a shell with another home."""
+    state_in = _state_finder(local.settings, local.checkout, local.environ)
+    return homes.rivals(local.state, local.environ, state_in, local.settings.repo)
+
+
+def _is_redirected(assignments: Sequence[Assignment]) -> bool:
+    """Whether the state is set for this run alone, as the fleet's test suite sets it."""
+    return any(a.name == "state" and a.tier != "config" for a in assignments)
+
+
+def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> homes.StateIn:
+    return lambda home: _place(
+        settings.state, home / ".edda-fleet-manager", checkout, home, environ
     )
+
+
+def _place(
+    setting: str, default: Path, checkout: Path, home: Path, environ: Mapping[str, str]
+) -> Path:
+    if setting.startswith(("~/", "~\\")):
+        return home / setting[2:]
+    return checkout / (paths.native(setting, environ) if setting else default)
 
 
 def saved_settings(checkout: Path) -> Result[tuple[Assignment, ...], Unknown]:

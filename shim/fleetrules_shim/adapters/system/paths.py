@@ -25,5 +25,20 @@ def home(environ: Mapping[str, str]) -> Path:
     return Path(native(named, environ)) if named else Path.home()
 
 
+def homes(environ: Mapping[str, str]) -> list[Path]:
+    """What Git Bash may take for `$HOME`, in the order in which it tries them."""
+    drive, rest = environ.get("HOMEDRIVE"), environ.get("HOMEPATH")
+    named = (environ.get("HOME"), drive and rest and drive + rest, environ.get("USERPROFILE"))
+    return [Path(native(name, environ)) for name in named if name]
+
+
+def same(one: Path, other: Path) -> bool:
+    """Whether both exist and are one, however they are spelled."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
+
+
 def temporary(environ: Mapping[str, str]) -> Path:
     return Path(native(environ.get("TMPDIR") or "/tmp", environ))

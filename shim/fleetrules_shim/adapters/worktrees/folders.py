@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from fleetrules_shim.adapters.system import gitdirs
+from fleetrules_shim.adapters.system import gitdirs, paths
 from fleetrules_shim.adapters.system.git import Git
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
@@ -35,10 +35,10 @@ def foreign_folders(
 def records_of(folder: Path, common: Path) -> Path | None:
     """git's records of `folder`, if it is a worktree of `common`: each must point at the other."""
     records = gitdirs.own(folder)
-    if records is None or not _same(records.parent, common / "worktrees"):
+    if records is None or not paths.same(records.parent, common / "worktrees"):
         return None
     tree = gitdirs.tree_of(records)
-    return records if tree and _same(tree, folder) else None
+    return records if tree and paths.same(tree, folder) else None
 
 
 def is_free(folder: Path) -> bool:
@@ -48,10 +48,3 @@ def is_free(folder: Path) -> bool:
             return next(entries, None) is None
     except OSError:
         return not os.path.lexists(folder)
-
-
-def _same(one: Path, other: Path) -> bool:
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False
