@@ -1,0 +1,44 @@
+"""Whose processes work in a lane's worktree. The state may not know: it can have been restored."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles
+from fleetrules_shim.adapters.system import processes
+
+_MODULE = "fleetrules_shim.lanes.supervisor"
+
+
+def supervisors(lane_files: LaneFiles) -> list[psutil.Process]:
+    return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
+
+
+def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
+    """Names another attempt at this issue that is alive, under our state folder or in our worktree."""
+    ours = Path(lane_files.mark)
+    issue = ours.name.partition("-")[0]
+    for process in processes.others():
+        with suppress(psutil.Error, OSError):
+            theirs = _supervised(process) or Path(process.environ().get(MARK, ""))
+            if theirs.name == ours.name or not theirs.name.startswith(f"{issue}-"):
+                continue
+            same_state = _real(theirs.parent) == _real(ours.parent)
+            if same_state or (worktree and _real(process.cwd()).is_relative_to(_real(worktree))):
+                return f"attempt {theirs.name} (process {process.pid})"
+    return None
+
+
+def _supervised(process: psutil.Process) -> Path | None:
+    """The mark of the attempt whose supervisor this is."""
+    with suppress(psutil.Error, OSError):
+        match process.cmdline():
+            case [*_, "-m", module, state, key] if module == _MODULE:
+                return Path(LaneFiles(Path(state), key).mark)
+    return None
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,0 +1,33 @@
+"""When the supervisor ends a turn."""
+
+import pytest
+
+from fleetrules.agents import limits
+from fleetrules.model.turn import Oversight
+
+
+def test_the_agent_first_gets_to_time_out_by_itself():
+    assert [limits.kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]
+
+
+@pytest.mark.parametrize(
+    ("reader", "stall_timeout", "seconds", "silence", "over_budget", "limit"),
+    [
+        ("pi", 60, 104, 59, False, None),
+        ("pi", 60, 105, 0, False, "timeout"),
+        ("pi", 60, 70, 60, False, "stall"),
+        ("pi", 0, 70, 70, False, None),
+        ("pi", 60, 105, 60, True, "budget"),
+        ("edda", 60, 70, 70, True, None),
+        ("command", 60, 105, 105, True, "timeout"),
+    ],
+)
+def test_which_limit_ends_a_turn(reader, stall_timeout, seconds, silence, over_budget, limit):
+    oversight = Oversight(reader, stall_timeout=stall_timeout)
+    seen = {"seconds": seconds, "silence": silence, "over_budget": over_budget}
+    assert limits.passed(oversight, 100, **seen) == limit
+
+
+def test_a_night_asleep_counts_for_a_few_seconds():
+    watch = limits.Stopwatch(1000)
+    assert [watch.advance(reading) for reading in (1001, 1003, 30_000, 30_001)] == [1, 3, 8, 9]

@@ -1,0 +1,183 @@
+"""What the supervisor does inside a turn: set-up, the meter, the limits and the environment."""
+
+import json
+import shutil
+import subprocess
+from decimal import Decimal
+
+import pytest
+
+from fleetrules import from_json
+from fleetrules.agents.meter import Usage
+from fleetrules.model.turn import Oversight, Tokens, Turn
+from fleetrules_shim.adapters.supervisor.prices import price
+from fleetrules_shim.adapters.supervisor.records import MARK, Job
+from fleetrules_shim.adapters.system import files
+from tests.platform.helpers import PATIENCE, posix_only, until
+from tests.platform.lane import NOW, RESULT
+
+MODEL = "claude-sonnet-4-5"  # 3 USD for a million input tokens, 15 for output
+
+
+def message(text="working", tokens=10_000):
+    """Code that prints one of Claude's messages, which costs 0.03 USD."""
+    content, usage = [{"type": "text", "text": text}], {"input_tokens": tokens}
+    event = {"type": "assistant", "message": {"model": MODEL, "content": content, "usage": usage}}
+    return f"print({json.dumps(event)!r}, flush=True)"
+
+
+@pytest.fixture
+def git(lane, tmp_path):
+    """Makes the lane's folder a linked worktree, with an origin."""
+    if not shutil.which("git"):
+        pytest.skip("there is no git")
+
+    def run(folder, *arguments):
+        return subprocess.check_output(["git", "-C", folder, *arguments], text=True).strip()
+
+    checkout = lane.local.checkout
+    run(tmp_path, "init", "-q", "--bare", "origin")
+    run(checkout, "init", "-q")
+    run(checkout, "commit", "-q", "--allow-empty", "-m", "Start")
+    run(checkout, "remote", "add", "origin", tmp_path / "origin")
+    run(checkout, "worktree", "add", "-q", "-b", "fleet/gh7", lane.worktree)
+    return run
+
+
+def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
+    lane.launch(
+        f"{message()}; linger('more'); [{message()} for _ in range(6)]; linger()",
+        Oversight("claude"),
+    )
+    progress = until(lambda: lane.record().progress)
+    assert (progress.cost, progress.tokens) == (Decimal("0.03"), Tokens(10_000))
+    assert (progress.model, progress.activity) == (MODEL, "working")
+    stage.cue("more")
+    turn = lane.finished().turn
+    assert (turn.outcome, turn.cause, turn.cost) == ("budget_exceeded", "budget", Decimal("0.21"))
+    assert lane.done.read_bytes() == b"3\n"
+
+
+def test_a_preset_that_talks_only_on_stderr_has_stalled(lane):
+    chatter = "[(print('.', file=sys.stderr, flush=True), time.sleep(0.1)) for _ in range(3000)]"
+    lane.launch(chatter, Oversight("claude", stall_timeout=1))
+    assert lane.finished().turn.cause == "silence"
+
+
+def test_the_agent_gets_its_folder_its_mark_and_only_its_variables(lane, stage):
+    lane.environ |= {"APP_MODE": "test", "DATABASE_URL": "x", "GIT_DIR": "x", "PWD": "elsewhere"}
+    tell = "import json; say('seen', json.dumps(dict(os.environ)))"
+    lane.launch(tell, Oversight("command", variables=("APP_*",)))
+    seen = json.loads(stage.heard("seen"))
+    assert (seen["APP_MODE"], seen[MARK]) == ("test", lane.files.mark)
+    assert (seen["PWD"], seen.keys() & {"DATABASE_URL", "GIT_DIR"}) == (str(lane.worktree), set())
+
+
+def test_no_secret_reaches_the_progress(lane):
+    lane.environ["AGENT_API_KEY"] = secret = "plain-looking-value"
+    lane.launch(message(f"{'x' * 185} {secret}"), Oversight("claude"))
+    lane.finished()
+    assert lane.record().progress.activity.endswith("x [redacted]…")
+    assert "plain-lo" not in lane.files.record.read_text("utf-8") + lane.log.read_text("utf-8")
+
+
+@pytest.mark.parametrize("reader", ["codex", "command"])
+def test_only_a_preset_is_told_gits_folders(lane, stage, git, reader):
+    words = ["{git_dir}", "{git_common_dir}", "a{git_dir}"]
+    lane.launch([*stage.command("say('seen', '|'.join(sys.argv[3:]))"), *words], Oversight(reader))
+    common = lane.local.checkout.resolve() / ".git"
+    filled = [str(common / "worktrees/lane-gh7"), str(common), "a{git_dir}"]
+    assert stage.heard("seen").split("|") == (filled if reader == "codex" else words)
+
+
+def test_set_up_runs_first_and_what_it_writes_is_no_change(lane, stage, git):
+    setup = stage.command("Path('.env').touch(); print('set up', flush=True); spawn('server')")
+    agent = "say('saw', Path('.env').exists()); linger('finish')"
+    lane.launch(agent, Oversight(setup=tuple(setup)))
+    assert (stage.heard("saw"), stage.is_gone("server")) == ("True", False)
+    stage.cue("finish")
+    assert (lane.finished().turn.changed, stage.is_gone("server")) == (False, True)
+    assert lane.lines() == ["set up", "=== EXIT code=0 ==="]
+
+
+@pytest.mark.parametrize(
+    ("setup", "timeout", "error"),
+    [
+        (r"print('fetching'); sys.exit('\x1b[31mno lockfile\x1b[0m')", 600, "no lockfile"),
+        ("sys.exit(7)", 600, "exit 7"),
+        ("linger()", 1, "set-up did not end within 1 s"),
+        (None, 600, "no-such-program is not on PATH"),
+    ],
+)
+def test_a_failed_set_up_starts_no_agent(lane, stage, setup, timeout, error):
+    command = tuple(stage.command(setup)) if setup else ("no-such-program",)
+    lane.launch("say('agent')", Oversight(setup=command), timeout=timeout)
+    turn = lane.finished().turn
+    assert (turn.outcome, turn.cause, turn.error) == ("not_started", "setup", error)
+    assert (turn.ran, turn.changed, (stage.folder / "agent").exists()) == (False, False, False)
+
+
+@pytest.mark.parametrize("pusher", ["the agent", "somebody else", "nobody"])
+def test_a_turn_pushed_if_origin_moved_to_a_commit_of_its_own(lane, stage, git, pusher):
+    git(lane.worktree, "push", "-q", "origin", "fleet/gh7")
+    lane.launch("say('agent'); linger('finish')", Oversight(counts_pushes=True))
+    stage.heard("agent")
+    folder = lane.local.checkout if pusher == "somebody else" else lane.worktree
+    git(folder, "commit", "-q", "--allow-empty", "-m", "More")
+    if pusher != "nobody":
+        git(folder, "push", "-q", "origin", "HEAD:fleet/gh7")
+    stage.cue("finish")
+    assert lane.finished().turn.pushed == (pusher == "the agent")
+
+
+@posix_only
+def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lane, stage, git):
+    (lane.worktree / "earlier.txt").touch()
+    setup = tuple(stage.command("Path('.env').touch()"))
+    agent = tuple(stage.command(f"{RESULT}; say('agent'); linger()"))
+    folder, oversight = str(lane.worktree), Oversight(setup=setup)
+    job = Job("lane-gh7", agent, folder, None, folder, "", Decimal(1), 600, 30, NOW, "", oversight)
+    files.write_json(stage.folder / "job", job)
+    site = stage.start(
+        """
+        import signal
+        from fleetrules import to_json
+        from fleetrules_shim.adapters.supervisor.records import Job
+        from fleetrules_shim.adapters.supervisor.turn import run_turn
+        from fleetrules_shim.adapters.system import files
+        signals = []
+        signal.signal(signal.SIGTERM, lambda *_: signals.append(True))
+        turn = run_turn(
+            files.read_json(Job, folder / "job").unwrap(), sys.stdout.buffer, os.environ, id,
+            mark=str(folder), should_stop=lambda: bool(signals),
+            on_setup=lambda paths: say("wrote", " ".join(paths)),
+        )
+        say("turn", to_json(turn))
+        """,
+        stdout=subprocess.PIPE,
+    )
+    stage.heard("agent")
+    site.terminate()
+    assert b"cost_usd" in site.communicate(timeout=PATIENCE)[0]
+    turn = from_json(Turn, stage.heard("turn")).unwrap()
+    assert (turn.cause, turn.cost, turn.cut_short) == ("evicted", Decimal("0.05"), True)
+    assert (stage.heard("wrote"), stage.is_gone("agent")) == (".env", True)
+
+
+@pytest.mark.parametrize("prefix", ["", "anthropic/", "a-proxy/", "a-proxy/anthropic/"])
+def test_each_kind_of_token_has_its_price(prefix):
+    usage = Usage(input=1000, cache_read=2000, cache_write=4000, output=100)
+    assert price(prefix + MODEL, usage) == Decimal("0.0201")  # 0.003 + 0.0006 + 0.015 + 0.0015
+
+
+@pytest.mark.parametrize("model", ["", "/", "home-made", "anthropic/home-made"])
+def test_an_unknown_model_has_no_price(model):
+    assert price(model, Usage(input=1000)) is None
+
+
+def test_the_price_table_is_loaded_only_for_a_price(stage):
+    ran = stage.run("""
+        import fleetrules_shim.adapters.supervisor.main, fleetrules_shim.tick
+        print("genai_prices" in sys.modules)
+    """)
+    assert ran.stdout.strip() == b"False"
