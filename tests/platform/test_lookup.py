@@ -138,3 +138,31 @@ def test_cmd_is_named_in_full_even_without_comspec(batch):
     del environ["COMSPEC"]
     shell = programs.command_for(["tool"], environ).unwrap().split('"')[1]
     assert Path(shell) == Path(os.environ["SYSTEMROOT"], "System32/cmd.exe")
+
+
+def npm_launcher(folder, last_line):
+    head = "@ECHO off\nGOTO start\n:find_dp0\nSET dp0=%~dp0\nEXIT /b\n:start\nCALL :find_dp0\n"
+    return put(folder / "tool.cmd", f"{head}{last_line} %*\n")
+
+
+@pytest.mark.parametrize("flags", ["", "--no-warnings"])
+def test_an_npm_launcher_stands_for_node_and_its_script(tmp_path, flags):
+    run = rf'''SET "_prog=node"
+& "%_prog%" {flags} "%dp0%\node_modules\@a\cli.js"'''
+    launcher, node = npm_launcher(tmp_path, run), put(tmp_path / "nodejs/node.exe")
+    wanted = [str(node), *flags.split(), str(tmp_path / "node_modules/@a/cli.js")]
+    for name in (launcher, launcher.with_suffix("")):
+        assert programs.behind_npm_launcher(name, on_path(node.parent)) == wanted
+    assert programs.behind_npm_launcher(launcher, on_path(tmp_path / "none")) is None
+
+
+def test_another_batch_file_is_not_taken_for_npms(batch):
+    assert programs.behind_npm_launcher(batch, os.environ) is None
+
+
+@windows_only
+def test_a_program_behind_an_npm_launcher_gets_any_argument(python_as_sh):
+    folder = python_as_sh.parent
+    npm_launcher(folder, r'"%dp0%\Scripts\python.exe"  ')
+    words = ['a="b"', "%PATH%", "Bash(git *)", "a&b"]
+    assert arguments_seen(["tool", "-c", ECHO, *words], on_path(folder)) == words

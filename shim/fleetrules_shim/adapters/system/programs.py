@@ -17,6 +17,8 @@ from fleetrules_shim.adapters.system.paths import WINDOWS
 Command = list[str] | str
 NO_WINDOW = 0x08000000 if WINDOWS else 0
 _BATCH = (".cmd", ".bat")
+# The last line of npm's launcher: a script for node, perhaps with flags, or a program.
+_NPM_LAUNCH = re.compile(r'(?:"%_prog%"(?P<flags>[^"\n]*))?"%dp0%\\(?P<target>[^"\n]+)" +%\*\s*\Z')
 
 
 class Finished(NamedTuple):
@@ -59,6 +61,8 @@ def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Result[Comma
     program = find(name, environ)
     if program is None:
         return Failure(NotRun("missing", f"{name} is not on PATH"))
+    if WINDOWS and (launched := behind_npm_launcher(program, environ)):
+        return Success([*launched, *arguments])
     if WINDOWS and program.suffix.lower() in _BATCH:
         return _batch_command(program, arguments, environ)
     if program.suffix.lower() in (".exe", ".com") if WINDOWS else os.access(program, os.X_OK):
@@ -71,6 +75,26 @@ def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Result[Comma
     if WINDOWS and twin.is_file():
         return _batch_command(twin, arguments, environ)
     return Failure(NotRun("unrunnable", f"{program} is a script, and sh is not on PATH"))
+
+
+def behind_npm_launcher(program: Path, environ: Mapping[str, str]) -> list[str] | None:
+    """What npm's `.cmd` would run. We run that, since cmd.exe would spoil the arguments."""
+    launcher = program if program.suffix else program.with_suffix(".cmd")  # npm installs both
+    if launcher.suffix.lower() != ".cmd":
+        return None
+    try:
+        text = launcher.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return None
+    found = _NPM_LAUNCH.search(text)
+    if not found or ":find_dp0" not in text:
+        return None
+    target = launcher.parent.joinpath(*found["target"].split("\\"))
+    if found["flags"] is None:
+        return [str(target)] if target.suffix.lower() == ".exe" else None
+    node = find(str(launcher.with_name("node.exe")), environ) or find("node.exe", environ)
+    runs_node = node and 'SET "_prog=node"' in text and "@SET " not in text  # it sets no variable
+    return [str(node), *found["flags"].split(), str(target)] if runs_node else None
 
 
 def _batch_command(
