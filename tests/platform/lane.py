@@ -1,13 +1,11 @@
 """The real supervisor, driven as a wake drives it."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import psutil
-import pytest
 
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
@@ -15,10 +13,9 @@ from fleetrules.model.lanes import Lanes
 from fleetrules.model.turn import Oversight
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.local.site import LocalSite
-from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles
-from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.adapters.supervisor.records import LaneFiles
 from fleetrules_shim.adapters.system.git import Git
-from tests.platform.helpers import PATIENCE, is_alive, kill, until, windows_only
+from tests.platform.helpers import PATIENCE, until
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
 RESULT = """print('{"outcome":"done","cost_usd":0.05}', flush=True)"""
@@ -82,5 +79,3 @@ class Lane:
 
     def lines(self):
         return list(filter(None, self.log.read_text(encoding="utf-8").splitlines()))
-
-

@@ -1,31 +1,24 @@
 """An agent's output on its way to the log, wherever the pipe happens to cut it."""
 
+import errno
 import io
+import json
 
 import pytest
 
-from fleetrules_shim.adapters.supervisor.output import Pump
+from fleetrules_shim.adapters.supervisor.output import LONGEST_LINE, Stream
 from fleetrules_shim.adapters.system.secrets import scrubber
 
 TOKEN, PASSWORD = "ghp_" + "a1B2" * 9, "correct 密碼 staple"
 
 
-class Pieces(io.RawIOBase):
-    def __init__(self, data, size):
-        self._data, self._size = io.BytesIO(data), size
-
-    def readable(self):
-        return True
-
-    def readinto(self, buffer):
-        return self._data.readinto(memoryview(buffer)[: self._size])
-
-
-def pumped(data, size=1 << 16, keep=100):
-    log, scrub = io.BytesIO(), scrubber({"DB_PASSWORD": PASSWORD})
-    pump = Pump(io.BufferedReader(Pieces(data, size)), log, scrub, keep)
-    pump.join()
-    return log.getvalue(), pump.tail()
+def pumped(data, size=1 << 16):
+    log, lines = io.BytesIO(), []
+    stream = Stream(log, scrubber({"DB_PASSWORD": PASSWORD}), lines.append)
+    for start in range(0, len(data), size):
+        stream.take(data[start : start + size])
+    stream.close()
+    return log.getvalue().removesuffix(b"\n"), lines
 
 
 @pytest.mark.parametrize("size", [1000, 1 << 16])
@@ -47,5 +40,25 @@ def test_no_secret_is_cut_in_two_in_an_endless_line(secret, gap):
     assert log.count(b"[redacted]") == 20_000
 
 
-def test_only_the_end_is_kept():
-    assert pumped(b"x" * 9990 + b"Cost: $0.5", size=10, keep=20)[1] == "x" * 10 + "Cost: $0.5"
+def test_a_reader_gets_whole_lines_and_an_endless_one_in_pieces():
+    assert pumped("規則\r\n\nCost: $0.5".encode(), 1)[1] == ["規則", "", "Cost: $0.5"]
+    *pieces, last = pumped(b"x" * 9_000_000 + b"\nCost: $0.5\n")[1]
+    assert (sum(map(len, pieces)), len(pieces), last) == (9_000_000, 3, "Cost: $0.5")
+    assert max(map(len, pieces)) <= LONGEST_LINE
+
+
+def test_a_secret_is_hidden_inside_json_and_in_a_shortened_line():
+    scrub = scrubber({"DB_PASSWORD": PASSWORD})
+    assert scrub(json.dumps([PASSWORD])) == '["[redacted]"]'
+    assert scrub(f"a {PASSWORD[:-3]}… b…") == "a [redacted]… b…"
+    assert scrub("correct me…") == "correct me…"
+
+
+def test_a_log_that_cannot_be_written_costs_the_reader_nothing():
+    class Full(io.BytesIO):
+        def write(self, data):
+            raise OSError(errno.ENOSPC, "full")
+
+    lines = []
+    Stream(Full(), str, lines.append).take(b"Cost: $0.5\n")
+    assert lines == ["Cost: $0.5"]

@@ -95,5 +95,5 @@ def test_what_a_marked_process_starts_as_it_dies_is_ended_too(stage):
     """
     stage.start(code, env=marked(value))
     stage.heard("child")
-    assert processes.end_marked([], MARK, value)
+    assert processes.end_all(lambda: processes.bearing(MARK, value))
     assert processes.bearing(MARK, value) == []

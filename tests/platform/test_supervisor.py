@@ -1,87 +1,21 @@
-"""The real supervisor, driven as a wake drives it, with a small Python agent."""
+"""A local lane from its launch to its receipt, with a small Python agent."""
 
+import json
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 
 import psutil
 import pytest
 
-from fleetrules.model.actions import Dispatch
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Lanes
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.local.site import LocalSite
-from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles
+from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED
 from fleetrules_shim.adapters.system import processes
-from fleetrules_shim.adapters.system.git import Git
-from tests.platform.helpers import PATIENCE, is_alive, kill, until, windows_only
-
-NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
-RESULT = """print('{"outcome":"done","cost_usd":0.05}', flush=True)"""
-FAMILY = "spawn('child'); orphan('orphan'); say('agent'); linger()"
-
-
-class Lane:
-    """Issue 7's lane, in folders whose names need care."""
-
-    def __init__(self, stage, root):
-        checkout, self.worktree = root / "check out", root / "lanes/lane-gh7"
-        for folder in (checkout, self.worktree):
-            folder.mkdir(parents=True)
-        folders = {"EDDA_MANAGER_STATE": str(root / "state"), "EDDA_LANES_DIR": str(root / "logs")}
-        self.environ = {**os.environ, **folders}
-        self.local = config.make_config(checkout, self.environ, ()).unwrap()
-        self.site = LocalSite(self.local, Git(self.environ, PATIENCE))
-        self.log, self.done = root / "logs/lane-gh7.log", root / "logs/lane-gh7.done"
-        self.attempt = Attempt(7, NOW, "claimed", token="t", budget=Decimal("0.2"), timeout=600)
-        self._stage = stage
-
-    @property
-    def files(self):
-        return LaneFiles(self.local.state, self.attempt.key)
-
-    def prepare(self, agent, **changes):
-        """`agent` is code for the actor, or a whole command."""
-        self.attempt = replace(self.attempt, worktree=str(self.worktree), **changes)
-        dispatch = Dispatch(
-            id="dispatch-7",
-            issue=7,
-            rule="R1",
-            attempt=self.attempt,
-            command=tuple(self._stage.command(agent) if isinstance(agent, str) else agent),
-            custom=True,
-            brief="規則\n",
-            brief_path=str(self.local.state / "brief-gh7.md"),
-        )
-        self.site.prepare(dispatch, classic=True).unwrap()
-        return dispatch
-
-    def launch(self, agent, **changes):
-        assert self.site.launch(self.prepare(agent, **changes), NOW).unwrap() == NOW
-
-    def look(self):
-        lanes = self.site.observe(Lanes((self.attempt,)))
-        assert lanes.unknowns == ()
-        return lanes.seen[0]
-
-    def finished(self):
-        until(self.done.exists)
-        until(lambda: self.look().alive is False)
-        return self.look()
-
-    def supervisor(self):
-        return psutil.Process(self.files.read_record().unwrap().processes[0][0])
-
-    def lines(self):
-        return list(filter(None, self.log.read_text(encoding="utf-8").splitlines()))
-
-
-@pytest.fixture
-def lane(stage, tmp_path):
-    return Lane(stage, tmp_path / "it's 規則")
+from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
+from tests.platform.lane import FAMILY, NOW, RESULT
 
 
 def test_a_turn_leaves_a_result_and_a_receipt(lane, stage):
@@ -130,17 +64,18 @@ def test_what_an_agent_leaves_behind_is_ended(lane, stage):
     assert stage.is_gone("child")
 
 
-def test_a_stray_without_the_mark_that_holds_the_pipes_does_not_hold_the_receipt(lane, stage):
+def test_a_stray_without_the_mark_is_ended_too(lane, stage):
     lane.launch(f"del os.environ[{MARK!r}]; orphan('stray'); {RESULT}")
     assert lane.finished().turn.cost == Decimal("0.05")
-    assert is_alive(stage.process("stray"))
+    assert stage.is_gone("stray")
 
 
 def test_a_timeout_ends_the_whole_tree(lane, stage):
     lane.launch(f"{RESULT}; {FAMILY}", timeout=5)
     family = [stage.process(name) for name in ("child", "orphan", "agent")]
     turn = lane.finished().turn
-    assert (turn.outcome, turn.exit_code, turn.cost) == ("timeout", 2, None)
+    assert (turn.outcome, turn.exit_code, turn.cost) == ("timeout", 2, Decimal("0.05"))
+    assert turn.cut_short
     assert not any(map(is_alive, family))
     assert lane.done.read_bytes() == b"2\n"
 
@@ -200,6 +135,7 @@ def test_a_lane_that_has_started_cannot_be_cancelled(lane, stage):
     assert is_alive(stage.process("agent"))
 
 
+@posix_only
 def test_a_lane_is_alive_while_anything_of_it_outlives_a_killed_supervisor(lane, stage):
     lane.launch("orphan('orphan'); say('agent'); linger()")
     for victim in (lane.supervisor(), stage.process("agent")):
@@ -207,6 +143,15 @@ def test_a_lane_is_alive_while_anything_of_it_outlives_a_killed_supervisor(lane,
         assert (lane.look().alive, lane.look().receipt) == (True, False)
     kill(stage.process("orphan"))
     until(lambda: lane.look().alive is False)
+    assert (lane.look().receipt, lane.look().turn) == (False, None)
+
+
+@windows_only
+def test_a_killed_supervisor_takes_its_job_along(lane, stage):
+    lane.launch(FAMILY)
+    family = [stage.process(name) for name in ("child", "orphan", "agent")]
+    kill(lane.supervisor())
+    until(lambda: not any(map(is_alive, family)))
     assert (lane.look().receipt, lane.look().turn) == (False, None)
 
 
@@ -221,11 +166,11 @@ def test_no_token_reaches_the_log_or_the_record(lane):
 
 
 @pytest.mark.parametrize("end", [r"\n", ""], ids=["lines", "one endless line"])
-def test_a_flood_of_output_costs_bounded_memory(lane, stage, end):
+def test_a_flood_of_output_costs_bounded_memory_and_disk(lane, stage, end):
     flood = f"""
         linger("flood")
-        for _ in range(300):
-            sys.stdout.buffer.write(b"{"x" * 99}{end or "x"}" * 10_000)
+        for _ in range(150):
+            sys.stdout.buffer.write((b"x" * 9999 + b"{end or "x"}") * 100)
         print(); {RESULT}
     """
     lane.launch(flood)
@@ -239,9 +184,122 @@ def test_a_flood_of_output_costs_bounded_memory(lane, stage, end):
         return lane.done.exists()
 
     until(measure)
-    seen, logged = lane.finished(), lane.log.stat().st_size
-    lane.log.unlink()
+    seen, logs = lane.finished(), list(lane.log.parent.glob("*.log*"))
+    logged = sum(log.stat().st_size for log in logs)
+    for log in logs:
+        log.unlink()
     assert (seen.own_receipt, seen.turn.cost) == (True, Decimal("0.05"))
-    assert logged > 300_000_000
+    assert 20_000_000 < logged < 41_000_000
     assert sizes[0] > 1_000_000, "memory is not being measured"
     assert max(sizes) - sizes[0] < 60_000_000
+
+
+@posix_only
+def test_only_the_owner_can_read_the_log(lane):
+    lane.log.parent.mkdir()
+    lane.log.touch(0o644)
+    lane.launch(RESULT)
+    lane.finished()
+    assert lane.log.stat().st_mode & 0o777 == 0o600
+
+
+@posix_only
+def test_an_agent_that_signals_its_process_group_keeps_its_result(lane):
+    lane.launch(f"{RESULT}; os.killpg(0, 9)")
+    seen = lane.finished()
+    assert (seen.own_receipt, seen.turn.cost) == (True, Decimal("0.05"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the supervisor")
+def test_a_daemon_is_ended_and_an_orphan_that_ends_is_no_zombie(lane, stage):
+    lane.launch("""
+        daemon = command("os.fork() and os._exit(0); say('daemon'); linger()")
+        subprocess.run(daemon, env={}, start_new_session=True)
+        orphan("orphan"); linger("finish")
+    """)
+    daemon, orphan = stage.process("daemon"), stage.process("orphan")
+    orphan.kill()
+    until(lambda: not psutil.pid_exists(orphan.pid))
+    stage.cue("finish")
+    lane.finished()
+    assert not is_alive(daemon)
+
+
+def test_a_result_that_cannot_be_stored_is_kept_and_the_receipt_follows_it(lane, stage):
+    lane.launch(f"say('agent'); linger('finish'); {RESULT}")
+    agent = stage.process("agent")
+    until(lambda: len(lane.record().processes) == 2)
+    obstacle = lane.files.record.with_name(f".{lane.files.record.name}.partial")
+    obstacle.mkdir()
+    stage.cue("finish")
+    until(lambda: not is_alive(agent))
+    with pytest.raises(psutil.TimeoutExpired):
+        lane.supervisor().wait(2)
+    assert (lane.record().turn, lane.done.exists()) == (None, False)
+    obstacle.rmdir()
+    seen = lane.finished()
+    assert (seen.own_receipt, seen.turn.cost) == (True, Decimal("0.05"))
+    assert lane.lines()[1:] == ["=== EXIT code=0 ==="]
+
+
+def test_a_stopped_lane_keeps_what_it_was_seen_to_spend(lane):
+    lane.launch("print('Cost: $0.75', flush=True); linger()")
+    until(lambda: lane.record().progress)
+    lane.site.end(lane.attempt, "asked to")
+    progress = lane.record().progress
+    assert (progress.cost, progress.activity) == (Decimal("0.75"), "Cost: $0.75")
+    assert (lane.record().turn, progress.active_at > NOW) == (None, True)
+
+
+def test_a_job_of_the_released_wake_still_runs(lane):
+    lane.prepare("")
+    job = {
+        "format_version": 1,
+        "lane": "lane-gh7",
+        "stdin": None,
+        "budget": "0.2",
+        "command": [sys.executable, "-c", RESULT],
+        "cwd": str(lane.local.checkout),
+        "worktree": str(lane.worktree),
+        "receipts": str(lane.local.receipts),
+        "timeout": 600,
+        "git_timeout": 30,
+        "started_at": "2026-09-05T17:18:26Z",
+    }
+    lane.files.job.write_text(json.dumps(job))
+    module = [sys.executable, "-P", "-m", "fleetrules_shim.lanes.supervisor"]
+    subprocess.run([*module, lane.local.state, lane.attempt.key], check=True, timeout=PATIENCE)
+    assert (lane.record().turn.cost, lane.done.read_bytes()) == (Decimal("0.05"), b"0\n")
+
+
+@pytest.fixture(params=["is held", pytest.param("was replaced", marks=posix_only)])
+def restored(lane, stage, request):
+    """A lane lives, of which the state knows nothing."""
+    lane.launch(f"say('later'); linger('finish'); {RESULT}", claimed_at=NOW + timedelta(hours=1))
+    until(lambda: len(lane.record().processes) == 2)
+    lane.files.record.unlink()
+    if request.param == "was replaced":
+        lane.files.lock.unlink()
+    lane.attempt = replace(lane.attempt, claimed_at=NOW)
+    return stage.process("later")
+
+
+def test_ending_an_earlier_attempt_leaves_a_later_lane_alone(lane, stage, restored):
+    with pytest.raises(OSError, match="lane-gh7 is in use by attempt gh7-20260905T181826Z"):
+        lane.site.end(lane.attempt, "it was lost")
+    assert (is_alive(restored), lane.done.exists()) == (True, False)
+
+
+def test_no_second_agent_starts_in_a_worktree(lane, stage, restored):
+    lane.site.launch(lane.prepare("say('second')"), NOW).failure()
+    assert lane.site._supervisors[-1].returncode == OCCUPIED
+    assert (lane.record(), (stage.folder / "second").exists()) == (None, False)
+    assert is_alive(restored)
+
+
+def test_nor_beside_an_agent_that_another_state_folder_started(lane, stage):
+    elsewhere = {**os.environ, MARK: str(stage.folder / "lanes/gh7-20260101T000000Z")}
+    stage.start("say('other'); linger()", env=elsewhere, cwd=lane.worktree)
+    stage.heard("other")
+    lane.site.launch(lane.prepare(RESULT), NOW).failure()
+    assert lane.site._supervisors[-1].returncode == OCCUPIED

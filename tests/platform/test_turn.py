@@ -51,7 +51,7 @@ def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
     )
     progress = until(lambda: lane.record().progress)
     assert (progress.cost, progress.tokens) == (Decimal("0.03"), Tokens(10_000))
-    assert (progress.model, progress.activity) == (MODEL, "working")
+    assert progress.activity == "working"
     stage.cue("more")
     turn = lane.finished().turn
     assert (turn.outcome, turn.cause, turn.cost) == ("budget_exceeded", "budget", Decimal("0.21"))

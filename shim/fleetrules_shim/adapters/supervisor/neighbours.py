@@ -17,7 +17,7 @@ def supervisors(lane_files: LaneFiles) -> list[psutil.Process]:
 
 
 def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
-    """Names another attempt at this issue that is alive, under our state folder or in our worktree."""
+    """Names another living attempt at this issue: one of our state folder, or in our worktree."""
     ours = Path(lane_files.mark)
     issue = ours.name.partition("-")[0]
     for process in processes.others():

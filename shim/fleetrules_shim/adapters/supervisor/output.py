@@ -1,43 +1,70 @@
-"""Copies an agent's output to its log as it comes, and keeps only its end in memory."""
+"""The output of a turn's programs: to the log without secrets, and line by line to a reader.
 
-import io
+Threads only carry bytes from the pipes. Everything else happens in the thread that calls `pass_on`.
+"""
+
 import threading
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, BinaryIO
+from queue import Empty, Queue
+from typing import IO, Protocol
 
 from fleetrules_shim.adapters.system.secrets import Scrub
 
+LONGEST_LINE = 4_000_000
 _PIECE = 1 << 16
+_PIECES_WAITING = 32
+_PIECES_LEFT = 100  # more than the queue and the pipes can hold
+_QUIET_SECONDS = 1
 _LONGEST_SECRET = 4096
 
 
-class Pump(threading.Thread):
-    """A daemon, because a stray grandchild can hold the pipe open for ever."""
+class Log(Protocol):
+    """Any binary file will do."""
 
-    def __init__(self, source: IO[bytes], log: BinaryIO, scrub: Scrub, keep: int) -> None:
-        super().__init__(daemon=True)
-        assert isinstance(source, io.BufferedReader)
-        self._source, self._log, self._scrub, self._keep = source, log, scrub, keep
-        self._tail: deque[bytes] = deque()
-        self._kept = 0
-        self.start()
+    def write(self, data: bytes, /) -> object: ...
+    def flush(self) -> None: ...
 
-    def tail(self) -> str:
-        return b"".join(self._tail.copy()).decode(errors="replace")
 
-    def run(self) -> None:
-        unwritten = b""
-        while piece := self._source.read1(_PIECE):
-            self._remember(piece)
-            unwritten += piece
-            # Whole lines where there are any, so that no secret is split between two writes.
-            cut = unwritten.rfind(b"\n") + 1
-            if not cut and len(unwritten) > _PIECE:
-                cut = self._safe_cut(unwritten)
-            self._write(unwritten[:cut])
-            unwritten = unwritten[cut:]
-        self._write(unwritten)
+class Stream:
+    """One pipe's bytes, wherever they happen to be cut. A longer line is read in pieces."""
+
+    def __init__(self, log: Log, scrub: Scrub, read: Callable[[str], object]) -> None:
+        self._log, self._scrub, self._read = log, scrub, read
+        self._unwritten, self._unread = b"", bytearray()
+        self.size = 0
+
+    def take(self, piece: bytes) -> None:
+        self.size += len(piece)
+        unwritten = self._unwritten + piece
+        # Whole lines where there are any, so that no secret is split between two writes.
+        cut = unwritten.rfind(b"\n") + 1
+        if not cut and len(unwritten) > _PIECE:
+            cut = self._safe_cut(unwritten)
+        self._write(unwritten[:cut])
+        self._unwritten = unwritten[cut:]
+
+        *whole, rest = piece.split(b"\n")
+        for part in whole:
+            self._extend_line(part)
+            self._end_line()
+        self._extend_line(rest)
+
+    def close(self) -> None:
+        self._write(self._unwritten + b"\n" if self._unwritten else b"")
+        self._unwritten = b""
+        if self._unread:
+            self._end_line()
+
+    def _extend_line(self, part: bytes) -> None:
+        if len(self._unread) + len(part) > LONGEST_LINE:
+            self._end_line()
+        self._unread += part
+
+    def _end_line(self) -> None:
+        line = self._unread.removesuffix(b"\r").decode(errors="replace")
+        self._unread = bytearray()
+        self._read(line)
 
     def _safe_cut(self, line: bytes) -> int:
         """A place near the end of a long line that is inside no secret, even one yet unfinished."""
@@ -52,13 +79,50 @@ class Pump(threading.Thread):
         """Bytes that are not UTF-8 pass through as they are."""
         return self._scrub(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-    def _remember(self, piece: bytes) -> None:
-        self._tail.append(piece)
-        self._kept += len(piece)
-        while self._kept - len(self._tail[0]) >= self._keep:
-            self._kept -= len(self._tail.popleft())
-
     def _write(self, data: bytes) -> None:
-        # With a full disk we read on, or the agent would block.
-        with suppress(OSError, ValueError):
-            self._log.write(self._clean(data))
+        if data:
+            with suppress(OSError):  # with a full disk we read on, or the agent would block
+                self._log.write(self._clean(data))
+                self._log.flush()
+
+
+class Output:
+    def __init__(self, log: Log, scrub: Scrub) -> None:
+        self._log, self._scrub = log, scrub
+        self._pieces: Queue[tuple[Stream, bytes]] = Queue(_PIECES_WAITING)
+        self.open: list[Stream] = []
+
+    def follow(self, pipe: IO[bytes], read: Callable[[str], object]) -> Stream:
+        """`pipe` is unbuffered, so that a read returns what there is."""
+        stream = Stream(self._log, self._scrub, read)
+        self.open.append(stream)
+        # A daemon, because a stray grandchild can hold the pipe open for ever.
+        threading.Thread(target=self._carry, args=(pipe, stream), daemon=True).start()
+        return stream
+
+    def pass_on(self, wait_seconds: float) -> bool:
+        """Deal with the next piece. Returns whether one came."""
+        try:
+            stream, piece = self._pieces.get(timeout=wait_seconds)
+        except Empty:
+            return False
+        if piece:
+            stream.take(piece)
+        else:
+            stream.close()
+            self.open.remove(stream)
+        return True
+
+    def drain(self) -> None:
+        """Deal with what is left by programs that have ended. A stray may still hold a pipe."""
+        for _ in range(_PIECES_LEFT):
+            if not (self.open and self.pass_on(_QUIET_SECONDS)):
+                break
+        for stream in self.open:
+            stream.close()
+
+    def _carry(self, pipe: IO[bytes], stream: Stream) -> None:
+        with suppress(OSError), pipe:
+            while piece := pipe.read(_PIECE):
+                self._pieces.put((stream, piece))
+        self._pieces.put((stream, b""))

@@ -18,6 +18,8 @@ from fleetrules_shim.adapters.system import files
 
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
 MARK = "FLEETRULES_ATTEMPT"
+# The supervisor's exit code when it starts nothing, because another attempt lives in the worktree.
+OCCUPIED = 3
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,17 @@ class Job:
 
 @dataclass(frozen=True)
 class Supervision:
-    """`processes` are the supervisor, then the agent. `log_size` includes our EXIT line."""
+    """`processes` are the supervisor, then the agent. `log_size` includes our EXIT line.
+
+    `reader` says how the log is read, as in `Oversight`; it is empty where that was not recorded.
+    """
 
     started_at: datetime
     processes: tuple[tuple[int, int], ...]
     turn: Turn | None = None
     log_size: int = 0
     progress: Progress | None = None
+    reader: str = ""
 
 
 class LaneFiles:

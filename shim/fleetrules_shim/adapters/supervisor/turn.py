@@ -30,8 +30,6 @@ from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.secrets import scrubber
 
 _LOOK_SECONDS = 0.1
-_QUIET_SECONDS = 1  # a pipe that is silent for this long after the end is held by a stray
-_LAST_OUTPUT_SECONDS = 20
 _LAST_WORDS = 2  # lines of a failed set-up
 
 
@@ -141,12 +139,7 @@ class _Run:
             return
         self._running = False
         self._family.end()
-        give_up = self._seconds() + _LAST_OUTPUT_SECONDS
-        while self._output.open and self._seconds() < give_up:
-            if not self._output.pass_on(_QUIET_SECONDS):
-                break
-        for stream in self._output.open:
-            stream.close()
+        self._output.drain()
 
     def _meter(self, agent: "subprocess.Popen[bytes]", meter: Meter, reporter: Reporter) -> Turn:
         assert agent.stdout
@@ -172,7 +165,7 @@ class _Run:
         reporter.report()  # whoever stops us may not wait for the agent's end
         self.end()
         with suppress(subprocess.TimeoutExpired):
-            agent.wait(_QUIET_SECONDS)
+            agent.wait(1)
         own_code = 1 if agent.returncode is None else agent.returncode
         code = limits.EXIT_CODES[limit] if limit else own_code
         turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from fleetrules_shim.adapters.system.paths import WINDOWS
 Identity = tuple[int, int]
 # Linux derives the time from its boot time, which drifts. Windows is exact, and reuses ids at once.
 _SAME_MOMENT_MS = 0 if WINDOWS else 1000
-_NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
+NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
 _BREAK_AWAY_FROM_JOB = 0x01000000
 
 
@@ -37,12 +37,16 @@ def living(identities: Iterable[Identity]) -> list[psutil.Process]:
     return found
 
 
+def others() -> list[psutil.Process]:
+    return [process for process in psutil.process_iter() if process.pid != os.getpid()]
+
+
 def bearing(variable: str, value: str) -> list[psutil.Process]:
     """Processes known by what they inherited, even after their parent died."""
     found = []
-    for process in psutil.process_iter():
+    for process in others():
         with suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and process.environ().get(variable) == value:
+            if process.environ().get(variable) == value:
                 found.append(process)
     return [process for process in found if _is_alive(process)]
 
@@ -66,14 +70,13 @@ def end(roots: Iterable[psutil.Process]) -> bool:
     return False
 
 
-def end_marked(first: Iterable[Identity], variable: str, value: str) -> bool:
-    """End these, then all that bear the mark, even one that was started while the others died."""
-    doomed = [*living(first), *bearing(variable, value)]
-    for _ in range(5):
+def end_all(find: Callable[[], Iterable[psutil.Process]]) -> bool:
+    """End all that are found, even one that was started while the others died."""
+    for _ in range(6):
+        if not (doomed := list(filter(_is_alive, find()))):
+            return True
         if not end(doomed):
             return False
-        if not (doomed := bearing(variable, value)):
-            return True
     return False
 
 
@@ -103,9 +106,9 @@ def start_detached(
     if not WINDOWS:
         return start(0)
     try:
-        return start(_NO_WINDOW_NEW_GROUP | _BREAK_AWAY_FROM_JOB)
+        return start(NO_WINDOW_NEW_GROUP | _BREAK_AWAY_FROM_JOB)
     except PermissionError:  # Task Scheduler's job allows no breaking away
-        return start(_NO_WINDOW_NEW_GROUP)
+        return start(NO_WINDOW_NEW_GROUP)
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -27,7 +27,7 @@ class _Limits(ctypes.Structure):
 
 
 class WindowsJob:
-    """Where Windows refuses a job, the turn goes on: its processes are still found by their mark."""
+    """Where Windows refuses a job, the turn goes on: the mark still finds its processes."""
 
     def __init__(self) -> None:
         self._kernel = kernel = ctypes.WinDLL("kernel32")
