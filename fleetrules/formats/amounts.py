@@ -40,14 +40,17 @@ def _per_day(clauses: list[str]) -> list[Decimal | None]:
 
 
 def _amounts(clauses: list[str]) -> list[Decimal | None]:
-    found = (match for clause in clauses for match in _AMOUNT.finditer(clause))
-    return list(dict.fromkeys(map(_value, found)))
+    return list(dict.fromkeys(amount for clause in clauses for amount in _in_clause(clause)))
+
+
+def _in_clause(clause: str) -> list[Decimal | None]:
+    untitled = clause.rpartition(":")[2]
+    not_daily = _OTHER_PERIOD.search(untitled) and not _PER_DAY.search(untitled)
+    return [None if not_daily else _value(match) for match in _AMOUNT.finditer(clause)]
 
 
 def _value(match: re.Match[str]) -> Decimal | None:
     figure = match["after"] or match["before"]
-    untitled = match.string.rpartition(":")[2]
-    not_daily = _OTHER_PERIOD.search(untitled) and not _PER_DAY.search(untitled)
-    if not figure or match["sign"] or not_daily:
+    if not figure or match["sign"]:
         return None
     return parse_money(figure.replace(",", "") if _THOUSANDS.fullmatch(figure) else figure)

@@ -5,9 +5,10 @@ from datetime import date
 from typing import NamedTuple
 
 from returns.pipeline import is_successful
-from returns.result import Failure, Result
+from returns.result import Failure, Result, Success
 
-from fleetrules.formats.rules_file import HEADINGS, parse_rules
+from fleetrules.formats.rule_rows import HEADINGS
+from fleetrules.formats.rules_file import RulesFile, parse_rules
 from fleetrules.formats.text import line_end_of
 from fleetrules.model.rules import RULES_PATH
 from fleetrules.model.trouble import Unknown
@@ -62,7 +63,16 @@ def append_rule(text: str, line: str, path: str) -> Result[Appended, Unknown]:
     diff = _diff(len(before), before[-_CONTEXT:], removed, added, after[:_CONTEXT])
     longer = "".join([*before, *added, *after])
     # A rule that took the file past its limit would make all the others unreadable.
-    return parse_rules(longer, path).map(lambda _: Appended(longer, diff))
+    reread = parse_rules(longer, path)
+    if not is_successful(reread):
+        return Failure(reread.failure())
+    if _operators_part(reread.unwrap()) != _operators_part(parsed.unwrap()):
+        return Failure(Unknown(path, "the new rule's markup would change the operator's rules"))
+    return Success(Appended(longer, diff))
+
+
+def _operators_part(file: RulesFile) -> tuple[list[tuple[str, str]], int]:
+    return [(a.name, a.value) for a in file.assignments if a.tier == "operator"], len(file.unknowns)
 
 
 def _diff(at: int, lead: list[str], removed: list[str], added: list[str], trail: list[str]) -> str:

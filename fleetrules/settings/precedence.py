@@ -83,13 +83,21 @@ def resolve(rules: Rules) -> Policy:
             policy.file = file = parsed.unwrap()
             assignments += file.assignments
             policy.unknowns += file.unknowns
-            policy.warnings += file.warnings
+            policy.warnings += [*file.warnings, *_lookalikes(file)]
         else:
             policy.unknowns.append(parsed.failure())
     elif not rules.unknowns:
         policy.unknowns.append(Unknown(rules.path, "could not be read"))
     _apply(policy, assignments)
     return policy
+
+
+def _lookalikes(file: RulesFile) -> list[Unknown]:
+    return [
+        Unknown(a.place, f"'{one_line(a.value, 60)}' sets nothing; write manager.{a.name} = ...")
+        for a in file.lookalikes
+        if a.name in TABLE and TABLE[a.name].scope in ("shared", "cap")
+    ]
 
 
 def resolve_local(assignments: Iterable[Assignment]) -> Policy:
