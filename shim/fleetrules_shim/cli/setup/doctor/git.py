@@ -1,20 +1,130 @@
-"""The checkout and its origin."""
+"""The checkout and its origin: what would make every start fail. Nothing here writes."""
 
-from collections.abc import Iterator
+import os
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from returns.pipeline import is_successful
 
 from fleetrules.checkup import Finding
 from fleetrules.formats.text import decode, split_lines
+from fleetrules_shim.adapters import config, homes
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.state import rules_ref
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.origin import TRACKING, Listing, Origin, branch_named_by
+from fleetrules_shim.cli.setup.doctor import disk
+
+_STALE_SECONDS = 60  # git holds a ref's lock for a moment
+_IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
 
 
 def examine(machine: Machine) -> Iterator[Finding]:
-    local = machine.local
-    origin = machine.git.text(local.checkout, "remote", "get-url", "origin").value_or(None)
-    if origin is None:
-        yield Finding(
-            "fail", "checkout", "it has no origin to fetch from", "git remote add origin URL"
-        )
+    git, local = machine.git, machine.local
+    for rival in config.rival_state_folders(local):
+        message = f"{rival} holds attempts too, which wakes in {local.state} do not see"
+        yield Finding("fail", "folders", message, homes.REMEDY)
+    if not programs.find("git", local.environ):  # the snapshot tells of it
+        return
+    opened = git.text(local.checkout, "rev-parse", "--git-common-dir")
+    if not is_successful(opened):
+        remedy = "git status"
+        if "dubious ownership" in opened.failure() or "unsafe repository" in opened.failure():
+            remedy = f'git config --global --add safe.directory "{local.checkout.as_posix()}"'
+        yield Finding("fail", "checkout", opened.failure(), remedy)
+        return
+    common = local.checkout / opened.unwrap()
+    listing = yield from _origin(machine)
+    yield from _repository(machine, common)
+    yield from _locks(common, listing, local.settings.rules_ref)
+    yield from _commits_and_hooks(machine)
     yield from _rules_against_origin(machine)
+    if listing:
+        yield from disk.examine(machine)
+
+
+def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
+    git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
+    if not is_successful(git.text(checkout, "remote", "get-url", "origin")):
+        remedy = "git remote add origin URL"
+        yield Finding("fail", "checkout", "it has no origin to fetch from", remedy)
+        return None
+    answer = Origin.of(git, checkout).listing()
+    if not is_successful(answer):
+        remedy = "make this work without a prompt (gh auth setup-git): git ls-remote origin"
+        yield Finding("fail", "origin", f"no fetch can work: {answer.failure()}", remedy)
+        return None
+    listing = answer.unwrap()
+    if listing.default:
+        yield Finding("ok", "origin", f"it answers, and its default branch is {listing.default}")
+    else:
+        remedy = "push a branch, and make it the repository's default"
+        yield Finding("fail", "origin", "it has no default branch to start lanes from", remedy)
+    if "fleet" in listing.branches:
+        message = "its branch named fleet makes it refuse every push to fleet/ghN"
+        yield Finding("fail", "origin", message, "rename that branch on origin")
+    if ref and (branch := branch_named_by(ref)) is None:
+        message = f"rules-ref is {ref}, which is no branch of origin, so it is never updated"
+        yield Finding("warn", "rules", message, "to follow a branch, set it to origin/BRANCH")
+    elif ref and (listing.default if branch == "HEAD" else branch) not in listing.branches:
+        yield Finding("fail", "rules", *rules_ref.dropped(ref, listing))
+    return listing
+
+
+def _repository(machine: Machine, common: Path) -> Iterator[Finding]:
+    git, checkout = machine.git, machine.local.checkout
+    if git.commit_of(checkout, "refs/heads/fleet"):
+        message = "a branch named fleet keeps git from making any fleet/ghN"
+        yield Finding("fail", "checkout", message, "git branch -m fleet fleet-old")
+    # A fetch checks what it brought against every ref and every worktree's HEAD.
+    refs = git.text(checkout, "rev-list", "--quiet", "--no-walk", "--all", timeouts=4)
+    if not is_successful(refs):
+        message = f"a damaged ref fails every fetch: {refs.failure()}"
+        yield Finding("fail", "checkout", message, "git fsck, then delete or restore that ref")
+    for folder in (common, *(common / name for name in ("objects", "refs/heads", "worktrees"))):
+        if folder.is_dir() and not os.access(folder, os.W_OK):
+            remedy = f"give {folder} back to the user who runs the wakes"
+            yield Finding("fail", "checkout", f"{folder} cannot be written", remedy)
+
+
+def _locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Finding]:
+    """A git that was killed leaves them. Those on what every start fetches stop the fleet."""
+    fetched = filter(None, (listing and listing.default, branch_named_by(ref)))
+    vital = {common / f"{TRACKING}{branch}.lock" for branch in fetched}
+    vital.add(common / "reftable/tables.list.lock")
+    found = {*vital, common / "packed-refs.lock", common / "shallow.lock", common / "config.lock"}
+    for pattern in ("refs/heads/fleet/*.lock", f"{TRACKING}fleet/*.lock", "worktrees/*/index.lock"):
+        found.update(common.glob(pattern))
+    for lock in sorted(found):
+        with suppress(OSError):
+            old = time.time() - lock.stat().st_mtime > _STALE_SECONDS
+            if old or (lock in vital and _outlasts_a_moment(lock)):
+                remedy = f'if no git is running, delete "{lock}"'
+                name = lock.relative_to(common).as_posix()
+                level: Literal["fail", "warn"] = "fail" if lock in vital else "warn"
+                yield Finding(level, "checkout", f"git has left the lock {name}", remedy)
+
+
+def _outlasts_a_moment(lock: Path) -> bool:
+    time.sleep(1)
+    return lock.exists()
+
+
+def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
+    git, checkout = machine.git, machine.local.checkout
+    if not all(is_successful(git.text(checkout, "var", who)) for who in _IDENTITIES):
+        remedy = "git config user.name NAME; git config user.email ADDRESS"
+        yield Finding("warn", "checkout", "git has no identity, so lanes cannot commit", remedy)
+    # A hook that fails is only a warning in the log, unless it stands for files that are missing.
+    hook = git.text(checkout, "rev-parse", "--git-path", "hooks/post-checkout").value_or("")
+    script = files.read_bytes(checkout / hook).value_or(b"")
+    lfs = b"git lfs" in script or b"git-lfs" in script
+    if lfs and not is_successful(git.text(checkout, "lfs", "version")):
+        message = "the post-checkout hook needs git-lfs, so a lane's large files would be missing"
+        yield Finding("warn", "checkout", message, "install git-lfs, on the scheduler's PATH too")
 
 
 def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
