@@ -54,7 +54,7 @@ def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
         return None
     answer = Origin.of(git, checkout).listing()
     if not is_successful(answer):
-        remedy = "make this work without a prompt (gh auth setup-git): git ls-remote origin"
+        remedy = "make `git ls-remote origin` work unprompted: gh auth setup-git"
         yield Finding("fail", "origin", f"no fetch can work: {answer.failure()}", remedy)
         return None
     listing = answer.unwrap()
