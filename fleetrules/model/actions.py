@@ -161,11 +161,14 @@ Action = (
 )
 
 
+OutcomeState = Literal["done", "failed", "skipped"]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What came of the action with this id. `comment_id` is that of a comment that it posted."""
 
     action: str
-    state: Literal["done", "failed", "skipped"]
+    state: OutcomeState
     comment_id: int | None = None
     failed: Failed | None = None

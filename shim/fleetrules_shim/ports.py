@@ -1,43 +1,48 @@
 """All that a wake needs of the world. The demo and the simulation bring some of their own.
 
-A method that writes to this machine raises OSError when it cannot.
+Whatever can fail returns a `Result`. A read that can fail in part names that part in its value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
 from returns.result import Result
 
-from fleetrules.model.actions import Dispatch
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import Board, GitHubError
-from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lanes, Marker
-from fleetrules.model.rules import Rules
+from fleetrules import (
+    Attempt,
+    Board,
+    Budget,
+    Dispatch,
+    Failed,
+    GitHubError,
+    Lanes,
+    Marker,
+    Rules,
+    Unknown,
+    Worktree,
+)
+from fleetrules.wake.requests import CloseBooks, Readiness, Sighting
 
-# The id of the comment that was posted, if the reply gives one.
-Written = Result[int | None, GitHubError]
+Done = Result[None, str]
+Warnings = Result[tuple[str, ...], str]
+Written = Result[int | None, GitHubError]  # the id of the comment, if the reply gives one
 
 
 class BoardPort(Protocol):
-    """The board."""
+    """The repository's issues and pull requests."""
 
-    def read(self, issues: set[int]) -> Board:
-        """The ready issues, the board issue, the contested ones and these."""
-
+    def read(self, issues: set[int]) -> Board: ...
     def post(self, issue: int, body: str) -> Written: ...
     def edit(self, comment_id: int, body: str) -> Written: ...
     def label(self, issue: int, name: str, *, present: bool) -> Written: ...
 
 
 class RuleBook(Protocol):
-    """The rules file, the ledger and the machine's own settings."""
+    """What the operator has set: the rules file, the ledger, the machine's settings, the pause."""
 
-    def read(self, *, offline: bool) -> Rules:
-        """`offline` asks no ledger and fetches nothing."""
-
+    def read(self, *, offline: bool) -> Rules: ...
     def append(self, line: str) -> None: ...
 
 
@@ -45,41 +50,28 @@ class Store(Protocol):
     """The state folder."""
 
     def load(self) -> Lanes: ...
-
-    def budget(self, days: Mapping[date, int | None]) -> Budget:
-        """The costs of these days. A day that cannot be read is unknown for the issue given."""
-
-    def save(self, attempt: Attempt) -> None: ...
-    def archive(self, attempt: Attempt) -> None: ...
-    def book(self, day: date, amount: Decimal) -> None: ...
-    def mark(self, marker: Marker, *, present: bool) -> None: ...
+    def budget(self, days: Mapping[date, int | None]) -> Budget: ...
+    def save(self, attempt: Attempt) -> Done: ...
+    def archive(self, attempt: Attempt) -> Done: ...
+    def book(self, day: date, amount: Decimal) -> Done: ...
+    def mark(self, marker: Marker, *, present: bool) -> Done: ...
+    def close_books(self, books: CloseBooks) -> Warnings: ...
 
 
 class LaneSite(Protocol):
-    """Where the lanes run."""
+    """Where lanes run: this machine, or a cluster. `wake/requests.py` says what each must do."""
 
     def is_paused(self) -> bool: ...
-
-    def observe(self, lanes: Lanes) -> Lanes:
-        """Add what the receipts, processes and worktrees show."""
-
-    def with_worktree(self, lanes: Lanes, attempt: Attempt) -> Lanes:
-        """Add what one more attempt's worktree shows."""
-
-    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Result[None, str]:
-        """Make the worktree and write the brief."""
-
-    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
-        """Start the lane, at most once for an attempt however often this is called."""
-
-    def cancel(self, attempt: Attempt) -> bool:
-        """Make sure that the attempt never starts. False if it has."""
-
-    def wait(self, attempts: list[Attempt], seconds: float) -> None:
-        """Return early if all of these lanes end."""
-
-    def end(self, attempt: Attempt, why: str) -> None: ...
-    def forget(self, attempt: Attempt) -> None: ...
+    def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]: ...
+    def worktree(self, attempt: Attempt) -> Worktree | None: ...
+    def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness: ...
+    def preflight(self) -> tuple[Unknown, ...]: ...
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings: ...
+    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]: ...
+    def cancel(self, attempt: Attempt) -> Done: ...
+    def wait(self, attempts: Sequence[Attempt], seconds: float) -> None: ...
+    def end(self, attempt: Attempt, why: str) -> Done: ...
+    def forget(self, attempt: Attempt) -> Done: ...
 
 
 class Clock(Protocol):
@@ -87,9 +79,16 @@ class Clock(Protocol):
     def sleep(self, seconds: float) -> None: ...
 
 
+class Journal(Protocol):
+    def out(self, line: str) -> None: ...
+    def note(self, line: str) -> None: ...
+    def failed(self, failure: Failed) -> None: ...
+
+
 class Ports(NamedTuple):
-    board_port: BoardPort
+    board: BoardPort
     rulebook: RuleBook
     store: Store
     site: LaneSite
     clock: Clock
+    log: Journal

@@ -10,7 +10,6 @@ from fleetrules import Snapshot, Unknown
 from fleetrules.formats import log_lines
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.wake import gather as reading
 
 
 def gather(
@@ -29,7 +28,7 @@ def gather(
 def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
     if wrong := machine.wrong_repository():
         return Failure(wrong)
-    snapshot = reading.gather(machine.ports(), issues)
+    snapshot = machine.gather(issues)
     if error := snapshot.board.error:
         return Failure(Unknown(machine.local.settings.repo, log_lines.github_error(error)))
     return Success(snapshot)

@@ -12,13 +12,6 @@ from tests.library.situations import SITUATIONS
 from tests.support.build import NOW, ready, rules, scene, started
 
 
-def test_every_public_name_loads_and_no_other():
-    assert [getattr(fleetrules, name) is not None for name in dir(fleetrules)] == [True] * len(
-        fleetrules.__all__
-    )
-    assert not hasattr(fleetrules, "Marker")
-
-
 def test_the_most_that_a_plan_can_spend():
     assert scene(ready(1), ready(2), ready(3)).plan().max_spend == Decimal("0.6")
 

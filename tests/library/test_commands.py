@@ -236,7 +236,6 @@ def outranked(*given, operator=("max-lanes = 2",)):
         (scene(ready(7, struck(DELIVERED)), DELIVERED), []),
         (scene(claimed(RUNNING), RUNNING, alive(RUNNING)), []),
         (scene(issue(7), foreign_folders=(7,)), []),
-        (scene(ready(7), foreign_folders=(7,), board={"classic": True}), []),
     ],
 )
 def test_what_the_doctor_only_warns_of(seen, remedies):

@@ -58,7 +58,9 @@ def test_a_leftover_claim_is_used_even_if_max_attempts_has_been_lowered_since():
     assert started(seen.plan()) == [7]
 
 
-@pytest.mark.parametrize(("label", "word"), [("on:hold", "on:hold"), ("it's on", """'it'"'"'s on'""")])
+@pytest.mark.parametrize(
+    ("label", "word"), [("on:hold", "on:hold"), ("it's on", """'it'"'"'s on'""")]
+)
 def test_a_remedy_can_be_pasted_into_a_shell(label, word):
     plan = scene(ready(7, labels=[label]), rules=rules(f"hold-labels = {label}")).plan()
     assert plan.verdict(7).remedy.endswith(f"--remove-label {word}")

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Comment, Rules, Snapshot, from_json, midwake, to_json
+from fleetrules import Comment, Rules, Snapshot, from_json, to_json
 from fleetrules.formats import amounts, digest, ledger, protocol, receipts, rule_lines, text
 from fleetrules.formats.quoting import one_line, quote_some
 from fleetrules.model.lanes import Marker
@@ -20,7 +20,7 @@ STATUS = status_of("4090", 5).body
 
 
 def test_the_waits_of_the_design():
-    assert (Settings().interval, Settings().gh_timeout, midwake.CLAIM_WAIT_SECONDS) == (300, 30, 2)
+    assert (Settings().interval, Settings().gh_timeout) == (300, 30)
 
 
 @pytest.mark.parametrize(

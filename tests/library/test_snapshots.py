@@ -11,9 +11,9 @@ import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from fleetrules import Plan, Snapshot, from_json, to_json
+from fleetrules.narrative import describe
 from fleetrules_shim.adapters.state.recordings import read_document
 from tests.library.situations import SITUATIONS
-from tests.support.rehearsal import describe
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 RECORDINGS = Path(__file__).with_name("recordings")

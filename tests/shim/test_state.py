@@ -48,7 +48,7 @@ def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store
     store.save(reaped)
     assert store.load().attempts == (reaped, script_row(8))
     store.archive(reaped)
-    assert (store.load().attempts, history.past_attempts(store)) == (
+    assert (store.load().attempts, store.past_attempts()) == (
         (script_row(8),),
         ([reaped], []),
     )
@@ -57,10 +57,10 @@ def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store
         1,
     ]
 
-    history.prune(store, NOW + timedelta(days=400))
-    assert history.past_attempts(store) == ([reaped], [])
-    history.prune(store, NOW + timedelta(days=402))
-    assert (store.load().attempts, history.past_attempts(store)) == ((script_row(8),), ([], []))
+    history.forget(store.history_folder, store.tables, NOW)
+    assert store.past_attempts() == ([reaped], [])
+    history.forget(store.history_folder, store.tables, NOW + timedelta(days=2))
+    assert (store.load().attempts, store.past_attempts()) == ((script_row(8),), ([], []))
     assert store.tables.reaped.read() == ([], None)
 
 
@@ -90,8 +90,7 @@ def test_a_torn_file_is_named_and_left_alone(store, name):
 def test_a_torn_cost_file_takes_no_more(store):
     store.tables.costs(NOW.date()).path.write_bytes(b"1\n0.\0")
     assert [u.place[-6:] for u in store.budget(TODAY).unknowns] == [".txt:2"]
-    with pytest.raises(OSError, match="cannot read the row"):
-        store.book(NOW.date(), Decimal(1))
+    assert "cannot read the row" in store.book(NOW.date(), Decimal(1)).failure()
 
 
 def test_a_copy_of_an_attempt_is_not_a_second_attempt(store):

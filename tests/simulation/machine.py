@@ -1,25 +1,26 @@
-"""One simulated machine: the real wake, on ports that live in memory.
+"""One simulated machine: the real wake and the real loop, on ports that live in memory.
 
-Every port call hands control back to the world, which may run another machine or kill this one.
+The wake is stepped one request at a time, so the world can run another machine, or kill this one,
+between any two.
 """
 
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
-from greenlet import getcurrent, greenlet
 from returns.result import Failure, Success
 
-from fleetrules import Attempt, Board, Budget, Cost, Lane, Lanes, Rules, Turn, Worktree
-from fleetrules.facts import watching
+from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Worktree, wake
 from fleetrules.formats import rule_lines
-from fleetrules.model.board import GitHubError
+from fleetrules.model.board import Board, GitHubError
+from fleetrules.model.turn import Progress
+from fleetrules.wake import requests
+from fleetrules_shim import loop
 from fleetrules_shim.ports import Ports
-from fleetrules_shim.wake import cycle
 
-
-class Killed(BaseException):
-    pass
+# Nothing else can change while these are answered, so a step goes on past them.
+INSTANT = (requests.Report, requests.IsPaused, requests.ReadClock, requests.LoadState)
+INSTANT += (requests.ReadCosts, requests.ReadRules, requests.CheckSite, requests.InspectWorktree)
+FAILING_AT_ONCE = ("crash", "free", "login", "outage", "limit", "setup")
 
 
 @dataclass
@@ -30,12 +31,13 @@ class Run:
     started_at: datetime
     alive: bool = True
     turn: Turn | None = None
+    progress: Progress | None = None
     receipt: bool = False
-    turn_seen: bool = False
+    seen: Lane | None = None  # as the wake last saw it
 
 
 class Machine:
-    """It is its own hub, rule book, store, site, clock and log."""
+    """It is its own board port, rule book, store, site, clock and log."""
 
     def __init__(self, name, world, rules_text):
         self.name, self.world, self.rules_text = name, world, rules_text
@@ -43,37 +45,35 @@ class Machine:
         self.runs, self.failed_starts = {}, []
         self.faults = []  # each is used up by the next call that it fits
         self.paused = False
-        self.ports = Ports(self, self, self, self, self)
+        self.ports = Ports(*[self] * len(Ports._fields))
         self.waking = None
-        self.reads = []  # of the current wake: how many comments there were, or None for a failure
+        self.reads = []  # of the current wake: how many comments it saw, or None for a failure
         self.wakes = 0
+        self._oldest_view = 0  # a read may lag, but not back into this machine's previous wake
 
     # The scheduler's side
 
     def step(self):
-        if not self.waking:
-            self.reads, self.waking = [], greenlet(self._wake)
-        self.waking.switch()
+        if self.waking is None:
+            self.begin()
+            self.wakes += 1
+            self.waking = wake.StateMachine(wake.wake())
+        while request := self.waking.next_request():
+            self.waking.tell(loop.answer(request, self.ports))
+            if not isinstance(request, INSTANT):
+                return
+        self.waking = None
+
+    def begin(self):
+        self.reads, self._oldest_view = [], self.world.note_board()
 
     def finish_wake(self):
         self.step()
         while self.waking:
-            self.waking.switch()
+            self.step()
 
     def kill(self):
-        if self.waking:
-            self.waking.throw(Killed)
-
-    def _wake(self):
-        self.wakes += 1
-        try:
-            cycle.wake(self.ports, self)
-        except Killed:
-            return
-
-    def _yield(self):
-        if getcurrent() is self.waking:
-            self.waking.parent.switch()
+        self.waking = None
 
     def _fault(self, kind):
         if kind in self.faults:
@@ -81,31 +81,28 @@ class Machine:
             return True
         return False
 
-    @contextmanager
-    def _effect(self):
-        """A kill can come just before an effect, or just after it."""
-        self._yield()
+    def _on_disk(self, effect):
         if self._fault("disk"):
-            raise OSError("disk full")
-        yield
-        self._yield()
+            return Failure("disk full")
+        effect()
+        return Success(None)
 
-    # BoardPort, and the rule book's `read`
+    # The board, and the rule book's `read`
 
     def read(self, issues=None, *, offline=None):
         if issues is None:
-            return (
-                Rules(self.rules_text)
-                .with_setting("machine", self.name)
-                .with_setting("board-issue", 1)
-            )
-        self._yield()
-        for cause in ("outage", "login"):
-            if self._fault(cause):
+            rules = Rules(self.rules_text).with_setting("machine", self.name)
+            return rules.with_setting("board-issue", 1)
+        for fault, cause in (("no_github", "outage"), ("gh_login", "login")):
+            if self._fault(fault):
                 self.reads.append(None)
                 return Board(self.now(), error=GitHubError(cause, "simulated"))
-        self.reads.append(self.world.referee.comments)
-        return self.world.board.read(issues)
+        newest = self.world.note_board()
+        lags = self._fault("lag")
+        self._oldest_view = (self._oldest_view + newest) // 2 if lags else newest
+        view = self.world.past_boards[self._oldest_view]
+        self.reads.append(sum(issue.comment_count for issue in view.issues.values()))
+        return view.read(issues)
 
     def post(self, issue, body):
         def land():
@@ -122,23 +119,22 @@ class Machine:
         return self._write(lambda: self.world.board.label(issue, name, present=present), name)
 
     def _write(self, land, what):
-        self._yield()
         self.world.referee.on_write(self, what)
         failure = Failure(GitHubError("outage", "simulated"))
         if self._fault("refused"):
             return failure
+        self.world.note_board()
         written = land()
-        self._yield()
         return failure if self._fault("lost") else written
 
     def append(self, line):
-        with self._effect():
-            assert line not in self.rules_text, "a rule was appended twice"
-            self.rules_text = (
-                rule_lines.append_rule(self.rules_text, line, "rules.md").unwrap().text
-            )
+        assert line not in self.rules_text, "a rule was appended twice"
+        self.rules_text = rule_lines.append_rule(self.rules_text, line, "rules.md").unwrap().text
 
-    # Store
+    def is_paused(self):
+        return self.paused
+
+    # The store
 
     def load(self):
         return Lanes(tuple(self.attempts.values()), markers=tuple(self.markers), host=self.name)
@@ -147,91 +143,84 @@ class Machine:
         return Budget(tuple(cost for cost in self.costs if cost.day in days))
 
     def save(self, attempt):
-        with self._effect():
-            self.attempts[attempt.key] = attempt
+        return self._on_disk(lambda: self.attempts.update({attempt.key: attempt}))
 
     def archive(self, attempt):
-        with self._effect():
-            del self.attempts[attempt.key]
+        return self._on_disk(lambda: self.attempts.pop(attempt.key))
 
     def book(self, day, amount):
-        with self._effect():
-            self.costs.append(Cost(day, amount))
-            self.world.referee.on_booking(self)
+        booked = self._on_disk(lambda: self.costs.append(Cost(day, amount)))
+        self.world.referee.on_booking(self)
+        return booked
 
     def mark(self, marker, *, present):
-        with self._effect():
-            (self.markers.add if present else self.markers.discard)(marker)
+        return self._on_disk(
+            lambda: (self.markers.add if present else self.markers.discard)(marker)
+        )
 
-    # LaneSite
+    def close_books(self, books):
+        return Success(())
 
-    def is_paused(self):
-        return self.paused
+    # The site
 
-    def observe(self, lanes):
-        self._yield()
-        seen = []
-        for attempt in filter(watching.needs_lane, lanes.attempts):
-            if run := self.runs.get(attempt.key):
-                run.turn_seen = run.turn is not None
-                worktree = Worktree(f"{attempt.issue:040x}")
-                seen.append(
-                    Lane(
-                        attempt.key,
-                        run.receipt,
-                        False,
-                        run.alive,
-                        run.started_at,
-                        run.turn,
-                        worktree,
-                    )
-                )
-        return replace(lanes, seen=tuple(seen))
+    def sight(self, attempts):
+        return tuple(requests.Sighting(self._lane(attempt.key)) for attempt in attempts)
 
-    def with_worktree(self, lanes, attempt):
-        return lanes
+    def _lane(self, key):
+        if (run := self.runs.get(key)) is None:
+            return Lane(key)
+        run.seen = Lane(
+            key,
+            run.receipt,
+            alive=run.alive,
+            supervised=run.alive,
+            started_at=run.started_at,
+            turn=run.turn,
+            progress=run.progress,
+        )
+        return run.seen
+
+    def worktree(self, attempt):
+        return Worktree(f"{attempt.issue:040x}")
+
+    def readiness(self, issues, wanted):
+        return requests.Readiness("/lanes", "/state", "/checkout")
 
     def prepare(self, dispatch, *, classic):
-        self._yield()
         if self._fault("fetch"):
             self.failed_starts.append(dispatch.issue)
             return Failure("git fetch failed")
-        return Success(None)
+        return Success(())
 
     def launch(self, dispatch, now):
-        self._yield()
         attempt = dispatch.attempt
         if attempt.key not in self.runs:
             self.world.referee.on_launch(self, attempt, now)
             self.runs[attempt.key] = run = Run(attempt, now)
-            for kind in ("crash", "free"):
+            for kind in FAILING_AT_ONCE:
                 if run.alive and self._fault(kind):
                     self.world.end_turn(self, run, kind)
-        self._yield()
         return Success(self.runs[attempt.key].started_at)
 
     def cancel(self, attempt):
-        return attempt.key not in self.runs
+        return Failure("it has started") if attempt.key in self.runs else Success(None)
 
     def wait(self, attempts, seconds):
         self.sleep(seconds)
 
     def end(self, attempt, why):
-        with self._effect():
-            run = self.runs[attempt.key]
-            run.alive, run.receipt = False, True
+        return self._on_disk(lambda: vars(self.runs[attempt.key]).update(alive=False, receipt=True))
 
     def forget(self, attempt):
-        self._yield()
+        return Success(None)
 
-    # Clock and log
+    # The clock and the log
 
     def now(self):
         return self.world.time
 
     def sleep(self, seconds):
         self.world.pass_time(seconds)
-        self._yield()
 
     def out(self, line):
         pass

@@ -92,7 +92,7 @@ def _charge(run):
     if run.turn is None or run.turn.cost is None:
         return run.attempt.budget
     # An overrun that came after the wake's last look is the agent's doing, not the dispatch's.
-    return run.turn.cost if run.turn_seen else min(run.turn.cost, run.attempt.budget)
+    return run.turn.cost if run.seen and run.seen.turn else min(run.turn.cost, run.attempt.budget)
 
 
 def _measured(machine):

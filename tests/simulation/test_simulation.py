@@ -3,8 +3,8 @@
 import pytest
 from hypothesis import Phase, given, settings
 
-from fleetrules import midwake
 from fleetrules.facts import money
+from fleetrules.wake import rulings
 from tests.simulation import world
 
 
@@ -14,14 +14,14 @@ def test_the_invariants_hold(chosen, history):
     assert world.simulate(chosen, history) > 0
 
 
-def no_arbitration(rules, board, lanes, attempt):
-    return midwake.Ruling(True, attempt.moved("claimed"))
+def no_arbitration(seen, attempt):
+    return rulings.Ruling(True, attempt.moved("claimed"))
 
 
 @pytest.mark.parametrize(
     ("module", "name", "broken", "caught"),
     [
-        (midwake, "arbitrate", no_arbitration, "two live lanes for one issue"),
+        (rulings, "arbitrate", no_arbitration, "two live lanes for one issue"),
         (money, "is_in_cost_file", lambda draft, attempt: attempt.booked, "charged twice"),
         (money, "fits", lambda draft, charged, budget: True, "passed the cap"),
     ],

@@ -1,5 +1,6 @@
 """Three managers, one board, and everything that can happen to them."""
 
+import copy
 import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -8,16 +9,16 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
-from fleetrules import PullRequest, Turn, commands
+from fleetrules import PullRequest, Turn, commands, wake
+from fleetrules_shim import loop
 from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
-from fleetrules_shim.wake.gather import gather
-from fleetrules_shim.wake.runner import Runner
 from tests.simulation.machine import Machine
 from tests.simulation.referee import Referee
 
 BOARD = 1
 NAMES = ("a", "b", "c")
-FAULTS = ("outage", "login", "refused", "lost", "lost", "disk", "fetch", "crash", "crash", "free")
+FAULTS = ("no_github", "gh_login", "refused", "lost", "lost", "lag", "lag", "lag", "disk", "fetch")
+FAULTS += ("crash", "crash", "free")
 # Exit code, cost, whether the worktree changed, whether a pull request was opened.
 TURNS = {
     "delivers": (0, "0.05", True, True),
@@ -62,15 +63,11 @@ histories = st.lists(st.integers(0, 2**32), min_size=4, max_size=40)
 def simulate(chosen, history):
     """Returns the number of wakes."""
     world = World(**chosen)
-    try:
-        for seed in history:
-            dice = random.Random(seed)
-            for event in dice.choices(list(EVENTS), list(EVENTS.values()), k=20):
-                getattr(world, event)(dice, dice.choice(world.machines))
-        world.settle()
-    finally:
-        for machine in world.machines:
-            machine.kill()
+    for seed in history:
+        dice = random.Random(seed)
+        for event in dice.choices(list(EVENTS), list(EVENTS.values()), k=20):
+            getattr(world, event)(dice, dice.choice(world.machines))
+    world.settle()
     return sum(machine.wakes for machine in world.machines)
 
 
@@ -89,12 +86,21 @@ class World:
             f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
             "\n## Manager rules\n"
         )
+        self.past_boards = []
         self.machines = [Machine(name, self, rules) for name in NAMES]
         for number in (2, 3):
             self.board.add_ready(number, "Work")
 
     def now(self):
         return self.time
+
+    def note_board(self):
+        """Keep the board as it is now, for reads that lag. Returns its place in `past_boards`."""
+        now = self.board.issues, self.board.pulls
+        if not self.past_boards or (self.past_boards[-1].issues, self.past_boards[-1].pulls) != now:
+            self.past_boards.append(past := copy.copy(self.board))
+            past.issues, past.pulls = map(dict, now)
+        return len(self.past_boards) - 1
 
     def pass_time(self, seconds):
         self.time += timedelta(seconds=seconds)
@@ -128,7 +134,7 @@ class World:
     def steps(self, dice, machine):
         """One machine alone, or all three in any order."""
         runners = self.machines if dice.random() < 0.6 else [machine]
-        for _ in range(dice.randint(1, 25)):
+        for _ in range(dice.randint(1, 18)):
             dice.choice(runners).step()
 
     def kill(self, dice, machine):
@@ -222,10 +228,10 @@ class World:
     def _command(self, machine, decide, *issues):
         if machine.waking:  # a command waits for the wake's lock
             machine.finish_wake()
-        machine.reads = []
-        seen = gather(machine.ports, issues)
+        machine.begin()
+        seen = loop.run(wake.gather(issues), machine.ports)
         if seen.board.error is None and is_successful(actions := decide(seen)):
-            Runner(machine.ports, seen, machine, pausable=False).run(actions.unwrap())
+            loop.run(wake.carry_out(seen, actions.unwrap()), machine.ports)
 
     # The end
 

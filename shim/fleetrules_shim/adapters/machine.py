@@ -1,9 +1,12 @@
 """The real ports of one checkout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from fleetrules import Lanes, Snapshot, wake
 from fleetrules.model.trouble import Unknown
+from fleetrules_shim import loop
 from fleetrules_shim.adapters import repository
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
@@ -13,7 +16,11 @@ from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import locks
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.ports import BoardPort, Ports
+from fleetrules_shim.adapters.system.log import Log
+from fleetrules_shim.adapters.system.secrets import scrubber
+from fleetrules_shim.ports import BoardPort, Journal, Ports
+
+Value = TypeVar("Value")
 
 
 class Machine:
@@ -24,18 +31,28 @@ class Machine:
     ) -> None:
         self.local, self.clock = local, Clock()
         self.git = Git(local.environ, local.settings.gh_timeout)
-        self.store = FolderStore(local.state)
+        self.store = FolderStore(local.state, scrubber(local.environ))
         self.site = LocalSite(local, self.git)
         self.rulebook = LocalRuleBook(local, self.git, fetch=writes)
-        self._board_port, self._writes = board_port, writes
+        self.board = board_port or GitHub(local, self.clock, remember=writes)
 
-    def ports(self) -> Ports:
-        board_port = self._board_port
-        if board_port is None:
-            board_port = github = GitHub(self.local, self.clock, remember=self._writes)
-            if github.known_to_be_real:  # in classic mode no ledger may be asked
-                self.rulebook.ask_ledger_early()
-        return Ports(board_port, self.rulebook, self.store, self.site, self.clock)
+    def run(self, steps: wake.Steps[Value], log: Journal | None = None) -> Value:
+        log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
+        ports = Ports(self.board, self.rulebook, self.store, self.site, self.clock, log)
+        return loop.run(steps, ports)
+
+    def gather(self, issues: Iterable[int] = ()) -> Snapshot:
+        self.ask_ledger_early()
+        return self.run(wake.gather(issues))
+
+    def lanes(self) -> Lanes:
+        """The attempts and their lanes, without a request to GitHub."""
+        return self.run(wake.read_lanes(worktrees=False))
+
+    def ask_ledger_early(self) -> None:
+        # Not before gh has proved to be real: in classic mode no ledger may be asked.
+        if isinstance(self.board, GitHub) and self.board.known_to_be_real:
+            self.rulebook.ask_ledger_early()
 
     def wrong_repository(self) -> Unknown | None:
         return repository.mismatch(self.local, self.store.repository(), self.clock)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fleetrules import Action, Board, EndLane, Snapshot, commands
+from fleetrules import Action, Board, EndLane, Snapshot, commands, wake
 from fleetrules.formats import log_lines
 from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
@@ -15,7 +15,6 @@ from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.preview import snapshot_of
-from fleetrules_shim.wake.runner import Runner
 
 _WAKE_WAIT_SECONDS = 120
 
@@ -54,7 +53,7 @@ def tick(options: Namespace) -> int:
 
 def stop(options: Namespace) -> int:
     with _between_wakes(options) as machine:
-        lanes = machine.site.observe(machine.store.load())
+        lanes = machine.lanes()
         actions = required(commands.stop_lane(lanes, options.issue))
         offline = Snapshot(machine.rulebook.read(offline=True), Board(machine.clock.now()), lanes)
         code = _run(machine, offline, actions, f"the lane of #{options.issue} had ended already")
@@ -103,6 +102,5 @@ def _read(machine: Machine, *issues: int) -> Snapshot:
 def _run(machine: Machine, snapshot: Snapshot, actions: Sequence[Action], idle: str) -> int:
     if not actions:
         print(idle)
-    log = logs.Log(scrubber(os.environ), prefix="fleetrules")
-    outcomes = Runner(machine.ports(), snapshot, log, pausable=False).run(actions)
+    outcomes = machine.run(wake.carry_out(snapshot, actions))
     return 0 if all(outcome.state == "done" for outcome in outcomes) else 1

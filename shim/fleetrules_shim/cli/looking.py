@@ -14,8 +14,9 @@ from fleetrules.formats import codec
 from fleetrules.formats.text import parse_time
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE, show
+from fleetrules.wake import Recording
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.state import history, recordings
+from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_config, open_machine
@@ -78,9 +79,7 @@ def replay(options: Namespace) -> int:
     path = Path(options.wake)
     if options.wake == "last" or not os.path.isfile(path):
         path = required(recordings.find(open_config(options).state, options.wake))
-    recording = required(
-        from_json(recordings.Recording, required(recordings.read_document(path)), str(path))
-    )
+    recording = required(from_json(Recording, required(recordings.read_document(path)), str(path)))
     planned = recording.plan()
     difference = diff(recording.planned, planned)
     if options.json:
@@ -110,7 +109,7 @@ def rules(options: Namespace) -> int:
 
 def lanes(options: Namespace) -> int:
     machine = open_machine(options)
-    seen = machine.site.observe(machine.store.load())
+    seen = machine.lanes()
     rows = reports.current(seen)
     if options.json:
         print_json(lanes=rows, problems=seen.unknowns)
@@ -124,8 +123,8 @@ def lanes(options: Namespace) -> int:
 def report(options: Namespace) -> int:
     machine = open_machine(options)
     since = _since(options.since, machine.clock.now()) if options.since else None
-    seen = machine.site.observe(machine.store.load())
-    past, unreadable = history.past_attempts(machine.store)
+    seen = machine.lanes()
+    past, unreadable = machine.store.past_attempts()
     found, problems = reports.report(seen, past, since), (*seen.unknowns, *unreadable)
     if options.json:
         print_json(found, problems=problems)

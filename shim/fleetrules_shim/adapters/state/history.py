@@ -1,26 +1,21 @@
-"""Past attempts: all of them for `report`, and their removal after a year."""
+"""Drops old attempts from the history, and their rows from the script's tables."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
+from pathlib import Path
 
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters.state.store import FolderStore, names_in, read_attempts
-
-KEPT = timedelta(days=400)
-
-
-def past_attempts(store: FolderStore) -> tuple[list[Attempt], list[Unknown]]:
-    return read_attempts(store.history_folder)
+from fleetrules import Attempt
+from fleetrules_shim.adapters.state.attempt_files import names_in
+from fleetrules_shim.adapters.state.tables import Tables
 
 
-def prune(store: FolderStore, now: datetime) -> None:
-    horizon = f"{now - KEPT:%Y%m%d}"
-    old = {name for name in names_in(store.history_folder) if name.partition("-")[2] < horizon}
+def forget(folder: Path, tables: Tables, before: datetime) -> None:
+    horizon = f"{before:%Y%m%d}"
+    old = {name for name in names_in(folder) if name.partition("-")[2] < horizon}
     if not old:
         return
     # The rows first: one that outlived its record would be taken for a lane of the script's.
-    store.tables.dispatched.drop(lambda row: f"{Attempt(row.issue, row.time).key}.json" in old)
-    remaining = {row.issue for row in store.tables.dispatched.read()[0]}
-    store.tables.reaped.drop(lambda row: row.issue not in remaining and row.time < now - KEPT)
+    tables.dispatched.drop(lambda row: f"{Attempt(row.issue, row.time).key}.json" in old)
+    remaining = {row.issue for row in tables.dispatched.read()[0]}
+    tables.reaped.drop(lambda row: row.issue not in remaining and row.time < before)
     for name in old:
-        (store.history_folder / name).unlink()
+        (folder / name).unlink()

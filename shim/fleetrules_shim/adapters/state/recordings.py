@@ -3,17 +3,15 @@
 import gzip
 import os
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules import Plan, Snapshot
 from fleetrules.formats import codec
 from fleetrules.formats.text import decode, parse_time
-from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.trouble import Unknown
+from fleetrules.wake import Recording
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import Scrub
 
@@ -21,16 +19,6 @@ MAX_TOTAL_BYTES = 48_000_000
 MAX_COUNT = 14 * 288
 _SUFFIX = ".json.gz"
 _STAMP = "%Y%m%dT%H%M%SZ"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recording(Snapshot):
-    """A snapshot with more keys, so whatever reads a snapshot reads a recording too."""
-
-    planned: Plan
-    follow_up: tuple[Action, ...]
-    outcomes: tuple[Outcome, ...]
-    status_line: str
 
 
 def save(state: Path, recording: Recording, scrub: Scrub) -> None:

@@ -1,26 +1,30 @@
 """The state folder: one file for each attempt, the markers, and the script's files beside them."""
 
-import json
 import os
 import socket
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
 from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
+from returns.result import Result, Success
 
 from fleetrules.formats import script_state
+from fleetrules.formats.quoting import redact
 from fleetrules.formats.text import BOM, format_time, parse_time
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Budget, Cost
 from fleetrules.model.lanes import Lanes, Marker
 from fleetrules.model.trouble import Unknown
+from fleetrules.wake.requests import CloseBooks
+from fleetrules_shim.adapters.state import history, recordings
+from fleetrules_shim.adapters.state.attempt_files import names_in, read_attempts
 from fleetrules_shim.adapters.state.tables import Tables
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.failing import fallible
+from fleetrules_shim.adapters.system.secrets import Scrub
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class _Memory:
 class FolderStore:
     """`unwritable`, if the wake has found that out, goes into the lanes and withholds dispatch."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, scrub: Scrub = redact) -> None:
+        self.folder, self._scrub = folder, scrub
         self.tables = Tables(folder)
         self.attempts_folder, self.history_folder = folder / "attempts", folder / "history"
         self.status_file = folder / "status-latest.txt"
@@ -55,7 +59,7 @@ class FolderStore:
 
     def remember_repository(self, repository: str) -> None:
         memory = self._memory().value_or(None)
-        if memory and not memory.repository:
+        if memory and memory.repository != repository:
             files.write_json(self._memory_file, replace(memory, repository=repository))
 
     def load(self) -> Lanes:
@@ -81,9 +85,11 @@ class FolderStore:
             collisions=tuple(self.tables.collisions.read()[0]),
             last_status=files.read_text(self.status_file).value_or("").removeprefix(BOM).strip(),
             host=f"{socket.gethostname()}:{self.folder.as_posix()}",
-            state_folder=self.folder.as_posix(),
             unknowns=(*unknowns, *dict.fromkeys(filter(None, problems))),
         )
+
+    def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
+        return read_attempts(self.history_folder)
 
     def budget(self, days: Mapping[date, int | None]) -> Budget:
         costs: list[Cost] = []
@@ -94,10 +100,12 @@ class FolderStore:
             unknowns += [replace(unknown, issue=issue)] if unknown else []
         return Budget(tuple(costs), tuple(unknowns))
 
+    @fallible
     def save(self, attempt: Attempt) -> None:
         self.attempts_folder.mkdir(exist_ok=True)
         files.write_json(self.attempts_folder / f"{attempt.key}.json", attempt)
 
+    @fallible
     def archive(self, attempt: Attempt) -> None:
         current = self.attempts_folder / f"{attempt.key}.json"
         if attempt.tried:
@@ -107,9 +115,11 @@ class FolderStore:
         else:  # a claim that came to nothing is no history
             current.unlink(missing_ok=True)
 
+    @fallible
     def book(self, day: date, amount: Decimal) -> None:
         self.tables.costs(day).add(amount)
 
+    @fallible
     def mark(self, marker: Marker, *, present: bool) -> None:
         if marker.kind == "login" and present:
             files.write_atomically(self._login_file, f"{marker.text}\n".encode())
@@ -123,6 +133,25 @@ class FolderStore:
             markers = (*others, marker) if present else others
             files.write_json(self._memory_file, replace(stored.unwrap(), markers=markers))
 
+    @fallible
+    def close_books(self, books: CloseBooks) -> tuple[str, ...]:
+        if self.unwritable:
+            return ()
+        warnings = [str(torn)] if (torn := self.tables.collisions.read()[1]) else []
+        self.tables.collisions.include(books.rulings)
+        self.mirror(books.attempts)
+        line = f"{books.recording.status_line}\n"
+        files.write_atomically(self.status_file, line.encode(), durable=False)
+        if books.repository:
+            self.remember_repository(books.repository)
+        try:
+            recordings.save(self.folder, books.recording, self._scrub)
+            if books.forget_before:
+                history.forget(self.history_folder, self.tables, books.forget_before)
+        except OSError as error:
+            warnings.append(f"could not record or rotate — {files.describe(error)}")
+        return tuple(warnings)
+
     def mirror(self, attempts: Iterable[Attempt]) -> None:
         """Bring the script's tables up to date, for people's greps and for going back to it."""
         rows = [script_state.rows_for(attempt) for attempt in attempts]
@@ -132,10 +161,6 @@ class FolderStore:
     def _memory(self) -> Result[_Memory, Unknown]:
         if not os.path.exists(self._memory_file):
             return Success(_Memory())
-        with suppress(ValueError, RecursionError):  # the usual content needs no codec loaded
-            match json.loads(files.read_bytes(self._memory_file).value_or(b"")):
-                case {"format_version": 1, "repository": str(repository), "markers": []}:
-                    return Success(_Memory(repository))
         return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:
@@ -149,29 +174,3 @@ class FolderStore:
         if self.unwritable is None and os.path.isfile(self.folder):
             return Unknown(str(self.folder), "a file stands where the state folder should be")
         return None
-
-
-def names_in(folder: Path) -> list[str]:
-    try:
-        return sorted(
-            name for name in os.listdir(folder) if name.startswith("gh") and name.endswith(".json")
-        )
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
-    found = [_read_attempt(folder / name) for name in names_in(folder)]
-    return (
-        [result.unwrap() for result in found if is_successful(result)],
-        [result.failure() for result in found if not is_successful(result)],
-    )
-
-
-def _read_attempt(path: Path) -> Result[Attempt, Unknown]:
-    attempt = files.read_json(Attempt, path)
-    if is_successful(attempt) and attempt.unwrap().key != path.stem:
-        return Failure(
-            Unknown(str(path), f"holds the attempt {attempt.unwrap().key}; is it a copy?")
-        )
-    return attempt

@@ -19,7 +19,7 @@ from fleetrules import (
 )
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, format_time
-from fleetrules_shim.adapters.state.recordings import Recording
+from fleetrules.wake import Recording
 from fleetrules_shim.cli.views.screen import Screen, text
 
 _MAX_IN_GROUP = 8

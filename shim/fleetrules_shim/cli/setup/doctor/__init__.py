@@ -5,7 +5,6 @@ from fleetrules.checkup import Finding
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.setup.doctor import git, github
 from fleetrules_shim.cli.setup.doctor import machine as this_machine
-from fleetrules_shim.wake.gather import gather
 
 
 def examine(machine: Machine) -> list[Finding]:
@@ -15,7 +14,7 @@ def examine(machine: Machine) -> list[Finding]:
             *findings,
             Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
         ]
-    snapshot = gather(machine.ports())
+    snapshot = machine.gather()
     findings += checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
     if snapshot.board.error is None and not snapshot.board.classic:
         findings += github.examine(machine)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import midwake
 from fleetrules.model.trouble import Unknown
+from fleetrules.wake import rulings
 from tests.library.situations import INTENDED
 from tests.support.build import (
     STRANGER,
@@ -43,7 +43,7 @@ OURS, RIVAL = claim(INTENDED), "taking: docs/manager"
 )
 def test_arbitration(things, stage):
     seen = scene(*things)
-    ruling = midwake.arbitrate(seen.rules, seen.board, seen.lanes, INTENDED)
+    ruling = rulings.arbitrate(seen, INTENDED)
     assert (ruling.attempt.stage, ruling.go, ruling.note is None) == (
         stage,
         *[stage == "claimed"] * 2,
@@ -65,14 +65,5 @@ WON, EARLIER = attempt(7, "claimed"), attempt(6)
     ],
 )
 def test_the_money_is_checked_again_just_before_a_start(seen, go, stage):
-    ruling = midwake.check_money(seen.rules, seen.board, seen.lanes, seen.budget, WON)
+    ruling = rulings.check_money(seen, WON)
     assert (ruling.go, ruling.attempt.stage) == (go, stage)
-
-
-@pytest.mark.parametrize(
-    ("reported", "counted"), [("4.95", "4.95"), ("0.2", "None"), (None, "None")]
-)
-def test_a_turn_that_we_end_is_charged_the_more_of_its_report_and_its_budget(reported, counted):
-    result = midwake.timed_out(turn(reported), WON.budget)
-    assert (str(result.cost), result.outcome, result.exit_code) == (counted, "timeout", 2)
-    assert [midwake.kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]

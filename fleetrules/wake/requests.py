@@ -1,0 +1,176 @@
+"""All that a wake can ask for: reads, waits, and effects. What can fail answers with a `Result`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from returns.result import Result
+
+from fleetrules.model.actions import Action, Dispatch
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board, GitHubError
+from fleetrules.model.budget import Budget
+from fleetrules.model.lanes import Lane, Lanes, Worktree
+from fleetrules.model.rules import Rules
+from fleetrules.model.trouble import Failed, Unknown
+from fleetrules.wake.machine import Request
+
+if TYPE_CHECKING:
+    from fleetrules.wake.cycle import Recording
+
+
+class Sighting(NamedTuple):
+    """What a site found of one attempt's lane, before any conclusion is drawn.
+
+    `lane.started_at` is None if no supervisor has recorded itself for the attempt. The sizes are
+    the log's now, and when our supervisor had written its EXIT line.
+    """
+
+    lane: Lane
+    unreadable: Unknown | None = None
+    log_size: int = 0
+    log_size_at_exit: int = 0
+
+
+class Readiness(NamedTuple):
+    """Where new lanes go, and what stands in their way there. The paths are the site's own.
+
+    With `has_preflight`, the site has costlier checks to make before anything is claimed.
+    """
+
+    lane_root: str
+    brief_folder: str
+    checkout: str
+    site: str = ""
+    foreign_folders: tuple[int, ...] = ()
+    missing_programs: tuple[str, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+    has_preflight: bool = False
+
+
+# Reads
+
+
+class ReadClock(Request[datetime]):
+    pass
+
+
+class IsPaused(Request[bool]):
+    """Whether `FLEET_PAUSE` is there."""
+
+
+class LoadState(Request[Lanes]):
+    """The stored attempts and markers, without a look at their lanes."""
+
+
+@dataclass(frozen=True)
+class ReadCosts(Request[Budget]):
+    """A day that cannot be read is unknown for the issue given with it."""
+
+    days: Mapping[date, int | None]
+
+
+@dataclass(frozen=True)
+class SightLanes(Request[tuple[Sighting, ...]]):
+    """One sighting for each attempt, in their order."""
+
+    attempts: tuple[Attempt, ...]
+
+
+@dataclass(frozen=True)
+class InspectWorktree(Request[Worktree | None]):
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class ReadBoard(Request[Result[Board, GitHubError]]):
+    """The ready issues, the board issue, the contested ones, and these."""
+
+    issues: frozenset[int]
+
+
+@dataclass(frozen=True)
+class ReadRules(Request[Rules]):
+    """`offline` asks no ledger and fetches nothing."""
+
+    offline: bool
+
+
+@dataclass(frozen=True)
+class CheckSite(Request[Readiness]):
+    """Whether lanes for these issues could start, and whether these programs are there."""
+
+    issues: frozenset[int]
+    programs: tuple[str, ...]
+
+
+class Preflight(Request[tuple[Unknown, ...]]):
+    """What would make every start fail."""
+
+
+# Waits
+
+
+@dataclass(frozen=True)
+class Wait(Request[None]):
+    """It may end early once the lanes of all of `attempts`, if there are any, have ended."""
+
+    seconds: float
+    attempts: tuple[Attempt, ...] = ()
+
+
+# Effects
+
+
+@dataclass(frozen=True)
+class Perform(Request[Result[int | None, str]]):
+    """Any action but `Confirm` and `Dispatch`. A new comment answers with its id, if it has one."""
+
+    action: Action
+
+
+@dataclass(frozen=True)
+class PrepareLane(Request[Result[tuple[str, ...], str]]):
+    """Make the brief and, unless in `classic` mode, the worktree. It answers with warnings."""
+
+    dispatch: Dispatch
+    classic: bool
+
+
+@dataclass(frozen=True)
+class StartLane(Request[Result[datetime, str]]):
+    """At most once for an attempt, however often it is asked. It answers with the start's time."""
+
+    dispatch: Dispatch
+    now: datetime
+
+
+@dataclass(frozen=True)
+class CancelStart(Request[Result[None, str]]):
+    """Make sure that the attempt never starts. It fails if it has, or may have."""
+
+    attempt: Attempt
+
+
+@dataclass(frozen=True)
+class Report(Request[None]):
+    """One line for the log: a failure, a note, or with `to_stdout` a result."""
+
+    message: str | Failed
+    to_stdout: bool = False
+
+
+@dataclass(frozen=True)
+class CloseBooks(Request[Result[tuple[str, ...], str]]):
+    """Keep what a wake leaves besides its attempts. It answers with warnings.
+
+    `attempts` and `rulings` go into the script's tables. `repository` is the one that the state
+    folder serves, if this wake could tell. History from before `forget_before` is dropped.
+    """
+
+    recording: "Recording"
+    attempts: tuple[Attempt, ...]
+    rulings: tuple[tuple[int, int], ...]
+    repository: str | None
+    forget_before: datetime | None

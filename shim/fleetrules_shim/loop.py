@@ -1,0 +1,91 @@
+"""The shim proper: hands each request of a wake to a port, and tells the wake the answer."""
+
+from typing import TypeVar
+
+from returns.result import Failure, Result, Success, safe
+
+import fleetrules
+from fleetrules import Action
+from fleetrules.formats.log_lines import github_error
+from fleetrules.wake import StateMachine, Steps, requests
+from fleetrules_shim.ports import Ports
+
+Value = TypeVar("Value")
+
+
+def run(steps: Steps[Value], ports: Ports) -> Value:
+    machine = StateMachine(steps)
+    while request := machine.next_request():
+        machine.tell(answer(request, ports))
+    return machine.result
+
+
+def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat case for each)
+    board, rulebook, store, site, clock, log = ports
+    match request:
+        case requests.ReadClock():
+            return clock.now()
+        case requests.IsPaused():
+            return site.is_paused()
+        case requests.LoadState():
+            return store.load()
+        case requests.ReadCosts():
+            return store.budget(request.days)
+        case requests.SightLanes():
+            return site.sight(request.attempts)
+        case requests.InspectWorktree():
+            return site.worktree(request.attempt)
+        case requests.ReadBoard():
+            read = board.read(set(request.issues))
+            return Failure(read.error) if read.error else Success(read)
+        case requests.ReadRules():
+            return rulebook.read(offline=request.offline)
+        case requests.CheckSite():
+            return site.readiness(request.issues, request.programs)
+        case requests.Preflight():
+            return site.preflight()
+        case requests.Perform():
+            return _perform(request.action, ports)
+        case requests.PrepareLane():
+            return site.prepare(request.dispatch, classic=request.classic)
+        case requests.StartLane():
+            return site.launch(request.dispatch, request.now)
+        case requests.CancelStart():
+            return site.cancel(request.attempt)
+        case requests.CloseBooks():
+            return store.close_books(request)
+        case requests.Wait(attempts=()):
+            clock.sleep(request.seconds)
+        case requests.Wait():
+            site.wait(request.attempts, request.seconds)
+        case requests.Report(message=str(line)):
+            (log.out if request.to_stdout else log.note)(line)
+        case requests.Report(message=fleetrules.Failed() as failure):
+            log.failed(failure)
+        case _:
+            raise TypeError(f"no port answers {request!r}")
+    return None
+
+
+def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
+    board, rulebook, store, site, _, _ = ports
+    match action:
+        case fleetrules.Release(comment_id=id) | fleetrules.PostStatus(comment_id=int(id)):
+            return board.edit(id, action.body).alt(github_error)
+        case fleetrules.Claim() | fleetrules.Post() | fleetrules.PostStatus():
+            return board.post(action.issue, action.body).alt(github_error)
+        case fleetrules.Label():
+            return board.label(action.issue, action.name, present=action.present).alt(github_error)
+        case fleetrules.AppendRule():
+            return safe((OSError,))(rulebook.append)(action.line).alt(str)
+        case fleetrules.EndLane():
+            return site.end(action.attempt, action.why)
+        case fleetrules.Record():
+            return store.save(action.attempt)
+        case fleetrules.Archive(attempt=attempt):
+            return site.forget(attempt).bind(lambda _: store.archive(attempt))
+        case fleetrules.Book():
+            return store.book(action.day, action.amount)
+        case fleetrules.Mark():
+            return store.mark(action.marker, present=action.present)
+    raise TypeError(f"the wake carries out a {action.type} itself")

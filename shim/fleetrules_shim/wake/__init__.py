@@ -1,1 +1,0 @@
-"""Gather, plan, run, report. It knows the world only through `ports`."""
