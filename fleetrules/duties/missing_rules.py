@@ -43,7 +43,7 @@ def additions(draft: Draft) -> tuple[list[Addition], Rules]:
     for line in [*interrupted, *new]:
         appended = rule_lines.append_rule(text, line, rules.path)
         if not is_successful(appended):
-            break
+            continue
         text, diff = appended.unwrap()
         found.append(
             Addition(rule_lines.case_of(line) or line, line, diff if line in new else None)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from returns.result import Failure, Success
 
 from fleetrules.formats import log_lines
+from fleetrules.model.actions import EndLane
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane
 from fleetrules.snapshot import Snapshot
@@ -32,17 +33,21 @@ class _Stage:
     def __init__(self, snapshot: Snapshot) -> None:
         self.state = State(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
         self.log: list[str] = []
-        self._started: dict[str, Lane] = {}
+        self._lanes: dict[str, Lane] = {}
 
     def answer(self, request: Request[object]) -> object:
         state = self.state
         match request:
-            case requests.Perform():
-                state.apply(request.action)
+            case requests.Perform(action=action):
+                state.apply(action)
+                if isinstance(action, EndLane):
+                    self._lanes[action.attempt.key] = replace(
+                        state.lane(action.attempt), alive=False
+                    )
                 return Success(None)
             case requests.StartLane(dispatch=dispatch, now=now):
                 key = dispatch.attempt.key
-                self._started[key] = Lane(key, alive=True, supervised=True, started_at=now)
+                self._lanes[key] = Lane(key, alive=True, supervised=True, started_at=now)
                 return Success(now)
             case requests.PrepareLane() | requests.CancelStart() | requests.CloseBooks():
                 return Success(())
@@ -75,5 +80,5 @@ class _Stage:
         return None  # it is never paused, and waits take no time
 
     def _sight(self, attempt: Attempt) -> requests.Sighting:
-        lane = self._started.get(attempt.key) or self.state.lane(attempt)
+        lane = self._lanes.get(attempt.key) or self.state.lane(attempt)
         return requests.Sighting(lane, log_size=int(not lane.own_receipt))

@@ -65,5 +65,9 @@ def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
             store.unwritable = Unknown(
                 str(store.folder), f"cannot be written ({files.describe(error)})"
             )
+        try:
+            config.remember_folders(machine.local)
+        except OSError as error:
+            log.note(f"warning: could not note this checkout's folders — {files.describe(error)}")
         machine.ask_ledger_early()
         machine.run(wake.wake(post_status=post_status), log)

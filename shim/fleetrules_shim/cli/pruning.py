@@ -12,7 +12,6 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.pruning import Pruning, Ruling
 from fleetrules.settings import precedence
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.state import history
 from fleetrules_shim.adapters.system import paths
 from fleetrules_shim.adapters.worktrees import folders
 from fleetrules_shim.adapters.worktrees.leftovers import Leftovers
@@ -37,7 +36,7 @@ def prune(options: Namespace) -> int:
         # From before the first look, so that no wake starts a lane in what was found idle.
         if options.yes and not stack.enter_context(machine.locked(_WAKE_WAIT_SECONDS)):
             raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
-        past = history.past_attempts(machine.store)[0]
+        past = machine.store.past_attempts()[0]
         rulings = list(rule_on(machine, lane_folders(machine, past), leftovers, past))
         removable = [ruling for ruling in rulings if ruling.reason is None]
         for ruling in removable if options.yes else ():

@@ -9,7 +9,7 @@ from datetime import datetime
 from fleetrules import Dispatch
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.local.site import anchored
-from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
+from fleetrules_shim.adapters.supervisor.records import OCCUPIED, Job, LaneFiles
 from fleetrules_shim.adapters.system import files, processes
 
 # They are meant to outlive us; a handle that is dropped would warn of just that.
@@ -33,6 +33,8 @@ def start_lane(local: LocalConfig, dispatch: Dispatch, now: datetime) -> datetim
             break
         time.sleep(0.02)
     if not lane_files.record.exists():
+        if supervisor.poll() == OCCUPIED:
+            raise OSError(f"another attempt's processes still work in {job.worktree}")
         raise OSError(
             f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
         )
