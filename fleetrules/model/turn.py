@@ -40,7 +40,8 @@ class Tokens:
 class Progress:
     """What a turn has been seen to do so far. It is all that is left of one that is stopped.
 
-    `answered` is whether the model has said anything; `activity` is the transcript's last line.
+    `answered` is whether the model has said anything, and `changed` whether the worktree has moved.
+    `activity` is the transcript's last line.
     """
 
     cost: Decimal | None = None
@@ -49,6 +50,7 @@ class Progress:
     answered: bool = False
     activity: str = ""
     active_at: datetime | None = None
+    changed: bool = False
 
 
 @dataclass(frozen=True)
