@@ -3,6 +3,7 @@
 import re
 
 from fleetrules.formats.findings import Findings
+from fleetrules.formats.markdown import Piece
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.rule_rows import Row, narrow
 from fleetrules.formats.withdrawn import Standing
@@ -55,9 +56,7 @@ def _read_span(span: str, standing: Standing, row: Row, found: Findings) -> None
 def _name_the_rest(row: Row, found: Findings) -> None:
     """Outside a code span, in a code block, or in a part of the line that GitHub drops."""
     shown = "".join(
-        "`" if piece.kind == "code" and "=" in narrow(piece.text) else piece.text
-        for piece, standing in row.parts
-        if standing in ("shown", "doubtful")
+        _unless_read(piece) for piece, standing in row.parts if standing in ("shown", "doubtful")
     )
     every = " ".join(piece.text for piece, _ in row.parts)
     kept = {name.lower() for name in _ANYWHERE.findall(narrow(every))}
@@ -66,13 +65,20 @@ def _name_the_rest(row: Row, found: Findings) -> None:
         (_ANYWHERE.findall(narrow(shown)), "has no effect; put name and value in one code span"),
         (_ANYWHERE.findall(row.text("indented")), _WHY_NOT["indented"]),
         (
-            dropped if row.prose and not _continues_a_span(row) else [],
+            dropped if not _continues_a_span(row) else [],
             "does not show on GitHub, so it has no effect",
         ),
     ):
         if names:
             _report(row, names[0], fault, found)
             return
+
+
+def _unless_read(piece: Piece) -> str:
+    """A span with a sign has been read; one without may be half of a setting."""
+    if piece.kind != "code":
+        return piece.text
+    return "`" if "=" in narrow(piece.text) else f"`{piece.text}`"
 
 
 def _continues_a_span(row: Row) -> bool:

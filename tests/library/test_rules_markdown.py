@@ -80,6 +80,8 @@ def test_what_is_withdrawn_sets_nothing_and_spares_the_rest(body):
         ("- `manager.max-lanes` = 9", 3, True),
         ("- <code>manager.max-lanes = 9</code>", 3, True),
         (f"- a stray ` tick\n  {NINE}", 4, True),
+        (f"- a stray `tick{NINE}", 3, True),
+        (f"![{NINE}](a.png)", 3, True),
         (f"- ~~R30\n- {NINE}~~", 4, True),
         (f"- R30 <!-- not now\n\n- {NINE}\n-->", 5, True),
         (f"- 1~2 {NINE} 3~4", 3, True),
