@@ -60,6 +60,7 @@ def _new_attempt(draft: Draft, issue: int) -> Attempt:
         worktree=f"{draft.lanes.lane_root}/{lane_name(issue)}",
         agent=settings.agent,
         model=settings.model,
+        site=draft.lanes.site,
     )
 
 

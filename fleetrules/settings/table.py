@@ -109,6 +109,8 @@ class Settings:
         "More variables for a lane. Until it is set, edda and a command get all.", "local")
     setup_command: tuple[str, ...] = _row(values.COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
+    job_template: str = _row(values.PATH, "",
+        "A Kubernetes Job manifest. With it, each lane runs as a Job.", "local")
 
     @property
     def identity(self) -> str:
