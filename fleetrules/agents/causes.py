@@ -43,7 +43,7 @@ _BY_WORDS: dict[TurnCause, re.Pattern[str]] = {
         r"\b(invalid|incorrect|missing|no|expired) (x-)?api[ -]key|ProviderAuthError",
         r"api[ _]key (is )?(not valid|not set|not found|missing|invalid|expired)",
         r"(missing environment variable|must specify the|set an auth method).{0,200}_API_KEY",
-        r"not logged in ·|^not logged in\W*$|(run|use) /login|run .?codex login",
+        r"not logged in ·|^not logged in\W*$|run /login|run .?codex login",
         r"(oauth|access|refresh|authentication) token (has |is |was )?"
         r"(expired|been revoked|revoked|could not be refreshed|already used)",
         r"token refresh failed|organization has been disabled|no models available",

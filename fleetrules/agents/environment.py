@@ -37,17 +37,21 @@ USUAL_KEYS = (
 )
 EVERY_PROVIDER = (
     *("ANTHROPIC_*", "OPENAI_*", "AZURE_OPENAI_*", "GEMINI_*", "GOOGLE_*", "OPENCODE_API_KEY"),
-    *("MINIMAX_*", "XIAOMI_*"),
+    *("MINIMAX_*", "XIAOMI_*", "CLOUDFLARE_API_KEY", "CLOUDFLARE_ACCOUNT_ID"),
     *(key for key in USUAL_KEYS if not key.startswith(("ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE"))),
 )
 
 
 def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None) -> dict[str, str]:
-    """What any program needs, and what `patterns` name; with None, everything."""
-    wanted = ["*"] if patterns is None else [*_ANY_PROGRAM, *map(str.upper, patterns)]
-    return {
+    """What any program needs, and what `patterns` name; with None, everything.
+
+    A pattern `NAME=value` gives that variable a value, unless the lane gets one otherwise.
+    """
+    wanted = ["*"] if patterns is None else [*_ANY_PROGRAM, *patterns]
+    defaults = dict(pattern.split("=", 1) for pattern in wanted if "=" in pattern)
+    return defaults | {
         name: value
         for name, value in environ.items()
         if name.upper() not in _ELSEWHERE
-        and any(fnmatchcase(name.upper(), pattern) for pattern in wanted)
+        and any(fnmatchcase(name.upper(), pattern.upper()) for pattern in wanted)
     }

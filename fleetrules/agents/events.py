@@ -49,8 +49,8 @@ class Json:
 
     @property
     def money(self) -> Decimal | None:
-        is_figure = type(self.value) in (int, Decimal, str)
-        return parse_money(str(self.value).removeprefix("$")[:400]) if is_figure else None
+        figure = str(self.value) if type(self.value) in (int, Decimal, str) else ""
+        return parse_money(figure.removeprefix("$")) if len(figure) < 100 else None
 
     @property
     def time(self) -> datetime | None:

@@ -36,7 +36,8 @@ def invocation(
         "model": model,
     }
     preset = PRESETS.get(agent)
-    variables = None if settings.lane_env is None else (*settings.lane_env, *_family(agent))
+    family = preset.variables if preset else ()
+    variables = None if settings.lane_env is None else (*settings.lane_env, *family)
     if settings.dispatch_command:
         reader, command = "command", _filled(settings.dispatch_command, filling)
     elif settings.runner == "direct":
@@ -45,7 +46,7 @@ def invocation(
         overriding = _model_in(extra)
         reader, command = agent, (agent, *_filled(preset.arguments if preset else (), filling))
         command += (*_model_option("" if overriding else model), *extra)
-        model, variables = overriding or model, variables or _family(agent)
+        model, variables = overriding or model, variables or family
     else:
         model = "" if agent == "codex" else model  # edda refuses to pass it on
         reader, command = "edda", _through_edda(agent, model, attempt, filling, is_first=is_first)
@@ -97,10 +98,6 @@ def _through_edda(
 
 def _filled(words: Iterable[str], filling: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(PLACEHOLDER.sub(lambda found: filling.get(found[1], found[0]), w) for w in words)
-
-
-def _family(agent: str) -> tuple[str, ...]:
-    return PRESETS[agent].variables if agent in PRESETS else ()
 
 
 def _model_option(model: str) -> tuple[str, ...]:

@@ -104,6 +104,7 @@ class Meter:
 
     def _ended(self, exit_code: int) -> tuple[str, Fault | None]:
         reader = self._reader
+        reader.end(exit_code)
         stated = reader.outcome if isinstance(reader, CommandReader) else ""
         if not stated and self._oversight.reader == "edda":
             stated = _EDDA_EXITS.get(exit_code, "")

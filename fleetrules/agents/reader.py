@@ -64,6 +64,9 @@ class Reader:
             if document["error"] and (message := transcript.message_of(document)):
                 self._complaints.append(fault(message, document["error"]["code"].count))
 
+    def end(self, exit_code: int) -> None:
+        """The program has exited by itself."""
+
     def complaint(self) -> Fault | None:
         """Why it failed by its stderr: of the last lines one that names a cause, else the last."""
         faults = [fault(c) if isinstance(c, str) else c for c in reversed(self._complaints)]

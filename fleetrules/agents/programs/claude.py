@@ -1,5 +1,7 @@
 """Claude Code. It gives tokens with each message and the cost at the end, and stops itself."""
 
+from datetime import datetime
+
 from fleetrules.agents import transcript
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.events import Json
@@ -23,9 +25,8 @@ class ClaudeReader(Reader):
                 trouble = fault(f"API Error: {status or 'no connection'} ({kind[:80]})", status)
                 return self.retry(trouble)
             case "rate_limit_event", _:
-                if event["rate_limit_info"]["status"].text == "rejected":
-                    self.resets_at = event["rate_limit_info"]["resetsAt"].time
-                    self.retrying = Fault("usage limit reached", "limit")
+                if reset := reset_in(event):
+                    self.resets_at, self.retrying = reset, Fault("usage limit reached", "limit")
             case "assistant", _:
                 return self._message(event)
             case "user", _:
@@ -52,6 +53,13 @@ class ClaudeReader(Reader):
             else:
                 lines += transcript.said(block["text"].text)
         return lines
+
+
+def reset_in(event: Json) -> datetime | None:
+    """The end of a limit that holds Claude up. With paid extra usage, it goes on regardless."""
+    limit = event["rate_limit_info"]
+    holds = limit["status"].text == "rejected" and not limit["isUsingOverage"]
+    return limit["resetsAt"].time if holds else None
 
 
 def read_result(reader: Reader, result: Json) -> list[str]:

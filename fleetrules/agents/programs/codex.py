@@ -1,4 +1,4 @@
-"""Codex. It gives tokens only when a turn ends well, and neither a cost nor its model's name."""
+"""Codex. It gives tokens only when a turn ends well, no cost, and its model only in its log."""
 
 import re
 
@@ -9,10 +9,14 @@ from fleetrules.agents.reader import Preset, Reader, fault
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
+_LOG_LINE = re.compile(r"\d{4}-\S+ +(INFO|WARN|ERROR) ")
+_MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
 _SANDBOX_REFUSAL = "Read-only file system"
 
 
 class CodexReader(Reader):
+    _used: Usage | None = None
+
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
             case "item.started" | "item.completed" as stage:
@@ -24,9 +28,18 @@ class CodexReader(Reader):
             case "turn.failed":
                 return self.fail(fault(transcript.message_of(event)))
             case "turn.completed":
-                self.bill.add(_usage(event["usage"]))
+                self._used = _usage(event["usage"])
+                self.bill.settle(None, [("", self._used)])
                 self.reported, self.retrying = True, None
         return []
+
+    def read_error(self, line: str) -> None:
+        if not _LOG_LINE.match(line):
+            super().read_error(line)
+        elif not self.bill.model and (found := _MODEL.search(line)):
+            self.bill.name_model(found[1])
+            if self._used:  # the two streams are read in no fixed order
+                self.bill.settle(None, [("", self._used)])
 
     def _item(self, item: Json, *, done: bool) -> list[str]:
         kind = item["type"].text
@@ -72,7 +85,7 @@ PRESET = Preset(
         *("--add-dir", "{git_common_dir}", "--add-dir", "{git_dir}"),
     ),
     reader=CodexReader,
-    variables=("OPENAI_*", "CODEX_*"),
+    variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
     login_files=(".codex/auth.json",),
     stops_at_budget=False,

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fleetrules.agents import transcript
 from fleetrules.agents.bill import Bill
 from fleetrules.agents.events import Documents, Json
-from fleetrules.agents.programs.claude import read_result
+from fleetrules.agents.programs.claude import read_result, reset_in
 from fleetrules.agents.reader import Fault, Reader, fault
 from fleetrules.formats.text import parse_money
 
@@ -39,12 +39,13 @@ class CommandReader(Reader):
         self._in_json: Decimal | None = None
         self._in_line: Decimal | None = None
         self._in_fragment: Decimal | None = None
-        self._logged: Fault | None = None
+        self._logged: Fault | None = None  # an error among its events
+        self._last_word: Fault | None = None  # an object with an error, and nothing after it
         self._last_line = ""
 
     def read(self, line: str) -> list[str]:
         if text := transcript.uncoloured(line).strip():
-            self.answered, self._last_line = True, text[:2000]
+            self.answered, self._last_line, self._last_word = True, text[:2000], None
             objects = self._documents.read(text)
             for each in objects:
                 self.event(each)
@@ -54,13 +55,17 @@ class CommandReader(Reader):
 
     def event(self, event: Json) -> list[str]:
         error = _error_in(event)
+        self.resets_at = reset_in(event) or self.resets_at
         if any(key in event for key in _REPORT_KEYS):
             self._report(event, error)
-        elif error and (self.reported or any(key in event for key in (*_LOG_KEYS, "type"))):
-            self._logged = error  # one event among others: the reason only if the program fails
         elif error:
-            self.failure = error
+            self._logged = error
+            if not self.reported and not any(key in event for key in _LOG_KEYS):
+                self._last_word = error
         return []
+
+    def end(self, exit_code: int) -> None:
+        self.failure = self.failure or self._last_word
 
     def complaint(self) -> Fault | None:
         refusal = fault(self._last_line) if _REFUSAL.match(self._last_line) else None
@@ -71,7 +76,7 @@ class CommandReader(Reader):
         self.reported = True
         if report["outcome"].text in _OUTCOMES:
             self.outcome, self.failure = report["outcome"].text, None
-        if "is_error" in report or report["type"].text == "result":
+        if "is_error" in report or "usage" in report or report["type"].text == "result":
             read_result(self, report)
         if error and self.outcome != "done" and report["is_error"].value is not False:
             self.failure = self.failure if self.failure and self.failure.cause else error
@@ -82,6 +87,7 @@ class CommandReader(Reader):
             self.bill.settle(self._in_json)
 
     def _read_text(self, text: str) -> None:
+        self._logged = None  # amid prose, it may have been the model's example
         before = self._in_line, self._in_fragment
         for line in _COST_LINE.finditer(text):
             amount = _AMOUNT.match(line[1])

@@ -8,6 +8,13 @@ from fleetrules.agents.events import Json
 from fleetrules.agents.reader import Fault, Preset, Reader, fault
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
+_WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
+# It exits with its provider's status, of which Unix keeps the low byte.
+_STATUS_BY_EXIT = {
+    code: status
+    for status in (401, 403, 429, 500, 502, 503, 504)
+    for code in (status, status % 256)
+}
 _REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
 _LONGEST_LINE = 2000
 
@@ -35,7 +42,13 @@ class GeminiReader(Reader):
     def read_error(self, line: str) -> None:
         super().read_error(line)
         if found := _RETRY.match(line):
-            self.retry(fault(line, int(found[1] or 0)))
+            trouble = fault(line, int(found[1] or 0))
+            if trouble.cause:
+                self.retry(trouble)
+
+    def end(self, exit_code: int) -> None:
+        if self.failure and (status := _STATUS_BY_EXIT.get(exit_code)):
+            self.failure = fault(self.failure.reason, status)
 
     def _act(self, kind: str, event: Json) -> list[str]:
         match kind:
@@ -63,8 +76,9 @@ class GeminiReader(Reader):
         self.reported = True
         if result["status"].text != "error":
             return []
-        kind = result["error"]["type"].text
-        failure = fault(transcript.message_of(result), kind=kind)
+        kind, message = result["error"]["type"].text, transcript.message_of(result)
+        wrapped = _WRAPPED.match(message)
+        failure = fault(wrapped[1] if wrapped else message, kind=kind)
         if kind == "FatalTurnLimitedError":
             return self.fail(Fault(failure.reason, "max_turns"))
         # The result drops the status that the retries showed.
