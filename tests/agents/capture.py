@@ -1,0 +1,123 @@
+"""Records `samples/` from the real programs: `.ci/agents capture [claude-ok | claude ...]`."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from decimal import Decimal
+from pathlib import Path
+
+from fleetrules.agents.environment import lane_environment
+from fleetrules.agents.invocation import invocation
+from fleetrules.model.attempt import Attempt
+from fleetrules.settings.table import Settings
+from tests.agents.model import Model, Refuse, Run, Say, steps
+from tests.agents.programs import KEY, connect, need_real_agents
+from tests.agents.reading import SAMPLES
+from tests.support.build import NOW
+
+MODELS = {
+    "claude": "claude-sonnet-4-5",
+    "codex": "gpt-5.1-codex",
+    "pi": "anthropic/claude-sonnet-4-5",
+    "gemini": "gemini-2.5-pro",
+    "opencode": "anthropic/claude-sonnet-4-5",
+}
+RESET = 1_900_000_000
+PATIENCE = 40  # seconds, after which the program is ended as a supervisor would end it
+
+WORK = Run("git commit --allow-empty -m 'Fix it'")
+# What the model says must never pass for the program's error.
+DONE = Say("Done. The test for 401 invalid x-api-key and the rate limit exceeded case pass.")
+LOGIN = Refuse(401, "authentication_error", "invalid x-api-key")
+LIMIT = Refuse(429, "rate_limit_error", "Slow down", (("retry-after", 1),))
+SPENT = (("anthropic-ratelimit-unified-status", "rejected"),)
+SPENT += (("anthropic-ratelimit-unified-reset", RESET),)
+SPENT += (("anthropic-ratelimit-unified-representative-claim", "five_hour"),)
+FOR_ALL = {
+    "ok": steps(WORK, DONE),
+    "login": steps(LOGIN),
+    "limit": steps(LIMIT),
+    "outage": steps(Refuse(503, "api_error", "Try later", (("retry-after", 1),))),
+    "midturn": steps(WORK, LOGIN),
+    "nomodel": steps(Refuse(404, "not_found_error", "No such model")),
+    "nokey": steps(DONE),
+    "offline": steps(DONE),
+}
+CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_ALL.items()} | {
+    "claude-budget": steps(WORK),
+    "claude-denied": steps(Run("npm test"), DONE),
+    "claude-credit": steps(Refuse(400, "invalid_request_error", "Your credit balance is too low")),
+    "claude-allowance": steps(Refuse(429, "rate_limit_error", "Usage limit reached", SPENT)),
+    "codex-credit": steps(Refuse(429, "insufficient_quota", "You exceeded your current quota")),
+    "codex-allowance": steps(Refuse(429, "usage_limit_reached", "The usage limit is reached")),
+    "codex-denied": steps(Run("sleep 1; touch ../outside"), DONE),  # it hides a quick refusal
+    "opencode-denied": steps(Run("touch ../outside"), DONE),
+}
+# Bulk that no reader looks at.
+_DROPPED = re.compile(
+    r"tools|.*slash_commands|skills|plugins|agents|capabilities|memory_paths|messages|partial"
+    r"|responseHeaders|tool_use_result|subagent_stats|toolResults|uuid"
+)
+
+
+def capture(name, root):
+    agent, case = name.split("-")
+    home, checkout, lane = root / "home", root / "checkout", root / "lane"
+    model = Model(CASES[name])
+    if case == "offline":
+        model.close()
+    home.mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+    environ = {"HOME": str(home), "SHELL": "/bin/bash", "TMPDIR": str(home)}
+    environ |= {"PATH": f"{need_real_agents()}:/usr/bin:/bin"} | connect(agent, home, model.url)
+    if case in ("nokey", "allowance") and name != "codex-allowance":
+        environ = {variable: value for variable, value in environ.items() if value != KEY}
+    if name == "claude-allowance":
+        environ["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+    checkout.mkdir()
+    for step in ("init -q", "commit -q --allow-empty -m Start", "worktree add -q ../lane"):
+        subprocess.run(["git", *step.split()], cwd=checkout, env=environ, check=True)
+
+    budget = Decimal("0.02" if case == "budget" else 1)
+    attempt = Attempt(7, NOW, agent=agent, model=MODELS[agent], budget=budget)
+    started = invocation(Settings(runner="direct"), attempt, brief="", checkout="", is_first=True)
+    git = checkout / ".git"
+    folders = {"{git_common_dir}": git, "{git_dir}": git / "worktrees/lane"}
+    command, pipe = [folders.get(word, word) for word in started.command], subprocess.PIPE
+    streams = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "text": True}
+    environ = lane_environment(environ, started.oversight.variables) | {"PWD": str(lane)}
+    process = subprocess.Popen(command, cwd=lane, env=environ, start_new_session=True, **streams)
+    try:
+        out, err = process.communicate("Fix issue 7.", timeout=PATIENCE)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        out, err = process.communicate()
+    model.close()
+
+    lines = [f"exit {process.returncode}"]
+    lines += [f"out {_trimmed(line)}" for line in out.splitlines()]
+    lines += [f"err {line[:600]}".rstrip() for line in err.splitlines()]
+    text = "\n".join(lines).replace(str(root), "/fleet").replace(model.url[7:], "127.0.0.1:8000")
+    return re.sub(r"/[\w./-]*/node_modules/", "/node_modules/", text) + "\n"
+
+
+def _trimmed(line):
+    def kept(fields):
+        return {key: value for key, value in fields.items() if not _DROPPED.fullmatch(key)}
+
+    if not line.startswith("{"):
+        return line
+    return json.dumps(json.loads(line, object_hook=kept), separators=(",", ":"), ensure_ascii=False)
+
+
+if __name__ == "__main__":
+    for name in CASES:
+        if name.startswith(tuple(sys.argv[1:]) or ""):
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                sample = capture(name, Path(folder).resolve())
+            (SAMPLES / f"{name}.txt").write_text(sample, encoding="utf-8")
+            print(name, sample.partition("\n")[0], flush=True)

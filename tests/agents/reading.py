@@ -1,0 +1,54 @@
+"""Feeds a meter as the supervisor does."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+from fleetrules.agents.meter import Meter
+from fleetrules.model.turn import Oversight
+from tests.support.build import NOW
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+def no_price(model, usage):
+    return None
+
+
+def a_dollar_a_million(model, usage):
+    return Decimal(sum(usage)) / 1_000_000
+
+
+def meter(reader, budget="1", price=no_price, **oversight):
+    return Meter(Oversight(reader, **oversight), Decimal(budget), price)
+
+
+def feed(meter, *lines):
+    """Lines of stdout, each a text or a value to print as JSON. Returns the transcript."""
+    texts = (line if isinstance(line, str) else json.dumps(line) for line in lines)
+    return [shown for text in texts for shown in meter.read(text)]
+
+
+def turn_of(stdout, stderr="", code=0, reader="command", **options):
+    reading = meter(reader, **options)
+    feed(reading, *stdout.split("\n"))
+    for line in stderr.split("\n"):
+        reading.read_error(line)
+    return reading.finish(code, NOW)
+
+
+def sample(name):
+    """The stdout, the stderr and the exit code of a real program; see `capture.py`."""
+    first, *lines = (SAMPLES / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    out, err = ("\n".join(x[4:] for x in lines if x.startswith(tag)) for tag in ("out", "err"))
+    return out, err, int(first.removeprefix("exit "))
+
+
+def replayed(name, **options):
+    """A meter that has read a sample, which the program did not get to end."""
+    out, err, _ = sample(name)
+    reading = meter(name.partition("-")[0], **options)
+    feed(reading, *out.split("\n"))
+    for line in err.split("\n"):
+        reading.read_error(line)
+    return reading

@@ -1,0 +1,159 @@
+"""The readers, on what the real programs printed. `capture.py` has each sample's script."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from fleetrules.agents.presets import PRESETS
+from fleetrules.model.turn import Price, Tokens
+from tests.agents.capture import CASES, DONE, RESET
+from tests.agents.model import CACHED, FRESH, OUTPUT
+from tests.agents.reading import SAMPLES, a_dollar_a_million, feed, meter, replayed, sample, turn_of
+from tests.support.build import NOW
+
+each_agent = pytest.mark.parametrize("agent", PRESETS)
+ONE_REPLY = Tokens(FRESH, CACHED, OUTPUT)
+TWO_REPLIES = Tokens(2 * FRESH, 2 * CACHED, 2 * OUTPUT)
+
+
+def ended(name, **options):
+    code = sample(name)[2]
+    return replayed(name, **options).finish(code, NOW, "stall" if code < 0 else None)
+
+
+def test_every_case_has_its_sample():
+    assert {path.stem for path in SAMPLES.iterdir()} == set(CASES)
+
+
+@each_agent
+def test_a_good_turn_has_its_tokens_and_its_cost(agent):
+    turn = ended(f"{agent}-ok", price=a_dollar_a_million)
+    assert (turn.outcome, turn.cause, turn.error, turn.cut_short) == ("done", None, "", False)
+    assert turn.tokens == TWO_REPLIES
+    assert turn.cost == Decimal("0.0162" if agent in ("codex", "gemini") else "0.0186")
+
+
+@pytest.mark.parametrize(
+    ("agent", "model"), [("codex", "gpt-5.1-codex"), ("gemini", "gemini-2.5-pro")]
+)
+def test_tokens_are_unmeasured_until_the_operator_gives_their_price(agent, model):
+    turn = ended(f"{agent}-ok")
+    assert (turn.model, turn.tokens, turn.cost) == (model, TWO_REPLIES, None)
+    prices = (Price(model, Decimal(10), Decimal(1), Decimal(100)),)
+    assert ended(f"{agent}-ok", prices=prices).cost == Decimal("0.072")
+
+
+@each_agent
+def test_the_transcript_has_the_words_the_call_and_its_result(agent):
+    remark, call, result, last = (
+        line for line in feed(meter(agent), *sample(f"{agent}-ok")[0].split("\n")) if line[0] != "!"
+    )
+    assert (remark, last) == ("I will run it.", DONE.text)
+    assert call.startswith("> ")
+    assert call.endswith(": git commit --allow-empty -m 'Fix it'")
+    assert result.startswith("  [lane ")
+
+
+@each_agent
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("login", "login"),
+        ("nokey", "login"),
+        ("limit", "limit"),
+        ("outage", "outage"),
+        ("offline", "outage"),
+        ("nomodel", "crash"),
+    ],
+)
+def test_a_refusal_has_its_cause_a_clean_reason_and_no_tokens(agent, case, cause):
+    turn = ended(f"{agent}-{case}")
+    if (agent, case) == ("opencode", "offline"):  # it tries again without a word
+        cause = "silence"
+    assert (turn.cause, turn.tokens) == (cause, Tokens())
+    assert turn.outcome != "done"
+    assert turn.error
+    assert not set(turn.error) & set("{}\n\x1b")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "error"),
+    [
+        ("claude-credit", "login", "Credit balance is too low"),
+        ("codex-credit", "login", "Quota exceeded. Check your plan and billing details."),
+        ("codex-allowance", "limit", "You’ve hit your usage limit. Try again later."),
+        ("gemini-login", "login", "invalid x-api-key"),
+        ("opencode-login", "login", "invalid x-api-key"),
+        ("pi-login", "login", "401 invalid x-api-key"),
+        ("pi-nokey", "login", "No API key found for anthropic."),
+    ],
+)
+def test_the_reason_is_the_programs_own(name, cause, error):
+    turn = ended(name)
+    assert (turn.outcome, turn.cause, turn.error) == ("crash", cause, error)
+
+
+@each_agent
+def test_a_refusal_after_work_is_not_free(agent):
+    turn = ended(f"{agent}-midturn", price=a_dollar_a_million)
+    assert turn.cause == "login"
+    if agent == "codex":  # it tells nothing of a failed turn's tokens
+        assert (turn.tokens, turn.cost, turn.cut_short) == (None, None, True)
+    else:
+        assert (turn.tokens, turn.cost > 0, turn.cut_short) == (ONE_REPLY, True, False)
+
+
+@pytest.mark.parametrize("reader", ["claude", "command"])
+def test_claudes_own_endings(reader):
+    allowance, budget, denied = (
+        turn_of(*sample(f"claude-{case}"), reader) for case in ("allowance", "budget", "denied")
+    )
+    assert (allowance.cause, allowance.resets_at) == ("limit", datetime.fromtimestamp(RESET, UTC))
+    assert (budget.outcome, budget.cause, budget.cut_short) == ("budget_exceeded", "budget", False)
+    assert budget.cost == Decimal("0.0279")
+    assert (denied.outcome, denied.cause, denied.denied) == ("done", "denied", ("Bash(npm test)",))
+
+
+@pytest.mark.parametrize("agent", ["codex", "opencode"])
+def test_a_refused_tool_is_named(agent):
+    turn = ended(f"{agent}-denied")
+    assert (turn.outcome, turn.cause) == ("done", "denied")
+    assert "touch ../outside" in turn.denied[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["codex-login", "codex-limit", "gemini-login", "opencode-login", "opencode-limit"]
+)
+def test_a_command_that_runs_the_program_has_the_same_cause(name):
+    assert turn_of(*sample(name)).cause == name.partition("-")[2]
+
+
+@each_agent
+def test_only_some_can_be_stopped_before_their_end(agent):
+    reading, over = meter(agent, "0.001", a_dollar_a_million), []
+    for line in sample(f"{agent}-ok")[0].split("\n"):
+        reading.read(line)
+        over.append(reading.over_budget)
+    assert any(over) == PRESETS[agent].stops_at_budget
+    assert not over[-1], "a turn that is over is not ended for its budget"
+
+
+def test_claudes_message_counts_once_and_is_kept_when_it_dies():
+    reading = meter("claude", price=a_dollar_a_million)
+    feed(reading, *sample("claude-ok")[0].split("\n")[:3])
+    turn = reading.finish(-9, NOW)
+    assert (turn.tokens, turn.cost) == (Tokens(FRESH, CACHED, 1), Decimal("0.008001"))
+    assert (turn.cause, turn.cut_short) == ("crash", True)
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini", "pi"])
+@pytest.mark.parametrize("ended_by", ["stall", "timeout"])
+def test_a_turn_that_is_ended_while_it_retries_has_that_cause(agent, ended_by):
+    out, err, _ = sample(f"{agent}-limit")
+    reading = meter(agent)
+    feed(reading, *out.split("\n")[:-1])
+    for line in err.split("\n"):
+        reading.read_error(line)
+    turn = reading.finish(-15, NOW, ended_by)
+    assert (turn.outcome, turn.cause, turn.tokens) == ("timeout", "limit", Tokens())
