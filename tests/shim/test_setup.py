@@ -39,6 +39,12 @@ def test_the_starter_rules_are_valid_and_never_replace_the_operators(cli, checko
     code, out, _ = cli("rules", "--json")
     sources = {row["name"]: row["source"] for row in json.loads(out)["settings"]}
     assert (code, sources["daily-budget"][-5:], sources["max-lanes"][-5:]) == (0, "(R14)", "(R30)")
+    values = {row["name"]: row["value"] for row in json.loads(out)["settings"]}
+    assert [values[name] for name in ("daily-budget", "lane-budget", "hold-assigned")] == [
+        "10",
+        "2",
+        "true",
+    ]
     rules = checkout / "docs/fleet/rules.md"
     rules.write_text("mine")
     cli("install", ".")
@@ -61,6 +67,13 @@ def test_each_checkout_gets_settings_and_folders_of_its_own(cli, checkout):
     assert (desk_of(checkout).state, desk_of(checkout).settings.repo) == (first.state, "acme/app")
 
 
+def test_an_agent_is_saved_with_the_runner_of_presets(cli, checkout):
+    assert cli("install", ".", *FLAGS, "--agent", "claude")[0] == 0
+    cli("install", ".", "--board", "6")
+    settings = desk_of(checkout).settings
+    assert (settings.runner, settings.agent) == ("direct", "claude")
+
+
 def test_a_checkout_that_has_state_keeps_it(cli, checkout, home):
     cli("install", ".")
     state = home / ".edda-fleet-manager"
@@ -73,7 +86,13 @@ def test_a_checkout_that_has_state_keeps_it(cli, checkout, home):
 
 
 @pytest.mark.parametrize(
-    "arguments", [(".", "--repo", "five"), (".", "--board", "x"), ("nowhere",)]
+    "arguments",
+    [
+        (".", "--repo", "five"),
+        (".", "--board", "x"),
+        ("nowhere",),
+        (".", *FLAGS, "--agent", "cloud"),
+    ],
 )
 def test_a_bad_install_writes_nothing(cli, checkout, home, arguments):
     code, _, err = cli("install", *arguments)

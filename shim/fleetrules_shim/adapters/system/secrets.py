@@ -13,9 +13,9 @@ _CUT = "…"
 
 def is_secret(name: str, value: str) -> bool:
     """By its name, or by its look, as a proxy's address with a password in it."""
-    login, at, _ = value.rpartition("@")
-    in_proxy = name.upper().endswith("_PROXY") and bool(login and at)
-    return name.upper().endswith(_SECRET_NAMES) or in_proxy or redact(value) != value
+    name = name.upper()
+    named = name.endswith((*_SECRET_NAMES, "_KEY"))
+    return named or (name.endswith("_PROXY") and "@" in value) or redact(value) != value
 
 
 def scrubber(environ: Mapping[str, str]) -> Scrub:

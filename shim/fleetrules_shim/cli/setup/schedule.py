@@ -1,5 +1,6 @@
 """Scheduler entries that wake the manager and let its lanes outlive the wake."""
 
+import os
 import plistlib
 import shlex
 import sys
@@ -7,11 +8,11 @@ import zlib
 from typing import NamedTuple
 
 from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.cli.setup import env_file
 
 KINDS = ("systemd", "launchd", "cron")
 _WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
-# A scheduler has none of the shell's variables. These say where things are; none is a secret.
-_CARRIED = ("PATH", "HOME", "TMPDIR", "XDG_CONFIG_HOME", "GH_CONFIG_DIR", "GH_HOST")
+_LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
 
 
 class Entry(NamedTuple):
@@ -21,22 +22,36 @@ class Entry(NamedTuple):
     text: str
 
 
-def entries(kind: str, local: LocalConfig, interval: int) -> list[Entry]:
-    """Raises ValueError for what this scheduler cannot express."""
+class Schedule(NamedTuple):
+    """`variables` is a file that the entries need, where they have no room for the variables."""
+
+    entries: list[Entry]
+    variables: Entry | None = None
+
+
+def make(kind: str, local: LocalConfig, environ: dict[str, str], interval: int) -> Schedule:
+    """`environ` holds no secret. Raises ValueError for what this scheduler cannot express."""
     name = f"fleetrules-{zlib.crc32(local.checkout.as_posix().encode(errors='replace')):08x}"
     command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
-    command += [
-        "--checkout",
-        str(local.checkout),
-        "--log",
-        str(local.state / "manager.log"),
-    ]
-    settings = [a.place for a in local.assignments if a.tier == "variable"]
-    environ = {key: local.environ[key] for key in (*_CARRIED, *settings) if local.environ.get(key)}
-    if any("\n" in word for word in (*command, *environ.values())):
-        raise ValueError("a path or a variable holds a line end")
-    make = {"systemd": _systemd, "launchd": _launchd, "cron": _cron}[kind]
-    return make(name, command, environ, interval)
+    command += ["--checkout", str(local.checkout), "--log", str(local.state / "manager.log")]
+    keys = ["--env-file", str(env_file.keys_path())]
+    for place, word in (*(("a path", word) for word in (*command, *keys)), *environ.items()):
+        if "\n" in word or "\r" in word:
+            raise ValueError(f"{place} holds a line end, which a scheduler cannot carry")
+    write = {"systemd": _systemd, "launchd": _launchd, "cron": _cron}[kind]
+    entries = write(name, [*command, *keys], environ, interval)
+    if kind != "cron" or _fits_cron(entries):
+        return Schedule(entries)
+
+    beside = Entry(str(env_file.keys_path().with_name(f"{name}.env")), env_file.text_of(environ))
+    entries = _cron(name, [*command, "--env-file", beside.name, *keys], {}, interval)
+    if not _fits_cron(entries):
+        raise ValueError("the paths of the checkout and its state are too long for a cron line")
+    return Schedule(entries, beside)
+
+
+def _fits_cron(entries: list[Entry]) -> bool:
+    return len(os.fsencode(entries[0].text)) <= _LONGEST_CRON_LINE
 
 
 def _systemd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from fleetrules.model.rules import Assignment
 from fleetrules.settings import precedence
+from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.opening import open_config
 from fleetrules_shim.cli.printing import print_json
-from fleetrules_shim.cli.refusal import Refusal
+from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.cli.setup import env_file
 from fleetrules_shim.cli.setup import schedule as scheduling
 
 
@@ -22,6 +24,8 @@ def install(options: Namespace) -> int:
         for name, flag in flags.items()
         if getattr(options, flag) is not None
     ]
+    if options.agent is not None:
+        given += _preset(options.agent)
     open_config(options, given)  # refuses a bad value before anything is written
     if given:
         saved = installing.save_settings(open_config(options), {a.name: a.value for a in given})
@@ -29,25 +33,52 @@ def install(options: Namespace) -> int:
     local = open_config(options)
     for line in installing.install(local):
         print(line)
+    config.remember_folders(local, wake=False)
     settings = local.settings
     print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
+    if options.agent and settings.dispatch_command:
+        print(f"dispatch-command is set, and runs in place of {options.agent} until you remove it")
     print(f"its state is in {local.state}")
     print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
     return 0
 
 
+def _preset(agent: str) -> list[Assignment]:
+    from fleetrules.agents.presets import PRESETS
+
+    if agent not in PRESETS:
+        raise Refusal(f"--agent {agent}: there is no such preset; choose {', '.join(PRESETS)}")
+    chosen = {"runner": "direct", "agent": agent}
+    return [Assignment(name, value, place="--agent") for name, value in chosen.items()]
+
+
 def schedule(options: Namespace) -> int:
+    from fleetrules_shim.cli.setup import carrying
+
     kind = options.kind or {"darwin": "launchd", "linux": "systemd"}.get(sys.platform, "cron")
     if sys.platform == "win32" and not options.kind:
         raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
     machine = Machine(open_config(options), writes=False)
-    interval = precedence.resolve(machine.rulebook.read(offline=False)).settings.interval
+    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    needs, keys = carrying.needs(machine.local.environ, policy), env_file.keys_path()
+    kept = required(env_file.read(keys))
     try:
-        entries = scheduling.entries(kind, machine.local, interval)
+        entries, variables = scheduling.make(
+            kind, machine.local, needs.carried, policy.settings.interval
+        )
     except ValueError as error:
         raise Refusal(str(error)) from error
+    notes = [f"a wake reads its keys from {keys}: NAME=value lines, for you alone (chmod 600)"]
+    if missing := [name for name in needs.withheld if name not in kept]:
+        notes.append(f"set in this shell, and not yet in that file: {', '.join(missing)}")
+    if variables:
+        env_file.write(Path(variables.name), variables.text)
+        notes.append(f"wrote {variables.name}, since a cron line has no room for the variables")
     if options.json:
-        print_json(files=[entry._asdict() for entry in entries])
+        files = [entry._asdict() for entry in entries]
+        print_json(files=files, keys_file=str(keys), missing_keys=missing)
+    else:
+        print(*notes, sep="\n", file=sys.stderr)  # stdout is for the scheduler
     for entry in [] if options.json else entries:
         if options.out and kind != "cron":
             options.out.mkdir(parents=True, exist_ok=True)
