@@ -6,15 +6,18 @@ from datetime import datetime
 from decimal import Decimal
 
 from fleetrules.facts import money
+from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Lanes, lane_finder
+from fleetrules.model.turn import Progress, Tokens
 
 
 @dataclass(frozen=True)
 class AttemptRow:
     """`outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`.
 
-    `charged` is the measured `cost`, else the budget.
+    `charged` is what it costs the day. `spent` is the `cost`, or without a result what it was seen
+    to spend so far. `reason` is the agent's own for a failure, and `activity` its latest line.
     """
 
     issue: int
@@ -27,6 +30,14 @@ class AttemptRow:
     started_at: datetime
     ended_at: datetime | None
     worktree: str
+    title: str = ""
+    agent: str = ""
+    model: str = ""
+    tokens: Tokens | None = None
+    spent: Decimal | None = None
+    reason: str = ""
+    activity: str = ""
+    active_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,8 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
     else:
         over = lane.receipt or lane.alive is False or attempt.stage == "ended"
         outcome = "stopped" if over else "no_receipt"
+    progress = lane.progress or attempt.progress or Progress()
+    measure = turn or progress
     return AttemptRow(
         issue=attempt.issue,
         lane=attempt.lane,
@@ -86,4 +99,12 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         started_at=started,
         ended_at=turn.ended_at if turn else attempt.ended_at,
         worktree=attempt.worktree,
+        title=attempt.title,
+        agent=attempt.agent,
+        model=measure.model or attempt.model,
+        tokens=measure.tokens,
+        spent=measure.cost,
+        reason=one_line(turn.error) if turn else "",
+        activity=progress.activity,
+        active_at=progress.active_at,
     )
