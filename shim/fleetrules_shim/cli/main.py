@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fleetrules.formats.quoting import one_line
-from fleetrules.model.rules import Assignment
+from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli import acting, looking
+from fleetrules_shim.cli import acting, logs, looking
 from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.script import add_wake_flags
-from fleetrules_shim.cli.setup import schedule
+from fleetrules_shim.cli.setup import env_file, schedule
 from fleetrules_shim.cli.setup import verbs as setup
 from fleetrules_shim.tick import describe_bug
 
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="replace")
     options = build_parser().parse_args(argv)
     try:
+        env_file.load(options)
         code: int = options.run(options)
     except BrokenPipeError:  # as in `fleetrules plan | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -65,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
             epilog=f"example: fleetrules {example}",
             allow_abbrev=False,
         )
-        added.set_defaults(run=run, set=[], source=None)
+        added.set_defaults(run=run, set=[], source=None, env_file=[])
         if name not in ("demo", "install", "uninstall"):
             added.add_argument(
                 "--checkout", type=Path, default=Path(), metavar="DIR", help="default: here"
@@ -76,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     verb("demo", acting.demo, "watch a small fleet work, in a temporary folder")
     install = verb(
-        "install . --repo acme/app --board 1 --machine desk",
+        "install . --repo acme/app --board 1 --machine desk --agent claude",
         setup.install,
         "put the tick script into a checkout",
     )
@@ -84,12 +85,20 @@ def build_parser() -> argparse.ArgumentParser:
     install.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
     install.add_argument("--board", metavar="N", help="the issue for status and alarms")
     install.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
+    install.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
     uninstall = verb("uninstall .", acting.uninstall, "put back the script that install replaced")
     uninstall.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
     tick = verb("tick --log manager.log", acting.tick, "run one wake")
     add_wake_flags(tick)
     tick.add_argument(
         "--log", type=Path, metavar="FILE", help="append the output and the exit line"
+    )
+    tick.add_argument(
+        "--env-file",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="NAME=value lines that only their owner can read, if the file exists",
     )
 
     plan = verb(
@@ -118,6 +127,10 @@ def build_parser() -> argparse.ArgumentParser:
             "--set", action="append", type=_setting, metavar="NAME=VALUE", help="try a setting"
         )
     verb("lanes", looking.lanes, "what runs on this machine", view=True)
+    log = verb("logs 7 --follow", logs.logs, "a lane's latest turn, as a transcript", view=True)
+    log.add_argument("issue", type=_issue, metavar="N")
+    log.add_argument("--follow", "-f", action="store_true", help="go on until the turn ends")
+    log.add_argument("--raw", action="store_true", help="the bytes, terminal codes and all")
     report = verb(
         "report --since 24h", looking.report, "past attempts, and what they cost", view=True
     )
@@ -140,7 +153,17 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("issue", type=_issue, metavar="N")
     resolve = verb('resolve "relogin pi on desk"', acting.resolve, "resolve one open alarm, or all")
     resolve.add_argument("text", nargs="?", metavar="TEXT")
+    pruning = verb(
+        "prune --yes", prune, "list the worktrees of finished issues that can go", view=True
+    )
+    pruning.add_argument("--yes", action="store_true", help="remove them; their branches stay")
     return parser
+
+
+def prune(options: argparse.Namespace) -> int:
+    from fleetrules_shim.cli import pruning  # it loads rich, which a wake has no use for
+
+    return pruning.prune(options)
 
 
 def _issue(text: str) -> int:
@@ -151,7 +174,7 @@ def _issue(text: str) -> int:
 
 
 def _setting(text: str) -> Assignment:
-    name, sign, value = text.partition("=")
-    if not sign:
+    if (parts := split_setting(text)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    name, value = parts
     return Assignment(name.strip().removeprefix("manager."), value)

@@ -49,8 +49,7 @@ class _Supervisor:
     def __init__(self, job: Job, lane_files: LaneFiles) -> None:
         self._job, self._files = job, lane_files
         self._receipts = Receipts(Path(job.receipts), job.lane)
-        us = processes.identify(os.getpid())
-        self._record = Supervision(job.started_at, (us,), reader=job.oversight.reader)
+        self._record = Supervision(job.started_at, (processes.identify(os.getpid()),))
         self._stopping = False
 
     def run(self) -> None:

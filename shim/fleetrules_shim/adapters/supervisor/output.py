@@ -4,7 +4,7 @@ Threads only carry bytes from the pipes. Everything else happens in the thread t
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, Queue
 from typing import IO, Protocol
@@ -26,12 +26,34 @@ class Log(Protocol):
     def flush(self) -> None: ...
 
 
+class Lines:
+    """Lines of text from pieces of bytes. A line that grows past the limit comes in parts."""
+
+    def __init__(self) -> None:
+        self._open = bytearray()
+
+    def take(self, piece: bytes) -> Iterator[str]:
+        for start in range(0, len(piece), _PIECE):
+            for index, part in enumerate(piece[start : start + _PIECE].split(b"\n")):
+                if index or len(self._open) + len(part) > LONGEST_LINE:
+                    yield self._end()
+                self._open += part
+
+    def rest(self) -> Iterator[str]:
+        if self._open:
+            yield self._end()
+
+    def _end(self) -> str:
+        line, self._open = self._open, bytearray()
+        return line.removesuffix(b"\r").decode(errors="replace")
+
+
 class Stream:
-    """One pipe's bytes, wherever they happen to be cut. A longer line is read in pieces."""
+    """One pipe's bytes, wherever they happen to be cut."""
 
     def __init__(self, log: Log, scrub: Scrub, read: Callable[[str], object]) -> None:
         self._log, self._scrub, self._read = log, scrub, read
-        self._unwritten, self._unread = b"", bytearray()
+        self._unwritten, self._lines = b"", Lines()
         self.size = 0
 
     def take(self, piece: bytes) -> None:
@@ -44,27 +66,14 @@ class Stream:
         self._write(unwritten[:cut])
         self._unwritten = unwritten[cut:]
 
-        *whole, rest = piece.split(b"\n")
-        for part in whole:
-            self._extend_line(part)
-            self._end_line()
-        self._extend_line(rest)
+        for line in self._lines.take(piece):
+            self._read(line)
 
     def close(self) -> None:
         self._write(self._unwritten + b"\n" if self._unwritten else b"")
         self._unwritten = b""
-        if self._unread:
-            self._end_line()
-
-    def _extend_line(self, part: bytes) -> None:
-        if len(self._unread) + len(part) > LONGEST_LINE:
-            self._end_line()
-        self._unread += part
-
-    def _end_line(self) -> None:
-        line = self._unread.removesuffix(b"\r").decode(errors="replace")
-        self._unread = bytearray()
-        self._read(line)
+        for line in self._lines.rest():
+            self._read(line)
 
     def _safe_cut(self, line: bytes) -> int:
         """A place near the end of a long line that is inside no secret, even one yet unfinished."""

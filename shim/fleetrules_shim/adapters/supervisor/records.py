@@ -40,17 +40,13 @@ class Job:
 
 @dataclass(frozen=True)
 class Supervision:
-    """`processes` are the supervisor, then the agent. `log_size` includes our EXIT line.
-
-    `reader` says how the log is read, as in `Oversight`; it is empty where that was not recorded.
-    """
+    """`processes` are the supervisor, then the agent. `log_size` includes our EXIT line."""
 
     started_at: datetime
     processes: tuple[tuple[int, int], ...]
     turn: Turn | None = None
     log_size: int = 0
     progress: Progress | None = None
-    reader: str = ""
 
 
 class LaneFiles:

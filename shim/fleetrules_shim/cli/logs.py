@@ -1,0 +1,79 @@
+"""`logs`: a lane's latest turn, while it runs or afterwards."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+
+from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.state import history
+from fleetrules_shim.adapters.supervisor import latest_turn
+from fleetrules_shim.adapters.supervisor.output import Lines
+from fleetrules_shim.adapters.supervisor.receipts import Receipts
+from fleetrules_shim.adapters.supervisor.records import LaneFiles
+from fleetrules_shim.adapters.system.secrets import scrubber
+from fleetrules_shim.cli.opening import open_machine
+from fleetrules_shim.cli.printing import print_json
+from fleetrules_shim.cli.refusal import Refusal
+
+
+def logs(options: Namespace) -> int:
+    from fleetrules.agents.log_reading import transcribe
+
+    if options.json and (options.raw or options.follow):
+        raise Refusal("--json goes with neither --raw nor --follow")
+    machine = open_machine(options)
+    attempt = _latest_attempt(machine, options.issue)
+    pieces = _turn_bytes(machine, options.issue, attempt, follow=options.follow)
+    if options.raw:
+        for piece in pieces:
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
+        return 0
+    agent, scrub = attempt.agent if attempt else "", scrubber(os.environ)
+    lines = map(scrub, transcribe(_lines(pieces), agent))
+    if options.json:
+        print_json(issue=options.issue, lane=lane_name(options.issue), agent=agent, lines=[*lines])
+        return 0
+    line = None
+    for line in lines:
+        print(line, flush=options.follow)
+    if line is None:
+        print(f"{lane_name(options.issue)} has printed nothing in this turn", file=sys.stderr)
+    return 0
+
+
+def _latest_attempt(machine: Machine, issue: int) -> Attempt | None:
+    def latest(attempts: Iterable[Attempt]) -> Attempt | None:
+        ran = (attempt for attempt in attempts if attempt.issue == issue and attempt.tried)
+        return max(ran, key=lambda attempt: attempt.claimed_at, default=None)
+
+    return latest(machine.store.load().attempts) or latest(history.past_attempts(machine.store)[0])
+
+
+def _turn_bytes(
+    machine: Machine, issue: int, attempt: Attempt | None, *, follow: bool
+) -> Iterator[bytes]:
+    """All that this verb knows of the lane's site."""
+    receipts = Receipts(machine.local.receipts, lane_name(issue))
+    if not receipts.log.exists():
+        raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
+
+    def may_grow() -> bool:
+        from fleetrules_shim.adapters.system import processes  # psutil is slow to import
+
+        if attempt is None or attempt.inherited:
+            return True  # we know none of its processes, so only its receipt ends the wait
+        record = LaneFiles(machine.local.state, attempt.key).read_record().value_or(None)
+        return bool(record and processes.living(record.processes))
+
+    return latest_turn.read(receipts, lambda: follow and may_grow())
+
+
+def _lines(pieces: Iterable[bytes]) -> Iterator[str]:
+    """One of the script's logs can mix UTF-8 with UTF-16, so NUL bytes and its mark are dropped."""
+    lines = Lines()
+    for piece in pieces:
+        yield from lines.take(piece.replace(b"\x00", b"").replace(b"\xff\xfe", b""))
+    yield from lines.rest()
