@@ -6,21 +6,36 @@ from pathlib import Path
 
 from fleetrules.checkup import Finding
 from fleetrules.formats.text import split_lines
+from fleetrules.settings import precedence
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.cli.setup import install
+from fleetrules_shim.cli.setup.doctor import agents, keys
 
 
 def examine(machine: Machine) -> list[Finding]:
-    return [*_programs(machine), *_installation(machine), *_folders(machine)]
+    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    return [
+        *_programs(machine),
+        *agents.examine(machine.local, policy),
+        *keys.examine(machine.local, policy),
+        *_installation(machine),
+        *_folders(machine),
+    ]
 
 
 def _programs(machine: Machine) -> Iterator[Finding]:
     local = machine.local
-    for name in ("gh", "git", (local.settings.dispatch_command or ("edda",))[0]):
+    for name in ("gh", "git"):
         if found := programs.find(name, local.environ):  # the snapshot tells of a missing one
             yield Finding("ok", "programs", str(found))
+    for word in local.settings.setup_command[:1]:
+        name = word.replace("{checkout}", str(local.checkout))
+        # Any other placeholder is filled in only for a lane.
+        if "{" not in word.replace("{checkout}", "") and not agents.find(local, name):
+            remedy = "install it, or mend setup-command"
+            yield Finding("fail", "programs", f"set-up cannot start: {name} is missing", remedy)
 
 
 def _installation(machine: Machine) -> Iterator[Finding]:

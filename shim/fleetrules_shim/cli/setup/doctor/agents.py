@@ -1,0 +1,76 @@
+"""Each agent that a lane may get: whether it runs, and whether it can be stopped at its budget."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from returns.pipeline import is_successful
+
+from fleetrules.agents import invocation, transcript
+from fleetrules.agents.environment import lane_environment
+from fleetrules.agents.presets import PRESETS
+from fleetrules.checkup import Finding
+from fleetrules.settings.precedence import Policy
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.system import paths, programs
+from fleetrules_shim.cli.setup.carrying import agents_of
+
+_STOPPABLE = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
+_LIMIT_IT = "set a spending limit at the provider"
+
+
+def examine(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
+    settings = policy.settings
+    if settings.dispatch_command:
+        name = settings.dispatch_command[0]
+        # It is not run: an operator's command may start work, whatever it is asked.
+        if found := find(local, name):
+            yield Finding("ok", "programs", str(found))
+        message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
+        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_LIMIT_IT}")
+    elif settings.runner == "direct":
+        for agent in agents_of(policy):
+            yield from _preset(local, policy, agent)
+    else:
+        for program in ("edda", *(agent for agent in agents_of(policy) if agent in PRESETS)):
+            yield from _version(local, program, "warn")  # edda may know another way to its agent
+        message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
+        direct = settings.agent if settings.agent in _STOPPABLE else _STOPPABLE[0]
+        yield Finding("warn", "budget", message, f"fleetrules install . --agent {direct}")
+
+
+def find(local: LocalConfig, name: str) -> Path | None:
+    """A program given by a relative path is the checkout's."""
+    name = paths.native(name, local.environ)
+    anchored = name if Path(name).name == name else str(local.checkout / name)
+    return programs.find(anchored, local.environ)
+
+
+def _preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]:
+    usual = agent == policy.settings.agent
+    if reason := invocation.unusable(policy.settings, agent):
+        remedy = "fleetrules install . --agent NAME" if usual else "fleetrules rules"
+        yield Finding("fail" if usual else "warn", "agent", reason, remedy)
+        return
+    if not usual and not find(local, agent):  # the snapshot tells of the usual one
+        yield Finding("warn", "agent", f"{agent} is not on PATH", f"install {agent}")
+    yield from _version(local, agent, "fail" if usual else "warn")
+    if PRESETS[agent].stops_at_budget:
+        yield Finding("ok", "budget", f"{agent} is stopped once a turn passes its budget")
+    else:
+        message = f"{agent} cannot be stopped at its budget: it reports only when its turn ends"
+        yield Finding("warn", "budget", message, f"lower lane-timeout, or {_LIMIT_IT}")
+
+
+def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> Iterator[Finding]:
+    if not (found := find(local, name)):
+        return
+    environ = lane_environment(local.environ, None)
+    ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
+    if is_successful(ran) and not ran.unwrap().code:
+        said = transcript.said(ran.unwrap().out.decode(errors="replace") + ran.unwrap().err)
+        yield Finding("ok", "agent", f"{found}: {said[0][:100] if said else 'it runs'}")
+    else:
+        why = ran.unwrap().complaint if is_successful(ran) else ran.failure().detail
+        message = f"{found} --version fails: {transcript.reason(why)}"
+        yield Finding(level, "agent", message, f"install {name} again")

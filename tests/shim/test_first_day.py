@@ -1,0 +1,139 @@
+"""What a scheduled wake is given, and what the doctor says of the agent."""
+
+import json
+import os
+import plistlib
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from fleetrules_shim.cli.setup import env_file
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sh, and file modes")
+KEY = "a made-up $key#1"
+
+
+@pytest.fixture(autouse=True)
+def programs(cli, checkout, tmp_path, monkeypatch):
+    """Installs for Claude, in a shell without keys. Puts a shell script on PATH."""
+    for name in set(os.environ) - {"PATH", "HOME", "TMPDIR", "GH_HOST", "GH_CONFIG_DIR"}:
+        monkeypatch.delenv(name)
+    (folder := tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    cli("install", ".", "--repo", "acme/app", "--agent", "claude")
+
+    def put(name, script):
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+
+    return put
+
+
+def keep_key(mode=0o600, text=f"# mine\nexport ANTHROPIC_API_KEY='{KEY}'\n"):
+    env_file.keys_path().write_text(text)
+    env_file.keys_path().chmod(mode)
+
+
+def findings(cli, *topics):
+    out = cli("doctor", "--json")[1]
+    assert KEY not in out
+    found = [each for each in json.loads(out)["findings"] if each["topic"] in topics]
+    assert all(each["remedy"] for each in found if each["level"] != "ok")
+    return [f"{each['level']} {each['message']}" for each in found]
+
+
+@pytest.mark.parametrize("kind", ["systemd", "launchd", "cron"])
+def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch, kind):
+    carried = {"EDDA_STORE": "/store", "no_proxy": "lan", "SSH_AUTH_SOCK": "/a/socket"}
+    secret = {"ANTHROPIC_API_KEY": KEY, "EDDA_SIGNING_KEY": "hunter2", "GH_TOKEN": "hunter2"}
+    secret |= {"HTTPS_PROXY": "http://me:hunter2@proxy", "http_proxy": "me:hunter2@proxy"}
+    for name, value in (carried | secret | {"UNRELATED": "hunter2"}).items():
+        monkeypatch.setenv(name, value)
+    code, out, err = cli("schedule", kind)
+    assert (code, KEY in out + err, "hunter2" in out + err) == (0, False, False)
+    assert all(name in out and value in out for name, value in carried.items())
+    assert str(env_file.keys_path()) in out
+    assert err.splitlines()[-1].endswith(", ".join(sorted(secret)))
+
+
+@pytest.mark.parametrize("kind", ["launchd", "cron", "cron with a long PATH"])
+def test_the_scheduled_wake_gets_the_variables_and_the_key(cli, programs, monkeypatch, home, kind):
+    programs("gh", f'echo "$ANTHROPIC_API_KEY|$EDDA_STORE" >{home}/seen; exit 1')
+    (home / "more").mkdir()
+    monkeypatch.setenv("EDDA_STORE", "it's 100%")
+    if "long" in kind:
+        monkeypatch.setenv("PATH", os.environ["PATH"] + ":/opt/a folder" * 300)
+    keep_key()
+    out = cli("schedule", kind.split()[0])[1]
+    if kind == "launchd":
+        job = plistlib.loads(out.encode())
+        subprocess.run(job["ProgramArguments"], env=job["EnvironmentVariables"], check=False)
+    else:
+        assert (out.count("\n"), len(out) < 1000) == (1, True)
+        command = out.split(" ", 5)[5].replace("\\%", "%")
+        subprocess.run(["/bin/sh", "-c", command], env={"PATH": os.defpath}, check=False)
+    assert (home / "seen").read_text() == f"{KEY}|it's 100%\n"
+
+
+@pytest.mark.parametrize(
+    ("mode", "text", "complaint"),
+    [(0o640, "A=hunter2", "chmod 600"), (0o600, "\nA='hunter2", "keys.env:2")],
+)
+def test_a_keys_file_that_is_exposed_or_torn_is_refused(cli, home, mode, text, complaint):
+    keep_key(mode, text)
+    tick = ("tick", "--env-file", env_file.keys_path(), "--log", home / "wake.log")
+    for verb in (("schedule", "cron"), tick):
+        code, out, err = cli(*verb)
+        assert (code, out, complaint in err, "hunter2" in err) == (1, "", True, False)
+    assert complaint in (home / "wake.log").read_text()
+    [finding] = findings(cli, "keys")
+    assert (finding[:4], complaint in finding) == ("fail", True)
+
+
+def test_any_value_survives_the_file(home):
+    variables = {"A": 'it\'s "x" $HOME #1 \\', "B": "", "C": "規則=1"}
+    env_file.write(home / "some.env", env_file.text_of(variables))
+    assert env_file.read(home / "some.env").unwrap() == variables
+
+
+def test_the_doctor_runs_each_agent_that_the_rules_name(cli, checkout, programs):
+    programs("claude", "echo 2.1.0")
+    programs("codex", "echo 'node is too old' >&2; exit 1")
+    rules = checkout / "docs/fleet/rules.md"
+    rule = "- **R40**: `manager.fallback-agents = codex, pi`\n\n## Manager"
+    rules.write_text(rules.read_text().replace("## Manager", rule))
+    claude, codex, pi = findings(cli, "agent")
+    assert (claude[:2], claude.endswith("claude: 2.1.0")) == ("ok", True)
+    assert (codex[:4], codex.endswith("--version fails: node is too old")) == ("warn", True)
+    assert pi == "warn pi is not on PATH"
+    budgets = [" ".join(line.split()[:3]) for line in findings(cli, "budget")]
+    assert budgets == ["ok claude is", "warn codex cannot", "ok pi is"]
+    programs("claude", "exit 127")
+    assert findings(cli, "agent")[0].startswith("fail")
+
+
+def test_the_doctor_does_not_run_a_command_or_promise_to_stop_it(cli, programs, monkeypatch, home):
+    programs("mine", f": >{shlex.quote(str(home))}/ran")
+    monkeypatch.setenv("EDDA_MANAGER_RUNNER", "edda")
+    assert "only if edda stops it" in findings(cli, "budget")[0]
+    monkeypatch.setenv("EDDA_MANAGER_DISPATCH_COMMAND", '["mine"]')
+    assert findings(cli, "budget")[0].startswith("warn mine cannot be stopped")
+    assert not (home / "ran").exists()
+
+
+def test_the_doctor_names_a_set_up_that_cannot_start(cli, monkeypatch):
+    monkeypatch.setenv("EDDA_MANAGER_SETUP_COMMAND", '["bin/setup"]')
+    assert "fail set-up cannot start: bin/setup is missing" in findings(cli, "programs")
+
+
+def test_the_doctor_says_whether_a_scheduled_wake_will_see_the_key(cli, monkeypatch, home):
+    assert findings(cli, "keys")[0].startswith("warn found no key or login file for claude")
+    (home / ".claude").mkdir()
+    (home / ".claude/.credentials.json").touch()
+    assert findings(cli, "keys")[0].startswith("ok a scheduled wake will see claude's login")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    assert findings(cli, "keys")[0].endswith("only this shell has: ANTHROPIC_API_KEY")
+    keep_key()
+    assert findings(cli, "keys") == ["ok a scheduled wake will see claude's ANTHROPIC_API_KEY"]
