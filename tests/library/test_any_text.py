@@ -99,8 +99,6 @@ def test_any_receipt_or_state_file(text, data):
     assert isinstance(receipts.parse_done(data, "x"), Result)
     assert isinstance(decode(data, "x"), Result)
     assert receipts.has_exit_line([b"\n=== EXIT ", data])
-    cost = receipts.parse_turn(text, text, 1, NOW).cost
-    assert cost is None or cost >= 0
     for row in (script_state.dispatched_row, script_state.reaped_row, script_state.cost_row):
         rows, unknown = script_state.parse_table(text, "x", row)
         assert rows or unknown or not text.removeprefix("\ufeff").strip()

@@ -1,5 +1,4 @@
 import json
-from decimal import Decimal
 
 import pytest
 
@@ -9,7 +8,7 @@ from fleetrules.formats import digest, ledger, protocol, receipts, script_state
 from fleetrules.formats.quoting import one_line, quote
 from fleetrules.formats.text import format_time
 from tests.library.situations import status_of
-from tests.support.build import NOW, ago, issue, said
+from tests.support.build import ago, issue, said
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -123,38 +122,6 @@ def test_only_what_a_plan_depends_on_is_kept():
         1, status_of("a", 1), status_of("a", 9), status_of("b", 9), forged, "taking: x"
     ).comments
     assert [c.id for c in digest.without_old_statuses(comments)] == [1001, 1002, 1003, 1004, 1005]
-
-
-@pytest.mark.parametrize(
-    ("stdout", "code", "outcome", "cost"),
-    [
-        ('{"outcome":"done","cost_usd":1e-5,"new":1}', 0, "done", "0.00001"),
-        (
-            '{"outcome":"claim_refused","cost_usd":null,"result_text":"Cost: $0.00"}',
-            2,
-            "claim_refused",
-            None,
-        ),
-        ('{"cost_usd":9}\r\n{"total_cost_usd":0.11}\r\nbye', 0, "done", "0.11"),
-        ('{"cost_usd":0}', 0, "done", "0"),
-        ("Cost: $9.00\nCost: $0.05\nSession: x", 3, "budget_exceeded", "0.05"),
-        ("Cost: $9.00\nCost: n/a (no usage data reported)", 4, "max_turns", None),
-        ('Cost: $0.05\n{"a":1}', 2, "timeout", "0.05"),
-        ('{"cost_usd":1e-400}', 0, "done", "1e-12"),
-        *(
-            (f'{{"cost_usd":{bad},"outcome":[]}}', 9, "crash", None)
-            for bad in ("-1", "NaN", "true", "1e99")
-        ),
-    ],
-)
-def test_what_a_turn_cost(stdout, code, outcome, cost):
-    turn = receipts.parse_turn(stdout, "", code, NOW)
-    assert (turn.outcome, turn.cost, turn.printed) == (outcome, cost and Decimal(cost), True)
-
-
-def test_a_turn_that_printed_nothing_keeps_its_last_complaint():
-    turn = receipts.parse_turn(" \n", f"warning\nbad key {TOKEN}\n", 1, NOW)
-    assert (turn.printed, turn.error) == (False, "bad key [redacted]")
 
 
 @pytest.mark.parametrize(

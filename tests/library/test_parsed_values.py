@@ -126,13 +126,6 @@ def test_a_done_file_that_is_not_text_is_unknown():
     assert receipts.parse_done(b"\x80", "x.done").failure().place == "x.done:1"
 
 
-@pytest.mark.parametrize(
-    ("stdout", "code", "error"), [('{"error": "boom"}', 1, "boom"), ("42", 0, "")]
-)
-def test_only_a_failed_turn_has_an_error_and_its_own_comes_first(stdout, code, error):
-    assert receipts.parse_turn(stdout, "a warning", code, NOW).error == error
-
-
 def test_a_status_line_is_read_back():
     counts = protocol.StatusLine(1, 2, 3, NOW, ME)
     assert protocol.read_status(protocol.status(counts, Decimal(0))) == counts
