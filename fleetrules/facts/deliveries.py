@@ -1,7 +1,8 @@
 """Which pull request delivers which issue."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
 
 from fleetrules.model.board import PullRequest
 
@@ -10,12 +11,19 @@ _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
 _IN_TITLE = re.compile(rf"(?<![a-z0-9])gh-?{_NUMBER}", re.IGNORECASE | re.ASCII)
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_MAX_POSSIBLE_CONTESTS = 20
 
 
-def is_insider(author: str | None, association: str, viewer: str) -> bool:
-    """Whether an author is trusted whatever the rules say; `trusted-authors` may add others."""
-    ours = (viewer.lower(), f"{viewer.lower()}[bot]")
-    return association in _INSIDERS or (author or "-").lower() in ours
+def is_insider(
+    author: str | None, association: str, viewer: str, named: Container[str] = ()
+) -> bool:
+    """Whether an author is our account, of the project, or among the `named` (in lower case)."""
+    if association in _INSIDERS:
+        return True
+    login = (author or "-").lower()
+    return any(
+        name == viewer.lower() or name in named for name in (login, login.removesuffix("[bot]"))
+    )
 
 
 def by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
@@ -37,6 +45,30 @@ def rivals(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
             for issue in _named(pull) or _in_title(pull):
                 found.setdefault(issue, {})[pull.number] = pull
     return {issue: list(group.values()) for issue, group in sorted(found.items()) if len(group) > 1}
+
+
+def contests(
+    pulls: Iterable[PullRequest], trusts: Callable[[PullRequest], bool]
+) -> tuple[set[int], set[int]]:
+    """The issues to read for R2: all that `trusts` makes certain, and a few of the possible ones.
+
+    The rules may trust more authors. Likeliest are those who can push to the repository itself,
+    and then those who are in the fewest contests, so a flood only crowds out its own author.
+    """
+    certain, doubtful = set(), {}
+    for issue, group in rivals(pulls).items():
+        outside = [pull for pull in group if not trusts(pull)]
+        if len(group) - len(outside) > 1:
+            certain.add(issue)
+        else:
+            doubtful[issue] = outside, 2 - (len(group) - len(outside))
+    counts = Counter(pull.author for outside, _ in doubtful.values() for pull in outside)
+
+    def doubt(issue: int) -> tuple[bool, int]:
+        outside, needed = doubtful[issue]
+        return sorted((pull.from_fork, counts[pull.author]) for pull in outside)[needed - 1]
+
+    return certain, set(sorted(doubtful, key=doubt)[:_MAX_POSSIBLE_CONTESTS])
 
 
 def _named(pull: PullRequest) -> set[int]:

@@ -1,11 +1,22 @@
 """Cuts a thread down to what a plan can depend on, so that caches and recordings stay small."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from fleetrules.formats.protocol import read_comment, read_status
+from fleetrules.formats.protocol import patch, read_comment, read_status
 from fleetrules.formats.text import split_lines
 from fleetrules.model.board import Comment
+
+# Stands among an issue's blockers while strangers have put more on it than one read can take.
+UNREAD = "comments or links that are not all read yet"
+
+# The room for authors who may be strangers, in units of `_weight`.
+_ROOM_IN_COMMENT = 6_000
+_ROOM_IN_THREAD = 30_000
+_ROOM_ON_BOARD = 500_000
+_SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
+_LONGEST_LINE = 600  # more than a request for a rule may have
 
 
 def essence(body: str) -> str | None:
@@ -14,6 +25,61 @@ def essence(body: str) -> str | None:
     if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
         return split_lines(body)[0]
     return body if lines else None
+
+
+def shortened(body: str) -> str:
+    """A comment whose author may be a stranger: whole if it is of an ordinary size.
+
+    Of a larger one, its first claim and the other protocol lines that fit, since the rules
+    may yet trust its author.
+    """
+    if _weight(body) <= _ROOM_IN_COMMENT:
+        return body
+    text, lines = split_lines(body), read_comment(Comment(0, body))
+    first_claim = next((line for line in lines if line.kind == "claim"), None)
+    parts, room = [], _ROOM_IN_COMMENT
+    for line in lines:
+        if line is first_claim or (room > 0 and line.kind != "claim"):
+            part = text[line.place[1]].lstrip()[:_LONGEST_LINE]
+            parts.append(patch("", f"{part}\n") if line.kind == "patch" else part)
+            room -= _weight(parts[-1])
+    return "\n".join([*parts, _SHORTENED])
+
+
+def is_shortened(body: str) -> bool:
+    return _SHORTENED in split_lines(body)
+
+
+def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
+    """Of a thread's comments whose authors may be strangers, those that there is no room for.
+
+    The authors share the room evenly, each with their latest comments, so a flood displaces
+    only itself. The earliest claim always stays: it holds the issue, and beats any later one.
+    """
+    room = _ROOM_ON_BOARD if on_board else _ROOM_IN_THREAD
+    weights = {comment.id: _weight(comment.body) for comment in comments}
+    if sum(weights.values()) <= room:
+        return []
+    oldest_first = sorted(comments, key=lambda comment: comment.id)
+    first_claim = next(filter(claims, oldest_first), None)
+    used, ranks, left_out = Counter[str | None](), {}, []
+    for comment in reversed(oldest_first):
+        used[comment.author] += weights[comment.id]
+        ranks[comment.id] = used[comment.author]
+    for comment in sorted(oldest_first, key=lambda comment: ranks[comment.id]):
+        room -= weights[comment.id]
+        if room < 0 and comment is not first_claim:
+            left_out.append(comment)
+    return left_out
+
+
+def claims(comment: Comment) -> bool:
+    return any(line.kind == "claim" for line in read_comment(comment))
+
+
+def _weight(body: str) -> int:
+    """Roughly the bytes that it takes once it is parsed."""
+    return 200 + len(body) + 100 * (body.count("\n") + body.count("\r") - body.count("\r\n"))
 
 
 def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:

@@ -53,9 +53,13 @@ def login(author: Node | None) -> str | None:
     return _typed(author["login"], str) + ("[bot]" if author.get("__typename") == "Bot" else "")
 
 
+def comment_id(node: Node) -> str:
+    return _typed(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2], str)
+
+
 def comment(node: Node) -> Comment:
     return Comment(
-        id=int(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2]),
+        id=int(comment_id(node)),
         body=_typed(node["body"], str),
         author=login(node["author"]),
         association=_typed(node["authorAssociation"], str),
@@ -127,11 +131,7 @@ def pull_request(node: Node, repository: str) -> PullRequest:
         title=_typed(node["title"], str),
         state="merged" if node["state"] == "MERGED" else "open",
         changed_files=_typed(node["changedFiles"], int),
-        closes=tuple(
-            _typed(closed["number"], int)
-            for closed in nodes(node.get("closingIssuesReferences"))
-            if closed and not _elsewhere(closed, repository)
-        ),
+        closes=closed_issues(node, repository),
         author=login(node["author"]),
         association=_typed(node.get("authorAssociation", implied), str),
         draft=node.get("isDraft") is True,
@@ -139,8 +139,16 @@ def pull_request(node: Node, repository: str) -> PullRequest:
     )
 
 
+def closed_issues(pull_node: Node, repository: str) -> tuple[int, ...]:
+    return tuple(
+        _typed(closed["number"], int)
+        for closed in nodes(pull_node.get("closingIssuesReferences"))
+        if closed and not _elsewhere(closed, repository)
+    )
+
+
 def linked_pull_requests(issue_node: Node, repository: str) -> list[PullRequest]:
-    """The pull requests linked to an issue that the list of our open ones does not show."""
+    """The open and merged pull requests that an issue says will close it."""
     return [
         PullRequest(
             number=node["number"],
@@ -150,9 +158,8 @@ def linked_pull_requests(issue_node: Node, repository: str) -> list[PullRequest]
             association=node["authorAssociation"],
             repository=_elsewhere(node, repository),
         )
-        for node in nodes(issue_node["closedByPullRequestsReferences"])
-        if node
-        if node["state"] == "MERGED" or (node["state"] == "OPEN" and _elsewhere(node, repository))
+        for node in nodes(issue_node.get("closedByPullRequestsReferences"))
+        if node and node["state"] != "CLOSED"
     ]
 
 

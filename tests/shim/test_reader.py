@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import zlib
 
 import pytest
 from hypothesis import given, settings
@@ -10,51 +11,18 @@ from returns.result import Failure, Success
 
 from fleetrules import Snapshot
 from fleetrules.model.board import GitHubError
-from fleetrules_shim.adapters.github import cache, reader
-from fleetrules_shim.adapters.github.batches import Batches, ReadFailed, Stub
-from fleetrules_shim.adapters.github.gh import Reply, failure_of
+from fleetrules_shim.adapters.github import cache
+from fleetrules_shim.adapters.github.batches import ReadFailed, Stub
+from fleetrules_shim.adapters.github.gh import failure_of
 from fleetrules_shim.adapters.system.programs import Finished
-from tests.support.build import NOW, rules
-from tests.support.github import BOARD, REPO, VIEWER, GitHub
-
-
-class Direct:
-    """It is its own gh and clock. `tamper(query, reply)` may answer otherwise."""
-
-    def __init__(self):
-        self.github, self.queries = GitHub(), []
-        self.tamper = lambda query, reply: reply
-        self.cache = cache.Cache(REPO)
-
-    def api(self, method, path, payload):
-        self.queries.append(payload["query"])
-        reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
-        return self.tamper(payload["query"], reply)
-
-    def now(self):
-        return NOW
-
-    def sleep(self, seconds):
-        pass
-
-    def read(self, *watched, warm=False):
-        self.queries.clear()
-        known = self.cache if warm else cache.Cache(REPO)
-        board, learned = reader.Reader(Batches(self, REPO, self), BOARD, known, str).read(
-            set(watched), self
-        )
-        if warm:
-            self.cache = learned
-        return board
+from tests.support.build import rules
+from tests.support.direct import Direct, issue_of
+from tests.support.github import BOARD, VIEWER
 
 
 @pytest.fixture
 def direct():
     return Direct()
-
-
-def issue_of(board, number):
-    return next(issue for issue in board.issues if issue.number == number)
 
 
 def lay_long_lists(github):
@@ -122,12 +90,6 @@ def test_a_deleted_issue_is_known_by_its_message_alone(direct):
     assert issue_of(direct.read(404), 404).state == "gone"
 
 
-def test_a_server_without_blockers(direct):
-    direct.github.knows_blockers = False
-    direct.github.ready(7)
-    assert (issue_of(direct.read(), 7).blocked_by, len(direct.queries)) == ((), 2)
-
-
 def test_a_pull_request_merged_during_the_read_is_not_missed(direct):
     for number in range(100, 205):
         last = direct.github.pull(number, f"gh{number}")
@@ -180,6 +142,9 @@ def test_only_silence_at_the_very_first_request_is_a_stub(direct):
         (1, "error connecting to api.github.com", "outage"),
         (1, 'Post "https://api.github.com/graphql": EOF', "outage"),
         (1, "was submitted too quickly", "rate_limit"),
+        (1, "gh: API rate limit exceeded for user ID 1. (HTTP 403)", "rate_limit"),
+        (1, "gh: API rate limit exceeded for 192.0.2.7. (HTTP 403)", "login"),
+        (1, "gh: API rate limit exceeded for 2001:db8::7. (HTTP 403)", "login"),
     ],
 )
 def test_a_failure_without_a_reply(code, stderr, cause):
@@ -256,8 +221,15 @@ def test_a_warm_cache_saves_the_requests(direct):
 
 
 def test_a_damaged_cache_is_no_cache(tmp_path):
-    path, known = tmp_path / "cache", cache.Cache(REPO, VIEWER, contested=[7])
+    path, known = tmp_path / "cache", cache.Cache(1, VIEWER, contested=[7])
     cache.save(path, known)
-    assert (cache.load(path, REPO), cache.load(path, "a/b")) == (known, cache.Cache("a/b"))
+    assert cache.load(path) == known
     path.write_bytes(path.read_bytes().replace(b"[7]", b"[8]"))
-    assert cache.load(path, REPO) == cache.Cache(REPO)
+    assert cache.load(path) == cache.Cache()
+
+
+def test_the_released_cache_is_no_cache(tmp_path):
+    body = b'{"repository":"acme/app","viewer":"operator","threads":{},"contested":[7]}'
+    header = b'{"format_version": 1, "crc32": %d}' % zlib.crc32(body)
+    (tmp_path / "cache").write_bytes(header + b"\n" + body)
+    assert cache.load(tmp_path / "cache") == cache.Cache()

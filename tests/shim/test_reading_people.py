@@ -3,7 +3,7 @@
 import pytest
 
 from fleetrules.formats.text import parse_time
-from tests.shim.test_reader import Direct, issue_of
+from tests.support.direct import Direct, issue_of
 from tests.support.github import OPENED, REPO, VIEWER
 
 EARLY, MIDDLE, LATE = (f"2026-09-0{day}T00:00:00Z" for day in (1, 2, 3))

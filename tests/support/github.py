@@ -18,9 +18,28 @@ class Refusal(Exception):
 
 
 @functools.cache
-def schema(*, blockers):
+def schema(lacks):
+    """Without the fields, and the arguments written as `field(argument)`, in `lacks`."""
     text = Path(__file__).with_name("github.graphql").read_text(encoding="utf-8")
-    return graphql.build_schema(text if blockers else re.sub(r"blockedBy.*", "", text))
+    for name in lacks:
+        field, _, argument = name.removesuffix(")").partition("(")
+        if argument:
+            text = re.sub(rf"({field}\(.*), {argument}: [^,)]*", r"\1", text)
+        else:
+            text = re.sub(rf"  {field}\b.*", "", text)
+    return graphql.build_schema(text)
+
+
+def as_github_words_it(error):
+    if found := re.match(r"Cannot query field '(\w+)' on type '(\w+)'", error["message"]):
+        message = f"Field '{found[1]}' doesn't exist on type '{found[2]}'"
+        details = {"code": "undefinedField", "typeName": found[2], "fieldName": found[1]}
+    elif found := re.match(r"Unknown argument '(\w+)' on field '\w+\.(\w+)'", error["message"]):
+        message = f"Field '{found[2]}' doesn't accept argument '{found[1]}'"
+        details = {"code": "argumentNotAccepted", "name": found[2], "argumentName": found[1]}
+    else:
+        return error
+    return error | {"message": message, "extensions": details}
 
 
 def stamp(seconds_ago=0):
@@ -30,7 +49,10 @@ def stamp(seconds_ago=0):
 class GitHub:
     def __init__(self):
         self.items, self.associations = {}, {VIEWER: "OWNER"}
-        self.knows_blockers = True
+        self.lacks = ()
+        self.name, self.former_names = REPO, []
+        self.others = {}  # the ids of other repositories, which look just like this one
+        self.settings = {"viewerPermission": "WRITE", "isArchived": False, "hasIssuesEnabled": True}
         self.now = stamp
         self._ids = itertools.count(2**32)
         self.issue(BOARD)
@@ -44,7 +66,13 @@ class GitHub:
             "home": REPO,
         }
         defaults |= {"files": 1, "closes": [], "blocked_by": [], "hidden": False}
-        defaults |= {"children": [], "assignees": [], "draft": False, "fork": False}
+        defaults |= {
+            "children": [],
+            "assignees": [],
+            "draft": False,
+            "fork": False,
+            "locked": False,
+        }
         # Oldest first: the body's edits as (editor, time), and labels put on as (name, time).
         defaults |= {"edits": [], "labelled": [(name, OPENED) for name in labels]}
         self.items[number] = SimpleNamespace(
@@ -67,6 +95,10 @@ class GitHub:
     def edit(self, comment, body):
         comment.body, comment.updated = body, self.now()
 
+    def rename(self, name):
+        self.former_names.append(self.name)
+        self.name = name
+
     def label(self, number, name):
         item = self.items[number]
         if name not in item.labels:
@@ -83,7 +115,9 @@ class GitHub:
         """The status and the JSON of a reply."""
         if path == "/graphql":
             return 200, self._graphql(sent["query"], sent.get("variables"))
-        match method, path.removeprefix(f"/repos/{REPO}/issues/").split("/"):
+        if any(path.startswith(f"/repos/{name}/") for name in self.former_names):
+            return 307, {"message": "Moved Permanently"}
+        match method, path.removeprefix(f"/repos/{self.name}/issues/").split("/"):
             case "POST", [number, "comments"]:
                 return 201, {"id": self.comment(int(number), sent["body"]).id}
             case "PATCH", ["comments", id] if comment := self._comment(id):
@@ -105,7 +139,7 @@ class GitHub:
     def _graphql(self, query, variables):
         root = {"viewer": {"login": VIEWER}, "node": self._node, "repository": self._repository}
         result = graphql.graphql_sync(
-            schema(blockers=self.knows_blockers), query, root, variable_values=variables
+            schema(tuple(self.lacks)), query, root, variable_values=variables
         )
         reply = {"data": result.data}
         for error in result.errors or ():
@@ -113,7 +147,7 @@ class GitHub:
             if cause and not isinstance(cause, Refusal):
                 raise cause
             typed = dict(zip(("type", "message"), cause.args, strict=True)) if cause else {}
-            reply.setdefault("errors", []).append(error.formatted | typed)
+            reply.setdefault("errors", []).append(as_github_words_it(error.formatted) | typed)
         return reply
 
     def _node(self, _, id):
@@ -122,7 +156,8 @@ class GitHub:
         raise Refusal("NOT_FOUND", f"Could not resolve to a node with the global id of '{id}'")
 
     def _repository(self, _, owner, name):
-        if f"{owner}/{name}" != REPO:
+        asked = f"{owner}/{name}"
+        if asked not in (self.name, *self.former_names, *self.others):
             raise Refusal(
                 "NOT_FOUND", f"Could not resolve to a Repository with the name '{owner}/{name}'."
             )
@@ -144,9 +179,9 @@ class GitHub:
             ]
             return paged(rows[::-1] if orderBy else rows, self._item_node, **page)
 
-        return {
-            "nameWithOwner": REPO,
-            "viewerPermission": "WRITE",
+        return self.settings | {
+            "nameWithOwner": asked if asked in self.others else self.name,
+            "databaseId": self.others.get(asked, 1),
             "label": lambda _, name: {"name": name},
             "issue": functools.partial(one, pull=False),
             "pullRequest": functools.partial(one, pull=True),
@@ -182,12 +217,13 @@ class GitHub:
             "timelineItems": timeline,
             "assignees": lambda _, **page: paged(item.assignees, actor, **page),
             "subIssues": linked(lambda: item.children),
+            "locked": item.locked,
             "isDraft": item.draft,
             "isCrossRepository": item.fork,
             "number": item.number,
             "title": item.title,
             "state": item.state,
-            "repository": {"nameWithOwner": item.home},
+            "repository": {"nameWithOwner": self.name if item.home == REPO else item.home},
             "headRefName": item.branch,
             "changedFiles": item.files,
             "labels": lambda _, **page: paged(item.labels, lambda name: {"name": name}, **page),
@@ -204,6 +240,7 @@ class GitHub:
             "__typename": "IssueComment",
             "id": f"IC_{comment.id}",
             "fullDatabaseId": str(comment.id),
+            "url": f"https://github.invalid/issues/1#issuecomment-{comment.id}",
             "body": comment.body,
             "createdAt": comment.created,
             "updatedAt": comment.updated,

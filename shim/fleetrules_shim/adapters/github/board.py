@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from returns.pipeline import is_successful
-from returns.result import Failure, Success
+from returns.result import Failure, Result, Success
 
+from fleetrules.formats import digest
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import Board, GitHubError
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.github import cache
-from fleetrules_shim.adapters.github.batches import Batches, ReadFailed, Stub
+from fleetrules_shim.adapters.github import cache, identity
+from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, Stub
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh
 from fleetrules_shim.adapters.github.reader import Reader
+from fleetrules_shim.adapters.github.shape import Shape
+from fleetrules_shim.adapters.github.trust import Trust
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.secrets import scrubber
@@ -39,7 +42,8 @@ class GitHub:
         self._scrub = scrubber(local.environ)
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
-        self._cache = cache.load(self._cache_file, local.settings.repo)
+        self._cache = cache.load(self._cache_file)
+        self._state, self._identity = local.state, identity.load(local.state)
         self._classic: Classic | None = None
         self._halted: GitHubError | None = None
         self._unanswered = 0
@@ -60,19 +64,77 @@ class GitHub:
                 self._note(error)
         return Board(self._clock.now(), error=error)
 
-    def _read(self, issues: set[int]) -> Board:
-        repository, board_issue = self._settings.repo, self._settings.board_issue
-        batches = Batches(self._gh, repository, self._clock)
+    def is_same_as(self, other: str) -> Result[bool, GitHubError]:
+        """Whether the configured name is the state folder's repository, last known as `other`."""
+        known = self._identity
+        if known.answers_to(other) and known.answers_to(self._settings.repo):
+            return Success(True)  # and each read checks that the name has not been reused
+        if error := self._earlier_limit():
+            return Failure(error)
         try:
-            reader = Reader(batches, board_issue, self._cache, self._scrub)
-            board, learned = reader.read(issues, self._clock)
+            ours = self._id_of(self._settings.repo)
+            theirs = known.id if known.answers_to(other) else ours and self._id_of(other)
+        except ReadFailed as failure:
+            return Failure(failure.error)
+        return Success(ours is not None and ours == theirs)
+
+    def _id_of(self, repository: str) -> int | None:
+        """None if there is no such repository, or no real GitHub to ask."""
+        batches = Batches(self._gh, repository, self._clock, Shape())
+        batches.ask(Ask(lambda _: "databaseId", lambda _: None))
+        try:
+            batches.drain()
         except Stub:
-            self._classic = Classic(self._gh, repository, self._clock)
-            return self._classic.read({board_issue, *issues})
+            return None
+        except ReadFailed as failure:
+            if failure.error.cause != "not_found":
+                raise
+        return batches.repository_id
+
+    def _read(self, issues: set[int]) -> Board:
+        settings, today = self._settings, self._clock.now().date()
+        batches = Batches(self._gh, settings.repo, self._clock, self._cache.shape(today))
+        batches.ask(Ask(lambda _: "databaseId", self._refuse_another))
+        reader = Reader(
+            batches,
+            self._cache,
+            Trust(settings.trusted_authors),
+            self._scrub,
+            board_issue=settings.board_issue,
+            watched=issues,
+        )
+        try:
+            board, learned = reader.read(self._clock)
+        except Stub:
+            self._classic = Classic(self._gh, settings.repo, self._clock)
+            return self._classic.read({settings.board_issue, *issues})
+        except ReadFailed as failure:
+            shape = batches.shape
+            # If no size worked, or small pages were the trouble, grow at the first answer.
+            if not batches.viewer or failure.error.cause == "too_large":
+                shape = shape._replace(patience=0)
+            self._keep(self._cache.with_shape(shape, today))
+            raise
+        self._keep(learned.with_shape(batches.shape.after_read(), today))
+        known = self._identity.confirmed(batches.repository_id, batches.full_name, settings.repo)
+        if self._remember and known != self._identity:
+            identity.save(self._state, known)
+        self._identity = known
+        return board
+
+    def _keep(self, learned: cache.Cache) -> None:
         if self._remember and learned != self._cache:
             cache.save(self._cache_file, learned)
         self._cache = learned
-        return board
+
+    def _refuse_another(self, repository_id: int | None) -> None:
+        if self._identity.id not in (None, repository_id):
+            self._halted = GitHubError(
+                "not_found",
+                f"{self._settings.repo} is no longer the repository that {self._state} serves;"
+                " configure that one's new name, or set EDDA_MANAGER_STATE to another folder",
+            )
+            raise ReadFailed(self._halted)
 
     def post(self, issue: int, body: str) -> Written:
         if self._classic:
@@ -80,6 +142,11 @@ class GitHub:
         return self._write("POST", f"issues/{issue}/comments", {"body": self._scrub(body)})
 
     def edit(self, comment_id: int, body: str) -> Written:
+        if digest.is_shortened(
+            body
+        ):  # it was made from a part of the old one, and would lose the rest
+            detail = f"comment {comment_id} is too long for us to edit safely; edit it by hand"
+            return Failure(GitHubError("refused", detail))
         return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})
 
     def label(self, issue: int, name: str, *, present: bool) -> Written:
@@ -94,7 +161,10 @@ class GitHub:
         if self._halted:
             return Failure(self._halted)
         self._clock.sleep(max(0, self._next_write - time.monotonic()))
-        answer = self._gh.api(method, f"repos/{self._settings.repo}/{path}", payload)
+        # GitHub redirects a write to an old name, and gh does not follow.
+        known, configured = self._identity, self._settings.repo
+        repository = known.name if known.answers_to(configured) else configured
+        answer = self._gh.api(method, f"repos/{repository}/{path}", payload)
         self._next_write = time.monotonic() + _WRITE_SPACING
         if not is_successful(answer):
             self._note(answer.failure())

@@ -6,37 +6,50 @@ It can be deleted at any time; one that is damaged or of another version is igno
 import json
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from fleetrules_shim.adapters.github.shape import PAGES, Shape
 from fleetrules_shim.adapters.system import files
 
-_VERSION = 2
+_VERSION = 3
 
 
 @dataclass
 class Cache:
-    """`threads` maps an issue's number to {"until": time, "comments": {id: node or None}}.
+    """`threads` maps an issue's number to the fields of its `Thread`.
 
-    Every edit before `until` is in it. A comment without a protocol line is only its id.
-    `contested` and `edited` are the issues that the last read had to ask for in a second request.
+    They hold only for the same `repository_id`, `viewer` and `trusted`. `contested` and `edited`
+    are the issues that the last read had to ask about in a second request.
     """
 
-    repository: str
+    repository_id: int | None = None
     viewer: str = ""
+    trusted: list[str] = field(default_factory=list)
     threads: dict[str, Any] = field(default_factory=dict)
+    next_author: int = 0
     contested: list[int] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
+    page: int = PAGES[-1]
+    patience: int = 0
+    lacks: list[str] = field(default_factory=list)
+    lacks_on: str = ""
+
+    def shape(self, today: date) -> Shape:
+        """A server may have been upgraded, so what it lacks is found out anew each day."""
+        lacks = self.lacks if self.lacks_on == today.isoformat() else ()
+        return Shape(self.page, self.patience, frozenset(lacks))
+
+    def with_shape(self, shape: Shape, today: date) -> "Cache":
+        lacks, day = sorted(shape.lacks), today.isoformat() if shape.lacks else ""
+        return replace(self, page=shape.page, patience=shape.patience, lacks=lacks, lacks_on=day)
 
 
-def load(path: Path, repository: str) -> Cache:
+def load(path: Path) -> Cache:
     header, _, body = files.read_bytes(path).value_or(b"").partition(b"\n")
-    if header == _header(body):
-        cache = Cache(**json.loads(body))
-        if cache.repository == repository:
-            return cache
-    return Cache(repository)
+    return Cache(**json.loads(body)) if header == _header(body) else Cache()
 
 
 def save(path: Path, cache: Cache) -> None:

@@ -10,6 +10,7 @@ from fleetrules.formats import github_json
 from fleetrules.formats.github_json import Node
 from fleetrules_shim.adapters.github import queries
 from fleetrules_shim.adapters.github.batches import Ask, Batches
+from fleetrules_shim.adapters.github.shape import Shape
 
 
 class Edits:
@@ -37,7 +38,7 @@ class Edits:
         return {"lastEditedAt": issue["lastEditedAt"]} | self._histories[issue["number"]]
 
     def _ask(self, number: int) -> None:
-        def field(shape: queries.Shape) -> str:
+        def field(shape: Shape) -> str:
             return queries.numbered("issue", number, queries.history_fields(shape))
 
         def take(node: Node | None) -> None:

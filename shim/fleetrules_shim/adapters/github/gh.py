@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from returns.pipeline import is_successful
@@ -26,8 +27,15 @@ _NO_NETWORK = re.compile(
     r'|(Post|Get) "',
     re.IGNORECASE,
 )
-_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
-_DATE = re.compile(r"(\d\d) ([A-Z][a-z]{2}) (\d{4}) (\d\d):(\d\d):(\d\d) GMT")
+# The limit for callers without a login is counted by address.
+_NO_TOKEN = re.compile(
+    r"Authenticated requests get a higher|limit exceeded for [\da-f]*[.:][\da-f:]"
+)
+_SENT_NO_TOKEN = GitHubError(
+    "login",
+    "gh sent no token, as when it cannot reach its keyring;"
+    " set GH_TOKEN, or run gh auth login --insecure-storage",
+)
 
 
 class Reply(NamedTuple):
@@ -35,6 +43,7 @@ class Reply(NamedTuple):
 
     body: Any
     date: datetime | None
+    scopes: tuple[str, ...] = ()  # only a classic token has any
 
 
 class Gh:
@@ -78,6 +87,8 @@ class Gh:
             body = None
         date, message = _date(headers.get("date", "")), _message(body)
 
+        if _NO_TOKEN.search(message):
+            return Failure(_SENT_NO_TOKEN)
         if status == 429 or _RATE_LIMIT.search(message) or "RATE_LIMIT" in _error_types(body):
             detail = message or f"HTTP {status}"
             return Failure(GitHubError("rate_limit", detail, self._retry_at(headers, date)))
@@ -87,7 +98,8 @@ class Gh:
             return Failure(GitHubError(_cause(status), detail, retry_at))
         if body is None:
             return Failure(GitHubError("outage", "the reply was cut short or is not JSON"))
-        return Success(Reply(body, date))
+        scopes = tuple(headers.get("x-oauth-scopes", "").replace(",", " ").split())
+        return Success(Reply(body, date, scopes))
 
     def _retry_at(self, headers: dict[str, str], date: datetime | None) -> datetime | None:
         now = self._clock.now()
@@ -108,6 +120,8 @@ def failure_of(finished: Finished) -> GitHubError:
         return GitHubError("outage", "gh printed something that is not a reply")
     if finished.code == 4 or "HTTP 401" in detail:
         return GitHubError("login", detail)
+    if _NO_TOKEN.search(detail):
+        return _SENT_NO_TOKEN
     if _RATE_LIMIT.search(detail):
         return GitHubError("rate_limit", detail)
     return GitHubError("outage" if _NO_NETWORK.search(detail) else "unexplained", detail)
@@ -140,13 +154,7 @@ def _cause(status: int) -> Cause:
 
 
 def _date(text: str) -> datetime | None:
-    # By hand, because strptime follows the locale and `email.utils` takes 10 ms to import.
-    if not (found := _DATE.search(text)):
-        return None
-    day, month, year, *clock = found.groups()
-    hour, minute, second = map(int, clock)
     try:
-        month_number = _MONTHS.index(month) // 3 + 1
-        return datetime(int(year), month_number, int(day), hour, minute, second, tzinfo=UTC)
-    except ValueError:
+        return parsedate_to_datetime(text).astimezone(UTC)
+    except (ValueError, OverflowError):
         return None

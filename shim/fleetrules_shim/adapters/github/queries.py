@@ -1,35 +1,23 @@
 """The pieces of our GraphQL queries. Only numbers and GitHub's own cursors and ids go into them."""
 
 import json
-from typing import NamedTuple
 
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL
+from fleetrules_shim.adapters.github.shape import ONLY_OPEN_LINKS, UNSORTED_COMMENTS, Shape
 
+LINKED_PULLS, CLOSES = "closedByPullRequestsReferences", "closingIssuesReferences"
 _AUTHOR = "author{__typename login} authorAssociation"
 _HOME = "repository{nameWithOwner}"
-_COMMENT = f"id fullDatabaseId body createdAt updatedAt {_AUTHOR}"
 _BY_UPDATE = "orderBy:{field:UPDATED_AT,direction:DESC}"
 
-
-class Shape(NamedTuple):
-    """What GitHub can bear: the size of a page, and whether it knows `blockedBy`."""
-
-    page: int = 100
-    blockers: bool = True
-
-
-# The lists inside an issue or a pull request: their arguments, first page and fields.
+# The lists inside an issue or a pull request: their first page and their fields.
 NESTED = {
-    "labels": ("", 20, "name"),
-    "assignees": ("", 10, "login"),
-    "subIssues": ("", 100, f"number state {_HOME}"),
-    "blockedBy": ("", 5, f"number state {_HOME}"),
-    "closedByPullRequestsReferences": (
-        "includeClosedPrs:true",
-        5,
-        f"number state {_AUTHOR} {_HOME}",
-    ),
-    "closingIssuesReferences": ("", 5, f"number {_HOME}"),
+    "labels": (20, "name"),
+    "assignees": (10, "login"),
+    "subIssues": (100, f"number state {_HOME}"),
+    "blockedBy": (5, f"number state {_HOME}"),
+    LINKED_PULLS: (5, f"number state {_AUTHOR} {_HOME}"),
+    CLOSES: (10, f"number {_HOME}"),
 }
 
 
@@ -40,36 +28,43 @@ def _connection(name: str, arguments: str, size: int, cursor: str | None, fields
 
 
 def nested(name: str, shape: Shape, cursor: str | None = None) -> str:
-    arguments, first, fields = NESTED[name]
-    return _connection(
-        name, arguments, shape.page if cursor else min(first, shape.page), cursor, fields
-    )
+    first, fields = NESTED[name]
+    closed_too = name == LINKED_PULLS and ONLY_OPEN_LINKS not in shape.lacks
+    size = shape.page if cursor else min(first, shape.page)
+    return _connection(name, "includeClosedPrs:true" * closed_too, size, cursor, fields)
 
 
-def comments(size: int, cursor: str | None, *, latest_first: bool) -> str:
-    return _connection("comments", _BY_UPDATE if latest_first else "", size, cursor, _COMMENT)
+def comments(shape: Shape, size: int, cursor: str | None, *, latest_first: bool) -> str:
+    order = _BY_UPDATE if latest_first and UNSORTED_COMMENTS not in shape.lacks else ""
+    number = "url" if "fullDatabaseId" in shape.lacks else "fullDatabaseId"
+    fields = f"id {number} body createdAt updatedAt {_AUTHOR}"
+    return _connection("comments", order, min(size, shape.page), cursor, fields)
 
 
 def issue_fields(shape: Shape, comment_page: int = 10) -> str:
-    lists = ["labels", "assignees", "closedByPullRequestsReferences"]
-    lists += ["blockedBy", "subIssues"] * shape.blockers
-    recent = comments(min(comment_page, shape.page), None, latest_first=True)
-    plain = f"number title state lastEditedAt {_AUTHOR}"
-    return " ".join([plain, recent, *(nested(name, shape) for name in lists)])
+    plain = shape.only_known("number title state", _AUTHOR, "lastEditedAt")
+    lists = shape.only_known("labels", "assignees", "subIssues", "blockedBy", LINKED_PULLS)
+    recent = comments(shape, comment_page, None, latest_first=True)
+    return " ".join([*plain, recent, *(nested(name, shape) for name in lists)])
 
 
 def history_fields(shape: Shape) -> str:
-    edits = _connection("userContentEdits", "", 100, None, "editedAt editor{__typename login}")
+    edit = "editedAt editor{__typename login}"
     labelled = "nodes{...on LabeledEvent{createdAt label{name}}}"
-    timeline = f"timelineItems(last:100 itemTypes:[LABELED_EVENT]){{{labelled}}}"
-    return f"createdAt lastEditedAt {edits} {timeline}"
+    fields = {
+        "createdAt": "createdAt",
+        "lastEditedAt": "lastEditedAt",
+        "userContentEdits": _connection("userContentEdits", "", 100, None, edit),
+        "timelineItems": f"timelineItems(last:100 itemTypes:[LABELED_EVENT]){{{labelled}}}",
+    }
+    return " ".join(fields[name] for name in shape.only_known(*fields))
 
 
 def _pull_fields(shape: Shape) -> str:
-    closes = nested("closingIssuesReferences", shape)
-    return (
-        f"number title state headRefName changedFiles isDraft isCrossRepository {_AUTHOR} {closes}"
+    plain = shape.only_known(
+        "number title state headRefName changedFiles", _AUTHOR, "isDraft", "isCrossRepository"
     )
+    return " ".join([*plain, *(nested(name, shape) for name in shape.only_known(CLOSES))])
 
 
 def numbered(kind: str, number: int, fields: str) -> str:

@@ -3,106 +3,174 @@
 Comments are asked for by their last change, latest first, until one is older than the cache. That
 finds every new comment and every edit. If the cache and those then add up to more than the issue
 has, one was deleted, and the whole thread is read again.
+
+Anyone can make a thread long. The `vital` ones are always read to their end, and the others as
+far as the spare requests go; what is finished is cached, so the next read gets further.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import Node
 from fleetrules.model.board import Comment
-from fleetrules_shim.adapters.github import queries
-from fleetrules_shim.adapters.github.batches import Ask, Batches
+from fleetrules_shim.adapters.github import authors, queries
+from fleetrules_shim.adapters.github.batches import Ask, Batches, check_size
 from fleetrules_shim.adapters.github.cache import Cache
+from fleetrules_shim.adapters.github.shape import UNSORTED_COMMENTS, Shape
+from fleetrules_shim.adapters.github.trust import Trust
 from fleetrules_shim.adapters.system.secrets import Scrub
 
-_MAX_AUTHORS = 100
-Entries = dict[str, Node | None]
+_MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
+_LONG_COMMENT = 4_000  # characters
+
+
+@dataclass
+class Thread:
+    """A comment that no plan can depend on is only its id. Every edit before `until` is here.
+
+    `first_lost_claim` is the lowest id among the claims that there was no room for.
+    """
+
+    until: str = ""
+    comments: dict[str, Node | None] = field(default_factory=dict)
+    first_lost_claim: int | None = None
 
 
 class Threads:
-    def __init__(self, batches: Batches, cache: Cache, scrub: Scrub) -> None:
-        self._batches, self._scrub = batches, scrub
-        self._cached, self._cached_viewer = cache.threads, cache.viewer
-        self._read: dict[int, Entries] = {}
-        self.to_cache: dict[str, Any] = {}
-        self._check_authors()
+    def __init__(
+        self,
+        batches: Batches,
+        cache: Cache,
+        trust: Trust,
+        scrub: Scrub,
+        *,
+        board_issue: int,
+        vital: set[int],
+    ) -> None:
+        self._batches, self._cache, self._trust, self._scrub = batches, cache, trust, scrub
+        self._board_issue, self._vital = board_issue, vital
+        self._cached = dict(cache.threads)
+        self._read: dict[int, Thread] = {}
+        self._pages: dict[int, int] = {}
+        self.unfinished: set[int] = set()
+        self.next_author = authors.check(
+            batches,
+            cache,
+            lambda node: trust.covers(node, cache.viewer),
+            lambda issue: self._cached.pop(issue, None),
+        )
 
     def comments(self, issue: int) -> tuple[Comment, ...]:
-        nodes = (node for node in self._read.get(issue, {}).values() if node)
-        return digest.without_old_statuses(map(github_json.comment, nodes))
+        return digest.without_old_statuses(map(github_json.comment, self._kept(self._read[issue])))
+
+    def to_cache(self) -> dict[str, Any]:
+        finished = {n: t for n, t in self._read.items() if t.until and n not in self.unfinished}
+        as_before = {str(n): known for n in self.unfinished if (known := self._known(n))}
+        return as_before | {str(number): vars(thread) for number, thread in finished.items()}
 
     def take(self, issue: int, page: Node) -> None:
         """Start from the issue's most recently changed comments."""
-        entries = self._read.setdefault(issue, {})
-        if not page["pageInfo"]["hasNextPage"]:
-            self._add(entries, page)
+        self._read[issue] = Thread()
+        if not page["pageInfo"]["hasNextPage"] or UNSORTED_COMMENTS in self._batches.shape.lacks:
+            self._take_in_order(issue, page)
             return
-        self.to_cache[str(issue)] = {"until": page["nodes"][0]["updatedAt"], "comments": entries}
-        if str(issue) in self._cached and self._batches.viewer == self._cached_viewer:
-            self._take_recent(issue, self._cached[str(issue)], page)
+        self._read[issue].until = page["nodes"][0]["updatedAt"]
+        if known := self._known(issue):
+            self._take_recent(issue, Thread(**known), page)
         else:
-            self._ask(issue, None, self._take_in_order, latest_first=False)
+            self._start_over(issue, page)
 
-    def _take_recent(self, issue: int, cached: dict[str, Any], page: Node) -> None:
-        entries, info = self._read[issue], page["pageInfo"]
-        self._add(entries, page)
-        if info["hasNextPage"] and page["nodes"][-1]["updatedAt"] >= cached["until"]:
-            cursor = info["endCursor"]
-            self._ask(
-                issue, cursor, lambda n, p: self._take_recent(n, cached, p), latest_first=True
-            )
+    def _known(self, issue: int) -> dict[str, Any] | None:
+        cache, batches = self._cache, self._batches
+        then = cache.repository_id, cache.viewer, cache.trusted
+        now = batches.repository_id, batches.viewer, self._trust.named
+        return self._cached.get(str(issue)) if then == now else None
+
+    def _take_recent(self, issue: int, cached: Thread, page: Node) -> None:
+        thread, info = self._read[issue], page["pageInfo"]
+        self._add(issue, page)
+        if info["hasNextPage"] and page["nodes"][-1]["updatedAt"] >= cached.until:
+            self._ask_on(issue, page, lambda p: self._take_recent(issue, cached, p), by_change=True)
             return
         if info["hasNextPage"]:
-            entries.update(cached["comments"] | entries)
-        if len(entries) != page["totalCount"]:
-            entries.clear()
-            self._ask(issue, None, self._take_in_order, latest_first=False)
+            thread.comments = cached.comments | thread.comments
+            self._lose_claim(thread, cached.first_lost_claim)
+            self._make_room(issue)
+        if len(thread.comments) != page["totalCount"] or self._misses_a_claim(thread):
+            self._start_over(issue, page)
+
+    def _start_over(self, issue: int, page: Node) -> None:
+        self._read[issue] = Thread(self._read[issue].until)
+        from_the_start = page | {"pageInfo": {"endCursor": None}}
+        self._ask_on(issue, from_the_start, lambda p: self._take_in_order(issue, p))
 
     def _take_in_order(self, issue: int, page: Node) -> None:
-        self._add(self._read[issue], page)
+        self._add(issue, page)
         if page["pageInfo"]["hasNextPage"]:
-            self._ask(issue, page["pageInfo"]["endCursor"], self._take_in_order, latest_first=False)
+            self._ask_on(issue, page, lambda p: self._take_in_order(issue, p))
 
-    def _ask(
-        self,
-        issue: int,
-        cursor: str | None,
-        take: Callable[[int, Node], None],
-        *,
-        latest_first: bool,
+    def _ask_on(
+        self, issue: int, page: Node, take: Callable[[Node], None], *, by_change: bool = False
     ) -> None:
-        def field(shape: queries.Shape) -> str:
-            page = queries.comments(shape.page, cursor, latest_first=latest_first)
-            return queries.numbered("issue", issue, page)
+        cursor = page["pageInfo"]["endCursor"]
+        self._pages[issue] = self._pages.get(issue, 0) + 1
+        check_size(self._pages[issue], _MAX_PAGES, f"pages of comments on issue {issue}")
 
-        # An issue that vanishes halfway fails the read as malformed; the next wake finds it gone.
-        self._batches.ask(Ask(field, lambda node: take(issue, node["comments"]), weight=10))
+        def question(shape: Shape) -> str:
+            more = queries.comments(shape, shape.page, cursor, latest_first=by_change)
+            return queries.numbered("issue", issue, more)
 
-    def _add(self, entries: Entries, page: Node) -> None:
+        def answered(node: Node) -> None:
+            # An issue that vanishes halfway fails the read as malformed; the next finds it gone.
+            self.unfinished.remove(issue)
+            take(node["comments"])
+
+        # A page of long comments gets a request to itself, to keep the reply in hand small.
+        long = sum(len(node["body"]) for node in page["nodes"]) > _LONG_COMMENT * len(page["nodes"])
+        ask = Ask(question, answered, weight=100 if long else 10, counted=False)
+        self.unfinished.add(issue)
+        if issue in self._vital:
+            self._batches.ask(ask)
+        else:
+            self._batches.ask_if_spare(ask, page["totalCount"] - len(self._read[issue].comments))
+
+    def _add(self, issue: int, page: Node) -> None:
+        comments, from_outside = self._read[issue].comments, False
         for node in page["nodes"]:
-            kept = digest.essence(node["body"])
-            entries[node["fullDatabaseId"]] = (
-                None if kept is None else node | {"body": self._scrub(kept)}
-            )
+            kept = None
+            if (body := digest.essence(node["body"])) is not None:
+                kept = node | {"body": self._scrub(body)}
+                if not self._trusts(node):
+                    kept["body"], from_outside = digest.shortened(kept["body"]), True
+            comments[github_json.comment_id(node)] = kept
+        if from_outside:
+            self._make_room(issue)
 
-    def _check_authors(self) -> None:
-        """Joining or leaving the project edits no comment, so ask again about each author."""
-        samples = {
-            (node["author"]["login"], node["authorAssociation"]): node
-            for thread in self._cached.values()
-            for node in thread["comments"].values()
-            if node and node["author"] and node["author"]["login"] != self._cached_viewer
-        }
-        if len(samples) > _MAX_AUTHORS:
-            self._cached = {}
-            return
-        for _, sample in sorted(samples.items()):
-            self._check_author(sample)
+    def _make_room(self, issue: int) -> None:
+        thread = self._read[issue]
+        for comment in digest.surplus(self._outside(thread), on_board=issue == self._board_issue):
+            thread.comments[str(comment.id)] = None
+            if digest.claims(comment):
+                self._lose_claim(thread, comment.id)
 
-    def _check_author(self, sample: Node) -> None:
-        def take(now: Node | None) -> None:
-            if now is None or any(sample[key] != value for key, value in now.items()):
-                self._cached = {}
+    def _lose_claim(self, thread: Thread, comment_id: int | None) -> None:
+        if comment_id is not None:
+            thread.first_lost_claim = min(comment_id, thread.first_lost_claim or comment_id)
 
-        self._batches.ask(Ask(lambda _: queries.author_of(sample["id"]), take, in_repository=False))
+    def _misses_a_claim(self, thread: Thread) -> bool:
+        """Whether the claim that stood for the lost ones has been withdrawn."""
+        lost = thread.first_lost_claim
+        return lost is not None and not any(
+            comment.id < lost and digest.claims(comment) for comment in self._outside(thread)
+        )
+
+    def _outside(self, thread: Thread) -> list[Comment]:
+        return [github_json.comment(n) for n in self._kept(thread) if not self._trusts(n)]
+
+    def _kept(self, thread: Thread) -> list[Node]:
+        return list(filter(None, thread.comments.values()))
+
+    def _trusts(self, node: Node) -> bool:
+        return self._trust.covers(node, self._batches.viewer)

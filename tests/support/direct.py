@@ -1,0 +1,45 @@
+"""Reads of the stand-in for GitHub, with no `gh` in between."""
+
+from returns.result import Success
+
+from fleetrules_shim.adapters.github.batches import Batches
+from fleetrules_shim.adapters.github.cache import Cache
+from fleetrules_shim.adapters.github.gh import Reply
+from fleetrules_shim.adapters.github.reader import Reader
+from fleetrules_shim.adapters.github.trust import Trust
+from tests.support.build import NOW
+from tests.support.github import BOARD, REPO, GitHub
+
+
+class Direct:
+    """It is its own gh and clock. `tamper(query, reply)` may answer otherwise."""
+
+    def __init__(self):
+        self.github, self.queries = GitHub(), []
+        self.tamper = lambda query, reply: reply
+        self.cache, self.trusted = Cache(), ()
+
+    def api(self, method, path, payload):
+        self.queries.append(payload["query"])
+        reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
+        return self.tamper(payload["query"], reply)
+
+    def now(self):
+        return NOW
+
+    def sleep(self, seconds):
+        pass
+
+    def read(self, *watched, warm=False):
+        self.queries.clear()
+        known, trust = self.cache if warm else Cache(), Trust(self.trusted)
+        batches = Batches(self, REPO, self, known.shape(NOW.date()))
+        reader = Reader(batches, known, trust, str, board_issue=BOARD, watched=set(watched))
+        board, learned = reader.read(self)
+        if warm:
+            self.cache = learned.with_shape(batches.shape, NOW.date())
+        return board
+
+
+def issue_of(board, number):
+    return next(issue for issue in board.issues if issue.number == number)
