@@ -1,0 +1,48 @@
+"""Each maker's own program, through the tick script, with no setting but its name."""
+
+import re
+from decimal import Decimal
+
+import pytest
+
+from fleetrules.agents.presets import PRESETS
+from tests.agents.desk import LAST_WORDS
+from tests.agents.model import Run, Say, steps
+
+
+@pytest.mark.parametrize("agent", PRESETS)
+def test_it_delivers_and_its_cost_is_booked(desk, agent):
+    desk.github.ready(7)
+    desk.set_up(agent)
+    attempt = desk.turn(7)
+    transcript = desk.run("fleetrules logs 7")
+    assert desk.deliveries(7) == ["fleet/gh7"], transcript
+    assert desk.fleet.git(desk.origin, "show", "fleet/gh7:fix.txt") == "mended"
+    assert not (desk.checkout / "fix.txt").exists()
+    assert attempt["outcome"] == "done"
+    assert 0 < Decimal(attempt["cost"]) == desk.booked() < 1
+    assert re.search(rf"git push.*{LAST_WORDS}", transcript, re.DOTALL)
+
+
+def test_a_runaway_turn_is_ended_at_its_budget(desk):
+    desk.github.ready(7)
+    desk.set_up("pi")
+    desk.model.script = steps(Run("sleep 0.5"))
+    desk.environ["EDDA_MANAGER_LANE_BUDGET"] = "0.05"
+    attempt = desk.turn(7)
+    assert attempt["outcome"] == "budget_exceeded"
+    assert Decimal("0.05") < Decimal(attempt["cost"]) == desk.booked()
+
+
+def test_claude_may_run_what_the_operator_adds_and_still_git(desk):
+    desk.github.ready(7)
+    desk.set_up("claude")
+    desk.fleet.program("check", 'touch "$HOME/ran-$1"')
+    moves = ("check allowed", "check refused", "git push origin HEAD:refs/heads/pushed")
+    desk.model.script = steps(*map(Run, moves), Say("Done."))
+    desk.environ["EDDA_MANAGER_AGENT_ARGS"] = (
+        '{"claude": ["--allowedTools", "Bash(check allowed)"]}'
+    )
+    desk.turn(7)
+    assert [path.name for path in desk.home.glob("ran-*")] == ["ran-allowed"]
+    assert desk.fleet.git(desk.origin, "branch", "--list", "pushed") == "pushed"
