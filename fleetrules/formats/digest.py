@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 
 from fleetrules.formats.protocol import patch, read_comment, read_status
 from fleetrules.formats.text import split_lines
@@ -16,6 +17,7 @@ _ROOM_IN_COMMENT = 6_000
 _ROOM_IN_THREAD = 30_000
 _ROOM_ON_BOARD = 500_000
 _SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
+_MAX_LINES = 1_000  # past these only a claim is looked for
 _LONGEST_LINE = 600  # more than a request for a rule may have
 
 
@@ -27,15 +29,19 @@ def essence(body: str) -> str | None:
     return body if lines else None
 
 
-def shortened(body: str) -> str:
-    """A comment whose author may be a stranger: whole if it is of an ordinary size.
+def is_oversized(body: str) -> bool:
+    """Whether a comment is too large to keep whole if its author may be a stranger."""
+    return _weight(body) > _ROOM_IN_COMMENT
 
-    Of a larger one, its first claim and the other protocol lines that fit, since the rules
-    may yet trust its author.
-    """
-    if _weight(body) <= _ROOM_IN_COMMENT:
-        return body
-    text, lines = split_lines(body), read_comment(Comment(0, body))
+
+def shortened(body: str) -> str:
+    """Its first claim, and the other protocol lines that fit: the rules may trust its author."""
+    text = split_lines(body)
+    late_claims = (
+        line for line in text[_MAX_LINES:] if "taking:" in line and claims(Comment(0, line))
+    )
+    text[_MAX_LINES:] = list(islice(late_claims, 1))
+    lines = read_comment(Comment(0, "\n".join(text)))
     first_claim = next((line for line in lines if line.kind == "claim"), None)
     parts, room = [], _ROOM_IN_COMMENT
     for line in lines:
@@ -79,7 +85,7 @@ def claims(comment: Comment) -> bool:
 
 def _weight(body: str) -> int:
     """Roughly the bytes that it takes once it is parsed."""
-    return 200 + len(body) + 100 * (body.count("\n") + body.count("\r") - body.count("\r\n"))
+    return 200 + len(body) + 100 * max(body.count("\n"), body.count("\r"))
 
 
 def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:

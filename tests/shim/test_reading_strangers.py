@@ -134,6 +134,12 @@ def test_a_long_comment_keeps_its_protocol_lines():
     assert ("prose" in short, lines(short), len(lines(short))) == (False, lines(body), 3)
 
 
+def test_a_claim_at_the_end_of_a_very_long_comment_holds(direct):
+    direct.github.ready(7)
+    post(direct.github, 7, 1, "not taking: this\n" * 3000 + " taking: guest")
+    assert claimed(direct.read()) == []
+
+
 def test_many_authors_cost_no_request_and_are_checked_in_turn(direct):
     for index in range(150):
         post(direct.github, BOARD, 1, "needs-operator: x", f"guest{index:03}")

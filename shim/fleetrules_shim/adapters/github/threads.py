@@ -139,11 +139,12 @@ class Threads:
     def _add(self, issue: int, page: Node) -> None:
         comments, from_outside = self._read[issue].comments, False
         for node in page["nodes"]:
-            kept = None
-            if (body := digest.essence(node["body"])) is not None:
+            body, kept = node["body"], None
+            if digest.is_oversized(body) and not self._trusts(node):
+                body = digest.shortened(body)
+            if (body := digest.essence(body)) is not None:
                 kept = node | {"body": self._scrub(body)}
-                if not self._trusts(node):
-                    kept["body"], from_outside = digest.shortened(kept["body"]), True
+                from_outside = from_outside or not self._trusts(node)
             comments[github_json.comment_id(node)] = kept
         if from_outside:
             self._make_room(issue)
