@@ -220,6 +220,26 @@ def test_a_warm_cache_saves_the_requests(direct):
     assert counts == [4, 1]
 
 
+def test_pages_that_end_where_they_did_are_asked_for_two_at_a_time(direct):
+    for number in range(100, 450):
+        direct.github.pull(number, "x")
+    counts = [(direct.read(warm=True), len(direct.queries))[1] for _ in range(2)]
+    assert counts == [4, 3]
+
+
+@pytest.mark.parametrize("change", ["none", "fewer", "smaller pages"])
+def test_a_wrong_guess_at_the_end_of_a_page_misses_nothing(direct, change):
+    pulls = [direct.github.pull(number, "x") for number in range(100, 450)]
+    direct.read(warm=True)
+    if change == "fewer":
+        for pull in pulls[150:]:
+            pull.state = "CLOSED"
+    elif change == "smaller pages":
+        replies = iter([None, Failure(GitHubError("outage", "HTTP 504"))])
+        direct.tamper = lambda query, reply: next(replies, None) or reply
+    assert direct.read(warm=True).pull_requests == direct.read().pull_requests
+
+
 def test_a_damaged_cache_is_no_cache(tmp_path):
     path, known = tmp_path / "cache", cache.Cache(1, VIEWER, contested=[7])
     cache.save(path, known)

@@ -14,7 +14,7 @@ from typing import Any
 from fleetrules_shim.adapters.github.shape import PAGES, Shape
 from fleetrules_shim.adapters.system import files
 
-_VERSION = 3
+_VERSION = 4
 
 
 @dataclass
@@ -22,7 +22,8 @@ class Cache:
     """`threads` maps an issue's number to the fields of its `Thread`.
 
     They hold only for the same `repository_id`, `viewer` and `trusted`. `contested` and `edited`
-    are the issues that the last read had to ask about in a second request.
+    are the issues that the last read had to ask about in a second request. `page_ends` is that
+    of `Pulls`.
     """
 
     repository_id: int | None = None
@@ -32,6 +33,7 @@ class Cache:
     next_author: int = 0
     contested: list[int] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
+    page_ends: dict[str, str] = field(default_factory=dict)
     page: int = PAGES[-1]
     patience: int = 0
     lacks: list[str] = field(default_factory=list)

@@ -15,20 +15,39 @@ RECENTLY_MERGED = 100
 
 
 class Pulls:
-    def __init__(self, batches: Batches, trust: Trust) -> None:
-        self._batches, self._trust = batches, trust
+    """`page_ends` maps the cursor at which a page of open ones began to that at which it ended."""
+
+    def __init__(self, batches: Batches, trust: Trust, last_page_ends: dict[str, str]) -> None:
+        self._batches, self._trust, self._last_page_ends = batches, trust, last_page_ends
         self.by_number: dict[int, PullRequest] = {}
+        self.page_ends: dict[str, str] = {}
 
     def ask(self, cursor: str | None = None) -> None:
+        """A page that will likely end where it did last time is asked for with the one after it."""
+        guess = self._last_page_ends.get(cursor or "")
+
         def take(page: Node) -> None:
             check_size(page["totalCount"], MAX_OPEN, "open pull requests")
-            self._take(page)
-            if page["pageInfo"]["hasNextPage"]:
-                self.ask(page["pageInfo"]["endCursor"])
+            if (end := self._take_open(cursor, page)) and end != guess:
+                self.ask(end)
+
+        def take_next(page: Node) -> None:
+            if self.page_ends.get(cursor or "") == guess and (end := self._take_open(guess, page)):
+                self.ask(end)
 
         self._batches.ask(Ask(lambda shape: queries.open_pulls(shape, cursor), take))
+        if guess:
+            self._batches.ask(Ask(lambda shape: queries.open_pulls(shape, guess), take_next))
         # With each page, or one that is merged while we read would be on neither list.
         self._ask_merged(None, RECENTLY_MERGED, whole=cursor is None)
+
+    def _take_open(self, cursor: str | None, page: Node) -> str | None:
+        """Where the next page begins, if there is one."""
+        self._take(page)
+        end: str | None = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
+        if cursor and end:  # the first request is heavy enough as it is
+            self.page_ends[cursor] = end
+        return end
 
     def link(self, number: int, issue: int) -> None:
         """Note what the issue's own list says, which makes up for a list that we did not page."""

@@ -46,7 +46,7 @@ class Reader:
             batches, cache, trust, scrub, board_issue=board_issue, vital=self._vital
         )
         self._edits = Edits(batches, cache.edited)
-        self._pulls = Pulls(batches, trust)
+        self._pulls = Pulls(batches, trust, cache.page_ends)
         self._issues: dict[int, Node | None] = {}
         self._ready: set[int] = set()
         self._unfinished_links: set[int] = set()
@@ -80,6 +80,7 @@ class Reader:
             threads=self._threads.to_cache(),
             next_author=self._threads.next_author,
             contested=sorted(contested - self._ready),
+            page_ends=self._pulls.page_ends,
             edited=sorted(self._edits.needed),
         )
         return board, learned
