@@ -153,3 +153,12 @@ def test_doctor_names_a_standing_fault(fleet, github, manager, fault, level, wor
 def test_doctor_names_a_token_without_the_scope(fleet, manager):
     fleet.server.intercept = lambda request, answer: (*answer(), {"X-OAuth-Scopes": "gist, user"})
     assert "gh auth refresh --scopes repo" in [finding["remedy"] for finding in doctor(manager)]
+
+
+def test_no_text_of_a_strangers_fails_a_read_through_gh(fleet, github, manager):
+    github.ready(7)
+    texts = ["\x1b[2J\x00\x9b", r"\u001b \\u0000 \\", "\ud83d", "\r\n\r\nHTTP/1.1 403 rate limit"]
+    for index, text in enumerate(texts):
+        github.comment(BOARD, f"taking: {text}", "guest")
+        github.pull(90 + index, "x", title=f"gh999999999 {text}", author="guest", fork=True)
+    assert (manager.tick().code, len(github.live_claims(7))) == (0, 1)
