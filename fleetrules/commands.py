@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.duties import alarms, release, stops
+from fleetrules.duties import alarms, halting, release
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
 from fleetrules.model.actions import Action, EndLane
@@ -76,5 +76,5 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
                 draft, alarm, f"R11: by the operator of {draft.settings.identity}."
             )
         if needs is not None:
-            stops.lift(draft, alarm, needs)
+            halting.lift(draft, alarm, needs)
     return Success(tuple(draft.actions))

@@ -8,11 +8,12 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
-from fleetrules.facts import breaker, halts, money, occupancy
+from fleetrules.facts import blockage, halts, money, occupancy
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import dollars, format_time
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, Issue, PullRequest
+from fleetrules.model.halt import Halt
 from fleetrules.model.trouble import Unknown
 from fleetrules.state import State
 
@@ -88,6 +89,14 @@ def _edit_command(state: State, candidate: Candidate, flag: str, value: str) -> 
 # Our own lane
 
 
+def _waiting_for_room(state: State, candidate: Candidate) -> Why | None:
+    for attempt in state.attempts_on(candidate.number):
+        if waiting := state.lane(attempt).waiting:
+            evidence = f"{attempt.lane} has yet to run: {one_line(waiting, 300)}"
+            return Why(evidence, "make room at its site; after ten minutes it is withdrawn")
+    return None
+
+
 def _running(state: State, candidate: Candidate) -> Why | None:
     for attempt in state.attempts_on(candidate.number):
         if occupancy.holds_slot(state, attempt):
@@ -98,7 +107,7 @@ def _running(state: State, candidate: Candidate) -> Why | None:
 
 def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
     pull = _unsettled(state, candidate) and state.survey.trusted_pull_request(candidate.number)
-    return _delivers(pull) if pull else None
+    return _delivers(state, candidate, pull) if pull else None
 
 
 def _no_receipt(state: State, candidate: Candidate) -> Why | None:
@@ -140,7 +149,7 @@ def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
     if last and last.ending == "died":
         evidence = f"{last.lane} died at {last.head or 'unknown'}; our claim stands"
-        return Why(evidence, release_command(last.issue))
+        return Why(evidence + _last_words(state, candidate), release_command(last.issue))
     return None
 
 
@@ -167,12 +176,14 @@ def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
 
 def _delivered(state: State, candidate: Candidate) -> Why | None:
     pull = state.survey.any_pull_request(candidate.number)
-    return _delivers(pull) if pull else None
+    return _delivers(state, candidate, pull) if pull else None
 
 
-def _delivers(pull: PullRequest) -> Why:
+def _delivers(state: State, candidate: Candidate, pull: PullRequest) -> Why:
     remedy = f"merge or close {pull.name}" if pull.state == "open" else None
-    return Why(f"{pull.state} pull request {pull.name} delivers it", remedy)
+    evidence = f"{pull.state} pull request {pull.name} delivers it"
+    blocked = blockage.blocked(state).get(candidate.number)
+    return Why(f"{evidence}, but {blocked}" if blocked else evidence, remedy)
 
 
 def _not_ready(state: State, candidate: Candidate) -> Why | None:
@@ -227,15 +238,21 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     if not occupancy.is_exhausted(state, number):
         return None
     evidence = f"{occupancy.attempts_used(state, number)} attempt(s) ended without a delivery"
-    return Why(evidence, release_command(number), "max-attempts")
+    return Why(evidence + _last_words(state, candidate), release_command(number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:
     free_at = occupancy.free_again_at(state, candidate.number)
-    if free_at is None or state.now >= free_at:
-        return None
-    evidence = f"backing off until {format_time(free_at)}"
+    if free_at is None or state.now >= free_at or _paused(state, candidate):
+        return None  # a pause says more, and releasing the issue would not end it
+    evidence = f"backing off until {format_time(free_at)}" + _last_words(state, candidate)
     return Why(evidence, release_command(candidate.number), "retry-after")
+
+
+def _last_words(state: State, candidate: Candidate) -> str:
+    last = occupancy.tries(state, candidate.number)[-1]
+    reason = blockage.agents_own_words(state, last) or last.reason
+    return reason and f"; its lane's reason: {reason}"
 
 
 def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
@@ -256,17 +273,28 @@ def _withheld(state: State, candidate: Candidate) -> Why | None:
 
 
 def _stopped(state: State, candidate: Candidate) -> Why | None:
-    if alarm := halts.login_stop(state):
-        evidence = f"stopped by the alarm '{alarm}'"
-        return Why(evidence, f'fleetrules resolve "{alarm}"', "zero-cost-fails")
-    if breaker.is_tripped(state):
-        trial_at = breaker.next_trial_at(state)
-        if state.starting or state.now < trial_at:
-            alarm = breaker.alarm(state)
-            when = "under way" if state.starting else f"due at {format_time(trial_at)}"
-            evidence = f"stopped by the alarm '{alarm}'; a trial is {when}"
-            return Why(evidence, f'fleetrules resolve "{alarm}"')
-    return None
+    halt = _halt(state, candidate)
+    if halt is None or not halt.alarm:
+        return None
+    evidence = f"stopped by the alarm '{halt.alarm}'" + f" ({halt.reason})" * bool(halt.reason)
+    if halt.trial_at:
+        when = "under way" if halt.on_trial else f"due at {format_time(halt.trial_at)}"
+        evidence += f"; a trial is {when}"
+    return Why(evidence, f'fleetrules resolve "{halt.alarm}"')
+
+
+def _paused(state: State, candidate: Candidate) -> Why | None:
+    halt = _halt(state, candidate)
+    if halt is None or halt.cause != "pause" or halt.trial_at is None:
+        return None
+    until = "while one lane tries" if halt.on_trial else f"until {format_time(halt.trial_at)}"
+    evidence = f"{halt.agent} is paused {until}: {halt.reason}"
+    return Why(evidence, "wait, or set fallback-agents", "fallback-agents")
+
+
+def _halt(state: State, candidate: Candidate) -> Halt | None:
+    chosen = halts.choose_agent(state, state.settings)
+    return chosen if isinstance(chosen, Halt) else None
 
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
@@ -288,10 +316,11 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
 
 
 def _no_program(state: State, candidate: Candidate) -> Why | None:
-    if (program := state.lanes.missing_program) is None:
+    chosen = halts.choose_agent(state, state.settings)
+    if isinstance(chosen, Halt) or not (lack := halts.lack_of(state, chosen.agent)):
         return None
-    trouble = Unknown(program, "a lane needs this program, and it is not on PATH")
-    return Why(str(trouble), "fleetrules doctor", "dispatch-command", trouble)
+    setting = "dispatch-command" if state.settings.dispatch_command else "agent"
+    return Why(str(lack), "fleetrules doctor", setting, lack)
 
 
 def _next_wake(state: State, candidate: Candidate) -> Why | None:
@@ -303,6 +332,7 @@ def _next_wake(state: State, candidate: Candidate) -> Why | None:
 
 
 HOLDS = (
+    Hold("unplaced", "R3", "no room at its site", "time", _waiting_for_room),
     Hold("running", "R3", "running here", "nothing", _running),
     Hold("delivered", "R21", "has a pull request", "nothing", _delivered_by_our_lane),
     Hold("lane_ending", "R17", "lane not settled yet", "nothing", _no_receipt),
@@ -324,6 +354,7 @@ HOLDS = (
     Hold("folder_in_use", "R7", "lane folder in use", "operator", _folder_in_use),
     Hold("withheld", "R7", "dispatch withheld", "operator", _withheld, queued=True),
     Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
+    Hold("paused", "R11", "agent paused", "time", _paused, queued=True),
     Hold("budget", "R14", "daily budget", "time", _over_budget, queued=True),
     Hold("no_free_lane", "R1", "no free lane", "time", _no_free_lane, queued=True),
     Hold("withheld", "R7", "dispatch withheld", "operator", _no_program, queued=True),

@@ -8,13 +8,13 @@ from fleetrules.duties import (
     collide,
     failures,
     give_up,
+    halting,
     labels,
     missing_rules,
     reap,
     release,
     results,
     status,
-    stops,
     tidy,
 )
 from fleetrules.duties.draft import Draft
@@ -96,9 +96,9 @@ def follow_up(
 
 
 def _settle_turns(draft: Draft) -> None:
-    stops.lift_resolved(draft)
+    halting.lift_resolved(draft)
     results.judge_turns(draft)
-    stops.update_breaker(draft)
+    halting.blame_the_machine(draft)
     release.release_failed(draft)
 
 

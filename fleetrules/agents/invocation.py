@@ -1,11 +1,13 @@
 """What to run for an attempt, and how its supervisor is to watch it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 from uuid import NAMESPACE_OID, uuid5
 
 from fleetrules.agents.presets import PRESETS
+from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.turn import Oversight
 from fleetrules.settings.table import Settings
@@ -68,6 +70,13 @@ def program_for(settings: Settings, agent: str) -> str:
     if settings.dispatch_command:
         return settings.dispatch_command[0]
     return agent if settings.runner == "direct" else "edda"
+
+
+def name_of(settings: Settings, agent: str) -> str:
+    """What alarms and pauses call it: for a command, its program's name."""
+    if settings.dispatch_command:
+        return one_line(re.split(r"[\\/]", settings.dispatch_command[0])[-1], 64)
+    return agent
 
 
 def unusable(settings: Settings, agent: str) -> str | None:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules.duties import stops
+from fleetrules.duties import halting
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import breaker, occupancy
+from fleetrules.facts import breaker, occupancy, pauses
 from fleetrules.formats import log_lines, protocol
+from fleetrules.formats.quoting import quote
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import EPOCH, Comment, GitHubError
 from fleetrules.model.lanes import Marker
@@ -37,8 +38,8 @@ def note_failed_read(draft: Draft, error: GitHubError) -> None:
 def update_alarms(draft: Draft) -> None:
     _tell_of_login(draft)
     for marker in draft.marked("stop"):
-        if not stops.is_posted(draft, marker):
-            _raise(draft, marker.text, _stop_explanation(marker.text))
+        if not halting.is_posted(draft, marker):
+            _raise(draft, marker.text, _halt_explanation(marker))
     causes = list(_causes(draft))
     for text, explanation, since in causes:
         if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
@@ -64,15 +65,17 @@ def _tell_of_login(draft: Draft) -> None:
             draft.mark(marker, "R11", present=False, needs=needs)
 
 
-def _stop_explanation(text: str) -> str:
-    if text.startswith("relogin "):
+def _halt_explanation(marker: Marker) -> str:
+    said = f" The last turn said: {quote(marker.reason, 200)}" if marker.reason else ""
+    if marker.text.startswith("relogin "):
+        halted = "that agent starts nothing" if marker.agent else "nothing starts"
         return (
-            "R11/R15: a turn cost exactly zero, as it does with a dead login. This machine"
-            " dispatches nothing until somebody logs in there and runs `fleetrules resolve`."
+            f"R11/R15: the login was refused, or a turn cost exactly zero. On this machine {halted}"
+            f" until somebody logs in and runs `fleetrules resolve`.{said}"
         )
     return (
-        "R11: different issues in a row failed at once, so the machine is blamed and not they."
-        " It tries one lane an hour until one starts. `fleetrules doctor` there may say why."
+        "R11: different issues in a row failed and changed nothing, so the machine is blamed and"
+        f" not they. It tries one lane an hour. `fleetrules doctor` there may say why.{said}"
     )
 
 
@@ -93,6 +96,13 @@ def _causes(draft: Draft) -> Iterator[_Cause]:
                 "R3/R17: it has no receipt after twice its timeout, and no process record."
             )
             yield _Cause(text, explanation, attempt.claimed_at)
+    for halt, since, overlong in pauses.pauses(draft):
+        if overlong and halt.agent:
+            explanation = (
+                f"R11: its provider has refused it since {format_time(since)}:"
+                f" {quote(halt.reason, 200)} One lane an hour still tries."
+            )
+            yield _Cause(pauses.alarm(draft, halt.agent), explanation, since)
     if draft.survey.board_issue.comment_count >= NEARLY_FULL:
         explanation = "R10: GitHub takes 2,500 comments. Open a new issue and set `board-issue`."
         yield _Cause(_FULL_ALARM, explanation, EPOCH)
@@ -126,7 +136,8 @@ def _silence_alarm(machine: str) -> str:
 def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
     if text == breaker.alarm(draft):
         return breaker.has_recovered(draft)
-    if re.fullmatch(rf"lane-gh\d+ on {re.escape(draft.settings.machine)} is overdue, .*", text):
+    machine = re.escape(draft.settings.machine)
+    if re.fullmatch(rf"lane-gh\d+ on {machine} is overdue, .*|\S+ unavailable on {machine}", text):
         return draft.clock_is_sound and not draft.lanes.unknowns
     # Not our own silence: under --no-board it goes on, and the others would raise it again.
     return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))

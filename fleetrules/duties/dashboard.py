@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import occupancy
+from fleetrules.facts import blockage, occupancy, pauses
 from fleetrules.facts.money import Tally
 from fleetrules.formats.quoting import quote
-from fleetrules.formats.text import dollars, duration, measured
+from fleetrules.formats.text import dollars, duration, format_time, measured
 from fleetrules.model.attempt import Attempt
+from fleetrules.model.halt import Halt
 from fleetrules.model.plans import Reason, Verdict
 
 _MAX_ROWS = 8
@@ -24,6 +25,10 @@ def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
     parts = (
         _table("Lane | State | Cost", list(_lanes(draft))),
         _table("Waiting | Issues", list(_waiting(verdicts)), most=len(holds.HOLDS)),
+        _section(
+            "Blocked", [f"#{n} {quote(why, 120)}" for n, why in blockage.blocked(draft).items()]
+        ),
+        _section("Paused", [_pause(pause.halt, draft) for pause in pauses.pauses(draft)]),
         _bullets("Open alarms", draft.open_alarms),
         _bullets("Cannot be read", [f"{u.reason} ({u.place})" for u in draft.unknowns]),
         money,
@@ -43,11 +48,26 @@ def _lanes(draft: Draft) -> Iterator[str]:
     for attempt in active:
         age = (draft.now - (attempt.started_at or draft.now)).total_seconds()
         limit = dollars(attempt.budget or draft.settings.lane_budget)
-        yield f"{_name(draft, attempt)} | running {duration(age)} | ≤ {limit}"
+        waiting = draft.lane(attempt).waiting
+        state = (
+            f"waiting {duration(age)}: {quote(waiting)}" if waiting else f"running {duration(age)}"
+        )
+        yield f"{_name(draft, attempt)} | {state} | ≤ {limit}"
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
-        yield f"{_name(draft, attempt)} | {state} {duration(age)} ago | {measured(attempt.cost)}"
+        state += f" {duration(age)} ago" + f", #{attempt.pull_request}" * bool(attempt.pull_request)
+        if attempt.reason and attempt.issue not in blockage.blocked(draft):
+            state += f": {quote(attempt.reason)}"
+        yield f"{_name(draft, attempt)} | {state} | {measured(attempt.cost)}"
+
+
+def _pause(halt: Halt, draft: Draft) -> str:
+    waits = halt.trial_at and draft.now < halt.trial_at
+    until = (
+        f"until {format_time(halt.trial_at)}" if halt.trial_at and waits else "but for one trial"
+    )
+    return f"{quote(halt.agent or '')} {until}: {quote(halt.reason)}"
 
 
 def _name(draft: Draft, attempt: Attempt) -> str:
@@ -75,9 +95,12 @@ def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
     return "\n".join(f"| {row} |" for row in (header, rule, *shown))
 
 
-def _bullets(title: str, items: Sequence[str]) -> str:
+def _bullets(title: str, texts: Sequence[str]) -> str:
+    return _section(title, [quote(text, 120) for text in texts])
+
+
+def _section(title: str, items: list[str]) -> str:
     if not items:
         return ""
-    shown = [quote(item, 120) for item in items[:_MAX_ROWS]]
-    shown += [f"+{len(items) - _MAX_ROWS} more"] if len(items) > _MAX_ROWS else []
-    return "\n".join([f"**{title}**", *(f"- {item}" for item in shown)])
+    more = [f"+{len(items) - _MAX_ROWS} more"] if len(items) > _MAX_ROWS else []
+    return "\n".join([f"**{title}**", *(f"- {item}" for item in (*items[:_MAX_ROWS], *more))])

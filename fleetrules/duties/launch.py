@@ -8,12 +8,15 @@ from typing import NamedTuple
 from fleetrules.agents.invocation import invocation
 from fleetrules.duties import labels
 from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import halts
 from fleetrules.formats import protocol
 from fleetrules.formats.brief import brief
+from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import format_time
 from fleetrules.holds import Candidate
 from fleetrules.model.actions import Claim, Confirm, Dispatch
-from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.halt import Halt
 
 
 class Claimed(NamedTuple):
@@ -22,11 +25,10 @@ class Claimed(NamedTuple):
 
 
 def claim(draft: Draft, candidate: Candidate) -> Claimed:
-    if own := candidate.own:  # left by a killed or paused wake; the limits of now hold for it
-        settings = draft.settings
-        attempt = replace(own, budget=settings.lane_budget, timeout=settings.lane_timeout)
+    attempt = _on_todays_terms(draft, candidate.own or _new_attempt(draft, candidate.number))
+    attempt = replace(attempt, title=one_line(candidate.issue.title, 120))
+    if candidate.own:  # left by a killed or paused wake
         return Claimed(attempt, draft.record(attempt, "resumed", "R1"))
-    attempt = _new_attempt(draft, candidate.number)
     needs = draft.record(attempt, "intended", "R1")
     id, body = f"claim #{attempt.issue}", protocol.claim(attempt)
     post = Claim(id=id, rule="R1", issue=attempt.issue, body=body, attempt=attempt, needs=needs)
@@ -55,12 +57,22 @@ def _new_attempt(draft: Draft, issue: int) -> Attempt:
         at,
         identity=settings.identity,
         token=sha256(ascii(seed).encode()).hexdigest()[:12],
+    )
+
+
+def _on_todays_terms(draft: Draft, attempt: Attempt) -> Attempt:
+    settings, lanes = draft.settings, draft.lanes
+    chosen = halts.choose_agent(draft, settings)
+    assert not isinstance(chosen, Halt), "the holds let nothing past a halt"
+    # A killed wake may have asked a site for its lane already, so it stays with that site.
+    if not attempt.worktree:
+        attempt = replace(attempt, site=lanes.site, worktree=f"{lanes.lane_root}/{attempt.lane}")
+    return replace(
+        attempt,
         budget=settings.lane_budget,
         timeout=settings.lane_timeout,
-        worktree=f"{draft.lanes.lane_root}/{lane_name(issue)}",
-        agent=settings.agent,
-        model=settings.model,
-        site=draft.lanes.site,
+        agent=chosen.agent,
+        model=chosen.model,
     )
 
 

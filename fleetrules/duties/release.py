@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from fleetrules.agents.consequences import CONSEQUENCES, consequence_of
 from fleetrules.duties import labels
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import occupancy
+from fleetrules.facts import blockage, occupancy
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.actions import Release
@@ -17,18 +18,29 @@ _CLAIM_SHOWS_WITHIN = timedelta(minutes=10)
 
 
 def release_failed(draft: Draft) -> None:
-    """Release what failed without changing anything, and finish the releases already begun."""
+    """Release the failed turns whose consequence says so, and finish the releases already begun."""
     for attempt in draft.attempts():
         if attempt.issue not in draft.survey.issues:
             continue
-        unchanged = attempt.turn is not None and not attempt.turn.changed
         if attempt.stage == "releasing":
             why = "the attempt is over" if attempt.tried else "no lane was started for it"
             release(draft, attempt, why)
-        elif attempt.stage == "judged" and attempt.failed and unchanged:
-            release(draft, attempt, "the dispatch failed and changed nothing")
+        elif attempt.stage == "judged" and (why := _why_released(draft, attempt)):
+            release(draft, attempt, why)
         elif _landed_late(draft, attempt):
             release(draft, attempt, "it reached the board after we had given it up")
+
+
+def _why_released(draft: Draft, attempt: Attempt) -> str:
+    if not (attempt.failed and (turn := attempt.turn)):
+        return ""
+    consequence = consequence_of(turn) or CONSEQUENCES["crash"]
+    if consequence.released == "always":
+        delivered = turn.changed and draft.survey.delivery_of(attempt)
+        return "" if delivered else f"the turn failed ({consequence.words}); its work is kept"
+    if consequence.released == "never" or turn.changed or blockage.agents_own_words(draft, attempt):
+        return ""
+    return "the dispatch failed and changed nothing"
 
 
 def _landed_late(draft: Draft, attempt: Attempt) -> bool:
@@ -41,7 +53,9 @@ def release_dead(draft: Draft) -> None:
         return
     for attempt in draft.attempts():
         dead = attempt.ending == "died" and not occupancy.holds_slot(draft, attempt)
-        if dead and draft.live_claims_of(attempt) and not draft.survey.is_finished(attempt.issue):
+        if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_over_for(attempt):
+            continue
+        if not blockage.agents_own_words(draft, attempt):  # another turn would say the same
             release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
 
 

@@ -3,9 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetrules.duties import stops
+from fleetrules.agents.consequences import CONSEQUENCES, consequence_of, diagnose
+from fleetrules.agents.invocation import name_of
+from fleetrules.duties import halting
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import breaker, halts, money
+from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
 from fleetrules.model.attempt import Attempt
@@ -25,15 +28,31 @@ def judge_turns(draft: Draft) -> None:
         turn = attempt.turn or lane.turn
         if turn and attempt.judged_at is None:
             _judge(draft, attempt, turn, attempt.key in just_started)
+        elif not turn and lane.alive is False and lane.progress and not attempt.progress:
+            # It was stopped or lost, and this is all that will ever be known of its spending.
+            draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
     _book_costs(draft)
 
 
 def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> None:
-    free = turn.cost == 0 and draft.settings.zero_cost_fails
-    failed = _failure(attempt.issue, turn, free)
+    if just_started and turn.cause == "denied":
+        return  # it failed only if it did not deliver, and this wake's board is too old to tell
+    settings, delivered = (
+        draft.settings,
+        bool(draft.survey.delivery_of(replace(attempt, turn=turn))),
+    )
+    cause = diagnose(turn, zero_cost_fails=settings.zero_cost_fails, delivered=delivered)
+    turn = replace(turn, cause=cause)
+    reason, consequence = _reason(turn), consequence_of(turn)
+    free = turn.cost == 0 and settings.zero_cost_fails
+    failed = _failure(attempt.issue, turn, reason, free) if cause else None
     timed_out = turn.seconds > attempt.timeout
     at_once = (just_started or turn.seconds <= breaker.AT_ONCE_SECONDS) and not timed_out
-    needs = stops.stop(draft, halts.relogin_alarm(draft)) if free else ()
+
+    needs: Needs = ()
+    if consequence and consequence.halt == "login":
+        agent = attempt.agent or name_of(settings, settings.agent)
+        needs = halting.begin(draft, halts.relogin_alarm(draft, agent), agent=agent, reason=reason)
     judged = attempt.moved(
         "judged" if attempt.stage in ("claimed", "running") else attempt.stage,
         turn=turn,
@@ -41,7 +60,8 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
         ended_at=turn.ended_at,
         failed=failed,
         failed_at_once=bool(failed) and at_once,
-        excused=free,
+        excused=bool(consequence and not consequence.uses_attempt),
+        reason=attempt.reason or reason,
     )
     if failed:
         draft.fail(failed)
@@ -50,19 +70,30 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     draft.record(judged, "judged", "R15", needs)
 
 
-def _failure(issue: int, turn: Turn, free: bool) -> Failed | None:
+def _reason(turn: Turn) -> str:
+    """The program's own words where it gave any."""
+    if turn.cause is None:
+        return ""
+    if turn.cause == "denied":
+        return one_line(f"permission denied for {', '.join(turn.denied)}", 200)
+    if turn.error:
+        return one_line(turn.error, 200)
+    if turn.cause == "login" and turn.cost == 0:
+        return "it cost nothing, so the login may be dead"
+    return "" if turn.cause == "crash" else CONSEQUENCES[turn.cause].words
+
+
+def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
     if not turn.ran:
-        return Failed(f"dispatch for #{issue} could not start", turn.error)
+        return Failed(f"dispatch for #{issue} could not start", reason)
     if free:
-        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", "the login may be dead")
+        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason)
+    facts = f"{turn.outcome}, cost {measured(turn.cost)}" + f": {reason}" * bool(reason)
     if turn.exit_code:
-        detail = f"exit {turn.exit_code}, {turn.outcome}, cost {measured(turn.cost)}"
-        return Failed(
-            f"dispatch for #{issue} exited non-zero", f"{detail}: {turn.error}".rstrip(": ")
-        )
+        return Failed(f"dispatch for #{issue} exited non-zero", f"exit {turn.exit_code}, {facts}")
     if not turn.printed:
-        return Failed(f"dispatch for #{issue} produced empty output")
-    return None
+        return Failed(f"dispatch for #{issue} produced empty output", turn.error)
+    return Failed(f"dispatch for #{issue} reported a failure", facts)
 
 
 def _book_costs(draft: Draft) -> None:

@@ -2,7 +2,7 @@
 
 from fleetrules.duties import dashboard
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import money, occupancy
+from fleetrules.facts import blockage, money, occupancy
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
 from fleetrules.model.actions import PostStatus
@@ -15,7 +15,7 @@ def status(draft: Draft, verdicts: tuple[Verdict, ...]) -> Status:
         last = protocol.read_status(draft.lanes.last_status)
         counts = (last.in_progress, last.blocked, last.needs_operator) if last else (0, 0, 0)
     else:
-        blocked = _blocked(draft)
+        blocked = set(blockage.blocked(draft))
         counts = (len(_in_progress(draft, blocked)), len(blocked), len(draft.open_alarms))
     tally = money.tally(draft)
     line = protocol.status(StatusLine(*counts, draft.now, draft.settings.identity), tally.measured)
@@ -37,24 +37,6 @@ def post_status(draft: Draft, current: Status) -> None:
     draft.add(
         PostStatus(id="status", rule="R10", issue=issue, comment_id=comment_id, body=current.body)
     )
-
-
-def _blocked(draft: Draft) -> set[int]:
-    ours = {attempt.issue for attempt in draft.attempts() if attempt.tried}
-    return {number for number in ours if _is_blocked(draft, number)}
-
-
-def _is_blocked(draft: Draft, number: int) -> bool:
-    history, survey = occupancy.tries(draft, number), draft.survey
-    issue = survey.issues.get(number)
-    if not history or issue is None or issue.state != "open" or survey.trusted_pull_request(number):
-        return False
-    latest = history[-1]
-    if draft.live_claims_of(latest):
-        return latest.ending == "died" or bool(survey.blocked_since(latest))
-    if draft.board.classic and not survey.claims_of(latest):  # a stub need not show our claim
-        return latest.ending == "died"
-    return occupancy.is_exhausted(draft, number) and not draft.live_claims(number)
 
 
 def _in_progress(draft: Draft, blocked: set[int]) -> set[int]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules.duties.draft import Draft
+from fleetrules.facts import pauses
 from fleetrules.facts.breaker import FAILURES_REMEMBERED
 from fleetrules.model.actions import Archive
 from fleetrules.model.attempt import Attempt
@@ -26,12 +27,15 @@ def tidy(draft: Draft) -> None:
 def _is_settled(draft: Draft, attempt: Attempt) -> bool:
     if not attempt.tried:
         return draft.now - attempt.claimed_at > _LATE_CLAIM
-    return draft.survey.is_finished(attempt.issue) and not draft.lane(attempt).alive
+    lane = draft.lane(attempt)
+    return draft.survey.is_over_for(attempt) and not (lane.alive or lane.unknown)
 
 
 def _is_history(draft: Draft, attempt: Attempt) -> bool:
-    """Neither the budget nor the breaker needs it any more."""
+    """Neither the budget nor a halt needs it any more."""
     if not attempt.tried:
         return True
+    if attempt.turn and attempt.turn.resets_at and pauses.is_remembered(draft, attempt.turn):
+        return False
     old = draft.now - (attempt.ended_at or attempt.claimed_at) > FAILURES_REMEMBERED
     return old and (attempt.booked or attempt.cost is None)

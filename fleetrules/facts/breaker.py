@@ -1,18 +1,19 @@
-"""Two different issues in a row that fail at once are the machine's fault, not theirs.
+"""When different issues in a row fail without achieving anything, the machine is to blame.
 
-The machine then stops, but for one trial an hour, until a lane gets past its start.
+It then halts, but for one trial an hour, until a lane changes something or ends another way.
 """
 
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
-from fleetrules.facts import halts
+from fleetrules.agents.consequences import consequence_of
 from fleetrules.model.attempt import Attempt
-from fleetrules.state import State
+from fleetrules.model.halt import Halt
+from fleetrules.state import State, derived
 
 AT_ONCE_SECONDS = 3
 TRIAL_INTERVAL = timedelta(hours=1)
-# Older attempts may have been archived, which would join failures that a good start had parted.
+# Older attempts may have been archived, which would join failures that a good lane had parted.
 FAILURES_REMEMBERED = timedelta(days=2)
 
 
@@ -20,59 +21,84 @@ def alarm(state: State) -> str:
     return f"dispatch failing on {state.settings.machine}"
 
 
+def halt(state: State) -> Halt | None:
+    if not is_tripped(state):
+        return None
+    failures = latest_failures(state)
+    ends = [attempt.ended_at for attempt in failures if attempt.ended_at]
+    since = _tried_at(failures[-1]) if failures else state.now - FAILURES_REMEMBERED
+    on_trial = bool(state.starting) or any(
+        _is_undecided(state, attempt) and _tried_at(attempt) > since for attempt in state.attempts()
+    )
+    reason = failures[-1].reason if failures else ""
+    trial_at = max(ends) + TRIAL_INTERVAL if ends else state.now
+    return Halt("failing", None, reason, alarm(state), trial_at, on_trial)
+
+
 def machines_fault(state: State) -> list[Attempt]:
-    """The failing row from its first two different issues on; before, one failed alone."""
-    row = latest_failures(state)
-    for index, (first, second) in enumerate(pairwise(row)):
-        if first.issue != second.issue:
-            return row[index:]
-    return row if is_tripped(state) else []
+    """The latest failures, from the first two of different issues on.
+
+    An issue that failed repeatedly before any other joined it did so for reasons of its own.
+    """
+    failures = latest_failures(state)
+    return _from_two_issues_on(failures) or (failures if is_tripped(state) else [])
 
 
 def is_tripped(state: State) -> bool:
     text = alarm(state)
-    raised = text in state.open_alarms or bool(halts.markers_for(state, text))
+    raised = text in state.open_alarms or any(m.text == text for m in state.marked("stop"))
     return raised and not has_recovered(state)
 
 
 def has_recovered(state: State) -> bool:
-    """Whether the latest lane got past its start."""
-    history = _starts(state)
-    return bool(history) and not history[-1].failed_at_once
-
-
-def next_trial_at(state: State) -> datetime:
-    if any(_undecided(state, attempt) for attempt in state.attempts()):
-        return state.now + TRIAL_INTERVAL
-    failures = [attempt.ended_at for attempt in latest_failures(state) if attempt.ended_at]
-    return max(failures) + TRIAL_INTERVAL if failures else state.now
+    """Whether a lane has done well, and no two issues have failed since it started."""
+    failures = latest_failures(state)
+    return len(failures) < len(_telling(state)) and not _from_two_issues_on(failures)
 
 
 def latest_failures(state: State) -> list[Attempt]:
-    """The latest attempts, as far back as each failed at once. Oldest first."""
-    return list(takewhile(lambda attempt: attempt.failed_at_once, _starts(state)[::-1]))[::-1]
+    """The latest attempts, as far back as each failed without achieving anything. Oldest first."""
+    return list(takewhile(_achieved_nothing, reversed(_telling(state))))[::-1]
 
 
-def _starts(state: State) -> list[Attempt]:
-    """The attempts that tell whether this machine can start a lane, oldest first."""
+def _from_two_issues_on(failures: list[Attempt]) -> list[Attempt]:
+    pairs = enumerate(pairwise(failures))
+    return next((failures[at:] for at, (one, other) in pairs if one.issue != other.issue), [])
+
+
+def _achieved_nothing(attempt: Attempt) -> bool:
+    consequence = consequence_of(attempt.turn)
+    counts = consequence is not None and consequence.halt == "failing"
+    return attempt.failed_at_once or bool(counts and attempt.turn and not attempt.turn.changed)
+
+
+@derived
+def _telling(state: State) -> list[Attempt]:
+    """The attempts that tell whether lanes can work on this machine, oldest first."""
     telling = [
         attempt
         for attempt in state.attempts()
-        if attempt.tried and not attempt.inherited and not _undecided(state, attempt)
-        # A dead login has a stop of its own.
-        if not (attempt.cost == 0 and state.settings.zero_cost_fails)
+        if attempt.tried and not attempt.inherited and not _is_undecided(state, attempt)
         if state.now - _tried_at(attempt) < FAILURES_REMEMBERED
+        if not _is_explained(state, attempt)
     ]
-    # Within one second the order is unknown; a good start then speaks for the machine.
-    return sorted(telling, key=lambda a: (_tried_at(a), not a.failed_at_once, a.issue))
+    # Within one second the order is unknown; a good lane then speaks for the machine.
+    return sorted(telling, key=lambda a: (_tried_at(a), not _achieved_nothing(a), a.issue))
+
+
+def _is_explained(state: State, attempt: Attempt) -> bool:
+    """A dead login, a provider's trouble or an eviction says nothing about the machine."""
+    if consequence := consequence_of(attempt.turn):
+        return not consequence.uses_attempt and consequence.halt != "failing"
+    return attempt.cost == 0 and state.settings.zero_cost_fails  # stored without its cause
+
+
+def _is_undecided(state: State, attempt: Attempt) -> bool:
+    """It runs, and has changed nothing yet."""
+    progress = state.lane(attempt).progress
+    changed = (progress and progress.changed) or state.survey.delivery_of(attempt)
+    return attempt.stage == "running" and not attempt.inherited and not changed
 
 
 def _tried_at(attempt: Attempt) -> datetime:
     return attempt.started_at or attempt.ended_at or attempt.claimed_at
-
-
-def _undecided(state: State, attempt: Attempt) -> bool:
-    """Started so lately that it may still fail at once."""
-    if attempt.inherited or attempt.turn or attempt.started_at is None:
-        return False
-    return timedelta() <= state.now - attempt.started_at < timedelta(seconds=AT_ONCE_SECONDS)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fleetrules.facts import occupancy
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Cost
-from fleetrules.model.turn import Turn
+from fleetrules.model.turn import Progress, Tokens, Turn
 from fleetrules.state import State, derived
 
 
@@ -30,11 +30,19 @@ def is_in_cost_file(state: State, attempt: Attempt) -> bool:
     return state.budget.costs.count(Cost(day, cost)) >= attempt.booking
 
 
-def charge(attempt: Attempt, turn: Turn | None) -> Decimal:
-    """What a started attempt costs the day: its measured cost, else its budget."""
-    if turn and turn.cost is not None:
-        return turn.cost
-    return attempt.budget if turn is None or turn.ran else Decimal(0)
+def charge(attempt: Attempt, turn: Turn | None, progress: Progress | None = None) -> Decimal:
+    """What a started attempt costs the day: its measured cost, else its budget.
+
+    One that runs or was cut short is charged what it was seen to spend, if that is more.
+    """
+    if turn is None:
+        progress = progress or attempt.progress
+        return max(attempt.budget, (progress and progress.cost) or Decimal(0))
+    if not turn.ran or (turn.cause and turn.tokens == Tokens()):
+        return turn.cost or Decimal(0)
+    if turn.cost is None:
+        return attempt.budget
+    return max(turn.cost, attempt.budget) if turn.cut_short else turn.cost
 
 
 @derived
@@ -50,11 +58,11 @@ def tally(state: State) -> Tally:
         if attempt.inherited:  # the script books a lane's cost itself, when its turn ends
             if occupancy.holds_slot(state, attempt):
                 reserved += state.settings.lane_budget
-        elif turn and turn.cost is not None:
-            ours += turn.cost
-            measured += zero if is_in_cost_file(state, attempt) else turn.cost
-        else:
-            reserved += charge(attempt, turn)
+            continue
+        cost = (turn.cost if turn else attempt.cost) or zero
+        ours += cost
+        measured += zero if is_in_cost_file(state, attempt) else cost
+        reserved += charge(attempt, turn, lane.progress) - cost
     reserved += sum(attempt.budget for attempt in state.starting if attempt.pending)
     # A cost file that was emptied does not give back what our own records say was spent.
     return Tally(measured, max(measured, ours) + reserved)

@@ -16,6 +16,8 @@ def slots_used(state: State) -> int:
 
 def holds_slot(state: State, attempt: Attempt) -> bool:
     lane = state.lane(attempt)
+    if lane.unknown:
+        return attempt.stage == "running"
     if lane.alive is not None:
         return lane.alive and lane.turn is None
     return awaits_receipt(state, attempt) and may_still_run(state, attempt)
@@ -32,7 +34,8 @@ def may_still_run(state: State, attempt: Attempt) -> bool:
 
 def is_overdue(state: State, attempt: Attempt) -> bool:
     """Whether a lane that we cannot watch has stayed without a receipt for too long."""
-    unwatched = state.lane(attempt).alive is None and awaits_receipt(state, attempt)
+    lane = state.lane(attempt)
+    unwatched = lane.alive is None and not lane.unknown and awaits_receipt(state, attempt)
     late = state.clock_is_sound and state.now > deadline(state, attempt)
     return unwatched and late and not _is_moot(state, attempt)
 
@@ -44,11 +47,7 @@ def deadline(state: State, attempt: Attempt) -> datetime:
 
 def _is_moot(state: State, attempt: Attempt) -> bool:
     survey = state.survey
-    return (
-        attempt.settled
-        or survey.is_finished(attempt.issue)
-        or bool(survey.trusted_pull_request(attempt.issue))
-    )
+    return attempt.settled or survey.is_over_for(attempt) or bool(survey.delivery_of(attempt))
 
 
 def tries(state: State, issue: int) -> list[Attempt]:

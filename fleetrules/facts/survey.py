@@ -113,6 +113,14 @@ class Survey:
             (p for p in pulls if self.trusts(p) or (p.state == "merged" and not p.repository)), None
         )
 
+    def delivery_of(self, attempt: Attempt) -> PullRequest | None:
+        return self.trusted_pull_request(attempt.issue)
+
+    def is_over_for(self, attempt: Attempt) -> bool:
+        """Whether its issue is closed or gone, or its delivery is merged."""
+        found, pull = self.issues.get(attempt.issue), self.delivery_of(attempt)
+        return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
+
     def is_finished(self, issue: int) -> bool:
         """Whether the issue is closed, gone or merged."""
         found, pull = self.issues.get(issue), self.trusted_pull_request(issue)

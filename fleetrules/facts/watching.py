@@ -49,6 +49,7 @@ def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:
     for attempt in lanes.attempts:
         lane = lane_of(attempt)
         started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
-        if started and turn and turn.cost is not None and not attempt.booked:
+        spender = turn or attempt.progress or lane.progress
+        if started and spender and spender.cost is not None and not attempt.booked:
             days[started.date()] = attempt.issue
     return days | {today: None}

@@ -30,6 +30,7 @@ Kind = Literal[
 
 RELEASED = "RELEASED — this claim is withdrawn"
 DIED = "lane died at "
+_GAVE_UP = "no attempts left on "
 PATCH_FAILED = "R8 patch comment failed for: "
 _PATCH = "manager: R8 rule appended by "
 _WHOSE_LANE = "R3/R17: the lane claimed by "
@@ -157,12 +158,16 @@ def died_subject(head: str | None) -> str:
     return f"blocked: {DIED}{head or 'unknown'}"
 
 
-def died(attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool) -> str:
+def died(
+    attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool, advice: str = ""
+) -> str:
     parts = [
         died_subject(worktree.head if worktree else None),
         f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"
         " and no pull request. Its worktree and branch are kept.",
     ]
+    if attempt.reason:
+        parts.append(f"Its turn failed: {quote(attempt.reason, 200)} {advice}".rstrip())
     if worktree and worktree.unpushed:
         parts.append(f"Unpushed commits: {quote_some(worktree.unpushed)}")
     if worktree and worktree.changed:
@@ -181,8 +186,13 @@ def _attempt_name(attempt: Attempt, identity: str) -> str:
     return f"{attempt.identity or identity} at {format_time(attempt.claimed_at)}"
 
 
+def is_managers_block(text: str) -> bool:
+    """Whether a manager wrote this `blocked:` line, and not the lane."""
+    return text.startswith((DIED, _GAVE_UP))
+
+
 def give_up_text(machine: str) -> str:
-    return f"no attempts left on {machine}"
+    return _GAVE_UP + machine
 
 
 def give_up(issue: int, machine: str, attempts: int) -> str:

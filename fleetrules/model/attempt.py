@@ -62,7 +62,9 @@ class Attempt:
     reaped_at: datetime | None = None
     head: str | None = None
     pull_request: int | None = None
-    excused: bool = False  # the machine's fault, so it does not count against the issue
+    excused: bool = (
+        False  # the machine's or the provider's fault, so it does not count against the issue
+    )
     cleared: bool = False  # by `fleetrules release`
     settled: bool = False  # nothing on the board can change it any more
     title: str = ""  # the issue's, for views that do not read the board
@@ -71,6 +73,8 @@ class Attempt:
     site: str = ""  # where its lane runs; empty for this machine
     generation: int = 1  # each rework after a merge gets a branch of its own
     progress: Progress | None = None  # kept only for a lane that left no result
+    halted: bool = False  # the machine has been halted for its failure
+    reason: str = ""  # why it did not deliver, in the agent's own words where there are any
 
     @cached_property
     def key(self) -> str:
@@ -107,7 +111,9 @@ class Attempt:
 
     @property
     def cost(self) -> Decimal | None:
-        return self.turn.cost if self.turn else None
+        """What it was measured to spend."""
+        spender = self.turn or self.progress
+        return spender.cost if spender else None
 
     def moved(self, stage: Stage, **changes: Any) -> Self:
         if stage != self.stage and (self.stage, stage) not in TRANSITIONS:

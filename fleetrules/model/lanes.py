@@ -37,13 +37,15 @@ class Lane:
     progress: Progress | None = None
     supervised: bool = False
     waiting: str = ""
+    unknown: bool = False  # it could not be looked at, so it may well be running
 
 
 @dataclass(frozen=True, order=True)
 class Marker:
     """An intent that is stored before the board hears of it.
 
-    - `stop`: no dispatch until the alarm `text` has been posted past the place `after`, and closed.
+    - `stop`: a halt of `agent`, or of the machine, until the alarm `text` has been posted past the
+      place `after`, and closed.
     - `append`: the rule line `text` is on its way into the rules file.
     - `login`: gh has been refused since the time `text`.
     """
@@ -51,6 +53,8 @@ class Marker:
     kind: Literal["stop", "append", "login"]
     text: str
     after: tuple[int, int] = (0, 0)
+    agent: str = ""
+    reason: str = ""
 
 
 @dataclass(frozen=True)

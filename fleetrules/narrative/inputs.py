@@ -55,6 +55,7 @@ def attempt_in_words(attempt: Attempt, now: datetime) -> str:
         attempt.site and f"at {attempt.site}",
         attempt.pull_request and f"pull request #{attempt.pull_request}",
         attempt.turn and f"its turn {_turn(attempt.turn, now)}",
+        attempt.progress and f"seen to spend {measured(attempt.progress.cost)}",
         attempt.failed_at_once and "failed at once",
         attempt.excused and "uses no attempt",
         attempt.booked and "cost booked",
@@ -65,7 +66,7 @@ def attempt_in_words(attempt: Attempt, now: datetime) -> str:
 
 
 def marker_in_words(marker: Marker) -> str:
-    return f"{marker.kind}, {marker.text}"
+    return _listed(marker.kind, marker.text, marker.agent and f"only for {marker.agent}")
 
 
 def _issues(issues: list[Issue], now: datetime) -> Iterator[str]:
@@ -123,9 +124,11 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
         {True: "alive", False: "dead", None: "processes unknown"}[lane.alive],
         lane.alive and not lane.supervised and "without its supervisor",
         "a receipt" if lane.receipt else "no receipt",
+        lane.unknown and "cannot be looked at",
         lane.waiting and f"waiting for: {lane.waiting}",
         lane.progress and f"seen to spend {measured(lane.progress.cost)}",
         lane.progress and lane.progress.answered and "the model has answered",
+        lane.progress and lane.progress.changed and "its worktree has changed",
     )
     if lane.turn and lane.turn != attempt.turn:
         yield f"its turn {_turn(lane.turn, now)}"

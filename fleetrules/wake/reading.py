@@ -56,8 +56,10 @@ def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
 def conclude(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:
     """An issue's attempts share one log and one receipt, so what is there may be another's."""
     lane, unknown = sighting.lane, sighting.unreadable
+    if unknown and unknown.issue is None:
+        return Lane(attempt.key, unknown=True), unknown
     if lane.started_at is None and attempt.started_at is None:
-        return Lane(attempt.key), unknown if unknown and unknown.issue is None else None
+        return Lane(attempt.key), None
     if lane.started_at is not None:
         sizes = sighting.log_size, sighting.log_size_at_exit
         relaunched = was_relaunched(*sizes, terminal=lane.receipt)
@@ -97,7 +99,8 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
     # In classic mode no worktree is made, so no folder can be in its way.
     issues = frozenset(i.number for i in board.issues if i.state == "open" and not board.classic)
     needed = (program_for(settings, settings.agent), "git")
-    site = yield from ask(requests.CheckSite(issues, needed))
+    others = {program_for(settings, choice.agent) for choice in settings.fallback_agents}
+    site = yield from ask(requests.CheckSite(issues, (*needed, *sorted(others - set(needed)))))
     lanes = replace(
         snapshot.lanes,
         site=site.site,
@@ -106,6 +109,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         checkout=site.checkout,
         foreign_folders=site.foreign_folders,
         missing_program=next((p for p in needed if p in site.missing_programs), None),
+        missing_agents=tuple(p for p in site.missing_programs if p not in needed),
         unknowns=(*snapshot.lanes.unknowns, *site.unknowns),
     )
     snapshot = replace(snapshot, lanes=lanes)

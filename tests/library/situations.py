@@ -3,13 +3,14 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from fleetrules import Budget, Rules, Unknown, Worktree
+from fleetrules import Budget, Lane, Rules, Unknown, Worktree
 from fleetrules.formats import protocol, rule_lines
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import GitHubError
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
 from fleetrules.model.trouble import Failed
+from fleetrules.model.turn import Progress, Tokens
 from tests.support.build import (
     HEAD,
     ME,
@@ -393,6 +394,117 @@ def attempts_run_out():
     return scene(ready(7), *(past_failure(7, age) for age in (300, 200, 100)))
 
 
+# Real agents: causes, pauses and the meter
+
+
+def direct(*settings):
+    return rules("agent = claude", *settings).with_setting("runner", "direct")
+
+
+def refused(number, minutes_ago, cause="outage", agent="claude", **fields):
+    """An attempt that the agent's provider turned away, and that is over."""
+    result = turn(None, 1, minutes_ago - 1, cause=cause, tokens=Tokens(), **fields)
+    return past_failure(number, minutes_ago, turn=result, agent=agent, excused=True, reason="Busy")
+
+
+BY_CLAUDE = replace(RUNNING, agent="claude")
+
+
+def claude_ends(result, *things, settings=()):
+    lane = (claimed(BY_CLAUDE), BY_CLAUDE, ended(BY_CLAUDE, result))
+    return scene(*lane, *things, rules=direct(*settings))
+
+
+@situation
+def preset_runs_directly():
+    return scene(ready(7), rules=direct("model = claude-sonnet-4-5"))
+
+
+@situation
+def agent_has_no_preset():
+    return scene(ready(7), rules=rules("agent = aider").with_setting("runner", "direct"))
+
+
+@situation
+def dead_login_halts_its_agent_and_no_fallback_stands_in():
+    result = turn("0", 1, cause="login", tokens=Tokens(), error="Invalid API key", changed=False)
+    return claude_ends(result, ready(8), settings=["fallback-agents = codex"])
+
+
+@situation
+def usage_limit_pauses_until_its_reset():
+    result = turn("0.07", 1, cause="limit", error="You've hit your limit", resets_at=ago(-118))
+    return claude_ends(result, ready(8))
+
+
+@situation
+def fallback_stands_in_for_a_paused_agent():
+    settings = direct("fallback-agents = gemini, codex:gpt-5.1-codex")
+    return scene(ready(8), refused(7, 3), rules=settings, missing_agents=("gemini",))
+
+
+@situation
+def one_lane_tries_after_a_pause():
+    return scene(ready(8), ready(9), refused(7, 7), rules=direct())
+
+
+@situation
+def pause_has_lasted_six_hours():
+    return scene(ready(8), refused(7, 400), refused(7, 200), refused(7, 5), rules=direct())
+
+
+@situation
+def permission_was_denied():
+    return claude_ends(turn(cause="denied", denied=("Bash(npm test)",), changed=False))
+
+
+@situation
+def set_up_failed():
+    unstarted = turn(None, 1, ran=False, changed=False, cause="setup", error="no lockfile")
+    return claude_ends(replace(unstarted, outcome="not_started"))
+
+
+@situation
+def lost_lane_is_charged_what_it_was_seen_to_spend():
+    lost = ended(RUNNING, receipt=False, progress=Progress(Decimal("0.31")))
+    return scene(claimed(RUNNING), RUNNING, lost)
+
+
+@situation
+def lane_that_says_it_is_blocked_is_not_retried():
+    lane = (claimed(RUNNING, "blocked: choose a design"), RUNNING, ended(RUNNING, turn()))
+    return scene(*lane, rules=rules("retry-dead-lanes = true"))
+
+
+@situation
+def turn_failed_behind_a_draft():
+    return claude_ends(turn(exit_code=1, error="no such model"), pull(90, "fleet/gh7", draft=True))
+
+
+@situation
+def lane_slept_with_its_laptop():
+    old = attempt(7, minutes_ago=480)
+    return scene(claimed(old), old, alive(old))
+
+
+@situation
+def site_has_no_room():
+    young, old = attempt(7, minutes_ago=9), attempt(8, minutes_ago=11)
+    waiting = (replace(alive(a), waiting="exceeded quota: pods") for a in (young, old))
+    return scene(claimed(young), claimed(old), young, old, *waiting)
+
+
+@situation
+def lane_was_evicted():
+    return claude_ends(turn(None, 143, cause="evicted", cut_short=True))
+
+
+@situation
+def site_does_not_answer():
+    unseen, silent = Lane(RUNNING.key, unknown=True), Unknown("the cluster", "no answer")
+    return scene(claimed(RUNNING, state="closed"), RUNNING, unseen, ready(8), unknowns=(silent,))
+
+
 # Budget: R7, R14
 
 
@@ -565,11 +677,10 @@ def breaker_tries_one_lane_after_an_hour():
 
 
 @situation
-def breaker_resets_when_a_lane_starts():
+def breaker_resets_when_a_lane_changes_something():
+    working = replace(alive(RUNNING), progress=Progress(changed=True))
     tripped = (board_issue(f"needs-operator: {BREAKER}"), at_once(5, 90), at_once(6, 89))
-    return scene(
-        *tripped, claimed(RUNNING), RUNNING, alive(RUNNING), markers=(Marker("stop", BREAKER),)
-    )
+    return scene(*tripped, claimed(RUNNING), RUNNING, working, markers=(Marker("stop", BREAKER),))
 
 
 @situation

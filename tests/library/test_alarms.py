@@ -34,7 +34,11 @@ def told(plan):
 
 
 def marks(plan):
-    return [(a.marker, a.present) for a in plan.actions if isinstance(a, Mark)]
+    return [
+        (replace(a.marker, agent="", reason=""), a.present)
+        for a in plan.actions
+        if isinstance(a, Mark)
+    ]
 
 
 def raised_and_resolved(text, minutes_ago=5):

@@ -7,6 +7,7 @@ import pytest
 
 from fleetrules import Mark, Record
 from fleetrules.model.lanes import Marker
+from fleetrules.model.turn import Progress
 from tests.library.situations import BREAKER, RELOGIN, RUNNING, at_once
 from tests.support.build import (
     NOW,
@@ -38,9 +39,9 @@ def excused(plan):
     return [a.issue for a in plan.actions if isinstance(a, Record) and a.attempt.excused]
 
 
-def trial(seconds_ago):
+def trial(seconds_ago, changed=True):
     lane = attempt(5, started_at=NOW - timedelta(seconds=seconds_ago))
-    return claimed(lane), lane, alive(lane)
+    return claimed(lane), lane, replace(alive(lane), progress=Progress(changed=changed))
 
 
 @pytest.mark.parametrize(
@@ -98,9 +99,11 @@ def test_an_alarm_without_a_remembered_failure_allows_one_trial_now():
     assert started(scene(OPEN, ready(1), ready(2)).plan()) == [1]
 
 
-@pytest.mark.parametrize(("age", "recovered"), [(0, False), (2, False), (3, True), (-60, True)])
-def test_a_trial_speaks_for_the_machine_only_once_it_is_past_its_start(age, recovered):
-    plan = scene(OPEN, at_once(7, 200), at_once(8, 190), *trial(age), ready(1), ready(2)).plan()
+@pytest.mark.parametrize(("age", "recovered"), [(0, False), (3000, False), (1, True), (-60, True)])
+def test_a_trial_speaks_for_the_machine_only_once_it_has_changed_something(age, recovered):
+    plan = scene(
+        OPEN, at_once(7, 200), at_once(8, 190), *trial(age, recovered), ready(1), ready(2)
+    ).plan()
     assert (started(plan), bool(posts(plan, "resolve"))) == ([1, 2] * recovered, recovered)
 
 
@@ -122,3 +125,29 @@ def test_only_a_lane_of_ours_that_may_still_fail_delays_the_trial(other):
 
 def test_a_lane_that_failed_this_very_second_counts():
     assert excused(scene(failed(7, 20), failed(8, 0)).plan()) == [7, 8]
+
+
+def slowly(number, minutes_ago, cause="crash", **fields):
+    result = turn(None, 1, minutes_ago - 1, **{"cause": cause, "changed": False} | fields)
+    return past_failure(number, minutes_ago, turn=result, excused=cause in ("unplaced", "evicted"))
+
+
+@pytest.mark.parametrize(
+    ("history", "blameless"),
+    [
+        ([slowly(7, 30), slowly(8, 20)], [7, 8]),
+        ([slowly(7, 30, "setup"), slowly(8, 20, "unplaced")], [7, 8]),
+        ([slowly(7, 30), slowly(9, 25, "evicted"), slowly(8, 20)], [7, 8]),
+        ([slowly(7, 30), slowly(8, 20, changed=True)], []),
+        ([slowly(7, 30), slowly(8, 20, "timeout")], []),
+    ],
+)
+def test_crashes_that_change_nothing_blame_the_machine_however_long_they_took(history, blameless):
+    plan = scene(board_issue(), *history).plan()
+    assert (excused(plan), len(posts(plan, "alarm"))) == (blameless, int(bool(blameless)))
+
+
+def test_a_resolved_alarm_is_not_raised_again_for_the_same_failures():
+    history = [replace(slowly(n, 30, "unplaced"), halted=True) for n in (7, 8)]
+    plan = scene(board_issue(f"needs-operator: {BREAKER}", f"resolved: {BREAKER}"), *history).plan()
+    assert posts(plan, "alarm") == []

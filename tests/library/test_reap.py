@@ -51,7 +51,9 @@ def test_a_settled_lane_is_not_reaped_when_its_issue_is_reopened():
 @pytest.mark.parametrize(("age", "actions"), [(32, []), (33, ["end_lane"])])
 def test_a_lane_is_ended_two_minutes_after_its_timeout(age, actions):
     lane = attempt(7, minutes_ago=age)
-    assert kinds(scene(claimed(lane), lane, alive(lane)).plan()) == actions
+    assert (
+        kinds(scene(claimed(lane), lane, replace(alive(lane), supervised=False)).plan()) == actions
+    )
 
 
 def test_a_lane_of_which_something_is_unknown_is_not_reaped():

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from returns.result import Failure, Success
 
-from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Worktree, wake
+from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Unknown, Worktree, wake
 from fleetrules.formats import rule_lines
 from fleetrules.model.board import Board, GitHubError
 from fleetrules.model.turn import Progress
@@ -33,6 +33,7 @@ class Run:
     turn: Turn | None = None
     progress: Progress | None = None
     receipt: bool = False
+    waiting: str = ""
     seen: Lane | None = None  # as the wake last saw it
 
 
@@ -66,6 +67,7 @@ class Machine:
 
     def begin(self):
         self.reads, self._oldest_view = [], self.world.note_board()
+        self.judged = {key for key, attempt in self.attempts.items() if attempt.judged_at}
 
     def finish_wake(self):
         self.step()
@@ -164,6 +166,9 @@ class Machine:
     # The site
 
     def sight(self, attempts):
+        if attempts and self._fault("deaf_site"):
+            silence = Unknown("the site", "no answer")
+            return tuple(requests.Sighting(Lane(attempt.key), silence) for attempt in attempts)
         return tuple(requests.Sighting(self._lane(attempt.key)) for attempt in attempts)
 
     def _lane(self, key):
@@ -177,6 +182,7 @@ class Machine:
             started_at=run.started_at,
             turn=run.turn,
             progress=run.progress,
+            waiting=run.waiting,
         )
         return run.seen
 
@@ -200,6 +206,9 @@ class Machine:
             for kind in FAILING_AT_ONCE:
                 if run.alive and self._fault(kind):
                     self.world.end_turn(self, run, kind)
+            run.waiting = "quota" if run.alive and self._fault("no_room") else ""
+        if self._fault("lost"):
+            return Failure("the site's reply was lost")
         return Success(self.runs[attempt.key].started_at)
 
     def cancel(self, attempt):
@@ -209,7 +218,14 @@ class Machine:
         self.sleep(seconds)
 
     def end(self, attempt, why):
-        return self._on_disk(lambda: vars(self.runs[attempt.key]).update(alive=False, receipt=True))
+        def end():
+            if run.waiting:
+                unplaced = {"ran": False, "changed": False, "cause": "unplaced"}
+                run.turn = Turn("not_started", 1, self.now(), **unplaced)
+            run.alive, run.receipt, run.waiting = False, True, ""
+
+        run = self.runs[attempt.key]
+        return self._on_disk(end)
 
     def forget(self, attempt):
         return Success(None)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from fleetrules import Cost
+from fleetrules.model.turn import Tokens
 
 
 class Referee:
@@ -27,6 +28,7 @@ class Referee:
         assert sum(other is machine for other, _ in live) < world.max_lanes, "too many lanes"
         assert None not in machine.reads, "a failed read started a lane"
         assert world.may_run_on(attempt.issue, machine), "an issue ran on the wrong machine"
+        assert not _is_halted(machine, attempt.agent, now), "a halted agent was started"
         today = [run for run in machine.runs.values() if run.started_at.date() == now.date()]
         charged = sum(map(_charge, today))
         assert charged + attempt.budget <= world.cap, "a dispatch passed the cap"
@@ -79,8 +81,18 @@ class Referee:
                 ours = claim.author == world.viewer
                 assert not ours or any(token in claim.body for token in tokens), "an orphaned claim"
             for machine in [] if claims else world.machines:
-                gave_up = _starts(machine, number) >= world.max_attempts
+                gave_up = _attempts_used(machine, number) >= world.max_attempts
                 assert gave_up or not world.may_run_on(number, machine), f"#{number} never started"
+
+
+def _is_halted(machine, agent, now):
+    """By a limit that this machine had judged before this wake, and that no later lane got past."""
+    runs = [run for run in machine.runs.values() if run.attempt.agent == agent]
+    return any(
+        run.turn.resets_at > now and all(other.started_at < run.turn.ended_at for other in runs)
+        for run in runs
+        if run.attempt.key in machine.judged and run.turn and run.turn.resets_at
+    )
 
 
 def _starts(machine, issue):
@@ -88,13 +100,30 @@ def _starts(machine, issue):
     return runs + machine.failed_starts.count(issue)
 
 
+def _attempts_used(machine, issue):
+    """At most: the provider's and the site's faults use none."""
+    turns = [run.turn for run in machine.runs.values() if run.attempt.issue == issue]
+    free = ("login", "limit", "outage", "evicted", "unplaced")
+    return _starts(machine, issue) - sum(bool(turn and turn.cause in free) for turn in turns)
+
+
 def _charge(run):
-    if run.turn is None or run.turn.cost is None:
-        return run.attempt.budget
-    # An overrun that came after the wake's last look is the agent's doing, not the dispatch's.
-    return run.turn.cost if run.seen and run.seen.turn else min(run.turn.cost, run.attempt.budget)
+    """An overrun that came after the wake's last look is the agent's doing, not the dispatch's."""
+    budget, turn, seen = run.attempt.budget, run.turn, run.seen
+    if turn is None:
+        return max(budget, seen.progress.cost) if seen and seen.progress else budget
+    if not turn.ran or turn.tokens == Tokens():
+        return 0
+    cost = budget if turn.cost is None else max(turn.cost, budget * turn.cut_short)
+    return cost if seen and seen.turn else min(cost, budget)
 
 
 def _measured(machine):
-    runs = (run for run in machine.runs.values() if run.turn and run.turn.cost is not None)
-    return Counter(Cost(run.started_at.date(), run.turn.cost) for run in runs)
+    spenders = (
+        (run, run.turn or (not run.alive and run.progress)) for run in machine.runs.values()
+    )
+    return Counter(
+        Cost(run.started_at.date(), spender.cost)
+        for run, spender in spenders
+        if spender and spender.cost is not None
+    )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
 from fleetrules import PullRequest, Turn, commands, wake
+from fleetrules.model.turn import Progress, Tokens
 from fleetrules_shim import loop
 from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
 from tests.simulation.machine import Machine
@@ -18,21 +19,30 @@ from tests.simulation.referee import Referee
 BOARD = 1
 NAMES = ("a", "b", "c")
 FAULTS = ("no_github", "gh_login", "refused", "lost", "lost", "lag", "lag", "lag", "disk", "fetch")
-FAULTS += ("crash", "crash", "free")
-# Exit code, cost, whether the worktree changed, whether a pull request was opened.
+FAULTS += ("crash", "free", "login", "outage", "limit", "setup", "no_room", "deaf_site")
+NO_TOKENS = {"tokens": Tokens(), "changed": False}
+# Exit code, cost, and the rest of the turn. Only the first two open a pull request.
 TURNS = {
-    "delivers": (0, "0.05", True, True),
-    "overruns": (3, "0.35", True, True),
-    "dies": (0, "0.05", True, False),
-    "unmeasured": (0, None, True, False),
-    "fails": (4, "0.05", False, False),
-    "crash": (1, None, False, False),
-    "free": (0, "0", False, False),
+    "delivers": (0, "0.05", {"pushed": True}),
+    "overruns": (3, "0.35", {"pushed": True, "cause": "budget", "cut_short": True}),
+    "dies": (0, "0.05", {}),
+    "unmeasured": (0, None, {}),
+    "fails": (4, "0.05", {"changed": False, "cause": "max_turns"}),
+    "crash": (1, None, {"changed": False}),
+    "free": (0, "0", {"changed": False}),
+    "login": (1, None, {"cause": "login", **NO_TOKENS}),
+    "outage": (1, "0", {"cause": "outage", **NO_TOKENS}),
+    "limit": (1, "0.05", {"cause": "limit", "tokens": Tokens(9)}),
+    "stalls": (1, "0.05", {"cause": "stall", "cut_short": True}),
+    "denied": (0, "0.05", {"cause": "denied", "changed": False}),
+    "setup": (1, None, {"cause": "setup", "ran": False, "changed": False}),
+    "evicted": (143, None, {"cause": "evicted", "cut_short": True}),
 }
 EVENTS = {
     "new_issue": 4,
     "turn_ends": 8,
-    "fault": 8,
+    "turn_spends": 2,
+    "fault": 10,
     "kill": 5,
     "steps": 30,
     "time_passes": 5,
@@ -54,6 +64,7 @@ settings = st.fixed_dictionaries(
         "max_attempts": st.integers(1, 3),
         "retry_after": st.sampled_from([0, 600]),
         "retry_dead_lanes": st.booleans(),
+        "fallback": st.sampled_from(["none", "codex"]),
     }
 )
 # Each seed is one burst of events, so Hypothesis shrinks a failure by dropping bursts.
@@ -74,7 +85,7 @@ def simulate(chosen, history):
 class World:
     viewer = VIEWER
 
-    def __init__(self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes):
+    def __init__(self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes, fallback):
         self.cap, self.max_lanes, self.max_attempts = cap, max_lanes, max_attempts
         self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
         self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)
@@ -84,6 +95,7 @@ class World:
             f" `manager.max-lanes = {max_lanes}` `manager.max-attempts = {max_attempts}`"
             f" `manager.retry-after = {retry_after}`"
             f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
+            f" `manager.fallback-agents = {fallback}`"
             "\n## Manager rules\n"
         )
         self.past_boards = []
@@ -116,17 +128,20 @@ class World:
         return [number for number in found if number != BOARD and number not in delivered]
 
     def end_turn(self, machine, run, kind):
-        code, cost, changed, delivers = TURNS[kind]
-        if delivers:
-            self._open_pull(run.attempt.issue, VIEWER)
+        code, cost, rest = TURNS[kind]
+        if rest.get("pushed"):
+            self._open_pull(run.attempt.issue, VIEWER, run.attempt.branch)
+        run.waiting = ""
         seconds = int((self.time - run.started_at).total_seconds())
-        run.turn = Turn("done", code, self.time, cost and Decimal(cost), seconds, changed=changed)
+        resets_at = self.time + timedelta(hours=2) if kind == "limit" else None
+        cost = cost and Decimal(cost)
+        run.turn = Turn("done", code, self.time, cost, seconds, resets_at=resets_at, **rest)
         run.alive, run.receipt = False, True
 
-    def _open_pull(self, issue, author):
+    def _open_pull(self, issue, author, branch=""):
         number = 1000 + self.referee.comments * 10 + len(self.board.pulls)
         self.board.pulls[number] = PullRequest(
-            number, changed_files=number % 3, closes=(issue,), author=author
+            number, branch, changed_files=number % 3, closes=(issue,), author=author
         )
 
     # Events
@@ -156,6 +171,13 @@ class World:
         if live := [run for run in machine.runs.values() if run.alive]:
             self.end_turn(machine, dice.choice(live), dice.choice(list(TURNS)))
 
+    def turn_spends(self, dice, machine):
+        """It has found room if it was waiting, and its meter moves."""
+        for run in [run for run in machine.runs.values() if run.alive][:1]:
+            spent = (run.progress.cost if run.progress else 0) + Decimal("0.15")
+            run.progress = Progress(spent, answered=True, changed=dice.random() < 0.5)
+            run.waiting = ""
+
     def supervisor_dies(self, dice, machine):
         """Between writing the result and writing the receipt."""
         for run in [run for run in machine.runs.values() if run.alive][:1]:
@@ -165,7 +187,7 @@ class World:
     def reboot(self, dice, machine):
         machine.kill()
         for run in machine.runs.values():
-            run.alive = False
+            run.alive, run.waiting = False, ""
 
     def time_passes(self, dice, machine):
         self.pass_time(dice.choice([1, 5, 300, 300, 700, 4000]))

@@ -1,0 +1,48 @@
+"""Which of our issues are blocked, and why. Only an issue's latest attempt counts."""
+
+from fleetrules.agents.presets import PRESETS
+from fleetrules.facts import occupancy
+from fleetrules.formats import protocol
+from fleetrules.formats.quoting import one_line
+from fleetrules.model.attempt import Attempt
+from fleetrules.state import State, derived
+
+
+@derived
+def blocked(state: State) -> dict[int, str]:
+    """Each blocked issue, with its reason as one clean line."""
+    ours = sorted({attempt.issue for attempt in state.attempts() if attempt.tried})
+    return {number: reason for number in ours if (reason := _reason(state, number))}
+
+
+def agents_own_words(state: State, attempt: Attempt) -> str:
+    """The reason in the last `blocked:` line that the lane itself wrote."""
+    lines = state.survey.blocked_since(attempt)
+    said = [line.text for line in lines if not protocol.is_managers_block(line.text)]
+    return one_line(said[-1], 200) if said else ""
+
+
+def how_to_allow(attempt: Attempt) -> str:
+    """For a turn that was refused a tool."""
+    preset = PRESETS.get(attempt.agent)
+    return preset.how_to_allow if preset else "Allow it in `dispatch-command`."
+
+
+def _reason(state: State, number: int) -> str:
+    history, survey = occupancy.tries(state, number), state.survey
+    if not history or number not in survey.issues or survey.is_over_for(history[-1]):
+        return ""
+    latest = history[-1]
+    pull, because = survey.delivery_of(latest), f": {latest.reason}" * bool(latest.reason)
+    # The stub of classic mode need not show our claim.
+    claimed = state.live_claims_of(latest) or (state.board.classic and not survey.claims_of(latest))
+    if claimed and (own_words := agents_own_words(state, latest)):
+        return f"its lane says: {own_words}"
+    if pull:
+        behind_draft = pull.draft and latest.failed
+        return f"its lane failed behind the draft {pull.name}{because}" if behind_draft else ""
+    if claimed:
+        return f"lane died{because}" if latest.ending == "died" else ""
+    if occupancy.is_exhausted(state, number) and not state.live_claims(number):
+        return f"no attempts left{because}"
+    return ""
