@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.github import identity
 
 STATE = ".edda-fleet-manager"
 
@@ -78,6 +79,13 @@ def test_another_fleets_state_is_not_adopted(checkout, tmp_path, shells):
     (use(tmp_path / "profile" / STATE) / "fleetrules.json").write_text('{"repository": "a/b"}')
     local = opened(checkout, shells[0])
     assert (local.state, config.rival_state_folders(local)) == (tmp_path / "bash" / STATE, [])
+
+
+def test_state_is_found_under_its_repositorys_earlier_name(checkout, tmp_path, shells):
+    state = use(tmp_path / "profile" / STATE)
+    (state / "fleetrules.json").write_text('{"repository": "a/new"}')
+    identity.save(state, identity.Identity(1, "a/new", ("a/old",)))
+    assert opened(checkout, shells[0] | {"EDDA_REPO": "a/old"}).state == state
 
 
 def test_an_idle_wake_from_a_console_does_not_lead_the_scheduler_astray(checkout, tmp_path, shells):

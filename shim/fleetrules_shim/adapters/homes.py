@@ -15,6 +15,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.model.trouble import Unknown
+from fleetrules_shim.adapters.github import identity
 from fleetrules_shim.adapters.system import files, gitdirs, paths
 
 RECORD_VERSION = 1
@@ -101,8 +102,8 @@ def _others(environ: Mapping[str, str], state_in: StateIn, repository: str) -> l
     def serves_another(state: Path) -> bool:
         with suppress(ValueError, RecursionError):
             match json.loads(files.read_bytes(state / "fleetrules.json").value_or(b"")):
-                case {"repository": str(served)}:
-                    return served.lower() not in ("", repository.lower())
+                case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
+                    return not identity.load(state).answers_to(repository)  # unless renamed
         return False
 
     return [home for home in paths.homes(environ) if not serves_another(state_in(home))]
