@@ -9,8 +9,9 @@ import re
 from fleetrules.model.turn import TurnCause
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+def _any_of(*patterns: str) -> str:
+    """Left for `re` to compile at first use: most wakes read no error."""
+    return "(?i)" + "|".join(patterns)
 
 
 _ANOTHER_TOOL = _any_of(
@@ -37,7 +38,7 @@ _BY_STATUS: dict[int, TurnCause] = {
     408: "outage",
     429: "limit",
 }
-_BY_WORDS: dict[TurnCause, re.Pattern[str]] = {
+_BY_WORDS: dict[TurnCause, str] = {
     "login": _any_of(
         r"authentication_?(error|failed)|invalid_api_key|api_key_invalid|no_credential",
         r"\b(invalid|incorrect|missing|no|expired) (x-)?api[ -]key|ProviderAuthError",
@@ -57,7 +58,8 @@ _BY_WORDS: dict[TurnCause, re.Pattern[str]] = {
     "outage": _any_of(
         r"overloaded_error|server_is_overloaded|^(error: )?overloaded\W*$|\bat capacity",
         r"(model|servers?|api) (is|are) (currently )?overloaded|experiencing high demand",
-        r"APIConnection|^(api )?(error: )?(connection error|request timed out)|fetch failed",
+        r"APIConnection|^(api )?(error: )?(connection error|request timed out|fetch failed)",
+        r"api error.{0,80}fetch failed|fetch failed sending request",
         r"(unable to|cannot) connect to (the )?api|unable to connect\. is the computer",
         r"stream disconnected before completion|error sending request|waiting for network",
         r"api error.{0,80}(ECONN|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH|connect)",
@@ -72,15 +74,15 @@ def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
     Give it an error field or a failed turn's error text, never what the model said.
     """
     text = " ".join(error_text[:4000].splitlines()).strip()
-    if not status and _ANOTHER_TOOL.search(text):
+    if not status and re.search(_ANOTHER_TOOL, text):
         return None
-    if _NO_CREDIT.search(text):  # comes as 400 or 429, and waiting does not mend it
+    if re.search(_NO_CREDIT, text):  # comes as 400 or 429, and waiting does not mend it
         return "login"
-    if not status and (found := _STATUS.search(text)):
+    if not status and (found := re.search(_STATUS, text)):
         status = int(found[1])
     if status and 500 <= status < 600:
         return "outage"
-    by_words = (cause for cause, words in _BY_WORDS.items() if words.search(text))
+    by_words = (cause for cause, words in _BY_WORDS.items() if re.search(words, text))
     if status == 403:  # some providers refuse a spent allowance with it
         return next(by_words, "login")
     return _BY_STATUS.get(status or 0) or next(by_words, None)

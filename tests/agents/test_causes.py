@@ -49,6 +49,7 @@ ERRORS = {
         "git@example.invalid: Permission denied (publickey).",
         "connect ECONNREFUSED 127.0.0.1:5432",
         "write failed: Disk quota exceeded",
+        "TypeError: fetch failed",
         "the function is overloaded",
         "API Error: 400 prompt is too long",
     ],
