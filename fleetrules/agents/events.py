@@ -77,6 +77,8 @@ class Documents:
 
     def read(self, line: str) -> list[Json]:
         """The objects that this line, which is stripped, completes."""
+        if not (self._open or line.startswith(("{", "["))):
+            return []
         found = parse(line)
         if self._open or not found:
             found = self._gather(line) or found
@@ -84,8 +86,6 @@ class Documents:
 
     def _gather(self, line: str) -> Json:
         opens = line.startswith(("{", "["))
-        if not (self._open or opens):
-            return Json()
         if not self._open or (opens and not self._open[-1].endswith(("[", ",", ":"))):
             self._open, self._size, self._depth = [], 0, 0
         self._size += len(line) + _LINE_OVERHEAD

@@ -43,7 +43,7 @@ class Meter:
         self._printed = self._printed or bool(line.strip())
         lines = self._reader.read(line)
         if lines:
-            self._activity = one_line(lines[-1], 200)
+            self._activity = lines[-1]
         return lines
 
     def read_error(self, line: str) -> None:
@@ -54,8 +54,8 @@ class Meter:
 
     @property
     def progress(self) -> Progress:
-        bill = self._bill
-        return Progress(bill.cost, bill.tokens, bill.model, self._reader.answered, self._activity)
+        bill, activity = self._bill, one_line(self._activity, 200)
+        return Progress(bill.cost, bill.tokens, bill.model, self._reader.answered, activity)
 
     @property
     def over_budget(self) -> bool:

@@ -15,6 +15,8 @@ _MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "query
 
 def uncoloured(text: str) -> str:
     """Without terminal codes. A slice at a time, since a substitution keeps all its pieces."""
+    if "\x1b" not in text:
+        return text.removeprefix(BOM)
     pieces, start = [], 0
     while start < len(text):
         end = text.find("\x1b[", start + _SLICE)

@@ -88,6 +88,8 @@ class CommandReader(Reader):
 
     def _read_text(self, text: str) -> None:
         self._logged = None  # amid prose, it may have been the model's example
+        if "ost" not in text:  # far quicker than the patterns, on a flood of output
+            return
         before = self._in_line, self._in_fragment
         for line in _COST_LINE.finditer(text):
             amount = _AMOUNT.match(line[1])
