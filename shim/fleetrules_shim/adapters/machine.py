@@ -10,7 +10,7 @@ from fleetrules_shim import loop
 from fleetrules_shim.adapters import repository
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
-from fleetrules_shim.adapters.local.site import LocalSite
+from fleetrules_shim.adapters.sites import Sites
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import locks
@@ -32,7 +32,7 @@ class Machine:
         self.local, self.clock = local, Clock()
         self.git = Git(local.environ, local.settings.gh_timeout)
         self.store = FolderStore(local.state, scrubber(local.environ))
-        self.site = LocalSite(local, self.git)
+        self.site = Sites(local, self.git, writes=writes)
         self.rulebook = LocalRuleBook(local, self.git, fetch=writes)
         self.board = board_port or GitHub(local, self.clock, remember=writes)
 

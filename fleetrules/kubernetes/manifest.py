@@ -1,0 +1,170 @@
+"""A lane's Job: the operator's template, with what the planner's guarantees need filled in."""
+
+import re
+from copy import deepcopy
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.agents.limits import kill_after
+from fleetrules.formats.text import format_time
+from fleetrules.kubernetes import messages
+from fleetrules.model.attempt import Attempt
+
+Manifest = dict[str, Any]
+JOB_LABEL = "fleetrules/job"  # on a lane's Job and on its pod; the value is the Job's name
+STARTED_AT, WITHDRAWN = "fleetrules/started-at", "fleetrules/withdrawn"
+VOLUME = "fleetrules"
+GRACE_SECONDS = 120  # to end the agent and push its work
+_PLACEMENT_SECONDS = 900  # ten minutes of waiting, and the wake that notices
+_KEPT_SECONDS = 7 * 86400  # for a Job that no wake comes to collect
+_LONGEST_ORDER = 120_000  # Linux takes 128 kB for one variable
+_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+# Each of these could run a turn twice, or keep it from counting as ended.
+_NOT_THE_TEMPLATES = (
+    *("completionMode", "backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"),
+    *("podReplacementPolicy", "selector", "manualSelector"),
+)
+
+
+class Permission(NamedTuple):
+    verb: str
+    group: str
+    resource: str
+    purpose: str
+
+
+# All that a manager asks of a cluster.
+PERMISSIONS = (
+    Permission("create", "batch", "jobs", "start a lane"),
+    Permission("list", "batch", "jobs", "see the lanes"),
+    Permission("delete", "batch", "jobs", "let a lane's Job go"),
+    Permission("list", "", "pods", "read a lane's result"),
+    Permission("get", "", "pods", "stop a lane"),
+    Permission("patch", "", "pods", "stop a lane"),
+    Permission("get", "", "pods/log", "read a lane's log"),
+    Permission("list", "", "events", "say why a lane waits"),
+)
+
+
+class Template(NamedTuple):
+    """`container` is the name of the first one, which runs the lane."""
+
+    document: Manifest
+    namespace: str
+    container: str
+    image: str
+
+
+def read_template(document: object) -> Result[Template, str]:
+    """Checks only what we build on. The rest is the API server's to judge."""
+    if not isinstance(document, dict) or document.get("kind") != "Job":
+        return Failure("it must hold one manifest, of kind Job")
+    namespace = _at(document, "metadata", "namespace")
+    if not (isinstance(namespace, str) and _NAME.fullmatch(namespace)):
+        return Failure("metadata.namespace must name the lanes' namespace")
+    pod = _at(document, "spec", "template", "spec")
+    containers = _at(pod, "containers")
+    lane = containers[0] if isinstance(containers, list) and containers else None
+    name, image = _at(lane, "name"), _at(lane, "image")
+    if not (name and isinstance(name, str) and image and isinstance(image, str)):
+        return Failure("spec.template.spec.containers needs a first one with a name and an image")
+    for owner, key in ((pod, "volumes"), (lane, "env"), (lane, "envFrom"), (lane, "volumeMounts")):
+        entries = _at(owner, key) or []
+        if not (isinstance(entries, list) and all(isinstance(each, dict) for each in entries)):
+            return Failure(f"{key} must be a list of mappings")
+    heads = (document["metadata"], _at(document, "spec", "template", "metadata") or {})
+    parts = (*heads, *(_at(head, key) or {} for head in heads for key in ("labels", "annotations")))
+    if not all(isinstance(part, dict) for part in (*parts, _at(pod, "securityContext") or {})):
+        return Failure("metadata, labels, annotations and securityContext must be mappings")
+    return Success(Template(document, namespace, name, image))
+
+
+def job_name(attempt: Attempt) -> str:
+    """The token tells apart the managers and repositories that share a namespace."""
+    return f"{attempt.lane}-{attempt.token}"
+
+
+def deadline_seconds(timeout: int, git_timeout: int) -> int:
+    """The Job's clock also runs while it waits and clones. The supervisor's must run out first."""
+    return round(_PLACEMENT_SECONDS + 20 * git_timeout + kill_after(timeout) + GRACE_SECONDS)
+
+
+def lane_job(
+    template: Template, attempt: Attempt, order: messages.Order, now: datetime
+) -> Result[Manifest, str]:
+    text = messages.order_text(order)
+    if len(text.encode()) > _LONGEST_ORDER:
+        return Failure(f"the brief and the command take over {_LONGEST_ORDER:,} bytes")
+    name, spec = job_name(attempt), deepcopy(template.document["spec"])
+    labels = {JOB_LABEL: name, "fleetrules/issue": str(attempt.issue)}
+    for key in _NOT_THE_TEMPLATES:
+        spec.pop(key, None)
+    disrupted = {"type": "DisruptionTarget", "status": "True"}
+    stopped = {"containerName": template.container, "operator": "In"}
+    spec |= {
+        "completions": 1,
+        "parallelism": 1,
+        "backoffLimit": 0,
+        "activeDeadlineSeconds": deadline_seconds(order.timeout, order.git_timeout),
+        "ttlSecondsAfterFinished": _KEPT_SECONDS,
+        # An evicted pod is removed with its message. Only these rules leave a trace in the Job.
+        "podFailurePolicy": {
+            "rules": [
+                {"action": "FailJob", "onPodConditions": [disrupted]},
+                {"action": "FailJob", "onExitCodes": stopped | {"values": [messages.STOPPED_EXIT]}},
+            ]
+        },
+    }
+    spec["template"]["metadata"] = _marked(spec["template"].get("metadata"), labels, {})
+    _fill_pod(spec["template"]["spec"], text)
+    head = _marked(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
+    return Success(_job(name, template.namespace, head, spec))
+
+
+def placeholder_job(attempt: Attempt, namespace: str, image: str) -> Manifest:
+    """Runs nothing, and takes the attempt's name so that a create still under way must fail."""
+    name = job_name(attempt)
+    pod = {"restartPolicy": "Never", "containers": [{"name": "withdrawn", "image": image}]}
+    spec = {"completions": 0, "parallelism": 0, "ttlSecondsAfterFinished": 86400}
+    head = _marked(None, {JOB_LABEL: name}, {WITHDRAWN: "true"})
+    return _job(name, namespace, head, spec | {"template": {"spec": pod}})
+
+
+def _fill_pod(pod: Manifest, order: str) -> None:
+    pod["restartPolicy"] = "Never"
+    pod.setdefault("automountServiceAccountToken", False)
+    pod.setdefault("terminationGracePeriodSeconds", GRACE_SECONDS)
+    pod.pop("activeDeadlineSeconds", None)
+    lane = pod["containers"][0]
+    for key in ("args", "restartPolicy", "restartPolicyRules"):
+        lane.pop(key, None)
+    lane |= {
+        "command": list(messages.COMMAND),
+        "env": [*(lane.get("env") or ()), {"name": messages.ORDER_VARIABLE, "value": order}],
+        "terminationMessagePath": messages.REPORT_PATH,
+        "terminationMessagePolicy": "FallbackToLogsOnError",  # all that an old image can say
+    }
+    mounts = lane.get("volumeMounts") or []
+    if not any(mount.get("mountPath") == messages.ROOT for mount in mounts):
+        lane["volumeMounts"] = [*mounts, {"name": VOLUME, "mountPath": messages.ROOT}]
+        pod["volumes"] = [*(pod.get("volumes") or ()), {"name": VOLUME, "emptyDir": {}}]
+
+
+def _marked(head: Manifest | None, labels: dict[str, str], notes: dict[str, str]) -> Manifest:
+    return {
+        "labels": (_at(head, "labels") or {}) | labels,
+        "annotations": (_at(head, "annotations") or {}) | notes,
+    }
+
+
+def _job(name: str, namespace: str, head: Manifest, spec: Manifest) -> Manifest:
+    metadata = {"name": name, "namespace": namespace} | head
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def _at(value: object, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,109 @@
+"""What passes between a wake and a lane's pod: an order one way, a report the other.
+
+The two sides may be different releases, so both formats carry the codec's version.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from returns.result import Result
+
+from fleetrules.formats import codec
+from fleetrules.model.actions import Dispatch
+from fleetrules.model.trouble import Unknown
+from fleetrules.model.turn import Oversight, Progress, Turn
+
+ORDER_VARIABLE = "FLEETRULES_ORDER"
+COMMAND = ("fleetrules", "pod")
+ROOT = "/fleetrules"  # a volume, so that any user can write there
+CHECKOUT, LANE_ROOT = f"{ROOT}/checkout", f"{ROOT}/lanes"
+REPORT_PATH = "/dev/termination-log"
+STOPPED_EXIT = 75  # of a pod that was told to stop; the Job remembers it when the pod is gone
+# A pod's containers share 12 kB of termination messages, and one that is cut cannot be read.
+REPORT_BYTES = 2000
+_LOGIN = re.compile(r"\A(?P<scheme>[\w+.-]+://)(?P<user>[^/:]*)(?::[^/]*)?@")
+
+
+@dataclass(frozen=True)
+class Order:
+    """With `in_worktree`, the command runs there and gets the brief on stdin."""
+
+    attempt: str
+    lane: str
+    origin: str
+    branch: str
+    checkout: str
+    worktree: str
+    command: tuple[str, ...]
+    in_worktree: bool
+    brief: str
+    brief_path: str
+    budget: Decimal
+    timeout: int
+    git_timeout: int
+    oversight: Oversight
+
+
+@dataclass(frozen=True)
+class Report:
+    """Rewritten as the turn goes on, so that a pod which is killed has said what it spent."""
+
+    turn: Turn | None = None
+    progress: Progress | None = None
+
+
+def order_for(dispatch: Dispatch, origin: str, git_timeout: int) -> Order:
+    attempt, oversight = dispatch.attempt, dispatch.oversight
+    return Order(
+        attempt=attempt.key,
+        lane=attempt.lane,
+        origin=without_login(origin),
+        branch=attempt.branch,
+        checkout=CHECKOUT,
+        worktree=attempt.worktree,
+        command=dispatch.command,
+        in_worktree=dispatch.custom,
+        brief=dispatch.brief,
+        brief_path=dispatch.brief_path,
+        budget=attempt.budget,
+        timeout=attempt.timeout,
+        git_timeout=git_timeout,
+        # The template chose the variables, so all pass; a preset's may also give one a value.
+        oversight=replace(oversight, variables=("*", *(oversight.variables or ()))),
+    )
+
+
+def without_login(url: str) -> str:
+    """ssh needs its user's name. Anywhere else that name may be a token, and so may a query."""
+    url = _LOGIN.sub(lambda m: m["scheme"] + (f"{m['user']}@" if "ssh" in m["scheme"] else ""), url)
+    return url.partition("?")[0] if "://" in url else url
+
+
+def order_text(order: Order) -> str:
+    """Without a `$`: Kubernetes would replace `$(NAME)` by that variable, and `$$` by `$`."""
+    return codec.to_json(order, indent=None).replace("$", "\\u0024")
+
+
+def read_order(text: str) -> Result[Order, Unknown]:
+    return codec.from_json(Order, text, ORDER_VARIABLE)
+
+
+def report_bytes(report: Report) -> bytes:
+    """Words give way until it fits; figures never do."""
+    for most in (300, 100, 30, 0):
+        turn, progress = report.turn, report.progress
+        if turn:
+            denied = tuple(tool[:most] for tool in turn.denied[: most // 30])
+            turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
+        if progress:
+            words = progress.activity[: most // 3]
+            progress = replace(progress, activity=words, model=progress.model[:most])
+        data = codec.to_json(Report(turn, progress), indent=None).encode()
+        if len(data) <= REPORT_BYTES:
+            break
+    return data
+
+
+def read_report(text: str) -> Result[Report, Unknown]:
+    return codec.from_json(Report, text, "the pod's termination message")

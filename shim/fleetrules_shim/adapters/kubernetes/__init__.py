@@ -1,0 +1,1 @@
+"""Lanes as Kubernetes Jobs: the wake's side here, and the lane's own in `pod`."""

@@ -1,0 +1,185 @@
+"""One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
+
+Requests go by `--raw`: each is then exactly one request, with no discovery and no cache on disk.
+"""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from returns.pipeline import is_successful
+
+from fleetrules.formats.quoting import one_line
+from fleetrules.kubernetes import listings
+from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
+from fleetrules_shim.adapters.supervisor.receipts import LOG_LIMIT
+from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system.secrets import scrubber
+
+Value = TypeVar("Value")
+# With these the server has said no. After any other failure, a write may yet take effect.
+_REFUSAL = re.compile(
+    r"Error from server \((AlreadyExists|BadRequest|Forbidden|Invalid|NotFound)\)"
+    r"|^The .* is (invalid)|\((Unauthorized)\)$",
+    re.MULTILINE,
+)
+
+
+class Refused(OSError):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def kubectl(
+    words: Sequence[str], environ: Mapping[str, str], timeout: int, stdin: bytes = b""
+) -> programs.Finished:
+    # Not `--request-timeout`, with which kubectl ignores a pod's service account.
+    ran = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
+    if not is_successful(ran):
+        raise OSError(ran.failure().detail)
+    if (finished := ran.unwrap()).code:
+        message = one_line(scrubber(environ)(finished.complaint), 500)
+        refusal = _REFUSAL.search(finished.err.strip())
+        raise (
+            Refused(next(filter(None, refusal.groups())), message) if refusal else OSError(message)
+        )
+    return finished
+
+
+def current_context(environ: Mapping[str, str], timeout: int) -> str:
+    """Empty inside a pod, where kubectl needs none."""
+    try:
+        return kubectl(["config", "current-context"], environ, timeout).out.decode().strip()
+    except OSError:
+        if environ.get("KUBERNETES_SERVICE_HOST"):
+            return ""
+        raise
+
+
+class Namespace:
+    """It names its context: in any other cluster, our Jobs would seem to have vanished."""
+
+    def __init__(self, context: str, name: str, environ: Mapping[str, str], timeout: int) -> None:
+        self.context, self.name = context, name
+        self._environ, self._timeout = environ, timeout
+        self._flags = [f"--context={context}"] if context else []
+        self._jobs = f"/apis/batch/v1/namespaces/{name}/jobs"
+        self._core = f"/api/v1/namespaces/{name}"
+
+    def __str__(self) -> str:
+        return f"namespace {self.name}" + (f" of {self.context}" if self.context else "")
+
+    def jobs(self, name: str = "") -> dict[str, listings.JobState]:
+        """Every lane's, or only the one of that name."""
+        path = _with(self._jobs, labelSelector=_selector(name))
+        found = self._read(path, lambda reply: list(map(listings.read_job, reply["items"])))
+        return {job.name: job for job in found}
+
+    def pods(self, job: str = "") -> list[listings.PodState]:
+        path = _with(f"{self._core}/pods", labelSelector=_selector(job))
+        return self._read(path, lambda reply: list(map(listings.read_pod, reply["items"])))
+
+    def refusals(self, job: str = "") -> dict[str, str]:
+        fields = "involvedObject.kind=Job,reason=FailedCreate"
+        fields += f",involvedObject.name={job}" if job else ""
+        path = _with(f"{self._core}/events", fieldSelector=fields)
+        return self._read(path, lambda reply: listings.refusals(reply["items"]))
+
+    def create(self, job: Manifest, *, dry_run: bool = False) -> list[str]:
+        """Returns the server's warnings."""
+        path = _with(self._jobs, fieldValidation="Strict", **{"dryRun": "All"} if dry_run else {})
+        lines = self._post(path, job).err.splitlines()
+        return [one_line(line.removeprefix("Warning: ")) for line in lines if "Warning: " in line]
+
+    def delete(self, job: str) -> None:
+        try:
+            self._run(
+                "delete", "--raw", _with(f"{self._jobs}/{job}", propagationPolicy="Background")
+            )
+        except Refused as refusal:
+            if refusal.reason != "NotFound":
+                raise
+
+    def stop(self, pod: str) -> None:
+        """A pod that is deleted takes its log and its report along. One past its deadline stays."""
+        patch = json.dumps({"spec": {"activeDeadlineSeconds": 1}})
+        self._run("patch", "pod", pod, f"--namespace={self.name}", "--type=merge", "-p", patch)
+
+    def allows(self, permission: Permission) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        wanted = {"namespace": self.name, "verb": permission.verb, "group": permission.group}
+        wanted |= {"resource": resource, "subresource": subresource}
+        version = "authorization.k8s.io/v1"
+        review = {"apiVersion": version, "kind": "SelfSubjectAccessReview"}
+        answer = self._post(
+            f"/apis/{version}/selfsubjectaccessreviews",
+            review | {"spec": {"resourceAttributes": wanted}},
+        )
+        return _understood(answer.out, lambda reply: reply["status"]["allowed"] is True)
+
+    def log(self, pod: str, container: str) -> bytes:
+        path = _with(f"{self._core}/pods/{pod}/log", container=container, limitBytes=str(LOG_LIMIT))
+        return self._run("get", "--raw", path).out
+
+    def follow(self, pod: str, container: str) -> Iterator[bytes]:
+        """For a person who watches, so without a time limit."""
+        path = _with(f"{self._core}/pods/{pod}/log", container=container, follow="true")
+        command = programs.command_for(
+            ["kubectl", *self._flags, "get", "--raw", path], self._environ
+        )
+        if not is_successful(command):
+            raise OSError(command.failure().detail)
+        with tempfile.TemporaryFile() as errors:
+            with subprocess.Popen(
+                command.unwrap(),
+                bufsize=0,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=self._environ,
+            ) as process:
+                assert process.stdout
+                try:
+                    while piece := process.stdout.read(1 << 16):
+                        yield piece
+                    process.wait()
+                finally:
+                    process.kill()
+            if process.returncode:
+                errors.seek(0)
+                raise OSError(one_line(errors.read().decode(errors="replace")))
+
+    def _read(self, path: str, read: Callable[[Any], Value]) -> Value:
+        return _understood(self._run("get", "--raw", path).out, read)
+
+    def _post(self, path: str, body: Manifest) -> programs.Finished:
+        return self._run("create", "--raw", path, "-f", "-", stdin=json.dumps(body).encode())
+
+    def _run(self, *words: str, stdin: bytes = b"") -> programs.Finished:
+        return kubectl([*self._flags, *words], self._environ, self._timeout, stdin)
+
+
+def _understood(data: bytes, read: Callable[[Any], Value]) -> Value:
+    try:
+        return read(json.loads(data, object_hook=_without_bulk))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise OSError(f"kubectl's answer is not the API server's: {error!r:.200}") from error
+
+
+def _without_bulk(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Most of a listing, dropped as it is parsed so that memory does not fill with it."""
+    mapping.pop("managedFields", None)
+    mapping.pop("spec", None)
+    return mapping
+
+
+def _selector(job: str) -> str:
+    return f"{JOB_LABEL}={job}" if job else JOB_LABEL
+
+
+def _with(path: str, **query: str) -> str:
+    return f"{path}?{urlencode(query)}"

@@ -1,0 +1,133 @@
+"""One attempt's Job, once it may exist: look at it, end it, collect what it leaves."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from returns.pipeline import is_successful
+
+from fleetrules import Attempt
+from fleetrules.formats.quoting import one_line
+from fleetrules.kubernetes import manifest, verdicts
+from fleetrules.kubernetes.listings import JobState
+from fleetrules.kubernetes.verdicts import Verdict
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused
+from fleetrules_shim.adapters.kubernetes.records import Placement, Records
+from fleetrules_shim.adapters.kubernetes.survey import Survey
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.secrets import scrubber
+
+_POLL_SECONDS = 0.5
+
+
+class JobLane:
+    """Every failure is an OSError."""
+
+    def __init__(self, local: LocalConfig, attempt: Attempt, placement: Placement) -> None:
+        self._local, self._attempt, self.placement = local, attempt, placement
+        self._records, self.name = Records(local, attempt), manifest.job_name(attempt)
+        self.namespace = Namespace(
+            placement.context, placement.namespace, local.environ, local.settings.gh_timeout
+        )
+
+    def note(self, placement: Placement) -> None:
+        if placement != self.placement:
+            self._records.place(placement)
+            self.placement = placement
+
+    def look(self, survey: Survey | None = None) -> tuple[JobState | None, Verdict]:
+        placement, survey = self.placement, survey or Survey(self.namespace, self.name)
+        found = survey.find(self.name)
+        if not is_successful(found):
+            raise OSError(found.failure())
+        job, pods = found.unwrap()
+        job = None if job and job.withdrawn else job
+        verdict = verdicts.judge(
+            job,
+            pods,
+            placement.container,
+            now=Clock().now(),
+            expires_at=placement.expires_at,
+            stopped=bool(placement.stopped),
+        )
+        if verdict.waiting == verdicts.NO_POD:
+            refusal = placement.refusal or one_line(survey.refusal(self.name))
+            verdict = verdict._replace(waiting=refusal or verdicts.NO_POD)
+        return job, verdict
+
+    def create(self, job: manifest.Manifest, *, is_first_try: bool) -> None:
+        started_at = self.placement.started_at
+        try:
+            self.namespace.create(job)
+        except Refused as refusal:
+            if refusal.reason != "AlreadyExists":
+                if is_first_try:  # else an earlier request may still be on its way
+                    self._records.unplace()
+                raise
+            there = self.namespace.jobs(self.name).get(self.name)
+            if there is None or there.started_at is None:
+                raise OSError(f"the Job {self.name} was withdrawn before it started") from refusal
+            started_at = there.started_at
+        self.note(replace(self.placement, created=True, started_at=started_at))
+        self._records.receipts.reopen()
+
+    def forestall(self) -> bool:
+        """Whether it is now certain that the attempt's Job will never exist."""
+        placement = self.placement
+        if placement.created:
+            return False
+        try:
+            self.namespace.create(
+                manifest.placeholder_job(self._attempt, placement.namespace, placement.image)
+            )
+        except Refused:
+            if there := self.namespace.jobs(self.name).get(self.name):
+                return there.withdrawn
+            # The cluster takes no placeholder either. No request lives as long as a whole Job.
+            if Clock().now() <= placement.expires_at:
+                raise
+        return True
+
+    def end(self, why: str) -> None:
+        self.note(replace(self.placement, stopped=why))
+        _, verdict = self.look()
+        waited_for = verdict.waiting
+        if waited_for:
+            self.namespace.delete(self.name)
+        for pod in () if verdict.over else verdict.pods:
+            self.namespace.stop(pod)
+        patience = 2 * self._local.settings.gh_timeout
+        give_up, ran = time.monotonic() + patience, bool(verdict.pods)
+        while not verdict.over:
+            if time.monotonic() > give_up:
+                raise OSError(f"the pod of {self.name} was told to end, and has yet to")
+            _, verdict = self.look()
+            ran |= bool(verdict.pods)
+            time.sleep(0 if verdict.over else _POLL_SECONDS)
+        if waited_for and not ran:
+            verdict = verdict._replace(turn=verdicts.unplaced(waited_for, Clock().now()))
+        self.collect(verdict)
+
+    def collect(self, verdict: Verdict) -> None:
+        """A Job whose log could not be had is left for a person, until it expires."""
+        try:
+            log, whole = b"".join(self.log(verdict)), True
+        except OSError as error:
+            log, whole = f"fleetrules: no log from the Job {self.name}: {error}\n".encode(), False
+        text = scrubber(self._local.environ)(log.decode(errors="surrogateescape"))
+        started_at = self._attempt.started_at or self.placement.started_at
+        self._records.close(
+            started_at, verdict, text.encode(errors="surrogateescape"), self.placement.stopped
+        )
+        if whole:
+            with suppress(OSError):
+                self.namespace.delete(self.name)
+
+    def log(self, verdict: Verdict, *, follow: bool = False) -> Iterator[bytes]:
+        for pod in verdict.pods:
+            if follow:
+                yield from self.namespace.follow(pod, self.placement.container)
+            else:
+                yield self.namespace.log(pod, self.placement.container)

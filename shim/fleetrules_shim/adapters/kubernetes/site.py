@@ -1,0 +1,199 @@
+"""A cluster's lanes, from the wake's side: look at them, start one, end one."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TypeVar
+
+from returns.pipeline import is_successful
+from returns.result import Result, Success
+
+from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
+from fleetrules.kubernetes import manifest, messages
+from fleetrules.kubernetes.listings import JobState
+from fleetrules.kubernetes.verdicts import NO_POD, Verdict
+from fleetrules.wake.requests import Readiness, Sighting
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.kubernetes import template
+from fleetrules_shim.adapters.kubernetes.lane import JobLane
+from fleetrules_shim.adapters.kubernetes.records import Placement, Records
+from fleetrules_shim.adapters.kubernetes.survey import Survey
+from fleetrules_shim.adapters.sites import KUBERNETES
+from fleetrules_shim.adapters.supervisor.changes import head_on_origin
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.failing import fallible
+from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.ports import Warnings
+
+Value = TypeVar("Value")
+
+
+class ClusterSite:
+    """With `writes`, a look at a lane that is over also collects it."""
+
+    def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
+        self._local, self._git, self._writes = local, git, writes
+        self._surveys: dict[tuple[str, str], Survey] = {}
+
+    def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
+        self._surveys = {place: each for place, each in self._surveys.items() if each.is_fresh}
+        return tuple(map(self._sight, attempts))
+
+    def _sight(self, attempt: Attempt) -> Sighting:
+        records, unseen = Records(self._local, attempt), Lane(attempt.key)
+        result, placed = records.result(), records.placement()
+        for stored in (result, placed):
+            if not is_successful(stored):
+                return Sighting(unseen, stored.failure())
+        if record := result.unwrap():
+            lane = replace(unseen, receipt=True, alive=False, started_at=record.started_at)
+            return Sighting(replace(lane, turn=record.turn, progress=record.progress))
+        if (placement := placed.unwrap()) is None:
+            return Sighting(unseen)
+        job_lane = JobLane(self._local, attempt, placement)
+        try:
+            job, verdict = job_lane.look(self._survey(job_lane))
+        except OSError as error:
+            return Sighting(unseen, Unknown(str(job_lane.namespace), str(error)))
+        if not (job or verdict.pods or placement.created or attempt.started_at):
+            return Sighting(unseen)
+
+        started_at = (job and job.started_at) or placement.started_at
+        ended = verdict.over and bool(verdict.turn or placement.stopped)
+        if self._writes:
+            refused = job and not (job.had_pod or job.suspended or verdict.waiting == NO_POD)
+            refusal = verdict.waiting if refused else ""
+            with suppress(OSError):  # the Job says the same again
+                job_lane.note(
+                    replace(placement, created=True, started_at=started_at, refusal=refusal)
+                )
+            try:
+                if ended:
+                    job_lane.collect(verdict)
+            except OSError as error:
+                return Sighting(unseen, Unknown(job_lane.name, files.describe(error)))
+        return Sighting(
+            replace(
+                unseen,
+                receipt=ended,
+                alive=not verdict.over,
+                supervised=not verdict.over,
+                started_at=started_at,
+                turn=verdict.turn,
+                progress=verdict.progress,
+                waiting=verdict.waiting,
+            )
+        )
+
+    def _survey(self, lane: JobLane) -> Survey:
+        place = lane.namespace.context, lane.namespace.name
+        return self._surveys.setdefault(place, Survey(lane.namespace))
+
+    def worktree(self, attempt: Attempt) -> Worktree | None:
+        head = head_on_origin(self._git, self._local.checkout, attempt.branch)
+        return Worktree(head) if head else None
+
+    def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
+        """The `wanted` programs are the image's affair."""
+        text, unknowns = template.template_text(self._local), []
+        if not programs.find("kubectl", self._local.environ):
+            unknowns.append(Unknown("kubectl", "it is not on PATH, and job-template needs it"))
+        if not is_successful(text):
+            unknowns.append(text.failure())
+        return Readiness(
+            lane_root=messages.LANE_ROOT,
+            brief_folder=messages.ROOT,
+            checkout=messages.CHECKOUT,
+            site=KUBERNETES,
+            unknowns=tuple(unknowns),
+            has_preflight=True,
+        )
+
+    @cached_property
+    def target(self) -> Result[template.Target, Unknown]:
+        return template.find_target(self._local, self._git)
+
+    def preflight(self) -> tuple[Unknown, ...]:
+        missing = self.target.bind(lambda found: template.missing_permissions(found.namespace))
+        if not is_successful(missing):
+            return (missing.failure(),)
+        target = self.target.unwrap()
+        if missing.unwrap():
+            return tuple(template.lacking(target.namespace, each) for each in missing.unwrap())
+        tried = template.try_out(self._local, target)
+        return () if is_successful(tried) else (tried.failure(),)
+
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
+        return Success(())  # the pod does it
+
+    @fallible
+    def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
+        attempt, git_timeout = dispatch.attempt, self._local.settings.gh_timeout
+        records = Records(self._local, attempt)
+        earlier = _needed(records.placement())
+        if earlier and earlier.created:
+            return earlier.started_at
+        given, namespace, origin = _needed(self.target)
+        place = namespace.context, namespace.name
+        if earlier and (earlier.context, earlier.namespace) != place:
+            raise OSError(f"its Job may already be on its way to namespace {earlier.namespace}")
+        order = messages.order_for(dispatch, origin, git_timeout)
+        job = _needed(manifest.lane_job(given, attempt, order, now))
+        lifetime = manifest.deadline_seconds(attempt.timeout, git_timeout) + manifest.GRACE_SECONDS
+        expires_at = now + timedelta(seconds=lifetime)
+        placement = Placement(*place, given.container, given.image, now, expires_at)
+        records.place(placement)
+        lane = JobLane(self._local, attempt, placement)
+        try:
+            lane.create(job, is_first_try=earlier is None)
+        except OSError:
+            self._surveys.pop(place, None)
+            raise
+        self._survey(lane).add(JobState(lane.name, lane.placement.started_at))
+        return lane.placement.started_at
+
+    @fallible
+    def cancel(self, attempt: Attempt) -> None:
+        if (lane := self._lane(attempt)) and not lane.forestall():
+            raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
+
+    def wait(self, attempts: Sequence[Attempt], seconds: float) -> None:
+        """No Job ends within the few seconds that a wake would wait."""
+
+    @fallible
+    def end(self, attempt: Attempt, why: str) -> None:
+        records = Records(self._local, attempt)
+        if _needed(records.result()):
+            return
+        if lane := self._lane(attempt):
+            lane.end(why)
+        else:  # somebody has removed its placement, so its Job is left to its deadline
+            started_at = attempt.started_at or attempt.claimed_at
+            records.close(started_at, Verdict(over=True), b"", why)
+
+    @fallible
+    def forget(self, attempt: Attempt) -> None:
+        Records(self._local, attempt).forget()
+
+    def live_log(self, attempt: Attempt, *, follow: bool) -> Iterator[bytes] | None:
+        """None once the log is in the receipts folder. Raises OSError."""
+        lane = self._lane(attempt)
+        if lane is None or _needed(Records(self._local, attempt).result()):
+            return None
+        _, verdict = lane.look()
+        if not verdict.pods:
+            why = f"it waits: {verdict.waiting}" if verdict.waiting else "its pod is gone"
+            raise OSError(f"{attempt.lane} has no log; {why}")
+        return lane.log(verdict, follow=follow)
+
+    def _lane(self, attempt: Attempt) -> JobLane | None:
+        placement = _needed(Records(self._local, attempt).placement())
+        return JobLane(self._local, attempt, placement) if placement else None
+
+
+def _needed(result: Result[Value, object]) -> Value:
+    if not is_successful(result):
+        raise OSError(str(result.failure()))
+    return result.unwrap()
