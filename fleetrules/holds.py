@@ -8,7 +8,8 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
-from fleetrules.facts import blockage, halts, money, occupancy
+from fleetrules.facts import approval, blockage, halts, money, occupancy
+from fleetrules.formats import digest
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import dollars, format_time
 from fleetrules.model.attempt import Attempt, lane_name
@@ -16,6 +17,8 @@ from fleetrules.model.board import READY_LABEL, Issue, PullRequest
 from fleetrules.model.halt import Halt
 from fleetrules.model.trouble import Unknown
 from fleetrules.state import State
+
+_MOST_COMMENTS = 2500
 
 
 class Candidate(NamedTuple):
@@ -193,18 +196,62 @@ def _not_ready(state: State, candidate: Candidate) -> Why | None:
     return Why(f"it has no {READY_LABEL} label", remedy)
 
 
+def _flooded(state: State, candidate: Candidate) -> Why | None:
+    if digest.UNREAD not in candidate.issue.blocked_by:
+        return None
+    evidence = "strangers have put more on it than one read takes, so a claim may be hidden there"
+    return Why(evidence, "wait while later wakes read on, or delete the flood")
+
+
+def _thread_is_full(state: State, candidate: Candidate) -> Why | None:
+    if candidate.own or candidate.issue.comment_count < _MOST_COMMENTS:
+        return None
+    evidence = f"it has {_MOST_COMMENTS:,} comments, so GitHub would refuse our claim"
+    return Why(evidence, "move the work to a new issue")
+
+
 def _blocked_by(state: State, candidate: Candidate) -> Why | None:
     blockers = ", ".join(sorted(candidate.issue.blocked_by))
     return Why(f"blocked by {blockers}", f"close {blockers}") if blockers else None
+
+
+def _parent(state: State, candidate: Candidate) -> Why | None:
+    children = ", ".join(sorted(candidate.issue.open_children))
+    if not (children and state.settings.hold_parents):
+        return None
+    return Why(f"it has the open sub-issue(s) {children}", f"close {children}", "hold-parents")
+
+
+def _assigned(state: State, candidate: Candidate) -> Why | None:
+    others = sorted(n for n in candidate.issue.assignees if not state.survey.is_our_account(n))
+    if not (others and state.settings.hold_assigned):
+        return None
+    remedy = _edit_command(state, candidate, "--remove-assignee", ",".join(others))
+    return Why(f"it is assigned to {', '.join(others)}", remedy, "hold-assigned")
+
+
+def _edited(state: State, candidate: Candidate) -> Why | None:
+    issue = candidate.issue
+    if not approval.edited_since(state, issue, issue.approved_at):
+        return None
+    off, on = (
+        _edit_command(state, candidate, f"--{verb}-label", READY_LABEL)
+        for verb in ("remove", "add")
+    )
+    evidence = f"its author, who is not trusted, edited the body after {READY_LABEL} was put on"
+    return Why(evidence, f"read the body, then: {off} && {on}", "trusted-authors")
 
 
 # Labels
 
 
 def _hold_label(state: State, candidate: Candidate) -> Why | None:
-    for label in filter(candidate.issue.has_label, state.settings.hold_labels):
-        remedy = _edit_command(state, candidate, "--remove-label", label)
-        return Why(f"it has the hold label {label}", remedy, "hold-labels")
+    """A hold label covers its family: `needs-operator` covers `needs-operator:auth`."""
+    for family in state.settings.hold_labels:
+        for label in sorted(candidate.issue.labels):
+            if f"{label.lower()}:".startswith(f"{family.lower()}:"):
+                remedy = _edit_command(state, candidate, "--remove-label", label)
+                return Why(f"it has the hold label {label}", remedy, "hold-labels")
     return None
 
 
@@ -344,7 +391,12 @@ HOLDS = (
     Hold("claimed", "R1", "claimed", "board", _claimed),
     Hold("delivered", "R21", "has a pull request", "board", _delivered),
     Hold("not_ready", "R1", "not ready", "nothing", _not_ready),
+    Hold("flooded", "R1", "not wholly read", "time", _flooded),
+    Hold("thread_full", "R1", "takes no more comments", "operator", _thread_is_full),
     Hold("blocked_by", "R21", "blocked by an issue", "board", _blocked_by),
+    Hold("parent", "R21", "has open sub-issues", "board", _parent),
+    Hold("assigned", "R1", "assigned to somebody", "board", _assigned),
+    Hold("edited", "R7", "edited by a stranger", "operator", _edited),
     Hold("hold_label", "R1", "hold label", "board", _hold_label),
     Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
     Hold("not_canary", "R1", "not a canary", "board", _not_canary),

@@ -1,5 +1,6 @@
 """Settles lanes that have ended (R3, R17): quietly if they delivered, else with one comment."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules.duties.draft import Draft, Needs
@@ -7,6 +8,7 @@ from fleetrules.facts import blockage
 from fleetrules.formats import protocol
 from fleetrules.model.actions import EndLane
 from fleetrules.model.attempt import Attempt, Ending
+from fleetrules.model.lanes import Worktree
 
 _ORPHAN_GRACE = timedelta(minutes=2)
 _LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
@@ -14,17 +16,63 @@ _LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
 
 def reap_lanes(draft: Draft) -> None:
     for attempt in draft.attempts():
-        if attempt.settled or attempt.issue not in draft.survey.issues:
+        if attempt.issue not in draft.survey.issues:
             continue
-        if why := _why_it_must_end(draft, attempt):
+        if attempt.settled and _was_reopened(draft, attempt):
+            attempt = replace(attempt, settled=False)
+            draft.record(attempt, "reopened", "R3")
+        if attempt.settled or draft.lane(attempt).unknown or draft.unknown_for(attempt.issue):
+            continue
+        if _was_overtaken(draft, attempt):
+            _end(draft, attempt, "released", (), None)
+        elif _is_unwanted(draft, attempt):
+            _end(draft, attempt, "closed", _end_lane(draft, attempt, "its issue is closed"), None)
+        elif why := _why_it_must_end(draft, attempt):
             _end_lane(draft, attempt, why)
-        elif attempt.stage in ("running", "judged") or _may_come_undone(attempt):
+        elif attempt.stage in ("running", "judged") or _may_come_undone(draft, attempt):
             _reap(draft, attempt)
 
 
-def _may_come_undone(attempt: Attempt) -> bool:
-    """An open pull request ends a lane only until it is closed unmerged."""
-    return attempt.stage == "ended" and attempt.ending == "delivered"
+def _was_reopened(draft: Draft, attempt: Attempt) -> bool:
+    undelivered = attempt.ending in ("died", "closed") and not draft.survey.is_over_for(attempt)
+    return undelivered and bool(draft.live_claims_of(attempt))
+
+
+def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
+    """State that is restored from a backup lacks the later attempt, whose lane this now is."""
+    if attempt.stage != "running" or draft.lane(attempt).alive or draft.board.classic:
+        return False
+    ours = draft.survey.claims_of(attempt)
+    if not ours or draft.live_claims_of(attempt):
+        return False
+    recorded = [
+        c for known in draft.attempts_on(attempt.issue) for c in draft.live_claims_of(known)
+    ]
+    claims = draft.survey.claims_under_our_name(attempt.issue)
+    return any(claim.place > ours[0].place and claim not in recorded for claim in claims)
+
+
+def _is_unwanted(draft: Draft, attempt: Attempt) -> bool:
+    if not draft.settings.stop_on_close or draft.policy.unknowns:  # it may be what is mistyped
+        return False
+    lane, survey = draft.lane(attempt), draft.survey
+    closed = survey.issues[attempt.issue].state == "closed" and not survey.delivery_of(attempt)
+    return bool(closed and attempt.stage == "running" and lane.alive and not lane.turn)
+
+
+def _may_come_undone(draft: Draft, attempt: Attempt) -> bool:
+    """A pull request can be closed unmerged or show up after the reap, and an issue be reopened."""
+    if attempt.stage != "ended":
+        return False
+    if attempt.ending == "died":
+        pull, latest = draft.survey.delivery_of(attempt), draft.attempts_on(attempt.issue)[-1]
+        ours = pull and pull.branch == attempt.branch and not draft.live_claims(attempt.issue)
+        return bool(
+            pull and (draft.live_claims_of(attempt) or (ours and attempt.key == latest.key))
+        )
+    return attempt.ending == "delivered" or (
+        attempt.ending == "closed" and _was_reopened(draft, attempt)
+    )
 
 
 def _why_it_must_end(draft: Draft, attempt: Attempt) -> str:
@@ -41,10 +89,8 @@ def _why_it_must_end(draft: Draft, attempt: Attempt) -> str:
 
 
 def _reap(draft: Draft, attempt: Attempt) -> None:
-    lane, survey, number = draft.lane(attempt), draft.survey, attempt.issue
+    lane, survey = draft.lane(attempt), draft.survey
     needs: Needs = ()
-    if lane.unknown or draft.unknown_for(number):
-        return
     if draft.board.classic and lane.own_receipt:
         return  # the script wrote no receipts, and its test suite lays its own
     if attempt.stage != "ended" and not lane.receipt:
@@ -59,7 +105,7 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
     elif survey.is_over_for(attempt):
         _end(draft, attempt, "closed", needs, attempt.pull_request)
     elif pull:
-        if attempt.pull_request != pull.number:
+        if (attempt.ending, attempt.pull_request) != ("delivered", pull.number):
             _end(draft, attempt, "delivered", needs, pull.number)
     elif (
         not _may_have_delivered(draft, attempt)
@@ -79,7 +125,8 @@ def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
 def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
     if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
         return needs
-    worktree, settings = draft.lane(attempt).worktree, draft.settings
+    worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
+    settings = draft.settings
     own_words = blockage.agents_own_words(draft, attempt)
     claim_stands = bool(
         draft.live_claims_of(attempt) and (own_words or not settings.retry_dead_lanes)

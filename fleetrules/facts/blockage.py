@@ -11,8 +11,10 @@ from fleetrules.state import State, derived
 @derived
 def blocked(state: State) -> dict[int, str]:
     """Each blocked issue, with its reason as one clean line."""
-    ours = sorted({attempt.issue for attempt in state.attempts() if attempt.tried})
-    return {number: reason for number in ours if (reason := _reason(state, number))}
+    issues = sorted(
+        n for n, issue in state.survey.issues.items() if issue.comments or state.attempts_on(n)
+    )
+    return {number: reason for number in issues if (reason := _reason(state, number))}
 
 
 def agents_own_words(state: State, attempt: Attempt) -> str:
@@ -30,7 +32,9 @@ def how_to_allow(attempt: Attempt) -> str:
 
 def _reason(state: State, number: int) -> str:
     history, survey = occupancy.tries(state, number), state.survey
-    if not history or number not in survey.issues or survey.is_over_for(history[-1]):
+    if not history:
+        return _reason_on_the_board(state, number)
+    if survey.is_over_for(history[-1]):
         return ""
     latest = history[-1]
     pull, because = survey.delivery_of(latest), f": {latest.reason}" * bool(latest.reason)
@@ -46,3 +50,13 @@ def _reason(state: State, number: int) -> str:
     if occupancy.is_exhausted(state, number) and not state.live_claims(number):
         return f"no attempts left{because}"
     return ""
+
+
+def _reason_on_the_board(state: State, number: int) -> str:
+    """An issue that was reopened long after its reap has no attempt left here, only our claim."""
+    survey = state.survey
+    claims = survey.claims_under_our_name(number)
+    if not claims or survey.issues[number].state != "open" or survey.trusted_pull_request(number):
+        return ""
+    said = [line for line in survey.lines(number, "blocked") if line.place > claims[-1].place]
+    return one_line(said[-1].text, 200) if said else ""

@@ -11,8 +11,6 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, Comment, Issue, PullRequest
 from fleetrules.settings.table import Settings
 
-_TRUSTED_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
-
 
 class Survey:
     """A stranger's claim or pull request is seen here, to hold work. Nothing else is."""
@@ -38,16 +36,19 @@ class Survey:
         self.issues[issue.number] = issue
         self._lines.pop(issue.number, None)
 
-    def is_own(self, item: Comment | PullRequest) -> bool:
-        """Whether our account wrote it. GraphQL names a bot with or without its suffix."""
-        viewer = self._board.viewer.lower()
-        return self._board.classic or (item.author or "-").lower() in (viewer, f"{viewer}[bot]")
+    def is_own(self, item: Comment | Issue | PullRequest) -> bool:
+        """Whether our account wrote it."""
+        return self._board.classic or self.is_our_account(item.author)
 
-    def trusts(self, item: Comment | PullRequest) -> bool:
-        if item.association in _TRUSTED_ASSOCIATIONS or self.is_own(item):
-            return True
-        author = (item.author or "").lower()
-        return author in self._trusted or author.removesuffix("[bot]") in self._trusted
+    def is_our_account(self, login: str | None) -> bool:
+        """GraphQL names a bot with or without its suffix."""
+        viewer = self._board.viewer.lower()
+        return (login or "-").lower() in (viewer, f"{viewer}[bot]")
+
+    def trusts(self, item: Comment | Issue | PullRequest) -> bool:
+        author, viewer = item.author, self._board.viewer
+        known = deliveries.is_insider(author, item.association, viewer, self._trusted)
+        return known or self._board.classic
 
     def lines(self, issue: int, *kinds: Kind) -> list[Line]:
         """An issue's protocol lines of these kinds, oldest first."""

@@ -1,6 +1,6 @@
 """Everything that a plan can ask for. Each action carries the exact text that it writes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -47,7 +47,7 @@ class Dispatch(_Step):
     custom: bool
     brief: str
     brief_path: str
-    oversight: Oversight = Oversight()  # noqa: RUF009  (it is frozen)
+    oversight: Oversight = field(default_factory=Oversight)
     type: Literal["dispatch"] = "dispatch"
 
 

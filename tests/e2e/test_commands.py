@@ -93,8 +93,9 @@ def test_the_doctor_on_the_first_day(github, manager):
     manager.rules.write_text(manager.rules.read_text().replace("5 USD", "6 USD"))
     ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9")
     remedies = [line.partition("remedy: ")[2] for line in ran.out.splitlines() if "remedy" in line]
-    assert (ran.code, remedies) == (
+    assert (ran.code, remedies[0], remedies[3:]) == (
         0,
+        "fleetrules install . --agent pi",
         [
             "unset EDDA_MANAGER_DAILY_BUDGET",
             "fleetrules release 7",

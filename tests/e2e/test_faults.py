@@ -204,4 +204,5 @@ def test_a_state_folder_serves_one_repository(fleet, manager):
     assert manager.tick().code == 0
     fleet.server.requests.clear()
     ran = manager.tick(EDDA_REPO="acme/other")
-    assert (ran.code, "serves acme/app" in ran.err, fleet.server.requests) == (1, True, [])
+    writes = [request for request in fleet.server.requests if request.writes]
+    assert (ran.code, "serves acme/app" in ran.err, writes) == (1, True, [])

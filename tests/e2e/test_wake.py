@@ -171,7 +171,7 @@ def test_a_dry_run_says_it_all_and_writes_nothing(fleet, github, manager):
     )
 
 
-@pytest.mark.parametrize(("scale", "requests"), [(1, 2), (10, 4)])
+@pytest.mark.parametrize(("scale", "requests"), [(1, 2), (10, 3)])
 def test_what_a_steady_wake_asks_of_github(fleet, github, manager, scale, requests):
     busy_board.lay(github, scale)
     for number in range(20_000, 20_000 + 2 * scale):

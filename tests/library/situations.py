@@ -4,7 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from fleetrules import Budget, Lane, Rules, Unknown, Worktree
-from fleetrules.formats import protocol, rule_lines
+from fleetrules.formats import digest, protocol, rule_lines
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import GitHubError
 from fleetrules.model.lanes import Marker
@@ -152,6 +152,67 @@ def another_agent_program():
 @situation
 def claude_gets_a_uuid():
     return scene(ready(7), rules=rules("agent = claude"))
+
+
+# People
+
+
+@situation
+def parent_waits_for_its_sub_issues():
+    return scene(ready(7, open_children=("#8", "acme/other#2")), rules=rules("max-lanes = 0"))
+
+
+@situation
+def assigned_issue_is_left_to_its_assignee():
+    issues = (ready(7, assignees=("operator", "colleague")), ready(8, assignees=("Operator",)))
+    return scene(*issues, rules=rules("hold-assigned = true", "max-lanes = 0"))
+
+
+@situation
+def hold_label_covers_its_family():
+    issues = (ready(7, labels=["needs-operator:auth"]), ready(8, labels=["needs-operators"]))
+    return scene(*issues, rules=rules("max-lanes = 0"))
+
+
+@situation
+def stranger_edited_the_body_after_its_approval():
+    return scene(
+        ready(7, author_edited_at=ago(5), approved_at=ago(60), **STRANGER),
+        ready(8, author_edited_at=ago(90), approved_at=ago(60), **STRANGER),
+        ready(9, author_edited_at=ago(5), approved_at=ago(60), author="operator"),
+        ready(10, author_edited_at=ago(5), **STRANGER),
+        rules=rules("max-lanes = 0"),
+    )
+
+
+@situation
+def strangers_flooded_two_issues():
+    return scene(ready(7, blocked_by=(digest.UNREAD,)), ready(8, comment_count=2500))
+
+
+@situation
+def closing_an_issue_ends_its_lane():
+    lanes = (RUNNING, alive(RUNNING), OTHER, alive(OTHER), pull(90, "fleet/gh8"))
+    return scene(claimed(RUNNING, state="closed"), claimed(OTHER, state="closed"), *lanes)
+
+
+@situation
+def pull_request_shows_up_after_the_reap():
+    return scene(claimed(DEAD, f"blocked: lane died at {HEAD}"), DEAD, pull(90, "fleet/gh7"))
+
+
+@situation
+def issues_are_reopened():
+    reaped, archived = replace(DEAD, settled=True), attempt(9, minutes_ago=9000)
+    stopped = replace(past_failure(8, 60), ending="closed", head=HEAD, settled=True)
+    died = f"blocked: lane died at {HEAD}"
+    return scene(claimed(reaped, died), reaped, claimed(stopped), stopped, claimed(archived, died))
+
+
+@situation
+def state_from_a_backup_leaves_the_later_lane_alone():
+    later = claim(attempt(7, minutes_ago=3))
+    return scene(ready(7, struck(RUNNING), later), RUNNING, ended(RUNNING, receipt=False))
 
 
 # After a kill

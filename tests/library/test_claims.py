@@ -132,7 +132,10 @@ def test_classic_mode_edits_no_claim():
     [
         (scene(ready(7, claim(RUNNING)), RUNNING, alive(RUNNING)), ["label"]),
         (scene(ready(7, claim(RUNNING)), RUNNING, alive(RUNNING), **CLASSIC), []),
-        (scene(ready(7, claim(RUNNING), state="closed"), RUNNING, alive(RUNNING)), []),
+        (
+            scene(ready(7, claim(RUNNING), state="closed"), RUNNING, alive(RUNNING)),
+            ["end_lane", "record"],
+        ),
         (scene(ready(7, struck(RUNNING)), RUNNING, alive(RUNNING)), []),
         (scene(ready(7, claim(script_row(7))), script_row(7)), []),
     ],

@@ -1,11 +1,13 @@
 """What holds an issue or a slot, and whose word counts."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from fleetrules import Rules, Unknown
 from fleetrules.formats import protocol
+from fleetrules.holds import HOLDS
 from tests.library.situations import DEAD, RUNNING, struck
 from tests.support.build import (
     STRANGER,
@@ -180,3 +182,21 @@ def test_a_failure_told_just_before_githubs_midnight_is_todays_by_a_fast_clock()
 def test_one_trouble_may_concern_both_a_lane_and_the_machine():
     unknowns = (Unknown("state", "torn", 7), Unknown("state", "torn"))
     assert scene(ready(8), unknowns=unknowns).plan().verdict(8).reason == "withheld"
+
+
+@pytest.mark.parametrize(
+    ("held", "setting"),
+    [
+        (ready(7, open_children=("#8",)), "hold-parents = false"),
+        (ready(7, assignees=("colleague",)), "hold-assigned = false"),
+        (ready(7, author="friend", author_edited_at=ago(1)), "trusted-authors = friend"),
+    ],
+)
+def test_a_setting_lifts_its_hold(held, setting):
+    assert scene(held, rules=rules(setting)).plan().verdict(7).reason == "dispatch"
+
+
+def test_every_hold_has_a_snapshot():
+    snapshots = (Path(__file__).parents[2] / "snapshots").iterdir()
+    told = "".join(path.read_text("utf-8") for path in snapshots)
+    assert [hold.code for hold in HOLDS if f" {hold.code} ({hold.rule}): " not in told] == []

@@ -10,6 +10,7 @@ from tests.support.build import (
     ago,
     alive,
     attempt,
+    claim,
     claimed,
     ended,
     issue,
@@ -43,7 +44,7 @@ def test_a_lane_whose_issue_was_not_read_waits_and_the_others_are_reaped():
     assert reaped(plan) == [7]
 
 
-def test_a_settled_lane_is_not_reaped_when_its_issue_is_reopened():
+def test_a_settled_delivery_is_not_reaped_when_its_issue_is_reopened():
     settled = replace(DELIVERED, settled=True)
     assert scene(claimed(settled), settled).plan().actions == ()
 
@@ -70,10 +71,6 @@ def test_our_own_receipt_leads_to_a_reap_except_in_classic_mode(classic, issues)
     assert reaped(scene(*LANE[:2], lane, board={"classic": classic}).plan()) == issues
 
 
-def test_a_live_lane_runs_on_when_its_issue_is_closed():
-    assert scene(claimed(RUNNING, state="closed"), RUNNING, alive(RUNNING)).plan().actions == ()
-
-
 def test_a_delivery_is_recorded_once():
     seen = scene(claimed(DELIVERED), DELIVERED, ended(DELIVERED), pull(90, "gh7"))
     assert seen.plan().actions == ()
@@ -87,7 +84,7 @@ def test_a_merge_keeps_the_time_of_the_delivery():
 
 def test_a_delivery_that_is_closed_unmerged_is_reaped_though_its_receipt_and_worktree_are_gone():
     [post] = posts(scene(claimed(DELIVERED), DELIVERED).plan())
-    assert post.body.startswith("blocked: lane died at unknown\n")
+    assert post.body.startswith(f"blocked: lane died at {DELIVERED.head}\n")
 
 
 def test_a_reap_that_a_killed_wake_posted_is_only_recorded():
@@ -128,3 +125,21 @@ def test_an_attempt_is_not_archived_before_its_cost_is_booked():
 def test_nothing_is_archived_by_a_wrong_clock():
     seen = scene(past_failure(7, 4000, settled=True), board={"github_time": ago(4000)})
     assert "archive" not in kinds(seen.plan())
+
+
+@pytest.mark.parametrize(
+    ("closed", "settings"),
+    [
+        (issue(7, claim(RUNNING)), ()),  # the fleet's guard takes `fleet:ready` off
+        (claimed(RUNNING, state="closed"), ("stop-on-close = false",)),
+        (claimed(RUNNING, state="closed"), ("stop-on-close = flase",)),
+    ],
+)
+def test_what_does_not_end_a_running_lane(closed, settings):
+    plan = scene(closed, RUNNING, alive(RUNNING), rules=rules(*settings)).plan()
+    assert "end_lane" not in [action.type for action in plan.actions]
+
+
+def test_anothers_later_delivery_is_not_our_dead_lanes():
+    theirs = ready(7, struck(DEAD), "taking: docs/manager")
+    assert scene(theirs, DEAD, pull(90, "fleet/gh7")).plan().actions == ()

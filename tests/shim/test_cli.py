@@ -13,6 +13,8 @@ from tests.library.situations import SITUATIONS
 from tests.support.build import ready, scene
 
 VERBS = [
+    "logs",
+    "prune",
     *("demo", "install", "uninstall", "tick", "plan", "why", "snapshot", "replay"),
     *("rules", "lanes", "report", "doctor", "schedule", "stop", "release", "resolve"),
 ]

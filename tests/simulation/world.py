@@ -20,6 +20,12 @@ BOARD = 1
 NAMES = ("a", "b", "c")
 FAULTS = ("no_github", "gh_login", "refused", "lost", "lost", "lag", "lag", "lag", "disk", "fetch")
 FAULTS += ("crash", "free", "login", "outage", "limit", "setup", "no_room", "deaf_site")
+HELD = {
+    "open_children": ("#999",),
+    "assignees": ("colleague",),
+    "author_edited_at": datetime(2026, 3, 1, tzinfo=UTC),
+}
+FREE = {"open_children": (), "assignees": (), "author_edited_at": None}
 NO_TOKENS = {"tokens": Tokens(), "changed": False}
 # Exit code, cost, and the rest of the turn. Only the first two open a pull request.
 TURNS = {
@@ -51,6 +57,7 @@ EVENTS = {
     "supervisor_dies": 1,
     "pause": 1,
     "stranger": 2,
+    "person": 2,
     "operator_releases": 2,
     "operator_resolves": 2,
     "pull_request_moves": 2,
@@ -91,7 +98,7 @@ class World:
         self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)
         rules = (
             f"## Operator rules\n- **R14**: {cap} USD a day\n"
-            "- **R30**: `manager.machines = a, b, c`"
+            "- **R30**: `manager.machines = a, b, c` `manager.hold-assigned = true`"
             f" `manager.max-lanes = {max_lanes}` `manager.max-attempts = {max_attempts}`"
             f" `manager.retry-after = {retry_after}`"
             f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
@@ -118,9 +125,12 @@ class World:
         self.time += timedelta(seconds=seconds)
 
     def may_run_on(self, number, machine):
-        labels = self.board.issues[number].labels
+        issue = self.board.issues[number]
+        if any(getattr(issue, name) for name in HELD):
+            return False
+        labels = issue.labels
         routes = [label for label in labels if label.startswith("lane:")]
-        return "fleet:stale" not in labels and routes in ([], [f"lane:{machine.name}"])
+        return "fleet:stale:old" not in labels and routes in ([], [f"lane:{machine.name}"])
 
     def workable_issues(self):
         delivered = {pull.closes[0] for pull in self.board.pulls.values()}
@@ -163,9 +173,12 @@ class World:
         if len(self.workable_issues()) < 6:
             self.board.add_ready(number, "Work")
             if label := dice.choice(
-                [None, None, None, "P0", "fleet:stale", f"lane:{machine.name}"]
+                [None, None, None, "P0", "fleet:stale:old", f"lane:{machine.name}"]
             ):
                 self.board.label(number, label, present=True)
+            elif dice.random() < 0.3:
+                held = dice.choice(list(HELD))
+                self.board.issues[number] = replace(self.board.issues[number], **{held: HELD[held]})
 
     def turn_ends(self, dice, machine):
         if live := [run for run in machine.runs.values() if run.alive]:
@@ -217,6 +230,13 @@ class World:
             self._open_pull(issue, "stranger")
         else:
             self.board.post(issue, dice.choice(lines), author="stranger")
+
+    def person(self, dice, machine):
+        """Closes or reopens an issue, or lifts what held it from the start."""
+        issue = self.board.issues[dice.choice([n for n in self.board.issues if n != BOARD])]
+        state = "open" if issue.state == "closed" else "closed"
+        changes = dice.choice([{"state": state}, {"state": "open"}, FREE])
+        self.board.issues[issue.number] = replace(issue, **changes)
 
     def pull_request_moves(self, dice, machine):
         if not (open_pulls := [pull for pull in self.board.pulls.values() if pull.state == "open"]):
