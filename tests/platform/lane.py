@@ -9,8 +9,8 @@ import psutil
 
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Lanes
 from fleetrules.model.turn import Oversight
+from fleetrules.wake.reading import conclude
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.local.site import LocalSite
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
@@ -53,7 +53,7 @@ class Lane:
             custom=True,
             oversight=oversight or Oversight(),
             brief="規則\n",
-            brief_path=str(self.local.state / "brief-gh7.md"),
+            brief_path=str(self.local.state / f"brief-{self.attempt.key}.md"),
         )
         self.site.prepare(dispatch, classic=True).unwrap()
         return dispatch
@@ -62,9 +62,9 @@ class Lane:
         assert self.site.launch(self.prepare(agent, oversight, **changes), NOW).unwrap() == NOW
 
     def look(self):
-        lanes = self.site.observe(Lanes((self.attempt,)))
-        assert lanes.unknowns == ()
-        return lanes.seen[0]
+        seen, unknown = conclude(self.attempt, self.site.sight([self.attempt])[0])
+        assert unknown is None
+        return seen
 
     def finished(self):
         until(self.done.exists)

@@ -12,6 +12,7 @@ from decimal import Decimal
 import psutil
 import pytest
 
+from fleetrules_shim.adapters.local import starting
 from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED
 from fleetrules_shim.adapters.system import processes
 from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
@@ -84,7 +85,7 @@ def test_ending_a_lane_ends_the_whole_tree_and_says_so_once(lane, stage):
     lane.launch(FAMILY)
     family = [lane.supervisor(), *map(stage.process, ("child", "orphan", "agent"))]
     for _ in range(2):
-        lane.site.end(lane.attempt, "asked to")
+        lane.site.end(lane.attempt, "asked to").unwrap()
     assert not any(map(is_alive, family))
     seen = lane.look()
     assert (seen.alive, seen.receipt, seen.turn) == (False, True, None)
@@ -99,7 +100,7 @@ def test_one_attempt_starts_one_agent_however_often_it_is_launched(lane, stage):
     stage.cue("finish")
     lane.finished()
     assert lane.site.launch(dispatch, NOW + timedelta(minutes=10)).unwrap() == NOW
-    assert [each.wait(PATIENCE) for each in lane.site._supervisors] == [0, 1, 1]
+    assert [each.wait(PATIENCE) for each in starting.supervisors[-3:]] == [0, 1, 1]
     assert lane.lines() == ["started", "=== EXIT code=0 ==="]
 
 
@@ -124,14 +125,14 @@ def test_a_cancelled_job_is_never_started(lane, monkeypatch):
     monkeypatch.setattr(processes, "start_detached", die)
     with pytest.raises(KeyboardInterrupt):
         lane.launch("print('started')")
-    assert lane.site.cancel(lane.attempt)
+    lane.site.cancel(lane.attempt).unwrap()
     assert start(*late).wait(PATIENCE) == 1
     assert (lane.log.exists(), lane.look().started_at) == (False, None)
 
 
 def test_a_lane_that_has_started_cannot_be_cancelled(lane, stage):
     lane.launch("say('agent'); linger()")
-    assert not lane.site.cancel(lane.attempt)
+    assert "has started" in lane.site.cancel(lane.attempt).failure()
     assert is_alive(stage.process("agent"))
 
 
@@ -244,8 +245,8 @@ def test_a_result_that_cannot_be_stored_is_kept_and_the_receipt_follows_it(lane,
 
 def test_a_stopped_lane_keeps_what_it_was_seen_to_spend(lane):
     lane.launch("print('Cost: $0.75', flush=True); linger()")
-    until(lambda: lane.record().progress)
-    lane.site.end(lane.attempt, "asked to")
+    until(lambda: lane.record().progress and lane.record().progress.cost)
+    lane.site.end(lane.attempt, "asked to").unwrap()
     progress = lane.record().progress
     assert (progress.cost, progress.activity) == (Decimal("0.75"), "Cost: $0.75")
     assert (lane.record().turn, progress.active_at > NOW) == (None, True)
@@ -285,14 +286,14 @@ def restored(lane, stage, request):
 
 
 def test_ending_an_earlier_attempt_leaves_a_later_lane_alone(lane, stage, restored):
-    with pytest.raises(OSError, match="lane-gh7 is in use by attempt gh7-20260905T181826Z"):
-        lane.site.end(lane.attempt, "it was lost")
+    refusal = lane.site.end(lane.attempt, "it was lost").failure()
+    assert "lane-gh7 is in use by attempt gh7-20260905T181826Z" in refusal
     assert (is_alive(restored), lane.done.exists()) == (True, False)
 
 
 def test_no_second_agent_starts_in_a_worktree(lane, stage, restored):
     lane.site.launch(lane.prepare("say('second')"), NOW).failure()
-    assert lane.site._supervisors[-1].returncode == OCCUPIED
+    assert starting.supervisors[-1].returncode == OCCUPIED
     assert (lane.record(), (stage.folder / "second").exists()) == (None, False)
     assert is_alive(restored)
 
@@ -302,4 +303,4 @@ def test_nor_beside_an_agent_that_another_state_folder_started(lane, stage):
     stage.start("say('other'); linger()", env=elsewhere, cwd=lane.worktree)
     stage.heard("other")
     lane.site.launch(lane.prepare(RESULT), NOW).failure()
-    assert lane.site._supervisors[-1].returncode == OCCUPIED
+    assert starting.supervisors[-1].returncode == OCCUPIED

@@ -13,17 +13,24 @@ from fleetrules.model.turn import Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.prices import price
 from fleetrules_shim.adapters.supervisor.records import MARK, Job
 from fleetrules_shim.adapters.system import files
-from tests.platform.helpers import PATIENCE, posix_only, until
+from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until
 from tests.platform.lane import NOW, RESULT
 
 MODEL = "claude-sonnet-4-5"  # 3 USD for a million input tokens, 15 for output
 
 
-def message(text="working", tokens=10_000):
-    """Code that prints one of Claude's messages, which costs 0.03 USD."""
-    content, usage = [{"type": "text", "text": text}], {"input_tokens": tokens}
-    event = {"type": "assistant", "message": {"model": MODEL, "content": content, "usage": usage}}
+def message(text="working", cost=0.03):
+    """Code that prints one of pi's messages, whose tokens are worth 0.03 USD."""
+    said = {"role": "assistant", "model": MODEL, "content": [{"type": "text", "text": text}]}
+    usage = {"input": 10_000, "cost": {"total": cost}}
+    event = {"type": "message_end", "message": said | {"usage": usage, "stopReason": "toolUse"}}
     return f"print({json.dumps(event)!r}, flush=True)"
+
+
+@pytest.fixture
+def price_table():
+    if WINDOWS:  # an old Wine lacks a system library that every Rust extension links to
+        pytest.importorskip("pydantic_core", exc_type=ImportError)
 
 
 @pytest.fixture
@@ -47,9 +54,9 @@ def git(lane, tmp_path):
 def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
     lane.launch(
         f"{message()}; linger('more'); [{message()} for _ in range(6)]; linger()",
-        Oversight("claude"),
+        Oversight("pi"),
     )
-    progress = until(lambda: lane.record().progress)
+    progress = until(lambda: (seen := lane.record().progress) and seen.cost and seen)
     assert (progress.cost, progress.tokens) == (Decimal("0.03"), Tokens(10_000))
     assert progress.activity == "working"
     stage.cue("more")
@@ -58,9 +65,14 @@ def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
     assert lane.done.read_bytes() == b"3\n"
 
 
+def test_tokens_that_come_without_a_cost_are_priced(lane, price_table):
+    lane.launch(message(cost=0), Oversight("pi"))
+    assert lane.finished().turn.cost == Decimal("0.03")
+
+
 def test_a_preset_that_talks_only_on_stderr_has_stalled(lane):
     chatter = "[(print('.', file=sys.stderr, flush=True), time.sleep(0.1)) for _ in range(3000)]"
-    lane.launch(chatter, Oversight("claude", stall_timeout=1))
+    lane.launch(chatter, Oversight("pi", stall_timeout=1))
     assert lane.finished().turn.cause == "silence"
 
 
@@ -75,7 +87,7 @@ def test_the_agent_gets_its_folder_its_mark_and_only_its_variables(lane, stage):
 
 def test_no_secret_reaches_the_progress(lane):
     lane.environ["AGENT_API_KEY"] = secret = "plain-looking-value"
-    lane.launch(message(f"{'x' * 185} {secret}"), Oversight("claude"))
+    lane.launch(message(f"{'x' * 185} {secret}"), Oversight("pi"))
     lane.finished()
     assert lane.record().progress.activity.endswith("x [redacted]…")
     assert "plain-lo" not in lane.files.record.read_text("utf-8") + lane.log.read_text("utf-8")
@@ -165,13 +177,13 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
 
 
 @pytest.mark.parametrize("prefix", ["", "anthropic/", "a-proxy/", "a-proxy/anthropic/"])
-def test_each_kind_of_token_has_its_price(prefix):
+def test_each_kind_of_token_has_its_price(price_table, prefix):
     usage = Usage(input=1000, cache_read=2000, cache_write=4000, output=100)
     assert price(prefix + MODEL, usage) == Decimal("0.0201")  # 0.003 + 0.0006 + 0.015 + 0.0015
 
 
 @pytest.mark.parametrize("model", ["", "/", "home-made", "anthropic/home-made"])
-def test_an_unknown_model_has_no_price(model):
+def test_an_unknown_model_has_no_price(price_table, model):
     assert price(model, Usage(input=1000)) is None
 
 
