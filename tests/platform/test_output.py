@@ -47,6 +47,12 @@ def test_a_reader_gets_whole_lines_and_an_endless_one_in_pieces():
     assert max(map(len, pieces)) <= LONGEST_LINE
 
 
+def test_a_huge_line_is_read_as_ascii_and_logged_as_it_is():
+    line = "😀".encode() + b"x" * 2_000_000 + b'"cost_usd":1'
+    log, [read] = pumped(line)
+    assert (log == line, read[:5], read[-12:]) == (True, "????x", '"cost_usd":1')
+
+
 def test_a_secret_is_hidden_inside_json_and_in_a_shortened_line():
     scrub = scrubber({"DB_PASSWORD": PASSWORD})
     assert scrub(json.dumps([PASSWORD])) == '["[redacted]"]'

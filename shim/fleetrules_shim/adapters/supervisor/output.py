@@ -12,6 +12,9 @@ from typing import IO, Protocol
 from fleetrules_shim.adapters.system.secrets import Scrub
 
 LONGEST_LINE = 4_000_000
+# One emoji makes every character of a string take four bytes. A huge line is read for its figures.
+_LONGEST_WIDE_LINE = LONGEST_LINE // 4
+_TO_ASCII = bytes(range(128)) + b"?" * 128
 _PIECE = 1 << 16
 _PIECES_WAITING = 32
 _PIECES_LEFT = 100  # more than the queue and the pipes can hold
@@ -45,6 +48,8 @@ class Lines:
 
     def _end(self) -> str:
         line, self._open = self._open, bytearray()
+        if len(line) > _LONGEST_WIDE_LINE:
+            line = line.translate(_TO_ASCII)
         return line.removesuffix(b"\r").decode(errors="replace")
 
 
