@@ -102,6 +102,12 @@ def test_only_a_preset_is_told_gits_folders(lane, stage, git, reader):
     assert stage.heard("seen").split("|") == (filled if reader == "codex" else words)
 
 
+def test_a_change_is_seen_while_a_silent_agent_still_works(lane, git):
+    lane.launch("Path('fix.txt').touch(); linger()")
+    assert until(lambda: lane.record().progress).changed
+    assert lane.record().turn is None
+
+
 def test_set_up_runs_first_and_what_it_writes_is_no_change(lane, stage, git):
     setup = stage.command("Path('.env').touch(); print('set up', flush=True); spawn('server')")
     agent = "say('saw', Path('.env').exists()); linger('finish')"

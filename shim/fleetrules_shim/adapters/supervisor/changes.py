@@ -1,15 +1,42 @@
 """What git says about a turn's worktree and branch, before the turn and after."""
 
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
+from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.system.git import Git
 
 Stamps = dict[str, tuple[int, int] | None]
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
+_FIRST_LOOK_SECONDS, _LOOK_SECONDS = 5, 15
+
+
+class WorktreeWatch:
+    """Whether the worktree has changed since now. git may be slow, so a thread does the looking."""
+
+    def __init__(self, git: Git, worktree: Path) -> None:
+        self._git, self._worktree = git, worktree
+        self._before = worktrees.fingerprint(git, worktree)
+        self._over = threading.Event()
+        self.seen_to_change = False
+        threading.Thread(target=self._look_now_and_then, daemon=True).start()
+
+    def finish(self) -> bool:
+        """Whether it differs at the end. Where git cannot say, it may."""
+        self._over.set()
+        after = worktrees.fingerprint(self._git, self._worktree)
+        return self._before is None or self._before != after
+
+    def _look_now_and_then(self) -> None:
+        pause = _FIRST_LOOK_SECONDS
+        while not self.seen_to_change and not self._over.wait(pause):
+            now = worktrees.fingerprint(self._git, self._worktree)
+            self.seen_to_change = None not in (self._before, now) and now != self._before
+            pause = _LOOK_SECONDS
 
 
 def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> Result[list[str], str]:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from fleetrules.agents.meter import Meter
 from fleetrules.model.turn import Progress, Turn
+from fleetrules_shim.adapters.supervisor.changes import WorktreeWatch
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.secrets import Scrub
 
@@ -14,8 +15,10 @@ _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
 
 
 class Reporter:
-    def __init__(self, meter: Meter, scrub: Scrub, tell: Callable[[Progress], None]) -> None:
-        self._meter, self._scrub, self._tell = meter, scrub, tell
+    def __init__(
+        self, meter: Meter, worktree: WorktreeWatch, scrub: Scrub, tell: Callable[[Progress], None]
+    ) -> None:
+        self._meter, self._worktree, self._scrub, self._tell = meter, worktree, scrub, tell
         self._told, self._tried_at = Progress(), -_ACTIVITY_SECONDS
         self._active_at: datetime | None = None
         self._active = False
@@ -48,7 +51,13 @@ class Reporter:
         # Marked as shortened, which it may be, so that the start of a secret is hidden too.
         activity = self._scrub(f"{seen.activity}…").removesuffix("…")
         model = self._scrub(seen.model)
-        return replace(seen, activity=activity, model=model, active_at=self._active_at)
+        return replace(
+            seen,
+            activity=activity,
+            model=model,
+            active_at=self._active_at,
+            changed=self._worktree.seen_to_change,
+        )
 
     def _send(self, progress: Progress) -> None:
         with suppress(OSError):

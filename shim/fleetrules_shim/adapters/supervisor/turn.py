@@ -18,7 +18,6 @@ from fleetrules.agents.meter import Meter
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.receipts import unstarted_turn
 from fleetrules.model.turn import Progress, Turn
-from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor import changes, prices
 from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.progress import Reporter
@@ -77,7 +76,7 @@ class _Run:
         self._scrub = scrubber(environ)
         self._output = Output(log, self._scrub)
         self._family = Family(MARK, mark)
-        self._watch = limits.Stopwatch(time.monotonic())
+        self._stopwatch = limits.Stopwatch(time.monotonic())
         self._running = False
 
     def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
@@ -96,7 +95,7 @@ class _Run:
         out, err = _LastWords(), _LastWords()
         self._output.follow(process.stdout, lambda line: out.add(self._scrub(line)))
         self._output.follow(process.stderr, lambda line: err.add(self._scrub(line)))
-        while self._goes_on(process) and self._watch.seconds < job.timeout:
+        while self._goes_on(process) and self._stopwatch.seconds < job.timeout:
             pass
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
@@ -113,7 +112,7 @@ class _Run:
     ) -> Turn:
         job, git, worktree = self._job, self._git, self._worktree
         counts_pushes = job.oversight.counts_pushes
-        before = worktrees.fingerprint(git, worktree)
+        worktree_watch = changes.WorktreeWatch(git, worktree)
         head = changes.head_on_origin(git, worktree, job.branch) if counts_pushes else None
         command: Result[list[str], str] = Success(list(job.command))
         if limits.is_preset(job.oversight):
@@ -126,10 +125,11 @@ class _Run:
             return unstarted_turn(started.failure(), Clock().now())
         on_agent(started.unwrap().pid)
 
-        turn = self._meter(started.unwrap(), meter, Reporter(meter, self._scrub, on_progress))
+        reporter = Reporter(meter, worktree_watch, self._scrub, on_progress)
+        turn = self._meter(started.unwrap(), meter, reporter)
         return replace(
             turn,
-            changed=before is None or before != worktrees.fingerprint(git, worktree),
+            changed=worktree_watch.finish(),
             pushed=changes.was_pushed(git, worktree, job.branch, head),
         )
 
@@ -150,7 +150,7 @@ class _Run:
         began = heard_at = self._seconds()
         heard, limit = 0, None
         while not limit and self._goes_on(agent):
-            now = self._watch.seconds
+            now = self._stopwatch.seconds
             if stdout.size > heard:
                 heard, heard_at = stdout.size, now
             reporter.report_if_due(now)
@@ -161,7 +161,7 @@ class _Run:
                 silence=now - heard_at,
                 over_budget=meter.over_budget,
             )
-        stopped, seconds = not limit and self._should_stop(), round(self._watch.seconds - began)
+        stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
         reporter.report()  # whoever stops us may not wait for the agent's end
         self.end()
         with suppress(subprocess.TimeoutExpired):
@@ -200,7 +200,7 @@ class _Run:
         return process.poll() is None and not self._should_stop()
 
     def _seconds(self) -> float:
-        return self._watch.advance(time.monotonic())
+        return self._stopwatch.advance(time.monotonic())
 
 
 class _LastWords:
