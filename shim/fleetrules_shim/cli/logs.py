@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.state import history
 from fleetrules_shim.adapters.supervisor import latest_turn
 from fleetrules_shim.adapters.supervisor.output import Lines
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
@@ -49,7 +48,7 @@ def _latest_attempt(machine: Machine, issue: int) -> Attempt | None:
         ran = (attempt for attempt in attempts if attempt.issue == issue and attempt.tried)
         return max(ran, key=lambda attempt: attempt.claimed_at, default=None)
 
-    return latest(machine.store.load().attempts) or latest(history.past_attempts(machine.store)[0])
+    return latest(machine.store.load().attempts) or latest(machine.store.past_attempts()[0])
 
 
 def _turn_bytes(
