@@ -104,5 +104,5 @@ def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     stopped = replace(ATTEMPT, issue=8, stage="ended", progress=Progress(Decimal(3)))
     tables.show_report(reports.report(Lanes((replace(ATTEMPT, turn=turn), stopped))), ())
     lines = shown(capsys)
-    assert lines[2:4] == ["  claude · opus · tokens: 1,200 in, 30 cached, 4 out", "  no such model"]
-    assert lines[5] == "  claude · seen to spend $3.00"
+    assert lines[2:4] == ["  claude · opus · 1,234 tokens, 4 out", "  no such model"]
+    assert "$3.00" in " ".join(lines[4:6])

@@ -119,7 +119,7 @@ def _activity(row: AttemptRow, now: datetime) -> str:
 def _usage(row: AttemptRow) -> str:
     parts = [row.agent, row.model]
     if used := row.tokens:
-        parts.append(f"tokens: {used.input:,} in, {used.cached:,} cached, {used.output:,} out")
+        parts.append(f"{used.total:,} tokens, {used.output:,} out")
     if row.cost is None and row.spent is not None:
         parts.append(f"seen to spend {dollars(row.spent)}")
     return " · ".join(filter(None, parts))
