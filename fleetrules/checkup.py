@@ -90,6 +90,6 @@ def _leftovers(state: State) -> Iterator[Finding]:
                 message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
                 yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
         if number in state.lanes.foreign_folders:
-            held = holds.on_its_own(state, holds.Candidate(issue))
+            held = holds.on_its_own(state, holds.candidate(state, issue, None))
             if held and held.why.trouble:
                 yield Finding("fail", "leftovers", held.why.evidence, held.why.remedy)

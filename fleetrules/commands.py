@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.duties import alarms, halting, release
+from fleetrules.duties import alarms, halting, labels, notices, release
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
+from fleetrules.formats import protocol
 from fleetrules.model.actions import Action, EndLane
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
@@ -59,14 +60,15 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
             draft.record(cleared, "cleared", "R13")
     unrecorded = draft.survey.claims_under_our_name(issue)
     release.strike(draft, issue, unrecorded, _WHY, ())
-    return Success(tuple(draft.actions))
+    labels.give_back(draft)
+    return _with_needs_met(draft)
 
 
 def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -> Actions:
     """Resolve the alarm with this text, or all of them; a stop that was never posted too."""
     draft = Draft(rules, board, lanes, Budget())
     known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
-    wanted = known if text is None else [text.strip().removeprefix("needs-operator:").strip()]
+    wanted = known if text is None else [protocol.alarm_text(text)]
     if not set(wanted).issubset(known):
         return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")
     for alarm in wanted:
@@ -77,4 +79,10 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
             )
         if needs is not None:
             halting.lift(draft, alarm, needs)
-    return Success(tuple(draft.actions))
+    return _with_needs_met(draft)
+
+
+def _with_needs_met(draft: Draft) -> Actions:
+    if draft.actions:
+        notices.forget_met_needs(draft, (draft.actions[-1].id,))
+    return Success(draft.actions)

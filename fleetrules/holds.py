@@ -8,29 +8,43 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
-from fleetrules.facts import approval, blockage, halts, money, occupancy
+from fleetrules.facts import approval, blockage, halts, money, occupancy, rework
 from fleetrules.formats import digest
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import dollars, format_time
 from fleetrules.model.attempt import Attempt, lane_name
-from fleetrules.model.board import READY_LABEL, Issue, PullRequest
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.model.halt import Halt
 from fleetrules.model.trouble import Unknown
+from fleetrules.settings.precedence import Policy
 from fleetrules.state import State
 
 _MOST_COMMENTS = 2500
 
 
 class Candidate(NamedTuple):
-    """An issue that might start. `own` is our claim on it that is still to be used, if any."""
+    """An issue that might start, under the `policy` that its labels give it."""
 
     issue: Issue
-    own: Attempt | None = None
-    may_start: bool = True  # false once the wake has done its starting
+    policy: Policy
+    set_by_label: tuple[str, ...]  # the settings in which that differs from the plain one
+    own: Attempt | None  # our claim on it that is still to be used
+    is_rework: bool
+    may_start: bool  # false once the wake has done its starting
+    behind: "Candidate | None" = None  # one ahead of it in the queue, which waits for money
 
     @property
     def number(self) -> int:
         return self.issue.number
+
+
+def candidate(
+    state: State, issue: Issue, own: Attempt | None, *, may_start: bool = True
+) -> Candidate:
+    policy, plain = state.policy.for_labels(issue.labels), state.policy
+    sources = () if policy is plain else policy.sources.items()
+    replaced = tuple(name for name, source in sources if source != plain.sources.get(name))
+    return Candidate(issue, policy, replaced, own, rework.is_asked_for(issue, own), may_start)
 
 
 class Why(NamedTuple):
@@ -84,9 +98,16 @@ def release_command(issue: int) -> str:
     return f"fleetrules release {issue}"
 
 
-def _edit_command(state: State, candidate: Candidate, flag: str, value: str) -> str:
-    repository = state.settings.repo
-    return f"gh issue edit {candidate.number} --repo {repository} {flag} {shlex.quote(value)}"
+def resolve_command(alarm: str) -> str:
+    return f'fleetrules resolve "{alarm}"'
+
+
+def rework_command(state: State, issue: int) -> str:
+    return _edit_command(state, issue, "--add-label", REWORK_LABEL)
+
+
+def _edit_command(state: State, issue: int, flag: str, value: str) -> str:
+    return f"gh issue edit {issue} --repo {state.settings.repo} {flag} {shlex.quote(value)}"
 
 
 # Our own lane
@@ -150,7 +171,7 @@ def _claim_unseen(state: State, candidate: Candidate) -> Why | None:
 
 def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
-    if last and last.ending == "died":
+    if last and last.ending == "died" and not candidate.is_rework:
         evidence = f"{last.lane} died at {last.head or 'unknown'}; our claim stands"
         return Why(evidence + _last_words(state, candidate), release_command(last.issue))
     return None
@@ -161,14 +182,23 @@ def _claimed(state: State, candidate: Candidate) -> Why | None:
     if candidate.own:  # only an earlier claim beats ours
         ours = state.live_claims_of(candidate.own)[0]
         claims = [claim for claim in claims if claim.place < ours.place]
-    if not claims or (
-        _our_standing_claim(state, candidate) and state.survey.any_pull_request(number)
-    ):
+    if candidate.is_rework:
+        claims = [claim for claim in claims if claim not in rework.earlier_claims(state, number)]
+    elif claims and state.survey.any_pull_request(number) and _is_our_delivery(state, candidate):
+        return None  # the delivery says more
+    if not claims:
         return None
     remedy = "its owner strikes the claim through (R13)"
     if claims[0] in state.survey.claims_under_our_name(number):
         remedy = release_command(number)
     return Why(f"claimed by {one_line(claims[0].text, 80)}", remedy)
+
+
+def _is_our_delivery(state: State, candidate: Candidate) -> bool:
+    over = rework.earlier_claims(state, candidate.number)
+    return bool(_our_standing_claim(state, candidate)) or over == state.live_claims(
+        candidate.number
+    )
 
 
 def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
@@ -178,22 +208,40 @@ def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
 
 
 def _delivered(state: State, candidate: Candidate) -> Why | None:
-    pull = state.survey.any_pull_request(candidate.number)
-    return _delivers(state, candidate, pull) if pull else None
+    pulls, own = state.survey.pull_requests_of(candidate.number), candidate.own
+    if not candidate.is_rework:
+        return _delivers(state, candidate, pulls[0]) if pulls else None
+    target = rework.target(state, candidate.number)
+    if target is None:
+        theirs = (p for p in reversed(pulls) if not rework.is_our_lanes(state, p, candidate.number))
+        return _delivers(state, candidate, next(theirs))
+    if own and target != rework.target_of(own):
+        return Why("its pull requests have changed since our claim")
+    return None
 
 
 def _delivers(state: State, candidate: Candidate, pull: PullRequest) -> Why:
-    remedy = f"merge or close {pull.name}" if pull.state == "open" else None
+    remedies = [f"merge or close {pull.name}"] * (pull.state == "open")
+    if rework.target(state, candidate.number):
+        remedies.append(f"for one more turn: {rework_command(state, candidate.number)}")
     evidence = f"{pull.state} pull request {pull.name} delivers it"
     blocked = blockage.blocked(state).get(candidate.number)
-    return Why(f"{evidence}, but {blocked}" if blocked else evidence, remedy)
+    return Why(
+        f"{evidence}, but {blocked}" if blocked else evidence, ", or ".join(remedies) or None
+    )
 
 
 def _not_ready(state: State, candidate: Candidate) -> Why | None:
-    if candidate.issue.has_label(READY_LABEL):
+    taken = candidate.own is not None and READY_LABEL in candidate.own.taken_labels
+    if taken or candidate.is_rework or candidate.issue.has_label(READY_LABEL):
         return None
-    remedy = _edit_command(state, candidate, "--add-label", READY_LABEL)
+    remedy = _edit_command(state, candidate.number, "--add-label", READY_LABEL)
     return Why(f"it has no {READY_LABEL} label", remedy)
+
+
+def _rework_withdrawn(state: State, candidate: Candidate) -> Why | None:
+    withdrawn = candidate.own and candidate.own.rework and not candidate.is_rework
+    return Why(f"{REWORK_LABEL} was taken off before its lane started") if withdrawn else None
 
 
 def _flooded(state: State, candidate: Candidate) -> Why | None:
@@ -226,19 +274,19 @@ def _assigned(state: State, candidate: Candidate) -> Why | None:
     others = sorted(n for n in candidate.issue.assignees if not state.survey.is_our_account(n))
     if not (others and state.settings.hold_assigned):
         return None
-    remedy = _edit_command(state, candidate, "--remove-assignee", ",".join(others))
+    remedy = _edit_command(state, candidate.number, "--remove-assignee", ",".join(others))
     return Why(f"it is assigned to {', '.join(others)}", remedy, "hold-assigned")
 
 
 def _edited(state: State, candidate: Candidate) -> Why | None:
-    issue = candidate.issue
-    if not approval.edited_since(state, issue, issue.approved_at):
+    issue, own = candidate.issue, candidate.own
+    # A label that our claim took off may have left no trace; the claim itself saw it approved.
+    approved_at = issue.approved_at or (own.claimed_at if own and own.taken_labels else None)
+    if not approval.edited_since(state, issue, approved_at):
         return None
-    off, on = (
-        _edit_command(state, candidate, f"--{verb}-label", READY_LABEL)
-        for verb in ("remove", "add")
-    )
-    evidence = f"its author, who is not trusted, edited the body after {READY_LABEL} was put on"
+    label = REWORK_LABEL if candidate.is_rework else READY_LABEL
+    off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))
+    evidence = f"its author, who is not trusted, edited the body after {label} was put on"
     return Why(evidence, f"read the body, then: {off} && {on}", "trusted-authors")
 
 
@@ -250,7 +298,7 @@ def _hold_label(state: State, candidate: Candidate) -> Why | None:
     for family in state.settings.hold_labels:
         for label in sorted(candidate.issue.labels):
             if f"{label.lower()}:".startswith(f"{family.lower()}:"):
-                remedy = _edit_command(state, candidate, "--remove-label", label)
+                remedy = _edit_command(state, candidate.number, "--remove-label", label)
                 return Why(f"it has the hold label {label}", remedy, "hold-labels")
     return None
 
@@ -260,7 +308,7 @@ def _routed_elsewhere(state: State, candidate: Candidate) -> Why | None:
     routes = [name for name in settings.machines if issue.has_label(f"lane:{name}")]
     if not routes or issue.has_label(f"lane:{settings.machine}"):
         return None
-    remedy = _edit_command(state, candidate, "--remove-label", f"lane:{routes[0]}")
+    remedy = _edit_command(state, candidate.number, "--remove-label", f"lane:{routes[0]}")
     return Why(f"it is routed to {routes[0]}", remedy, "machines")
 
 
@@ -268,8 +316,16 @@ def _not_canary(state: State, candidate: Candidate) -> Why | None:
     canaries = state.settings.only_labels
     if not canaries or any(map(candidate.issue.has_label, canaries)):
         return None
-    remedy = _edit_command(state, candidate, "--add-label", canaries[0])
+    remedy = _edit_command(state, candidate.number, "--add-label", canaries[0])
     return Why(f"only issues labelled {' or '.join(canaries)} start", remedy, "only-labels")
+
+
+def _never_fits(state: State, candidate: Candidate) -> Why | None:
+    budget, cap = candidate.policy.settings.lane_budget, state.settings.daily_budget
+    if "lane-budget" not in candidate.set_by_label or budget <= cap:
+        return None
+    evidence = f"its budget of {dollars(budget)} is more than the whole day's cap of {dollars(cap)}"
+    return Why(evidence, "lower that budget, or raise the amount in R14", "lane-budget")
 
 
 # The issue's past on this machine
@@ -282,14 +338,14 @@ def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
 
 def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     number = candidate.number
-    if not occupancy.is_exhausted(state, number):
+    if candidate.is_rework or not occupancy.is_exhausted(state, number):
         return None
     evidence = f"{occupancy.attempts_used(state, number)} attempt(s) ended without a delivery"
     return Why(evidence + _last_words(state, candidate), release_command(number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:
-    free_at = occupancy.free_again_at(state, candidate.number)
+    free_at = None if candidate.is_rework else occupancy.free_again_at(state, candidate.number)
     if free_at is None or state.now >= free_at or _paused(state, candidate):
         return None  # a pause says more, and releasing the issue would not end it
     evidence = f"backing off until {format_time(free_at)}" + _last_words(state, candidate)
@@ -327,7 +383,7 @@ def _stopped(state: State, candidate: Candidate) -> Why | None:
     if halt.trial_at:
         when = "under way" if halt.on_trial else f"due at {format_time(halt.trial_at)}"
         evidence += f"; a trial is {when}"
-    return Why(evidence, f'fleetrules resolve "{halt.alarm}"')
+    return Why(evidence, resolve_command(halt.alarm))
 
 
 def _paused(state: State, candidate: Candidate) -> Why | None:
@@ -340,18 +396,22 @@ def _paused(state: State, candidate: Candidate) -> Why | None:
 
 
 def _halt(state: State, candidate: Candidate) -> Halt | None:
-    chosen = halts.choose_agent(state, state.settings)
+    chosen = halts.choose_agent(state, candidate.policy.settings)
     return chosen if isinstance(chosen, Halt) else None
 
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
-    charged, settings = money.tally(state).charged, state.settings
-    if money.fits(state, charged, settings.lane_budget):
+    """The queue keeps its order, or cheap issues would starve a dear one at its head."""
+    charged, budget = money.tally(state).charged, candidate.policy.settings.lane_budget
+    if not money.fits(state, charged, budget):
+        evidence = (
+            f"{dollars(charged)} is charged today, and {dollars(budget)}"
+            f" more would pass the cap of {dollars(state.settings.daily_budget)}"
+        )
+    elif candidate.behind:
+        evidence = f"#{candidate.behind.number} is ahead of it, and waits for money"
+    else:
         return None
-    evidence = (
-        f"{dollars(charged)} is charged today, and {dollars(settings.lane_budget)}"
-        f" more would pass the cap of {dollars(settings.daily_budget)}"
-    )
     return Why(evidence, "wait for 00:00 UTC, or raise the amount in R14", "daily-budget")
 
 
@@ -363,7 +423,7 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
 
 
 def _no_program(state: State, candidate: Candidate) -> Why | None:
-    chosen = halts.choose_agent(state, state.settings)
+    chosen = halts.choose_agent(state, candidate.policy.settings)
     if isinstance(chosen, Halt) or not (lack := halts.lack_of(state, chosen.agent)):
         return None
     setting = "dispatch-command" if state.settings.dispatch_command else "agent"
@@ -391,6 +451,7 @@ HOLDS = (
     Hold("claimed", "R1", "claimed", "board", _claimed),
     Hold("delivered", "R21", "has a pull request", "board", _delivered),
     Hold("not_ready", "R1", "not ready", "nothing", _not_ready),
+    Hold("not_ready", "R1", "not ready", "nothing", _rework_withdrawn),
     Hold("flooded", "R1", "not wholly read", "time", _flooded),
     Hold("thread_full", "R1", "takes no more comments", "operator", _thread_is_full),
     Hold("blocked_by", "R21", "blocked by an issue", "board", _blocked_by),
@@ -400,6 +461,7 @@ HOLDS = (
     Hold("hold_label", "R1", "hold label", "board", _hold_label),
     Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
     Hold("not_canary", "R1", "not a canary", "board", _not_canary),
+    Hold("never_fits", "R14", "budget above the cap", "operator", _never_fits),
     Hold("withheld", "R7", "dispatch withheld", "operator", _lane_unreadable),
     Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
     Hold("backing_off", "R13", "backing off", "time", _backing_off),

@@ -1,6 +1,7 @@
 """The order of the duties: once before a wake acts, and once after."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from fleetrules.duties import (
     alarms,
@@ -11,6 +12,7 @@ from fleetrules.duties import (
     halting,
     labels,
     missing_rules,
+    notices,
     reap,
     release,
     results,
@@ -19,13 +21,47 @@ from fleetrules.duties import (
 )
 from fleetrules.duties.draft import Draft
 from fleetrules.formats import log_lines
-from fleetrules.model.actions import Action, Archive, Book, EndLane, Mark, Outcome, Record
+from fleetrules.model.actions import Archive, Book, EndLane, Label, Mark, Outcome, Record
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
-from fleetrules.model.plans import Plan, Verdict
+from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
 
+Duty = Callable[[Draft], None]
+
+_SETTLE_TURNS: tuple[Duty, ...] = (
+    halting.lift_resolved,
+    results.judge_turns,
+    halting.blame_the_machine,
+    release.release_failed,
+)
+# Each sees what those before it have decided. Comments are rationed, so reaps and claims are early.
+DUTIES: tuple[Duty, ...] = (
+    *_SETTLE_TURNS,
+    labels.restore,
+    reap.reap_lanes,
+    release.release_dead,
+    release.drop_void_claims,
+    labels.give_back,
+    assign.assign,
+    alarms.update_alarms,
+    give_up.give_up,
+    missing_rules.add_rules,
+    collide.settle_collisions,
+    failures.report_failures,
+    notices.note_needs,
+    tidy.tidy,
+)
+_FOLLOW_UP: tuple[Duty, ...] = (
+    *_SETTLE_TURNS,
+    labels.give_back,
+    partial(assign.assign, may_start=False),
+    alarms.update_alarms,
+    failures.report_failures,
+    notices.note_needs,
+)
+_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, notices.note_needs)
 # The follow-up is given the lanes and the budget as these actions have left them.
 _READ_ANEW = (Record, Archive, Book, Mark, EndLane)
 
@@ -33,30 +69,13 @@ _READ_ANEW = (Record, Archive, Book, Mark, EndLane)
 def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
     """Decide one wake. It touches nothing, and equal inputs in any order give an equal plan."""
     draft = Draft(rules, board, lanes, budget)
-    if board.error:
-        alarms.note_failed_read(draft, board.error)
-        return _finish(draft, ())
-
-    new_rules, amended = missing_rules.additions(draft)
-    if amended != rules:  # a new rule applies in the wake that adds it
-        draft = Draft(amended, board, lanes, budget)
+    if not board.error and (amended := missing_rules.amended(draft)) != rules:
+        draft = Draft(amended, board, lanes, budget, as_read=draft)
     if board.classic:
         draft.note(log_lines.CLASSIC_MODE)
-
-    # Comments are rationed, so what matters most comes first: reaps, then claims.
-    _settle_turns(draft)
-    labels.restore(draft)
-    reap.reap_lanes(draft)
-    release.release_dead(draft)
-    release.drop_void_claims(draft)
-    verdicts = assign.assign(draft, may_start=True)
-    alarms.update_alarms(draft)
-    give_up.give_up(draft, verdicts)
-    missing_rules.add_rules(draft, new_rules)
-    collide.settle_collisions(draft)
-    failures.report_failures(draft)
-    tidy.tidy(draft)
-    return _finish(draft, verdicts)
+    for duty in _AFTER_A_FAILED_READ if board.error else DUTIES:
+        duty(draft)
+    return Plan(draft.actions, draft.verdicts, status.status(draft), draft.failures, draft.notes)
 
 
 def follow_up(
@@ -73,41 +92,30 @@ def follow_up(
     """
     draft = Draft(rules, board, lanes, budget)
     if board.error:
-        return Plan((), (), status.status(draft, ()))
+        return Plan((), (), status.status(draft))
     for action, outcome in zip(first.actions, outcomes, strict=True):
         if not isinstance(action, _READ_ANEW):
             draft.apply(action, outcome)
     earlier = [*first.failures, *(outcome.failed for outcome in outcomes if outcome.failed)]
+    for failure in earlier:
+        draft.fail(failure)
 
-    _settle_turns(draft)
-    started = [log_lines.dispatched(a) for a in draft.starting if not a.failed_at_once]
-    verdicts = assign.assign(draft, may_start=False)
-    alarms.update_alarms(draft)
-    failures.report_failures(draft, earlier)
-    final = status.status(draft, verdicts)
+    for duty in _FOLLOW_UP:
+        duty(draft)
+    final = status.status(draft)
     status.post_status(draft, final)
+    started = (log_lines.dispatched(a) for a in draft.starting if not a.failed_at_once)
+    # A write that failed may have landed, so none is repeated before the next wake has looked.
+    # Only a label that was set may have to be set again, once it has been changed back.
+    tried = {
+        action.id
+        for action, outcome in zip(first.actions, outcomes, strict=True)
+        if not (isinstance(action, Label) and outcome.state == "done")
+    }
     return Plan(
-        _not_yet_tried(draft.actions, first),
-        verdicts,
+        tuple(action for action in draft.actions if action.id not in tried),
+        draft.verdicts,
         final,
-        tuple(failed for failed in draft.failures if failed not in earlier),
+        tuple(failure for failure in draft.failures if failure not in earlier),
         (*started, *(note for note in draft.notes if note not in first.notes)),
     )
-
-
-def _settle_turns(draft: Draft) -> None:
-    halting.lift_resolved(draft)
-    results.judge_turns(draft)
-    halting.blame_the_machine(draft)
-    release.release_failed(draft)
-
-
-def _not_yet_tried(actions: Sequence[Action], first: Plan) -> tuple[Action, ...]:
-    """A write that failed may have landed, so none is repeated before the next wake has looked."""
-    tried = {action.id for action in first.actions}
-    return tuple(action for action in actions if action.id not in tried)
-
-
-def _finish(draft: Draft, verdicts: tuple[Verdict, ...]) -> Plan:
-    final = status.status(draft, verdicts)
-    return Plan(draft.actions, verdicts, final, draft.failures, draft.notes)

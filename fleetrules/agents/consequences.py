@@ -49,9 +49,14 @@ def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause
     if cause is None and (turn.exit_code or not turn.printed):
         stated = cause_of(turn.error) if turn.ran else None
         cause = stated or _BY_OUTCOME.get(turn.outcome, "crash")
-    if turn.cost == 0 and zero_cost_fails and cause in (None, "crash"):
+    if was_free(turn) and zero_cost_fails and cause in (None, "crash"):
         return "login"  # R15: it is how a dead login shows when nothing else does
     return cause
+
+
+def was_free(turn: Turn) -> bool:
+    """Whether it cost exactly zero without a token used. Tokens at a price of zero are no alarm."""
+    return turn.cost == 0 and not (turn.tokens and turn.tokens.total)
 
 
 def consequence_of(turn: Turn | None) -> Consequence | None:

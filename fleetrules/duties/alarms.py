@@ -11,7 +11,7 @@ from fleetrules.facts import breaker, occupancy, pauses
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.quoting import quote
 from fleetrules.formats.text import format_time
-from fleetrules.model.board import EPOCH, Comment, GitHubError
+from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
 from fleetrules.state import MAX_CLOCK_SKEW
 
@@ -27,8 +27,10 @@ class _Cause(NamedTuple):
     since: datetime
 
 
-def note_failed_read(draft: Draft, error: GitHubError) -> None:
+def note_failed_read(draft: Draft) -> None:
     """The board cannot hear of a dead login until it is over, so only the log does."""
+    error = draft.board.error
+    assert error
     draft.fail(log_lines.read_failed(error))
     if error.cause in ("login", "unexplained") and not draft.marked("login"):
         draft.note(log_lines.relogin(draft.settings.machine))
@@ -50,7 +52,7 @@ def update_alarms(draft: Draft) -> None:
 
 
 def _tell_of_login(draft: Draft) -> None:
-    text = f"relogin gh on {draft.settings.machine}"
+    text = protocol.relogin_text("gh", draft.settings.machine)
     markers = draft.marked("login")
     needs: Needs | None = ()
     for marker in markers:

@@ -6,13 +6,14 @@ from fleetrules.duties.draft import Draft
 from fleetrules.facts import breaker, money
 from fleetrules.formats import log_lines
 from fleetrules.holds import Candidate, Held, Why
-from fleetrules.model.board import READY_LABEL, Issue
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue
 from fleetrules.model.plans import Verdict
 
 _FREE = Why("ready, unclaimed and undelivered", setting="priority-labels")
+_REWORK = Why(f"{REWORK_LABEL} asks for one more turn", setting="priority-labels")
 
 
-def assign(draft: Draft, *, may_start: bool) -> tuple[Verdict, ...]:
+def assign(draft: Draft, *, may_start: bool = True) -> None:
     """The verdicts come from the very checks that choose the dispatches."""
     pending = {attempt.issue: attempt for attempt in draft.attempts() if attempt.pending}
     verdicts: dict[int, Verdict] = {}
@@ -20,25 +21,28 @@ def assign(draft: Draft, *, may_start: bool) -> tuple[Verdict, ...]:
     for number, issue in sorted(draft.survey.issues.items()):
         if number == draft.settings.board_issue and not issue.has_label(READY_LABEL):
             continue
-        candidate = Candidate(issue, pending.get(number), may_start)
+        candidate = holds.candidate(draft, issue, pending.get(number), may_start=may_start)
         if held := holds.on_its_own(draft, candidate):
-            verdicts[number] = _verdict(draft, issue, held)
-            if may_start and issue.has_label(READY_LABEL):
+            verdicts[number] = _verdict(candidate, held)
+            if may_start and (issue.has_label(READY_LABEL) or candidate.is_rework):
                 _explain(draft, issue, held)
         else:
             queue.append(candidate)
 
     claims = []
+    short_of_money: Candidate | None = None
     for position, candidate in enumerate(_in_order(draft, queue), start=1):
-        held = holds.in_the_queue(draft, candidate)
-        verdicts[candidate.number] = _verdict(draft, candidate.issue, held, position)
+        held = holds.in_the_queue(draft, candidate._replace(behind=short_of_money))
+        verdicts[candidate.number] = _verdict(candidate, held, position)
         if held is None:
             claims.append(launch.claim(draft, candidate))
+        elif held.hold.code == "budget":
+            short_of_money = short_of_money or candidate
         elif may_start:
             _explain(draft, candidate.issue, held)
 
     if may_start:
-        _explain_budget(draft, [verdicts[candidate.number] for candidate in queue])
+        _explain_budget(draft, short_of_money, all_start=0 < len(claims) == len(queue))
         for number, attempt in pending.items():
             verdict = verdicts.get(number)
             if verdict and verdict.reason not in ("dispatch", "claim_unseen"):
@@ -46,7 +50,7 @@ def assign(draft: Draft, *, may_start: bool) -> tuple[Verdict, ...]:
         # All claims go first, so that one wait and one more read serve them all.
         for claim in claims:
             launch.start(draft, claim)
-    return tuple(verdicts[number] for number in sorted(verdicts))
+    draft.give(verdicts.values())
 
 
 def _in_order(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
@@ -66,13 +70,18 @@ def _in_order(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
     return sorted(queue, key=key)
 
 
-def _verdict(draft: Draft, issue: Issue, held: Held | None, position: int | None = None) -> Verdict:
-    rule, code, why = (
-        (held.hold.rule, held.hold.code, held.why) if held else ("R1", "dispatch", _FREE)
-    )
-    source = draft.policy.cite(why.setting) if why.setting else None
+def _verdict(candidate: Candidate, held: Held | None, position: int | None = None) -> Verdict:
+    policy, why = candidate.policy, held.why if held else _REWORK if candidate.is_rework else _FREE
     return Verdict(
-        issue.number, issue.title, rule, code, why.evidence, why.remedy, source, position
+        candidate.number,
+        candidate.issue.title,
+        held.hold.rule if held else "R1",
+        held.hold.code if held else "dispatch",
+        why.evidence,
+        why.remedy,
+        policy.cite(why.setting) if why.setting else None,
+        position,
+        by_label=tuple(map(policy.cite, candidate.set_by_label)),
     )
 
 
@@ -87,10 +96,11 @@ def _explain(draft: Draft, issue: Issue, held: Held) -> None:
         draft.note(log_lines.skip_delivered(number, pull))
 
 
-def _explain_budget(draft: Draft, queued: list[Verdict]) -> None:
+def _explain_budget(draft: Draft, short_of_money: Candidate | None, *, all_start: bool) -> None:
     cap, charged = draft.settings.daily_budget, money.tally(draft).charged
-    reasons = {verdict.reason for verdict in queued}
-    if charged >= cap and reasons != {"dispatch"}:
+    if charged >= cap and not all_start:
         draft.note(log_lines.budget_closed(charged, cap))
-    elif "budget" in reasons:
-        draft.note(log_lines.budget_closed(charged + draft.settings.lane_budget, cap))
+    elif short_of_money:
+        draft.note(
+            log_lines.budget_closed(charged + short_of_money.policy.settings.lane_budget, cap)
+        )

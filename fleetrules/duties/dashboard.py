@@ -16,7 +16,7 @@ _MAX_ROWS = 8
 _MAX_NUMBERS = 5
 
 
-def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
+def render(draft: Draft, tally: Tally) -> str:
     money = (
         f"**Money:** {quote(dollars(tally.charged))} charged of"
         f" {quote(dollars(draft.settings.daily_budget))} today,"
@@ -24,7 +24,7 @@ def render(draft: Draft, verdicts: tuple[Verdict, ...], tally: Tally) -> str:
     )
     parts = (
         _table("Lane | State | Cost", list(_lanes(draft))),
-        _table("Waiting | Issues", list(_waiting(verdicts)), most=len(holds.HOLDS)),
+        _table("Waiting | Issues", list(_waiting(draft.verdicts)), most=len(holds.HOLDS)),
         _section(
             "Blocked", [f"#{n} {quote(why, 120)}" for n, why in blockage.blocked(draft).items()]
         ),

@@ -6,12 +6,15 @@ the same deed has the same id in every plan. That is how the follow-up knows wha
 already, and how two plans are compared.
 """
 
+from collections.abc import Iterable
+
 from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes, Marker
+from fleetrules.model.plans import Verdict
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State
@@ -20,8 +23,13 @@ Needs = tuple[str, ...]
 
 
 class Draft(State):
-    def __init__(self, rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> None:
+    def __init__(
+        self, rules: Rules, board: Board, lanes: Lanes, budget: Budget, as_read: State | None = None
+    ) -> None:
+        """`as_read` has the rules without those that this wake adds, and follows from its start."""
         super().__init__(rules, board, lanes, budget)
+        self._as_read = as_read
+        self._verdicts: tuple[Verdict, ...] = ()
         self._actions: list[Action] = []
         self._failures = dict.fromkeys(map(log_lines.unknown, self.unknowns))
         self._notes = [f"warning: {warning}" for warning in self.policy.warnings]
@@ -38,6 +46,17 @@ class Draft(State):
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(self._notes)
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        return self._verdicts
+
+    @property
+    def as_read(self) -> State:
+        return self._as_read or self
+
+    def give(self, verdicts: Iterable[Verdict]) -> None:
+        self._verdicts = tuple(sorted(verdicts, key=lambda verdict: verdict.issue))
 
     def note(self, line: str) -> None:
         self._notes.append(line)
@@ -61,11 +80,21 @@ class Draft(State):
         """What must have run for the stored attempt to be as the draft has it."""
         return (self._last_record[attempt.key],) if attempt.key in self._last_record else ()
 
-    def mark(self, marker: Marker, rule: str, *, present: bool, needs: Needs = ()) -> Needs:
+    def mark(
+        self, marker: Marker, rule: str, *, present: bool, needs: Needs = (), notice: str = ""
+    ) -> Needs:
         id = f"{'mark' if present else 'unmark'} {marker.kind} {marker.text}"
         issue = self.settings.board_issue
         return self.add(
-            Mark(id=id, rule=rule, issue=issue, marker=marker, present=present, needs=needs)
+            Mark(
+                id=id,
+                rule=rule,
+                issue=issue,
+                marker=marker,
+                present=present,
+                needs=needs,
+                notice=notice,
+            )
         )
 
     def post(

@@ -1,13 +1,10 @@
 """Tells the board of each FAILED line, once for each reason and UTC day (R10)."""
 
-from collections.abc import Iterable
-
 from fleetrules.duties.draft import Draft
 from fleetrules.formats import protocol
-from fleetrules.model.trouble import Failed
 
 
-def report_failures(draft: Draft, earlier: Iterable[Failed] = ()) -> None:
+def report_failures(draft: Draft) -> None:
     survey, settings = draft.survey, draft.settings
     said = {
         protocol.read_failure_reason(line.text)
@@ -20,7 +17,7 @@ def report_failures(draft: Draft, earlier: Iterable[Failed] = ()) -> None:
         for attempt in draft.attempts()
         if attempt.failed and attempt.judged_at and attempt.judged_at.date() == draft.now.date()
     ]
-    for failed in (*earlier, *draft.failures, *judged_today):
+    for failed in (*draft.failures, *judged_today):
         if (reason := protocol.failure_reason(failed)) not in said:
             said.add(reason)
             subject, body = (

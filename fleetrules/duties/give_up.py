@@ -3,15 +3,14 @@
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import occupancy
 from fleetrules.formats import protocol
-from fleetrules.model.plans import Verdict
 
 
-def give_up(draft: Draft, verdicts: tuple[Verdict, ...]) -> None:
+def give_up(draft: Draft) -> None:
     if draft.policy.unknowns:
         return  # max-attempts itself may be what is mistyped
     machine = draft.settings.machine
     text = protocol.give_up_text(machine)
-    for number in [v.issue for v in verdicts if v.reason == "attempts_exhausted"]:
+    for number in [v.issue for v in draft.verdicts if v.reason == "attempts_exhausted"]:
         last = occupancy.tries(draft, number)[-1]
         if all(line.text != text for line in draft.survey.blocked_since(last)):
             body = protocol.give_up(number, machine, occupancy.attempts_used(draft, number))

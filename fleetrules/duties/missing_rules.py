@@ -10,6 +10,7 @@ from fleetrules.formats.quoting import one_line
 from fleetrules.model.actions import AppendRule
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Rules
+from fleetrules.state import State
 
 MAX_PER_WAKE = 5
 MAX_CASE = 500
@@ -24,20 +25,25 @@ class Addition:
     diff: str | None
 
 
-def additions(draft: Draft) -> tuple[list[Addition], Rules]:
+def amended(state: State) -> Rules:
+    """The rules that this wake follows: a new one applies in the wake that adds it."""
+    return _additions(state)[1]
+
+
+def _additions(state: State) -> tuple[list[Addition], Rules]:
     """What this wake adds, and the rules that it then follows."""
-    rules, settings = draft.rules, draft.settings
-    if draft.policy.file is None or rules.text is None:
+    rules, settings = state.rules, state.settings
+    if state.policy.file is None or rules.text is None:
         return [], rules
-    in_file = draft.policy.file.manager_lines
-    patched = [line.text for line in draft.survey.lines(settings.board_issue, "patch")]
+    in_file = state.policy.file.manager_lines
+    patched = [line.text for line in state.survey.lines(settings.board_issue, "patch")]
     interrupted = [
         marker.text
-        for marker in draft.marked("append")
+        for marker in state.marked("append")
         if marker.text in patched and marker.text not in in_file and not settings.rules_ref
     ]
-    cases = _uncovered(draft, [*patched, *in_file])[:MAX_PER_WAKE]
-    new = [rule_lines.rule_line(draft.now.date(), case, settings.identity) for case in cases]
+    cases = _uncovered(state, [*patched, *in_file])[:MAX_PER_WAKE]
+    new = [rule_lines.rule_line(state.now.date(), case, settings.identity) for case in cases]
 
     found, text = [], rules.text
     for line in [*interrupted, *new]:
@@ -51,12 +57,12 @@ def additions(draft: Draft) -> tuple[list[Addition], Rules]:
     return found, rules if settings.rules_ref else replace(rules, text=text)
 
 
-def _uncovered(draft: Draft, known: list[str]) -> list[str]:
+def _uncovered(state: State, known: list[str]) -> list[str]:
     """The cases asked for that have neither a patch on the board nor a line in the file."""
     ours = {line: rule_lines.case_of(line) for line in known}
     done, foreign = set(ours.values()), [line for line, case in ours.items() if case is None]
     cases = []
-    for request in draft.survey.lines(draft.settings.board_issue, "request"):
+    for request in state.survey.lines(state.settings.board_issue, "request"):
         case = one_line(request.text, 2 * MAX_CASE)
         if case and case not in done and len(case) <= MAX_CASE:
             done.add(case)
@@ -65,7 +71,8 @@ def _uncovered(draft: Draft, known: list[str]) -> list[str]:
     return cases
 
 
-def add_rules(draft: Draft, found: list[Addition]) -> None:
+def add_rules(draft: Draft) -> None:
+    found = _additions(draft.as_read)[0]
     board_issue, settings = draft.settings.board_issue, draft.settings
     for request in draft.survey.lines(board_issue, "request"):
         if len(request.text) > MAX_CASE:

@@ -64,12 +64,14 @@ def _may_come_undone(draft: Draft, attempt: Attempt) -> bool:
     """A pull request can be closed unmerged or show up after the reap, and an issue be reopened."""
     if attempt.stage != "ended":
         return False
+    pull, history = draft.survey.delivery_of(attempt), draft.attempts_on(attempt.issue)
+    if any(a.claimed_at > attempt.claimed_at and (a.tried or a.pending) for a in history):
+        # The issue is a later attempt's now; only the merge of this one's own delivery is news.
+        merged = pull.number if pull and pull.state == "merged" else 0
+        return attempt.ending == "delivered" and attempt.pull_request == merged
     if attempt.ending == "died":
-        pull, latest = draft.survey.delivery_of(attempt), draft.attempts_on(attempt.issue)[-1]
         ours = pull and pull.branch == attempt.branch and not draft.live_claims(attempt.issue)
-        return bool(
-            pull and (draft.live_claims_of(attempt) or (ours and attempt.key == latest.key))
-        )
+        return bool(pull and (ours or draft.live_claims_of(attempt)))
     return attempt.ending == "delivered" or (
         attempt.ending == "closed" and _was_reopened(draft, attempt)
     )

@@ -98,5 +98,5 @@ def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Ne
             Release(id=id, rule="R13", issue=issue, comment_id=comment_id, body=body, needs=needs)
         )
     if draft.survey.issues[issue].has_label(CLAIMED_LABEL) and not draft.live_claims(issue):
-        needs = labels.set_claimed(draft, issue, present=False, needs=needs)
+        needs = labels.set_label(draft, issue, CLAIMED_LABEL, present=False, needs=needs)
     return needs

@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetrules.agents.consequences import CONSEQUENCES, consequence_of, diagnose
+from fleetrules.agents.consequences import CONSEQUENCES, consequence_of, diagnose, was_free
 from fleetrules.agents.invocation import name_of
 from fleetrules.duties import halting
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import breaker, halts, money
+from fleetrules.facts import breaker, money
+from fleetrules.formats import protocol
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
@@ -44,7 +45,7 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     cause = diagnose(turn, zero_cost_fails=settings.zero_cost_fails, delivered=delivered)
     turn = replace(turn, cause=cause)
     reason, consequence = _reason(turn), consequence_of(turn)
-    free = turn.cost == 0 and settings.zero_cost_fails
+    free = was_free(turn) and settings.zero_cost_fails
     failed = _failure(attempt.issue, turn, reason, free) if cause else None
     timed_out = turn.seconds > attempt.timeout
     at_once = (just_started or turn.seconds <= breaker.AT_ONCE_SECONDS) and not timed_out
@@ -52,7 +53,9 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     needs: Needs = ()
     if consequence and consequence.halt == "login":
         agent = attempt.agent or name_of(settings, settings.agent)
-        needs = halting.begin(draft, halts.relogin_alarm(draft, agent), agent=agent, reason=reason)
+        needs = halting.begin(
+            draft, protocol.relogin_text(agent, settings.machine), agent=agent, reason=reason
+        )
     judged = attempt.moved(
         "judged" if attempt.stage in ("claimed", "running") else attempt.stage,
         turn=turn,

@@ -7,10 +7,10 @@ from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
 from fleetrules.model.actions import PostStatus
 from fleetrules.model.board import READY_LABEL
-from fleetrules.model.plans import Status, Verdict
+from fleetrules.model.plans import Status
 
 
-def status(draft: Draft, verdicts: tuple[Verdict, ...]) -> Status:
+def status(draft: Draft) -> Status:
     if draft.board.error:
         last = protocol.read_status(draft.lanes.last_status)
         counts = (last.in_progress, last.blocked, last.needs_operator) if last else (0, 0, 0)
@@ -19,7 +19,7 @@ def status(draft: Draft, verdicts: tuple[Verdict, ...]) -> Status:
         counts = (len(_in_progress(draft, blocked)), len(blocked), len(draft.open_alarms))
     tally = money.tally(draft)
     line = protocol.status(StatusLine(*counts, draft.now, draft.settings.identity), tally.measured)
-    body = line if draft.board.error else f"{line}\n\n{dashboard.render(draft, verdicts, tally)}"
+    body = line if draft.board.error else f"{line}\n\n{dashboard.render(draft, tally)}"
     return Status(*counts, tally.measured, tally.charged, draft.settings.daily_budget, line, body)
 
 

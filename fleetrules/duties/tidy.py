@@ -26,7 +26,7 @@ def tidy(draft: Draft) -> None:
 
 def _is_settled(draft: Draft, attempt: Attempt) -> bool:
     if not attempt.tried:
-        return draft.now - attempt.claimed_at > _LATE_CLAIM
+        return not attempt.taken_labels and draft.now - attempt.claimed_at > _LATE_CLAIM
     lane = draft.lane(attempt)
     return draft.survey.is_over_for(attempt) and not (lane.alive or lane.unknown)
 

@@ -5,6 +5,7 @@ from fleetrules.facts import occupancy
 from fleetrules.formats import protocol
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import REWORK_LABEL
 from fleetrules.state import State, derived
 
 
@@ -45,8 +46,12 @@ def _reason(state: State, number: int) -> str:
     if pull:
         behind_draft = pull.draft and latest.failed
         return f"its lane failed behind the draft {pull.name}{because}" if behind_draft else ""
+    if survey.issues[number].has_label(REWORK_LABEL):
+        return ""  # a person has seen to it
     if claimed:
         return f"lane died{because}" if latest.ending == "died" else ""
+    if latest.follows_a_delivery and latest.stage == "ended" and not latest.excused:
+        return f"its rework delivered nothing{because}"
     if occupancy.is_exhausted(state, number) and not state.live_claims(number):
         return f"no attempts left{because}"
     return ""

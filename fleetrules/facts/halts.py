@@ -11,10 +11,6 @@ from fleetrules.settings.values import AgentChoice
 from fleetrules.state import State, derived
 
 
-def relogin_alarm(state: State, agent: str) -> str:
-    return f"relogin {agent} on {state.settings.machine}"
-
-
 @derived
 def standing(state: State) -> list[Halt]:
     """Those that wait for a person come first."""
@@ -22,9 +18,13 @@ def standing(state: State) -> list[Halt]:
     return [halt for halt in found if halt]
 
 
+def wanted_agent(settings: Settings) -> AgentChoice:
+    return AgentChoice(name_of(settings, settings.agent), settings.model)
+
+
 def choose_agent(state: State, settings: Settings) -> AgentChoice | Halt:
     """The agent of these settings, a fallback while that one is paused, or what halts them."""
-    wanted = AgentChoice(name_of(settings, settings.agent), settings.model)
+    wanted = wanted_agent(settings)
     halt = _halt_on(state, wanted.agent)
     if halt is None:
         return wanted

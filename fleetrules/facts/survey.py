@@ -102,20 +102,27 @@ class Survey:
             return [line for line in lines if line.comment.id > attempt.claim_id]
         return [line for line in lines if line.comment.created_at >= attempt.claimed_at]
 
+    def pull_requests_of(self, issue: int) -> Sequence[PullRequest]:
+        """Anyone's that hold the issue (R21), merged ones first."""
+        return self._deliveries.get(issue, ())
+
     def any_pull_request(self, issue: int) -> PullRequest | None:
-        """Anyone's pull request that holds the issue (R21)."""
-        pulls = self._deliveries.get(issue)
-        return pulls[0] if pulls else None
+        return next(iter(self.pull_requests_of(issue)), None)
 
     def trusted_pull_request(self, issue: int) -> PullRequest | None:
-        """A pull request that ends a lane: a trusted author's, or one that our project merged."""
-        pulls = self._deliveries.get(issue, ())
-        return next(
-            (p for p in pulls if self.trusts(p) or (p.state == "merged" and not p.repository)), None
-        )
+        return next(filter(self._can_end_a_lane, self.pull_requests_of(issue)), None)
 
     def delivery_of(self, attempt: Attempt) -> PullRequest | None:
-        return self.trusted_pull_request(attempt.issue)
+        """The pull request that a rework is for counts once it has been pushed to, or merged."""
+        pushed = attempt.turn is not None and attempt.turn.pushed
+        for pull in filter(self._can_end_a_lane, self.pull_requests_of(attempt.issue)):
+            untouched = pull.number == attempt.reworked_pull and pull.state == "open" and not pushed
+            if not (untouched or pull.name in attempt.earlier_pulls):
+                return pull
+        return None
+
+    def _can_end_a_lane(self, pull: PullRequest) -> bool:
+        return self.trusts(pull) or (pull.state == "merged" and not pull.repository)
 
     def is_over_for(self, attempt: Attempt) -> bool:
         """Whether its issue is closed or gone, or its delivery is merged."""

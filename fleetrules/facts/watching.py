@@ -38,7 +38,8 @@ def needs_worktree(attempt: Attempt) -> bool:
 def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt]:
     """Lanes to be reaped after all. Looking into every delivered worktree each wake is too slow."""
     standing = {None, *(pull.number for pull in board.pull_requests)}
-    delivered = (a for a in attempts if a.ending == "delivered" and not a.settled)
+    latest = {a.issue: a for a in sorted(attempts, key=lambda a: a.claimed_at) if a.tried}
+    delivered = (a for a in latest.values() if a.ending == "delivered" and not a.settled)
     return [] if board.error else [a for a in delivered if a.pull_request not in standing]
 
 

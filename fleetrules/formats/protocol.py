@@ -161,10 +161,12 @@ def died_subject(head: str | None) -> str:
 def died(
     attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool, advice: str = ""
 ) -> str:
+    reworked = attempt.reworked_pull
+    lacking = f"pushed nothing to #{reworked}" if reworked else "no pull request"
     parts = [
         died_subject(worktree.head if worktree else None),
         f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"
-        " and no pull request. Its worktree and branch are kept.",
+        f" and {lacking}. Its worktree and branch are kept.",
     ]
     if attempt.reason:
         parts.append(f"Its turn failed: {quote(attempt.reason, 200)} {advice}".rstrip())
@@ -226,6 +228,14 @@ def patch(identity: str, diff: str) -> str:
         f"{_PATCH}{identity}\n\n{fence}diff\n{diff}{fence}\n\n"
         "R8: no rule covered this case. To share the new one, `git apply` the patch and commit it."
     )
+
+
+def relogin_text(program: str, machine: str) -> str:
+    return f"relogin {program} on {machine}"
+
+
+def alarm_text(line: str) -> str:
+    return line.strip().removeprefix("needs-operator:").strip()
 
 
 def alarm(text: str, explanation: str) -> str:

@@ -137,10 +137,11 @@ class Book(_Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Mark(_Step):
-    """Store a marker, or clear it."""
+    """Store a marker, or clear it. `notify-command` is then told the `notice`, if there is one."""
 
     marker: Marker
     present: bool
+    notice: str = ""
     type: Literal["mark"] = "mark"
 
 

@@ -71,7 +71,11 @@ class Attempt:
     agent: str = ""  # for a command of the operator's, its program's name
     model: str = ""
     site: str = ""  # where its lane runs; empty for this machine
+    rework: bool = False  # `fleet:rework` asked for it
     generation: int = 1  # each rework after a merge gets a branch of its own
+    reworked_pull: int | None = None  # our open pull request, which it is to push to
+    earlier_pulls: tuple[str, ...] = ()  # merged before it began, so none is its delivery
+    taken_labels: tuple[str, ...] = ()  # taken off by its claim, and perhaps owed back
     progress: Progress | None = None  # kept only for a lane that left no result
     halted: bool = False  # the machine has been halted for its failure
     reason: str = ""  # why it did not deliver, in the agent's own words where there are any
@@ -87,6 +91,10 @@ class Attempt:
     @property
     def branch(self) -> str:
         return f"fleet/gh{self.issue}" + (f"-{self.generation}" if self.generation > 1 else "")
+
+    @property
+    def follows_a_delivery(self) -> bool:
+        return bool(self.reworked_pull or self.earlier_pulls)
 
     @property
     def inherited(self) -> bool:

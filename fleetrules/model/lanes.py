@@ -48,13 +48,16 @@ class Marker:
       place `after`, and closed.
     - `append`: the rule line `text` is on its way into the rules file.
     - `login`: gh has been refused since the time `text`.
+    - `notice`: `text`, on `issue`, needs a person, who has been told its `reason` and `remedy`.
     """
 
-    kind: Literal["stop", "append", "login"]
+    kind: Literal["stop", "append", "login", "notice"]
     text: str
     after: tuple[int, int] = (0, 0)
     agent: str = ""
     reason: str = ""
+    issue: int = 0
+    remedy: str = ""
 
 
 @dataclass(frozen=True)

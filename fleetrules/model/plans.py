@@ -15,7 +15,8 @@ class Verdict:
     """Why an issue starts or waits.
 
     `position` is its place in the queue, from 1, if only its turn keeps it waiting. `source` cites
-    the setting that decided, with its value and where that came from.
+    the setting that decided, with its value and where that came from. `by_label` likewise
+    cites each setting that a label replaces for this issue.
     """
 
     issue: int
@@ -26,6 +27,7 @@ class Verdict:
     remedy: str | None = None
     source: str | None = None
     position: int | None = None
+    by_label: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

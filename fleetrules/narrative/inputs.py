@@ -29,6 +29,7 @@ def given(snapshot: Snapshot) -> Iterator[str]:
     if board.error:
         yield f"The board cannot be read ({board.error.cause}): {board.error.detail}"
     yield from (f"Setting: {policy.cite(name)}" for name in TABLE if name in policy.sources)
+    yield from (f"Setting: {policy.cite(s.assignment.name)}" for s in policy.by_label)
     yield from _issues(sorted(board.issues, key=lambda issue: issue.number), now)
     yield from map(_pull_request, sorted(board.pull_requests, key=lambda p: (p.number, p.name)))
     lane_of = lane_finder(lanes)
@@ -51,6 +52,8 @@ def attempt_in_words(attempt: Attempt, now: datetime) -> str:
     notes = _listed(
         attempt.stage + (f" as {attempt.ending}" if attempt.ending else ""),
         attempt.agent and f"by {attempt.agent}",
+        attempt.rework and "a rework",
+        _some("took off", attempt.taken_labels),
         attempt.generation > 1 and f"on {attempt.branch}",
         attempt.site and f"at {attempt.site}",
         attempt.pull_request and f"pull request #{attempt.pull_request}",

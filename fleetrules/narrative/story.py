@@ -95,6 +95,8 @@ def _step(action: Action) -> list[str] | None:
             return [f"Add a rule to {action.path}", *_quoted(action.line)]
         case EndLane():
             return [f"End {action.attempt.lane} and write its receipt: {action.why}"]
+        case Mark() if action.notice:
+            return ["Run notify-command", *_quoted(action.notice)]
     return None
 
 
@@ -102,7 +104,7 @@ def _verdicts(verdicts: Sequence[Verdict]) -> Iterator[str]:
     def likeness(entry: tuple[int, Verdict]) -> object:
         index, v = entry
         place = None if v.position is None else v.position - index
-        return v.issue - index, place, v.reason, v.evidence, v.remedy, v.source
+        return v.issue - index, place, v.reason, v.evidence, v.remedy, v.source, v.by_label
 
     for _, entries in groupby(enumerate(verdicts), likeness):
         run = [verdict for _, verdict in entries]
@@ -114,6 +116,7 @@ def _verdicts(verdicts: Sequence[Verdict]) -> Iterator[str]:
                 yield f"    place in the queue: {_span(first.position, last.position)}"
             if first.source:
                 yield f"    setting: {first.source}"
+            yield from (f"    by label: {cited}" for cited in first.by_label)
             if first.remedy:
                 yield f"    to unblock: {first.remedy}"
 

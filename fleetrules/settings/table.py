@@ -74,6 +74,8 @@ class Settings:
         "An issue with an open sub-issue waits.")
     stop_on_close: bool = _row(values.BOOLEAN, True,
         "End the lane of an issue that is closed without a delivery. Its work is kept.")
+    claim_removes_ready: bool = _row(values.BOOLEAN, False,
+        "Take `fleet:ready` off with our claim, and put it back with our release.")
     trusted_authors: tuple[str, ...] = _row(values.LOGINS, (),
         "Trusted besides the account itself, owners, members and collaborators.")
 
@@ -109,6 +111,8 @@ class Settings:
         "More variables for a lane. Until it is set, edda and a command get all.", "local")
     setup_command: tuple[str, ...] = _row(values.COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
+    notify_command: tuple[str, ...] = _row(values.PLAIN_COMMAND, (),
+        "Runs once for each thing that needs a person, with a text and a link on stdin.", "local")
     job_template: str = _row(values.PATH, "",
         "A Kubernetes Job manifest. With it, each lane runs as a Job.", "local")
 

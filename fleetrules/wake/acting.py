@@ -8,7 +8,16 @@ from returns.result import Result
 
 from fleetrules.facts import watching
 from fleetrules.formats import log_lines
-from fleetrules.model.actions import Action, Claim, Confirm, Dispatch, Outcome, OutcomeState, Record
+from fleetrules.model.actions import (
+    Action,
+    Claim,
+    Confirm,
+    Dispatch,
+    Mark,
+    Outcome,
+    OutcomeState,
+    Record,
+)
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.snapshot import Snapshot
@@ -39,6 +48,7 @@ class Performer:
         outcomes = []
         for action in actions:
             outcome = Outcome(action.id, "skipped")
+            self._done.discard(action.id)
             if self._done.issuperset(action.needs) and not (yield from self.is_paused()):
                 outcome = yield from self._perform(action)
             if outcome.state == "done":
@@ -69,6 +79,10 @@ class Performer:
             stored = yield from self._save(replace(action.attempt, claim_id=claim_id))
             if not is_successful(stored):
                 return (yield from _failed(action, stored.failure()))
+        if isinstance(action, Mark) and action.notice:
+            told = yield from ask(requests.Notify(action.notice, action.marker.issue))
+            if not is_successful(told):
+                yield Report(f"warning: notify-command failed — {told.failure()}")
         return Outcome(action.id, "done", comment_id=result.unwrap())
 
     def _confirm(self, action: Confirm) -> Steps[Outcome]:

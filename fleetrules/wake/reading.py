@@ -95,11 +95,14 @@ def _with_worktrees(lanes: Lanes, attempts: Iterable[Attempt]) -> Steps[Lanes]:
 
 
 def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
-    board, settings = snapshot.board, resolve(snapshot.rules).settings
+    board, policy = snapshot.board, resolve(snapshot.rules)
+    settings = policy.settings
     # In classic mode no worktree is made, so no folder can be in its way.
     issues = frozenset(i.number for i in board.issues if i.state == "open" and not board.classic)
     needed = (program_for(settings, settings.agent), "git")
-    others = {program_for(settings, choice.agent) for choice in settings.fallback_agents}
+    agents = [choice.agent for choice in settings.fallback_agents]
+    agents += [setting.value for setting in policy.by_label if setting.name == "agent"]
+    others = {program_for(settings, agent) for agent in agents}
     site = yield from ask(requests.CheckSite(issues, (*needed, *sorted(others - set(needed)))))
     lanes = replace(
         snapshot.lanes,

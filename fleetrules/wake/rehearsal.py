@@ -51,6 +51,8 @@ class _Stage:
                 return Success(now)
             case requests.PrepareLane() | requests.CancelStart() | requests.CloseBooks():
                 return Success(())
+            case requests.Notify():
+                return Success(None)
             case requests.Report(message=message):
                 self.log.append(message if isinstance(message, str) else log_lines.failed(message))
                 return None

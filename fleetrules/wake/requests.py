@@ -154,6 +154,14 @@ class CancelStart(Request[Result[None, str]]):
 
 
 @dataclass(frozen=True)
+class Notify(Request[Result[None, str]]):
+    """Tell a person this text, with a link to the issue."""
+
+    text: str
+    issue: int
+
+
+@dataclass(frozen=True)
 class Report(Request[None]):
     """One line for the log: a failure, a note, or with `to_stdout` a result."""
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fleetrules import holds
+from fleetrules.duties import labels
 from fleetrules.facts import money
 from fleetrules.formats import log_lines, receipts
 from fleetrules.model.attempt import Attempt
@@ -23,7 +24,7 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Ruling:
     """The live claim with the lowest comment id wins (R1), if its issue may still start."""
     state = State(seen.rules, seen.board, seen.lanes, seen.budget)
     issue = state.survey.issues.get(attempt.issue)
-    held = holds.on_its_own(state, holds.Candidate(issue, attempt)) if issue else None
+    held = holds.on_its_own(state, holds.candidate(state, issue, attempt)) if issue else None
     if issue is None or (held and held.hold.code == "claim_unseen"):
         return Ruling(
             False, attempt, f"skip #{attempt.issue}: our claim is not to be seen yet (R1)"
@@ -38,7 +39,8 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Ruling:
             note = log_lines.skip_delivered(attempt.issue, pull)
         return Ruling(False, attempt.moved("releasing"), note)
     claim_id = state.live_claims_of(attempt)[0].comment.id
-    return Ruling(True, attempt.moved("claimed", claim_id=claim_id))
+    taken = labels.taken_by(state, attempt)
+    return Ruling(True, attempt.moved("claimed", claim_id=claim_id, taken_labels=taken))
 
 
 def check_money(seen: Snapshot, attempt: Attempt) -> Ruling:

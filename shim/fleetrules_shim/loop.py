@@ -21,7 +21,7 @@ def run(steps: Steps[Value], ports: Ports) -> Value:
 
 
 def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat case for each)
-    board, rulebook, store, site, clock, log = ports
+    board, rulebook, store, site, notifier, clock, log = ports
     match request:
         case requests.ReadClock():
             return clock.now()
@@ -52,6 +52,8 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
             return site.launch(request.dispatch, request.now)
         case requests.CancelStart():
             return site.cancel(request.attempt)
+        case requests.Notify():
+            return notifier.notify(request.text, request.issue)
         case requests.CloseBooks():
             return store.close_books(request)
         case requests.Wait(attempts=()):
@@ -68,7 +70,7 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
 
 
 def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
-    board, rulebook, store, site, _, _ = ports
+    board, rulebook, store, site, *_ = ports
     match action:
         case fleetrules.Release(comment_id=id) | fleetrules.PostStatus(comment_id=int(id)):
             return board.edit(id, action.body).alt(github_error)

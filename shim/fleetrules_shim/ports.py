@@ -74,6 +74,10 @@ class LaneSite(Protocol):
     def forget(self, attempt: Attempt) -> Done: ...
 
 
+class Notifier(Protocol):
+    def notify(self, text: str, issue: int) -> Done: ...
+
+
 class Clock(Protocol):
     def now(self) -> datetime: ...
     def sleep(self, seconds: float) -> None: ...
@@ -90,5 +94,6 @@ class Ports(NamedTuple):
     rulebook: RuleBook
     store: Store
     site: LaneSite
+    notifier: Notifier
     clock: Clock
     log: Journal

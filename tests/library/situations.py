@@ -566,6 +566,77 @@ def site_does_not_answer():
     return scene(claimed(RUNNING, state="closed"), RUNNING, unseen, ready(8), unknowns=(silent,))
 
 
+# Fitting a project, and the operator's day
+
+DELIVERED = replace(DEAD, ending="delivered", pull_request=90, turn=turn(), booked=True)
+REWORKING = attempt(7, rework=True, reworked_pull=90, taken_labels=("fleet:rework",))
+OURS = pull(90, "fleet/gh7")
+
+
+def asks_for_rework(of, *comments, **fields):
+    return issue(7, claim(of), *comments, labels=["fleet:claimed", "fleet:rework"], **fields)
+
+
+def rework_ends(result, *things, **fields):
+    thread = issue(7, struck(DELIVERED), claim(REWORKING), labels=["fleet:claimed"], **fields)
+    return scene(thread, DELIVERED, REWORKING, ended(REWORKING, result), OURS, *things)
+
+
+@situation
+def labels_pick_agent_and_budget_and_the_queue_keeps_its_order():
+    by_label = ("lane-budget[size:L] = 3", "agent[size:L] = claude", "lane-budget[size:XL] = 6")
+    issues = (ready(7, labels=["size:L"]), ready(8, labels=["size:L"]), ready(9))
+    return scene(*issues, ready(6, labels=["size:XL"]), rules=rules(*by_label))
+
+
+@situation
+def project_has_its_own_brief_and_set_up():
+    own = replace(rules(), brief='Fix #{issue} on {branch}. Answer {"ok": true}.\n')
+    return scene(ready(7), rules=own.with_setting("setup-command", ["cp", "{checkout}/.env", "."]))
+
+
+@situation
+def rework_of_our_open_pull_request():
+    return scene(asks_for_rework(DELIVERED), DELIVERED, OURS)
+
+
+@situation
+def rework_after_a_merge_starts_afresh():
+    archived = attempt(7, minutes_ago=9000)
+    return scene(asks_for_rework(archived), replace(OURS, state="merged"))
+
+
+@situation
+def rework_never_takes_over_anothers_work():
+    theirs = issue(8, "taking: docs/manager", labels=["fleet:rework"])
+    colleagues = pull(91, "feat/gh7-mine", author="colleague", association="MEMBER")
+    return scene(asks_for_rework(DELIVERED), DELIVERED, OURS, colleagues, theirs)
+
+
+@situation
+def rework_pushed_nothing():
+    return rework_ends(turn())
+
+
+@situation
+def rework_that_uses_no_attempt_gets_its_label_back():
+    return rework_ends(turn(None, 1, cause="outage", tokens=Tokens(), changed=False))
+
+
+@situation
+def ready_label_follows_the_claim():
+    lane = replace(RUNNING, taken_labels=("fleet:ready",))
+    failing = (issue(7, claim(lane)), lane, ended(lane, turn(None, 1, changed=False)))
+    return scene(*failing, ready(8), rules=rules("claim-removes-ready = true"))
+
+
+@situation
+def operator_is_told_what_needs_a_person():
+    lanes = (claimed(RUNNING), RUNNING, ended(RUNNING), claimed(OTHER), OTHER)
+    ringing = rules().with_setting("notify-command", ["ring"])
+    return scene(*lanes, ended(OTHER, turn("0")), rules=ringing)
+
+
 # Budget: R7, R14
 
 

@@ -37,7 +37,7 @@ def marks(plan):
     return [
         (replace(a.marker, agent="", reason=""), a.present)
         for a in plan.actions
-        if isinstance(a, Mark)
+        if isinstance(a, Mark) and a.marker.kind != "notice"
     ]
 
 

@@ -109,7 +109,7 @@ def test_a_trial_speaks_for_the_machine_only_once_it_has_changed_something(age, 
 
 def test_a_good_start_lifts_no_other_stop():
     plan = scene(board_issue(), *trial(60), markers=(Marker("stop", RELOGIN),)).plan()
-    assert not any(isinstance(action, Mark) for action in plan.actions)
+    assert not any(isinstance(action, Mark) and not action.present for action in plan.actions)
 
 
 def test_one_failure_at_once_does_not_cost_an_issue_its_place():

@@ -71,7 +71,7 @@ def test_a_pull_request_that_may_come_from_a_fork_is_a_strangers(node):
     assert github_json.pull_request(node, REPO).association == "NONE"
 
 
-def test_linked_pull_requests_are_the_merged_ones_and_those_open_elsewhere():
+def test_linked_pull_requests_are_all_but_the_closed_ones():
     shapes = [(state, home) for state in ("MERGED", "OPEN", "CLOSED") for home in (OURS, THEIRS)]
     linked = [
         PULL | {"number": n, "state": state, "repository": home, "authorAssociation": "NONE"}
@@ -81,5 +81,6 @@ def test_linked_pull_requests_are_the_merged_ones_and_those_open_elsewhere():
     assert github_json.linked_pull_requests(node, REPO) == [
         PullRequest(1, state="merged", closes=(7,)),
         PullRequest(2, state="merged", closes=(7,), repository="acme/other"),
+        PullRequest(3, state="open", closes=(7,)),
         PullRequest(4, state="open", closes=(7,), repository="acme/other"),
     ]

@@ -40,7 +40,7 @@ def reaped(plan):
 def test_a_lane_whose_issue_was_not_read_waits_and_the_others_are_reaped():
     unread = attempt(6)
     plan = scene(unread, ended(unread), *LANE).plan()
-    assert {action.issue for action in plan.actions} == {7}
+    assert {action.issue for action in plan.actions if action.type != "mark"} == {7}
     assert reaped(plan) == [7]
 
 

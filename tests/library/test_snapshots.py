@@ -17,7 +17,13 @@ from tests.library.situations import SITUATIONS
 
 SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 RECORDINGS = Path(__file__).with_name("recordings")
-ABOUT_THE_BRIEF = ("one_ready_issue", "released_lane_resumes_from_its_commit")
+ABOUT_THE_BRIEF = (
+    "one_ready_issue",
+    "released_lane_resumes_from_its_commit",
+    "project_has_its_own_brief_and_set_up",
+    "rework_of_our_open_pull_request",
+    "rework_after_a_merge_starts_afresh",
+)
 
 
 def recording(path):

@@ -43,7 +43,7 @@ class Machine:
     def __init__(self, name, world, rules_text):
         self.name, self.world, self.rules_text = name, world, rules_text
         self.attempts, self.markers, self.costs = {}, set(), []
-        self.runs, self.failed_starts = {}, []
+        self.runs, self.failed_starts, self.excused = {}, [], set()
         self.faults = []  # each is used up by the next call that it fits
         self.paused = False
         self.ports = Ports(*[self] * len(Ports._fields))
@@ -94,7 +94,7 @@ class Machine:
     def read(self, issues=None, *, offline=None):
         if issues is None:
             rules = Rules(self.rules_text).with_setting("machine", self.name)
-            return rules.with_setting("board-issue", 1)
+            return rules.with_setting("board-issue", 1).with_setting("notify-command", ["ring"])
         for fault, cause in (("no_github", "outage"), ("gh_login", "login")):
             if self._fault(fault):
                 self.reads.append(None)
@@ -145,6 +145,7 @@ class Machine:
         return Budget(tuple(cost for cost in self.costs if cost.day in days))
 
     def save(self, attempt):
+        self.excused.update([attempt.key] * attempt.excused)
         return self._on_disk(lambda: self.attempts.update({attempt.key: attempt}))
 
     def archive(self, attempt):
@@ -230,7 +231,11 @@ class Machine:
     def forget(self, attempt):
         return Success(None)
 
-    # The clock and the log
+    # The notifier, the clock and the log
+
+    def notify(self, text, issue):
+        self.world.referee.on_notice(self, text, issue)
+        return Success(None)
 
     def now(self):
         return self.world.time

@@ -12,6 +12,7 @@ class Referee:
         self.world = world
         self.writes = []
         self._said = {}
+        self.reworks_bought, self.rung = Counter(), {}
 
     @property
     def comments(self):
@@ -29,9 +30,28 @@ class Referee:
         assert None not in machine.reads, "a failed read started a lane"
         assert world.may_run_on(attempt.issue, machine), "an issue ran on the wrong machine"
         assert not _is_halted(machine, attempt.agent, now), "a halted agent was started"
+        if attempt.rework:
+            assert self._reworks_used(attempt.issue) < self.reworks_bought[attempt.issue], (
+                "one label bought two turns"
+            )
         today = [run for run in machine.runs.values() if run.started_at.date() == now.date()]
         charged = sum(map(_charge, today))
         assert charged + attempt.budget <= world.cap, "a dispatch passed the cap"
+
+    def _reworks_used(self, issue):
+        return sum(
+            key not in machine.excused
+            for machine in self.world.machines
+            for key, run in machine.runs.items()
+            if run.attempt.issue == issue and run.attempt.rework
+        )
+
+    def on_notice(self, machine, text, issue):
+        """A need is told again only after something has happened to it."""
+        if issue != 1:
+            happened = _starts(machine, issue), self.world.upsets
+            assert self.rung.get((machine, issue)) != happened, f"told twice: {text}"
+            self.rung[machine, issue] = happened
 
     def on_booking(self, machine):
         assert not Counter(machine.costs) - _measured(machine), "a turn was charged twice"

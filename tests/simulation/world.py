@@ -58,11 +58,14 @@ EVENTS = {
     "pause": 1,
     "stranger": 2,
     "person": 2,
+    "rework_is_asked_for": 3,
     "operator_releases": 2,
     "operator_resolves": 2,
     "pull_request_moves": 2,
     "rule_is_asked_for": 1,
 }
+# What people do that can free a blocked issue, or block it again.
+UPSETS = ("person", "rework_is_asked_for", "operator_releases", "pull_request_moves", "stranger")
 
 settings = st.fixed_dictionaries(
     {
@@ -71,6 +74,7 @@ settings = st.fixed_dictionaries(
         "max_attempts": st.integers(1, 3),
         "retry_after": st.sampled_from([0, 600]),
         "retry_dead_lanes": st.booleans(),
+        "removes_ready": st.booleans(),
         "fallback": st.sampled_from(["none", "codex"]),
     }
 )
@@ -84,6 +88,7 @@ def simulate(chosen, history):
     for seed in history:
         dice = random.Random(seed)
         for event in dice.choices(list(EVENTS), list(EVENTS.values()), k=20):
+            world.upsets += event in UPSETS
             getattr(world, event)(dice, dice.choice(world.machines))
     world.settle()
     return sum(machine.wakes for machine in world.machines)
@@ -92,7 +97,9 @@ def simulate(chosen, history):
 class World:
     viewer = VIEWER
 
-    def __init__(self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes, fallback):
+    def __init__(
+        self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes, fallback, removes_ready
+    ):
         self.cap, self.max_lanes, self.max_attempts = cap, max_lanes, max_attempts
         self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
         self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)
@@ -103,9 +110,10 @@ class World:
             f" `manager.retry-after = {retry_after}`"
             f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
             f" `manager.fallback-agents = {fallback}`"
+            f" `manager.claim-removes-ready = {removes_ready}` `manager.lane-budget[P0] = 0.3`"
             "\n## Manager rules\n"
         )
-        self.past_boards = []
+        self.past_boards, self.upsets = [], 0
         self.machines = [Machine(name, self, rules) for name in NAMES]
         for number in (2, 3):
             self.board.add_ready(number, "Work")
@@ -139,7 +147,7 @@ class World:
 
     def end_turn(self, machine, run, kind):
         code, cost, rest = TURNS[kind]
-        if rest.get("pushed"):
+        if rest.get("pushed") and run.attempt.reworked_pull is None:
             self._open_pull(run.attempt.issue, VIEWER, run.attempt.branch)
         run.waiting = ""
         seconds = int((self.time - run.started_at).total_seconds())
@@ -237,6 +245,13 @@ class World:
         state = "open" if issue.state == "closed" else "closed"
         changes = dice.choice([{"state": state}, {"state": "open"}, FREE])
         self.board.issues[issue.number] = replace(issue, **changes)
+
+    def rework_is_asked_for(self, dice, machine):
+        if tried := sorted({run.attempt.issue for run in machine.runs.values()}):
+            issue = self.board.issues[dice.choice(tried)]
+            self.board.issues[issue.number] = replace(issue, state="open")
+            self.referee.reworks_bought[issue.number] += 1
+            self.board.label(issue.number, "fleet:rework", present=True)
 
     def pull_request_moves(self, dice, machine):
         if not (open_pulls := [pull for pull in self.board.pulls.values() if pull.state == "open"]):

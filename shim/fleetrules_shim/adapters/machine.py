@@ -10,6 +10,7 @@ from fleetrules_shim import loop
 from fleetrules_shim.adapters import repository
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
+from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.adapters.sites import Sites
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
@@ -38,7 +39,15 @@ class Machine:
 
     def run(self, steps: wake.Steps[Value], log: Journal | None = None) -> Value:
         log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
-        ports = Ports(self.board, self.rulebook, self.store, self.site, self.clock, log)
+        ports = Ports(
+            self.board,
+            self.rulebook,
+            self.store,
+            self.site,
+            CommandNotifier(self.local),
+            self.clock,
+            log,
+        )
         return loop.run(steps, ports)
 
     def gather(self, issues: Iterable[int] = ()) -> Snapshot:

@@ -1,0 +1,78 @@
+"""`fleet:rework` is the one way past R21: a person buys one more turn with it."""
+
+import re
+from typing import NamedTuple
+
+from fleetrules.facts.breaker import FAILURES_REMEMBERED
+from fleetrules.formats import protocol
+from fleetrules.formats.protocol import Line
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
+from fleetrules.state import State
+
+
+class Target(NamedTuple):
+    """The branch to work on, our pull request if it is open, and the deliveries that are merged."""
+
+    generation: int
+    pull_request: int | None
+    merged: tuple[str, ...]
+
+
+def is_asked_for(issue: Issue, own: Attempt | None) -> bool:
+    """`own` is our unused claim. Once that has won, its label may be off already."""
+    if own is None:
+        return issue.has_label(REWORK_LABEL)
+    return own.rework and (issue.has_label(REWORK_LABEL) or REWORK_LABEL in own.taken_labels)
+
+
+def target_of(attempt: Attempt) -> Target:
+    return Target(attempt.generation, attempt.reworked_pull, attempt.earlier_pulls)
+
+
+def target(state: State, number: int) -> Target | None:
+    """None while an open pull request is not our own lane's."""
+    pulls = state.survey.pull_requests_of(number)
+    merged = {pull.name for pull in pulls if pull.state == "merged"}
+    still_open = [pull for pull in pulls if pull.name not in merged]
+    if not all(is_our_lanes(state, pull, number) for pull in still_open):
+        return None
+    if still_open:
+        pull = still_open[-1]
+        return Target(_generation(pull, number), pull.number, tuple(sorted(merged)))
+    # A merge from long ago comes without its branch's name, so the merges are counted too.
+    used = [len(merged), *(_generation(pull, number) for pull in pulls)]
+    used += [a.generation - (a.ending != "merged") for a in state.attempts_on(number)]
+    return Target(max(used) + 1, None, tuple(sorted(merged)))
+
+
+def is_our_lanes(state: State, pull: PullRequest, number: int) -> bool:
+    if pull.repository or pull.from_fork or not state.survey.trusts(pull):
+        return False
+    return any(a.started_at and a.branch == pull.branch for a in state.attempts_on(number))
+
+
+def earlier_claims(state: State, number: int) -> list[Line]:
+    """Our live claims whose lanes are over. Any other claim holds a rework too."""
+    ended = (attempt for attempt in state.attempts_on(number) if attempt.stage == "ended")
+    recorded = [claim for attempt in ended for claim in state.live_claims_of(attempt)]
+    return [
+        claim
+        for claim in state.survey.claims_under_our_name(number)
+        if claim in recorded or _is_archived(state, claim, number)
+    ]
+
+
+def _is_archived(state: State, claim: Line, number: int) -> bool:
+    """An attempt leaves a wake's sight two days after it has ended, but its claim stays."""
+    time, survey = protocol.read_claim(claim.text)[1], state.survey
+    if time is None or state.now - time <= FAILURES_REMEMBERED:
+        return False
+    reaped = any(line.place > claim.place for line in survey.lines(number, "blocked"))
+    unrecorded = all(attempt.claimed_at != time for attempt in state.attempts_on(number))
+    return unrecorded and (reaped or survey.is_finished(number))
+
+
+def _generation(pull: PullRequest, number: int) -> int:
+    found = re.fullmatch(rf"fleet/gh{number}(?:-([0-9]{{1,3}}))?", pull.branch)
+    return int(found[1] or 1) if found else 0

@@ -1,0 +1,65 @@
+"""What needs a person is told once, and noted for as long as it lasts."""
+
+from dataclasses import replace
+
+from fleetrules import Mark, commands
+from fleetrules.model.board import GitHubError
+from fleetrules.state import State
+from tests.library.situations import DEAD, SITUATIONS, status_of
+from tests.support.build import HEAD, board_issue, claimed, rules, scene
+
+RINGING = rules("machines = 4090, docs").with_setting("notify-command", ["ring"])
+BLOCKED = (claimed(DEAD, f"blocked: lane died at {HEAD}"), DEAD)
+
+
+def told(plan):
+    return [a.notice.partition("\n")[0] for a in plan.actions if isinstance(a, Mark) and a.notice]
+
+
+def after(seen, actions=None):
+    state = State(seen.rules, seen.board, seen.lanes, seen.budget)
+    for action in seen.plan().actions if actions is None else actions:
+        state.apply(action)
+    return replace(seen, board=state.board, lanes=state.lanes, budget=state.budget)
+
+
+def noted(seen):
+    return [marker.text for marker in seen.lanes.markers if marker.kind == "notice"]
+
+
+def test_nothing_is_told_twice():
+    seen = SITUATIONS["operator_is_told_what_needs_a_person"]()
+    assert (len(told(seen.plan())), told(after(seen).plan())) == (2, [])
+
+
+def test_a_dead_gh_login_is_told_at_once_and_not_again_on_recovery():
+    seen = scene(board={"error": GitHubError("login", "HTTP 401")}, rules=RINGING)
+    assert told(seen.plan()) == ["fagemx/edda: relogin gh on 4090"]
+    assert told(after(seen).plan()) == []
+    recovered = scene(board_issue(), markers=after(seen).lanes.markers, rules=RINGING)
+    assert (told(recovered.plan()), noted(after(recovered))) == ([], [])
+
+
+def test_an_outage_neither_repeats_nor_forgets_a_need():
+    markers = after(scene(*BLOCKED, rules=RINGING)).lanes.markers
+    down = scene(DEAD, markers=markers, board={"error": GitHubError("outage", "502")})
+    assert noted(after(down)) == ["#7 is blocked"]
+
+
+def test_only_an_alarm_that_we_raise_is_told():
+    silent = scene(board_issue("needs-operator: disk full", status_of("docs", 30)), rules=RINGING)
+    assert told(silent.plan()) == ["fagemx/edda: manager on docs silent"]
+    assert noted(after(after(silent))) == ["manager on docs silent"]
+
+
+def test_a_new_reason_is_noted_without_a_second_call():
+    markers = after(scene(*BLOCKED, rules=RINGING)).lanes.markers
+    seen = scene(claimed(DEAD, "blocked: no key"), DEAD, markers=markers, rules=RINGING)
+    [marker] = after(seen).lanes.markers
+    assert (told(seen.plan()), marker.reason) == ([], "its lane says: no key")
+
+
+def test_a_release_meets_the_need():
+    seen = after(scene(*BLOCKED))
+    actions = commands.release_issue(seen.rules, seen.board, seen.lanes, 7).unwrap()
+    assert (noted(seen), noted(after(seen, actions))) == (["#7 is blocked"], [])
