@@ -53,8 +53,8 @@ def give_back(draft: Draft) -> None:
         needs = draft.recorded(attempt)
         if not (superseded or approval.edited_since(draft, issue, attempt.claimed_at)):
             for label in due if issue.state != "gone" else ():
-                if not issue.has_label(label):
-                    needs = set_label(draft, issue.number, label, present=True, needs=needs)
+                # Even if it seems to be on: the reply to its removal may have been lost.
+                needs = set_label(draft, issue.number, label, present=True, needs=needs)
         kept = tuple(label for label in attempt.taken_labels if label not in due)
         draft.record(replace(attempt, taken_labels=kept), "labels back", "R13", needs)
 

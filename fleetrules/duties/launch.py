@@ -15,7 +15,7 @@ from fleetrules.formats.text import format_time
 from fleetrules.holds import Candidate
 from fleetrules.model.actions import Claim, Confirm, Dispatch
 from fleetrules.model.attempt import Attempt, lane_name
-from fleetrules.model.board import REWORK_LABEL
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.model.halt import Halt
 from fleetrules.state import State
 
@@ -84,6 +84,8 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
         site=lanes.site,
         worktree=f"{lanes.lane_root}/{lane_name(number)}",
         rework=candidate.is_rework,
+        # A rework strikes the earlier claim, and so takes over the label that was owed for it.
+        taken_labels=(READY_LABEL,) * any(READY_LABEL in a.taken_labels for a in history[-1:]),
         generation=target.generation,
         reworked_pull=target.pull_request,
         earlier_pulls=target.merged,

@@ -18,7 +18,8 @@ def note_needs(draft: Draft) -> None:
     known = {marker.text: marker for marker in draft.marked("notice")}
     for need in _needs(draft):
         if need.text not in known:
-            draft.mark(need, "R10", present=True, notice=_notice(draft, need))
+            needs = _once_stored(draft, need)
+            draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
         elif known[need.text] != need and need.issue != draft.settings.board_issue:
             needs = draft.mark(known[need.text], "R10", present=False)  # only its reason is new
             draft.mark(need, "R10", present=True, needs=needs)
@@ -31,7 +32,12 @@ def forget_met_needs(draft: Draft, needs: Needs = ()) -> None:
     standing = {need.text for need in _needs(draft)}
     for marker in draft.marked("notice"):
         if marker.text not in standing:
-            draft.mark(marker, "R10", present=False, needs=needs)
+            draft.mark(marker, "R10", present=False, needs=(*needs, *_once_stored(draft, marker)))
+
+
+def _once_stored(draft: Draft, need: Marker) -> Needs:
+    """An issue is blocked, or no longer, only if what this plan does to it comes about."""
+    return tuple(id for a in draft.attempts_on(need.issue) for id in draft.recorded(a))
 
 
 def _needs(draft: Draft) -> Iterator[Marker]:

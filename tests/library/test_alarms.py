@@ -47,7 +47,7 @@ def raised_and_resolved(text, minutes_ago=5):
 
 def test_a_dead_gh_login_is_logged_once_for_each_incident():
     plan = scene(board={"error": GitHubError("login", "HTTP 401")}, markers=(REFUSED,)).plan()
-    assert (plan.actions, plan.notes, len(plan.failures)) == ((), (), 1)
+    assert (marks(plan), plan.notes, len(plan.failures)) == ([], (), 1)
 
 
 def test_an_incident_that_the_board_has_heard_of_is_not_told_again():

@@ -166,3 +166,8 @@ def test_a_rework_that_fails_at_once_leaves_no_label_behind():
     lane = replace(dispatch(before).attempt, stage="running", started_at=ago(0))
     final = after(before, DELIVERED, lane, ended(lane, turn(None, 1, changed=False)))
     assert "unlabel #7" in [action.id for action in final.actions]
+
+
+def test_a_rework_takes_over_the_ready_label_that_its_earlier_claim_took():
+    dead = replace(DEAD, taken_labels=("fleet:ready",))
+    assert dispatch(scene(asks_for_rework(dead), dead)).attempt.taken_labels == ("fleet:ready",)

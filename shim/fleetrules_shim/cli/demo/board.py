@@ -7,7 +7,7 @@ from returns.result import Success
 
 from fleetrules import Board, Comment, Issue, PullRequest
 from fleetrules.facts import watching
-from fleetrules.model.board import READY_LABEL, with_comment_body, with_label
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
 
@@ -30,7 +30,7 @@ class MemoryBoard:
 
     def read(self, issues: set[int]) -> Board:
         ready = (
-            n for n, i in self.issues.items() if i.state == "open" and i.has_label(READY_LABEL)
+            n for n, i in self.issues.items() if i.state == "open" and (i.has_label(READY_LABEL) or i.has_label(REWORK_LABEL))
         )
         pulls = tuple(self.pulls.values())
         wanted = {self._board_issue, *ready, *issues, *watching.contested_issues(pulls)}
