@@ -9,7 +9,7 @@ from decimal import Decimal
 from fleetrules.formats.text import parse_money
 
 # A parsed value takes many times the memory of its text.
-_MOST_VALUES = 200_000
+_MOST_VALUES = 50_000
 _LONGEST_DOCUMENT = 4 << 20
 _LINE_OVERHEAD = 64
 _MOST_TOKENS = 10**12
