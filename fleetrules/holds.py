@@ -169,6 +169,11 @@ def _claim_unseen(state: State, candidate: Candidate) -> Why | None:
     return Why("our claim is not on the board") if unseen else None
 
 
+def _site_changed(state: State, candidate: Candidate) -> Why | None:
+    moved = candidate.own and candidate.own.site != state.lanes.site
+    return Why("it was claimed for a site where lanes no longer go") if moved else None
+
+
 def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
     if last and last.ending == "died" and not candidate.is_rework:
@@ -447,6 +452,7 @@ HOLDS = (
     Hold("board_issue", "R1", "the board issue", "nothing", _board_issue),
     Hold("closed", "R1", "closed", "nothing", _closed),
     Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
+    Hold("next_wake", "R1", "next wake", "time", _site_changed),
     Hold("lane_died", "R3", "lane died", "operator", _lane_died),
     Hold("claimed", "R1", "claimed", "board", _claimed),
     Hold("delivered", "R21", "has a pull request", "board", _delivered),

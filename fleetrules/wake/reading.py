@@ -43,7 +43,7 @@ def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
     watched = tuple(filter(watching.needs_lane, lanes.attempts))
     sightings = yield from ask(requests.SightLanes(watched))
     found = list(map(conclude, watched, sightings))
-    unknowns = (*lanes.unknowns, *(unknown for _, unknown in found if unknown))
+    unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
     lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
     over = [
         attempt

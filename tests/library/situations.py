@@ -556,6 +556,11 @@ def site_has_no_room():
 
 
 @situation
+def site_changed_after_the_claim():
+    return scene(ready(7, claim(INTENDED)), INTENDED, site="kubernetes")
+
+
+@situation
 def lane_was_evicted():
     return claude_ends(turn(None, 143, cause="evicted", cut_short=True))
 

@@ -30,7 +30,9 @@ class MemoryBoard:
 
     def read(self, issues: set[int]) -> Board:
         ready = (
-            n for n, i in self.issues.items() if i.state == "open" and (i.has_label(READY_LABEL) or i.has_label(REWORK_LABEL))
+            n
+            for n, i in self.issues.items()
+            if i.state == "open" and (i.has_label(READY_LABEL) or i.has_label(REWORK_LABEL))
         )
         pulls = tuple(self.pulls.values())
         wanted = {self._board_issue, *ready, *issues, *watching.contested_issues(pulls)}
