@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from fleetrules import Action, Board, EndLane, Snapshot, commands, wake
 from fleetrules.formats import log_lines
@@ -14,22 +15,34 @@ from fleetrules_shim.adapters.system import log as logs
 from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.cli.script import add_wake_flags
+from fleetrules_shim.cli.verbs import Verbs, add_issue
 from fleetrules_shim.preview import snapshot_of
 
 _WAKE_WAIT_SECONDS = 120
 
 
-def demo(_: Namespace) -> int:
-    from fleetrules_shim.cli.demo.story import run_demo
-
-    return run_demo()
-
-
-def uninstall(options: Namespace) -> int:
-    from fleetrules_shim.cli.setup import install as installing
-
-    print(installing.uninstall(required(config.find_checkout(options.checkout))))
-    return 0
+def register(verbs: Verbs) -> None:
+    waking = verbs.add("tick --log manager.log", tick, "run one wake")
+    add_wake_flags(waking)
+    waking.add_argument(
+        "--log", type=Path, metavar="FILE", help="append the output and the exit line"
+    )
+    waking.add_argument(
+        "--env-file",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="NAME=value lines that only their owner can read, if the file exists",
+    )
+    add_issue(verbs.add("stop 7", stop, "end a lane and write its receipt"))
+    add_issue(verbs.add("release 7", release, "release our claim, and clear attempts and back-off"))
+    resolving = verbs.add('resolve "relogin pi on desk"', resolve, "resolve one open alarm, or all")
+    resolving.add_argument("text", nargs="?", metavar="TEXT")
+    pruning = verbs.add(
+        "prune --yes", prune, "list the worktrees of finished issues that can go", view=True
+    )
+    pruning.add_argument("--yes", action="store_true", help="remove them; their branches stay")
 
 
 def tick(options: Namespace) -> int:
@@ -81,6 +94,12 @@ def resolve(options: Namespace) -> int:
             commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
         )
         return _run(machine, seen, actions, "no alarm is open")
+
+
+def prune(options: Namespace) -> int:
+    from fleetrules_shim.cli import pruning  # it loads rich, which a wake has no use for
+
+    return pruning.prune(options)
 
 
 @contextmanager

@@ -9,10 +9,44 @@ from fleetrules.settings import precedence
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.opening import open_config
-from fleetrules_shim.cli.printing import print_json
+from fleetrules_shim.cli.printing import print_json, progress
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.setup import env_file
 from fleetrules_shim.cli.setup import schedule as scheduling
+from fleetrules_shim.cli.verbs import Verbs
+
+
+def register(verbs: Verbs) -> None:
+    verbs.add("demo", demo, "watch a small fleet work, in a temporary folder", checkout=False)
+    add = verbs.add(
+        "install . --repo acme/app --board 1 --machine desk --agent claude",
+        install,
+        "put the tick script into a checkout",
+        checkout=False,
+    )
+    add.add_argument("checkout", type=Path, metavar="CHECKOUT")
+    add.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
+    add.add_argument("--board", metavar="N", help="the issue for status and alarms")
+    add.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
+    add.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
+    remove = verbs.add(
+        "uninstall .", uninstall, "put back the script that install replaced", checkout=False
+    )
+    remove.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
+    verbs.add("doctor", doctor, "check programs, login, board, rules and leftovers", view=True)
+    timer = verbs.add(
+        "schedule systemd", schedule, "print a systemd timer, launchd job or cron line", view=True
+    )
+    timer.add_argument(
+        "kind", nargs="?", choices=scheduling.KINDS, help="default: this system's own"
+    )
+    timer.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
+
+
+def demo(_: Namespace) -> int:
+    from fleetrules_shim.cli.demo.story import run_demo
+
+    return run_demo()
 
 
 def install(options: Namespace) -> int:
@@ -50,6 +84,27 @@ def _preset(agent: str) -> list[Assignment]:
         raise Refusal(f"--agent {agent}: there is no such preset; choose {', '.join(PRESETS)}")
     chosen = {"runner": "direct", "agent": agent}
     return [Assignment(name, value, place="--agent") for name, value in chosen.items()]
+
+
+def uninstall(options: Namespace) -> int:
+    from fleetrules_shim.cli.setup import install as installing
+
+    print(installing.uninstall(required(config.find_checkout(options.checkout))))
+    return 0
+
+
+def doctor(options: Namespace) -> int:
+    from fleetrules_shim.cli.setup.doctor import examine
+
+    with progress():
+        findings = examine(Machine(open_config(options), writes=False))
+    if options.json:
+        print_json(findings=[finding._asdict() for finding in findings])
+    else:
+        from fleetrules_shim.cli.views import tables
+
+        tables.show_findings(findings)
+    return 1 if any(finding.level == "fail" for finding in findings) else 0
 
 
 def schedule(options: Namespace) -> int:

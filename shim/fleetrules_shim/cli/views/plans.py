@@ -1,14 +1,10 @@
-"""A plan, a verdict and the difference between two plans."""
-
-from collections import Counter
-from pathlib import Path
+"""A plan, and one issue's verdict."""
 
 from rich.text import Text
 
 from fleetrules import (
     Action,
     AppendRule,
-    Difference,
     Dispatch,
     EndLane,
     Plan,
@@ -18,12 +14,10 @@ from fleetrules import (
     holds,
 )
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import dollars, format_time
-from fleetrules.wake import Recording
+from fleetrules.formats.text import dollars
 from fleetrules_shim.cli.views.screen import Screen, text
 
 _MAX_IN_GROUP = 8
-_MAX_CHANGES = 30
 # What waits for nothing comes first: it is what runs.
 _GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
 
@@ -31,7 +25,7 @@ _GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_fo
 def show_plan(plan: Plan) -> None:
     screen = Screen()
     titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
-    steps = [row for action in plan.actions if (row := _step(action, titles))]
+    steps = [row for action in plan.actions if (row := describe_step(action, titles))]
     screen.heading(
         "A wake would now:" if steps else "A wake would now change nothing but its status."
     )
@@ -65,7 +59,7 @@ def show_plan(plan: Plan) -> None:
     )
 
 
-def _step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, Text] | None:
+def describe_step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, Text] | None:
     """None for bookkeeping, and for what a dispatch implies."""
     issue = f"#{action.issue}"
     match action:
@@ -124,60 +118,3 @@ def show_verdict(verdict: Verdict) -> None:
         screen.line(text("setting:", "dim"), text(verdict.source), indent=2)
     if verdict.remedy:
         screen.command("to unblock:", verdict.remedy, indent=2)
-
-
-def show_difference(difference: Difference, title: str) -> None:
-    screen = Screen()
-    screen.line()
-    if not difference:
-        screen.heading(f"{title}, nothing changes.")
-        return
-    screen.heading(f"{title}, this changes:")
-    rows = [
-        (
-            text(f"#{change.issue}", "cyan"),
-            text(f"{_standing(change.before)} → {_standing(change.after)}"),
-        )
-        for change in difference.verdicts
-    ]
-    for word, actions in (("now", difference.added), ("no longer", difference.removed)):
-        others = (action for action in actions if not isinstance(action, Dispatch))
-        steps = (step for action in others if (step := _step(action, {})))
-        rows += [(text(word, "dim"), Text(" ").join((sign, what))) for sign, _, what in steps]
-    screen.table(("", ""), rows[:_MAX_CHANGES], indent=2)
-    if len(rows) > _MAX_CHANGES:
-        screen.line(text(f"and {len(rows) - _MAX_CHANGES} more", "dim"), indent=2)
-    if extra := difference.extra_spend:
-        screen.line(
-            text(f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'} is spent"),
-            indent=2,
-        )
-
-
-def _standing(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "not considered"
-    words = _GROUPS[verdict.reason].words if verdict.reason in _GROUPS else "starts"
-    return words + (f" (place {verdict.position})" if verdict.position else "")
-
-
-def show_replay(path: Path, recording: Recording, plan: Plan, difference: Difference) -> None:
-    screen = Screen()
-    screen.heading(f"The wake of {format_time(recording.board.taken_at)}, planned again")
-    screen.command("recorded in", str(path))
-    screen.line()
-    show_plan(plan)
-    counts = Counter(outcome.state for outcome in recording.outcomes)
-    screen.line(
-        text(
-            f"Then: {counts['done']} steps done, {counts['failed']} failed,"
-            f" {counts['skipped']} skipped."
-        )
-    )
-    for outcome in recording.outcomes:
-        if outcome.failed:
-            screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
-    if difference:
-        show_difference(difference, "With today's code")
-    else:
-        screen.line(text("Today's code decides the same.", "green"))
