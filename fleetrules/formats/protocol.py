@@ -165,7 +165,9 @@ def died(
     lacking = f"pushed nothing to #{reworked}" if reworked else "no pull request"
     kept = "Its worktree and branch are kept."
     if attempt.site:  # whose disk is gone
-        kept = f"Its commits are on its branch, and any other changes in `refs/fleetrules/{attempt.branch}`."
+        kept = (
+            f"Its commits are on its branch, other changes in `refs/fleetrules/{attempt.branch}`."
+        )
     parts = [
         died_subject(worktree.head if worktree else None),
         f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"

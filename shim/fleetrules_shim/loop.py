@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from returns.result import Failure, Result, Success, safe
+from returns.result import Result
 
 import fleetrules
 from fleetrules import Action
@@ -26,7 +26,7 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
         case requests.ReadClock():
             return clock.now()
         case requests.IsPaused():
-            return site.is_paused()
+            return rulebook.is_paused()
         case requests.LoadState():
             return store.load()
         case requests.ReadCosts():
@@ -36,8 +36,7 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
         case requests.InspectWorktree():
             return site.worktree(request.attempt)
         case requests.ReadBoard():
-            read = board.read(set(request.issues))
-            return Failure(read.error) if read.error else Success(read)
+            return board.read(set(request.issues))
         case requests.ReadRules():
             return rulebook.read(offline=request.offline)
         case requests.CheckSite():
@@ -79,7 +78,7 @@ def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
         case fleetrules.Label():
             return board.label(action.issue, action.name, present=action.present).alt(github_error)
         case fleetrules.AppendRule():
-            return safe((OSError,))(rulebook.append)(action.line).alt(str)
+            return rulebook.append(action.line)
         case fleetrules.EndLane():
             return site.end(action.attempt, action.why)
         case fleetrules.Record():

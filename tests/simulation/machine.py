@@ -11,7 +11,7 @@ from returns.result import Failure, Success
 
 from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Unknown, Worktree, wake
 from fleetrules.formats import rule_lines
-from fleetrules.model.board import Board, GitHubError
+from fleetrules.model.board import GitHubError
 from fleetrules.model.turn import Progress
 from fleetrules.wake import requests
 from fleetrules_shim import loop
@@ -98,7 +98,7 @@ class Machine:
         for fault, cause in (("no_github", "outage"), ("gh_login", "login")):
             if self._fault(fault):
                 self.reads.append(None)
-                return Board(self.now(), error=GitHubError(cause, "simulated"))
+                return Failure(GitHubError(cause, "simulated"))
         newest = self.world.note_board()
         lags = self._fault("lag")
         self._oldest_view = (self._oldest_view + newest) // 2 if lags else newest
@@ -132,6 +132,7 @@ class Machine:
     def append(self, line):
         assert line not in self.rules_text, "a rule was appended twice"
         self.rules_text = rule_lines.append_rule(self.rules_text, line, "rules.md").unwrap().text
+        return Success(None)
 
     def is_paused(self):
         return self.paused

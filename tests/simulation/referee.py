@@ -49,7 +49,8 @@ class Referee:
     def on_notice(self, machine, text, issue):
         """A need is told again only after something has happened to it."""
         if issue != 1:
-            happened = _starts(machine, issue), self.world.upsets
+            comments = self.world.board.issues[issue].comments
+            happened = sum("taking:" in comment.body for comment in comments), self.world.upsets
             assert self.rung.get((machine, issue)) != happened, f"told twice: {text}"
             self.rung[machine, issue] = happened
 

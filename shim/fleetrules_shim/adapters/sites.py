@@ -35,9 +35,6 @@ class Sites:
     def _at(self, site: str) -> "LocalSite | ClusterSite":
         return self.cluster if site else self._here
 
-    def is_paused(self) -> bool:
-        return self._here.is_paused()
-
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         found = {
             site: iter(self._at(site).sight(group)) for site, group in _by_site(attempts).items()

@@ -54,15 +54,15 @@ class GitHub:
         """Whether an earlier wake got a proper answer, so that this gh is no stub."""
         return bool(self._cache.viewer)
 
-    def read(self, issues: set[int]) -> Board:
+    def read(self, issues: set[int]) -> Result[Board, GitHubError]:
         error = self._halted or self._earlier_limit()
         if error is None:
             try:
-                return self._read(issues)
+                return Success(self._read(issues))
             except ReadFailed as failure:
                 error = failure.error
                 self._note(error)
-        return Board(self._clock.now(), error=error)
+        return Failure(error)
 
     def is_same_as(self, other: str) -> Result[bool, GitHubError]:
         """Whether the configured name is the state folder's repository, last known as `other`."""
@@ -112,7 +112,7 @@ class GitHub:
             shape = batches.shape
             # If no size worked, or small pages were the trouble, grow at the first answer.
             if not batches.viewer or failure.error.cause == "too_large":
-                shape = shape._replace(patience=0)
+                shape = shape._replace(grows_in=0)
             self._keep(self._cache.with_shape(shape, today))
             raise
         self._keep(learned.with_shape(batches.shape.after_read(), today))
@@ -142,9 +142,7 @@ class GitHub:
         return self._write("POST", f"issues/{issue}/comments", {"body": self._scrub(body)})
 
     def edit(self, comment_id: int, body: str) -> Written:
-        if digest.is_shortened(
-            body
-        ):  # it was made from a part of the old one, and would lose the rest
+        if digest.is_shortened(body):  # made from a part of the old one, it would lose the rest
             detail = f"comment {comment_id} is too long for us to edit safely; edit it by hand"
             return Failure(GitHubError("refused", detail))
         return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})

@@ -35,18 +35,18 @@ class Cache:
     edited: list[int] = field(default_factory=list)
     page_ends: dict[str, str] = field(default_factory=dict)
     page: int = PAGES[-1]
-    patience: int = 0
+    grows_in: int = 0
     lacks: list[str] = field(default_factory=list)
     lacks_on: str = ""
 
     def shape(self, today: date) -> Shape:
         """A server may have been upgraded, so what it lacks is found out anew each day."""
         lacks = self.lacks if self.lacks_on == today.isoformat() else ()
-        return Shape(self.page, self.patience, frozenset(lacks))
+        return Shape(self.page, self.grows_in, frozenset(lacks))
 
     def with_shape(self, shape: Shape, today: date) -> "Cache":
         lacks, day = sorted(shape.lacks), today.isoformat() if shape.lacks else ""
-        return replace(self, page=shape.page, patience=shape.patience, lacks=lacks, lacks_on=day)
+        return replace(self, page=shape.page, grows_in=shape.grows_in, lacks=lacks, lacks_on=day)
 
 
 def load(path: Path) -> Cache:

@@ -28,22 +28,22 @@ OPTIONAL = {
 
 
 class Shape(NamedTuple):
-    """`patience` counts down the good reads until a larger page is tried."""
+    """`grows_in` counts down the good reads until a larger page is tried."""
 
     page: int = PAGES[-1]
-    patience: int = 0
+    grows_in: int = 0
     lacks: frozenset[str] = frozenset()
 
     def after_failure(self) -> "Shape":
         smaller = max((size for size in PAGES if size < self.page), default=self.page)
-        return self._replace(page=smaller, patience=_PATIENCE)
+        return self._replace(page=smaller, grows_in=_PATIENCE)
 
     def after_answer(self) -> "Shape":
         larger = min((size for size in PAGES if size > self.page), default=self.page)
-        return self if self.patience else self._replace(page=larger)
+        return self if self.grows_in else self._replace(page=larger)
 
     def after_read(self) -> "Shape":
-        return self._replace(patience=max(0, self.patience - 1))
+        return self._replace(grows_in=max(0, self.grows_in - 1))
 
     def only_known(self, *fields: str) -> list[str]:
         return [field for field in fields if field not in self.lacks]

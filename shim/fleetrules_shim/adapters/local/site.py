@@ -10,7 +10,7 @@ from returns.result import Result, Success
 from fleetrules import Attempt, Dispatch, Unknown, Worktree
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.config import LocalConfig, is_paused
+from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.local.observation import look_at
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
@@ -25,9 +25,6 @@ class LocalSite:
 
     def __init__(self, local: LocalConfig, git: Git) -> None:
         self._local, self._git = local, git
-
-    def is_paused(self) -> bool:
-        return is_paused(self._local.checkout)
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(look_at(attempt, self._local) for attempt in attempts)

@@ -11,9 +11,10 @@ from fleetrules.formats import ledger, rule_lines, rules_file
 from fleetrules.formats.text import decode, encoding_of
 from fleetrules.model.rules import RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.config import LocalConfig, is_paused
 from fleetrules_shim.adapters.state import rules_ref
 from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.failing import fallible
 from fleetrules_shim.adapters.system.git import Git
 
 _MAX_BYTES = 4 * rules_file.MAX_CHARACTERS
@@ -63,6 +64,10 @@ class LocalRuleBook:
             has_guard=os.path.isfile(local.checkout / _GUARD),
         )
 
+    def is_paused(self) -> bool:
+        return is_paused(self._local.checkout)
+
+    @fallible
     def append(self, line: str) -> None:
         """To the file as it is now, which keeps an edit that was made during the wake."""
         path, data = self._local.rules_file, self.in_checkout()

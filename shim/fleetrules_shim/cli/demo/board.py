@@ -3,9 +3,9 @@
 from dataclasses import replace
 from itertools import count
 
-from returns.result import Success
+from returns.result import Result, Success
 
-from fleetrules import Board, Comment, Issue, PullRequest
+from fleetrules import Board, Comment, GitHubError, Issue, PullRequest
 from fleetrules.facts import watching
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules_shim.adapters.system.clock import Clock
@@ -28,7 +28,7 @@ class MemoryBoard:
     def open_pull(self, number: int, branch: str, changed_files: int) -> None:
         self.pulls[number] = PullRequest(number, branch, changed_files=changed_files, author=VIEWER)
 
-    def read(self, issues: set[int]) -> Board:
+    def read(self, issues: set[int]) -> Result[Board, GitHubError]:
         ready = (
             n
             for n, i in self.issues.items()
@@ -39,7 +39,7 @@ class MemoryBoard:
         found = (
             self.issues.get(number) or Issue(number, state="gone") for number in sorted(wanted)
         )
-        return Board(self._clock.now(), tuple(found), pulls, VIEWER)
+        return Success(Board(self._clock.now(), tuple(found), pulls, VIEWER))
 
     def post(self, issue: int, body: str, author: str = VIEWER) -> Written:
         comment = Comment(next(self._ids), body, author, created_at=self._clock.now())
