@@ -12,13 +12,11 @@ def settle_collisions(draft: Draft) -> None:
         issue = survey.issues.get(number)
         if len(trusted) < 2 or issue is None or issue.state == "gone":
             continue
-        kept, *others = sorted(trusted, key=lambda pull: (-pull.changed_files, pull.number))
+        kept, *others = deliveries.ranked(trusted)
         # Only a pull request that joins reopens the question; one that grows or leaves does not.
         rivals = {pull.number for pull in trusted}
         rulings = (protocol.read_collision(line.text) for line in survey.lines(number, "collision"))
         if any(rivals.issubset(ruling) for ruling in rulings):
             continue
-        if draft.board.classic and (number, kept.number) in draft.lanes.collisions:
-            continue  # a stub need not show our own comment again
         body = protocol.collision(kept, others, draft.settings.identity)
         draft.post("collision", "R2", number, protocol.collision_subject(kept, others), body)

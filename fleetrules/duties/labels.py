@@ -60,8 +60,6 @@ def give_back(draft: Draft) -> None:
 
 
 def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: Needs) -> Needs:
-    if draft.board.classic:  # the script labels nothing
-        return needs
     id = f"{'label' if present else 'unlabel'} #{issue}" + f" {name}" * (name != CLAIMED_LABEL)
     rule = "R1" if present == (name == CLAIMED_LABEL) else "R13"
     return draft.add(Label(id=id, rule=rule, issue=issue, name=name, present=present, needs=needs))

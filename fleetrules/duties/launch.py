@@ -40,11 +40,8 @@ def claim(draft: Draft, candidate: Candidate) -> Claimed:
 def start(draft: Draft, claimed: Claimed) -> None:
     attempt, needs = claimed
     number, taken = attempt.issue, labels.taken_by(draft, attempt)
-    if draft.board.classic:  # a stub need not show our own comment again
-        needs = draft.record(attempt.moved("claimed"), "claimed", "R1", needs)
-    else:
-        id = f"confirm #{number}"
-        needs = draft.add(Confirm(id=id, rule="R1", issue=number, attempt=attempt, needs=needs))
+    id = f"confirm #{number}"
+    needs = draft.add(Confirm(id=id, rule="R1", issue=number, attempt=attempt, needs=needs))
     labels.show_claim(draft, number, taken, needs)
     # No turn starts while its label is still on, or that one label could buy another.
     if attempt.rework and draft.survey.issues[number].has_label(REWORK_LABEL):

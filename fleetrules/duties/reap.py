@@ -40,7 +40,7 @@ def _was_reopened(draft: Draft, attempt: Attempt) -> bool:
 
 def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
     """State that is restored from a backup lacks the later attempt, whose lane this now is."""
-    if attempt.stage != "running" or draft.lane(attempt).alive or draft.board.classic:
+    if attempt.stage != "running" or draft.lane(attempt).alive:
         return False
     ours = draft.survey.claims_of(attempt)
     if not ours or draft.live_claims_of(attempt):

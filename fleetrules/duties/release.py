@@ -78,7 +78,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
         attempt = attempt.moved("releasing")
         draft.record(attempt, "releasing", "R13")
     needs = draft.recorded(attempt)
-    if not draft.board.classic:
+    if not draft.board.classic:  # the stub of classic mode can edit nothing
         needs = strike(draft, attempt.issue, draft.live_claims_of(attempt), why, needs)
     worktree = draft.lane(attempt).worktree
     ended = attempt.moved(

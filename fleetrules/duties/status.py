@@ -30,7 +30,7 @@ def post_status(draft: Draft, current: Status) -> None:
         for said, line in survey.statuses()
         if said.identity == settings.identity and said.wake.date() == draft.now.date()
         if line.place[1] == 0 and survey.is_own(line.comment)
-        if survey.is_today(line.comment.created_at) and not draft.board.classic
+        if survey.is_today(line.comment.created_at)
     ]
     comment_id = todays[-1] if todays else None
     issue = settings.board_issue

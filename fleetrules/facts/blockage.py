@@ -39,8 +39,7 @@ def _reason(state: State, number: int) -> str:
         return ""
     latest = history[-1]
     pull, because = survey.delivery_of(latest), f": {latest.reason}" * bool(latest.reason)
-    # The stub of classic mode need not show our claim.
-    claimed = state.live_claims_of(latest) or (state.board.classic and not survey.claims_of(latest))
+    claimed = state.live_claims_of(latest)
     if claimed and (own_words := agents_own_words(state, latest)):
         return f"its lane says: {own_words}"
     if pull:

@@ -47,6 +47,11 @@ def rivals(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
     return {issue: list(group.values()) for issue, group in sorted(found.items()) if len(group) > 1}
 
 
+def ranked(pulls: Iterable[PullRequest]) -> list[PullRequest]:
+    """The one that R2 keeps comes first: more changed files, then the earlier."""
+    return sorted(pulls, key=lambda pull: (-pull.changed_files, pull.number))
+
+
 def contests(
     pulls: Iterable[PullRequest], trusts: Callable[[PullRequest], bool]
 ) -> tuple[set[int], set[int]]:

@@ -38,7 +38,7 @@ class Survey:
 
     def is_own(self, item: Comment | Issue | PullRequest) -> bool:
         """Whether our account wrote it."""
-        return self._board.classic or self.is_our_account(item.author)
+        return self.is_our_account(item.author)
 
     def is_our_account(self, login: str | None) -> bool:
         """GraphQL names a bot with or without its suffix."""
@@ -47,8 +47,9 @@ class Survey:
 
     def trusts(self, item: Comment | Issue | PullRequest) -> bool:
         author, viewer = item.author, self._board.viewer
-        known = deliveries.is_insider(author, item.association, viewer, self._trusted)
-        return known or self._board.classic
+        return self._board.classic or deliveries.is_insider(
+            author, item.association, viewer, self._trusted
+        )
 
     def lines(self, issue: int, *kinds: Kind) -> list[Line]:
         """An issue's protocol lines of these kinds, oldest first."""

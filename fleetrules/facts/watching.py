@@ -3,23 +3,14 @@
 from collections.abc import Iterable
 from datetime import date
 
-from fleetrules.facts import deliveries
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import Board, PullRequest
+from fleetrules.model.board import Board
 from fleetrules.model.lanes import Lanes, lane_finder
 
 
 def issues_of(attempts: Iterable[Attempt]) -> set[int]:
     """The issues to read besides the ready ones, because an attempt of ours depends on them."""
     return {attempt.issue for attempt in attempts if not attempt.settled}
-
-
-def contested_issues(pulls: Iterable[PullRequest]) -> set[int]:
-    return set(deliveries.rivals(pulls))
-
-
-def contested_pulls(pulls: Iterable[PullRequest]) -> set[int]:
-    return {pull.number for group in deliveries.rivals(pulls).values() for pull in group}
 
 
 def needs_lane(attempt: Attempt) -> bool:

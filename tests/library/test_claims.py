@@ -131,7 +131,6 @@ def test_classic_mode_edits_no_claim():
     ("seen", "actions"),
     [
         (scene(ready(7, claim(RUNNING)), RUNNING, alive(RUNNING)), ["label"]),
-        (scene(ready(7, claim(RUNNING)), RUNNING, alive(RUNNING), **CLASSIC), []),
         (
             scene(ready(7, claim(RUNNING), state="closed"), RUNNING, alive(RUNNING)),
             ["end_lane", "record"],

@@ -29,9 +29,3 @@ def test_a_collision_takes_an_issue_and_two_trusted_open_pull_requests_of_ours(t
 
 def test_rulings_come_in_the_order_of_their_issues():
     assert ruled(scene(*LATER, issue(7), *RIVALS)) == [7, 8]
-
-
-@pytest.mark.parametrize(("classic", "issues"), [(True, [8]), (False, [7, 8])])
-def test_only_classic_mode_takes_the_state_files_word_for_a_ruling(classic, issues):
-    seen = scene(issue(7), *RIVALS, *LATER, collisions=((7, 90),), board={"classic": classic})
-    assert ruled(seen) == issues

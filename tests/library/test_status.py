@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetrules.model.trouble import Failed
-from tests.library.situations import DEAD, RUNNING, status_of, struck
+from tests.library.situations import DEAD, RUNNING, status_of
 from tests.support.build import (
     ago,
     alive,
@@ -25,7 +25,6 @@ from tests.support.wakes import after, just_started
 
 THEIRS = "taking: docs/worker-1"
 SPENT = [past_failure(7, age) for age in (300, 200, 100)]
-CLASSIC = {"board": {"classic": True}, "rules": rules("max-lanes = 0")}
 
 
 @pytest.mark.parametrize(
@@ -43,9 +42,6 @@ CLASSIC = {"board": {"classic": True}, "rules": rules("max-lanes = 0")}
         (scene(claimed(DEAD), DEAD, pull(90, "gh7")), 0, 0),
         (scene(ready(7), *SPENT), 0, 1),
         (scene(ready(7, THEIRS), *SPENT), 1, 0),
-        (scene(ready(7), DEAD, **CLASSIC), 0, 1),
-        (scene(ready(7, struck(DEAD)), DEAD, **CLASSIC), 0, 0),
-        (scene(ready(7), SPENT[0], **CLASSIC), 0, 0),
     ],
 )
 def test_the_counts(seen, in_progress, blocked):
@@ -57,10 +53,9 @@ def test_the_counts(seen, in_progress, blocked):
     "seen",
     [
         scene(board_issue(replace(status_of("4090", 12 * 60 + 1), created_at=ago(12 * 60 - 1)))),
-        scene(board_issue(status_of("4090", 5)), **CLASSIC),
     ],
 )
-def test_neither_yesterdays_status_nor_one_in_classic_mode_is_edited(seen):
+def test_yesterdays_status_is_not_edited(seen):
     [status] = after(seen).actions
     assert status.comment_id is None
 

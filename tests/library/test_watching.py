@@ -29,11 +29,6 @@ def test_an_issue_is_read_until_its_attempts_are_settled():
     assert watching.issues_of([DEAD, past_failure(8, 30, settled=True)]) == {7}
 
 
-def test_contested_issues_and_their_pull_requests_are_read():
-    pulls = [pull(90, "gh7-a"), pull(91, "gh7-b"), pull(92, "gh8")]
-    assert (watching.contested_issues(pulls), watching.contested_pulls(pulls)) == ({7}, {90, 91})
-
-
 @pytest.mark.parametrize(
     ("of", "needed"),
     [

@@ -19,6 +19,7 @@ from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.shape import Shape
 from fleetrules_shim.adapters.github.trust import Trust
+from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.secrets import scrubber
@@ -92,6 +93,8 @@ class GitHub:
         return batches.repository_id
 
     def _read(self, issues: set[int]) -> Board:
+        if self._classic:
+            return self._classic.board()
         settings, today = self._settings, self._clock.now().date()
         batches = Batches(self._gh, settings.repo, self._clock, self._cache.shape(today))
         batches.ask(Ask(lambda _: "databaseId", self._refuse_another))
@@ -106,8 +109,9 @@ class GitHub:
         try:
             board, learned = reader.read(self._clock)
         except Stub:
-            self._classic = Classic(self._gh, settings.repo, self._clock)
-            return self._classic.read({settings.board_issue, *issues})
+            watched, lanes = {settings.board_issue, *issues}, FolderStore(self._state).load()
+            self._classic = Classic(self._gh, settings.repo, self._clock, watched, lanes)
+            return self._classic.board()
         except ReadFailed as failure:
             shape = batches.shape
             # If no size worked, or small pages were the trouble, grow at the first answer.
@@ -148,6 +152,8 @@ class GitHub:
         return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})
 
     def label(self, issue: int, name: str, *, present: bool) -> Written:
+        if self._classic:  # the script labels nothing
+            return Success(None)
         if present:  # REST creates the label if the repository lacks it
             return self._write("POST", f"issues/{issue}/labels", {"labels": [name]})
         removed = self._write("DELETE", f"issues/{issue}/labels/{name}", None)

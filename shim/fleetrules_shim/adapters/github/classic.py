@@ -1,48 +1,71 @@
-"""The board through the script's five commands, for the stub `gh` of the fleet's test suite."""
+"""The board through the script's five commands, for the stub `gh` of the fleet's test suite.
+
+A stub shows no authors and no labels, runs an issue's comments together, and need not show what was
+posted to it. This fills those in as GitHub would, so that the planner need not know.
+"""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
-from fleetrules.facts import watching
+from fleetrules import Board, Comment, GitHubError, Issue, Lanes, PullRequest
+from fleetrules.facts import deliveries
+from fleetrules.formats import protocol
 from fleetrules.formats.text import split_lines
-from fleetrules.model.board import READY_LABEL, Board, Comment, GitHubError, Issue, PullRequest
+from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL
 from fleetrules_shim.adapters.github.batches import ReadFailed
 from fleetrules_shim.adapters.github.gh import Gh, failure_of
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
 
+_ACCOUNT = "the-stub"
+
 
 class Classic:
-    def __init__(self, gh: Gh, repository: str, clock: Clock) -> None:
-        self._gh, self._repository, self._clock = gh, repository, clock
+    """It reads once, when it is made, and raises ReadFailed if it cannot."""
 
-    def read(self, watched: set[int]) -> Board:
-        """Raises ReadFailed."""
+    def __init__(
+        self, gh: Gh, repository: str, clock: Clock, watched: set[int], lanes: Lanes
+    ) -> None:
+        self._gh, self._repository, self._clock = gh, repository, clock
+        # An attempt keeps its claim's id, which must mean no other comment in a later wake.
+        self._first_id = 1 + max((attempt.claim_id or 0 for attempt in lanes.attempts), default=0)
         listed = self._rows("issue", ("--label", READY_LABEL), "number,title")
-        ready = {number: title for number, title, _ in listed}
-        pulls = [PullRequest(*row) for row in self._rows("pr", (), "number,headRefName,title")]
-        contested = watching.contested_pulls(pulls)
+        self._ready = {number: title for number, title, _ in listed}
         pulls = [
-            replace(pull, changed_files=self._count_files(pull))
-            if pull.number in contested
-            else pull
-            for pull in pulls
+            PullRequest(*row, author=_ACCOUNT)
+            for row in self._rows("pr", (), "number,headRefName,title")
         ]
-        now, issues = self._clock.now(), []
-        for number in sorted({*ready, *watched, *watching.contested_issues(pulls)}):
-            # The bodies come run together, so they are one comment to us.
+        contested = {pull for group in deliveries.rivals(pulls).values() for pull in group}
+        self._pulls = tuple(
+            replace(pull, changed_files=self._count_files(pull)) if pull in contested else pull
+            for pull in pulls
+        )
+        rivals = deliveries.rivals(self._pulls)
+        self._threads: dict[int, list[str]] = {}
+        for number in sorted({*self._ready, *watched, *rivals}):
             text = self._text(
                 "issue", "view", str(number), "--json", "comments", "--jq", ".comments[].body"
             )
-            labels = (READY_LABEL,) if number in ready else ()
-            issues.append(
-                Issue(number, ready.get(number, ""), labels, (Comment(1, text, created_at=now),))
+            # No status is left at a comment's start, where it would be taken for one to edit.
+            remembered = _remembered(number, lanes, text, rivals.get(number, []))
+            self._threads[number] = [*remembered, f"\n{text}"]
+
+    def board(self) -> Board:
+        now, issues = self._clock.now(), []
+        for number, bodies in self._threads.items():
+            comments = tuple(
+                Comment(id, body, _ACCOUNT, created_at=now)
+                for id, body in enumerate(bodies, start=self._first_id)
             )
-        return Board(now, tuple(issues), tuple(pulls), classic=True)
+            labels = (READY_LABEL,) * (number in self._ready)
+            labels += (CLAIMED_LABEL,) * any("taking:" in body for body in bodies)
+            issues.append(Issue(number, self._ready.get(number, ""), labels, comments))
+        return Board(now, tuple(issues), self._pulls, _ACCOUNT, classic=True)
 
     def post(self, issue: int, body: str) -> Written:
         with tempfile.TemporaryDirectory(prefix="fleetrules") as folder:
@@ -52,6 +75,7 @@ class Classic:
                 self._text("issue", "comment", str(issue), "--body-file", file.as_posix())
             except ReadFailed as failure:
                 return Failure(failure.error)
+        self._threads.setdefault(issue, []).append(body)
         return Success(None)
 
     def _count_files(self, pull: PullRequest) -> int:
@@ -78,3 +102,14 @@ class Classic:
         if ran.unwrap().code:
             raise ReadFailed(failure_of(ran.unwrap()))
         return ran.unwrap().out.decode(errors="replace")
+
+
+def _remembered(issue: int, lanes: Lanes, shown: str, rivals: list[PullRequest]) -> Iterator[str]:
+    """What the state folder knows that we posted: a dead lane's claim, and a ruling."""
+    for attempt in lanes.attempts:
+        if attempt.issue == issue and attempt.ending == "died" and "taking:" not in shown:
+            yield protocol.claim(attempt)
+    if rivals:
+        kept, *others = deliveries.ranked(rivals)
+        if (issue, kept.number) in lanes.collisions:
+            yield protocol.collision(kept, others, _ACCOUNT)
