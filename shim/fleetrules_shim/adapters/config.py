@@ -12,7 +12,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM
-from fleetrules.model.rules import RULES_PATH, Assignment
+from fleetrules.model.rules import RULES_PATH, Assignment, split_setting
 from fleetrules.model.trouble import Unknown
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE, Settings
@@ -191,6 +191,12 @@ def _line_of(lines: list[str], key: str, name: str) -> str:
     for number, line in enumerate(lines, start=1):
         if line.lstrip().startswith("[checkouts"):
             below = line.replace("\\\\", "\\").strip().rstrip("]\"'").endswith(key)
-        elif below and line.partition("=")[0].strip(" \t\"'") == name:
+        elif below and _key_of(line) == _key_of(f"{name}="):
             return f":{number}"
     return ""
+
+
+def _key_of(line: str) -> str:
+    """A label's setting is a quoted key, which may hold the sign: `"agent[size=L]" = "pi"`."""
+    name, _ = split_setting(line.replace('"', "").replace("'", "")) or ("", "")
+    return name
