@@ -3,7 +3,10 @@
 from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
+from fleetrules.model.trouble import Unknown
+from fleetrules.settings import precedence
 from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.links import repository_address
 from fleetrules_shim.adapters.local.site import anchored
 from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.secrets import scrubber
@@ -32,5 +35,13 @@ class CommandNotifier:
 
 def issue_link(local: LocalConfig, number: int) -> str:
     """GitHub leads from an issue's address to a pull request of that number too."""
-    host = local.environ.get("GH_HOST") or "github.com"
-    return f"https://{host}/{local.settings.repo}/issues/{number}"
+    return f"{repository_address(local)}/issues/{number}"
+
+
+def missing_program(local: LocalConfig) -> Unknown | None:
+    """Only ever a warning: that nobody can be told is no reason to stop the work."""
+    command = local.settings.notify_command
+    if not command or programs.find(anchored(command[0], local), local.environ):
+        return None
+    place = precedence.resolve_local(local.assignments).source("notify-command")
+    return Unknown(place, f"notify-command cannot start: {command[0]} is missing")
