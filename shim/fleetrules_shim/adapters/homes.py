@@ -103,7 +103,8 @@ def _others(environ: Mapping[str, str], state_in: StateIn, repository: str) -> l
         with suppress(ValueError, RecursionError):
             match json.loads(files.read_bytes(state / "fleetrules.json").value_or(b"")):
                 case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
-                    return not identity.load(state).answers_to(repository)  # unless renamed
+                    known = identity.load(state)  # after a rename, two names are one
+                    return not (known.answers_to(served) and known.answers_to(repository))
         return False
 
     return [home for home in paths.homes(environ) if not serves_another(state_in(home))]

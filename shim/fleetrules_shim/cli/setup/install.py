@@ -4,16 +4,22 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
 import tomlkit
+from returns.pipeline import is_successful
 
+from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files, paths
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.cli.refusal import Refusal
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
 _KEPT = ".before-fleetrules"
@@ -91,9 +97,8 @@ def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
     table = checkouts.setdefault(config.key_for(before.checkout, checkouts), tomlkit.table())
     repository = chosen.get("repo", before.settings.repo)
-    if not _has_work_for(before, repository):
-        served = FolderStore(before.state).repository()
-        moved = bool(served) and served.lower() != repository.lower()
+    moved = _serves_another(before, repository)
+    if moved or not _has_work_for(before, repository):
         for name, folder in _own_folders(before.checkout, repository).items():
             if name not in table or moved:
                 table[name] = folder.as_posix()
@@ -103,6 +108,25 @@ def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     return path
 
 
+def _serves_another(local: LocalConfig, repository: str) -> bool:
+    """Whether the state folder is another repository's. After a rename, two names are one.
+
+    Raises Refusal if GitHub cannot say, since new folders would forget the lanes in the old ones.
+    """
+    store = FolderStore(local.state)
+    served = store.repository()
+    if served.lower() in ("", repository.lower()):
+        return False
+    renamed = replace(local, settings=replace(local.settings, repo=repository))
+    same = GitHub(renamed, Clock(), remember=False).is_same_as(served)
+    if not is_successful(same) and store.load().attempts:
+        raise Refusal(
+            f"{local.state} holds attempts on {served}, and GitHub did not say whether that is"
+            f" {repository} now ({log_lines.github_error(same.failure())}); try again once it can"
+        )
+    return not same.value_or(False)
+
+
 def _has_work_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
     store, script = FolderStore(local.state), local.checkout / SCRIPT
@@ -110,8 +134,7 @@ def _has_work_for(local: LocalConfig, repository: str) -> bool:
         return False
     # The old script's state names no repository, but the script itself shows where it ran.
     ran_here = not is_ours(script) or bool(_kept_copies(script))
-    served = store.repository() or (repository if ran_here else local.settings.repo)
-    return served.lower() == repository.lower()
+    return bool(store.repository()) or ran_here or local.settings.repo.lower() == repository.lower()
 
 
 def _own_folders(checkout: Path, repository: str) -> dict[str, Path]:
