@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from fleetrules import holds
-from fleetrules.facts import occupancy
+from fleetrules.facts import blockage, halts, occupancy, rework
+from fleetrules.facts.commands import setup_program
 from fleetrules.formats import log_lines
+from fleetrules.formats.text import format_time
 from fleetrules.model.board import Board, Cause
 from fleetrules.model.budget import Budget
+from fleetrules.model.halt import Halt
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.rules import Rules
 from fleetrules.state import State
@@ -37,6 +40,7 @@ def examine(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Iterato
         yield Finding("fail", "github", log_lines.github_error(board.error), remedy)
     else:
         yield from _board(state)
+        yield from _standing(state)
         yield from _leftovers(state)
 
 
@@ -55,7 +59,8 @@ def _inputs(state: State) -> Iterator[Finding]:
             message = f"{policy.cite(loser.name)} overrides {loser.value} at {loser.place}"
             verb = "unset" if winner.tier == "variable" else f"remove {loser.name} from"
             yield Finding("warn", "rules", message, f"{verb} {winner.place}")
-    if program := state.lanes.missing_program:
+    program = state.lanes.missing_program
+    if program and program != setup_program(state.settings):  # the machine's own check names that
         level: Literal["warn", "fail"] = "fail" if state.settings.max_lanes else "warn"
         remedy = "install it, or set dispatch-command"
         yield Finding(level, "programs", f"{program} is not on PATH", remedy)
@@ -69,8 +74,43 @@ def _board(state: State) -> Iterator[Finding]:
     if board.github_time and state.clock_is_sound:
         skew = abs(board.clock_skew).total_seconds()
         yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")
+
+
+def _standing(state: State) -> Iterator[Finding]:
+    """Halts, alarms and notices, each named once."""
+    told = set()
+    for halt in halts.standing(state):
+        told.add(halt.alarm)
+        yield _halt(halt)
     for alarm in state.open_alarms:
-        yield Finding("warn", "alarms", f"open: {alarm}", "fleetrules resolve")
+        if alarm not in told:
+            yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
+    # The board has been read, so a notice about gh's login or a closed alarm is out of date.
+    blocked = blockage.blocked(state)
+    for notice in state.marked("notice"):
+        if notice.issue in blocked:
+            yield Finding(
+                "warn", "notices", f"{notice.text}: {blocked[notice.issue]}", notice.remedy
+            )
+
+
+def _halt(halt: Halt) -> Finding:
+    message = f"nothing starts through {halt.agent}" if halt.agent else "nothing starts here"
+    if halt.on_trial:
+        message += ", but for one lane that is trying"
+    elif halt.trial_at:
+        message += f" before a trial at {format_time(halt.trial_at)}"
+    remedy = holds.resolve_command(halt.alarm) if halt.alarm else "wait, or set fallback-agents"
+    return Finding(
+        "warn", "halts", ": ".join(filter(None, (message, halt.alarm, halt.reason))), remedy
+    )
+
+
+def open_to_rework(rules: Rules, board: Board, lanes: Lanes) -> list[int]:
+    """The issues with an open pull request of our lane's, to which `fleet:rework` gives a turn."""
+    state = State(rules, board, lanes, Budget())
+    targets = {number: rework.target(state, number) for number in sorted(state.survey.issues)}
+    return [number for number, target in targets.items() if target and target.pull_request]
 
 
 def _leftovers(state: State) -> Iterator[Finding]:

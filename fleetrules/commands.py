@@ -1,5 +1,6 @@
 """What the operator's `stop`, `release` and `resolve` do, as actions for the same runner."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from returns.result import Failure, Result, Success
@@ -40,8 +41,19 @@ def stop_lane(lanes: Lanes, issue: int) -> Actions:
 
 def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actions:
     """Strike every claim under our name, and forget the issue's attempts and back-off."""
+    return release_issues(rules, board, lanes, [issue])[issue]
+
+
+def release_issues(
+    rules: Rules, board: Board, lanes: Lanes, issues: Iterable[int]
+) -> dict[int, Actions]:
+    """Each issue's own refusal, or its share of one list of actions that is run in this order."""
     draft = Draft(rules, board, lanes, Budget())
-    history = draft.attempts_on(issue)
+    return {issue: _release(draft, issue) for issue in dict.fromkeys(issues)}
+
+
+def _release(draft: Draft, issue: int) -> Actions:
+    history, first = draft.attempts_on(issue), len(draft.actions)
     if issue not in draft.survey.issues:
         return Failure(f"#{issue} was not read, so its claims are unknown")
     if any(occupancy.holds_slot(draft, attempt) for attempt in history):
@@ -61,7 +73,7 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
     unrecorded = draft.survey.claims_under_our_name(issue)
     release.strike(draft, issue, unrecorded, _WHY, ())
     labels.give_back(draft)
-    return _with_needs_met(draft)
+    return _with_needs_met(draft, first)
 
 
 def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -> Actions:
@@ -82,7 +94,7 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     return _with_needs_met(draft)
 
 
-def _with_needs_met(draft: Draft) -> Actions:
-    if draft.actions:
+def _with_needs_met(draft: Draft, first: int = 0) -> Actions:
+    if draft.actions[first:]:
         notices.forget_met_needs(draft, (draft.actions[-1].id,))
-    return Success(draft.actions)
+    return Success(draft.actions[first:])

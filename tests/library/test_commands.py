@@ -220,7 +220,7 @@ def outranked(*given, operator=("max-lanes = 2",)):
             scene(rules=rules("max-lanes = 0"), missing_program="edda"),
             ["install it, or set dispatch-command"],
         ),
-        (scene(board_issue("needs-operator: disk full")), ["fleetrules resolve"]),
+        (scene(board_issue("needs-operator: disk full")), ['fleetrules resolve "disk full"']),
         (
             scene(
                 ready(9, LEFT),
@@ -302,3 +302,35 @@ def test_another_machine_has_none_of_our_attempts():
         scene(ready(7), past_failure(7, 5)).as_machine("docs").plan().verdict(7).reason
         == "dispatch"
     )
+
+
+def test_each_of_several_releases_stands_alone():
+    other, running = replace(DEAD, issue=8), attempt(9)
+    things = claimed(DEAD), DEAD, claimed(other), other, claimed(running), running, alive(running)
+    seen = scene(*things)
+    found = commands.release_issues(seen.rules, seen.board, seen.lanes, [7, 9, 8, 7])
+    assert "fleetrules stop 9" in found.pop(9).failure()
+    for number, result in found.items():
+        actions = result.unwrap()
+        assert "release" in kinds(result)
+        assert {action.issue for action in actions} == {number}
+        assert {need for action in actions for need in action.needs} <= {a.id for a in actions}
+
+
+def test_the_doctor_names_each_halt_and_notice_once():
+    alarm, limited = "relogin pi on 4090", turn(None, 1, cause="limit")
+    markers = (
+        Marker("stop", alarm, agent="pi", reason="401"),
+        Marker("notice", alarm, issue=613, remedy="told"),
+        Marker("notice", "#7 is blocked", issue=7, remedy="fleetrules release 7"),
+        Marker("notice", "#6 is blocked", issue=6, remedy="it is over"),
+    )
+    paused = past_failure(8, 3, agent="codex", turn=limited)
+    seen = scene(
+        board_issue(f"needs-operator: {alarm}"), claimed(DEAD), DEAD, paused, markers=markers
+    )
+    assert [remedy for _, remedy in findings(seen)] == [
+        f'fleetrules resolve "{alarm}"',
+        "wait, or set fallback-agents",
+        "fleetrules release 7",
+    ]

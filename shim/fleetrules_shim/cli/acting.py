@@ -1,10 +1,14 @@
 """The verbs that change something."""
 
 import os
+import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+
+from returns.pipeline import is_successful
 
 from fleetrules import Action, Board, EndLane, Snapshot, commands, wake
 from fleetrules.formats import log_lines
@@ -16,7 +20,7 @@ from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.script import add_wake_flags
-from fleetrules_shim.cli.verbs import Verbs, add_issue
+from fleetrules_shim.cli.verbs import Verbs, issue_number
 from fleetrules_shim.preview import snapshot_of
 
 _WAKE_WAIT_SECONDS = 120
@@ -35,8 +39,11 @@ def register(verbs: Verbs) -> None:
         metavar="FILE",
         help="NAME=value lines that only their owner can read, if the file exists",
     )
-    add_issue(verbs.add("stop 7", stop, "end a lane and write its receipt"))
-    add_issue(verbs.add("release 7", release, "release our claim, and clear attempts and back-off"))
+    for verb in (
+        verbs.add("stop 7 8", stop, "end lanes and write their receipts"),
+        verbs.add("release 7 8", release, "release our claims, and clear attempts and back-off"),
+    ):
+        verb.add_argument("issues", nargs="+", type=issue_number, metavar="N")
     resolving = verbs.add('resolve "relogin pi on desk"', resolve, "resolve one open alarm, or all")
     resolving.add_argument("text", nargs="?", metavar="TEXT")
     pruning = verbs.add(
@@ -67,24 +74,29 @@ def tick(options: Namespace) -> int:
 def stop(options: Namespace) -> int:
     with _between_wakes(options) as machine:
         lanes = machine.lanes()
-        actions = required(commands.stop_lane(lanes, options.issue))
+        wanted = {issue: commands.stop_lane(lanes, issue) for issue in options.issues}
         offline = Snapshot(machine.rulebook.read(offline=True), Board(machine.clock.now()), lanes)
-        code = _run(machine, offline, actions, f"the lane of #{options.issue} had ended already")
-    if any(isinstance(action, EndLane) and action.attempt.inherited for action in actions):
-        print("the script started this lane, so we know none of its processes; end any that remain")
-    return code
+        done = _run_each(machine, offline, wanted)
+    for issue, actions in done.items():
+        if not actions:
+            print(f"the lane of #{issue} had ended already")
+        elif any(isinstance(action, EndLane) and action.attempt.inherited for action in actions):
+            print(
+                f"the script started the lane of #{issue}, so we know none of its processes;"
+                " end any that remain"
+            )
+    return 0 if len(done) == len(wanted) else 1
 
 
 def release(options: Namespace) -> int:
     with _between_wakes(options) as machine:
-        seen = _read(machine, options.issue)
-        actions = required(
-            commands.release_issue(seen.rules, seen.board, seen.lanes, options.issue)
-        )
-        code = _run(machine, seen, actions, f"#{options.issue} was released already")
-    if actions and not code:
-        print(f"#{options.issue} has no claim, attempts or back-off of ours now")
-    return code
+        seen = _read(machine, *options.issues)
+        wanted = commands.release_issues(seen.rules, seen.board, seen.lanes, options.issues)
+        done = _run_each(machine, seen, wanted)
+    for issue, actions in done.items():
+        standing = "has no claim, attempts or back-off of ours now"
+        print(f"#{issue} {standing if actions else 'was released already'}")
+    return 0 if len(done) == len(wanted) else 1
 
 
 def resolve(options: Namespace) -> int:
@@ -116,6 +128,26 @@ def _read(machine: Machine, *issues: int) -> Snapshot:
     if snapshot.board.classic:
         raise Refusal("this gh is a test stub, which cannot edit the board")
     return snapshot
+
+
+def _run_each(
+    machine: Machine, snapshot: Snapshot, wanted: Mapping[int, commands.Actions]
+) -> dict[int, Sequence[Action]]:
+    """Returns the issues for which all was done. One that is refused holds up no other."""
+    accepted = {}
+    for issue, actions in wanted.items():
+        if is_successful(actions):
+            accepted[issue] = actions.unwrap()
+        else:
+            print(f"fleetrules: {actions.failure()}", file=sys.stderr)
+    steps = list(chain(*accepted.values()))
+    outcomes = machine.run(wake.carry_out(snapshot, steps))
+    undone = {a.id for a, outcome in zip(steps, outcomes, strict=True) if outcome.state != "done"}
+    return {
+        issue: actions
+        for issue, actions in accepted.items()
+        if not any(action.id in undone for action in actions)
+    }
 
 
 def _run(machine: Machine, snapshot: Snapshot, actions: Sequence[Action], idle: str) -> int:
