@@ -7,10 +7,12 @@ import pytest
 from rich.cells import cell_len
 
 from fleetrules import to_json
+from fleetrules.formats.glossary import MEANINGS
+from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.state.recordings import Recording
 from fleetrules_shim.cli.main import build_parser, main
 from tests.library.situations import SITUATIONS
-from tests.support.build import ready, scene
+from tests.support.build import ready, rules, scene
 
 VERBS = [
     "logs",
@@ -108,3 +110,41 @@ def test_an_unknown_issue_or_setting_gets_one_clear_line(cli, saved):
     assert cli("plan", "--from", path, "--set", "max-lane=1")[2].endswith(
         "did you mean max-lanes?\n"
     )
+
+
+def test_why_and_plan_say_what_an_issue_gets_and_from_which_rule(cli, saved):
+    path = saved(scene(ready(7, labels=["size:L"]), rules=rules("lane-budget[size:L] = 3")))
+    cited = "lane-budget[size:L] = 3 (docs/fleet/rules.md:7 (R90))"
+    why, plan = cli("why", 7, "--from", path)[1], cli("plan", "--from", path)[1]
+    assert f"  budget  $3.00\n          from {cited}\n" in why
+    assert f"R1: {MEANINGS['R1']}" in " ".join(why.split())
+    assert f"pi · up to $3.00 and 30 min {cited}" in " ".join(plan.split())
+    terms = json.loads(cli("why", 7, "--from", path, "--json")[1])["terms"]
+    assert (terms["budget"], terms["sources"]) == ("3", {"budget": cited})
+
+
+def test_a_brief_is_printed_as_it_is_and_a_bad_one_is_named(cli, saved):
+    def brief(template):
+        seen = scene(ready(7), rules=replace(rules(), brief=template))
+        return cli("why", 7, "--brief", "--from", saved(seen))
+
+    assert brief("[b]修正[/b]  #{issue}" + " long" * 40) == (
+        0,
+        "[b]修正[/b]  #7" + " long" * 40,
+        "",
+    )
+    code, out, err = brief("Fix {isue}.")
+    assert (code, out, "brief.md:1" in err) == (1, "", True)
+
+
+def test_a_labels_key_in_config_toml_is_listed_with_its_line(cli, checkout):
+    cli("install", ".", "--machine", "desk")
+    path = config.config_path()
+    text = path.read_text("utf-8") + '"agent[size=S]" = "pi"\n"agent[size=L]" = "claude"\n'
+    path.write_text(text, "utf-8")
+    assert json.loads(cli("rules", "--json")[1])["by_label"][1] == {
+        "name": "agent",
+        "label": "size=L",
+        "value": "claude",
+        "source": f"{path}:{len(text.splitlines())}",
+    }

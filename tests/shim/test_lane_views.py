@@ -18,6 +18,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.supervisor import latest_turn
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
 from fleetrules_shim.cli.views import tables
+from fleetrules_shim.cli.views.report import show_report
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
 EARLIER = b"an earlier turn\n\n=== EXIT code=1 ===\n"
@@ -102,7 +103,12 @@ def test_lanes_shows_the_title_the_spend_and_the_last_activity(cli, capsys):
 def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     turn = Turn("crash", 1, NOW, error="no such\nmodel", tokens=Tokens(1200, 30, 4), model="opus")
     stopped = replace(ATTEMPT, issue=8, stage="ended", progress=Progress(Decimal(3)))
-    tables.show_report(reports.report(Lanes((replace(ATTEMPT, turn=turn), stopped))), ())
+    show_report(reports.report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
     lines = shown(capsys)
-    assert lines[2:4] == ["  claude · opus · 1,234 tokens, 4 out", "  no such model"]
-    assert "$3.00" in " ".join(lines[4:6])
+    first = lines.index("Attempts:") + 2
+    assert lines[first].endswith("n/a  crashed")
+    assert lines[first + 1 : first + 3] == [
+        "    no such model",
+        "    claude · opus · 1,234 tokens, 4 out",
+    ]
+    assert lines[first + 3].endswith("$3.00  stopped")

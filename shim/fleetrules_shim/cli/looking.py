@@ -1,11 +1,17 @@
 """The verbs that only read. Each prints JSON, or hands its values to a view for people."""
 
+import sys
 from argparse import Namespace
+from pathlib import Path
 
 from fleetrules import reports
+from fleetrules.formats.glossary import MEANINGS
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE, show
+from fleetrules.terms import Prospects
+from fleetrules_shim.adapters.links import repository_address
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.opening import open_config, open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal
@@ -18,12 +24,18 @@ def register(verbs: Verbs) -> None:
     add_issue(asking)
     add_from(asking)
     add_set(asking)
+    asking.add_argument("--brief", action="store_true", help="print what its agent is given")
     add_set(
         verbs.add("rules", rules, "each setting's value and source; exit 1 on a bad one", view=True)
     )
     verbs.add("lanes", lanes, "what runs on this machine", view=True)
     add_since(
-        verbs.add("report --since 24h", report, "past attempts, and what they cost", view=True)
+        verbs.add(
+            "report --since 24h",
+            report,
+            "what needs a person, what was delivered, and its cost",
+            view=True,
+        )
     )
 
 
@@ -35,16 +47,35 @@ def why(options: Namespace) -> int:
             f"there is no issue #{number} "
             + ("in that snapshot" if issue is None else "in the repository")
         )
-    verdict = seen.plan().verdict(number)
+    plan = seen.plan()
+    verdict = plan.verdict(number)
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
+    prospects = Prospects(seen, plan)
+    terms = prospects.terms(number)
+    brief = _brief(prospects, number, options) if options.brief else None
     if options.json:
-        print_json(verdict)
+        extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
+        print_json(verdict, meaning=MEANINGS[verdict.rule], terms=terms, **extra)
+    elif brief is not None:
+        sys.stdout.buffer.write(brief)
     else:
-        from fleetrules_shim.cli.views import plans
+        from fleetrules_shim.cli.views import verdicts
 
-        plans.show_verdict(verdict)
+        verdicts.show_verdict(verdict, terms)
     return 0
+
+
+def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
+    dispatch = prospects.dispatch(issue)
+    if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
+        # The template may have changed since this lane began.
+        given = files.read_bytes(Path(dispatch.brief_path)).value_or(None)
+        if given is not None:
+            return given
+    if problems := prospects.brief_problems():
+        raise Refusal(str(problems[0]))
+    return dispatch.brief.encode(errors="replace")
 
 
 def rules(options: Namespace) -> int:
@@ -54,7 +85,13 @@ def rules(options: Namespace) -> int:
         rows = [
             {"name": n, "value": show(policy.value(n)), "source": policy.source(n)} for n in TABLE
         ]
-        print_json(settings=rows, problems=policy.unknowns, warnings=policy.warnings)
+        by_label = [
+            {"name": s.name, "label": s.label, "value": show(s.value), "source": s.place}
+            for s in policy.by_label
+        ]
+        print_json(
+            settings=rows, by_label=by_label, problems=policy.unknowns, warnings=policy.warnings
+        )
     else:
         from fleetrules_shim.cli.views import tables
 
@@ -77,14 +114,16 @@ def lanes(options: Namespace) -> int:
 
 def report(options: Namespace) -> int:
     machine = open_machine(options)
-    start = since(options.since, machine.clock.now()) if options.since else None
+    now, address = machine.clock.now(), repository_address(machine.local)
+    start = since(options.since, now) if options.since else None
     seen = machine.lanes()
     past, unreadable = machine.store.past_attempts()
-    found, problems = reports.report(seen, past, start), (*seen.unknowns, *unreadable)
+    found, problems = reports.report(seen, past, start, address), (*seen.unknowns, *unreadable)
+    found = reports.with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
     if options.json:
         print_json(found, problems=problems)
     else:
-        from fleetrules_shim.cli.views import tables
+        from fleetrules_shim.cli.views.report import show_report
 
-        tables.show_report(found, problems)
+        show_report(found, problems, now)
     return 1 if problems else 0

@@ -1,5 +1,7 @@
 """A plan, and one issue's verdict."""
 
+from collections.abc import Callable, Iterator
+
 from rich.text import Text
 
 from fleetrules import (
@@ -15,22 +17,35 @@ from fleetrules import (
 )
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
-from fleetrules_shim.cli.views.screen import Screen, text
+from fleetrules.terms import Terms
+from fleetrules_shim.cli.views.screen import Screen, aligned, text
+from fleetrules_shim.cli.views.verdicts import agent_in_words, timeout_in_words
 
 _MAX_IN_GROUP = 8
 # What waits for nothing comes first: it is what runs.
 _GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
 
 
-def show_plan(plan: Plan) -> None:
+def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> None:
+    """Without `terms_of`, a start shows only what the plan itself says of it."""
     screen = Screen()
     titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
-    steps = [row for action in plan.actions if (row := describe_step(action, titles))]
+    steps = [(action, row) for action in plan.actions if (row := describe_step(action, titles))]
     screen.heading(
         "A wake would now:" if steps else "A wake would now change nothing but its status."
     )
-    if steps:
-        screen.table(("", "", ""), steps, indent=2)
+    labels = aligned(("", ""), [(sign.plain, rule.plain) for _, (sign, rule, _) in steps])
+    width = max(label.cell_len for label in labels)
+    for (action, (sign, rule, what)), label in zip(steps, labels[1:], strict=True):
+        label.stylize(sign.style, 0, len(sign))
+        label.stylize(rule.style, len(sign))
+        label.align("left", width + 1)
+        if isinstance(action, Dispatch):
+            screen.clipped(label, text(f"#{action.issue} {titles[action.issue]}"), indent=2)
+            for detail in _what_it_gets(action, plan, terms_of):
+                screen.line(text(detail, "dim"), indent=width + 6)
+        else:
+            screen.labelled(label, what, indent=2)
 
     waiting = 0
     for reason, hold in _GROUPS.items():
@@ -82,39 +97,33 @@ def describe_step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, T
     return sign, text(action.rule, "dim"), text(what, limit=200)
 
 
+def _what_it_gets(
+    start: Dispatch, plan: Plan, terms_of: Callable[[int], Terms] | None
+) -> Iterator[str]:
+    attempt, verdict = start.attempt, plan.verdict(start.issue)
+    terms = terms_of(start.issue) if terms_of else None
+    parts = (
+        agent_in_words(attempt.agent, terms.stands_in_for if terms else None),
+        start.oversight.model,
+        f"up to {dollars(attempt.budget)} and {timeout_in_words(attempt.timeout)}",
+        f"a rework of #{attempt.reworked_pull}" * bool(attempt.reworked_pull),
+        f"afresh on {attempt.branch}" * bool(attempt.earlier_pulls and not attempt.reworked_pull),
+    )
+    yield " · ".join(filter(None, parts))
+    yield from verdict.by_label if verdict else ()
+
+
 def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
     screen.line()
     screen.heading(f"{words.capitalize()} ({group[0].rule}):")
     shared = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
     for verdict in group[:_MAX_IN_GROUP]:
-        screen.line(text(f"#{verdict.issue}", "cyan"), text(verdict.title, limit=60), indent=2)
+        screen.clipped(text(f"#{verdict.issue}", "cyan"), text(verdict.title), indent=2)
         if not shared:
             screen.line(text(verdict.evidence, "dim"), indent=6)
+        for setting in verdict.by_label if verdict.position else ():
+            screen.line(text(setting, "dim"), indent=6)
     if len(group) > _MAX_IN_GROUP:
         screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
     if shared:
         screen.line(text(group[0].evidence, "dim"), indent=6)
-
-
-def show_verdict(verdict: Verdict) -> None:
-    screen = Screen()
-    screen.line(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
-    starts = verdict.reason == "dispatch"
-    word = (
-        "starts at the next wake"
-        if starts
-        else "is running"
-        if verdict.reason == "running"
-        else "waits"
-    )
-    screen.line(
-        text(f"{word} ({verdict.rule}):", "green" if starts else "yellow"),
-        text(verdict.evidence),
-        indent=2,
-    )
-    if verdict.position:
-        screen.line(text("place in the queue:", "dim"), text(verdict.position), indent=2)
-    if verdict.source:
-        screen.line(text("setting:", "dim"), text(verdict.source), indent=2)
-    if verdict.remedy:
-        screen.command("to unblock:", verdict.remedy, indent=2)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from fleetrules import Unknown
 from fleetrules.formats.quoting import one_line
 from fleetrules_shim.adapters.system.secrets import scrubber
 
@@ -31,16 +32,54 @@ def text(content: object, style: str = "", limit: int = 1000) -> Text:
     return Text(one_line(scrubber(os.environ)(str(content)), limit), style)
 
 
+def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]:
+    """A table as one line for each row, so that details can stand between them."""
+    table = [[text(header.lstrip(">"), "bold") for header in headers]]
+    table += [list(map(text, row)) for row in rows]
+    for header, column in zip(headers, zip(*table, strict=True), strict=True):
+        width = max(cell.cell_len for cell in column)
+        for cell in column:
+            cell.align("right" if header.startswith(">") else "left", width)
+    lines = [Text("  ").join(row) for row in table]
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
 class Screen:
     def __init__(self) -> None:
         self._console = console()
 
     def line(self, *parts: Text, indent: int = 0) -> None:
         """Wrapped at words, under its own indent."""
-        room = max(20, self._console.width - indent)
-        for row in Text(" ").join(parts).wrap(self._console, room):
-            row.rstrip()
-            self._console.print(Text(" " * indent) + row if row else row, soft_wrap=True)
+        self._wrapped(Text(" " * indent), Text(" ").join(parts))
+
+    def labelled(self, label: str | Text, *parts: Text, indent: int = 0) -> None:
+        """Wrapped beside its label."""
+        shown = Text(label, "dim") if isinstance(label, str) else label
+        self._wrapped(Text.assemble(" " * indent, shown, " "), Text(" ").join(parts))
+
+    def _wrapped(self, margin: Text, content: Text) -> None:
+        for row in content.wrap(self._console, max(20, self._console.width - margin.cell_len)):
+            line = margin + row
+            line.rstrip()
+            self._console.print(line, soft_wrap=True)
+            margin = Text(" " * margin.cell_len)
+
+    def clipped(self, *parts: Text, indent: int = 0) -> None:
+        """One line, however long a title is."""
+        line = Text(" " * indent) + Text(" ").join(parts)
+        line.rstrip()
+        line.truncate(self._console.width, overflow="ellipsis")
+        self._console.print(line, soft_wrap=True)
+
+    def problems(
+        self, problems: Iterable[Unknown], word: str = "error:", style: str = "red"
+    ) -> None:
+        for problem in problems:
+            self.line()
+            self.command(word, problem.place)
+            self.line(text(problem.reason, style), indent=4)
 
     def command(self, label: str, command: str, indent: int = 0) -> None:
         """Never wrapped, so that it can be pasted."""

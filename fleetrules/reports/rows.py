@@ -1,4 +1,4 @@
-"""This machine's attempts as rows, for `lanes` and `report`."""
+"""An attempt as one row: what came of it, and what it cost."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from datetime import datetime
 from decimal import Decimal
 
 from fleetrules.facts import money
-from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane, Lanes, lane_finder
 from fleetrules.model.turn import Progress, Tokens
+from fleetrules.reports.results import result_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class AttemptRow:
     """`outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`.
 
     `charged` is what it costs the day. `spent` is the `cost`, or without a result what it was seen
-    to spend so far. `reason` is the agent's own for a failure, and `activity` its latest line.
+    to spend so far. `result` is for people: what came of it, in a word or two. Its `reason` is in
+    the agent's own words where there are any. `activity` is the agent's latest line.
     """
 
     issue: int
@@ -38,40 +39,14 @@ class AttemptRow:
     reason: str = ""
     activity: str = ""
     active_at: datetime | None = None
+    result: str = ""
 
 
-@dataclass(frozen=True)
-class Totals:
-    attempts: int
-    delivered: int
-    unmeasured: int
-    cost: Decimal
-    charged: Decimal
-
-
-@dataclass(frozen=True)
-class Report:
-    attempts: tuple[AttemptRow, ...]
-    totals: Totals
-
-
-def report(lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None) -> Report:
+def rows_of(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
+    """Each attempt that got as far as a lane, in the order of their starts."""
     lane_of = lane_finder(lanes)
-    rows = (_row(a, lane_of(a)) for a in (*past, *lanes.attempts))
-    found = [row for row in rows if row and (since is None or row.started_at >= since)]
-    totals = Totals(
-        attempts=len(found),
-        delivered=sum(row.pull_request is not None for row in found),
-        unmeasured=sum(row.cost is None for row in found),
-        cost=sum((row.cost for row in found if row.cost), Decimal(0)),
-        charged=sum((row.charged for row in found), Decimal(0)),
-    )
-    return Report(tuple(sorted(found, key=lambda row: (row.started_at, row.issue))), totals)
-
-
-def current(lanes: Lanes) -> tuple[AttemptRow, ...]:
-    """The lanes that run, or that no wake has settled yet."""
-    return tuple(row for row in report(lanes).attempts if row.ending is None)
+    rows = (_row(attempt, lane_of(attempt)) for attempt in (*past, *lanes.attempts))
+    return sorted(filter(None, rows), key=lambda row: (row.started_at, row.issue))
 
 
 def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
@@ -88,6 +63,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         outcome = "stopped" if over else "no_receipt"
     progress = lane.progress or attempt.progress or Progress()
     measure = turn or progress
+    result, reason = result_of(attempt, lane, outcome)
     return AttemptRow(
         issue=attempt.issue,
         lane=attempt.lane,
@@ -104,7 +80,8 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         model=measure.model or attempt.model,
         tokens=measure.tokens,
         spent=measure.cost,
-        reason=attempt.reason or (one_line(turn.error) if turn else ""),
+        reason=reason,
         activity=progress.activity,
         active_at=progress.active_at,
+        result=result,
     )

@@ -1,0 +1,137 @@
+"""The morning report: what needs a person, what was delivered, and what it cost."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from fleetrules import Unknown
+from fleetrules.formats.text import dollars, duration, measured
+from fleetrules.reports import AttemptRow, Report, Totals
+from fleetrules.reports.standing import PausedAgent
+from fleetrules_shim.cli.views.screen import Screen, aligned, text
+
+
+def show_report(report: Report, problems: Iterable[Unknown], now: datetime) -> None:
+    screen, totals = Screen(), report.totals
+    _show_needs(screen, report, now)
+    _show_deliveries(screen, report)
+    if report.attempts:
+        screen.line()
+        _show_agents(screen, report)
+    if report.by_issue:
+        screen.line()
+        _show_issues(screen, report)
+    if report.attempts:
+        screen.line()
+        _show_attempts(screen, report.attempts)
+    screen.line()
+    screen.line(
+        text(f"{totals.attempts} attempt(s), {totals.delivered} delivered:", "bold"),
+        text(f"{dollars(totals.cost)} measured, {dollars(totals.charged)} charged"),
+        text(f"({totals.unmeasured} unmeasured)."),
+    )
+    screen.problems(problems)
+
+
+def _show_needs(screen: Screen, report: Report, now: datetime) -> None:
+    if report.needs:
+        screen.line(text("Needs a person, as of the last wake:", "bold yellow"))
+    else:
+        screen.heading("Nothing needs a person, as of the last wake.")
+    for need in report.needs:
+        title = [text("·", "dim"), text(need.title)] if need.title else []
+        screen.clipped(text(need.text, "yellow"), *title, indent=2)
+        if need.reason:
+            screen.line(text(need.reason), indent=4)
+        if need.url:
+            screen.command("see", need.url, indent=4)
+        screen.command("then", need.remedy, indent=4)
+    if report.paused:
+        screen.line()
+        screen.heading("Waits for its provider:")
+    for paused in report.paused:
+        screen.line(text(_pause(paused, now), "yellow"), indent=2)
+        if paused.reason:
+            screen.line(text(paused.reason), indent=4)
+
+
+def _pause(paused: PausedAgent, now: datetime) -> str:
+    if paused.on_trial:
+        return f"{paused.agent} is paused while one lane tries it"
+    if paused.until <= now:
+        return f"{paused.agent} was paused; the next lane tries it"
+    return f"{paused.agent} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
+
+
+def _show_deliveries(screen: Screen, report: Report) -> None:
+    screen.line()
+    screen.heading("Delivered:" if report.deliveries else "Nothing was delivered.")
+    for delivery in report.deliveries:
+        screen.clipped(text(f"#{delivery.issue}", "cyan"), text(delivery.title), indent=2)
+        label = "merged" if delivery.merged else "delivered"
+        label += f" after {delivery.reworks} rework(s)" * bool(delivery.reworks)
+        screen.command(f"{label}:", delivery.url or f"#{delivery.pull_request}", indent=4)
+
+
+def _show_agents(screen: Screen, report: Report) -> None:
+    screen.heading("Cost by agent:")
+    headers = ("Agent", ">Attempts", ">Delivered", ">Tokens", ">Out", ">Cost", ">Charged")
+    rows = [
+        (
+            found.agent or "unknown",
+            str(totals.attempts),
+            str(totals.delivered),
+            f"{totals.tokens.total:,}" if totals.tokens else "n/a",
+            f"{totals.tokens.output:,}" if totals.tokens else "n/a",
+            _cost(totals),
+            dollars(totals.charged),
+        )
+        for found in report.by_agent
+        for totals in [found.totals]
+    ]
+    screen.table(headers, (map(text, row) for row in rows), indent=2)
+
+
+def _show_issues(screen: Screen, report: Report) -> None:
+    screen.heading("Cost of each delivered issue, over all its attempts:")
+    rows = [
+        (f"#{found.issue}", str(found.totals.attempts), _cost(found.totals), found.title)
+        for found in report.by_issue
+    ]
+    for line in aligned(("Issue", ">Attempts", ">Cost", "Title"), rows):
+        screen.clipped(line, indent=2)
+
+
+def _cost(totals: Totals) -> str:
+    """An unmeasured attempt is never counted as zero (R15)."""
+    if totals.unmeasured == totals.attempts:
+        return measured(None)
+    return dollars(totals.cost) + f" + {measured(None)}" * bool(totals.unmeasured)
+
+
+def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
+    screen.heading("Attempts:")
+    cells = [
+        (
+            f"#{row.issue}",
+            f"{row.started_at:%Y-%m-%d %H:%M}",
+            duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else "",
+            measured(row.cost),
+            row.result + f" #{row.pull_request}" * bool(row.pull_request),
+        )
+        for row in rows
+    ]
+    head, *lines = aligned(("Issue", "Started (UTC)", ">Took", ">Cost", "Result"), cells)
+    screen.line(head, indent=2)
+    for row, line in zip(rows, lines, strict=True):
+        screen.line(line, indent=2)
+        for detail in filter(None, (text(row.reason), text(_usage(row), "dim"))):
+            screen.line(detail, indent=4)
+
+
+def _usage(row: AttemptRow) -> str:
+    parts = [row.agent, row.model]
+    if used := row.tokens:
+        parts.append(f"{used.total:,} tokens, {used.output:,} out")
+    if row.cost is None and row.spent is not None:
+        parts.append(f"seen to spend {dollars(row.spent)}")
+    return " · ".join(filter(None, parts))
