@@ -12,7 +12,7 @@ from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, format_time, parse_time
 from fleetrules.model.actions import Action
-from fleetrules.model.trouble import Unknown
+from fleetrules.model.trouble import Unknown, explains_failure
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -40,8 +40,9 @@ def to_json(value: object, *, indent: int | None = 2) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
+@explains_failure
 def from_json(kind: type[Value], text: str, place: str = "JSON") -> Result[Value, Unknown]:
-    """Read a `Snapshot` or a `Plan`. A failure names `place` and the first bad value's path."""
+    """Read a `Snapshot`, `Plan` or `Recording`. A failure names `place` and the bad value."""
     from cattrs import BaseValidationError, transform_error
 
     if len(text) > MAX_CHARACTERS:

@@ -8,7 +8,7 @@ from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, parse_time
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
-from fleetrules.model.trouble import Unknown
+from fleetrules.model.trouble import Unknown, explains_failure
 
 Node = dict[str, Any]
 Scalar = TypeVar("Scalar", str, int)
@@ -16,6 +16,7 @@ Scalar = TypeVar("Scalar", str, int)
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
+@explains_failure
 def board_from_gh(
     issues: str, pull_requests: str, *, taken_at: datetime, viewer: str = "", repository: str = ""
 ) -> Result[Board, Unknown]:

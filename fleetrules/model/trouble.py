@@ -1,6 +1,15 @@
 """The small values that say what went wrong."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Never, ParamSpec, TypeVar
+
+from returns.primitives.exceptions import UnwrapFailedError
+from returns.result import Failure, Result
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -24,3 +33,28 @@ class Failed:
 
     reason: str
     detail: str = ""
+
+
+def explains_failure(
+    function: Callable[Arguments, Result[Value, Unknown]],
+) -> Callable[Arguments, Result[Value, Unknown]]:
+    """For a public function: `unwrap()` on its failure says what went wrong, and where."""
+
+    @functools.wraps(function)
+    def explained(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result[Value, Unknown]:
+        return function(*args, **kwargs).lash(_Failure)
+
+    return explained
+
+
+class _Failure(Failure[Any]):  # type: ignore[misc]  # `returns` has no other way to give a message
+    __slots__ = ()
+    __hash__ = Failure.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Failure) and bool(other.failure() == self.failure())
+
+    def unwrap(self) -> Never:
+        error = UnwrapFailedError(self)
+        error.args = (str(self.failure()),)
+        raise error
