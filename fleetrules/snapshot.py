@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
+
+from returns.pipeline import is_successful
 
 from fleetrules import planner
 from fleetrules.formats import protocol
@@ -12,6 +14,15 @@ from fleetrules.model.budget import Budget
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
+from fleetrules.settings import precedence
+from fleetrules.settings.table import TABLE
+
+
+class Setting(NamedTuple):
+    """A setting's effective value, and where it was set: a file and line, a variable, `default`."""
+
+    value: Any
+    source: str
 
 
 @dataclass(frozen=True)
@@ -26,9 +37,29 @@ class Snapshot:
     def plan(self) -> Plan:
         return planner.plan(self.rules, self.board, self.lanes, self.budget)
 
+    def settings(self) -> dict[str, Setting]:
+        """Every setting by its name in a rule; then those for a label, such as `agent[docs]`."""
+        policy = precedence.resolve(self.rules)
+        names = (*TABLE, *(setting.assignment.name for setting in policy.by_label))
+        return {name: Setting(policy.value(name), policy.source(name)) for name in names}
+
     def with_setting(self, name: str, value: object) -> Self:
-        """A bad name or value shows in the plan's `failures`, as it would in a wake."""
-        return replace(self, rules=self.rules.with_setting(name, value))
+        """As `Rules.with_setting`, but a bad name or value raises ValueError."""
+        rules = self.rules.with_setting(name, value)
+        if not is_successful(parsed := precedence.parse(rules.assignments[-1])):
+            raise ValueError(parsed.failure().reason)
+        return replace(self, rules=rules)
+
+    def with_rules(self, text: str, brief: str | None = None) -> Self:
+        """As if `rules.md` held `text`, and `brief.md` held `brief` or did not exist.
+
+        Settings that outrank the file stay. Whatever would fail a wake raises ValueError.
+        """
+        if problems := precedence.resolve(Rules(text, brief=brief)).unknowns:
+            raise ValueError("; ".join(map(str, problems)))
+        old = self.rules
+        kept = (u for u in old.unknowns if not u.place.startswith((old.path, old.brief_path)))
+        return replace(self, rules=replace(old, text=text, brief=brief, unknowns=tuple(kept)))
 
     def with_label(self, issue: int, label: str) -> Self:
         return self._changing(issue, lambda old: board_values.with_label(old, label, present=True))

@@ -62,6 +62,11 @@ class Plan:
         return next((verdict for verdict in self.verdicts if verdict.issue == issue), None)
 
     @property
+    def dispatches(self) -> tuple[Dispatch, ...]:
+        """The lanes that this plan starts, in order."""
+        return tuple(action for action in self.actions if isinstance(action, Dispatch))
+
+    @property
     def max_spend(self) -> Decimal:
         """The sum of the budgets of the lanes that this plan starts."""
-        return sum((a.attempt.budget for a in self.actions if isinstance(a, Dispatch)), Decimal(0))
+        return sum((dispatch.attempt.budget for dispatch in self.dispatches), Decimal(0))

@@ -48,7 +48,8 @@ class Rules:
         """These rules with one setting overridden.
 
         The name is a rule's (`max-lanes`, `manager.max-lanes`) or Python's (`max_lanes`). The value
-        is text as in a rule, or a Python value; None empties a setting that can be empty.
+        is text as in a rule, or a Python value; None empties a setting that can be empty. Like the
+        text, it is checked only by a plan, whose `failures` name a bad one.
         """
         plain, bracket, label = name.strip().removeprefix("manager.").partition("[")
         name = plain.replace("_", "-") + bracket + label
