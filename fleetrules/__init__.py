@@ -3,6 +3,8 @@
 The names below are the whole public API. Nothing here reads a file, a clock or the network.
 """
 
+from typing import TYPE_CHECKING
+
 from fleetrules.formats.codec import from_json, to_json
 from fleetrules.formats.github_json import board_from_gh
 from fleetrules.model.actions import (
@@ -16,38 +18,48 @@ from fleetrules.model.actions import (
     EndLane,
     Label,
     Mark,
+    Outcome,
+    OutcomeState,
     Post,
     PostStatus,
     Record,
     Release,
+    Topic,
 )
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import Board, Comment, GitHubError, Issue, PullRequest
+from fleetrules.model.attempt import Attempt, Ending, Stage
+from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
 from fleetrules.model.budget import Budget, Cost
-from fleetrules.model.difference import Difference, diff
 from fleetrules.model.lanes import Lane, Lanes, Marker, Worktree
-from fleetrules.model.plans import Plan, Status, Verdict
-from fleetrules.model.rules import Rules
+from fleetrules.model.plans import Plan, Reason, Status, Verdict
+from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Failed, Unknown
-from fleetrules.model.turn import Turn
+from fleetrules.model.turn import Oversight, Price, Progress, Tokens, Turn, TurnCause
 from fleetrules.planner import plan
-from fleetrules.snapshot import Snapshot
+from fleetrules.snapshot import Setting, Snapshot
 
 __all__ = [
     "Action",
+    "AffectedIssue",
     "AppendRule",
     "Archive",
+    "Assignment",
     "Attempt",
+    "Backtest",
     "Board",
     "Book",
     "Budget",
+    "Cause",
+    "Change",
+    "ChangedWake",
     "Claim",
     "Comment",
     "Confirm",
     "Cost",
     "Difference",
     "Dispatch",
+    "Edit",
     "EndLane",
+    "Ending",
     "Failed",
     "GitHubError",
     "Issue",
@@ -56,22 +68,60 @@ __all__ = [
     "Lanes",
     "Mark",
     "Marker",
+    "Outcome",
+    "OutcomeState",
+    "Oversight",
     "Plan",
     "Post",
     "PostStatus",
+    "Price",
+    "Progress",
     "PullRequest",
+    "Reason",
     "Record",
+    "Recording",
     "Release",
     "Rules",
+    "Setting",
     "Snapshot",
+    "Stage",
     "Status",
+    "Tier",
+    "Tokens",
+    "Topic",
     "Turn",
+    "TurnCause",
     "Unknown",
     "Verdict",
     "Worktree",
+    "backtest",
     "board_from_gh",
+    "describe",
     "diff",
     "from_json",
     "plan",
     "to_json",
 ]
+
+if TYPE_CHECKING:
+    from fleetrules.backtesting import AffectedIssue, Backtest, ChangedWake, backtest
+    from fleetrules.model.difference import Change, Difference, Edit, diff
+    from fleetrules.narrative import describe
+    from fleetrules.wake import Recording
+else:
+    # What planning does not need is loaded on first use, since every wake pays for this import.
+    _ON_DEMAND = {
+        "backtesting": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
+        "model.difference": ("Change", "Difference", "Edit", "diff"),
+        "narrative": ("describe",),
+        "wake": ("Recording",),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _ON_DEMAND.items():
+            if name in names:
+                return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,17 +1,21 @@
-"""A checkout's inputs, read without a trace."""
+"""A checkout's inputs and its recorded wakes, read without a trace."""
 
 import os
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from returns.result import Failure, Result, Success
 
-from fleetrules import Snapshot, Unknown
+from fleetrules import Recording, Snapshot, Unknown
 from fleetrules.formats import log_lines
+from fleetrules.model.trouble import explains_failure
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.state import recordings
 
 
+@explains_failure
 def gather(
     checkout: str | os.PathLike[str] = ".", *, issues: Iterable[int] = ()
 ) -> Result[Snapshot, Unknown]:
@@ -19,10 +23,18 @@ def gather(
 
     `issues` names any to read besides the ready ones and those that this machine has worked on.
     """
-    local = config.find_checkout(Path(checkout)).bind(
-        lambda root: config.open_config(root, os.environ)
-    )
-    return local.bind(lambda found: snapshot_of(Machine(found, writes=False), issues))
+    return _open(checkout).bind(lambda local: snapshot_of(Machine(local, writes=False), issues))
+
+
+@explains_failure
+def recorded_wakes(
+    checkout: str | os.PathLike[str] = ".", *, since: datetime | None = None
+) -> Result[Iterable[Recording | Unknown], Unknown]:
+    """A checkout's recordings, oldest first, with an `Unknown` for each that cannot be read.
+
+    Each pass over them reads one file at a time, so a long past takes little memory.
+    """
+    return _open(checkout).bind(lambda local: recordings.since(local.state, since))
 
 
 def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
@@ -32,3 +44,8 @@ def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot
     if error := snapshot.board.error:
         return Failure(Unknown(machine.local.settings.repo, log_lines.github_error(error)))
     return Success(snapshot)
+
+
+def _open(checkout: str | os.PathLike[str]) -> Result[config.LocalConfig, Unknown]:
+    root = config.find_checkout(Path(checkout))
+    return root.bind(lambda found: config.open_config(found, os.environ))

@@ -1,19 +1,99 @@
 """The public API, as another tool would use it."""
 
 import json
+import pickle
+import subprocess
+import sys
+from dataclasses import is_dataclass
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
+from typing import get_args, get_type_hints
 
 import pytest
+from returns.primitives.exceptions import UnwrapFailedError
+from returns.result import Failure
 
 import fleetrules
-from fleetrules import Board, Plan, Snapshot, board_from_gh, diff, from_json, to_json
+from fleetrules import Board, Plan, Snapshot, Unknown, board_from_gh, diff, from_json, to_json
+from fleetrules.model.halt import Halt
 from tests.library.situations import SITUATIONS
 from tests.support.build import NOW, ready, rules, scene, started
 
 
 def test_the_most_that_a_plan_can_spend():
     assert scene(ready(1), ready(2), ready(3)).plan().max_spend == Decimal("0.6")
+
+
+def test_the_starts_among_the_actions():
+    assert [d.issue for d in scene(ready(2), ready(1)).plan().dispatches] == [1, 2]
+
+
+def test_the_type_of_every_public_field_is_public():
+    public = [getattr(fleetrules, name) for name in fleetrules.__all__]
+    ours = [m for name, m in sys.modules.items() if name.startswith("fleetrules.model.")]
+    named = [value for module in ours for value in vars(module).values()]
+
+    def hidden(kind):
+        is_ours = getattr(kind, "__module__", "").startswith("fleetrules")
+        is_alias = get_args(kind) and any(kind is value for value in named)
+        if (is_ours or is_alias) and kind not in public:
+            yield kind
+        for argument in get_args(kind):
+            yield from hidden(argument)
+
+    classes = [kind for kind in public if is_dataclass(kind) or hasattr(kind, "_fields")]
+    hints = [hint for kind in classes for hint in get_type_hints(kind).values()]
+    assert (len(hints) > 200, [kind for hint in hints for kind in hidden(hint)]) == (True, [])
+    assert list(hidden(tuple[Halt, ...])) == [Halt]
+
+
+def test_importing_loads_nothing_that_planning_does_not_need():
+    code = "import sys, fleetrules; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    later = ("backtesting", "narrative", "wake", "model.difference")
+    assert [name for name in later if f"fleetrules.{name}" in loaded] == []
+
+
+@pytest.mark.parametrize(
+    ("result", "place"),
+    [
+        (from_json(Snapshot, "{}", "x.json"), "x.json"),
+        (board_from_gh("[]", "{", taken_at=NOW), "the pull requests"),
+    ],
+)
+def test_unwrapping_a_failure_says_what_and_where(result, place):
+    with pytest.raises(UnwrapFailedError) as raised:
+        result.unwrap()
+    unknown = Unknown(place, result.failure().reason)
+    assert str(raised.value) == f"{place}: {unknown.reason}"
+    assert Failure(unknown) == result == pickle.loads(pickle.dumps(result))
+
+
+def test_the_effective_settings_and_their_sources():
+    now = scene(rules=rules("max-lanes = 2", "agent[docs] = codex"))
+    settings = now.with_setting("hold_labels", ["a", "b"]).settings()
+    assert settings["max-lanes"] == (2, "docs/fleet/rules.md:7 (R90)")
+    assert settings["agent[docs]"] == ("codex", "docs/fleet/rules.md:8 (R90)")
+    assert settings["hold-labels"] == (("a", "b"), "--set")
+    assert (settings["lane-timeout"].value, settings["lane-timeout"].source) == (1800, "default")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "complaint"),
+    [("max_lane", 8, "did you mean max-lanes"), ("max_lanes", -1, "max-lanes must be")],
+)
+def test_a_bad_setting_is_refused_at_once(name, value, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        scene().with_setting(name, value)
+
+
+def test_trying_other_rules_keeps_what_outranks_them():
+    now = scene(ready(1), ready(2), ready(3))
+    other = rules("max-lanes = 1").text
+    assert started(now.with_rules(other).plan()) == [1]
+    assert started(now.with_setting("max-lanes", 2).with_rules(other).plan()) == [1, 2]
+    with pytest.raises(ValueError, match=r"rules\.md:7 .*there is no setting"):
+        now.with_rules(rules("max-lane = 1").text)
 
 
 def test_a_verdict_is_looked_up_by_issue():
@@ -38,7 +118,8 @@ def test_trying_a_setting_changes_a_copy():
 
 def test_a_difference_is_false_only_when_nothing_is_decided_otherwise():
     now = scene(ready(1))
-    assert not diff(now.plan(), now.with_setting("agent", "codex").plan())
+    assert not diff(now.plan(), now.with_setting("max-lanes", 9).plan())
+    assert diff(now.plan(), now.with_setting("agent", "codex").plan())
     assert diff(now.plan(), now.with_setting("lane-budget", "0.3").plan())
     assert diff(SITUATIONS["idle"]().plan(), SITUATIONS["board_issue_nearly_full"]().plan()).added
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import assert_never, assert_type
 
 import fleetrules as fr
-from fleetrules_shim import gather
+from fleetrules_shim import gather, recorded_wakes
 
 
 def describe(action: fr.Action) -> str:
@@ -35,3 +35,8 @@ def preview(text: str) -> None:
     assert_type(fr.diff(plan, plan).extra_spend, Decimal)
     assert_type(fr.from_json(fr.Plan, text).unwrap(), fr.Plan)
     assert_type(fr.from_json(fr.Plan, text).failure(), fr.Unknown)
+    assert_type(plan.dispatches, tuple[fr.Dispatch, ...])
+    assert_type(snapshot.settings()["max-lanes"], fr.Setting)
+    assert_type(fr.describe(snapshot.with_rules(text)), str)
+    found = fr.backtest(recorded_wakes(".").unwrap(), lambda wake: wake.with_setting("agent", "pi"))
+    assert_type(found.issues[0], fr.AffectedIssue)

@@ -3,6 +3,8 @@
 import gzip
 import os
 import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from returns.pipeline import is_successful
@@ -18,14 +20,27 @@ from fleetrules_shim.adapters.system.secrets import Scrub
 MAX_TOTAL_BYTES = 48_000_000
 MAX_COUNT = 14 * 288
 _SUFFIX = ".json.gz"
-_STAMP = "%Y%m%dT%H%M%SZ"
+
+
+class Recordings:
+    """Reads its files one at a time, each time that it is gone through."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __iter__(self) -> Iterator[Recording | Unknown]:
+        for found in map(read, self.paths):
+            yield found.unwrap() if is_successful(found) else found.failure()
 
 
 def save(state: Path, recording: Recording, scrub: Scrub) -> None:
     folder = state / "wakes"
     folder.mkdir(exist_ok=True)
     sizes = {e.name: e.stat().st_size for e in os.scandir(folder) if e.name.endswith(_SUFFIX)}
-    stamp = recording.board.taken_at.strftime(_STAMP)
+    stamp = _stamp(recording.board.taken_at)
     name = f"{stamp}-{sum(name.startswith(stamp) for name in sizes):02}{_SUFFIX}"
     data = gzip.compress(scrub(codec.to_json(recording, indent=None)).encode(), compresslevel=6)
     files.write_atomically(folder / name, data, durable=False)
@@ -48,14 +63,28 @@ def find(state: Path, wake: str) -> Result[Path, Unknown]:
             return Failure(
                 Unknown(wake, "not 'last', a file, or a time such as 2026-09-05T17:18:26Z")
             )
-        recorded = [
-            path for path in recorded if path.name.partition("-")[0] <= time.strftime(_STAMP)
-        ]
+        recorded = [path for path in recorded if path.name.partition("-")[0] <= _stamp(time)]
     if not recorded:
         return Failure(
             Unknown(str(folder), "no wake is recorded" + ("" if wake == "last" else f" by {wake}"))
         )
     return Success(recorded[-1])
+
+
+def since(state: Path, time: datetime | None) -> Result[Recordings, Unknown]:
+    """The wakes that began at a time or after it, oldest first."""
+    folder, first = state / "wakes", _stamp(time) if time else ""
+    try:
+        names = sorted(os.listdir(folder))
+    except FileNotFoundError:
+        names = []
+    except OSError as error:
+        return Failure(Unknown(str(folder), error.strerror or str(error)))
+    return Success(Recordings([folder / n for n in names if n.endswith(_SUFFIX) and n >= first]))
+
+
+def read(path: Path) -> Result[Recording, Unknown]:
+    return read_document(path).bind(lambda text: codec.from_json(Recording, text, str(path)))
 
 
 def read_document(path: Path) -> Result[str, Unknown]:
@@ -70,3 +99,7 @@ def read_document(path: Path) -> Result[str, Unknown]:
         except zlib.error as error:
             return Failure(Unknown(str(path), f"cannot be unpacked: {error}"))
     return decode(content, str(path))
+
+
+def _stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y%m%dT%H%M%SZ}"
