@@ -4,17 +4,16 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from fleetrules import Snapshot, diff, from_json
+from fleetrules import Snapshot, from_json
 from fleetrules.formats import codec
-from fleetrules.settings import precedence
-from fleetrules.wake import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli.opening import open_config, open_machine
+from fleetrules_shim.cli import what_if
+from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json, progress
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.cli.verbs import Verbs, add_from, add_set
+from fleetrules_shim.cli.verbs import Verbs, add_from, add_rules, add_set, add_since
 from fleetrules_shim.preview import snapshot_of
 
 
@@ -23,27 +22,43 @@ def register(verbs: Verbs) -> None:
         "plan --set max-lanes=8", plan, "what a wake would do now, and why not the rest", view=True
     )
     add_from(planning)
-    add_set(planning)
     saving = verbs.add(
         "snapshot --out wake.json", snapshot, "save the four inputs of a plan", view=True
     )
     saving.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
-    again = verbs.add("replay last", replay, "plan a recorded wake again, offline", view=True)
-    again.add_argument("wake", metavar="WAKE", help="last, a UTC time, or a recording's file")
+    again = verbs.add(
+        "replay --since 7d --set max-lanes=8",
+        replay,
+        "plan recorded wakes again, offline",
+        view=True,
+    )
+    which = again.add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "wake", nargs="?", metavar="WAKE", help="last, a UTC time, or a recording's file"
+    )
+    add_since(which)
+    for verb in (planning, again):
+        add_set(verb)
+        add_rules(verb)
 
 
 def plan(options: Namespace) -> int:
+    from fleetrules import diff
+
+    change = what_if.from_flags(options)  # a bad flag is refused before the board is read
     actual = load_snapshot(options)
-    planned = with_settings(actual, options).plan()
-    difference = diff(actual.plan(), planned) if options.set else None
+    tried = change(actual) if change else actual
+    planned = tried.plan()
+    difference = diff(actual.plan(), planned) if change else None
     if options.json:
-        print_json(planned, **({"difference": difference} if options.set else {}))
+        print_json(planned, **({"difference": difference} if change else {}))
     else:
+        from fleetrules.terms import Prospects
         from fleetrules_shim.cli.views import differences, plans
 
-        plans.show_plan(planned)
+        plans.show_plan(planned, Prospects(tried, planned).terms)
         if difference is not None:
-            differences.show_difference(difference, "With --set")
+            differences.show_difference(difference, f"With {what_if.flags_given(options)}")
     return 1 if planned.failures else 0
 
 
@@ -63,20 +78,9 @@ def snapshot(options: Namespace) -> int:
 
 
 def replay(options: Namespace) -> int:
-    path = Path(options.wake)
-    if options.wake == "last" or not os.path.isfile(path):
-        path = required(recordings.find(open_config(options).state, options.wake))
-    recording = required(from_json(Recording, required(recordings.read_document(path)), str(path)))
-    planned = recording.plan()
-    difference = diff(recording.planned, planned)
-    if options.json:
-        extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
-        print_json(planned, recording=str(path), **extra)
-    else:
-        from fleetrules_shim.cli.views import differences
+    from fleetrules_shim.cli import replaying  # it loads rich, which a wake has no use for
 
-        differences.show_replay(path, recording, planned, difference)
-    return 0
+    return replaying.one(options) if options.since is None else replaying.many(options)
 
 
 def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
@@ -88,7 +92,5 @@ def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
 
 
 def with_settings(seen: Snapshot, options: Namespace) -> Snapshot:
-    for assignment in options.set:
-        required(precedence.parse(assignment))
-        seen = seen.with_setting(assignment.name, assignment.value)
-    return seen
+    change = what_if.from_flags(options)
+    return change(seen) if change else seen

@@ -1,7 +1,7 @@
 """How a module adds its verbs to the command line, and the flags that several verbs share."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -32,7 +32,7 @@ class Verbs:
             epilog=f"example: fleetrules {example}",
             allow_abbrev=False,
         )
-        verb.set_defaults(run=run, set=[], source=None, env_file=[])
+        verb.set_defaults(run=run, set=[], source=None, rules_file=None, env_file=[])
         if checkout:
             verb.add_argument(
                 "--checkout", type=Path, default=Path(), metavar="DIR", help="default: here"
@@ -56,7 +56,17 @@ def add_set(verb: ArgumentParser) -> None:
     )
 
 
-def add_since(verb: ArgumentParser) -> None:
+def add_rules(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--rules",
+        dest="rules_file",
+        type=Path,
+        metavar="FILE",
+        help="try this in place of rules.md, with the brief.md beside it",
+    )
+
+
+def add_since(verb: _ActionsContainer) -> None:
     verb.add_argument("--since", metavar="WHEN", help="a UTC date or time, or an age: 12h, 7d")
 
 
