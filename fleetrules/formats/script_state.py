@@ -1,6 +1,6 @@
 """The shell script's state files, which we read and keep up to date."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
@@ -37,12 +37,12 @@ class Reaped(NamedTuple):
 
 
 def parse_table(
-    text: str, path: str, parse_row: Callable[[list[str]], Row | None]
+    text: str, path: str, parse_row: Callable[[list[str]], Row | None], skip: Container[str] = ()
 ) -> tuple[list[Row], Unknown | None]:
-    """The rows that can be read, and the first that cannot."""
+    """The rows that can be read, and the first that cannot. `skip` names lanes to pass over."""
     rows, unknown = [], None
     for number, line in enumerate(split_lines(text), start=1):
-        if not line.strip():
+        if not line.strip() or line.partition("\t")[0] in skip:
             continue
         # PowerShell's Export-Csv quotes every cell, and no cell of ours begins or ends in a quote.
         row = parse_row([cell.strip().strip('"') for cell in line.strip().split("\t")])
@@ -52,6 +52,20 @@ def parse_table(
             reason = f"cannot read the row {one_line(ascii(line), 60)}; mend or remove it"
             unknown = Unknown(f"{path}:{number}", reason)
     return rows, unknown
+
+
+def archived_lanes(dispatched: str, history: Container[str]) -> set[str]:
+    """The lanes of `dispatched.tsv` whose every row is an attempt with its key in `history`.
+
+    They are nearly all of an old fleet's rows, and no wake needs to parse them.
+    """
+    archived: set[str] = set()
+    others: set[str] = set()
+    for line in split_lines(dispatched):
+        lane, time = line.partition("\t")[0], line.rpartition("\t")[2]
+        key = f"{lane.removeprefix('lane-')}-{time.replace('-', '').replace(':', '')}"
+        (archived if key in history else others).add(lane)
+    return archived - others
 
 
 def dispatched_row(cells: list[str]) -> Dispatched | None:

@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
-from fleetrules_shim.adapters.state import history, recordings
+from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
 from tests.library.situations import DEAD
@@ -57,9 +57,9 @@ def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store
         1,
     ]
 
-    history.forget(store.history_folder, store.tables, NOW)
+    store.forget_history(NOW)
     assert store.past_attempts() == ([reaped], [])
-    history.forget(store.history_folder, store.tables, NOW + timedelta(days=2))
+    store.forget_history(NOW + timedelta(days=2))
     assert (store.load().attempts, store.past_attempts()) == ((script_row(8),), ([], []))
     assert store.tables.reaped.read() == ([], None)
 
@@ -129,3 +129,18 @@ def test_the_oldest_recordings_are_dropped_first(tmp_path, monkeypatch):
     monkeypatch.setattr(recordings, "MAX_TOTAL_BYTES", size * 2.5)
     assert record(5) == ["120000Z-01", "120500Z-00"]
     assert "120000Z-01" in recordings.find(tmp_path, "2026-09-05T12:04:59Z").unwrap().name
+
+
+def test_rows_of_archived_lanes_are_passed_over_but_no_other(store):
+    for over in (replace(DEAD, reaped_at=NOW), replace(DEAD, issue=8, reaped_at=DEAD.ended_at)):
+        store.save(over).unwrap()
+        store.archive(over).unwrap()
+    store.mirror([script_row(8, 5)])
+    before = store.tables.dispatched.path.read_bytes()
+
+    later = FolderStore(store.folder)
+    assert later.load().attempts == (script_row(8, 5),)
+    later.mirror([replace(DEAD, reaped_at=NOW)])
+    assert store.tables.dispatched.path.read_bytes() == before
+    store.tables.dispatched.path.write_bytes(before + b"lane-gh7\t7\0")
+    assert [u.place[-6:] for u in FolderStore(store.folder).load().unknowns] == [".tsv:4"]

@@ -10,15 +10,16 @@ from fleetrules import Attempt, Unknown
 from fleetrules_shim.adapters.system import files
 
 
-def names_in(folder: Path) -> list[str]:
+def keys_in(folder: Path) -> set[str]:
     try:
-        return [n for n in os.listdir(folder) if n.startswith("gh") and n.endswith(".json")]
+        names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return set()
+    return {name[:-5] for name in names if name.startswith("gh") and name.endswith(".json")}
 
 
 def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
-    found = [_read_attempt(folder / name) for name in sorted(names_in(folder))]
+    found = [_read_attempt(folder / f"{key}.json") for key in sorted(keys_in(folder))]
     return (
         [result.unwrap() for result in found if is_successful(result)],
         [result.failure() for result in found if not is_successful(result)],

@@ -2,10 +2,11 @@
 
 import os
 import socket
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 
 from returns.pipeline import is_successful
@@ -19,8 +20,8 @@ from fleetrules.model.budget import Budget, Cost
 from fleetrules.model.lanes import Lanes, Marker
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake.requests import CloseBooks
-from fleetrules_shim.adapters.state import history, recordings
-from fleetrules_shim.adapters.state.attempt_files import names_in, read_attempts
+from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.adapters.state.attempt_files import keys_in, read_attempts
 from fleetrules_shim.adapters.state.tables import Tables
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.failing import fallible
@@ -64,11 +65,11 @@ class FolderStore:
 
     def load(self) -> Lanes:
         attempts, unknowns = read_attempts(self.attempts_folder)
-        dispatched, torn_dispatched = self.tables.dispatched.read()
-        reaped, torn_reaped = self.tables.reaped.read()
-        recorded = {*names_in(self.attempts_folder), *names_in(self.history_folder)}
+        dispatched, torn_dispatched = self.tables.dispatched.read(self._archived_lanes)
+        reaped, torn_reaped = self.tables.reaped.read(self._archived_lanes)
+        current = keys_in(self.attempts_folder)
         rows = script_state.inherited_attempts(dispatched, reaped)
-        attempts += [attempt for attempt in rows if f"{attempt.key}.json" not in recorded]
+        attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
         memory = self._memory()
         torn_memory = None if is_successful(memory) else memory.failure()
@@ -87,6 +88,16 @@ class FolderStore:
             host=f"{socket.gethostname()}:{self.folder.as_posix()}",
             unknowns=(*unknowns, *dict.fromkeys(filter(None, problems))),
         )
+
+    @cached_property
+    def _history(self) -> set[str]:
+        """Listed once: only the holder of the wake's lock changes it, and through this store."""
+        return keys_in(self.history_folder)
+
+    @cached_property
+    def _archived_lanes(self) -> set[str]:
+        rows = files.read_text(self.tables.dispatched.path, optional=True).value_or("")
+        return script_state.archived_lanes(rows, self._history)
 
     def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
         return read_attempts(self.history_folder)
@@ -112,6 +123,7 @@ class FolderStore:
             self.mirror([attempt])
             self.history_folder.mkdir(exist_ok=True)
             files.patiently(lambda: current.replace(self.history_folder / current.name))
+            self._history.add(attempt.key)
         else:  # a claim that came to nothing is no history
             current.unlink(missing_ok=True)
 
@@ -147,16 +159,29 @@ class FolderStore:
         try:
             recordings.save(self.folder, books.recording, self._scrub)
             if books.forget_before:
-                history.forget(self.history_folder, self.tables, books.forget_before)
+                self.forget_history(books.forget_before)
         except OSError as error:
             warnings.append(f"could not record or rotate — {files.describe(error)}")
         return tuple(warnings)
 
-    def mirror(self, attempts: Iterable[Attempt]) -> None:
+    def forget_history(self, before: datetime) -> None:
+        horizon = f"{before:%Y%m%d}"
+        if not (old := {key for key in self._history if key.partition("-")[2] < horizon}):
+            return
+        # The rows first: one that outlived its record would be taken for a lane of the script's.
+        self.tables.dispatched.drop(lambda row: Attempt(row.issue, row.time).key in old)
+        remaining = {row.issue for row in self.tables.dispatched.read()[0]}
+        self.tables.reaped.drop(lambda row: row.issue not in remaining and row.time < before)
+        for key in old:
+            (self.history_folder / f"{key}.json").unlink()
+            self._history.remove(key)
+
+    def mirror(self, attempts: Collection[Attempt]) -> None:
         """Bring the script's tables up to date, for people's greps and for going back to it."""
+        self._archived_lanes.difference_update(attempt.lane for attempt in attempts)
         rows = [script_state.rows_for(attempt) for attempt in attempts]
-        self.tables.dispatched.include(row for row, _ in rows if row)
-        self.tables.reaped.include(row for _, row in rows if row)
+        self.tables.dispatched.include([row for row, _ in rows if row], self._archived_lanes)
+        self.tables.reaped.include([row for _, row in rows if row], self._archived_lanes)
 
     def _memory(self) -> Result[_Memory, Unknown]:
         if not os.path.exists(self._memory_file):

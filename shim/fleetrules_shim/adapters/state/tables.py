@@ -1,6 +1,6 @@
 """The script's tab-separated files and cost files, in the state folder."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Container
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -23,20 +23,22 @@ class Table(Generic[Row]):
     ) -> None:
         self.path, self._parse, self._show = path, parse, show
 
-    def read(self) -> tuple[list[Row], Unknown | None]:
+    def read(self, skip: Container[str] = ()) -> tuple[list[Row], Unknown | None]:
         text = files.read_text(self.path, optional=True)
         if not is_successful(text):
             return [], text.failure()
-        return script_state.parse_table(text.unwrap(), str(self.path), self._parse)
+        return script_state.parse_table(text.unwrap(), str(self.path), self._parse, skip)
 
     def add(self, row: Row) -> None:
         if unknown := self.read()[1]:
             raise OSError(str(unknown))
         files.add_lines(self.path, [self._show(row)])
 
-    def include(self, rows: Iterable[Row]) -> None:
-        """Add those that it lacks."""
-        known, unknown = self.read()
+    def include(self, rows: Collection[Row], skip: Container[str] = ()) -> None:
+        """Add those that it lacks. None may be of a lane in `skip`."""
+        if not rows:
+            return
+        known, unknown = self.read(skip)
         shown = set(map(self._show, known))
         missing = [line for line in dict.fromkeys(map(self._show, rows)) if line not in shown]
         if missing and not unknown:
