@@ -48,8 +48,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
             if verdict and verdict.reason not in ("dispatch", "claim_unseen"):
                 release.release(draft, attempt, f"no lane was started for it ({verdict.rule})")
         # All claims go first, so that one wait and one more read serve them all.
-        for claim in claims:
-            launch.start(draft, claim)
+        launch.start(draft, claims)
     draft.give(verdicts.values())
 
 

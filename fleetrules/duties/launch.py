@@ -1,5 +1,6 @@
 """The actions that start the chosen issues: claim first, then dispatch (R1)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
@@ -37,16 +38,25 @@ def claim(draft: Draft, candidate: Candidate) -> Claimed:
     return Claimed(attempt, draft.add(post))
 
 
-def start(draft: Draft, claimed: Claimed) -> None:
+def start(draft: Draft, claims: Sequence[Claimed]) -> None:
+    """Writes go a second apart, so all labels but the first wait until the lanes are off."""
+    won = [(claimed.attempt, _confirm(draft, claimed)) for claimed in claims]
+    showing = [(attempt.issue, labels.taken_by(draft, attempt), needs) for attempt, needs in won]
+    for shown in showing[:1]:
+        labels.show_claim(draft, *shown)
+    for attempt, needs in won:
+        # No turn starts while its label is still on, or that one label could buy another.
+        if attempt.rework and draft.survey.issues[attempt.issue].has_label(REWORK_LABEL):
+            needs = labels.set_label(draft, attempt.issue, REWORK_LABEL, present=False, needs=needs)
+        draft.add(dispatch(draft, attempt, needs))
+    for shown in showing[1:]:
+        labels.show_claim(draft, *shown)
+
+
+def _confirm(draft: Draft, claimed: Claimed) -> Needs:
     attempt, needs = claimed
-    number, taken = attempt.issue, labels.taken_by(draft, attempt)
-    id = f"confirm #{number}"
-    needs = draft.add(Confirm(id=id, rule="R1", issue=number, attempt=attempt, needs=needs))
-    labels.show_claim(draft, number, taken, needs)
-    # No turn starts while its label is still on, or that one label could buy another.
-    if attempt.rework and draft.survey.issues[number].has_label(REWORK_LABEL):
-        needs = labels.set_label(draft, number, REWORK_LABEL, present=False, needs=needs)
-    draft.add(dispatch(draft, attempt, needs))
+    id = f"confirm #{attempt.issue}"
+    return draft.add(Confirm(id=id, rule="R1", issue=attempt.issue, attempt=attempt, needs=needs))
 
 
 def attempt_for(state: State, candidate: Candidate) -> Attempt:

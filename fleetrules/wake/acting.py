@@ -87,6 +87,7 @@ class Performer:
 
     def _confirm(self, action: Confirm) -> Steps[Outcome]:
         if self._second_read is None:  # every claim has been posted by now, so one read serves all
+            yield requests.ExpectLanes(tuple(a for a in self._stored.values() if a.pending))
             yield requests.Wait(_CLAIM_WAIT_SECONDS)
             ours = [*self.snapshot.lanes.attempts, *self._stored.values()]
             self._second_read = yield from reading.read_board(watching.issues_of(ours))

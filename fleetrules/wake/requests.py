@@ -114,7 +114,7 @@ class Preflight(Request[tuple[Unknown, ...]]):
 
 @dataclass(frozen=True)
 class Wait(Request[None]):
-    """It may end early once the lanes of all of `attempts`, if there are any, have ended."""
+    """With `attempts`, it counts from the last one's start, and ends early once all have ended."""
 
     seconds: float
     attempts: tuple[Attempt, ...] = ()
@@ -128,6 +128,13 @@ class Perform(Request[Result[int | None, str]]):
     """Any action but `Confirm` and `Dispatch`. A new comment answers with its id, if it has one."""
 
     action: Action
+
+
+@dataclass(frozen=True)
+class ExpectLanes(Request[None]):
+    """These will start if their claims win. A site may get ready, but must leave no trace."""
+
+    attempts: tuple[Attempt, ...]
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
             return notifier.notify(request.text, request.issue)
         case requests.CloseBooks():
             return store.close_books(request)
+        case requests.ExpectLanes():
+            site.expect(request.attempts)
         case requests.Wait(attempts=()):
             clock.sleep(request.seconds)
         case requests.Wait():

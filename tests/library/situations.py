@@ -73,6 +73,11 @@ def one_ready_issue():
 
 
 @situation
+def three_lanes_start_together():
+    return scene(ready(7), ready(8), ready(9))
+
+
+@situation
 def claims_live_and_released():
     return scene(
         ready(1, "taking: docs/worker-1 at 2026-09-05T00:00:00Z"),

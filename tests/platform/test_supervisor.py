@@ -14,7 +14,7 @@ import pytest
 
 from fleetrules_shim.adapters.local import starting
 from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED
-from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.adapters.system import files, processes
 from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
 from tests.platform.lane import FAMILY, NOW, RESULT
 
@@ -126,8 +126,24 @@ def test_a_cancelled_job_is_never_started(lane, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         lane.launch("print('started')")
     lane.site.cancel(lane.attempt).unwrap()
-    assert start(*late).wait(PATIENCE) == 1
-    assert (lane.log.exists(), lane.look().started_at) == (False, None)
+    supervisor = start(*late)
+    supervisor.communicate(b"\n", PATIENCE)
+    assert (supervisor.returncode, lane.log.exists(), lane.look().started_at) == (1, False, None)
+
+
+def test_a_supervisor_that_gets_no_cue_starts_nothing_though_its_job_is_there(lane):
+    job = starting.job_for(lane.local, lane.prepare("print('started')"), NOW)
+    files.write_json(lane.files.job, job)
+    waiting = starting.spawn(lane.local, lane.attempt)
+    waiting.communicate(b"", PATIENCE)
+    assert (waiting.returncode, lane.log.exists()) == (1, False)
+
+
+def test_a_supervisor_that_was_expected_is_the_one_that_runs(lane):
+    lane.site.expect([lane.attempt])
+    early = starting.supervisors[-1]
+    lane.launch("print('started')")
+    assert (early.wait(PATIENCE), starting.supervisors[-1] is early) == (0, True)
 
 
 def test_a_lane_that_has_started_cannot_be_cancelled(lane, stage):

@@ -18,7 +18,13 @@ from fleetrules_shim import loop
 from fleetrules_shim.ports import Ports
 
 # Nothing else can change while these are answered, so a step goes on past them.
-INSTANT = (requests.Report, requests.IsPaused, requests.ReadClock, requests.LoadState)
+INSTANT = (
+    requests.Report,
+    requests.IsPaused,
+    requests.ReadClock,
+    requests.LoadState,
+    requests.ExpectLanes,
+)
 INSTANT += (requests.ReadCosts, requests.ReadRules, requests.CheckSite, requests.InspectWorktree)
 FAILING_AT_ONCE = ("crash", "free", "login", "outage", "limit", "setup")
 
@@ -193,6 +199,9 @@ class Machine:
 
     def readiness(self, issues, wanted):
         return requests.Readiness("/lanes", "/state", "/checkout")
+
+    def expect(self, attempts):
+        pass
 
     def prepare(self, dispatch, *, classic):
         if self._fault("fetch"):

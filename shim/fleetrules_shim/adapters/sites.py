@@ -50,6 +50,9 @@ class Sites:
     def preflight(self) -> tuple[Unknown, ...]:
         return self._at(self._for_new_lanes).preflight()
 
+    def expect(self, attempts: Sequence[Attempt]) -> None:
+        self._here.expect(_by_site(attempts).get("", ()))
+
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
         if dispatch.attempt.site != self._for_new_lanes:  # its command has the other site's paths
             return Failure("job-template was set or unset between its claim and its start")

@@ -25,7 +25,7 @@ from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.ports import Written
 
-_WRITE_SPACING = 1.0  # seconds, as GitHub asks
+_WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
 
 
@@ -168,8 +168,8 @@ class GitHub:
         # GitHub redirects a write to an old name, and gh does not follow.
         known, configured = self._identity, self._settings.repo
         repository = known.name if known.answers_to(configured) else configured
-        answer = self._gh.api(method, f"repos/{repository}/{path}", payload)
         self._next_write = time.monotonic() + _WRITE_SPACING
+        answer = self._gh.api(method, f"repos/{repository}/{path}", payload)
         if not is_successful(answer):
             self._note(answer.failure())
             return Failure(answer.failure())

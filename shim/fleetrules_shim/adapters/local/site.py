@@ -1,7 +1,9 @@
 """This machine's lanes, from the wake's side: look at them, start one, end one."""
 
+import subprocess
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -25,6 +27,8 @@ class LocalSite:
 
     def __init__(self, local: LocalConfig, git: Git) -> None:
         self._local, self._git = local, git
+        self._ready: dict[str, subprocess.Popen[bytes]] = {}
+        self._last_start: float | None = None
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(look_at(attempt, self._local) for attempt in attempts)
@@ -50,6 +54,13 @@ class LocalSite:
     def preflight(self) -> tuple[Unknown, ...]:
         return ()
 
+    def expect(self, attempts: Sequence[Attempt]) -> None:
+        from fleetrules_shim.adapters.local import starting
+
+        with suppress(OSError):  # `launch` tries again, and names it
+            for attempt in attempts:
+                self._ready[attempt.key] = starting.spawn(self._local, attempt)
+
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
         written = self._write_brief(dispatch)
         return written.bind(lambda _: Success(()) if classic else self._make_worktree(dispatch))
@@ -69,7 +80,10 @@ class LocalSite:
     def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
         from fleetrules_shim.adapters.local import starting
 
-        return fallible(starting.start_lane)(self._local, dispatch, now)
+        ready = self._ready.pop(dispatch.attempt.key, None)
+        started = fallible(starting.start_lane)(self._local, dispatch, now, ready)
+        self._last_start = time.monotonic()
+        return started
 
     @fallible
     def cancel(self, attempt: Attempt) -> None:
@@ -83,7 +97,7 @@ class LocalSite:
             raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
 
     def wait(self, attempts: Sequence[Attempt], seconds: float) -> None:
-        give_up = time.monotonic() + seconds
+        give_up = (self._last_start or time.monotonic()) + seconds
         done = [Receipts(self._local.receipts, attempt.lane).done for attempt in attempts]
         while time.monotonic() < give_up and not all(path.exists() for path in done):
             time.sleep(0.02)

@@ -3,10 +3,11 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from fleetrules import Dispatch
+from fleetrules import Attempt, Dispatch
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.local.site import anchored
 from fleetrules_shim.adapters.supervisor.records import OCCUPIED, Job, LaneFiles
@@ -16,15 +17,26 @@ from fleetrules_shim.adapters.system import files, processes
 supervisors: list["subprocess.Popen[bytes]"] = []
 
 
-def start_lane(local: LocalConfig, dispatch: Dispatch, now: datetime) -> datetime:
-    """The time of the start, which is earlier than `now` if a killed wake had made it."""
-    key, job = dispatch.attempt.key, _job(local, dispatch, now)
-    lane_files = LaneFiles(local.state, key)
+def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
+    """A supervisor that waits for its cue. If we end without giving it, it ends too."""
     python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
-    argv = [*python, "fleetrules_shim.lanes.supervisor", str(local.state), key]
+    argv = [*python, "fleetrules_shim.lanes.supervisor", str(local.state), attempt.key, "--on-cue"]
+    supervisors.append(
+        processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE)
+    )
+    return supervisors[-1]
+
+
+def start_lane(
+    local: LocalConfig, dispatch: Dispatch, now: datetime, ready: "subprocess.Popen[bytes] | None"
+) -> datetime:
+    """The time of the start, which is earlier than `now` if a killed wake had made it."""
+    job, lane_files = job_for(local, dispatch, now), LaneFiles(local.state, dispatch.attempt.key)
     files.write_json(lane_files.job, job)
-    supervisor = processes.start_detached(argv, local.checkout, local.environ)
-    supervisors.append(supervisor)
+    supervisor = ready or spawn(local, dispatch.attempt)
+    assert supervisor.stdin
+    with suppress(OSError), supervisor.stdin as cue:  # if it has died, its exit code says more
+        cue.write(b"\n")
 
     give_up = time.monotonic() + 30 + 2 * job.git_timeout
     while not lane_files.record.exists() and supervisor.poll() is None:
@@ -42,7 +54,7 @@ def start_lane(local: LocalConfig, dispatch: Dispatch, now: datetime) -> datetim
     return record.started_at if record else now
 
 
-def _job(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
+def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
     def located(command: tuple[str, ...]) -> tuple[str, ...]:
         return command and (anchored(command[0], local), *command[1:])
 

@@ -86,7 +86,7 @@ def end_tree(pid: int) -> None:
 
 
 def start_detached(
-    argv: list[str], cwd: Path, environ: Mapping[str, str]
+    argv: list[str], cwd: Path, environ: Mapping[str, str], stdin: int = subprocess.DEVNULL
 ) -> "subprocess.Popen[bytes]":
     """It holds none of our streams, or the wrapper's pipe would stay open while it lives."""
 
@@ -96,7 +96,7 @@ def start_detached(
             argv,
             cwd=cwd,
             env=environ,
-            stdin=null,
+            stdin=stdin,
             stdout=null,
             stderr=null,
             start_new_session=not WINDOWS,
