@@ -7,6 +7,7 @@ from returns.pipeline import is_successful
 
 from fleetrules.agents.invocation import program_for
 from fleetrules.facts import watching
+from fleetrules.facts.commands import setup_program
 from fleetrules.formats.receipts import was_relaunched
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
@@ -99,7 +100,11 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
     settings = policy.settings
     # In classic mode no worktree is made, so no folder can be in its way.
     issues = frozenset(i.number for i in board.issues if i.state == "open" and not board.classic)
-    needed = (program_for(settings, settings.agent), "git")
+    needed = (
+        program_for(settings, settings.agent),
+        "git",
+        *filter(None, [setup_program(settings)]),
+    )
     agents = [choice.agent for choice in settings.fallback_agents]
     agents += [setting.value for setting in policy.by_label if setting.name == "agent"]
     others = {program_for(settings, agent) for agent in agents}

@@ -10,7 +10,7 @@ from returns.pipeline import is_successful
 from fleetrules import Unknown, wake
 from fleetrules.formats import log_lines
 from fleetrules.model.trouble import Failed
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.log import Log
@@ -69,5 +69,7 @@ def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
             config.remember_folders(machine.local)
         except OSError as error:
             log.note(f"warning: could not note this checkout's folders — {files.describe(error)}")
+        if lack := notifier.missing_program(machine.local):
+            log.note(f"warning: {lack}")
         machine.ask_ledger_early()
         machine.run(wake.wake(post_status=post_status), log)
