@@ -51,7 +51,7 @@ class Settings:
     priority_labels: tuple[str, ...] = _row(values.LABELS, ("P0", "P1", "P2"),
         "The order of the queue; within one label, the lowest number goes first.")
     hold_labels: tuple[str, ...] = _row(values.LABELS, ("fleet:stale", "needs-operator"),
-        "An issue with one of these waits. The manager's own rules may add to them.")
+        "An issue with one of these, or one of its family (`name:…`), waits.")
     only_labels: tuple[str, ...] = _row(values.LABELS, (),
         "A canary: when set, only an issue with one of these starts.")
     machines: tuple[str, ...] = _row(values.NAMES, (),
@@ -67,7 +67,7 @@ class Settings:
     stall_timeout: int = _row(values.SECONDS, 900,
         "Seconds of silence after which a preset's turn is ended; 0 never.")
     zero_cost_fails: bool = _row(values.BOOLEAN, True,
-        "Take a turn that cost exactly zero for a dead login (R15).")
+        "Take a turn that cost exactly zero for a dead login (R15). Turn it off for a free model.")
     hold_assigned: bool = _row(values.BOOLEAN, False,
         "An issue that is assigned to somebody other than our account waits.")
     hold_parents: bool = _row(values.BOOLEAN, True,
@@ -96,7 +96,7 @@ class Settings:
     rules_file: str = _row(values.PATH, "",
         "The rules; else `docs/fleet/rules.md` in the checkout.", "local", "EDDA_RULES_FILE")
     rules_ref: str = _row(values.GIT_REF, "",
-        "Read the rules from this git ref, fetched at each wake. `origin/main` gives R25.", "local")
+        "Read the rules from this git ref, as origin has it now. `origin/main` gives R25.", "local")
     gh_timeout: int = _row(values.POSITIVE_SECONDS, 30,
         "Seconds for a call to gh, git or edda; 4 times that to fetch, 10 to check out.", "local")
     dispatch_command: tuple[str, ...] = _row(values.COMMAND, (),

@@ -9,6 +9,8 @@ from pathlib import Path
 from unittest import mock
 
 from fleetrules import Plan, Snapshot
+from fleetrules.agents.consequences import CONSEQUENCES
+from fleetrules.holds import as_listed
 from fleetrules.model.attempt import TRANSITIONS
 from fleetrules.settings.table import TABLE, show
 from fleetrules_shim.cli.views.plans import show_plan
@@ -46,6 +48,31 @@ def transitions():
     return table(["From", "To", "When"], ([*move, when] for move, when in TRANSITIONS.items()))
 
 
+def holds():
+    waits = {"operator": "you", "time": "time", "board": "the board", "nothing": ""}
+    cells = ([f"`{h.code}`", h.rule, h.words, waits[h.waits_for]] for h in as_listed().values())
+    return table(["Code", "Rule", "Meaning", "Waits for"], cells)
+
+
+def consequences():
+    halts = {
+        "login": "`relogin` alarm; that agent stops",
+        "pause": "That agent pauses",
+        "failing": "Counts toward `dispatch failing`, if nothing changed",
+        None: "",
+    }
+    cells = (
+        [
+            c.words[0].upper() + c.words[1:],
+            "yes" if c.uses_attempt else "no",
+            c.released,
+            halts[c.halt],
+        ]
+        for c in CONSEQUENCES.values()
+    )
+    return table(["Cause", "Uses an attempt", "Claim released", "Then"], cells)
+
+
 def sample():
     running, dead = build.attempt(41, minutes_ago=12), build.attempt(38, minutes_ago=35)
     return build.scene(
@@ -74,7 +101,15 @@ def status_sample():
 
 def current():
     """Each generated or partly generated file, as it should be."""
-    blocks = (shared_settings, local_settings, transitions, plan_sample, status_sample)
+    blocks = (
+        shared_settings,
+        local_settings,
+        transitions,
+        holds,
+        consequences,
+        plan_sample,
+        status_sample,
+    )
     makers = {make.__name__: make for make in blocks}
     files = {
         page: BLOCK.sub(
