@@ -106,9 +106,9 @@ def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     show_report(reports.report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
     lines = shown(capsys)
     first = lines.index("Attempts:") + 2
-    assert lines[first].endswith("n/a  crashed")
+    assert lines[first].endswith("claude    n/a  crashed")
     assert lines[first + 1 : first + 3] == [
         "    no such model",
-        "    claude · opus · 1,234 tokens, 4 out",
+        "    opus · 1,234 tokens, 4 out",
     ]
     assert lines[first + 3].endswith("$3.00  stopped")

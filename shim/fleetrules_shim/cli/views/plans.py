@@ -18,7 +18,7 @@ from fleetrules import (
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
 from fleetrules.terms import Terms
-from fleetrules_shim.cli.views.screen import Screen, aligned, text
+from fleetrules_shim.cli.views.screen import Screen, aligned, cited, text
 from fleetrules_shim.cli.views.verdicts import agent_in_words, timeout_in_words
 
 _MAX_IN_GROUP = 8
@@ -43,7 +43,7 @@ def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> Non
         if isinstance(action, Dispatch):
             screen.clipped(label, text(f"#{action.issue} {titles[action.issue]}"), indent=2)
             for detail in _what_it_gets(action, plan, terms_of):
-                screen.line(text(detail, "dim"), indent=width + 6)
+                screen.line(detail, indent=6)
         else:
             screen.labelled(label, what, indent=2)
 
@@ -99,7 +99,7 @@ def describe_step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, T
 
 def _what_it_gets(
     start: Dispatch, plan: Plan, terms_of: Callable[[int], Terms] | None
-) -> Iterator[str]:
+) -> Iterator[Text]:
     attempt, verdict = start.attempt, plan.verdict(start.issue)
     terms = terms_of(start.issue) if terms_of else None
     parts = (
@@ -109,8 +109,11 @@ def _what_it_gets(
         f"a rework of #{attempt.reworked_pull}" * bool(attempt.reworked_pull),
         f"afresh on {attempt.branch}" * bool(attempt.earlier_pulls and not attempt.reworked_pull),
     )
-    yield " · ".join(filter(None, parts))
-    yield from verdict.by_label if verdict else ()
+    yield text(" · ".join(filter(None, parts)), "dim")
+    for setting in verdict.by_label if verdict else ():
+        # A fallback brings its own model, whatever a label says.
+        if terms is None or setting in terms.sources.values():
+            yield cited(setting)
 
 
 def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
@@ -121,8 +124,8 @@ def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
         screen.clipped(text(f"#{verdict.issue}", "cyan"), text(verdict.title), indent=2)
         if not shared:
             screen.line(text(verdict.evidence, "dim"), indent=6)
-        for setting in verdict.by_label if verdict.position else ():
-            screen.line(text(setting, "dim"), indent=6)
+        for setting in verdict.by_label if verdict.reason in ("budget", "never_fits") else ():
+            screen.line(cited(setting), indent=6)
     if len(group) > _MAX_IN_GROUP:
         screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
     if shared:

@@ -43,8 +43,8 @@ def _show_needs(screen: Screen, report: Report, now: datetime) -> None:
         if need.reason:
             screen.line(text(need.reason), indent=4)
         if need.url:
-            screen.command("see", need.url, indent=4)
-        screen.command("then", need.remedy, indent=4)
+            screen.command("see:", need.url, indent=4)
+        screen.command("to unblock:", need.remedy, indent=4)
     if report.paused:
         screen.line()
         screen.heading("Waits for its provider:")
@@ -115,12 +115,13 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
             f"#{row.issue}",
             f"{row.started_at:%Y-%m-%d %H:%M}",
             duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else "",
+            row.agent,
             measured(row.cost),
             row.result + f" #{row.pull_request}" * bool(row.pull_request),
         )
         for row in rows
     ]
-    head, *lines = aligned(("Issue", "Started (UTC)", ">Took", ">Cost", "Result"), cells)
+    head, *lines = aligned(("Issue", "Started (UTC)", ">Took", "Agent", ">Cost", "Result"), cells)
     screen.line(head, indent=2)
     for row, line in zip(rows, lines, strict=True):
         screen.line(line, indent=2)
@@ -129,7 +130,7 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
 
 
 def _usage(row: AttemptRow) -> str:
-    parts = [row.agent, row.model]
+    parts = [row.model]
     if used := row.tokens:
         parts.append(f"{used.total:,} tokens, {used.output:,} out")
     if row.cost is None and row.spent is not None:

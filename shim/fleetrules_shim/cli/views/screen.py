@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
@@ -30,6 +31,11 @@ def console(stream: TextIO | None = None) -> Console:
 
 def text(content: object, style: str = "", limit: int = 1000) -> Text:
     return Text(one_line(scrubber(os.environ)(str(content)), limit), style)
+
+
+def cited(setting: str) -> Text:
+    """A setting and its place. A file below the current folder is named from there."""
+    return text(setting.replace(f"({Path.cwd()}{os.sep}", "("), "dim")
 
 
 def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]:

@@ -12,6 +12,7 @@ from fleetrules.settings.table import TABLE, show
 from fleetrules_shim.cli.views.screen import Screen, aligned, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
+_COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
 
 
 def show_settings(policy: Policy) -> None:
@@ -67,8 +68,10 @@ def show_findings(findings: Sequence[Finding]) -> None:
         level = text(finding.level, _LEVEL_STYLES[finding.level])
         level.align("left", 4)
         screen.labelled(level, text(f"{finding.topic}:", "bold"), text(finding.message))
-        if finding.remedy:
+        if finding.remedy and finding.remedy.startswith(_COMMANDS):
             screen.command("remedy:", finding.remedy, indent=5)
+        elif finding.remedy:
+            screen.labelled("remedy:", text(finding.remedy, "cyan"), indent=5)
     failing = sum(finding.level == "fail" for finding in findings)
     screen.line()
     screen.heading(

@@ -4,21 +4,21 @@ from fleetrules import Verdict
 from fleetrules.formats.glossary import MEANINGS
 from fleetrules.formats.text import dollars
 from fleetrules.terms import Terms
-from fleetrules_shim.cli.views.screen import Screen, text
+from fleetrules_shim.cli.views.screen import Screen, cited, text
 
 _STANDINGS = {"dispatch": "starts at the next wake", "running": "is running"}
 
 
 def show_verdict(verdict: Verdict, terms: Terms) -> None:
     screen = Screen()
-    screen.line(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
+    screen.labelled(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
     standing = f"{_STANDINGS.get(verdict.reason, 'waits')} ({verdict.rule}):"
     colour = "green" if verdict.reason in _STANDINGS else "yellow"
-    screen.line(text(standing, colour), text(verdict.evidence), indent=2)
+    screen.labelled(text(standing, colour), text(verdict.evidence), indent=2)
     if verdict.position:
         screen.labelled("place in the queue:", text(verdict.position), indent=2)
     if verdict.source:
-        screen.labelled("setting:", text(verdict.source), indent=2)
+        screen.labelled("setting:", cited(verdict.source), indent=2)
     if verdict.remedy:
         screen.command("to unblock:", verdict.remedy, indent=2)
     screen.labelled(f"{verdict.rule}:", text(MEANINGS[verdict.rule], "dim"), indent=2)
@@ -38,11 +38,11 @@ def _show_terms(screen: Screen, terms: Terms) -> None:
     for name, value in values.items():
         screen.labelled(f"{name:7}", text(value), indent=2)
         if name in terms.sources:
-            screen.line(text(f"from {terms.sources[name]}", "dim"), indent=10)
+            screen.labelled("from", cited(terms.sources[name]), indent=10)
 
 
 def agent_in_words(agent: str, stands_in_for: str | None) -> str:
-    return agent + f" (a fallback, while {stands_in_for} is paused)" * bool(stands_in_for)
+    return agent + f" (a fallback for {stands_in_for})" * bool(stands_in_for)
 
 
 def timeout_in_words(seconds: int) -> str:
