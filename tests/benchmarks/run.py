@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import resource
 import statistics
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 
-from fleetrules import Comment, Issue, PullRequest
+from fleetrules import Attempt, Comment, Issue, PullRequest, to_json
+from fleetrules_shim.adapters.state.store import FolderStore
 from tests.support import build, busy_board
 from tests.support.fleet import Fleet, Manager, finish
 from tests.support.github import points
@@ -23,7 +26,6 @@ TIMED = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t
 # The last is not ours. It tells how fast the machine is just now.
 IMPORTS = (
     "import fleetrules",
-    "from fleetrules import *",
     "import returns.result, cattrs, platformdirs",
 )
 
@@ -34,16 +36,41 @@ def seconds(work):
     return time.perf_counter() - began
 
 
-def wake(scale, runs):
+def cpu_seconds(work):
+    """Of the processes that it starts, gh included."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    work()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def lay_history(manager, count):
+    """Merged attempts of the last year, with their rows in the script's tables."""
+    store, now = FolderStore(manager.state), datetime.now(UTC).replace(microsecond=0)
+    store.history_folder.mkdir(parents=True)
+    past = []
+    for index in range(count):
+        at = now - timedelta(days=3, minutes=50 * index)
+        times = dict.fromkeys(("started_at", "ended_at", "reaped_at"), at)
+        past.append(Attempt(100_000 + index, at, "ended", token="t", worktree="gone", **times))
+        (store.history_folder / f"{past[-1].key}.json").write_text(to_json(past[-1]))
+    store.mirror(past)
+
+
+def wake(scale, history, runs):
     fleet = Fleet()
     try:
         manager = Manager(fleet)
         busy_board.lay(fleet.github, scale)
+        lay_history(manager, history)
+        fleet.turn(hold=True)
+        for _ in range(2):  # settle the collisions, and fill the cache
+            checked(manager.tick())
         for number in range(900, 904):
             fleet.github.ready(number)
-            manager.inherit_lane(number, ended=False)
-        for _ in range(3):  # settle the collisions, and fill the cache
-            manager.tick()
+        fleet.server.intercept = with_latency
+        starting = seconds(lambda: checked(manager.tick()))
+        assert len(fleet.dispatches()) == 4
+        checked(manager.tick())
         fleet.server.intercept = remembering_with_latency()
         manager.tick()
         bare = ("gh", "api", "graphql", "-f", "query={viewer{login}}")
@@ -53,6 +80,7 @@ def wake(scale, runs):
             fleet.server.requests.clear()
             wakes.append(seconds(lambda: checked(manager.tick())))
         requests = list(fleet.server.requests)
+        cpu = statistics.median(cpu_seconds(manager.tick) for _ in range(runs))
         price = sum(points(json.loads(r.text)["query"]) for r in requests if not r.writes)
         peak = finish(
             manager.start(sys.executable, "-c", PEAK, "sh", "scripts/fleet/manager-tick.sh")
@@ -64,7 +92,9 @@ def wake(scale, runs):
         fleet.close()
     took, floor = statistics.median(wakes), statistics.median(floors)
     print(
-        f"wake at scale {scale}: {took:.2f} s, {took / floor:.2f} x the floor of {floor:.2f} s;"
+        f"scale {scale}, {history} past attempts: starting four lanes {starting:.1f} s;"
+        f" steady {took:.2f} s, {took / floor:.2f} x the floor of {floor:.2f} s,"
+        f" {cpu:.2f} s of CPU;"
         f" {len(requests)} requests, {price} points, peak {float(peak.out):.0f} MB,"
         f" recording {recording / 1000:.1f} kB, paused {paused * 1000:.0f} ms"
     )
@@ -72,6 +102,11 @@ def wake(scale, runs):
 
 def checked(ran):
     assert ran.code == 0, ran
+
+
+def with_latency(request, answer):
+    time.sleep(LATENCY)
+    return answer()
 
 
 def remembering_with_latency():
@@ -128,8 +163,8 @@ def main():
     runs = parser.parse_args().runs
     importing(runs)
     planner(runs)
-    for scale in (1, 10):
-        wake(scale, runs)
+    for scale, history in ((1, 0), (1, 10_000), (10, 0)):
+        wake(scale, history, runs)
 
 
 if __name__ == "__main__":
