@@ -3,12 +3,14 @@
 import pytest
 from hypothesis import Phase, given, settings
 
-from fleetrules.facts import money
+from fleetrules.duties import labels
+from fleetrules.facts import money, pauses
 from fleetrules.wake import rulings
 from tests.simulation import world
 
 
-@settings(max_examples=40)
+# Shrinking a failure takes minutes; the long simulation does that.
+@settings(max_examples=40, phases=[Phase.generate])
 @given(world.settings, world.histories)
 def test_the_invariants_hold(chosen, history):
     assert world.simulate(chosen, history) > 0
@@ -18,14 +20,21 @@ def no_arbitration(seen, attempt):
     return rulings.Ruling(True, attempt.moved("claimed"))
 
 
+def keeps_the_rework_label(draft, issue, name, *, present, needs, real=labels.set_label):
+    stays = name == "fleet:rework" and not present
+    return needs if stays else real(draft, issue, name, present=present, needs=needs)
+
+
 @pytest.mark.parametrize(
     ("module", "name", "broken", "caught"),
     [
         (rulings, "arbitrate", no_arbitration, "two live lanes for one issue"),
         (money, "is_in_cost_file", lambda draft, attempt: attempt.booked, "charged twice"),
         (money, "fits", lambda draft, charged, budget: True, "passed the cap"),
+        (labels, "set_label", keeps_the_rework_label, "one label bought two turns"),
+        (pauses, "pauses", lambda state: [], "a halted agent was started"),
     ],
-    ids=["arbitration", "once-only charge", "cap"],
+    ids=["arbitration", "once-only charge", "cap", "one turn a label", "pause"],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):
     monkeypatch.setattr(module, name, broken)
