@@ -8,9 +8,11 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
+from fleetrules.wake import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.supervisor.records import LaneFiles
+from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
+from fleetrules_shim.adapters.system import files
 from tests.library.situations import DEAD
 from tests.support.build import NOW, attempt, ready, scene, script_row, started
 
@@ -40,6 +42,22 @@ def test_a_state_folder_of_format_1_opens_whole():
     text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
     recording = from_json(recordings.Recording, text).unwrap()
     assert started(recording.planned) == started(recording.plan()) == [7]
+
+
+def test_a_state_folder_with_causes_reworks_and_notices_opens_whole():
+    folder = Path(__file__).with_name("stored") / "1-with-agents"
+    lanes = FolderStore(folder).load()
+    rework, lane_files = lanes.attempts[-1], LaneFiles(folder, lanes.attempts[-1].key)
+    assert (lanes.unknowns, rework.reworked_pull, rework.excused) == ((), 90, True)
+    assert (rework.turn.cause, rework.turn.tokens.total, rework.agent) == ("login", 13155, "claude")
+    assert [(m.kind, m.agent, m.reason) for m in lanes.markers] == [
+        ("stop", "claude", "Invalid API key"),
+        ("notice", "", "Invalid API key"),
+    ]
+    assert lane_files.read_record().unwrap().progress.cost == Decimal("0.07")
+    assert files.read_json(Job, lane_files.job).unwrap().oversight.setup == ("make", "deps")
+    text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
+    assert from_json(Recording, text).unwrap().planned.verdict(7).reason == "stopped"
 
 
 def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store):
