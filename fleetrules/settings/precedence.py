@@ -52,6 +52,12 @@ class Policy:
         written = self.sources[name].name if name in self.sources else name
         return f"{written} = {show(self.value(name))} ({self.source(name)})"
 
+    def agents(self) -> list[str]:
+        """Every agent that a lane may get, the usual one first."""
+        fallbacks = (choice.agent for choice in self.settings.fallback_agents)
+        labelled = (setting.value for setting in self.by_label if setting.name == "agent")
+        return list(dict.fromkeys((self.settings.agent, *fallbacks, *labelled)))
+
     def for_labels(self, labels: Iterable[str]) -> "Policy":
         """The policy for an issue with these labels."""
         if not (chosen := self.by_label and winners(self.by_label, labels, self.settings.agent)):

@@ -105,9 +105,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         "git",
         *filter(None, [setup_program(settings)]),
     )
-    agents = [choice.agent for choice in settings.fallback_agents]
-    agents += [setting.value for setting in policy.by_label if setting.name == "agent"]
-    others = {program_for(settings, agent) for agent in agents}
+    others = {program_for(settings, agent) for agent in policy.agents()}
     site = yield from ask(requests.CheckSite(issues, (*needed, *sorted(others - set(needed)))))
     lanes = replace(
         snapshot.lanes,

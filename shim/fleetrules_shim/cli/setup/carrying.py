@@ -31,16 +31,8 @@ class Needs(NamedTuple):
     withheld: list[str]
 
 
-def agents_of(policy: Policy) -> list[str]:
-    """Every agent that a lane may get, the usual one first."""
-    settings = policy.settings
-    labelled = (each.value for each in policy.by_label if each.name == "agent")
-    fallbacks = (choice.agent for choice in settings.fallback_agents)
-    return list(dict.fromkeys((settings.agent, *fallbacks, *labelled)))
-
-
 def needs(environ: Mapping[str, str], policy: Policy) -> Needs:
-    presets = [PRESETS[agent] for agent in agents_of(policy) if agent in PRESETS]
+    presets = [PRESETS[agent] for agent in policy.agents() if agent in PRESETS]
     families = [pattern for preset in presets for pattern in preset.variables]
     if policy.settings.dispatch_command or not presets:
         families += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)

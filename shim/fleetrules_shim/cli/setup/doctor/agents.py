@@ -13,7 +13,6 @@ from fleetrules.checkup import Finding
 from fleetrules.settings.precedence import Policy
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.system import paths, programs
-from fleetrules_shim.cli.setup.carrying import agents_of
 
 _STOPPABLE = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
 _LIMIT_IT = "set a spending limit at the provider"
@@ -29,10 +28,10 @@ def examine(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
         yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_LIMIT_IT}")
     elif settings.runner == "direct":
-        for agent in agents_of(policy):
+        for agent in policy.agents():
             yield from _preset(local, policy, agent)
     else:
-        for program in ("edda", *(agent for agent in agents_of(policy) if agent in PRESETS)):
+        for program in ("edda", *(agent for agent in policy.agents() if agent in PRESETS)):
             yield from _version(local, program, "warn")  # edda may know another way to its agent
         message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
         direct = settings.agent if settings.agent in _STOPPABLE else _STOPPABLE[0]
