@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from fleetrules.formats.quoting import one_line
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import scrubber
-from fleetrules_shim.cli import acting, logs, looking, trying
+from fleetrules_shim.cli import acting, logs, looking, pod, trying
 from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.setup import env_file
 from fleetrules_shim.cli.setup import verbs as setup
 from fleetrules_shim.cli.verbs import Verbs
 from fleetrules_shim.tick import describe_bug
 
-_VERB_MODULES = (setup, trying, looking, logs, acting)  # in the order of --help
+_VERB_MODULES = (setup, trying, looking, logs, acting, pod)  # in the order of --help
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,17 @@
+"""`pod`: the command of a lane's container. It is a verb so that an image needs only our PATH."""
+
+import os
+from argparse import Namespace
+
+from fleetrules_shim.cli.verbs import Verbs
+
+
+def register(verbs: Verbs) -> None:
+    verbs.add("pod", pod, "not for people: run a lane inside its Kubernetes Job", checkout=False)
+
+
+def pod(_: Namespace) -> int:
+    from fleetrules_shim.adapters.kubernetes.pod.main import run
+
+    # Not a return: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
+    os._exit(run())
