@@ -16,6 +16,10 @@ def examine(machine: Machine) -> list[Finding]:
         ]
     snapshot = machine.gather()
     findings += checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    if machine.local.settings.job_template:
+        from fleetrules_shim.cli.setup.doctor import cluster
+
+        findings += cluster.examine(machine, told=snapshot.lanes.unknowns)
     if snapshot.board.error is None and not snapshot.board.classic:
         findings += github.examine(machine)
     return [*findings, *git.examine(machine)]

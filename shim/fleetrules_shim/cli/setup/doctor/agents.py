@@ -39,7 +39,9 @@ def examine(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
 
 
 def find(local: LocalConfig, name: str) -> Path | None:
-    """A program given by a relative path is the checkout's."""
+    """A program given by a relative path is the checkout's. A Job's programs are its image's."""
+    if local.settings.job_template:
+        return None
     name = paths.native(name, local.environ)
     anchored = name if Path(name).name == name else str(local.checkout / name)
     return programs.find(anchored, local.environ)
@@ -51,7 +53,8 @@ def _preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]
         remedy = "fleetrules install . --agent NAME" if usual else "fleetrules rules"
         yield Finding("fail" if usual else "warn", "agent", reason, remedy)
         return
-    if not usual and not find(local, agent):  # the snapshot tells of the usual one
+    # The snapshot tells of the usual one.
+    if not (usual or local.settings.job_template or find(local, agent)):
         yield Finding("warn", "agent", f"{agent} is not on PATH", f"install {agent}")
     yield from _version(local, agent, "fail" if usual else "warn")
     if PRESETS[agent].stops_at_budget:

@@ -34,7 +34,8 @@ def examine(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
     if missing := ", ".join(name for name in needs.withheld if name not in seen):
         message = f"a scheduled wake will not see what only this shell has: {missing}"
         yield Finding("warn", "keys", message, f"add to {place}")
-    for agent in () if policy.settings.dispatch_command else policy.agents():
+    logs_in_elsewhere = policy.settings.dispatch_command or policy.settings.job_template
+    for agent in () if logs_in_elsewhere else policy.agents():
         if not (preset := PRESETS.get(agent)):
             continue
         if login := _login(local, preset, seen):

@@ -30,7 +30,7 @@ def _programs(machine: Machine) -> Iterator[Finding]:
     for name in ("gh", "git"):
         if found := programs.find(name, local.environ):  # the snapshot tells of a missing one
             yield Finding("ok", "programs", str(found))
-    for word in local.settings.setup_command[:1]:
+    for word in () if local.settings.job_template else local.settings.setup_command[:1]:
         name = word.replace("{checkout}", str(local.checkout))
         # Any other placeholder is filled in only for a lane.
         if "{" not in word.replace("{checkout}", "") and not agents.find(local, name):
