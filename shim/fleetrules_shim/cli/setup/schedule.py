@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.cli.setup import env_file
 
-KINDS = ("systemd", "launchd", "cron")
-_WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
+KINDS = ("systemd", "launchd", "cron", "kubernetes")
+WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
 _LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
 
 
@@ -68,7 +68,7 @@ def _systemd(name: str, command: list[str], environ: dict[str, str], interval: i
         "Type=oneshot",
         "# Lanes must outlive the wake that starts them.",
         "KillMode=process",
-        f"TimeoutStartSec={_WAKE_LIMIT}",
+        f"TimeoutStartSec={WAKE_LIMIT}",
         *(f"Environment={word(f'{key}={value}')}" for key, value in environ.items()),
         f"ExecStart={start}",
     ]
@@ -102,8 +102,12 @@ def _launchd(name: str, command: list[str], environ: dict[str, str], interval: i
     return [Entry(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
 
 
-def _cron(_: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+def cron_times(interval: int) -> str:
     minutes = max(1, interval // 60)  # never less often than asked, or others would call us silent
-    when = f"*/{minutes} * * * *" if minutes < 60 else f"0 */{min(minutes // 60, 23)} * * *"
+    return f"*/{minutes} * * * *" if minutes < 60 else f"0 */{min(minutes // 60, 23)} * * *"
+
+
+def _cron(_: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+    when = cron_times(interval)
     line = shlex.join(["env", *(f"{key}={value}" for key, value in environ.items()), *command])
     return [Entry("crontab -e", f"{when} " + line.replace("%", "\\%") + " >/dev/null 2>&1\n")]

@@ -35,7 +35,10 @@ def register(verbs: Verbs) -> None:
     remove.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
     verbs.add("doctor", doctor, "check programs, login, board, rules and leftovers", view=True)
     timer = verbs.add(
-        "schedule systemd", schedule, "print a systemd timer, launchd job or cron line", view=True
+        "schedule systemd",
+        schedule,
+        "print a systemd timer, launchd job, cron line or CronJob",
+        view=True,
     )
     timer.add_argument(
         "kind", nargs="?", choices=scheduling.KINDS, help="default: this system's own"
@@ -115,6 +118,10 @@ def schedule(options: Namespace) -> int:
         raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
     machine = Machine(open_config(options), writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
+    if kind == "kubernetes":
+        from fleetrules_shim.cli.setup import in_cluster
+
+        return in_cluster.schedule(options, machine, policy.settings.interval)
     needs, keys = carrying.needs(machine.local.environ, policy), env_file.keys_path()
     kept = required(env_file.read(keys))
     try:
