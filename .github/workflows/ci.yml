@@ -23,7 +23,13 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      # Its Wine step skips itself here: the next job runs on real Windows.
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "24"
+      # The real agents run in namespaces of their own, which Ubuntu refuses to a plain user.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      # Its Wine step skips itself here: the next job runs on real Windows. So does its cluster,
+      # which needs root and cgroup v1.
       - run: .ci/run
 
   platforms:
