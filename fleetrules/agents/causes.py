@@ -48,16 +48,19 @@ _BY_WORDS: dict[TurnCause, str] = {
         r"(oauth|access|refresh|authentication) token (has |is |was )?"
         r"(expired|been revoked|revoked|could not be refreshed|already used)",
         r"token refresh failed|organization has been disabled|no models available",
+        r'invalid bearer token|authentication failed for "[\w-]+"\. credentials',
     ),
     "limit": _any_of(
         r"rate_?limit_?(error|exceeded)|usage_limit|resource_exhausted|(Retryable|Terminal)Quota",
         r"\b(rate|usage|weekly|session|hour) limit (exceeded|reached)|hit your .{0,30}limit",
         r"exceed.{0,40} rate limit|429 too many requests|out of extra usage",
         r"quota exceeded for|exceeded your current quota|exhausted your (daily quota|capacity)",
+        r"reached your .{0,40}usage limit",
     ),
     "outage": _any_of(
         r"overloaded_error|server_is_overloaded|^(error: )?overloaded\W*$|\bat capacity",
         r"(model|servers?|api) (is|are) (currently )?overloaded|experiencing high demand",
+        r'\b529 overloaded|"type": ?"(api|server)_error"|upstream connect error',
         r"APIConnection|^(api )?(error: )?(connection error|request timed out|fetch failed)",
         r"api error.{0,80}fetch failed|fetch failed sending request",
         r"(unable to|cannot) connect to (the )?api|unable to connect\. is the computer",
