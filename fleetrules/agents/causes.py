@@ -21,6 +21,8 @@ _ANOTHER_TOOL = _any_of(
     r"\bgh auth\b|bad credentials|github\.com(?!/(openai|anthropics|google-gemini)/)",
     r"API rate limit (already )?exceeded|secondary rate limit|\bpypi\b|\bnpmjs\b|\bdocker\b",
 )
+# A provider's reply may quote a key or link to a page that looks like another tool's words.
+_PROVIDERS_REPLY = _any_of(r"(api error:|unexpected status) [45]\d\d\b", r'[45]\d\d \{"')
 _NO_CREDIT = _any_of(
     r"credit balance is too low|insufficient[ _](quota|credits?|balance|funds)|out of credits",
     r"billing_error|billing_hard_limit|billing_not_active|quota exceeded\. check your plan",
@@ -77,7 +79,7 @@ def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
     Give it an error field or a failed turn's error text, never what the model said.
     """
     text = " ".join(error_text[:4000].splitlines()).strip()
-    if not status and re.search(_ANOTHER_TOOL, text):
+    if not (status or re.match(_PROVIDERS_REPLY, text)) and re.search(_ANOTHER_TOOL, text):
         return None
     if re.search(_NO_CREDIT, text):  # comes as 400 or 429, and waiting does not mend it
         return "login"

@@ -13,6 +13,8 @@ ERRORS = {
         "API Error: 403 Request not allowed",
         "402 Insufficient credits",
         "Invalid bearer token",
+        "unexpected status 401 Unauthorized: Incorrect API key provided: test_abc",
+        '401 {"error":{"message":"Bad credentials"}}',
         'Authentication failed for "anthropic". Credentials may have expired',
         f"429 {QUOTA}",
     ],
