@@ -74,6 +74,14 @@ def test_an_error_that_the_agent_got_past_is_no_failure():
     assert reading.finish(0, NOW).cause is None
 
 
+@pytest.mark.parametrize(("last", "cause"), [("terminated", "outage"), ("no such model", "crash")])
+def test_what_pi_retried_in_vain_is_an_outage(last, cause):
+    reading, retry = meter("pi"), {"type": "auto_retry_start", "errorMessage": "terminated"}
+    first, second = (reply(0, 0, stop="error", errorMessage=e) for e in ("terminated", last))
+    feed(reading, first, retry, second)
+    assert reading.finish(0, NOW).cause == cause
+
+
 def test_a_crash_that_tells_nothing_is_not_known_to_be_free():
     reading = meter("claude")
     feed(reading, "some format that we do not know")

@@ -8,15 +8,24 @@ from fleetrules.agents.reader import Preset, Reader, fault
 
 
 class PiReader(Reader):
+    _retried = ""  # the last error that it tried to get past
+
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
             case "message_update":
                 self.hear_model()
             case "message_end" if event["message"]["role"].text == "assistant":
                 return self._message(event["message"])
+            case "auto_retry_start":
+                self._retried = fault(event["errorMessage"].text).reason
             case "tool_execution_end":
                 return transcript.returned(event["result"]["content"])
         return []
+
+    def end(self, exit_code: int) -> None:
+        """It retries only what it knows to pass, such as a connection that was `terminated`."""
+        if self.failure and not self.failure.cause and self.failure.reason == self._retried:
+            self.failure = self.failure._replace(cause="outage")
 
     def _message(self, message: Json) -> list[str]:
         used, stop = message["usage"], message["stopReason"].text
