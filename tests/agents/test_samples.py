@@ -157,3 +157,8 @@ def test_a_turn_that_is_ended_while_it_retries_has_that_cause(agent, ended_by):
         reading.read_error(line)
     turn = reading.finish(-15, NOW, ended_by)
     assert (turn.outcome, turn.cause, turn.tokens) == ("timeout", "limit", Tokens())
+
+
+def test_opencodes_bill_is_whole_when_it_leaves_after_a_refused_tool():
+    turn = ended("opencode-denied")
+    assert (turn.cost, turn.cut_short) == (Decimal("0.0093"), False)

@@ -36,6 +36,10 @@ class OpencodeReader(Reader):
                 return self.fail(fault(message, data["statusCode"].count, kind))
         return []
 
+    def end(self, exit_code: int) -> None:
+        """After a refused tool it leaves in good order, though its last step asked for more."""
+        self.reported = self.reported or bool(self.denied and not exit_code)
+
 
 def _usage(tokens: Json) -> Usage:
     written = tokens["output"].count + tokens["reasoning"].count
