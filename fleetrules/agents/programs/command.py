@@ -21,7 +21,9 @@ _AMOUNT = re.compile(
     r"(?:USD)?(?![.,'-]?\d|\w)",
     re.ASCII,
 )
-_COST_FIELD = re.compile(r'"(?:total_)?cost_usd" ?: ?([\d.eE+-]{1,40}) ?[,}]')
+_FIELD = r'"(?:total_)?cost_usd"\s{0,99}:\s{0,99}([\d.eE+-]{1,40})\s{0,99}'
+# An object's last member may have a line to itself.
+_COST_FIELD = re.compile(rf"{_FIELD}[,}}]|^{_FIELD}$")
 # Claude prints these on stdout, where all else may be the model's words.
 _REFUSAL = re.compile(
     r"API Error: |(Invalid API key|Not logged in|You've hit your [\w -]+) ·"
@@ -85,6 +87,8 @@ class CommandReader(Reader):
         self._in_json = next((cost for cost in costs if cost is not None), self._in_json)
         if self._in_json is not None:
             self.bill.settle(self._in_json)
+        elif self._in_line is not None:  # a report of tokens alone does not unsay it
+            self.bill.restate(self._in_line)
 
     def _read_text(self, text: str) -> None:
         self._logged = None  # amid prose, it may have been the model's example
@@ -96,7 +100,7 @@ class CommandReader(Reader):
             self._in_line = parse_money(amount[1].replace(",", "")) if amount else None
         # JSON behind a prefix, or too long to parse.
         for field in _COST_FIELD.finditer(text):
-            self._in_fragment = parse_money(field[1])
+            self._in_fragment = parse_money(field[1] or field[2])
         if self._in_json is None and before != (self._in_line, self._in_fragment):
             self.bill.restate(self._in_fragment if self._in_line is None else self._in_line)
 
