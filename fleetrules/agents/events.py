@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ _LONGEST_DOCUMENT = 4 << 20
 _LINE_OVERHEAD = 64
 _MOST_TOKENS = 10**12
 _DECODER = json.JSONDecoder(parse_float=Decimal)
+_OPENING = re.compile(r"\s*+(?=[{\[])")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _OUTSIDE_STRINGS = re.compile(r"(?:[\s\d{}\[\],:.eE+-]|true|false|null)*+")
 
@@ -60,12 +62,18 @@ class Json:
 
 def parse(text: str) -> Json:
     """The object or array that the text starts with; empty if there is none."""
+    return next(_in_a_row(text), Json())
+
+
+def _in_a_row(text: str) -> Iterator[Json]:
+    """A program that prints no line ends leaves several on one line."""
     if not text.startswith(("{", "[")) or sum(map(text.count, ",[{")) > _MOST_VALUES:
-        return Json()
-    try:
-        return Json(_DECODER.raw_decode(text)[0])
-    except (ValueError, RecursionError, ArithmeticError):
-        return Json()
+        return
+    end = 0
+    with suppress(ValueError, RecursionError, ArithmeticError):
+        while opening := _OPENING.match(text, end):
+            value, end = _DECODER.raw_decode(text, opening.end())
+            yield Json(value)
 
 
 class Documents:
@@ -79,10 +87,10 @@ class Documents:
         """The objects that this line, which is stripped, completes."""
         if not (self._open or line.startswith(("{", "["))):
             return []
-        found = parse(line)
-        if self._open or not found:
-            found = self._gather(line) or found
-        return [each for each in (found, *found) if isinstance(each.value, dict)]
+        found = list(_in_a_row(line))
+        if (self._open or not any(found)) and (gathered := self._gather(line)):
+            found = [gathered]
+        return [each for one in found for each in (one, *one) if isinstance(each.value, dict)]
 
     def _gather(self, line: str) -> Json:
         opens = line.startswith(("{", "["))

@@ -33,6 +33,7 @@ TOKEN = "ghp_" + "a" * 36
         "working...\rCost: $0.25",
         'the result: {\n  "a": 1,\n  "cost_usd": 0.25\n}',
         '{\n"a": NaN,\n"cost_usd": 0.25\n}',
+        '{"a": 1}{"cost_usd": 9} {"cost_usd": 0.25}',
         'INFO {"cost_usd"  :  0.25  }',
         'Cost: $0.25\n{"outcome": "done", "usage": {"input_tokens": 9}}',
         *(f"Cost: $0.25{rest}" for rest in (".", ", 3 turns", " (3 turns)", " USD", "USD", ";")),
