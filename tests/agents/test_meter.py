@@ -82,6 +82,23 @@ def test_what_pi_retried_in_vain_is_an_outage(last, cause):
     assert reading.finish(0, NOW).cause == cause
 
 
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        ("server_error", "outage"),
+        ("rate_limit", "limit"),
+        ("authentication_failed", "login"),
+        ("invalid_request", "crash"),
+    ],
+)
+def test_claudes_kind_of_error_tells_what_its_words_do_not(kind, cause):
+    reading, words = meter("claude"), "API Error: something new"
+    message = {"model": "<synthetic>", "content": [{"type": "text", "text": words}]}
+    feed(reading, {"type": "assistant", "message": message, "error": kind})
+    feed(reading, {"type": "result", "is_error": True, "result": words, "total_cost_usd": 0})
+    assert reading.finish(1, NOW).cause == cause
+
+
 def test_a_crash_that_tells_nothing_is_not_known_to_be_free():
     reading = meter("claude")
     feed(reading, "some format that we do not know")

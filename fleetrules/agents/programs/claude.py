@@ -12,6 +12,7 @@ _OWN_LIMITS: dict[str, TurnCause] = {
     "error_max_budget_usd": "budget",
     "error_max_turns": "max_turns",
 }
+_KINDS: dict[str, TurnCause] = {"rate_limit": "limit", "server_error": "outage"}
 
 
 class ClaudeReader(Reader):
@@ -41,6 +42,7 @@ class ClaudeReader(Reader):
         if message["model"].text == "<synthetic>":  # the program's own words, in the model's place
             text = " ".join(block["text"].text for block in message["content"])
             trouble = fault(text, event["api_error_status"].count, event["error"].text)
+            trouble = trouble._replace(cause=trouble.cause or _KINDS.get(event["error"].text))
             return self.retry(trouble) if event["error"] else []
         self.hear_model()
         # Each block of a message is a line of its own, with the whole message's tokens.
@@ -85,6 +87,8 @@ def read_result(reader: Reader, result: Json) -> list[str]:
     kind = f"{result['api_error_type'].text} {result['api_error'].text}".strip()
     failure = fault(text or transcript.message_of(result), result["api_error_status"].count, kind)
     cause = _OWN_LIMITS.get(subtype, failure.cause)
+    if not cause and reader.retrying and reader.retrying.reason == failure.reason:
+        cause = reader.retrying.cause  # the result repeats the words, but not their kind
     return reader.fail(Fault(failure.reason or transcript.reason(subtype), cause))
 
 
