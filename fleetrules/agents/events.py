@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import islice
 
 from fleetrules.formats.text import parse_money
 
@@ -67,13 +68,22 @@ def parse(text: str) -> Json:
 
 def _in_a_row(text: str) -> Iterator[Json]:
     """A program that prints no line ends leaves several on one line."""
-    if not text.startswith(("{", "[")) or sum(map(text.count, ",[{")) > _MOST_VALUES:
+    if not text.startswith(("{", "[")) or _has_too_many_values(text):
         return
     end = 0
     with suppress(ValueError, RecursionError, ArithmeticError):
         while opening := _OPENING.match(text, end):
             value, end = _DECODER.raw_decode(text, opening.end())
             yield Json(value)
+
+
+def _has_too_many_values(text: str) -> bool:
+    """Commas and brackets in a string, such as a file that the model writes, make no values."""
+    marks = sum(map(text.count, ",[{"))
+    strings = islice(_STRING.finditer(text), _MOST_VALUES)
+    while marks > _MOST_VALUES and (string := next(strings, None)):
+        marks -= sum(text.count(mark, *string.span()) for mark in ",[{")
+    return marks > _MOST_VALUES
 
 
 class Documents:

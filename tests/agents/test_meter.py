@@ -68,6 +68,12 @@ def test_a_turn_that_we_end(ended_by, lines, cause, tokens):
     )
 
 
+def test_a_message_that_writes_a_large_table_keeps_its_cost():
+    reading = meter("pi")
+    feed(reading, reply(2, content=[{"type": "text", "text": '["a"],' * 30_000}]))
+    assert (reading.progress.cost, reading.over_budget) == (2, True)
+
+
 def test_an_error_that_the_agent_got_past_is_no_failure():
     reading = meter("pi")
     feed(reading, reply(0, 0, stop="error", errorMessage="529 Overloaded"), reply(1, stop="stop"))
