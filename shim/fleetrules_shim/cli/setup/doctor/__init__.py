@@ -3,7 +3,7 @@
 from fleetrules import checkup
 from fleetrules.checkup import Finding
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.setup.doctor import git, github
+from fleetrules_shim.cli.setup.doctor import fitting, git, github
 from fleetrules_shim.cli.setup.doctor import machine as this_machine
 
 
@@ -16,6 +16,7 @@ def examine(machine: Machine) -> list[Finding]:
         ]
     snapshot = machine.gather()
     findings += checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    findings += fitting.examine(machine, snapshot)
     if machine.local.settings.job_template:
         from fleetrules_shim.cli.setup.doctor import cluster
 
