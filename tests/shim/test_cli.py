@@ -12,7 +12,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.state.recordings import Recording
 from fleetrules_shim.cli.main import build_parser, main
 from tests.library.situations import SITUATIONS
-from tests.support.build import ready, rules, scene
+from tests.support.build import past_failure, ready, rules, scene, turn
 
 VERBS = [
     "logs",
@@ -121,6 +121,13 @@ def test_why_and_plan_say_what_an_issue_gets_and_from_which_rule(cli, saved):
     assert f"pi · up to $3.00 and 30 min {cited}" in " ".join(plan.split())
     terms = json.loads(cli("why", 7, "--from", path, "--json")[1])["terms"]
     assert (terms["budget"], terms["sources"]) == ("3", {"budget": cited})
+
+
+def test_plan_names_a_fallback_and_not_the_model_that_it_replaces(cli, saved):
+    limited = past_failure(8, 3, agent="pi", turn=turn(None, 1, cause="limit"))
+    given = rules("fallback-agents = claude", "model[size:L] = large")
+    out = cli("plan", "--from", saved(scene(ready(7, labels=["size:L"]), limited, rules=given)))[1]
+    assert ("claude (a fallback for pi)" in out, "large" in out) == (True, False)
 
 
 def test_a_brief_is_printed_as_it_is_and_a_bad_one_is_named(cli, saved):
