@@ -104,6 +104,9 @@ class Fleet:
         log = self.root / "dispatches"
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
+    def wait_for_dispatches(self, count):
+        wait_until(lambda: len(self.dispatches()) >= count)
+
     def dispatched(self):
         return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in self.dispatches())
 

@@ -1,0 +1,139 @@
+"""What people do to a running fleet: close an issue, restore a backup, rename, set the clock."""
+
+import json
+import shutil
+import time
+from email.utils import formatdate
+
+import psutil
+import pytest
+
+from tests.support.fleet import wait_until
+from tests.support.github import REPO
+
+
+@pytest.fixture
+def running(fleet, github, manager):
+    """Starts a lane for #7 that goes on until it is finished, and returns its agent."""
+
+    def start(**environ):
+        before = len(fleet.dispatches())
+        fleet.turn(hold=True)
+        assert manager.tick(**environ).code == 0
+        fleet.wait_for_dispatches(before + 1)
+        return psutil.Process(fleet.dispatches()[-1]["pid"])
+
+    github.ready(7)
+    return start
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_ready_label_follows_the_claim(github, manager, running):
+    manager.environ["EDDA_MANAGER_CLAIM_REMOVES_READY"] = "true"
+    running()
+    assert "in-progress 1" in manager.tick().out
+    assert github.items[7].labels == ["fleet:claimed"]
+    assert [manager.cli(verb, 7).code for verb in ("stop", "release")] == [0, 0]
+    assert github.items[7].labels == ["fleet:ready"]
+
+
+def test_closing_an_issue_ends_its_lane_and_keeps_the_work(fleet, github, manager, running):
+    agent, worktree = running(), manager.lanes / "lane-gh7"
+    fleet.git(worktree, "commit", "-q", "--allow-empty", "-m", "Half")
+    (worktree / "notes.txt").write_text("unsaved")
+    github.items[7].state = "CLOSED"
+    assert manager.tick().code == 0
+    wait_until(lambda: is_gone(agent))
+    assert (worktree / "notes.txt").read_text() == "unsaved"
+    assert fleet.git(manager.checkout, "log", "-1", "--format=%s", "fleet/gh7") == "Half"
+    [row] = json.loads(manager.cli("report", "--json").out)["attempts"]
+    assert (row["result"], len(github.bodies(7))) == ("issue closed", 1)
+
+
+def test_a_restored_backup_leaves_a_later_lane_alone(fleet, github, manager, running):
+    running()
+    backup = shutil.copytree(manager.state, manager.home / "backup")
+    assert [manager.cli(verb, 7).code for verb in ("stop", "release")] == [0, 0]
+    agent = running()
+    shutil.rmtree(manager.state)
+    backup.rename(manager.state)
+    for _ in range(3):
+        manager.tick(EDDA_MANAGER_RETRY_DEAD_LANES="true", EDDA_MANAGER_RETRY_AFTER="0")
+    assert (is_gone(agent), (manager.receipts / "lane-gh7.done").exists()) == (False, False)
+    assert (fleet.dispatched(), len(github.live_claims(7))) == ([7, 7], 1)
+    assert not any("lane died" in body for body in github.bodies(7))
+
+
+def test_only_a_wake_that_knows_the_time_forgets_old_history(fleet, manager):
+    manager.tick()
+    old = manager.state / "history/gh7-20200101T000000Z.json"
+    old.parent.mkdir(exist_ok=True)
+    old.write_text("{}")
+    then = {"Date": formatdate(time.time() - 10 * 365 * 86400, usegmt=True)}
+    for intercept in (lambda _, answer: (*answer(), then), lambda _, __: (401, {})):
+        fleet.server.intercept = intercept
+        assert (manager.tick().code, old.exists()) == (1, True)
+    fleet.server.intercept = fleet.server.plainly
+    assert (manager.tick().code, old.exists()) == (0, False)
+
+
+def test_several_issues_take_one_read_and_a_refusal_holds_up_no_other(fleet, github, manager):
+    for number in (7, 8):
+        github.ready(number)
+        manager.inherit_lane(number, ended=False)
+    github.issue(9)
+    stopped = manager.cli("stop", 7, 9, 8)
+    assert (stopped.code, "no lane for #9" in stopped.err) == (1, True)
+    assert len(list(manager.receipts.glob("*.done"))) == 2
+    fleet.server.requests.clear()
+    released = manager.cli("release", 7, 9, 8)
+    assert (released.code, "on #9" in released.err, released.out.count("now\n")) == (1, True, 2)
+    assert github.live_claims(7) == github.live_claims(8) == []
+    assert sum(not request.writes for request in fleet.server.requests) == 1
+
+
+def test_the_brief_of_a_running_lane_is_the_one_that_it_was_given(manager, running):
+    template = manager.rules.with_name("brief.md")
+    template.write_text("Fix #{issue}.\n")
+    running()
+    template.write_text("Something else.\n")
+    assert manager.cli("why", 7, "--brief").out == "Fix #7.\n"
+
+
+@pytest.fixture
+def installed(fleet, manager):
+    """The repository is named in `config.toml`, as `install` leaves it."""
+    del fleet.environ["EDDA_REPO"]
+    assert manager.cli("install", ".", "--repo", REPO).code == 0
+
+
+def lanes_after_install(manager, name):
+    assert manager.cli("install", ".", "--repo", name).code == 0
+    return [row["issue"] for row in json.loads(manager.cli("lanes", "--json").out)["lanes"]]
+
+
+@pytest.mark.parametrize("wake_between", [False, True])
+def test_install_keeps_the_lanes_of_a_renamed_repository(
+    github, manager, installed, running, wake_between
+):
+    running()
+    github.rename("acme/shop")
+    github.others["acme/other"] = 2
+    if wake_between:
+        manager.tick()
+    names = ("acme/shop", REPO, "acme/other")
+    assert [lanes_after_install(manager, name) for name in names] == [[7], [7], []]
+
+
+def test_install_waits_for_github_to_say_whether_it_is_a_rename(fleet, manager, installed, running):
+    running()
+    fleet.server.intercept = lambda request, answer: (401, {"message": "Bad credentials"})
+    ran = manager.cli("install", ".", "--repo", "acme/shop")
+    assert (ran.code, "did not say" in ran.err) == (1, True)
+    assert lanes_after_install(manager, REPO) == [7]
