@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Annotated
 
 from fleetrules.model.actions import Action, Dispatch
 from fleetrules.model.trouble import Failed
 
-# `dispatch`, or the code of a hold. A release may add codes.
-Reason = str
+Reason = Annotated[str, "`dispatch`, or the code of a hold. A release may add codes."]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Verdict:
     issue: int
     title: str
     rule: str
-    reason: Reason
+    reason: str  # a `Reason`
     evidence: str
     remedy: str | None = None
     source: str | None = None
