@@ -17,8 +17,8 @@ USAGE = (
     "print(used.ru_utime + used.ru_stime,"
     " used.ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10))"
 )
-# The what-if is a bad case: it adds four starts to every wake.
-TRIALS = ([], ["--set", "max-lanes=8"], ["--set", "max-lanes=8", "--json"])
+# The last is a bad case: it adds four starts to every wake.
+TRIALS = ([], ["--set", "max-lanes=3"], ["--set", "max-lanes=8", "--json"])
 
 
 def record_a_week(manager):
