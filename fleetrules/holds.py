@@ -284,10 +284,8 @@ def _assigned(state: State, candidate: Candidate) -> Why | None:
 
 
 def _edited(state: State, candidate: Candidate) -> Why | None:
-    issue, own = candidate.issue, candidate.own
-    # A label that our claim took off may have left no trace; the claim itself saw it approved.
-    approved_at = issue.approved_at or (own.claimed_at if own and own.taken_labels else None)
-    if not approval.edited_since(state, issue, approved_at):
+    issue = candidate.issue
+    if not approval.edited_since(state, issue, approval.approved_at(state, issue, candidate.own)):
         return None
     label = REWORK_LABEL if candidate.is_rework else READY_LABEL
     off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))

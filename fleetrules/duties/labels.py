@@ -51,7 +51,8 @@ def give_back(draft: Draft) -> None:
         # Putting a label on approves the body as it stands, and a later attempt has its own labels.
         superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
         needs = draft.recorded(attempt)
-        if not (superseded or approval.edited_since(draft, issue, attempt.claimed_at)):
+        approved_at = approval.approved_at(draft, issue, attempt)
+        if not (superseded or approval.edited_since(draft, issue, approved_at)):
             for label in due if issue.state != "gone" else ():
                 # Even if it seems to be on: the reply to its removal may have been lost.
                 needs = set_label(draft, issue.number, label, present=True, needs=needs)

@@ -171,3 +171,15 @@ def test_a_rework_that_fails_at_once_leaves_no_label_behind():
 def test_a_rework_takes_over_the_ready_label_that_its_earlier_claim_took():
     dead = replace(DEAD, taken_labels=("fleet:ready",))
     assert dispatch(scene(asks_for_rework(dead), dead)).attempt.taken_labels == ("fleet:ready",)
+
+
+@pytest.mark.parametrize(
+    ("edited_ago", "approved_ago", "back"),
+    [(32, 90, []), (32, None, []), (20, 10, ["fleet:ready"])],
+    ids=["our clock is fast", "and the label left no trace", "a person approved it again"],
+)
+def test_a_label_goes_back_by_githubs_times(edited_ago, approved_ago, back):
+    over = past_failure(7, 30, taken_labels=("fleet:ready",))
+    times = {"author_edited_at": ago(edited_ago), "approved_at": approved_ago and ago(approved_ago)}
+    thread = issue(7, replace(struck(over), created_at=ago(34)), **times, **STRANGER)
+    assert put_on(scene(thread, over, board={"github_time": ago(4)}).plan())[:1] == back
