@@ -325,7 +325,9 @@ def _not_canary(state: State, candidate: Candidate) -> Why | None:
 
 def _never_fits(state: State, candidate: Candidate) -> Why | None:
     budget, cap = candidate.policy.settings.lane_budget, state.settings.daily_budget
-    if "lane-budget" not in candidate.set_by_label or budget <= cap:
+    # Where all issues have one budget, none is kept waiting by another, and the queue says so.
+    differs = any(setting.name == "lane-budget" for setting in state.policy.by_label)
+    if budget <= cap or not differs:
         return None
     evidence = f"its budget of {dollars(budget)} is more than the whole day's cap of {dollars(cap)}"
     return Why(evidence, "lower that budget, or raise the amount in R14", "lane-budget")

@@ -5,7 +5,7 @@ import pytest
 
 from fleetrules.model.rules import Assignment, Rules, split_setting
 from fleetrules.settings.precedence import parse, resolve
-from tests.support.build import rules
+from tests.support.build import ready, rules, scene, started
 
 
 def test_a_label_replaces_the_plain_setting_and_is_cited():
@@ -96,3 +96,9 @@ def test_the_manager_sets_nothing_for_a_label():
 
 def test_one_is_checked_alone():
     assert parse(Assignment("lane-budget[size:L]", "0.5")).unwrap() == Decimal("0.5")
+
+
+def test_a_plain_budget_above_the_cap_does_not_starve_the_issues_that_fit():
+    given = rules("lane-budget = 6", "lane-budget[size:S] = 1")
+    plan = scene(ready(7), ready(8, labels=["size:S"]), rules=given).plan()
+    assert (plan.verdict(7).reason, started(plan)) == ("never_fits", [8])
