@@ -51,8 +51,9 @@ def _needs(draft: Draft) -> Iterator[Marker]:
         remedy = holds.resolve_command(text)
         yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
     for number, reason in blockage.blocked(draft).items():
-        delivered = draft.survey.any_pull_request(number)
-        remedy = holds.rework_command(draft, number) if delivered else holds.release_command(number)
+        remedy = holds.release_command(number)
+        if blockage.needs_rework_label(draft, number):
+            remedy = holds.rework_command(draft, number)
         yield Marker("notice", f"#{number} is blocked", issue=number, reason=reason, remedy=remedy)
 
 

@@ -5,7 +5,7 @@ from fleetrules.facts import occupancy
 from fleetrules.formats import protocol
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import REWORK_LABEL
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.state import State, derived
 
 
@@ -31,11 +31,21 @@ def how_to_allow(attempt: Attempt) -> str:
     return preset.how_to_allow if preset else "Allow it in `dispatch-command`."
 
 
+def needs_rework_label(state: State, number: int) -> bool:
+    """Whether nothing else gives it another turn: it has a delivery, or was never made ready."""
+    history, survey = state.attempts_on(number), state.survey
+    if survey.trusted_pull_request(number):
+        return True
+    if not (history and history[-1].rework) or READY_LABEL in history[-1].taken_labels:
+        return False
+    return not survey.issues[number].has_label(READY_LABEL)
+
+
 def _reason(state: State, number: int) -> str:
     history, survey = occupancy.tries(state, number), state.survey
     if not history:
         return _reason_on_the_board(state, number)
-    if survey.is_over_for(history[-1]):
+    if survey.is_over_for(history[-1]) or state.attempts_on(number)[-1].pending:
         return ""
     latest = history[-1]
     pull, because = survey.delivery_of(latest), f": {latest.reason}" * bool(latest.reason)
@@ -49,11 +59,12 @@ def _reason(state: State, number: int) -> str:
         return ""  # a person has seen to it
     if claimed:
         return f"lane died{because}" if latest.ending == "died" else ""
-    if latest.follows_a_delivery and latest.stage == "ended" and not latest.excused:
+    if state.live_claims(number):
+        return ""
+    spent = latest.rework and latest.stage == "ended" and not latest.excused
+    if spent and needs_rework_label(state, number):
         return f"its rework delivered nothing{because}"
-    if occupancy.is_exhausted(state, number) and not state.live_claims(number):
-        return f"no attempts left{because}"
-    return ""
+    return f"no attempts left{because}" if occupancy.is_exhausted(state, number) else ""
 
 
 def _reason_on_the_board(state: State, number: int) -> str:

@@ -5,8 +5,20 @@ from dataclasses import replace
 from fleetrules import Mark, commands
 from fleetrules.model.board import GitHubError
 from fleetrules.state import State
-from tests.library.situations import DEAD, SITUATIONS, status_of
-from tests.support.build import HEAD, board_issue, claimed, rules, scene
+from tests.library.situations import DEAD, SITUATIONS, status_of, struck
+from tests.support.build import (
+    HEAD,
+    STRANGER,
+    board_issue,
+    claimed,
+    issue,
+    past_failure,
+    pull,
+    ready,
+    rules,
+    scene,
+    started,
+)
 
 RINGING = rules("machines = 4090, docs").with_setting("notify-command", ["ring"])
 BLOCKED = (claimed(DEAD, f"blocked: lane died at {HEAD}"), DEAD)
@@ -63,3 +75,27 @@ def test_a_release_meets_the_need():
     seen = after(scene(*BLOCKED))
     actions = commands.release_issue(seen.rules, seen.board, seen.lanes, 7).unwrap()
     assert (noted(seen), noted(after(seen, actions))) == (["#7 is blocked"], [])
+
+
+def test_a_failed_rework_of_an_issue_that_is_not_ready_needs_the_label_again():
+    failed = past_failure(7, 30, rework=True)
+    [marker] = after(scene(issue(7, struck(failed)), failed)).lanes.markers
+    assert (marker.reason, marker.remedy.split()[-1]) == (
+        "its rework delivered nothing",
+        "fleet:rework",
+    )
+
+
+def test_a_failed_rework_is_not_blocked_once_it_is_tried_again():
+    failed = past_failure(7, 30, rework=True, reworked_pull=90)
+    for things in (
+        [ready(7, struck(failed))],  # its pull request was closed
+        [issue(7, struck(failed), labels=["fleet:rework"]), pull(90, "fleet/gh7")],
+    ):
+        plan = scene(*things, failed, rules=RINGING).plan()
+        assert (started(plan), plan.status.blocked, told(plan)) == ([7], 0, [])
+
+
+def test_a_strangers_pull_request_does_not_change_the_remedy():
+    [marker] = after(scene(*BLOCKED, pull(95, "gh7", **STRANGER))).lanes.markers
+    assert marker.remedy == "fleetrules release 7"
