@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import blockage
+from fleetrules.facts.clock import true_time
 from fleetrules.formats import protocol
 from fleetrules.model.actions import EndLane
 from fleetrules.model.attempt import Attempt, Ending
@@ -146,8 +147,8 @@ def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int
     ended = attempt.moved(
         "ended",
         ending=ending,
-        ended_at=attempt.ended_at or draft.now,
-        reaped_at=attempt.reaped_at if still_delivered else draft.now,
+        ended_at=attempt.ended_at or true_time(draft),
+        reaped_at=attempt.reaped_at if still_delivered else true_time(draft),
         head=worktree.head if worktree else attempt.head,
         pull_request=pull,
         reason=blockage.agents_own_words(draft, attempt) or attempt.reason,

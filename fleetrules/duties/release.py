@@ -7,6 +7,7 @@ from fleetrules.agents.consequences import CONSEQUENCES, consequence_of
 from fleetrules.duties import labels
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import blockage, occupancy
+from fleetrules.facts.clock import true_time
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.actions import Release
@@ -84,7 +85,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
     ended = attempt.moved(
         "ended",
         ending="died" if attempt.ending == "died" else "released" if attempt.tried else "withdrawn",
-        ended_at=attempt.ended_at or draft.now,
+        ended_at=attempt.ended_at or true_time(draft),
         head=worktree.head if worktree else attempt.head,
     )
     draft.record(ended, "released", "R13", needs)

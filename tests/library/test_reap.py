@@ -143,3 +143,11 @@ def test_what_does_not_end_a_running_lane(closed, settings):
 def test_anothers_later_delivery_is_not_our_dead_lanes():
     theirs = ready(7, struck(DEAD), "taking: docs/manager")
     assert scene(theirs, DEAD, pull(90, "fleet/gh7")).plan().actions == ()
+
+
+@pytest.mark.parametrize("stage", ["running", "releasing"])
+def test_a_lane_that_is_ended_under_a_wrong_clock_ends_at_githubs_time(stage):
+    lost = replace(RUNNING, stage=stage)
+    seen = scene(claimed(lost), lost, ended(lost), board={"github_time": ago(0)})
+    next_year = replace(seen, board=replace(seen.board, taken_at=ago(-525_600)))
+    assert recorded(next_year.plan(), 7).ended_at == ago(0)
