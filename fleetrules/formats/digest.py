@@ -17,6 +17,7 @@ _ROOM_IN_COMMENT = 6_000
 _ROOM_IN_THREAD = 30_000
 _ROOM_ON_BOARD = 500_000
 _SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
+_MANAGERS_CLAIM = "R1: claimed before dispatch, for "
 _MAX_LINES = 1_000  # past these only a claim is looked for
 _LONGEST_LINE = 600  # more than a request for a rule may have
 
@@ -81,6 +82,11 @@ def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
 
 def claims(comment: Comment) -> bool:
     return any(line.kind == "claim" for line in read_comment(comment))
+
+
+def has_managers_claim(comment: Comment) -> bool:
+    """Whether it holds a live claim that a manager made, and no person or other tool."""
+    return _MANAGERS_CLAIM in comment.body and claims(comment)
 
 
 def _weight(body: str) -> int:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from fleetrules.formats import protocol
 from fleetrules.formats.text import parse_time
+from tests.support.build import attempt
 from tests.support.direct import Direct, issue_of
 from tests.support.github import OPENED, REPO, VIEWER
 
@@ -51,3 +53,11 @@ def test_edits_and_approvals_are_fresh_at_one_request_a_wake():
     seven = issue_of(direct.read(warm=True), 7)
     assert (seven.approved_at, seven.author_edited_at) == (parse_time(MIDDLE), parse_time(LATE))
     assert len(direct.queries) == 1
+
+
+def test_an_issue_that_is_only_claimed_is_read_if_a_manager_claimed_it():
+    direct = Direct()
+    for number, text in {7: protocol.claim(attempt(7)), 8: "taking: docs/worker-1"}.items():
+        direct.github.issue(number, ["fleet:claimed"])
+        direct.github.comment(number, text)
+    assert {issue.number for issue in direct.read().issues} & {7, 8} == {7}

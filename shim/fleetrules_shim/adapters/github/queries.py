@@ -2,7 +2,7 @@
 
 import json
 
-from fleetrules.model.board import READY_LABEL, REWORK_LABEL
+from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github.shape import ONLY_OPEN_LINKS, UNSORTED_COMMENTS, Shape
 
 LINKED_PULLS, CLOSES = "closedByPullRequestsReferences", "closingIssuesReferences"
@@ -72,7 +72,7 @@ def numbered(kind: str, number: int, fields: str) -> str:
 
 
 def ready_issues(shape: Shape, cursor: str | None) -> str:
-    arguments = f"states:OPEN labels:{json.dumps([READY_LABEL, REWORK_LABEL])}"
+    arguments = f"states:OPEN labels:{json.dumps([READY_LABEL, REWORK_LABEL, CLAIMED_LABEL])}"
     return _connection("issues", arguments, shape.page, cursor, issue_fields(shape))
 
 

@@ -8,7 +8,15 @@ from dataclasses import replace
 from fleetrules.facts import deliveries
 from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import MALFORMED, Node
-from fleetrules.model.board import Board, GitHubError, Issue, PullRequest
+from fleetrules.model.board import (
+    CLAIMED_LABEL,
+    READY_LABEL,
+    REWORK_LABEL,
+    Board,
+    GitHubError,
+    Issue,
+    PullRequest,
+)
 from fleetrules_shim.adapters.github import queries
 from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, check_size
 from fleetrules_shim.adapters.github.cache import Cache
@@ -28,7 +36,7 @@ _MAX_OUTSIDE_LINKS = 20  # kept for an issue; one is enough to hold it
 
 
 class Reader:
-    """Reads the ready issues, the board issue, the contested ones and the `watched`."""
+    """Reads the ready and claimed issues, the board issue, the contested ones and the `watched`."""
 
     def __init__(
         self,
@@ -114,6 +122,8 @@ class Reader:
             # A ruling may be among the comments that we lack, and must not be given again.
             waiting = unread & deliveries.rivals(pulls).keys()
             issues = [issue for issue in issues if issue.number not in waiting]
+        asked_for = self._vital | deliveries.rivals(pulls).keys()
+        issues = [issue for issue in issues if issue.number in asked_for or _is_in_play(issue)]
         now, sample = clock.now(), batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
         return Board(now, tuple(issues), pulls, batches.viewer, github_time, repository=repository)
@@ -182,3 +192,10 @@ class Reader:
             else:
                 outside.append(link)
         return sure + outside[:_MAX_OUTSIDE_LINKS]
+
+
+def _is_in_play(issue: Issue) -> bool:
+    """`fleet:claimed` alone is how we find a reopened issue whose claim took `fleet:ready` off."""
+    wanted = issue.has_label(READY_LABEL) or issue.has_label(REWORK_LABEL)
+    only_claimed = issue.has_label(CLAIMED_LABEL) and not wanted
+    return not only_claimed or any(map(digest.has_managers_claim, issue.comments))
