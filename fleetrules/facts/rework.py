@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from fleetrules.facts.breaker import FAILURES_REMEMBERED
-from fleetrules.formats import protocol
+from fleetrules.formats import digest, protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
@@ -70,7 +70,11 @@ def _is_archived(state: State, claim: Line, number: int) -> bool:
         return False
     reaped = any(line.place > claim.place for line in survey.lines(number, "blocked"))
     unrecorded = all(attempt.claimed_at != time for attempt in state.attempts_on(number))
-    return unrecorded and (reaped or survey.is_finished(number))
+    # A lane that ended with its issue's closing left no word, but a manager's lanes do not last.
+    timeout = state.policy.for_labels(survey.issues[number].labels).settings.lane_timeout
+    outlived = (state.now - time).total_seconds() > 2 * timeout
+    over = outlived and digest.has_managers_claim(claim.comment)
+    return unrecorded and (reaped or over or survey.is_finished(number))
 
 
 def _generation(pull: PullRequest, number: int) -> int:

@@ -30,6 +30,7 @@ from tests.support.build import (
     recorded,
     rules,
     scene,
+    script_row,
     started,
     turn,
 )
@@ -183,3 +184,8 @@ def test_a_label_goes_back_by_githubs_times(edited_ago, approved_ago, back):
     times = {"author_edited_at": ago(edited_ago), "approved_at": approved_ago and ago(approved_ago)}
     thread = issue(7, replace(struck(over), created_at=ago(34)), **times, **STRANGER)
     assert put_on(scene(thread, over, board={"github_time": ago(4)}).plan())[:1] == back
+
+
+def test_an_issue_that_was_closed_under_its_lane_and_reopened_a_week_later_can_be_reworked():
+    for archived, starts in ((attempt(7, minutes_ago=10_000), [7]), (script_row(7, 10_000), [])):
+        assert started(scene(issue(7, claim(archived), labels=["fleet:rework"])).plan()) == starts
