@@ -19,7 +19,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.settings.precedence import Policy
 from fleetrules.state import State
 
-_MOST_COMMENTS = 2500
+MOST_COMMENTS = 2500  # GitHub takes no more on one issue
 
 
 class Candidate(NamedTuple):
@@ -257,9 +257,9 @@ def _flooded(state: State, candidate: Candidate) -> Why | None:
 
 
 def _thread_is_full(state: State, candidate: Candidate) -> Why | None:
-    if candidate.own or candidate.issue.comment_count < _MOST_COMMENTS:
+    if candidate.own or candidate.issue.comment_count < MOST_COMMENTS:
         return None
-    evidence = f"it has {_MOST_COMMENTS:,} comments, so GitHub would refuse our claim"
+    evidence = f"it has {MOST_COMMENTS:,} comments, so GitHub would refuse our claim"
     return Why(evidence, "move the work to a new issue")
 
 

@@ -7,6 +7,7 @@ from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import blockage
 from fleetrules.facts.clock import true_time
 from fleetrules.formats import protocol
+from fleetrules.holds import MOST_COMMENTS
 from fleetrules.model.actions import EndLane
 from fleetrules.model.attempt import Attempt, Ending
 from fleetrules.model.lanes import Worktree
@@ -128,6 +129,8 @@ def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
 def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
     if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
         return needs
+    if draft.survey.issues[attempt.issue].comment_count >= MOST_COMMENTS:
+        return needs  # every wake would fail on it; the status and `report` still tell
     worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
     settings = draft.settings
     own_words = blockage.agents_own_words(draft, attempt)

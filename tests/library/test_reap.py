@@ -151,3 +151,8 @@ def test_a_lane_that_is_ended_under_a_wrong_clock_ends_at_githubs_time(stage):
     seen = scene(claimed(lost), lost, ended(lost), board={"github_time": ago(0)})
     next_year = replace(seen, board=replace(seen.board, taken_at=ago(-525_600)))
     assert recorded(next_year.plan(), 7).ended_at == ago(0)
+
+
+def test_a_lane_whose_issue_takes_no_more_comments_is_reaped_without_one():
+    plan = scene(claimed(RUNNING, comment_count=2500), RUNNING, ended(RUNNING)).plan()
+    assert (posts(plan, "reap"), recorded(plan, 7).ending, plan.status.blocked) == ([], "died", 1)
