@@ -241,7 +241,11 @@ def _not_ready(state: State, candidate: Candidate) -> Why | None:
     if taken or candidate.is_rework or candidate.issue.has_label(READY_LABEL):
         return None
     remedy = _edit_command(state, candidate.number, "--add-label", READY_LABEL)
-    return Why(f"it has no {READY_LABEL} label", remedy)
+    evidence = f"it has no {READY_LABEL} label"
+    if approval.edited_since(state, candidate.issue, candidate.issue.approved_at):
+        evidence += ", and its author, who is not trusted, has edited the body"
+        remedy = f"read the body, then: {remedy}"
+    return Why(evidence, remedy)
 
 
 def _rework_withdrawn(state: State, candidate: Candidate) -> Why | None:

@@ -200,3 +200,8 @@ def test_every_hold_has_a_snapshot():
     snapshots = (Path(__file__).parents[2] / "snapshots").iterdir()
     told = "".join(path.read_text("utf-8") for path in snapshots)
     assert [hold.code for hold in HOLDS if f" {hold.code} ({hold.rule}): " not in told] == []
+
+
+def test_why_warns_of_a_strangers_edit_before_it_offers_the_ready_label():
+    edited = issue(7, author_edited_at=ago(5), approved_at=ago(60), **STRANGER)
+    assert scene(edited).plan().verdict(7).remedy.startswith("read the body, then: gh issue edit")
