@@ -61,7 +61,7 @@ def reason(error: str) -> str:
         before, brace, rest = text.partition('{"' if '{"' in text else "{\n")
         if not (message := message_of(parse(brace + rest))):
             break
-        text = f"{before.strip('[ ')} {message}"
+        text = f"{before.strip('[ ')} {uncoloured(message)}"
     return one_line(" ".join(text.split()), 200)
 
 
