@@ -18,7 +18,7 @@ _MOST_DENIED = 10
 # Lines of stderr that explain nothing: warnings, advice, stack frames and bits of a dumped object.
 _NOISE = re.compile(
     r"(?i:warn(ing)?\b|hint:|note:|- |at \S.{0,999}[\d)]( \{)?$|node\.js v|reading prompt from)"
-    r'|\W*$|"\w+": |[a-z]\w*: (\d+|undefined|\{.*),?$'
+    r'|\W*$|"\w+": |[a-z]\w*: (\d+|undefined|\{(?!").*),?$'
 )
 
 

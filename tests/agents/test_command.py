@@ -104,6 +104,7 @@ REFUSED = '401 {"type":"error","error":{"type":"authentication_error","message":
         ("Not logged in · Please run /login", "", 1, "login", "Not logged in · Please run /login"),
         ("", "\x1b[31mboom\x1b[0m\n    at f (a.js:1:2)\nWarning: old\n", 1, "crash", "boom"),
         ("", 'no: {"message":"\\u001b[31mboom"}', 1, "crash", "no: boom"),
+        ("", f"error: {REFUSED[4:]}", 1, "login", "error: bad key"),
         ("", "API Error: 429, retrying\nthe build broke", 1, "crash", "the build broke"),
         ("", f"warning\nbad key {TOKEN}\n", 1, "crash", "bad key [redacted]"),
         # The model's words, and the errors of a turn that went well.
