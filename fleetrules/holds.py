@@ -357,7 +357,10 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
     free_at = None if candidate.is_rework else occupancy.free_again_at(state, candidate.number)
     if free_at is None or state.now >= free_at or _paused(state, candidate):
         return None  # a pause says more, and releasing the issue would not end it
-    evidence = f"backing off until {format_time(free_at)}" + _last_words(state, candidate)
+    evidence = f"backing off until {format_time(free_at)}"
+    if stopped := _stopped(state, candidate):  # it outlasts the back-off, so it has the remedy
+        return Why(f"{evidence}, and {stopped.evidence}", stopped.remedy, "retry-after")
+    evidence += _last_words(state, candidate)
     return Why(evidence, release_command(candidate.number), "retry-after")
 
 
