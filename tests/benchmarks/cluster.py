@@ -7,6 +7,7 @@ import argparse
 import json
 import statistics
 import sys
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -62,7 +63,12 @@ def main():
         team.tick()
         lay_lanes(team, options.jobs)
         pods = ("get", "pods", "--output=name")
-        wait_until(lambda: len(team.kubectl(*pods).split()) == options.jobs, seconds=240)
+
+        def all_there():
+            time.sleep(2)
+            return len(team.kubectl(*pods).split()) == options.jobs
+
+        wait_until(all_there, seconds=240)
         for _ in range(2):
             team.tick()
         team.fleet.server.intercept = remembering_with_latency()
@@ -72,6 +78,7 @@ def main():
         for _ in range(options.runs):
             team.fleet.server.requests.clear()
             samples.append([*map(float, team.run(f'{sys.executable} -c "{MEASURE}"').split())])
+        assert all_there(), "this took so long that Jobs were withdrawn for want of a node"
         asked = len(calls.read_text().splitlines()) / options.runs
         took, cpu, peak = map(statistics.median, zip(*samples, strict=True))
         print(
