@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 
 import psutil
@@ -22,8 +23,10 @@ def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
     issue = ours.name.partition("-")[0]
     for process in processes.others():
         with suppress(psutil.Error, OSError):
-            theirs = _supervised(process) or Path(process.environ().get(MARK, ""))
-            if theirs.name == ours.name or not theirs.name.startswith(f"{issue}-"):
+            supervised = _supervised(process)
+            theirs = supervised or Path(process.environ().get(MARK, ""))
+            # An agent of this very attempt counts too; only its supervisors may be we ourselves.
+            if supervised == ours or not theirs.name.startswith(f"{issue}-"):
                 continue
             same_state = _real(theirs.parent) == _real(ours.parent)
             if same_state or (worktree and _real(process.cwd()).is_relative_to(_real(worktree))):
@@ -34,8 +37,8 @@ def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
 def _supervised(process: psutil.Process) -> Path | None:
     """The mark of the attempt whose supervisor this is."""
     with suppress(psutil.Error, OSError):
-        match process.cmdline():
-            case [*_, "-m", module, state, key] if module == _MODULE:
+        match list(dropwhile(lambda word: word != "-m", process.cmdline())):
+            case [_, module, state, key, *_] if module == _MODULE:
                 return Path(LaneFiles(Path(state), key).mark)
     return None
 
