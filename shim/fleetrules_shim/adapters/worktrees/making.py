@@ -66,10 +66,10 @@ class _Lane:
         folder, add = str(self._folder), ("worktree", "add", "--quiet")
         if self._has_branch:  # without force, so that git refuses a branch that is in use
             added = self._slowly(self._checkout, *add, folder, self._branch)
-            if not is_successful(added) and "is a missing but" in added.failure():
-                added = self._drop_records().bind(
-                    lambda _: self._slowly(self._checkout, *add, folder, self._branch)
-                )
+            # git may still have the branch checked out in this very folder, which was removed.
+            in_vain = not is_successful(added) and folders.is_free(self._folder)
+            if in_vain and is_successful(self._drop_records()):
+                added = self._slowly(self._checkout, *add, folder, self._branch)
         else:
             # Nobody uses a new branch, so force only overrides the records of a removed folder,
             # locked or not. It also spares git one pass over all worktrees.
