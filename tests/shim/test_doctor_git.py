@@ -96,6 +96,33 @@ def test_a_rules_ref_that_origin_dropped_is_seen_before_any_fetch(git, checkout)
     assert [found.level for found in problems(checkout, EDDA_MANAGER_RULES_REF="trunk")] == ["warn"]
 
 
+def test_a_rules_ref_that_no_wake_has_fetched_yet_is_no_fault(git, checkout):
+    git(checkout.parent / "seed", "branch", "-m", "main")
+    (rules := checkout / "docs/fleet/rules.md").parent.mkdir(parents=True)
+    rules.write_text("# Rules\n")
+    assert problems(checkout, EDDA_MANAGER_RULES_REF="origin/main") == []
+    assert doctor.awaits_fetch(machine_of(checkout, EDDA_MANAGER_RULES_REF="origin/main"))
+    assert not doctor.awaits_fetch(machine_of(checkout, EDDA_MANAGER_RULES_REF="origin/none"))
+
+
+def test_a_required_filter_whose_program_is_missing_is_a_failure(git, checkout):
+    git(checkout, "config", "filter.big.required", "true")
+    git(checkout, "config", "filter.big.smudge", "no-such-filter %f")
+    assert problems(checkout) == []  # no file uses it
+    (checkout / ".git/info/attributes").write_text("*.txt filter=big\n")
+    [found] = problems(checkout)
+    assert (found.level, "no-such-filter" in found.message) == ("fail", True)
+    assert not starts(checkout)
+
+
+@posix_only
+def test_a_hook_that_may_refuse_a_branch_is_a_warning(checkout):
+    (hook := checkout / ".git/hooks/reference-transaction").write_text("#!/bin/sh\n")
+    hook.chmod(0o755)
+    [found] = problems(checkout)
+    assert (found.level, "reference-transaction" in found.message) == ("warn", True)
+
+
 def test_no_identity_is_a_warning(git, checkout, monkeypatch):
     git(checkout, "config", "user.useConfigOnly", "true")
     monkeypatch.delenv("GIT_COMMITTER_EMAIL")

@@ -15,7 +15,12 @@ def examine(machine: Machine) -> list[Finding]:
             Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
         ]
     snapshot = machine.gather()
-    findings += checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    found = checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    if git.awaits_fetch(machine):  # which a look may not do
+        message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
+        found = (finding for finding in found if finding.topic != "rules")
+        findings.append(Finding("warn", "rules", message, "git fetch origin"))
+    findings += found
     findings += fitting.examine(machine, snapshot)
     if machine.local.settings.job_template:
         from fleetrules_shim.cli.setup.doctor import cluster

@@ -1,6 +1,7 @@
 """The checkout and its origin: what would make every start fail. Nothing here writes."""
 
 import os
+import re
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from fleetrules_shim.adapters.system.origin import TRACKING, Listing, Origin, br
 from fleetrules_shim.cli.setup.doctor import disk
 
 _STALE_SECONDS = 60  # git holds a ref's lock for a moment
+_FILTERS = ("process", "smudge")
 _IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
 
 
@@ -41,9 +43,19 @@ def examine(machine: Machine) -> Iterator[Finding]:
     yield from _repository(machine, common)
     yield from _locks(common, listing, local.settings.rules_ref)
     yield from _commits_and_hooks(machine)
+    yield from _filters(machine)
     yield from _rules_against_origin(machine)
     if listing:
         yield from disk.examine(machine)
+
+
+def awaits_fetch(machine: Machine) -> bool:
+    """Whether origin has the branch of `rules-ref`, and only no wake has fetched it yet."""
+    git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
+    if not (branch := branch_named_by(ref)) or git.commit_of(checkout, ref):
+        return False
+    listing = Origin.of(git, checkout).listing().value_or(None)
+    return bool(listing and (listing.default if branch == "HEAD" else branch) in listing.branches)
 
 
 def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
@@ -118,6 +130,10 @@ def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     if not all(is_successful(git.text(checkout, "var", who)) for who in _IDENTITIES):
         remedy = "git config user.name NAME; git config user.email ADDRESS"
         yield Finding("warn", "checkout", "git has no identity, so lanes cannot commit", remedy)
+    veto = git.text(checkout, "rev-parse", "--git-path", "hooks/reference-transaction").value_or("")
+    if os.path.isfile(checkout / veto) and os.access(checkout / veto, os.X_OK):
+        message = "its reference-transaction hook fails every start if it refuses a new branch"
+        yield Finding("warn", "checkout", message, "make sure that it allows fleet/ghN")
     # A hook that fails is only a warning in the log, unless it stands for files that are missing.
     hook = git.text(checkout, "rev-parse", "--git-path", "hooks/post-checkout").value_or("")
     script = files.read_bytes(checkout / hook).value_or(b"")
@@ -125,6 +141,24 @@ def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     if lfs and not is_successful(git.text(checkout, "lfs", "version")):
         message = "the post-checkout hook needs git-lfs, so a lane's large files would be missing"
         yield Finding("warn", "checkout", message, "install git-lfs, on the scheduler's PATH too")
+
+
+def _filters(machine: Machine) -> Iterator[Finding]:
+    """git refuses to check a file out without its required filter, as with git-lfs off PATH."""
+    git, local = machine.git, machine.local
+    required = git.text(
+        local.checkout, "config", "--type=bool", "--get-regexp", r"^filter\..*\.required$"
+    )
+    for name in re.findall(r"(?m)^filter\.([\w.-]+)\.required true$", required.value_or("")):
+        commands = (git.text(local.checkout, "config", f"filter.{name}.{key}") for key in _FILTERS)
+        words = next(
+            (command.unwrap() for command in commands if is_successful(command)), ""
+        ).split()
+        program = words[0].strip("\"'") if words else f"filter.{name}.smudge"
+        used = git.text(local.checkout, "ls-files", f":(attr:filter={name})").value_or("")
+        if used and not programs.find(program, local.environ):
+            message = f"no worktree can be checked out: the filter {name} needs {program}"
+            yield Finding("fail", "checkout", message, "install it, on the scheduler's PATH too")
 
 
 def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
@@ -138,10 +172,10 @@ def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
         for data in (rulebook.in_checkout(), theirs)
     )
     path = rulebook.path_in_repository
-    if local is not None and origin is None:
+    if local is not None and origin is None and not awaits_fetch(machine):
         yield Finding(
             "warn", "rules", f"origin has no {path}", f"git add {path}, then commit and push"
         )
-    elif local is not None and local != origin:
+    elif local is not None and origin not in (None, local):
         remedy = f"git diff {ref or 'origin/HEAD'} -- {path}"
         yield Finding("warn", "rules", f"{path} differs from origin's (R25)", remedy)
