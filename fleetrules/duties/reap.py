@@ -47,11 +47,8 @@ def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
     ours = draft.survey.claims_of(attempt)
     if not ours or draft.live_claims_of(attempt):
         return False
-    recorded = [
-        c for known in draft.attempts_on(attempt.issue) for c in draft.live_claims_of(known)
-    ]
     claims = draft.survey.claims_under_our_name(attempt.issue)
-    return any(claim.place > ours[0].place and claim not in recorded for claim in claims)
+    return any(claim.place > ours[0].place for claim in claims)
 
 
 def _is_unwanted(draft: Draft, attempt: Attempt) -> bool:

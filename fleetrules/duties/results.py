@@ -22,9 +22,9 @@ def judge_turns(draft: Draft) -> None:
     just_started = {attempt.key for attempt in draft.starting}
     for attempt in draft.attempts():
         lane = draft.lane(attempt)
-        if attempt.stage == "claimed" and lane.started_at:
-            # The wake that started it was killed before it could say so.
-            attempt = attempt.moved("running", started_at=lane.started_at)
+        if attempt.stage in ("intended", "claimed") and lane.started_at:
+            # The wake that started it was killed before it could say so, or the state is a backup.
+            attempt = attempt.moved("claimed").moved("running", started_at=lane.started_at)
             draft.record(attempt, "running", "R1")
         turn = attempt.turn or lane.turn
         if turn and attempt.judged_at is None:

@@ -18,7 +18,7 @@ def needs_lane(attempt: Attempt) -> bool:
     if attempt.settled:
         return False
     awaits_result = not attempt.inherited and attempt.tried and attempt.turn is None
-    return awaits_result or needs_worktree(attempt)
+    return attempt.pending or awaits_result or needs_worktree(attempt)
 
 
 def needs_worktree(attempt: Attempt) -> bool:

@@ -8,7 +8,14 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from fleetrules.formats.quoting import quote, quote_some
-from fleetrules.formats.text import dollars, format_time, mark_fenced, parse_time, split_lines
+from fleetrules.formats.text import (
+    dollars,
+    format_time,
+    mark_fenced,
+    parse_money,
+    parse_time,
+    split_lines,
+)
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Comment, PullRequest
 from fleetrules.model.lanes import Worktree
@@ -116,6 +123,13 @@ def read_claim(text: str) -> tuple[str, datetime | None]:
     """The identity and the time of a claim line's text."""
     identity, word, time = [*text.split(maxsplit=3), "", "", ""][:3]
     return identity, parse_time(time.rstrip("~")) if word == "at" else None
+
+
+def read_terms(body: str) -> tuple[Decimal, str] | None:
+    """The budget and the attempt's token in a claim that `claim` wrote."""
+    found = re.search(r"with a budget of (\S+) USD \(attempt `([\w-]{1,64})`\)", body)
+    budget = found and parse_money(found[1])
+    return (budget, found[2]) if found and budget else None
 
 
 def read_status(text: str) -> StatusLine | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from returns.pipeline import is_successful
 
 from fleetrules.agents.invocation import program_for
-from fleetrules.facts import watching
+from fleetrules.facts import strays, watching
 from fleetrules.facts.commands import setup_program
 from fleetrules.formats.receipts import was_relaunched
 from fleetrules.model.actions import Dispatch
@@ -16,6 +16,7 @@ from fleetrules.model.lanes import Lane, Lanes, lane_finder
 from fleetrules.model.trouble import Unknown
 from fleetrules.settings.precedence import resolve
 from fleetrules.snapshot import Snapshot
+from fleetrules.state import State
 from fleetrules.wake import requests
 from fleetrules.wake.machine import Steps, ask
 from fleetrules.wake.requests import Sighting
@@ -29,7 +30,8 @@ def gather(issues: Iterable[int] = ()) -> Steps[Snapshot]:
     lanes = yield from _with_worktrees(lanes, watching.undone_deliveries(board, lanes.attempts))
     rules = yield from ask(requests.ReadRules(offline=board.classic or board.error is not None))
     budget = yield from ask(requests.ReadCosts(watching.cost_days(lanes, board.taken_at.date())))
-    return (yield from _with_site(Snapshot(rules, board, lanes, budget)))
+    snapshot = yield from _with_site(Snapshot(rules, board, lanes, budget))
+    return (yield from _with_strays(snapshot))
 
 
 def read_board(issues: Iterable[int]) -> Steps[Board]:
@@ -123,3 +125,15 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         problems = yield from ask(requests.Preflight())
         snapshot = replace(snapshot, lanes=replace(lanes, unknowns=(*lanes.unknowns, *problems)))
     return snapshot
+
+
+def _with_strays(seen: Snapshot) -> Steps[Snapshot]:
+    """A lane that the state has forgotten is taken up, so that it is counted and not run twice."""
+    state, lanes = State(seen.rules, seen.board, seen.lanes, seen.budget), seen.lanes
+    suspects = tuple(strays.unrecorded_attempts(state))
+    sightings = (yield from ask(requests.SightLanes(suspects))) if suspects else ()
+    for attempt, (lane, _) in zip(suspects, map(conclude, suspects, sightings), strict=True):
+        if lane.started_at:
+            lanes = replace(lanes, attempts=(*lanes.attempts, attempt), seen=(*lanes.seen, lane))
+            lanes = yield from _with_worktrees(lanes, () if lane.alive else [attempt])
+    return replace(seen, lanes=lanes)

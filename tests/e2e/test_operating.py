@@ -137,3 +137,28 @@ def test_install_waits_for_github_to_say_whether_it_is_a_rename(fleet, manager, 
     ran = manager.cli("install", ".", "--repo", "acme/shop")
     assert (ran.code, "did not say" in ran.err) == (1, True)
     assert lanes_after_install(manager, REPO) == [7]
+
+
+@pytest.mark.parametrize("moment", ["taking:", "fleet:claimed"], ids=["intended", "claimed"])
+@pytest.mark.parametrize("knows_attempt", [True, False])
+def test_a_lane_that_a_restored_backup_has_forgotten_is_taken_up(
+    fleet, github, manager, running, moment, knows_attempt
+):
+    backup = manager.home / "backup"
+
+    def back_up(request, answer):
+        if request.writes and moment in request.text and not backup.exists():
+            left_out = None if knows_attempt else shutil.ignore_patterns("gh7-*")
+            shutil.copytree(manager.state, backup, ignore=left_out)
+        return answer()
+
+    fleet.server.intercept = back_up
+    agent = running()
+    shutil.rmtree(manager.state)
+    backup.rename(manager.state)
+    assert "fleetrules release" not in manager.cli("doctor").out
+    assert manager.cli("release", 7).code == 1
+    assert "in-progress 1" in manager.tick().out
+    assert (is_gone(agent), fleet.dispatched(), len(github.live_claims(7))) == (False, [7], 1)
+    manager.finish_lane(7)
+    assert "cost today $0.05" in manager.tick().out

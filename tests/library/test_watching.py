@@ -32,7 +32,7 @@ def test_an_issue_is_read_until_its_attempts_are_settled():
 @pytest.mark.parametrize(
     ("of", "needed"),
     [
-        (INTENDED, False),
+        (INTENDED, True),
         (attempt(7, "claimed"), True),
         (RUNNING, True),
         (script_row(7), True),

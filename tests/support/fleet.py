@@ -108,7 +108,8 @@ class Fleet:
         wait_until(lambda: len(self.dispatches()) >= count)
 
     def dispatched(self):
-        return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in self.dispatches())
+        turns = (call for call in self.dispatches() if "--cwd" in call)  # not `--version`
+        return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in turns)
 
 
 class Manager:

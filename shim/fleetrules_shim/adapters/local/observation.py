@@ -25,7 +25,8 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
     unknown = None if is_successful(terminal) else replace(terminal.failure(), issue=attempt.issue)
     lane = replace(lane, receipt=terminal.value_or(False))
     if record is None:
-        return Sighting(lane, unknown)
+        may_run = not (attempt.inherited or lane.receipt) and receipts.log.exists()
+        return Sighting(_found_by_mark(lane, attempt, lane_files) if may_run else lane, unknown)
     record = lane_files.read_record().value_or(None) or record
     lane = replace(lane, started_at=record.started_at, turn=record.turn, progress=record.progress)
     return Sighting(lane, unknown, receipts.log_size(), record.log_size)
@@ -41,3 +42,14 @@ def _with_processes(lane: Lane, attempt: Attempt, record: Supervision, mark: str
     if not alive and record.turn is None and attempt.stage != "ended":
         alive = bool(processes.bearing(MARK, mark))
     return replace(lane, alive=alive, supervised=supervised)
+
+
+def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
+    """A state from a backup has no record of it until its supervisor next writes one."""
+    from fleetrules_shim.adapters.supervisor import neighbours
+    from fleetrules_shim.adapters.system import processes
+
+    if not processes.bearing(MARK, lane_files.mark):
+        return lane
+    supervised = bool(neighbours.supervisors(lane_files))
+    return replace(lane, alive=True, supervised=supervised, started_at=attempt.claimed_at)
