@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from fleetrules.facts import deliveries
-from fleetrules.facts.survey import Survey
+from fleetrules.board import deliveries
+from fleetrules.board.survey import Survey
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from functools import wraps
 from typing import Any, TypeVar
 
-from fleetrules.facts.survey import Survey
+from fleetrules.board.survey import Survey
 from fleetrules.formats import rule_lines
 from fleetrules.formats.protocol import Line
 from fleetrules.model import actions

@@ -1,7 +1,7 @@
 """Rules on two open pull requests for one issue (R2). It closes nothing."""
 
+from fleetrules.board import deliveries
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import deliveries
 from fleetrules.formats import protocol
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fleetrules import Comment, PullRequest
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import digest, ledger, protocol, receipts, script_state
 from fleetrules.formats.quoting import one_line, quote
 from fleetrules.formats.text import format_time

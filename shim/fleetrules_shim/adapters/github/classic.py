@@ -13,7 +13,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
 from fleetrules import Board, Comment, GitHubError, Issue, Lanes, PullRequest
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import protocol
 from fleetrules.formats.text import split_lines
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL

@@ -5,7 +5,7 @@ The issues that needed this last time are asked about with the first request.
 
 from collections.abc import Iterable
 
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import github_json
 from fleetrules.formats.github_json import Node
 from fleetrules_shim.adapters.github import queries

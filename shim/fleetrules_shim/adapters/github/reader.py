@@ -5,7 +5,7 @@ A list that strangers have made too long for one read holds its own issue, and f
 
 from dataclasses import replace
 
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import MALFORMED, Node
 from fleetrules.model.board import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import github_json
 from fleetrules.formats.github_json import Node
 from fleetrules.model.board import PullRequest

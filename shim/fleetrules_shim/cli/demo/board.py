@@ -6,7 +6,7 @@ from itertools import count
 from returns.result import Result, Success
 
 from fleetrules import Board, Comment, GitHubError, Issue, PullRequest
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
 
-from fleetrules.facts import deliveries
+from fleetrules.board import deliveries
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Kind, Line, StatusLine
 from fleetrules.model.attempt import Attempt

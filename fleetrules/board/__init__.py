@@ -1,0 +1,1 @@
+"""The board, indexed: whose claims stand, what was delivered, and who is trusted."""
