@@ -98,8 +98,8 @@ class JobLane:
             self.namespace.delete(self.name)
         for pod in () if verdict.over else verdict.pods:
             self.namespace.stop(pod)
-        patience = 2 * self._local.settings.gh_timeout
-        give_up, ran = time.monotonic() + patience, bool(verdict.pods)
+        seconds = 2 * self._local.settings.gh_timeout
+        give_up, ran = time.monotonic() + seconds, bool(verdict.pods)
         while not verdict.over:
             if time.monotonic() > give_up:
                 raise OSError(f"the pod of {self.name} was told to end, and has yet to")
