@@ -34,8 +34,6 @@ from fleetrules.model.plans import Plan, Reason, Status, Verdict
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Failed, Unknown
 from fleetrules.model.turn import Oversight, Price, Progress, Tokens, Turn, TurnCause
-from fleetrules.planner import plan
-from fleetrules.snapshot import Setting, Snapshot
 
 __all__ = [
     "Action",
@@ -107,14 +105,18 @@ if TYPE_CHECKING:
     from fleetrules.backtesting import AffectedIssue, Backtest, ChangedWake, backtest
     from fleetrules.model.difference import Change, Difference, Edit, diff
     from fleetrules.narrative import describe
-    from fleetrules.wake import Recording
+    from fleetrules.planner import plan
+    from fleetrules.snapshot import Setting, Snapshot
+    from fleetrules.wake.cycle import Recording
 else:
-    # What planning does not need is loaded on first use, since every wake pays for this import.
+    # Loaded on first use: a supervisor never needs them, and a wake only after its first request.
     _ON_DEMAND = {
         "backtesting": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
         "model.difference": ("Change", "Difference", "Edit", "diff"),
         "narrative": ("describe",),
-        "wake": ("Recording",),
+        "planner": ("plan",),
+        "snapshot": ("Setting", "Snapshot"),
+        "wake.cycle": ("Recording",),
     }
 
     def __getattr__(name: str) -> object:

@@ -10,7 +10,7 @@ from fleetrules.model.difference import Difference, Edit, diff, diff_versions, w
 from fleetrules.model.plans import Plan, Verdict
 from fleetrules.model.trouble import Unknown
 from fleetrules.snapshot import Snapshot
-from fleetrules.wake import Recording
+from fleetrules.wake.cycle import Recording
 
 WhatIf = Callable[[Snapshot], Snapshot]
 

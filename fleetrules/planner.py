@@ -20,7 +20,7 @@ from fleetrules.duties import (
     tidy,
 )
 from fleetrules.duties.draft import Draft
-from fleetrules.formats import log_lines
+from fleetrules.formats import log_lines, markdown  # noqa: F401 (so that no plan imports it)
 from fleetrules.model.actions import Archive, Book, EndLane, Label, Mark, Outcome, Record
 from fleetrules.model.board import Board
 from fleetrules.model.budget import Budget

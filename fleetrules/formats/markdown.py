@@ -3,40 +3,17 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, backtick
 from markdown_it.token import Token
 
-Kind = Literal[
-    "text",
-    "code",  # a code span, without its backticks
-    "fenced",
-    "indented",  # an indented code block
-    "comment",
-    "strike",  # `~`, `~~`, `<del>` or the like, which opens a strike
-    "unstrike",  # the same, closing it
-    "open comment",  # an HTML comment that outlives its block
-    "open fence",
-    "too deep",  # nested so deeply that the parser gives up on the rest
-]
-Block = Literal["paragraph", "heading", "underlined heading", "table row", "html"]
+from fleetrules.formats.pieces import Block, Kind, Piece
 
 _MAX_NESTING = 20
 _STRIKE_TAG = re.compile(r"<(/?)(?:del|s|strike)[\s>]", re.IGNORECASE)
 _EMPHASIS_TAG = re.compile(r"</?(?:b|strong|i|em)>", re.IGNORECASE)
 _LITERAL_TAG = re.compile(r"\s*<(?:pre|script|style|textarea)[\s>]", re.IGNORECASE)
-
-
-class Piece(NamedTuple):
-    """`start` is the first line of the piece's block."""
-
-    line: int
-    kind: Kind
-    text: str
-    start: int
-    block: Block = "paragraph"
 
 
 class _Parser(MarkdownIt):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from fleetrules.formats import markdown, withdrawn
+from fleetrules.formats import withdrawn
+from fleetrules.formats.pieces import Block
 from fleetrules.formats.text import split_lines
 from fleetrules.formats.withdrawn import Marked, Standing
 
@@ -48,7 +49,7 @@ class Row:
         return self.parts[0].piece.start if self.parts else self.number
 
     @property
-    def block(self) -> markdown.Block:
+    def block(self) -> Block:
         return self.parts[0].piece.block if self.parts else "paragraph"
 
     def text(self, *standings: Standing) -> str:
@@ -64,6 +65,8 @@ def narrow(text: str) -> str:
 
 def read_rows(text: str) -> list[Row]:
     """Raises `withdrawn.UnreadableError`."""
+    from fleetrules.formats import markdown  # slow to import, and not needed before the rules are
+
     lines = split_lines(text)
     parts: dict[int, list[Marked]] = defaultdict(list)
     # A Chinese keyboard's backtick is one too. Its tilde is not: that is ordinary text.

@@ -3,7 +3,7 @@
 import re
 
 from fleetrules.formats.findings import Findings
-from fleetrules.formats.markdown import Piece
+from fleetrules.formats.pieces import Piece
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.rule_rows import Row, narrow
 from fleetrules.formats.withdrawn import Standing

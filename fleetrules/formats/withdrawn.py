@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from fleetrules.formats.markdown import Piece
+from fleetrules.formats.pieces import Piece
 
 Standing = Literal[
     "shown",

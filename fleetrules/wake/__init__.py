@@ -5,22 +5,40 @@
         machine.tell(answer_somehow(request))
 
 The shim answers from the real world, the simulation from memory, and a rehearsal from a snapshot.
+The planner is imported after the board's read, so that a shim can load it while GitHub answers.
 """
 
-from fleetrules.wake import requests
-from fleetrules.wake.acting import carry_out
-from fleetrules.wake.cycle import Recording, dry_run, wake
-from fleetrules.wake.machine import StateMachine, Steps
-from fleetrules.wake.reading import gather, read_lanes
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Recording",
-    "StateMachine",
-    "Steps",
-    "carry_out",
-    "dry_run",
-    "gather",
-    "read_lanes",
-    "requests",
-    "wake",
-]
+from fleetrules.wake import requests
+from fleetrules.wake.looking import look, read_lanes
+from fleetrules.wake.machine import StateMachine, Steps
+
+if TYPE_CHECKING:
+    from fleetrules.snapshot import Snapshot
+    from fleetrules.wake.cycle import Recording
+
+__all__ = ["StateMachine", "Steps", "dry_run", "gather", "read_lanes", "requests", "wake"]
+
+
+def gather(issues: Iterable[int] = ()) -> "Steps[Snapshot]":
+    """`issues` are read besides the ready ones and those that this machine has worked on."""
+    lanes, board = yield from look(issues)
+    from fleetrules.wake import reading
+
+    return (yield from reading.complete(lanes, board))
+
+
+def wake(*, post_status: bool = True) -> "Steps[Recording]":
+    snapshot = yield from gather()
+    from fleetrules.wake import cycle
+
+    return (yield from cycle.act(snapshot, post_status=post_status))
+
+
+def dry_run() -> Steps[None]:
+    snapshot = yield from gather()
+    from fleetrules.wake import cycle
+
+    yield from cycle.announce(snapshot)

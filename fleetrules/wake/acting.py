@@ -21,7 +21,7 @@ from fleetrules.model.actions import (
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.snapshot import Snapshot
-from fleetrules.wake import reading, requests, rulings
+from fleetrules.wake import looking, reading, requests, rulings
 from fleetrules.wake.machine import Steps, ask
 from fleetrules.wake.requests import Report
 
@@ -90,7 +90,7 @@ class Performer:
             yield requests.ExpectLanes(tuple(a for a in self._stored.values() if a.pending))
             yield requests.Wait(_CLAIM_WAIT_SECONDS)
             ours = [*self.snapshot.lanes.attempts, *self._stored.values()]
-            self._second_read = yield from reading.read_board(watching.issues_of(ours))
+            self._second_read = yield from looking.read_board(watching.issues_of(ours))
         if error := self._second_read.error:
             return (yield from _failed(action, log_lines.github_error(error)))
         self.snapshot = replace(self.snapshot, board=self._second_read)

@@ -1,4 +1,4 @@
-"""One wake: read, plan, act, follow up, report, and close the books."""
+"""A wake once it has read: plan, act, follow up, report, and close the books."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -35,8 +35,7 @@ class Recording(Snapshot):
     status_line: str
 
 
-def wake(*, post_status: bool = True) -> Steps[Recording]:
-    snapshot = yield from reading.gather()
+def act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     plan = snapshot.plan()
     yield from _tell(plan)
 
@@ -64,8 +63,8 @@ def wake(*, post_status: bool = True) -> Steps[Recording]:
     return recording
 
 
-def dry_run() -> Steps[None]:
-    plan = (yield from reading.gather()).plan()
+def announce(snapshot: Snapshot) -> Steps[None]:
+    plan = snapshot.plan()
     yield from _tell(plan)
     for line in filter(None, map(log_lines.would, plan.actions)):
         yield Report(f"[dry-run] {line}", to_stdout=True)

@@ -11,8 +11,8 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane
 from fleetrules.snapshot import Snapshot
 from fleetrules.state import State
-from fleetrules.wake import requests
-from fleetrules.wake.cycle import Recording, wake
+from fleetrules.wake import requests, wake
+from fleetrules.wake.cycle import Recording
 from fleetrules.wake.machine import Request, StateMachine
 
 

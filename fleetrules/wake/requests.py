@@ -64,40 +64,40 @@ class LoadState(Request[Lanes]):
     """The stored attempts and markers, without a look at their lanes."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ReadCosts(Request[Budget]):
     """A day that cannot be read is unknown for the issue given with it."""
 
     days: Mapping[date, int | None]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class SightLanes(Request[tuple[Sighting, ...]]):
     """One sighting for each attempt, in their order."""
 
     attempts: tuple[Attempt, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class InspectWorktree(Request[Worktree | None]):
     attempt: Attempt
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ReadBoard(Request[Result[Board, GitHubError]]):
     """The ready issues, the board issue, the contested ones, and these."""
 
     issues: frozenset[int]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ReadRules(Request[Rules]):
     """`offline` asks no ledger and fetches nothing."""
 
     offline: bool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class CheckSite(Request[Readiness]):
     """Whether lanes for these issues could start, and whether these programs are there."""
 
@@ -112,7 +112,7 @@ class Preflight(Request[tuple[Unknown, ...]]):
 # Waits
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Wait(Request[None]):
     """With `attempts`, it counts from the last one's start, and ends early once all have ended."""
 
@@ -123,21 +123,21 @@ class Wait(Request[None]):
 # Effects
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Perform(Request[Result[int | None, str]]):
     """Any action but `Confirm` and `Dispatch`. A new comment answers with its id, if it has one."""
 
     action: Action
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ExpectLanes(Request[None]):
     """These will start if their claims win. A site may get ready, but must leave no trace."""
 
     attempts: tuple[Attempt, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class PrepareLane(Request[Result[tuple[str, ...], str]]):
     """Make the brief and, unless in `classic` mode, the worktree. It answers with warnings."""
 
@@ -145,7 +145,7 @@ class PrepareLane(Request[Result[tuple[str, ...], str]]):
     classic: bool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class StartLane(Request[Result[datetime, str]]):
     """At most once for an attempt, however often it is asked. It answers with the start's time."""
 
@@ -153,14 +153,14 @@ class StartLane(Request[Result[datetime, str]]):
     now: datetime
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class CancelStart(Request[Result[None, str]]):
     """Make sure that the attempt never starts. It fails if it has, or may have."""
 
     attempt: Attempt
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Notify(Request[Result[None, str]]):
     """Tell a person this text, with a link to the issue."""
 
@@ -168,7 +168,7 @@ class Notify(Request[Result[None, str]]):
     issue: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Report(Request[None]):
     """One line for the log: a failure, a note, or with `to_stdout` a result."""
 
@@ -176,7 +176,7 @@ class Report(Request[None]):
     to_stdout: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class CloseBooks(Request[Result[tuple[str, ...], str]]):
     """Keep what a wake leaves besides its attempts. It answers with warnings.
 

@@ -47,6 +47,14 @@ def test_the_type_of_every_public_field_is_public():
     assert list(hidden(tuple[Halt, ...])) == [Halt]
 
 
+def test_a_wake_loads_the_planner_only_after_its_first_request():
+    code = "import sys, fleetrules_shim.tick; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"fleetrules.wake", "fleetrules.planner", "markdown_it"} & set(loaded) == {
+        "fleetrules.wake"
+    }
+
+
 def test_importing_loads_nothing_that_planning_does_not_need():
     code = "import sys, fleetrules; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

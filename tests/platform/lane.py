@@ -10,7 +10,7 @@ import psutil
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.turn import Oversight
-from fleetrules.wake.reading import conclude
+from fleetrules.wake.looking import conclude
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.local.site import LocalSite
 from fleetrules_shim.adapters.supervisor.records import LaneFiles

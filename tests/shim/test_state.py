@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
-from fleetrules.wake import Recording
+from fleetrules.wake.cycle import Recording
 from fleetrules_shim.adapters.github import identity
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore

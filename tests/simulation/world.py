@@ -11,6 +11,7 @@ from returns.pipeline import is_successful
 
 from fleetrules import PullRequest, Turn, commands, wake
 from fleetrules.model.turn import Progress, Tokens
+from fleetrules.wake.acting import carry_out
 from fleetrules_shim import loop
 from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
 from tests.simulation.machine import Machine
@@ -288,7 +289,7 @@ class World:
         machine.begin()
         seen = loop.run(wake.gather(issues), machine.ports)
         if seen.board.error is None and is_successful(actions := decide(seen)):
-            loop.run(wake.carry_out(seen, actions.unwrap()), machine.ports)
+            loop.run(carry_out(seen, actions.unwrap()), machine.ports)
 
     # The end
 

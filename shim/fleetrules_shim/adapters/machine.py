@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from fleetrules import Lanes, Snapshot, wake
+from fleetrules import Lanes, wake
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim import loop
 from fleetrules_shim.adapters import repository
@@ -20,6 +20,9 @@ from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.ports import BoardPort, Journal, Ports
+
+if TYPE_CHECKING:
+    from fleetrules import Snapshot
 
 Value = TypeVar("Value")
 
@@ -50,7 +53,7 @@ class Machine:
         )
         return loop.run(steps, ports)
 
-    def gather(self, issues: Iterable[int] = ()) -> Snapshot:
+    def gather(self, issues: Iterable[int] = ()) -> "Snapshot":
         self.ask_ledger_early()
         return self.run(wake.gather(issues))
 

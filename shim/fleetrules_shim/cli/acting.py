@@ -10,8 +10,9 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules import Action, Board, EndLane, Snapshot, commands, wake
+from fleetrules import Action, Board, EndLane, Snapshot, commands
 from fleetrules.formats import log_lines
+from fleetrules.wake.acting import carry_out
 from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
@@ -141,7 +142,7 @@ def _run_each(
         else:
             print(f"fleetrules: {actions.failure()}", file=sys.stderr)
     steps = list(chain(*accepted.values()))
-    outcomes = machine.run(wake.carry_out(snapshot, steps))
+    outcomes = machine.run(carry_out(snapshot, steps))
     undone = {a.id for a, outcome in zip(steps, outcomes, strict=True) if outcome.state != "done"}
     return {
         issue: actions
@@ -153,5 +154,5 @@ def _run_each(
 def _run(machine: Machine, snapshot: Snapshot, actions: Sequence[Action], idle: str) -> int:
     if not actions:
         print(idle)
-    outcomes = machine.run(wake.carry_out(snapshot, actions))
+    outcomes = machine.run(carry_out(snapshot, actions))
     return 0 if all(outcome.state == "done" for outcome in outcomes) else 1

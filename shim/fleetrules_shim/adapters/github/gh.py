@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
+from fleetrules.formats import codec
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.board import Cause, GitHubError
 from fleetrules_shim.adapters.system import programs
@@ -46,13 +47,23 @@ class Reply(NamedTuple):
     scopes: tuple[str, ...] = ()  # only a classic token has any
 
 
+def _load_planner() -> None:
+    """This is a third of a wake's own time, and costs nothing while GitHub answers."""
+    from fleetrules.wake.cycle import Recording
+
+    codec.prepare(Recording)
+
+
 class Gh:
     def __init__(self, environ: Mapping[str, str], timeout: int, clock: Clock) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout, self._clock = timeout, clock
 
     def run(self, *arguments: str, stdin: bytes = b"") -> Result[Finished, GitHubError]:
-        ran = programs.run(["gh", *arguments], self._environ, self._timeout, stdin=stdin)
+        command = ["gh", *arguments]
+        ran = programs.run(
+            command, self._environ, self._timeout, stdin=stdin, meanwhile=_load_planner
+        )
         return ran.alt(
             lambda why: GitHubError("timeout" if why.kind == "timeout" else "no_gh", why.detail)
         )

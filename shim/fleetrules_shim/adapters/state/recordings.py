@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
@@ -13,9 +14,11 @@ from returns.result import Failure, Result, Success
 from fleetrules.formats import codec
 from fleetrules.formats.text import decode, parse_time
 from fleetrules.model.trouble import Unknown
-from fleetrules.wake import Recording
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.secrets import Scrub
+
+if TYPE_CHECKING:
+    from fleetrules import Recording
 
 MAX_TOTAL_BYTES = 48_000_000
 MAX_COUNT = 14 * 288
@@ -31,12 +34,12 @@ class Recordings:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __iter__(self) -> Iterator[Recording | Unknown]:
+    def __iter__(self) -> "Iterator[Recording | Unknown]":
         for found in map(read, self.paths):
             yield found.unwrap() if is_successful(found) else found.failure()
 
 
-def save(state: Path, recording: Recording, scrub: Scrub) -> None:
+def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
     folder = state / "wakes"
     folder.mkdir(exist_ok=True)
     sizes = {e.name: e.stat().st_size for e in os.scandir(folder) if e.name.endswith(_SUFFIX)}
@@ -83,7 +86,9 @@ def since(state: Path, time: datetime | None) -> Result[Recordings, Unknown]:
     return Success(Recordings([folder / n for n in names if n.endswith(_SUFFIX) and n >= first]))
 
 
-def read(path: Path) -> Result[Recording, Unknown]:
+def read(path: Path) -> "Result[Recording, Unknown]":
+    from fleetrules import Recording  # it brings the planner, which a wake loads later
+
     return read_document(path).bind(lambda text: codec.from_json(Recording, text, str(path)))
 
 

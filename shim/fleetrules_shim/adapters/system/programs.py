@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -122,6 +122,7 @@ def run(
     *,
     cwd: Path | None = None,
     stdin: bytes = b"",
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Result[Finished, NotRun]:
     command = command_for(argv, environ)
     if not is_successful(command):
@@ -146,6 +147,7 @@ def run(
         target=lambda: streams.extend(process.communicate(stdin)), daemon=True
     )
     reader.start()
+    meanwhile()
     reader.join(timeout)
     if not streams:
         from fleetrules_shim.adapters.system import (
