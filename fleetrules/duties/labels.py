@@ -8,7 +8,7 @@ off, so that they go back whatever happens in between.
 from dataclasses import replace
 
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import approval
+from fleetrules.facts import approval, rework
 from fleetrules.model.actions import Label
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
@@ -53,7 +53,9 @@ def give_back(draft: Draft) -> None:
         needs = draft.recorded(attempt)
         approved_at = approval.approved_at(draft, issue, attempt)
         if not (superseded or approval.edited_since(draft, issue, approved_at)):
-            for label in due if issue.state != "gone" else ():
+            # A wake that was killed just after it gave the label back must not buy a second turn.
+            spent = [REWORK_LABEL] * rework.was_taken_again(draft, attempt)
+            for label in (x for x in due if x not in spent and issue.state != "gone"):
                 # Even if it seems to be on: the reply to its removal may have been lost.
                 needs = set_label(draft, issue.number, label, present=True, needs=needs)
         kept = tuple(label for label in attempt.taken_labels if label not in due)

@@ -52,6 +52,20 @@ def is_our_lanes(state: State, pull: PullRequest, number: int) -> bool:
     return any(a.started_at and a.branch == pull.branch for a in state.attempts_on(number))
 
 
+def was_taken_again(state: State, attempt: Attempt) -> bool:
+    """Whether a rework was claimed after this attempt's release, so its label had gone back."""
+    if not (attempt.ended_at and (ours := state.survey.claims_of(attempt))):
+        return False
+    released_at = attempt.ended_at - state.board.clock_skew
+    return any(
+        claim.place > ours[-1].place
+        and claim.comment.created_at >= released_at
+        and protocol.claims_a_rework(claim.comment.body)
+        and state.survey.trusts(claim.comment)
+        for claim in state.survey.lines(attempt.issue, "claim", "struck_claim")
+    )
+
+
 def earlier_claims(state: State, number: int) -> list[Line]:
     """Our live claims whose lanes are over. Any other claim holds a rework too."""
     ended = (attempt for attempt in state.attempts_on(number) if attempt.stage == "ended")

@@ -35,6 +35,7 @@ Kind = Literal[
     "failed",
 ]
 
+_AS_REWORK = " It is a rework."
 RELEASED = "RELEASED — this claim is withdrawn"
 DIED = "lane died at "
 _GAVE_UP = "no attempts left on "
@@ -155,8 +156,12 @@ def claim(attempt: Attempt) -> str:
     return (
         f"taking: {attempt.identity} at {format_time(attempt.claimed_at)}\n\n"
         f"R1: claimed before dispatch, for {attempt.lane} with a budget of"
-        f" {attempt.budget:f} USD (attempt `{attempt.token}`)."
+        f" {attempt.budget:f} USD (attempt `{attempt.token}`).{_AS_REWORK * attempt.rework}"
     )
+
+
+def claims_a_rework(body: str) -> bool:
+    return _AS_REWORK in body
 
 
 def releases(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:

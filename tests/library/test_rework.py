@@ -142,6 +142,23 @@ def test_a_withdrawn_rework_gets_its_label_back():
     assert (put_on(after), recorded(after, 7).taken_labels) == (["fleet:rework"], ())
 
 
+@pytest.mark.parametrize(
+    ("claimed_ago", "is_rework", "back"),
+    [(10, True, []), (10, False, ["fleet:rework"]), (35, True, ["fleet:rework"])],
+    ids=["used since", "a plain attempt since", "a rival that lost to us"],
+)
+def test_a_label_that_another_machine_has_used_goes_back_no_second_time(
+    claimed_ago, is_rework, back
+):
+    ours = replace(WON, stage="ended", ending="released", claimed_at=ago(36), ended_at=ago(30))
+    theirs = replace(
+        WON, identity="docs/manager", token="b", claimed_at=ago(claimed_ago), rework=is_rework
+    )
+    thread = issue(7, struck(ours), replace(struck(theirs), created_at=theirs.claimed_at))
+    plan = scene(thread, replace(ours, excused=True), spent=["5"]).plan()
+    assert (put_on(plan), recorded(plan, 7).taken_labels) == (back, ())
+
+
 @pytest.mark.parametrize(("edited_ago", "back"), [(90, ["fleet:ready"]), (5, [])])
 def test_no_label_goes_back_on_a_body_that_a_stranger_edited_meanwhile(edited_ago, back):
     over = past_failure(7, 30, taken_labels=("fleet:ready",))
