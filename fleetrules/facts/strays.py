@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fleetrules.facts.breaker import FAILURES_REMEMBERED
 from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.state import State
@@ -17,7 +18,8 @@ def unrecorded_attempts(state: State) -> Iterator[Attempt]:
                 protocol.read_claim(claim.text)[1],
                 protocol.read_terms(claim.comment.body),
             )
-            if time and terms and time not in known:
+            # An older one may be in the history, which a wake does not read.
+            if time and terms and time not in known and state.now - time <= FAILURES_REMEMBERED:
                 budget, token = terms
                 yield Attempt(
                     number,
