@@ -50,7 +50,9 @@ class Referee:
         """A need is told again only after something has happened to it."""
         if issue != 1:
             comments = self.world.board.issues[issue].comments
-            happened = sum("taking:" in comment.body for comment in comments), self.world.upsets
+            # A rival's claim lifts the need while it stands, so its release counts too.
+            claims = [comment.body for comment in comments if "taking:" in comment.body]
+            happened = claims, self.world.upsets
             assert self.rung.get((machine, issue)) != happened, f"told twice: {text}"
             self.rung[machine, issue] = happened
 
