@@ -9,6 +9,10 @@ from pathlib import Path
 
 root = Path(os.environ["FLEET_ROOT"])
 
+if sys.argv[1] == "--version":
+    print("edda 0.0.0")
+    sys.exit()
+
 if sys.argv[1] == "ask":
     if not (root / "ledger.json").exists():
         sys.exit("Error: not an edda workspace")

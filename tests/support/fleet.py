@@ -108,8 +108,7 @@ class Fleet:
         wait_until(lambda: len(self.dispatches()) >= count)
 
     def dispatched(self):
-        turns = (call for call in self.dispatches() if "--cwd" in call)  # not `--version`
-        return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in turns)
+        return sorted(int(call["--cwd"].rpartition("gh")[2]) for call in self.dispatches())
 
 
 class Manager:
