@@ -15,7 +15,7 @@ PYTHON = ROOT / (".venv/Scripts/python.exe" if sys.platform == "win32" else ".ve
 JOBS = {
     "demo": (".", ["fleetrules_shim", "demo"]),
     # More workers than cores, because the end-to-end tests mostly wait.
-    "test": (".[test]", ["pytest", "-q", "-n", "4"]),
+    "test": (".[test]", ["pytest", "-q", "-n", "4", "--dist", "worksteal"]),
 }
 
 
