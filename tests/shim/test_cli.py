@@ -6,10 +6,9 @@ from dataclasses import replace
 import pytest
 from rich.cells import cell_len
 
-from fleetrules import to_json
+from fleetrules import Recording, to_json
 from fleetrules.formats.glossary import MEANINGS
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.state.recordings import Recording
 from fleetrules_shim.cli.main import build_parser, main
 from tests.library.situations import SITUATIONS
 from tests.support.build import past_failure, ready, rules, scene, turn

@@ -41,7 +41,7 @@ def test_a_state_folder_of_format_1_opens_whole():
     )
     assert LaneFiles(folder, stored.key).read_record().unwrap().turn == stored.turn
     text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
-    recording = from_json(recordings.Recording, text).unwrap()
+    recording = from_json(Recording, text).unwrap()
     assert started(recording.planned) == started(recording.plan()) == [7]
 
 
@@ -138,7 +138,7 @@ def test_the_oldest_recordings_are_dropped_first(tmp_path, monkeypatch):
     def record(minutes):
         seen = scene(ready(7))
         seen = replace(seen, board=replace(seen.board, taken_at=NOW + timedelta(minutes=minutes)))
-        recording = recordings.Recording(
+        recording = Recording(
             **vars(seen), planned=seen.plan(), follow_up=(), outcomes=(), status_line=""
         )
         recordings.save(tmp_path, recording, str)
