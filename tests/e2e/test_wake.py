@@ -88,7 +88,7 @@ def test_a_lane_that_cannot_be_fetched_is_charged_nothing(fleet, github, manager
     fleet.git(manager.checkout, "remote", "set-url", "origin", "../nowhere")
     ran = manager.tick()
     assert (ran.code, github.live_claims(7), fleet.dispatched()) == (1, [], [])
-    assert "FAILED dispatch for #7 could not start — git fetch" in ran.err
+    assert "FAILED dispatch for #7 could not start — git ls-remote" in ran.err
     assert "`$0.00` charged" in github.bodies(BOARD)[-1]
 
 
