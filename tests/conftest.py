@@ -35,8 +35,14 @@ def bare_path(tmp_path_factory):
     return str(folder)
 
 
+@pytest.fixture
+def home(isolated_environment):
+    return isolated_environment
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch, bare_path):
+def isolated_environment(tmp_path_factory, monkeypatch, bare_path):
+    """Returns the new home. A parameter replaces a fixture of its name, so this name is long."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
         if name.startswith(_FOREIGN):

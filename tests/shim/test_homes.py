@@ -67,11 +67,17 @@ def test_git_bash_finds_the_folders_of_wakes_that_had_no_home(checkout, tmp_path
     assert opened(checkout, bash).state == tmp_path / "profile" / STATE
 
 
-@pytest.mark.parametrize("home", ["drive", "profile"])
-def test_existing_state_is_found_without_a_note(checkout, tmp_path, shells, home):
-    for unused in {"drive", "profile"} - {home}:
+@pytest.mark.parametrize("home", ["anything"])
+def test_a_parameter_called_home_leaves_a_test_isolated(tmp_path_factory, home):
+    assert Path(os.environ["HOME"]).parent == tmp_path_factory.getbasetemp()
+    assert os.environ["GH_HOST"] == "github.localhost"
+
+
+@pytest.mark.parametrize("used", ["drive", "profile"])
+def test_existing_state_is_found_without_a_note(checkout, tmp_path, shells, used):
+    for unused in {"drive", "profile"} - {used}:
         use(tmp_path / unused / STATE, rows="")
-    state = use(tmp_path / home / STATE)
+    state = use(tmp_path / used / STATE)
     assert [opened(checkout, shell).state for shell in shells] == [state, state]
 
 
