@@ -2,6 +2,7 @@
 
 from fleetrules.duties.draft import Draft
 from fleetrules.formats import protocol
+from fleetrules.formats.quoting import stands_for
 
 
 def report_failures(draft: Draft) -> None:
@@ -18,7 +19,8 @@ def report_failures(draft: Draft) -> None:
         if attempt.failed and attempt.judged_at and attempt.judged_at.date() == draft.now.date()
     ]
     for failed in (*draft.failures, *judged_today):
-        if (reason := protocol.failure_reason(failed)) not in said:
+        reason = protocol.failure_reason(failed)
+        if not any(stands_for(posted, reason) for posted in said):
             said.add(reason)
             subject, body = (
                 f"manager-tick: FAILED {reason}",

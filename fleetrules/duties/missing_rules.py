@@ -6,7 +6,7 @@ from returns.pipeline import is_successful
 
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.formats import protocol, rule_lines
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import REDACTED, one_line, stands_for
 from fleetrules.model.actions import AppendRule
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Rules
@@ -40,7 +40,8 @@ def _additions(state: State) -> tuple[list[Addition], Rules]:
     interrupted = [
         marker.text
         for marker in state.marked("append")
-        if marker.text in patched and marker.text not in in_file and not settings.rules_ref
+        if marker.text not in in_file and not settings.rules_ref
+        if any(stands_for(posted, marker.text) for posted in patched)
     ]
     cases = _uncovered(state, [*patched, *in_file])[:MAX_PER_WAKE]
     new = [rule_lines.rule_line(state.now.date(), case, settings.identity) for case in cases]
@@ -61,11 +62,16 @@ def _uncovered(state: State, known: list[str]) -> list[str]:
     """The cases asked for that have neither a patch on the board nor a line in the file."""
     ours = {line: rule_lines.case_of(line) for line in known}
     done, foreign = set(ours.values()), [line for line, case in ours.items() if case is None]
+    patches = state.survey.lines(state.settings.board_issue, "patch")
+    hidden = [(p.place, case) for p in patches if REDACTED in (case := ours[p.text] or "")]
     cases = []
     for request in state.survey.lines(state.settings.board_issue, "request"):
         case = one_line(request.text, 2 * MAX_CASE)
         if case and case not in done and len(case) <= MAX_CASE:
             done.add(case)
+            # A request that was cached before a value became a secret still shows that value.
+            if any(place > request.place and stands_for(posted, case) for place, posted in hidden):
+                continue
             if not any(rule_lines.is_foreign_rule_for(line, case) for line in foreign):
                 cases.append(case)
     return cases

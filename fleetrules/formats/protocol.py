@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from fleetrules.formats.quoting import quote, quote_some
+from fleetrules.formats.quoting import REDACTED, quote, quote_some
 from fleetrules.formats.text import (
     dollars,
     format_time,
@@ -62,6 +62,34 @@ _STATUS = re.compile(
     r"(\d{1,9}) · blocked (\d{1,9}) · needs-operator (\d{1,9}) · cost today \S+"
     r" · wake (\S+) · by (\S+)",
     re.ASCII,
+)
+_NAME, _TIME = r"[\w./-]+", r"[\d-]{10}T[\d:]{8}Z"
+_OUR_ALARM = (
+    rf"(?:relogin .{{1,64}}|dispatch failing|.{{1,64}} unavailable) on {_NAME}$"
+    rf"|manager on {_NAME} silent|board issue nearly full"
+    rf"|lane-gh\d+ on {_NAME} is overdue, run fleetrules stop \d+"
+)
+# The phrases that managers read back from a comment. A secret's value may happen to be one of their
+# words, or a machine's name. Hiding it there would lose a claim, or raise an alarm on every wake.
+READ_BACK = re.compile(
+    "|".join(
+        [
+            rf"^(?:~~|[ \t]*)taking:(?: {_NAME} at {_TIME})?",
+            r"^R1: claimed before dispatch, for lane-gh\d+ with a budget of [\d.]+ USD"
+            rf" \(attempt `[\w-]{{1,64}}`\)\.(?:{_AS_REWORK})?",
+            rf"^blocked: (?:{DIED}(?:[0-9a-f]+|unknown)|{_GAVE_UP}{_NAME})",
+            rf"^{_WHOSE_LANE}{_NAME} at {_TIME}",
+            r"^R2 collision: keep (?:#\d+ \(\d+ files\) ?|over: )+",
+            rf"^in-progress {_STATUS.pattern}",
+            rf"^(?:needs-operator|resolved): (?:{_OUR_ALARM})",
+            rf"^R11: gh was refused from {_TIME} until this wake; nothing started\.",
+            rf"^{_PATCH}|^`{{3,}}diff|^\+- \d{{4}}-\d\d-\d\d ",
+            rf" — added by {_NAME} under R8; case: |; reason: no rule covered it",
+            rf"^(?:{_PREFIX.pattern})",
+            re.escape(REDACTED),
+        ]
+    ),
+    re.MULTILINE,
 )
 
 

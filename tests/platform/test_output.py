@@ -6,8 +6,8 @@ import json
 
 import pytest
 
+from fleetrules.formats.quoting import scrubber
 from fleetrules_shim.adapters.supervisor.output import LONGEST_LINE, Stream
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 TOKEN, PASSWORD = "ghp_" + "a1B2" * 9, "correct 密碼 staple"
 

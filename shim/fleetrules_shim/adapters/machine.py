@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from fleetrules import Lanes, wake
+from fleetrules.formats.quoting import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim import loop
 from fleetrules_shim.adapters import repository
@@ -18,7 +19,6 @@ from fleetrules_shim.adapters.system import locks
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.ports import BoardPort, Journal, Ports
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
+from fleetrules.formats.quoting import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.settings import precedence
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.links import repository_address
 from fleetrules_shim.adapters.local.site import anchored
 from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.ports import Done
 
 

@@ -12,12 +12,12 @@ from returns.pipeline import is_successful
 
 from fleetrules import Action, Board, EndLane, Snapshot, commands
 from fleetrules.formats import log_lines
+from fleetrules.formats.quoting import scrubber
 from fleetrules.wake.acting import carry_out
 from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import log as logs
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.script import add_wake_flags

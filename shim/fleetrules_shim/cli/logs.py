@@ -5,13 +5,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
+from fleetrules.formats.quoting import scrubber
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor import latest_turn
 from fleetrules_shim.adapters.supervisor.output import Lines
 from fleetrules_shim.adapters.supervisor.receipts import Receipts
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal

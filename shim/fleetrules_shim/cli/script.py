@@ -22,9 +22,9 @@ def main(checkout: str, *flags: str) -> int:
     add_wake_flags(parser)
     options = parser.parse_args(flags)
 
+    from fleetrules.formats.quoting import scrubber
     from fleetrules_shim.adapters.system import paths
     from fleetrules_shim.adapters.system.log import Log
-    from fleetrules_shim.adapters.system.secrets import scrubber
     from fleetrules_shim.tick import tick
 
     folder, log = Path(paths.native(checkout, os.environ)), Log(scrubber(os.environ))

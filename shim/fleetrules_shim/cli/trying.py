@@ -6,9 +6,9 @@ from pathlib import Path
 
 from fleetrules import Snapshot, from_json
 from fleetrules.formats import codec
+from fleetrules.formats.quoting import scrubber
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli import what_if
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json, progress

@@ -8,7 +8,8 @@ from datetime import datetime
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats import digest
+from fleetrules.formats import digest, protocol
+from fleetrules.formats.quoting import scrubber
 from fleetrules.formats.text import format_time
 from fleetrules.model.board import Board, GitHubError
 from fleetrules_shim.adapters.config import LocalConfig
@@ -22,7 +23,6 @@ from fleetrules_shim.adapters.github.trust import Trust
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.ports import Written
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
@@ -40,7 +40,7 @@ class GitHub:
     def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
         self._settings, self._clock, self._remember = local.settings, clock, remember
         self._gh = Gh(local.environ, local.settings.gh_timeout, clock)
-        self._scrub = scrubber(local.environ)
+        self._scrub = scrubber(local.environ, keep=protocol.READ_BACK)
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
         self._cache = cache.load(self._cache_file)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from fleetrules.board import deliveries
 from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import MALFORMED, Node
+from fleetrules.formats.quoting import Scrub
 from fleetrules.model.board import (
     CLAIMED_LABEL,
     READY_LABEL,
@@ -27,7 +28,6 @@ from fleetrules_shim.adapters.github.shape import Shape
 from fleetrules_shim.adapters.github.threads import Threads
 from fleetrules_shim.adapters.github.trust import Trust
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 MAX_READY = 10_000
 MAX_CONTESTED = 2_000

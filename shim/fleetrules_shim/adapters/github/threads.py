@@ -14,13 +14,13 @@ from typing import Any
 
 from fleetrules.formats import digest, github_json
 from fleetrules.formats.github_json import Node
+from fleetrules.formats.quoting import Scrub
 from fleetrules.model.board import Comment
 from fleetrules_shim.adapters.github import authors, queries
 from fleetrules_shim.adapters.github.batches import Ask, Batches, check_size
 from fleetrules_shim.adapters.github.cache import Cache
 from fleetrules_shim.adapters.github.shape import UNSORTED_COMMENTS, Shape
 from fleetrules_shim.adapters.github.trust import Trust
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
 _LONG_COMMENT = 4_000  # characters

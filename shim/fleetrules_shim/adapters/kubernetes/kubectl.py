@@ -13,12 +13,11 @@ from urllib.parse import urlencode
 
 from returns.pipeline import is_successful
 
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import one_line, scrubber
 from fleetrules.kubernetes import listings
 from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
 from fleetrules_shim.adapters.supervisor.receipts import LOG_LIMIT
 from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 Value = TypeVar("Value")
 # With these the server has said no. After any other failure, a write may yet take effect.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from returns.pipeline import is_successful
 
 from fleetrules import Attempt
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import one_line, scrubber
 from fleetrules.kubernetes import manifest, verdicts
 from fleetrules.kubernetes.listings import JobState
 from fleetrules.kubernetes.verdicts import Verdict
@@ -17,7 +17,6 @@ from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused
 from fleetrules_shim.adapters.kubernetes.records import Placement, Records
 from fleetrules_shim.adapters.kubernetes.survey import Survey
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 _POLL_SECONDS = 0.5
 

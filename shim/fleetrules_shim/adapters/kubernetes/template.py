@@ -10,6 +10,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules import Attempt, Dispatch, Unknown
+from fleetrules.formats.quoting import scrubber
 from fleetrules.formats.text import BOM
 from fleetrules.kubernetes import manifest, messages
 from fleetrules_shim.adapters.config import LocalConfig
@@ -17,7 +18,6 @@ from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, current_conte
 from fleetrules_shim.adapters.system import files, paths
 from fleetrules_shim.adapters.system.failing import fallible
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 _LARGEST = 1_000_000
 # An empty patch, applied here: kubectl's way to turn YAML into JSON without asking a cluster.

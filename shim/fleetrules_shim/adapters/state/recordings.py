@@ -12,10 +12,10 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats import codec
+from fleetrules.formats.quoting import Scrub
 from fleetrules.formats.text import decode, parse_time
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 if TYPE_CHECKING:
     from fleetrules import Recording

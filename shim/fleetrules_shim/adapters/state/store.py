@@ -13,7 +13,7 @@ from returns.pipeline import is_successful
 from returns.result import Result, Success
 
 from fleetrules.formats import script_state
-from fleetrules.formats.quoting import redact
+from fleetrules.formats.quoting import Scrub, redact
 from fleetrules.formats.text import BOM, format_time, parse_time
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Budget, Cost
@@ -25,7 +25,6 @@ from fleetrules_shim.adapters.state.attempt_files import keys_in, read_attempts
 from fleetrules_shim.adapters.state.tables import Tables
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.failing import fallible
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from fleetrules.agents.meter import Meter
+from fleetrules.formats.quoting import Scrub
 from fleetrules.model.turn import Progress, Turn
 from fleetrules_shim.adapters.supervisor.changes import WorktreeWatch
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
 

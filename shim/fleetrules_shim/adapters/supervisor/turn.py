@@ -15,7 +15,7 @@ from returns.result import Failure, Result, Success
 from fleetrules.agents import limits, transcript
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.meter import Meter
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import one_line, scrubber
 from fleetrules.formats.receipts import unstarted_turn
 from fleetrules.model.turn import Progress, Turn
 from fleetrules_shim.adapters.supervisor import changes, prices
@@ -26,7 +26,6 @@ from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.family import Family
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 _LOOK_SECONDS = 0.1
 _LAST_WORDS = 2  # lines of a failed set-up

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TextIO
 
 from fleetrules.formats import log_lines
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import Scrub, one_line
 from fleetrules.formats.text import encoding_of, format_time, line_end_of
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.secrets import Scrub
 
 _MAX_LOG_BYTES = 5_000_000
 _MAX_LINE = 4000

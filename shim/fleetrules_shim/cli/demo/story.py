@@ -9,6 +9,7 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
+from fleetrules.formats.quoting import scrubber
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
@@ -16,7 +17,6 @@ from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.demo.board import MemoryBoard
 from fleetrules_shim.tick import wake_alone
 

@@ -5,13 +5,13 @@ import sys
 from argparse import Namespace
 from pathlib import PureWindowsPath
 
+from fleetrules.formats.quoting import scrubber
 from fleetrules.kubernetes import manager
 from fleetrules.settings import precedence
 from fleetrules.settings.table import TABLE
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.template import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system.secrets import scrubber
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.setup.schedule import WAKE_LIMIT, cron_times

@@ -12,8 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetrules import Unknown
-from fleetrules.formats.quoting import one_line
-from fleetrules_shim.adapters.system.secrets import scrubber
+from fleetrules.formats.quoting import one_line, scrubber
 
 
 def console(stream: TextIO | None = None) -> Console:

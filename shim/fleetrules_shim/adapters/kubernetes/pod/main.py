@@ -11,7 +11,7 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.quoting import one_line, scrubber
 from fleetrules.formats.receipts import unstarted_turn
 from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.verdicts import OLD_IMAGE
@@ -23,7 +23,6 @@ from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.secrets import scrubber
 
 SAVE_SECONDS = 120
 _LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
