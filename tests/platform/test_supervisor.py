@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from fleetrules_shim.adapters.local import starting
-from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED
+from fleetrules_shim.adapters.supervisor import neighbours
+from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED, Supervision
 from fleetrules_shim.adapters.system import files, processes
 from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
 from tests.platform.lane import FAMILY, NOW, RESULT
@@ -257,6 +258,25 @@ def test_a_result_that_cannot_be_stored_is_kept_and_the_receipt_follows_it(lane,
     seen = lane.finished()
     assert (seen.own_receipt, seen.turn.cost) == (True, Decimal("0.05"))
     assert lane.lines()[1:] == ["=== EXIT code=0 ==="]
+
+
+@pytest.mark.parametrize("step", [-3_600_000, 3_600_000])
+def test_a_lane_is_known_after_a_step_of_the_clock(lane, stage, step):
+    lane.launch("say('agent'); linger()")
+    stage.process("agent")
+    until(lambda: len(lane.record().processes) == 2)
+    before = lane.record()
+    record = replace(before, processes=tuple((pid, ms + step) for pid, ms in before.processes))
+    assert neighbours.recorded(lane.files, record) == processes.living(before.processes)
+    files.write_json(lane.files.record, record)
+    assert (lane.look().alive, lane.look().supervised) == (True, True)
+
+
+def test_a_reused_id_is_not_the_lanes_whatever_the_clock_did(lane, stage):
+    stage.start("say('stranger'); linger()", env={**os.environ, MARK: "another attempt"})
+    pid, created = processes.identify(stage.process("stranger").pid)
+    record = Supervision(NOW, ((pid, created - 3_600_000),) * 2)
+    assert neighbours.recorded(lane.files, record) == []
 
 
 def test_a_stopped_lane_keeps_what_it_was_seen_to_spend(lane):

@@ -71,12 +71,13 @@ def _turn_bytes(
         raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
 
     def may_grow() -> bool:
-        from fleetrules_shim.adapters.system import processes  # psutil is slow to import
+        from fleetrules_shim.adapters.supervisor import neighbours  # psutil is slow to import
 
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
-        record = LaneFiles(machine.local.state, attempt.key).read_record().value_or(None)
-        return bool(record and processes.living(record.processes))
+        lane_files = LaneFiles(machine.local.state, attempt.key)
+        record = lane_files.read_record().value_or(None)
+        return bool(record and neighbours.recorded(lane_files, record))
 
     return latest_turn.read(receipts, lambda: follow and may_grow())
 

@@ -19,7 +19,7 @@ def end_lane(local: LocalConfig, attempt: Attempt, why: str) -> None:
     if not processes.end_all(
         lambda: [
             *neighbours.supervisors(lane_files),
-            *processes.living(record.processes if record else ()),
+            *(neighbours.recorded(lane_files, record) if record else ()),
             *processes.bearing(MARK, lane_files.mark),
         ]
     ):

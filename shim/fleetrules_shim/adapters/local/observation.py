@@ -18,7 +18,7 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
     if not is_successful(before):
         return Sighting(lane, before.failure())
     if record := before.unwrap():
-        lane = _with_processes(lane, attempt, record, lane_files.mark)
+        lane = _with_processes(lane, attempt, record, lane_files)
 
     receipts = Receipts(local.receipts, attempt.lane)
     terminal = receipts.is_terminal()
@@ -32,15 +32,18 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
     return Sighting(lane, unknown, receipts.log_size(), record.log_size)
 
 
-def _with_processes(lane: Lane, attempt: Attempt, record: Supervision, mark: str) -> Lane:
+def _with_processes(
+    lane: Lane, attempt: Attempt, record: Supervision, lane_files: LaneFiles
+) -> Lane:
     # psutil is slow to import, and a wake without lanes of its own needs none.
+    from fleetrules_shim.adapters.supervisor import neighbours
     from fleetrules_shim.adapters.system import processes
 
-    supervised = bool(processes.living(record.processes[:1]))
-    alive = supervised or bool(processes.living(record.processes[1:]))
+    supervised = bool(neighbours.recorded_supervisor(lane_files, record))
+    alive = supervised or bool(neighbours.recorded(lane_files, record))
     # A search of every process is slow, so it is kept for a supervisor that died without a word.
     if not alive and record.turn is None and attempt.stage != "ended":
-        alive = bool(processes.bearing(MARK, mark))
+        alive = bool(processes.bearing(MARK, lane_files.mark))
     return replace(lane, alive=alive, supervised=supervised)
 
 

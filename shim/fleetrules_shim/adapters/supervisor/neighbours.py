@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles
+from fleetrules_shim.adapters.supervisor.records import MARK, LaneFiles, Supervision
 from fleetrules_shim.adapters.system import processes
 
 _MODULE = "fleetrules_shim.lanes.supervisor"
@@ -15,6 +15,19 @@ _MODULE = "fleetrules_shim.lanes.supervisor"
 
 def supervisors(lane_files: LaneFiles) -> list[psutil.Process]:
     return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
+
+
+def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+    """The record's supervisor, if it lives. After a step of the clock its command line tells."""
+    mark = Path(lane_files.mark)
+    return processes.living(record.processes[:1], lambda each: _supervised(each) == mark)
+
+
+def recorded(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+    """The record's living processes, the supervisor first. The agent is also known by its mark."""
+    mark = lane_files.mark
+    agent = processes.living(record.processes[1:], lambda each: processes.bears(each, MARK, mark))
+    return [*recorded_supervisor(lane_files, record), *agent]
 
 
 def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:

@@ -26,13 +26,20 @@ def identify(pid: int) -> Identity:
         return pid, 0  # it has ended already
 
 
-def living(identities: Iterable[Identity]) -> list[psutil.Process]:
+def living(
+    identities: Iterable[Identity], is_ours: Callable[[psutil.Process], bool] = lambda _: False
+) -> list[psutil.Process]:
+    """Those of these processes that still run.
+
+    A step of the clock moves every creation time on Linux. So where the time differs, `is_ours`
+    may still know the process by some other sign.
+    """
     found = []
     for pid, created in identities:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(pid)
             same = created and abs(identify(pid)[1] - created) <= _SAME_MOMENT_MS
-            if same and _is_alive(process):
+            if (same or is_ours(process)) and _is_alive(process):
                 found.append(process)
     return found
 
@@ -43,12 +50,13 @@ def others() -> list[psutil.Process]:
 
 def bearing(variable: str, value: str) -> list[psutil.Process]:
     """Processes known by what they inherited, even after their parent died."""
-    found = []
-    for process in others():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get(variable) == value:
-                found.append(process)
-    return [process for process in found if _is_alive(process)]
+    return [each for each in others() if bears(each, variable, value) and _is_alive(each)]
+
+
+def bears(process: psutil.Process, variable: str, value: str) -> bool:
+    with suppress(psutil.Error, OSError):
+        return process.environ().get(variable) == value
+    return False
 
 
 def end(roots: Iterable[psutil.Process]) -> bool:
