@@ -135,17 +135,21 @@ def test_a_failed_set_up_starts_no_agent(lane, stage, setup, timeout, error):
     assert (turn.ran, turn.changed, (stage.folder / "agent").exists()) == (False, False, False)
 
 
-@pytest.mark.parametrize("pusher", ["the agent", "somebody else", "nobody"])
-def test_a_turn_pushed_if_origin_moved_to_a_commit_of_its_own(lane, stage, git, pusher):
+@pytest.mark.parametrize("pushers", ["", "agent", "bot", "agent bot", "bot agent", "bot bot"])
+def test_a_turn_pushed_if_origin_gained_a_commit_of_its_own(lane, stage, git, tmp_path, pushers):
     git(lane.worktree, "push", "-q", "origin", "fleet/gh7")
+    origin, bots = git(lane.worktree, "remote", "get-url", "origin").strip(), tmp_path / "bot"
+    git(tmp_path, "clone", "-q", "--branch", "fleet/gh7", origin, str(bots))
     lane.launch("say('agent'); linger('finish')", Oversight(counts_pushes=True))
     stage.heard("agent")
-    folder = lane.local.checkout if pusher == "somebody else" else lane.worktree
-    git(folder, "commit", "-q", "--allow-empty", "-m", "More")
-    if pusher != "nobody":
+    for pusher in pushers.split():
+        folder = bots if pusher == "bot" else lane.worktree
+        git(folder, "pull", "-q", "origin", "fleet/gh7")
+        git(folder, "commit", "-q", "--allow-empty", "-m", f"By the {pusher}")
         git(folder, "push", "-q", "origin", "HEAD:fleet/gh7")
+    git(lane.worktree, "commit", "-q", "--allow-empty", "-m", "Never pushed")
     stage.cue("finish")
-    assert lane.finished().turn.pushed == (pusher == "the agent")
+    assert lane.finished().turn.pushed == ("agent" in pushers)
 
 
 @posix_only

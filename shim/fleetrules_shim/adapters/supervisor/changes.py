@@ -9,6 +9,7 @@ from returns.result import Failure, Result, Success
 
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.system.origin import Origin
 
 Stamps = dict[str, tuple[int, int] | None]
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
@@ -82,8 +83,13 @@ def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
 
 
 def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> bool:
-    """A commit that the worktree's history lacks is somebody else's push."""
+    """Whether origin's branch has gained a commit of the worktree's, whatever others put on top."""
     after = None if before is None else head_on_origin(git, worktree, branch)
     if not after or after == before:
         return False
-    return is_successful(git.text(worktree, "merge-base", "--is-ancestor", after, "HEAD"))
+    if not git.commit_of(worktree, after):
+        Origin.of(git, worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+    shared = git.text(worktree, "merge-base", after, "HEAD").value_or(None)
+    if not shared or not before:
+        return bool(shared)
+    return not is_successful(git.text(worktree, "merge-base", "--is-ancestor", shared, before))
