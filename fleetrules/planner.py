@@ -1,6 +1,6 @@
 """The order of the duties: once before a wake acts, and once after."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from fleetrules.duties import (
@@ -30,15 +30,12 @@ from fleetrules.model.rules import Rules
 
 Duty = Callable[[Draft], None]
 
-_SETTLE_TURNS: tuple[Duty, ...] = (
+# Each sees what those before it have decided. Comments are rationed, so reaps and claims are early.
+DUTIES: tuple[Duty, ...] = (
     halting.lift_resolved,
     results.judge_turns,
     halting.blame_the_machine,
     release.release_failed,
-)
-# Each sees what those before it have decided. Comments are rationed, so reaps and claims are early.
-DUTIES: tuple[Duty, ...] = (
-    *_SETTLE_TURNS,
     labels.restore,
     reap.reap_lanes,
     release.release_dead,
@@ -54,7 +51,8 @@ DUTIES: tuple[Duty, ...] = (
     tidy.tidy,
 )
 _FOLLOW_UP: tuple[Duty, ...] = (
-    *_SETTLE_TURNS,
+    halting.blame_the_machine,
+    release.release_failed,
     labels.give_back,
     partial(assign.assign, may_start=False),
     alarms.update_alarms,
@@ -85,10 +83,12 @@ def follow_up(
     budget: Budget,
     first: Plan,
     outcomes: Sequence[Outcome],
+    failed_at_once: Container[str] = (),
 ) -> Plan:
-    """Decide what follows from running `first`: turns that ended at once, failures, the status.
+    """Decide what follows from running `first`: turns that failed at once, failures, the status.
 
-    `board` is the latest that was read; `lanes` and `budget` are read anew.
+    `board` is the latest that was read; `lanes` and `budget` are read anew. Only the attempts whose
+    keys are in `failed_at_once` are judged: any other turn may have ended after the board was read.
     """
     draft = Draft(rules, board, lanes, budget)
     if board.error:
@@ -100,6 +100,8 @@ def follow_up(
     for failure in earlier:
         draft.fail(failure)
 
+    halting.lift_resolved(draft)
+    results.judge_turns(draft, only=failed_at_once)
     for duty in _FOLLOW_UP:
         duty(draft)
     final = status.status(draft)

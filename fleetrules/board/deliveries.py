@@ -10,6 +10,7 @@ from fleetrules.model.board import PullRequest
 _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
 _IN_TITLE = re.compile(rf"(?<![a-z0-9])gh-?{_NUMBER}", re.IGNORECASE | re.ASCII)
+_LANE_BRANCH = re.compile(r"fleet/gh[0-9]+(-[0-9]+)?")
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _MAX_POSSIBLE_CONTESTS = 20
 
@@ -24,6 +25,13 @@ def is_insider(
     return any(
         name == viewer.lower() or name in named for name in (login, login.removesuffix("[bot]"))
     )
+
+
+def is_opened_by_an_app_for_a_lane(pull: PullRequest) -> bool:
+    """Whether an app opened it from a lane's branch here, as it does where lanes use its token."""
+    by_app = (pull.author or "").endswith("[bot]")
+    from_here = not (pull.repository or pull.from_fork)
+    return by_app and from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
 
 
 def by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:

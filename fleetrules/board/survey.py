@@ -123,7 +123,8 @@ class Survey:
         return None
 
     def _can_end_a_lane(self, pull: PullRequest) -> bool:
-        return self.trusts(pull) or (pull.state == "merged" and not pull.repository)
+        merged_here = pull.state == "merged" and not pull.repository
+        return self.trusts(pull) or merged_here or deliveries.is_opened_by_an_app_for_a_lane(pull)
 
     def is_over_for(self, attempt: Attempt) -> bool:
         """Whether its issue is closed or gone, or its delivery is merged."""
@@ -148,6 +149,16 @@ class Survey:
         """Every time that this alarm was raised, open or not."""
         lines = self.lines(self._settings.board_issue, "alarm", "struck_alarm")
         return [line for line in lines if line.text == text]
+
+    def was_resolved_since(self, alarm: str, time: datetime) -> bool:
+        """Whether an alarm was resolved or struck through after a time by our clock."""
+        lines = self.lines(self._settings.board_issue, "resolved", "struck_alarm")
+        closings = (
+            line.comment.created_at if line.kind == "resolved" else line.comment.updated_at
+            for line in lines
+            if line.text == alarm
+        )
+        return any(at and at + self._board.clock_skew > time for at in closings)
 
     def statuses(self) -> list[tuple[StatusLine, Line]]:
         """Every manager's status lines, by the time of their wake."""

@@ -4,10 +4,13 @@ Such a halt is marked locally first. It holds while its alarm is unposted or ope
 """
 
 from dataclasses import replace
+from datetime import datetime
 
 from fleetrules.agents.consequences import consequence_of
+from fleetrules.agents.invocation import name_of
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import breaker
+from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Marker
 
@@ -19,6 +22,16 @@ def begin(draft: Draft, alarm: str, *, agent: str = "", reason: str = "") -> Nee
     # If the alarm is open already it stands for this halt too; else only a new one does.
     after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
     return draft.mark(Marker("stop", alarm, after, agent, reason), "R11", present=True)
+
+
+def halt_login(draft: Draft, attempt: Attempt, refused_at: datetime, reason: str) -> Needs:
+    """Halt the attempt's agent, unless a person has mended its login since the refusal."""
+    settings = draft.settings
+    agent = attempt.agent or name_of(settings, settings.agent)
+    alarm = protocol.relogin_text(agent, settings.machine)
+    if draft.survey.was_resolved_since(alarm, refused_at):
+        return ()
+    return begin(draft, alarm, agent=agent, reason=reason)
 
 
 def lift(draft: Draft, alarm: str, needs: Needs = ()) -> None:

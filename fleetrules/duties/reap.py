@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import blockage
+from fleetrules.facts import blockage, fate
 from fleetrules.facts.clock import true_time
 from fleetrules.formats import protocol
 from fleetrules.holds import MOST_COMMENTS
@@ -100,14 +100,13 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
         elif lane.alive or not survey.is_over_for(attempt):
             return
 
-    pull = survey.delivery_of(attempt)
-    if pull and pull.state == "merged":
-        _end(draft, attempt, "merged", needs, pull.number)
-    elif survey.is_over_for(attempt):
-        _end(draft, attempt, "closed", needs, attempt.pull_request)
-    elif pull:
-        if (attempt.ending, attempt.pull_request) != ("delivered", pull.number):
-            _end(draft, attempt, "delivered", needs, pull.number)
+    found = fate.decide(attempt, attempt.turn, fate.on_the_board(draft, attempt))
+    ending, pull = found.ending, found.delivery.number if found.delivery else None
+    if ending == "closed":
+        _end(draft, attempt, ending, needs, attempt.pull_request)
+    elif found.delivery:
+        if (attempt.ending, attempt.pull_request) != (ending, pull):
+            _end(draft, attempt, ending, needs, pull)
     elif (
         not _may_have_delivered(draft, attempt)
         and (said := _say_died(draft, attempt, needs)) is not None

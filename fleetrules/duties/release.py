@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from fleetrules.agents.consequences import CONSEQUENCES, consequence_of
 from fleetrules.duties import labels
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import blockage, occupancy
+from fleetrules.facts import blockage, fate, occupancy
 from fleetrules.facts.clock import true_time
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
@@ -26,21 +25,15 @@ def release_failed(draft: Draft) -> None:
         if attempt.stage == "releasing":
             why = "the attempt is over" if attempt.tried else "no lane was started for it"
             release(draft, attempt, why)
-        elif attempt.stage == "judged" and (why := _why_released(draft, attempt)):
-            release(draft, attempt, why)
+        elif attempt.stage == "judged" and (found := fate.of(draft, attempt)).ending == "released":
+            release(draft, attempt, _why_released(found))
         elif _landed_late(draft, attempt):
             release(draft, attempt, "it reached the board after we had given it up")
 
 
-def _why_released(draft: Draft, attempt: Attempt) -> str:
-    if not (attempt.failed and (turn := attempt.turn)):
-        return ""
-    consequence = consequence_of(turn) or CONSEQUENCES["crash"]
-    if consequence.released == "always":
-        delivered = turn.changed and draft.survey.delivery_of(attempt)
-        return "" if delivered else f"the turn failed ({consequence.words}); its work is kept"
-    if consequence.released == "never" or turn.changed or blockage.agents_own_words(draft, attempt):
-        return ""
+def _why_released(found: fate.Fate) -> str:
+    if found.consequence and found.consequence.released == "always":
+        return f"the turn failed ({found.consequence.words}); its work is kept"
     return "the dispatch failed and changed nothing"
 
 

@@ -1,14 +1,15 @@
 """Judges each turn once (R15), and books its cost once."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
+from datetime import datetime, timedelta
 
-from fleetrules.agents.consequences import CONSEQUENCES, consequence_of, diagnose, was_free
-from fleetrules.agents.invocation import name_of
+from fleetrules.agents.consequences import CONSEQUENCES, was_free
 from fleetrules.duties import halting
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import breaker, money
-from fleetrules.formats import protocol
+from fleetrules.facts import fate, money
+from fleetrules.facts.clock import true_time
 from fleetrules.formats.quoting import one_line
 from fleetrules.formats.text import measured
 from fleetrules.model.actions import Book
@@ -16,53 +17,52 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.budget import Cost
 from fleetrules.model.trouble import Failed
 from fleetrules.model.turn import Turn
+from fleetrules.state import State
 
 
-def judge_turns(draft: Draft) -> None:
-    just_started = {attempt.key for attempt in draft.starting}
+def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
+    """Judge each turn that has ended, or `only` those of the attempts with these keys."""
     for attempt in draft.attempts():
         lane = draft.lane(attempt)
         if attempt.stage in ("intended", "claimed") and lane.started_at:
             # The wake that started it was killed before it could say so, or the state is a backup.
             attempt = attempt.moved("claimed").moved("running", started_at=lane.started_at)
             draft.record(attempt, "running", "R1")
+        if only is not None and attempt.key not in only:
+            continue
         turn = attempt.turn or lane.turn
         if turn and attempt.judged_at is None:
-            _judge(draft, attempt, turn, attempt.key in just_started)
+            _judge(draft, attempt, turn)
         elif not turn and lane.alive is False and lane.progress and not attempt.progress:
             # It was stopped or lost, and this is all that will ever be known of its spending.
             draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
     _book_costs(draft)
 
 
-def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> None:
-    if just_started and turn.cause == "denied":
-        return  # it failed only if it did not deliver, and this wake's board is too old to tell
-    settings, delivered = (
-        draft.settings,
-        bool(draft.survey.delivery_of(replace(attempt, turn=turn))),
-    )
-    cause = diagnose(turn, zero_cost_fails=settings.zero_cost_fails, delivered=delivered)
-    turn = replace(turn, cause=cause)
-    reason, consequence = _reason(turn), consequence_of(turn)
-    free = was_free(turn) and settings.zero_cost_fails
-    failed = _failure(attempt.issue, turn, reason, free) if cause else None
-    timed_out = turn.seconds > attempt.timeout
-    at_once = (just_started or turn.seconds <= breaker.AT_ONCE_SECONDS) and not timed_out
+def failed_at_once(state: State, keys: Container[str]) -> list[Attempt]:
+    """Of the attempts with these keys, those whose turn never ran or failed at once."""
+    attempts = (a for a in state.attempts() if a.key in keys and a.judged_at is None)
+    with_turns = (replace(a, turn=a.turn or state.lane(a).turn) for a in attempts)
+    return [a for a in with_turns if a.turn and (not a.turn.ran or fate.of(state, a).at_once)]
+
+
+def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
+    found = fate.of(draft, replace(attempt, turn=turn))
+    turn = replace(turn, cause=found.cause, ended_at=_true_end(draft, attempt, turn))
+    reason, consequence = _reason(turn), found.consequence
+    free = was_free(turn) and draft.settings.zero_cost_fails
+    failed = _failure(attempt.issue, turn, reason, free) if found.cause else None
 
     needs: Needs = ()
     if consequence and consequence.halt == "login":
-        agent = attempt.agent or name_of(settings, settings.agent)
-        needs = halting.begin(
-            draft, protocol.relogin_text(agent, settings.machine), agent=agent, reason=reason
-        )
+        needs = halting.halt_login(draft, attempt, turn.ended_at, reason)
     judged = attempt.moved(
         "judged" if attempt.stage in ("claimed", "running") else attempt.stage,
         turn=turn,
         judged_at=draft.now,
         ended_at=turn.ended_at,
         failed=failed,
-        failed_at_once=bool(failed) and at_once,
+        failed_at_once=found.at_once,
         excused=bool(consequence and not consequence.uses_attempt),
         reason=attempt.reason or reason,
     )
@@ -71,6 +71,14 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn, just_started: bool) -> No
     else:
         draft.note(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
     draft.record(judged, "judged", "R15", needs)
+
+
+def _true_end(state: State, attempt: Attempt, turn: Turn) -> datetime:
+    """When the turn ended. A stamp before its start, or in the future, is a wrong clock's."""
+    now, started = true_time(state), attempt.started_at or turn.ended_at
+    if started <= turn.ended_at <= now:
+        return turn.ended_at
+    return min(now, started + timedelta(seconds=turn.seconds))
 
 
 def _reason(turn: Turn) -> str:

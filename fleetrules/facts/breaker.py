@@ -6,12 +6,11 @@ It then halts, but for one trial an hour, until a lane changes something or ends
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 
-from fleetrules.agents.consequences import consequence_of
+from fleetrules.facts import fate
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.halt import Halt
 from fleetrules.state import State, derived
 
-AT_ONCE_SECONDS = 3
 TRIAL_INTERVAL = timedelta(hours=1)
 # Older attempts may have been archived, which would join failures that a good lane had parted.
 FAILURES_REMEMBERED = timedelta(days=2)
@@ -58,7 +57,8 @@ def has_recovered(state: State) -> bool:
 
 def latest_failures(state: State) -> list[Attempt]:
     """The latest attempts, as far back as each failed without achieving anything. Oldest first."""
-    return list(takewhile(_achieved_nothing, reversed(_telling(state))))[::-1]
+    latest = takewhile(lambda each: each[1], reversed(_telling(state)))
+    return [attempt for attempt, _ in latest][::-1]
 
 
 def _from_two_issues_on(failures: list[Attempt]) -> list[Attempt]:
@@ -66,38 +66,28 @@ def _from_two_issues_on(failures: list[Attempt]) -> list[Attempt]:
     return next((failures[at:] for at, (one, other) in pairs if one.issue != other.issue), [])
 
 
-def _achieved_nothing(attempt: Attempt) -> bool:
-    consequence = consequence_of(attempt.turn)
-    counts = consequence is not None and consequence.halt == "failing"
-    return attempt.failed_at_once or bool(counts and attempt.turn and not attempt.turn.changed)
-
-
 @derived
-def _telling(state: State) -> list[Attempt]:
-    """The attempts that tell whether lanes can work on this machine, oldest first."""
-    telling = [
-        attempt
-        for attempt in state.attempts()
-        if attempt.tried and not attempt.inherited and not _is_undecided(state, attempt)
-        if state.now - _tried_at(attempt) < FAILURES_REMEMBERED
-        if not _is_explained(state, attempt)
-    ]
+def _telling(state: State) -> list[tuple[Attempt, bool]]:
+    """The attempts that tell whether lanes can work here, oldest first, and whether each failed."""
+    telling = []
+    for attempt in state.attempts():
+        recent = state.now - _tried_at(attempt) < FAILURES_REMEMBERED
+        if attempt.inherited or not (attempt.tried and recent) or _is_undecided(state, attempt):
+            continue
+        found = fate.of(state, attempt)
+        # A dead login, a provider's trouble or an eviction says nothing about the machine.
+        if found.blames_machine or not found.consequence or found.consequence.uses_attempt:
+            telling.append((attempt, found.blames_machine))
     # Within one second the order is unknown; a good lane then speaks for the machine.
-    return sorted(telling, key=lambda a: (_tried_at(a), not _achieved_nothing(a), a.issue))
-
-
-def _is_explained(state: State, attempt: Attempt) -> bool:
-    """A dead login, a provider's trouble or an eviction says nothing about the machine."""
-    if consequence := consequence_of(attempt.turn):
-        return not consequence.uses_attempt and consequence.halt != "failing"
-    return attempt.cost == 0 and state.settings.zero_cost_fails  # stored without its cause
+    return sorted(telling, key=lambda each: (_tried_at(each[0]), not each[1], each[0].issue))
 
 
 def _is_undecided(state: State, attempt: Attempt) -> bool:
-    """It runs, and has changed nothing yet."""
+    """Whether the attempt runs, and has changed and delivered nothing yet."""
+    if attempt.stage != "running" or attempt.inherited:
+        return False
     progress = state.lane(attempt).progress
-    changed = (progress and progress.changed) or state.survey.delivery_of(attempt)
-    return attempt.stage == "running" and not attempt.inherited and not changed
+    return not (progress and progress.changed) and not fate.of(state, attempt).delivery
 
 
 def _tried_at(attempt: Attempt) -> datetime:

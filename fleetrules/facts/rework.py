@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from fleetrules.board.deliveries import is_opened_by_an_app_for_a_lane
 from fleetrules.facts.breaker import FAILURES_REMEMBERED
 from fleetrules.formats import digest, protocol
 from fleetrules.formats.protocol import Line
@@ -47,7 +48,8 @@ def target(state: State, number: int) -> Target | None:
 
 
 def is_our_lanes(state: State, pull: PullRequest, number: int) -> bool:
-    if pull.repository or pull.from_fork or not state.survey.trusts(pull):
+    vouched_for = state.survey.trusts(pull) or is_opened_by_an_app_for_a_lane(pull)
+    if pull.repository or pull.from_fork or not vouched_for:
         return False
     return any(a.started_at and a.branch == pull.branch for a in state.attempts_on(number))
 

@@ -6,11 +6,11 @@ pull request has `died`. People are given one answer.
 
 from typing import NamedTuple
 
-from fleetrules.agents.consequences import diagnose
+from fleetrules.facts import fate
 from fleetrules.formats.quoting import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Lane
-from fleetrules.model.turn import Turn, TurnCause
+from fleetrules.model.turn import TurnCause
 
 FAILURES: dict[TurnCause, str] = {
     "login": "login refused",
@@ -37,23 +37,20 @@ class AttemptResult(NamedTuple):
 def result_of(attempt: Attempt, lane: Lane, outcome: str) -> AttemptResult:
     turn = attempt.turn or lane.turn
     reason = attempt.reason or (one_line(turn.error) if turn else "")
-    if attempt.ending == "merged":
+    found = fate.decide(attempt, turn, fate.on_record(attempt))
+    if found.ending == "merged":
         return AttemptResult("merged", reason)
-    if attempt.ending == "delivered" or attempt.pull_request:
+    if found.delivery:
         return AttemptResult("reworked" if attempt.reworked_pull else "delivered", reason)
-    if turn and (cause := _cause(turn)):
-        unexplained = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
-        return AttemptResult(FAILURES[cause], reason or unexplained * (cause == "crash"))
-    if attempt.ending == "closed":
+    if turn and found.cause == "crash" and not reason:
+        reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
+    if found.cause:
+        return AttemptResult(FAILURES[found.cause], reason)
+    if found.ending == "closed":
         return AttemptResult("issue closed", reason or "it was closed without a delivery")
     if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
         return AttemptResult("gave up", reason)
     return _after_a_good_turn(attempt) if turn else _without_a_turn(lane, outcome)
-
-
-def _cause(turn: Turn) -> TurnCause | None:
-    """A turn that no wake has judged, or one of format 1, may not name its own."""
-    return diagnose(turn, zero_cost_fails=False, delivered=False)
 
 
 def _after_a_good_turn(attempt: Attempt) -> AttemptResult:

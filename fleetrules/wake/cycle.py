@@ -1,11 +1,13 @@
 """A wake once it has read: plan, act, follow up, report, and close the books."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from returns.pipeline import is_successful
 
-from fleetrules.facts.breaker import AT_ONCE_SECONDS
+from fleetrules.duties import results
+from fleetrules.facts import watching
+from fleetrules.facts.fate import AT_ONCE_SECONDS
 from fleetrules.formats import log_lines, script_state
 from fleetrules.model.actions import Action, Outcome, PostStatus
 from fleetrules.model.plans import Plan
@@ -13,8 +15,8 @@ from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
 from fleetrules.settings.precedence import resolve
 from fleetrules.snapshot import Snapshot
-from fleetrules.state import clock_is_sound
-from fleetrules.wake import reading, requests
+from fleetrules.state import State, clock_is_sound
+from fleetrules.wake import looking, reading, requests
 from fleetrules.wake.acting import Performer
 from fleetrules.wake.machine import Steps, ask
 from fleetrules.wake.requests import Report
@@ -45,7 +47,8 @@ def act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
         yield requests.Wait(AT_ONCE_SECONDS, tuple(performer.started))
 
     now = yield from reading.refresh(performer.snapshot, lanes=bool(plan.actions))
-    final = follow_up(now.rules, now.board, now.lanes, now.budget, plan, outcomes)
+    now, failed = yield from _failed_at_once(now, plan, performer)
+    final = follow_up(now.rules, now.board, now.lanes, now.budget, plan, outcomes, failed)
     yield from _tell(final, with_failures=not (yield from performer.is_paused()))
     closing = tuple(a for a in final.actions if post_status or not isinstance(a, PostStatus))
     outcomes += yield from performer.run(closing)
@@ -61,6 +64,27 @@ def act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     if not (yield from ask(requests.IsPaused())):
         yield from _close_books(recording)
     return recording
+
+
+def _failed_at_once(
+    now: Snapshot, plan: Plan, performer: Performer
+) -> Steps[tuple[Snapshot, set[str]]]:
+    """The keys of this wake's turns that never ran or failed at once, and the board to judge by.
+
+    Even in three seconds an agent can open a pull request or say that it is blocked, so the board
+    is read once more. If that fails, the turns that ran wait for the next wake.
+    """
+    if not (own := {dispatch.attempt.key for dispatch in plan.dispatches}):
+        return now, set()
+    failed = results.failed_at_once(State(now.rules, now.board, now.lanes, now.budget), own)
+    never_ran = {attempt.key for attempt in failed if attempt.turn and not attempt.turn.ran}
+    if len(never_ran) == len(failed) or (yield from performer.is_paused()):
+        return now, never_ran
+    board = yield from looking.read_board(watching.issues_of(now.lanes.attempts))
+    if board.error:
+        return now, never_ran
+    failed = results.failed_at_once(State(now.rules, board, now.lanes, now.budget), own)
+    return replace(now, board=board), {attempt.key for attempt in failed}
 
 
 def announce(snapshot: Snapshot) -> Steps[None]:

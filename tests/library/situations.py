@@ -23,6 +23,7 @@ from tests.support.build import (
     claim,
     claimed,
     ended,
+    failed_at_once,
     issue,
     past_failure,
     pull,
@@ -56,7 +57,8 @@ def struck(of):
 
 
 def at_once(number, minutes_ago):
-    return past_failure(number, minutes_ago, failed_at_once=True, excused=True)
+    failure = failed_at_once(minutes_ago=minutes_ago - 1)
+    return past_failure(number, minutes_ago, turn=failure, failed_at_once=True, excused=True)
 
 
 # Assign: R1, R13, R21
@@ -848,7 +850,8 @@ def a_slow_clock_is_not_silence():
 
 @situation
 def breaker_trips_on_free_crashes_when_those_are_allowed():
-    free = (past_failure(n, 5, failed_at_once=True, turn=turn("0", 1), booked=True) for n in (7, 8))
+    failure = failed_at_once("0", 2, cause="crash")
+    free = (past_failure(n, 5, failed_at_once=True, turn=failure, booked=True) for n in (7, 8))
     return scene(*free, rules=rules("zero-cost-fails = false"))
 
 

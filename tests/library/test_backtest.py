@@ -10,7 +10,17 @@ import pytest
 from fleetrules import Edit, Post, Unknown, backtest, diff
 from fleetrules_shim.adapters.state import recordings
 from tests.library.situations import SITUATIONS
-from tests.support.build import NOW, alive, attempt, claimed, past_failure, ready, rules, scene
+from tests.support.build import (
+    NOW,
+    alive,
+    attempt,
+    claimed,
+    failed_at_once,
+    past_failure,
+    ready,
+    rules,
+    scene,
+)
 from tests.support.recorded import recorded
 
 ONE_LANE = rules("max-lanes = 1")
@@ -83,7 +93,9 @@ def test_new_fields_markers_and_wording_are_no_upgrade_finding(name):
 
 
 def test_an_upgrade_check_finds_a_decision():
-    [wake] = backtest([released("breaker_resets_when_a_lane_starts")]).changed
+    old = released("breaker_resets_when_a_lane_starts")
+    attempts = tuple(replace(a, turn=a.turn and failed_at_once()) for a in old.lanes.attempts)
+    [wake] = backtest([replace(old, lanes=replace(old.lanes, attempts=attempts))]).changed
     assert ([action.type for action in wake.removed], wake.added) == (["mark", "post"], ())
 
 

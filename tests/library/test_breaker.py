@@ -8,7 +8,7 @@ import pytest
 from fleetrules import Mark, Record
 from fleetrules.model.lanes import Marker
 from fleetrules.model.turn import Progress
-from tests.library.situations import BREAKER, RELOGIN, RUNNING, at_once
+from tests.library.situations import BREAKER, RELOGIN, at_once
 from tests.support.build import (
     NOW,
     ago,
@@ -16,11 +16,10 @@ from tests.support.build import (
     attempt,
     board_issue,
     claimed,
-    ended,
+    failed_at_once,
     past_failure,
     posts,
     ready,
-    recorded,
     scene,
     script_row,
     started,
@@ -32,6 +31,7 @@ TWO_DAYS = 2 * 1440
 
 
 def failed(number, minutes_ago, **fields):
+    fields = {"turn": failed_at_once(minutes_ago=minutes_ago - 1)} | fields
     return past_failure(number, minutes_ago, failed_at_once=True, **fields)
 
 
@@ -42,22 +42,6 @@ def excused(plan):
 def trial(seconds_ago, changed=True):
     lane = attempt(5, started_at=NOW - timedelta(seconds=seconds_ago))
     return claimed(lane), lane, replace(alive(lane), progress=Progress(changed=changed))
-
-
-@pytest.mark.parametrize(
-    ("result", "timeout", "at_once"),
-    [
-        (turn(None, 1, seconds=3), 1800, True),
-        (turn(None, 1, seconds=4), 1800, False),
-        (turn(None, 1, seconds=2), 2, True),
-        (turn(None, 2, seconds=3), 2, False),
-        (turn(seconds=1), 1800, False),
-    ],
-)
-def test_at_once_is_a_failure_within_three_seconds_that_is_no_timeout(result, timeout, at_once):
-    lane = replace(RUNNING, timeout=timeout)
-    plan = scene(claimed(lane), lane, ended(lane, result)).plan()
-    assert recorded(plan, 7).failed_at_once == at_once
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from tests.support.build import (
     claim,
     claimed,
     ended,
+    failed_at_once,
     issue,
     posts,
     pull,
@@ -57,23 +58,24 @@ def test_only_a_lane_that_this_wake_started_is_logged_as_dispatched():
     assert after(before, RUNNING, alive(RUNNING)).notes == ()
 
 
-def test_a_lane_of_an_earlier_wake_that_fails_now_did_not_fail_at_once():
+@pytest.mark.parametrize("result", [turn(None, 1), failed_at_once()])
+def test_a_lane_of_an_earlier_wake_that_ends_now_is_left_to_the_next(result):
     before = scene(claimed(RUNNING), RUNNING, alive(RUNNING))
-    final = after(before, RUNNING, ended(RUNNING, turn(None, 1)))
-    assert [a.attempt.failed_at_once for a in final.actions if a.type == "record"] == [False]
+    final = after(before, RUNNING, ended(RUNNING, result))
+    assert ([action.type for action in final.actions], final.failures) == (["status"], ())
 
 
 @pytest.mark.parametrize("warned_of", [[], ["max-lanes = 9"]])
-def test_a_dispatch_is_logged_ahead_of_its_result_and_no_note_twice(warned_of):
+def test_a_dispatch_is_logged_and_no_note_twice(warned_of):
     before, running = just_started()
     before = replace(before, rules=rules(manager=warned_of))
     notes = after(before, running, ended(running, turn())).notes
-    assert [note.split()[0] for note in notes] == ["dispatched", "lane-gh7"]
+    assert [note.split()[0] for note in notes] == ["dispatched"]
 
 
 def test_a_free_turn_raises_its_alarm_in_the_same_wake():
     before, running = just_started()
-    final = after(before, running, ended(running, turn("0")))
+    final = after(before, running, ended(running, turn("0", 0, 0, seconds=1, changed=False)))
     assert [post.subject for post in posts(final, "alarm")] == [f"needs-operator: {RELOGIN}"]
 
 
@@ -161,16 +163,20 @@ def test_a_lane_that_runs_on_is_logged_and_counted():
     assert str(final.status.charged_today) == "0.2"
 
 
-def test_a_lane_that_is_done_at_once_is_not_reaped_by_the_wake_that_started_it():
+@pytest.mark.parametrize(
+    "result", [turn(seconds=1), turn("0.05", 1, seconds=1), turn("0.05", 1, changed=False)]
+)
+def test_any_other_turn_of_this_wake_waits_for_the_next_but_its_cost_counts(result):
     before, running = just_started()
-    final = after(before, running, ended(running, turn()))
-    assert (posts(final), recorded(final, 7).stage, final.status.in_progress) == ([], "judged", 1)
+    final = after(before, running, ended(running, result))
+    assert ([action.type for action in final.actions], final.failures) == (["status"], ())
+    assert (final.status.in_progress, str(final.status.cost_today)) == (1, "0.05")
 
 
 @pytest.mark.parametrize("failing", [(), ("label",)])
 def test_a_lane_that_fails_at_once_is_released_in_the_same_wake(failing):
     before, running = just_started()
-    final = after(before, running, ended(running, turn(None, 1, changed=False)), failing=failing)
+    final = after(before, running, ended(running, failed_at_once()), failing=failing)
     [release], [label] = (
         [a for a in final.actions if isinstance(a, kind)] for kind in (Release, Label)
     )

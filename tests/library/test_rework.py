@@ -23,6 +23,7 @@ from tests.support.build import (
     attempt,
     claim,
     ended,
+    failed_at_once,
     issue,
     past_failure,
     posts,
@@ -182,7 +183,7 @@ def test_a_ready_label_that_a_person_took_off_before_the_start_is_not_put_back()
 def test_a_rework_that_fails_at_once_leaves_no_label_behind():
     before = scene(asks_for_rework(DELIVERED), DELIVERED, OURS)
     lane = replace(dispatch(before).attempt, stage="running", started_at=ago(0))
-    final = after(before, DELIVERED, lane, ended(lane, turn(None, 1, changed=False)))
+    final = after(before, DELIVERED, lane, ended(lane, failed_at_once()))
     assert "unlabel #7" in [action.id for action in final.actions]
 
 

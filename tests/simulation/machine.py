@@ -26,7 +26,8 @@ INSTANT = (
     requests.ExpectLanes,
 )
 INSTANT += (requests.ReadCosts, requests.ReadRules, requests.CheckSite, requests.InspectWorktree)
-FAILING_AT_ONCE = ("crash", "free", "login", "outage", "limit", "setup")
+ENDING_AT_ONCE = ("crash", "free", "login", "outage", "limit", "setup")
+ENDING_AT_ONCE += ("opens_and_crashes", "gives_up", "works_and_crashes")
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Run:
     progress: Progress | None = None
     receipt: bool = False
     waiting: str = ""
+    kind: str = ""  # how its turn ended: a key of the world's TURNS
+    pull: int | None = None  # the one that it opened
     seen: Lane | None = None  # as the wake last saw it
 
 
@@ -73,6 +76,7 @@ class Machine:
 
     def begin(self):
         self.reads, self._oldest_view = [], self.world.note_board()
+        self.lagged = False
         self.judged = {key for key, attempt in self.attempts.items() if attempt.judged_at}
 
     def finish_wake(self):
@@ -107,6 +111,7 @@ class Machine:
                 return Failure(GitHubError(cause, "simulated"))
         newest = self.world.note_board()
         lags = self._fault("lag")
+        self.lagged |= lags
         self._oldest_view = (self._oldest_view + newest) // 2 if lags else newest
         view = self.world.past_boards[self._oldest_view]
         self.reads.append(sum(issue.comment_count for issue in view.issues.values()))
@@ -153,6 +158,7 @@ class Machine:
 
     def save(self, attempt):
         self.excused.update([attempt.key] * attempt.excused)
+        self.world.referee.on_save(self, self.attempts.get(attempt.key), attempt)
         return self._on_disk(lambda: self.attempts.update({attempt.key: attempt}))
 
     def archive(self, attempt):
@@ -214,7 +220,7 @@ class Machine:
         if attempt.key not in self.runs:
             self.world.referee.on_launch(self, attempt, now)
             self.runs[attempt.key] = run = Run(attempt, now)
-            for kind in FAILING_AT_ONCE:
+            for kind in ENDING_AT_ONCE:
                 if run.alive and self._fault(kind):
                     self.world.end_turn(self, run, kind)
             run.waiting = "quota" if run.alive and self._fault("no_room") else ""

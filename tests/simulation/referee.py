@@ -6,12 +6,15 @@ from collections import Counter
 from fleetrules import Cost
 from fleetrules.model.turn import Tokens
 
+GIVING_UP = "blocked: which database?"
+RELEASED = ("fails", "crash", "free", "login", "outage", "limit", "setup", "evicted")
+
 
 class Referee:
     def __init__(self, world):
         self.world = world
         self.writes = []
-        self._said = {}
+        self._said, self._meddled_with = {}, set()
         self.reworks_bought, self.rung = Counter(), {}
 
     @property
@@ -55,6 +58,44 @@ class Referee:
             happened = claims, self.world.upsets
             assert self.rung.get((machine, issue)) != happened, f"told twice: {text}"
             self.rung[machine, issue] = happened
+
+    def on_save(self, machine, before, attempt):
+        """A turn's fate does not depend on which wake sees it: the turn alone foretells it."""
+        run = machine.runs.get(attempt.key)
+        if not (run and run.kind and before and attempt.judged_at):
+            return
+        if machine.lagged or attempt.cleared or not self._only_its_lane_has_acted(run):
+            self._meddled_with.add(attempt.token)
+        if attempt.token in self._meddled_with:
+            return
+        turn, complaint = run.turn, f"a turn's fate depends on the wake: {run.kind}, {attempt}"
+        released = run.kind in RELEASED or (run.kind.startswith("opens") and not run.pull)
+        released &= run.kind != "opens_though_denied"
+        if before.judged_at is None:
+            succeeded = run.kind in ("delivers", "dies", "unmeasured")
+            succeeded |= run.kind == "opens_though_denied" and bool(run.pull)
+            assert (attempt.failed is None) == succeeded, complaint
+            at_once = released and not turn.changed and turn.seconds <= 3
+            assert attempt.failed_at_once == at_once, complaint
+        if before.stage == "judged" and attempt.stage != "judged":
+            assert (attempt.stage == "releasing") == released, complaint
+        assert released or not attempt.halted, complaint
+
+    def _only_its_lane_has_acted(self, run):
+        """Whether the issue's pull requests and `blocked:` lines are as the turn left them."""
+        board, attempt = self.world.board, run.attempt
+        pulls = {
+            number
+            for number, pull in board.pulls.items()
+            if attempt.issue in pull.closes and pull.name not in attempt.earlier_pulls
+            if number != attempt.reworked_pull or pull.state == "merged"
+        }
+        said = [
+            comment
+            for comment in board.issues[attempt.issue].comments
+            if comment.body == GIVING_UP and comment.created_at >= attempt.claimed_at
+        ]
+        return pulls == {run.pull} - {None} and len(said) == (run.kind == "gives_up")
 
     def on_booking(self, machine):
         assert not Counter(machine.costs) - _measured(machine), "a turn was charged twice"

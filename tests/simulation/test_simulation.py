@@ -5,7 +5,7 @@ from hypothesis import Phase, given, settings
 
 from fleetrules.duties import labels
 from fleetrules.facts import money, pauses
-from fleetrules.wake import rulings
+from fleetrules.wake import cycle, rulings
 from tests.simulation import world
 
 
@@ -25,6 +25,11 @@ def keeps_the_rework_label(draft, issue, name, *, present, needs, real=labels.se
     return needs if stays else real(draft, issue, name, present=present, needs=needs)
 
 
+def judges_on_the_stale_board(now, plan, performer):
+    yield from ()
+    return now, {attempt.key for attempt in now.lanes.attempts}
+
+
 @pytest.mark.parametrize(
     ("module", "name", "broken", "caught"),
     [
@@ -33,8 +38,9 @@ def keeps_the_rework_label(draft, issue, name, *, present, needs, real=labels.se
         (money, "fits", lambda draft, charged, budget: True, "passed the cap"),
         (labels, "set_label", keeps_the_rework_label, "one label bought two turns"),
         (pauses, "pauses", lambda state: [], "a halted agent was started"),
+        (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
     ],
-    ids=["arbitration", "once-only charge", "cap", "one turn a label", "pause"],
+    ids=["arbitration", "once-only charge", "cap", "one turn a label", "pause", "fate"],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):
     monkeypatch.setattr(module, name, broken)

@@ -15,12 +15,13 @@ from fleetrules.wake.acting import carry_out
 from fleetrules_shim import loop
 from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
 from tests.simulation.machine import Machine
-from tests.simulation.referee import Referee
+from tests.simulation.referee import GIVING_UP, Referee
 
 BOARD = 1
 NAMES = ("a", "b", "c")
 FAULTS = ("no_github", "gh_login", "refused", "lost", "lost", "lag", "lag", "lag", "disk", "fetch")
 FAULTS += ("crash", "free", "login", "outage", "limit", "setup", "no_room", "deaf_site")
+FAULTS += ("opens_and_crashes", "gives_up", "works_and_crashes")
 HELD = {
     "open_children": ("#999",),
     "assignees": ("colleague",),
@@ -28,7 +29,7 @@ HELD = {
 }
 FREE = {"open_children": (), "assignees": (), "author_edited_at": None}
 NO_TOKENS = {"tokens": Tokens(), "changed": False}
-# Exit code, cost, and the rest of the turn. Only the first two open a pull request.
+# Exit code, cost, and the rest of the turn. Those that push also open a pull request.
 TURNS = {
     "delivers": (0, "0.05", {"pushed": True}),
     "overruns": (3, "0.35", {"pushed": True, "cause": "budget", "cut_short": True}),
@@ -44,6 +45,10 @@ TURNS = {
     "denied": (0, "0.05", {"cause": "denied", "changed": False}),
     "setup": (1, None, {"cause": "setup", "ran": False, "changed": False}),
     "evicted": (143, None, {"cause": "evicted", "cut_short": True}),
+    "opens_and_crashes": (1, None, {"changed": False}),
+    "opens_though_denied": (0, "0.05", {"cause": "denied"}),
+    "gives_up": (1, "0.05", {"changed": False}),
+    "works_and_crashes": (1, "0.05", {}),
 }
 EVENTS = {
     "new_issue": 4,
@@ -148,8 +153,11 @@ class World:
 
     def end_turn(self, machine, run, kind):
         code, cost, rest = TURNS[kind]
-        if rest.get("pushed") and run.attempt.reworked_pull is None:
-            self._open_pull(run.attempt.issue, VIEWER, run.attempt.branch)
+        if (rest.get("pushed") or kind.startswith("opens")) and run.attempt.reworked_pull is None:
+            run.pull = self._open_pull(run.attempt.issue, VIEWER, run.attempt.branch)
+        if kind == "gives_up":
+            self.board.post(run.attempt.issue, GIVING_UP)
+        run.kind = kind
         run.waiting = ""
         seconds = int((self.time - run.started_at).total_seconds())
         resets_at = self.time + timedelta(hours=2) if kind == "limit" else None
@@ -162,6 +170,7 @@ class World:
         self.board.pulls[number] = PullRequest(
             number, branch, changed_files=number % 3, closes=(issue,), author=author
         )
+        return number
 
     # Events
 

@@ -118,6 +118,10 @@ def turn(cost="0.05", exit_code=0, minutes_ago=2, **fields):
     return Turn(outcome, exit_code, ago(minutes_ago), cost and Decimal(cost), **fields)
 
 
+def failed_at_once(cost=None, minutes_ago=0, **fields):
+    return turn(cost, 1, minutes_ago, **{"seconds": 1, "changed": False} | fields)
+
+
 def alive(of):
     return Lane(of.key, alive=True, supervised=True, started_at=of.started_at or of.claimed_at)
 

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from fleetrules import Dispatch
+from fleetrules.duties import results
 from fleetrules.model.actions import Outcome
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
+from fleetrules.state import State
 from tests.support.build import (
     NOW,
     board_issue,
@@ -23,7 +25,10 @@ def after(before, *things, failing=()):
         else Outcome(a.id, "done")
         for a in first.actions
     ]
-    return follow_up(before.rules, before.board, lanes, before.budget, first, outcomes)
+    inputs = before.rules, before.board, lanes, before.budget
+    own = {dispatch.attempt.key for dispatch in first.dispatches}
+    failed = {attempt.key for attempt in results.failed_at_once(State(*inputs), own)}
+    return follow_up(*inputs, first, outcomes, failed)
 
 
 def just_started():
