@@ -5,8 +5,8 @@ The names below are the whole public API. Nothing here reads a file, a clock or 
 
 from typing import TYPE_CHECKING
 
+from fleetrules.board.github_json import board_from_gh
 from fleetrules.formats.codec import from_json, to_json
-from fleetrules.formats.github_json import board_from_gh
 from fleetrules.model.actions import (
     Action,
     AppendRule,
@@ -26,14 +26,22 @@ from fleetrules.model.actions import (
     Release,
     Topic,
 )
-from fleetrules.model.attempt import Attempt, Ending, Stage
+from fleetrules.model.attempt import (
+    Attempt,
+    Ending,
+    Oversight,
+    Price,
+    Progress,
+    Stage,
+    Tokens,
+    Turn,
+    TurnCause,
+)
 from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
-from fleetrules.model.budget import Budget, Cost
-from fleetrules.model.lanes import Lane, Lanes, Marker, Worktree
-from fleetrules.model.plans import Plan, Reason, Status, Verdict
+from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Worktree
+from fleetrules.model.plans import Change, Difference, Edit, Plan, Reason, Status, Verdict, diff
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Failed, Unknown
-from fleetrules.model.turn import Oversight, Price, Progress, Tokens, Turn, TurnCause
 
 __all__ = [
     "Action",
@@ -102,18 +110,16 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from fleetrules.backtesting import AffectedIssue, Backtest, ChangedWake, backtest
-    from fleetrules.model.difference import Change, Difference, Edit, diff
-    from fleetrules.narrative import describe
+    from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest
+    from fleetrules.operator.describe import describe
     from fleetrules.planner import plan
     from fleetrules.snapshot import Setting, Snapshot
     from fleetrules.wake.cycle import Recording
 else:
     # Loaded on first use: a supervisor never needs them, and a wake only after its first request.
     _ON_DEMAND = {
-        "backtesting": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
-        "model.difference": ("Change", "Difference", "Edit", "diff"),
-        "narrative": ("describe",),
+        "operator.backtest": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
+        "operator.describe": ("describe",),
         "planner": ("plan",),
         "snapshot": ("Setting", "Snapshot"),
         "wake.cycle": ("Recording",),

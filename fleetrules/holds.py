@@ -8,15 +8,14 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, get_args
 
-from fleetrules.facts import approval, blockage, halts, money, occupancy, rework
-from fleetrules.formats import digest
-from fleetrules.formats.quoting import one_line
-from fleetrules.formats.text import dollars, format_time
+from fleetrules.board import github_json
+from fleetrules.facts import capacity, fate, halts, rework
+from fleetrules.formats.text import dollars, format_time, one_line
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
-from fleetrules.model.halt import Halt
+from fleetrules.model.lanes import Halt
 from fleetrules.model.trouble import Unknown
-from fleetrules.settings.precedence import Policy
+from fleetrules.rules.precedence import Policy
 from fleetrules.state import State
 
 MOST_COMMENTS = 2500  # GitHub takes no more on one issue
@@ -123,7 +122,7 @@ def _waiting_for_room(state: State, candidate: Candidate) -> Why | None:
 
 def _running(state: State, candidate: Candidate) -> Why | None:
     for attempt in state.attempts_on(candidate.number):
-        if occupancy.holds_slot(state, attempt):
+        if capacity.holds_slot(state, attempt):
             since = format_time(attempt.started_at or attempt.claimed_at)
             return Why(f"{attempt.lane} has run here since {since}")
     return None
@@ -136,7 +135,7 @@ def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
 
 def _no_receipt(state: State, candidate: Candidate) -> Why | None:
     attempt = _unsettled(state, candidate)
-    if attempt and occupancy.awaits_receipt(state, attempt):
+    if attempt and capacity.awaits_receipt(state, attempt):
         return Why(f"{attempt.lane} has no terminal receipt", f"fleetrules stop {attempt.issue}")
     return None
 
@@ -208,7 +207,7 @@ def _is_our_delivery(state: State, candidate: Candidate) -> bool:
 
 def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
     """Our latest attempt that got as far as a lane, if its claim is still live."""
-    history = occupancy.tries(state, candidate.number)
+    history = capacity.tries(state, candidate.number)
     return history[-1] if history and state.live_claims_of(history[-1]) else None
 
 
@@ -230,7 +229,7 @@ def _delivers(state: State, candidate: Candidate, pull: PullRequest) -> Why:
     if rework.target(state, candidate.number):
         remedies.append(f"for one more turn: {rework_command(state, candidate.number)}")
     evidence = f"{pull.state} pull request {pull.name} delivers it"
-    blocked = blockage.blocked(state).get(candidate.number)
+    blocked = fate.blocked(state).get(candidate.number)
     return Why(
         f"{evidence}, but {blocked}" if blocked else evidence, ", or ".join(remedies) or None
     )
@@ -242,7 +241,7 @@ def _not_ready(state: State, candidate: Candidate) -> Why | None:
         return None
     remedy = _edit_command(state, candidate.number, "--add-label", READY_LABEL)
     evidence = f"it has no {READY_LABEL} label"
-    if approval.edited_since(state, candidate.issue, candidate.issue.approved_at):
+    if rework.edited_since(state, candidate.issue, candidate.issue.approved_at):
         evidence += ", and its author, who is not trusted, has edited the body"
         remedy = f"read the body, then: {remedy}"
     return Why(evidence, remedy)
@@ -254,7 +253,7 @@ def _rework_withdrawn(state: State, candidate: Candidate) -> Why | None:
 
 
 def _flooded(state: State, candidate: Candidate) -> Why | None:
-    if digest.UNREAD not in candidate.issue.blocked_by:
+    if github_json.UNREAD not in candidate.issue.blocked_by:
         return None
     evidence = "strangers have put more on it than one read takes, so a claim may be hidden there"
     return Why(evidence, "wait while later wakes read on, or delete the flood")
@@ -289,7 +288,7 @@ def _assigned(state: State, candidate: Candidate) -> Why | None:
 
 def _edited(state: State, candidate: Candidate) -> Why | None:
     issue = candidate.issue
-    if not approval.edited_since(state, issue, approval.approved_at(state, issue, candidate.own)):
+    if not rework.edited_since(state, issue, rework.approved_at(state, issue, candidate.own)):
         return None
     label = REWORK_LABEL if candidate.is_rework else READY_LABEL
     off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))
@@ -347,14 +346,14 @@ def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
 
 def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     number = candidate.number
-    if candidate.is_rework or not occupancy.is_exhausted(state, number):
+    if candidate.is_rework or not capacity.is_exhausted(state, number):
         return None
-    evidence = f"{occupancy.attempts_used(state, number)} attempt(s) ended without a delivery"
+    evidence = f"{capacity.attempts_used(state, number)} attempt(s) ended without a delivery"
     return Why(evidence + _last_words(state, candidate), release_command(number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:
-    free_at = None if candidate.is_rework else occupancy.free_again_at(state, candidate.number)
+    free_at = None if candidate.is_rework else capacity.free_again_at(state, candidate.number)
     if free_at is None or state.now >= free_at or _paused(state, candidate):
         return None  # a pause says more, and releasing the issue would not end it
     evidence = f"backing off until {format_time(free_at)}"
@@ -365,8 +364,8 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
 
 
 def _last_words(state: State, candidate: Candidate) -> str:
-    last = occupancy.tries(state, candidate.number)[-1]
-    reason = blockage.agents_own_words(state, last) or last.reason
+    last = capacity.tries(state, candidate.number)[-1]
+    reason = fate.agents_own_words(state, last) or last.reason
     return reason and f"; its lane's reason: {reason}"
 
 
@@ -414,8 +413,8 @@ def _halt(state: State, candidate: Candidate) -> Halt | None:
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
     """The queue keeps its order, or cheap issues would starve a dear one at its head."""
-    charged, budget = money.tally(state).charged, candidate.policy.settings.lane_budget
-    if not money.fits(state, charged, budget):
+    charged, budget = capacity.tally(state).charged, candidate.policy.settings.lane_budget
+    if not capacity.fits(state, charged, budget):
         evidence = (
             f"{dollars(charged)} is charged today, and {dollars(budget)}"
             f" more would pass the cap of {dollars(state.settings.daily_budget)}"
@@ -428,7 +427,7 @@ def _over_budget(state: State, candidate: Candidate) -> Why | None:
 
 
 def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
-    used, most = occupancy.slots_used(state), state.settings.max_lanes
+    used, most = capacity.slots_used(state), state.settings.max_lanes
     if used < most:
         return None
     return Why(f"{used} of {most} lanes are in use", "wait, or raise max-lanes", "max-lanes")

@@ -3,63 +3,50 @@
 from collections.abc import Callable, Container, Sequence
 from functools import partial
 
-from fleetrules.duties import (
-    alarms,
-    assign,
-    collide,
-    failures,
-    give_up,
-    halting,
-    labels,
-    missing_rules,
-    notices,
-    reap,
-    release,
-    results,
-    status,
-    tidy,
-)
+from fleetrules.duties import alarms, assign, collide, missing_rules, release, settle, status
 from fleetrules.duties.draft import Draft
-from fleetrules.formats import log_lines, markdown  # noqa: F401 (so that no plan imports it)
+from fleetrules.formats import log_lines
 from fleetrules.model.actions import Archive, Book, EndLane, Label, Mark, Outcome, Record
 from fleetrules.model.board import Board
-from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lanes
+from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
+from fleetrules.rules import markdown
+
+markdown.parser()  # loaded with the planner, so that making a plan reads no file
 
 Duty = Callable[[Draft], None]
 
 # Each sees what those before it have decided. Comments are rationed, so reaps and claims are early.
 DUTIES: tuple[Duty, ...] = (
-    halting.lift_resolved,
-    results.judge_turns,
-    halting.blame_the_machine,
+    alarms.lift_resolved_halts,
+    settle.judge_turns,
+    alarms.blame_the_machine,
     release.release_failed,
-    labels.restore,
-    reap.reap_lanes,
+    release.restore_labels,
+    settle.reap_lanes,
     release.release_dead,
     release.drop_void_claims,
-    labels.give_back,
+    release.give_labels_back,
     assign.assign,
     alarms.update_alarms,
-    give_up.give_up,
+    assign.give_up,
     missing_rules.add_rules,
     collide.settle_collisions,
-    failures.report_failures,
-    notices.note_needs,
-    tidy.tidy,
+    alarms.report_failures,
+    alarms.note_needs,
+    settle.archive_finished,
 )
 _FOLLOW_UP: tuple[Duty, ...] = (
-    halting.blame_the_machine,
+    alarms.blame_the_machine,
     release.release_failed,
-    labels.give_back,
+    release.give_labels_back,
     partial(assign.assign, may_start=False),
     alarms.update_alarms,
-    failures.report_failures,
-    notices.note_needs,
+    alarms.report_failures,
+    alarms.note_needs,
 )
-_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, notices.note_needs)
+_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, alarms.note_needs)
 # The follow-up is given the lanes and the budget as these actions have left them.
 _READ_ANEW = (Record, Archive, Book, Mark, EndLane)
 
@@ -100,8 +87,8 @@ def follow_up(
     for failure in earlier:
         draft.fail(failure)
 
-    halting.lift_resolved(draft)
-    results.judge_turns(draft, only=failed_at_once)
+    alarms.lift_resolved_halts(draft)
+    settle.judge_turns(draft, only=failed_at_once)
     for duty in _FOLLOW_UP:
         duty(draft)
     final = status.status(draft)

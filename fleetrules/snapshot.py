@@ -10,12 +10,11 @@ from fleetrules import planner
 from fleetrules.formats import protocol
 from fleetrules.model import board as board_values
 from fleetrules.model.board import Board, Issue
-from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lanes
+from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
-from fleetrules.settings import precedence
-from fleetrules.settings.table import TABLE
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE
 
 
 class Setting(NamedTuple):

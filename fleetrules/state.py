@@ -11,18 +11,22 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from fleetrules.board.survey import Survey
-from fleetrules.formats import rule_lines
 from fleetrules.formats.protocol import Line
 from fleetrules.model import actions
 from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, Comment, with_comment_body, with_label
-from fleetrules.model.budget import Budget, Cost
-from fleetrules.model.lanes import Lane, Lanes, Marker
+from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Unknown
-from fleetrules.settings.precedence import Policy, resolve
-from fleetrules.settings.table import Settings
+from fleetrules.rules import rule_lines
+from fleetrules.rules.precedence import Policy, resolve
+from fleetrules.rules.settings import Settings
+
+# The four inputs as they will stand. A state changes only by applying an action.
+#
+# Whoever reads it therefore sees all that was decided before: the slot that a reap has freed, the
+# label that was just put on, the cost that was just booked. Nothing is modelled a second time.
 
 MAX_COMMENTS = 40  # twelve wakes of these stay within GitHub's 500 an hour
 MAX_CLOCK_SKEW = timedelta(minutes=10)
@@ -222,3 +226,13 @@ def _wrong_clock(board: Board) -> Unknown:
     minutes = round(abs(board.clock_skew) / timedelta(minutes=1))
     side = "ahead of" if board.clock_skew > timedelta() else "behind"
     return Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")
+
+
+# A time that is stored outlasts a wrong clock, and back-off and archiving run from it.
+
+
+def true_time(state: State) -> datetime:
+    """Ours, or GitHub's while ours is known to be wrong."""
+    if state.clock_is_sound:
+        return state.now
+    return (state.now - state.board.clock_skew).replace(microsecond=0)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from uuid import NAMESPACE_OID, uuid5
 
 from fleetrules.agents.presets import PRESETS
-from fleetrules.formats.quoting import one_line
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.turn import Oversight
-from fleetrules.settings.table import Settings
-from fleetrules.settings.values import PLACEHOLDER
+from fleetrules.formats.text import one_line
+from fleetrules.model.attempt import Attempt, Oversight
+from fleetrules.rules.settings import PLACEHOLDER, Settings
+
+# What to run for an attempt, and how its supervisor is to watch it.
 
 
 class Invocation(NamedTuple):
@@ -117,3 +117,14 @@ def _model_in(arguments: Iterable[str]) -> str:
     """The model that the operator's own arguments choose. Some programs refuse to be told twice."""
     words = (part for word in arguments for part in word.split("=", 1))
     return next((value for flag, value in pairwise(words) if flag in ("--model", "-m")), "")
+
+
+# Which program the operator's `setup-command` needs, as far as can be told before a claim.
+
+
+def setup_program(settings: Settings) -> str | None:
+    """A relative path is the checkout's. One like `{cwd}/setup` exists only once a lane does."""
+    if not settings.setup_command:
+        return None
+    program = re.sub(r"^\{checkout\}[\\/]", "./", settings.setup_command[0])
+    return None if PLACEHOLDER.search(program) else program

@@ -1,18 +1,26 @@
-"""Follows a turn line by line: what it has spent, what it did, and how it ended."""
+"""Follows a turn's output: what it has spent and done, when to end it, and its transcript."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
-from fleetrules.agents import transcript
-from fleetrules.agents.bill import Bill, PriceLookup, Usage
+from fleetrules.agents.command import CommandReader
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.programs.command import CommandReader
-from fleetrules.agents.reader import Fault
-from fleetrules.formats.quoting import one_line
-from fleetrules.model.turn import Oversight, Progress, Tokens, Turn, TurnCause
+from fleetrules.agents.reader import (
+    Bill,
+    Fault,
+    Json,
+    PriceLookup,
+    parse_event,
+    said,
+    uncoloured,
+    warned,
+)
+from fleetrules.formats.text import measured, one_line
+from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 
-__all__ = ["EndedBy", "Meter", "PriceLookup", "Usage"]
+# Follows a turn line by line: what it has spent, what it did, and how it ended.
 
 EndedBy = Literal["budget", "timeout", "stall"]
 
@@ -49,7 +57,7 @@ class Meter:
     def read_error(self, line: str) -> None:
         """Take a line of stderr."""
         last = line.rstrip().rpartition("\r")[2]  # a progress bar writes over itself
-        if text := transcript.uncoloured(last[:_LONGEST_ERROR_LINE]).strip():
+        if text := uncoloured(last[:_LONGEST_ERROR_LINE]).strip():
             self._reader.read_error(text)
 
     @property
@@ -119,3 +127,71 @@ class Meter:
             return stated, failure if waited else failure._replace(cause=_CAUSES[stated])
         outcome = stated or _OUTCOMES.get(failure.cause, "crash")
         return outcome, failure._replace(cause=failure.cause or "crash")
+
+
+# When the supervisor ends a turn.
+
+# What the receipt of a turn that we ended says: edda's codes, which the fleet's tools know.
+EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
+# The supervisor looks many times a second, so a longer gap means that the machine slept.
+# Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
+_LONGEST_GAP = 5.0
+
+
+def kill_after(timeout: int) -> float:
+    """Seconds until the supervisor ends a turn: the agent first gets to time out in good order."""
+    return timeout + min(30, max(2, timeout / 20))
+
+
+def is_preset(oversight: Oversight) -> bool:
+    return oversight.reader in PRESETS
+
+
+class Stopwatch:
+    """The seconds for which the machine was awake, from readings of a monotonic clock."""
+
+    def __init__(self, reading: float) -> None:
+        self._last = reading
+        self.seconds = 0.0
+
+    def advance(self, reading: float) -> float:
+        self.seconds += min(reading - self._last, _LONGEST_GAP)
+        self._last = reading
+        return self.seconds
+
+
+def limit_passed(
+    oversight: Oversight, timeout: int, *, seconds: float, silence: float, over_budget: bool
+) -> EndedBy | None:
+    """What ends the turn now. Only a preset is known to talk, and to count, as it works."""
+    watched = is_preset(oversight)
+    if watched and over_budget:
+        return "budget"
+    if watched and 0 < oversight.stall_timeout <= silence:
+        return "stall"
+    return "timeout" if seconds >= kill_after(timeout) else None
+
+
+# A lane's log as a transcript. The log mixes stdout with stderr, and does not say who wrote it.
+
+
+def transcribe(lines: Iterable[str], agent: str) -> Iterator[str]:
+    """Printable lines. Every preset's events have a `type`; what is no event is shown as it is."""
+    meter = Meter(Oversight(agent), Decimal(0), lambda *_: None) if agent in PRESETS else None
+    for line in lines:
+        event = parse_event(line.strip())
+        if meter and event["type"].text:
+            yield from meter.read(line)
+        elif event["outcome"].text:
+            yield from _eddas_report(event)
+        else:
+            yield from said(line)
+
+
+def _eddas_report(report: Json) -> list[str]:
+    ending = f"{report['outcome'].text[:40]}, cost {measured(report['cost_usd'].money)}"
+    return [
+        *said(report["result_text"].text),
+        *warned(report["error"].text),
+        *said(f"({ending})"),
+    ]

@@ -1,18 +1,316 @@
-"""What every reader of an agent's output has in common, and what a preset is."""
+"""What the readers of all agents' output share: events, the transcript and the bill."""
 
+import json
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import islice
 from typing import NamedTuple
 
-from fleetrules.agents import transcript
-from fleetrules.agents.bill import Bill
 from fleetrules.agents.causes import cause_of
-from fleetrules.agents.events import Documents, Json, parse
-from fleetrules.formats.quoting import one_line
-from fleetrules.model.turn import TurnCause
+from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
+from fleetrules.model.attempt import Oversight, Tokens, TurnCause
+
+# The JSON that an agent prints, read without trusting its shape or its size.
+
+# A parsed value takes many times the memory of its text.
+_MOST_VALUES = 50_000
+_LONGEST_DOCUMENT = 4 << 20
+_LINE_OVERHEAD = 64
+_MOST_TOKENS = 10**12
+_DECODER = json.JSONDecoder(parse_float=Decimal)
+_OPENING = re.compile(r"\s*+(?=[{\[])")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_OUTSIDE_STRINGS = re.compile(r"(?:[\s\d{}\[\],:.eE+-]|true|false|null)*+")
+
+
+class Json:
+    """A value from an agent. What is missing, or of another type, reads as empty."""
+
+    def __init__(self, value: object = None) -> None:
+        self.value = value
+
+    def __getitem__(self, key: str) -> "Json":
+        return Json(self.value.get(key) if isinstance(self.value, dict) else None)
+
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.value, dict) and key in self.value
+
+    def __iter__(self) -> Iterator["Json"]:
+        return map(Json, self.value if isinstance(self.value, list) else ())
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def items(self) -> list[tuple[str, "Json"]]:
+        return [(key, self[key]) for key in self.value] if isinstance(self.value, dict) else []
+
+    @property
+    def text(self) -> str:
+        return self.value if isinstance(self.value, str) else ""
+
+    @property
+    def count(self) -> int:
+        return self.value if type(self.value) is int and 0 < self.value < _MOST_TOKENS else 0
+
+    @property
+    def money(self) -> Decimal | None:
+        figure = str(self.value) if type(self.value) in (int, Decimal, str) else ""
+        return parse_money(figure.removeprefix("$")) if len(figure) < 100 else None
+
+    @property
+    def time(self) -> datetime | None:
+        """From seconds since 1970."""
+        return datetime.fromtimestamp(self.count, UTC) if 0 < self.count < 10**10 else None
+
+
+def parse_event(text: str) -> Json:
+    """The object or array that the text starts with; empty if there is none."""
+    return next(_in_a_row(text), Json())
+
+
+def _in_a_row(text: str) -> Iterator[Json]:
+    """A program that prints no line ends leaves several on one line."""
+    if not text.startswith(("{", "[")) or _has_too_many_values(text):
+        return
+    end = 0
+    with suppress(ValueError, RecursionError, ArithmeticError):
+        while opening := _OPENING.match(text, end):
+            value, end = _DECODER.raw_decode(text, opening.end())
+            yield Json(value)
+
+
+def _has_too_many_values(text: str) -> bool:
+    """Commas and brackets in a string, such as a file that the model writes, make no values."""
+    marks = sum(map(text.count, ",[{"))
+    strings = islice(_STRING.finditer(text), _MOST_VALUES)
+    while marks > _MOST_VALUES and (string := next(strings, None)):
+        marks -= sum(text.count(mark, *string.span()) for mark in ",[{")
+    return marks > _MOST_VALUES
+
+
+class Documents:
+    """Finds the JSON objects among other lines: on one line or many, alone or in an array."""
+
+    def __init__(self) -> None:
+        self._open: list[str] = []
+        self._size = self._depth = 0
+
+    def read(self, line: str) -> list[Json]:
+        """The objects that this line, which is stripped, completes."""
+        if not (self._open or line.startswith(("{", "["))):
+            return []
+        found = list(_in_a_row(line))
+        if (self._open or not any(found)) and (gathered := self._gather(line)):
+            found = [gathered]
+        return [each for one in found for each in (one, *one) if isinstance(each.value, dict)]
+
+    def _gather(self, line: str) -> Json:
+        opens = line.startswith(("{", "["))
+        if not self._open or (opens and not self._open[-1].endswith(("[", ",", ":"))):
+            self._open, self._size, self._depth = [], 0, 0
+        self._size += len(line) + _LINE_OVERHEAD
+        fits = self._size <= _LONGEST_DOCUMENT and line.count('"') <= _MOST_VALUES
+        if not (fits and _OUTSIDE_STRINGS.fullmatch(bare := _STRING.sub("", line))):
+            self._open = []
+            return Json()
+        self._open.append(line)
+        self._depth += sum(map(bare.count, "{[")) - sum(map(bare.count, "}]"))
+        if self._depth > 0:
+            return Json()
+        whole, self._open = "".join(self._open), []
+        return parse_event(whole)
+
+
+# The lines of a transcript: what the model said and did, without JSON or terminal codes.
+
+_LONGEST_SPEECH = 20_000
+_RESULT_LINES = 6
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,999}(?:\x07|\x1b\\)|\(B)")
+_SLICE = 1 << 16
+_MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "query", "url")
+
+
+def uncoloured(text: str) -> str:
+    """Without terminal codes. A slice at a time, since a substitution keeps all its pieces."""
+    if "\x1b" not in text:
+        return text.removeprefix(BOM)
+    pieces, start = [], 0
+    while start < len(text):
+        end = text.find("\x1b[", start + _SLICE)
+        end = len(text) if end < 0 else end
+        pieces.append(_ESCAPE.sub("", text[start:end], count=_SLICE))
+        start = end
+    return "".join(pieces).removeprefix(BOM)
+
+
+def said(text: str) -> list[str]:
+    lines = split_lines(uncoloured(text[:_LONGEST_SPEECH]))
+    return [_indented(line, 2000) for line in lines if line.strip()]
+
+
+def called(tool: str, arguments: Json) -> list[str]:
+    return [one_line(f"> {tool[:80]}: {main_argument(arguments)}", 400).rstrip(":")]
+
+
+def main_argument(arguments: Json) -> str:
+    """What a tool's call is about, such as its command or its file."""
+    named = (arguments[name] for name in _MAIN_ARGUMENTS)
+    candidates = (arguments, *named, *(value for _, value in arguments.items()))
+    return next((each.text[:2000] for each in candidates if each.text), "")
+
+
+def returned(content: Json) -> list[str]:
+    """The start of a tool's result, which is a text or a list of blocks of text."""
+    text = content.text or next((block["text"].text for block in content if "text" in block), "")
+    lines = said(text[:4000])
+    shown = [f"  {line[:200]}" for line in lines[:_RESULT_LINES]]
+    return [*shown, "  …"] if len(lines) > _RESULT_LINES else shown
+
+
+def warned(error: str) -> list[str]:
+    return [f"! {line}"] if (line := error_reason(error)) else []
+
+
+def error_reason(error: str) -> str:
+    """An error as one clean line. Programs wrap a provider's reply, which wraps the message."""
+    text = uncoloured(error[:8000])
+    for _ in range(3):
+        before, brace, rest = text.partition('{"' if '{"' in text else "{\n")
+        if not (message := message_of(parse_event(brace + rest))):
+            break
+        text = f"{before.strip('[ ')} {uncoloured(message)}"
+    return one_line(" ".join(text.split()), 200)
+
+
+def message_of(error: Json) -> str:
+    """The words in an error of any of the usual shapes."""
+    inner = error["error"]
+    places = (inner["message"], inner["data"]["message"], inner, error["message"], error["detail"])
+    return next((place.text for place in (error, *places) if place.text), "")
+
+
+def _indented(line: str, limit: int) -> str:
+    return " " * min(len(line) - len(line.lstrip()), 40) + one_line(line, limit)
+
+
+# Adds up what a turn spends: what the program reports, else its tokens at their price.
+
+_MILLION = 1_000_000
+_REMEMBERED = 256  # requests that may be told again: those of agents that work side by side
+
+
+class Usage(NamedTuple):
+    """The tokens of one or more requests. `input` leaves out both kinds of cached tokens."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+
+# The USD that a model's tokens cost, or None for a model that the table does not know.
+PriceLookup = Callable[[str, Usage], Decimal | None]
+
+
+class _Entry(NamedTuple):
+    usage: Usage
+    cost: Decimal | None
+
+
+class Bill:
+    """`cost` and `tokens` are None until something measures them."""
+
+    def __init__(self, oversight: Oversight, lookup: PriceLookup) -> None:
+        self.model = oversight.model
+        self._oversight, self._lookup = oversight, lookup
+        self._clear()
+
+    def _clear(self) -> None:
+        self._usage: Usage | None = None
+        self._cost: Decimal | None = None
+        self._unpriced = 0
+        self._recent: dict[str, _Entry] = {}
+
+    @property
+    def cost(self) -> Decimal | None:
+        return None if self.is_partial and not self._cost else self._cost
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some tokens had no price."""
+        return self._unpriced > 0
+
+    @property
+    def tokens(self) -> Tokens | None:
+        if (usage := self._usage) is None:
+            return None
+        return Tokens(usage.input + usage.cache_write, usage.cache_read, usage.output)
+
+    def name_model(self, model: str) -> None:
+        self.model = one_line(model, 200) or self.model
+
+    def add(
+        self, usage: Usage, *, model: str = "", reported: Decimal | None = None, request: str = ""
+    ) -> None:
+        """One more request. Told again under the same `request`, it replaces itself."""
+        # Programs report zero for a model whose price they do not know.
+        cost = reported or (self._price(model or self.model, usage) if any(usage) else reported)
+        if earlier := self._recent.pop(request, None):
+            self._count(earlier, -1)
+        self._count(entry := _Entry(usage, cost), 1)
+        if 0 < len(request) < 200:
+            self._recent[request] = entry
+        if len(self._recent) > _REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+
+    def settle(self, total: Decimal | None, by_model: Iterable[tuple[str, Usage]] = ()) -> None:
+        """The program's account of the whole turn replaces ours, unless it shows nothing."""
+        accounts = list(by_model)
+        if any(any(usage) for _, usage in accounts) or (accounts and self._usage is None):
+            self._clear()
+            for model, usage in accounts:
+                self.add(usage, model=model)
+        if total or (total is not None and not any(self._usage or ())):
+            self.restate(total)
+
+    def restate(self, total: Decimal | None) -> None:
+        self._cost, self._unpriced = total, 0
+        self._recent.clear()
+
+    def _count(self, entry: _Entry, sign: int) -> None:
+        pairs = zip(self._usage or Usage(), entry.usage, strict=True)
+        self._usage = Usage(*(so_far + sign * more for so_far, more in pairs))
+        if entry.cost is not None:
+            self._cost = (self._cost or Decimal(0)) + sign * entry.cost
+        elif any(entry.usage):
+            self._unpriced += sign
+
+    def _price(self, model: str, usage: Usage) -> Decimal | None:
+        # A model goes by its own name, or by `provider/name`.
+        names = list(dict.fromkeys(filter(None, (model[:200], model[:200].rpartition("/")[2]))))
+        for name in names:
+            if (cost := self._lookup(name, usage)) is not None:
+                return cost
+        if model == self.model:
+            names.append(self._oversight.model)  # the operator may know it by an alias
+        rates = {price.model.rpartition("/")[2]: price for price in self._oversight.prices}
+        rates |= {price.model: price for price in self._oversight.prices}
+        price = next((rates[name] for name in names if name in rates), None)
+        if price is None:
+            return None
+        return (
+            (usage.input + usage.cache_write) * price.input
+            + usage.cache_read * price.cached
+            + usage.output * price.output
+        ) / _MILLION
+
+
+# What every reader of an agent's output has in common, and what a preset is.
 
 _MOST_DENIED = 10
 # Lines of stderr that explain nothing: warnings, advice, stack frames and bits of a dumped object.
@@ -31,9 +329,9 @@ class Fault(NamedTuple):
 
 def fault(error: str, status: int = 0, kind: str = "") -> Fault:
     """`kind` is the error's code, where the program gives one beside its words."""
-    text = transcript.uncoloured(error[:8000])
+    text = uncoloured(error[:8000])
     cause = cause_of(f"{text} {kind[:200]}".strip(), status or None)
-    return Fault(transcript.reason(text) or one_line(kind, 200), cause)
+    return Fault(error_reason(text) or one_line(kind, 200), cause)
 
 
 class Reader:
@@ -51,7 +349,7 @@ class Reader:
         self._error_documents = Documents()
 
     def read(self, line: str) -> list[str]:
-        return self.event(parse(transcript.uncoloured(line).strip()))
+        return self.event(parse_event(uncoloured(line).strip()))
 
     def event(self, event: Json) -> list[str]:
         raise NotImplementedError
@@ -61,7 +359,7 @@ class Reader:
         if not _NOISE.match(line):
             self._complaints.append(line)
         for document in self._error_documents.read(line):
-            if document["error"] and (message := transcript.message_of(document)):
+            if document["error"] and (message := message_of(document)):
                 self._complaints.append(fault(message, document["error"]["code"].count))
 
     def end(self, exit_code: int) -> None:
@@ -82,11 +380,11 @@ class Reader:
     def fail(self, failure: Fault) -> list[str]:
         told = failure in (self.failure, self.retrying)
         self.failure = failure
-        return [] if told else transcript.warned(failure.reason)
+        return [] if told else warned(failure.reason)
 
     def retry(self, trouble: Fault) -> list[str]:
         self.retrying = trouble
-        return transcript.warned(trouble.reason)
+        return warned(trouble.reason)
 
     def deny(self, tool: str, argument: str = "") -> None:
         name = one_line(tool, 60) + (f"({one_line(argument, 60)})" if argument else "")

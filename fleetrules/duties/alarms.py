@@ -1,19 +1,83 @@
-"""Raises `needs-operator:` alarms (R11), once each, and resolves ours when the cause is gone."""
+"""Tells people of trouble, once each: halts, alarms, FAILED lines and needs."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules.duties import halting
+from fleetrules import holds
+from fleetrules.agents.causes import consequence_of
+from fleetrules.agents.invocation import name_of
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import breaker, occupancy, pauses
+from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.quoting import quote
-from fleetrules.formats.text import format_time
+from fleetrules.formats.text import format_time, quote, stands_for
+from fleetrules.model.actions import Post
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
 from fleetrules.state import MAX_CLOCK_SKEW
+
+# Begins and ends the halts that have an alarm: a dead login, and a failing machine (R11).
+#
+# Such a halt is marked locally first. It holds while its alarm is unposted or open.
+
+
+def begin_halt(draft: Draft, alarm: str, *, agent: str = "", reason: str = "") -> Needs:
+    if _markers_for(draft, alarm):
+        return ()
+    earlier = draft.survey.alarms_named(alarm)
+    # If the alarm is open already it stands for this halt too; else only a new one does.
+    after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
+    return draft.mark(Marker("stop", alarm, after, agent, reason), "R11", present=True)
+
+
+def halt_login(draft: Draft, attempt: Attempt, refused_at: datetime, reason: str) -> Needs:
+    """Halt the attempt's agent, unless a person has mended its login since the refusal."""
+    settings = draft.settings
+    agent = attempt.agent or name_of(settings, settings.agent)
+    alarm = protocol.relogin_text(agent, settings.machine)
+    if draft.survey.was_resolved_since(alarm, refused_at):
+        return ()
+    return begin_halt(draft, alarm, agent=agent, reason=reason)
+
+
+def lift_halt(draft: Draft, alarm: str, needs: Needs = ()) -> None:
+    for marker in _markers_for(draft, alarm):
+        draft.mark(marker, "R11", present=False, needs=needs)
+
+
+def is_posted(draft: Draft, marker: Marker) -> bool:
+    return any(line.place > marker.after for line in draft.survey.alarms_named(marker.text))
+
+
+def lift_resolved_halts(draft: Draft) -> None:
+    for marker in draft.marked("stop"):
+        if is_posted(draft, marker) and marker.text not in draft.open_alarms:
+            draft.mark(marker, "R11", present=False)
+
+
+def blame_the_machine(draft: Draft) -> None:
+    """Halt it and give the failures their attempts back; or lift that, once it has recovered."""
+    if blameless := [a for a in halts.machines_fault(draft) if not _is_blamed(a)]:
+        needs = begin_halt(draft, halts.breaker_alarm(draft), reason=blameless[-1].reason)
+        for attempt in blameless:
+            draft.record(replace(attempt, excused=True, halted=True), "excused", "R11", needs)
+    elif halts.machine_has_recovered(draft):
+        lift_halt(draft, halts.breaker_alarm(draft))
+
+
+def _is_blamed(attempt: Attempt) -> bool:
+    # Format 1 had no `halted` and no cause, and excused an attempt only for a halt.
+    return attempt.halted or (attempt.excused and not consequence_of(attempt.turn))
+
+
+def _markers_for(draft: Draft, alarm: str) -> list[Marker]:
+    return [marker for marker in draft.marked("stop") if marker.text == alarm]
+
+
+# Raises `needs-operator:` alarms (R11), once each, and resolves ours when the cause is gone.
 
 NEARLY_FULL = 2300
 _FULL_ALARM = "board issue nearly full"
@@ -40,7 +104,7 @@ def note_failed_read(draft: Draft) -> None:
 def update_alarms(draft: Draft) -> None:
     _tell_of_login(draft)
     for marker in draft.marked("stop"):
-        if not halting.is_posted(draft, marker):
+        if not is_posted(draft, marker):
             _raise(draft, marker.text, _halt_explanation(marker))
     causes = list(_causes(draft))
     for text, explanation, since in causes:
@@ -48,7 +112,7 @@ def update_alarms(draft: Draft) -> None:
             _raise(draft, text, explanation)
     for text in draft.open_alarms:
         if all(cause.text != text for cause in causes) and _is_ours_to_resolve(draft, text):
-            resolve(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
+            resolve_alarm(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
 
 
 def _tell_of_login(draft: Draft) -> None:
@@ -61,7 +125,7 @@ def _tell_of_login(draft: Draft) -> None:
         if marker.text and not told:  # the script's marker is empty, and its incident long past
             needs = _raise(draft, text, explanation)
     if needs is not None and text in draft.open_alarms:
-        needs = resolve(draft, text, "R11: gh can read the board again.", needs)
+        needs = resolve_alarm(draft, text, "R11: gh can read the board again.", needs)
     if needs is not None:
         for marker in markers:
             draft.mark(marker, "R11", present=False, needs=needs)
@@ -89,7 +153,7 @@ def _causes(draft: Draft) -> Iterator[_Cause]:
             explanation = f"R11: its last wake was at {format_time(wake)}."
             yield _Cause(_silence_alarm(machine), explanation, wake)
     for attempt in draft.attempts():
-        if occupancy.is_overdue(draft, attempt):
+        if capacity.is_overdue(draft, attempt):
             text = (
                 f"{attempt.lane} on {draft.settings.machine} is overdue,"
                 f" run fleetrules stop {attempt.issue}"
@@ -98,13 +162,13 @@ def _causes(draft: Draft) -> Iterator[_Cause]:
                 "R3/R17: it has no receipt after twice its timeout, and no process record."
             )
             yield _Cause(text, explanation, attempt.claimed_at)
-    for halt, since, overlong in pauses.pauses(draft):
+    for halt, since, overlong in halts.pauses(draft):
         if overlong and halt.agent:
             explanation = (
                 f"R11: its provider has refused it since {format_time(since)}:"
                 f" {quote(halt.reason, 200)} One lane an hour still tries."
             )
-            yield _Cause(pauses.alarm(draft, halt.agent), explanation, since)
+            yield _Cause(halts.pause_alarm(draft, halt.agent), explanation, since)
     if draft.survey.board_issue.comment_count >= NEARLY_FULL:
         explanation = "R10: GitHub takes 2,500 comments. Open a new issue and set `board-issue`."
         yield _Cause(_FULL_ALARM, explanation, EPOCH)
@@ -136,8 +200,8 @@ def _silence_alarm(machine: str) -> str:
 
 
 def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
-    if text == breaker.alarm(draft):
-        return breaker.has_recovered(draft)
+    if text == halts.breaker_alarm(draft):
+        return halts.machine_has_recovered(draft)
     machine = re.escape(draft.settings.machine)
     if re.fullmatch(rf"lane-gh\d+ on {machine} is overdue, .*|\S+ unavailable on {machine}", text):
         return draft.clock_is_sound and not draft.lanes.unknowns
@@ -152,6 +216,97 @@ def _raise(draft: Draft, text: str, explanation: str) -> Needs | None:
     return draft.post("alarm", "R11", draft.settings.board_issue, body.partition("\n")[0], body)
 
 
-def resolve(draft: Draft, text: str, explanation: str, needs: Needs = ()) -> Needs | None:
+def resolve_alarm(draft: Draft, text: str, explanation: str, needs: Needs = ()) -> Needs | None:
     body, issue = protocol.resolved(text, explanation), draft.settings.board_issue
     return draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)
+
+
+# Tells the board of each FAILED line, once for each reason and UTC day (R10).
+
+
+def report_failures(draft: Draft) -> None:
+    survey, settings = draft.survey, draft.settings
+    said = {
+        protocol.read_failure_reason(line.text)
+        for line in survey.lines(settings.board_issue, "failed")
+        if survey.is_today(line.comment.created_at)
+    }
+    # A turn is judged only once, so its failure must outlast a wake that could not post it.
+    judged_today = [
+        attempt.failed
+        for attempt in draft.attempts()
+        if attempt.failed and attempt.judged_at and attempt.judged_at.date() == draft.now.date()
+    ]
+    for failed in (*draft.failures, *judged_today):
+        reason = protocol.failure_reason(failed)
+        if not any(stands_for(posted, reason) for posted in said):
+            said.add(reason)
+            subject, body = (
+                f"manager-tick: FAILED {reason}",
+                protocol.failure(failed, settings.identity),
+            )
+            draft.post("failure", "R10", settings.board_issue, subject, body)
+
+
+# Notes what needs a person: each alarm that we raise, and each issue of ours that is blocked.
+#
+# A note stands for as long as its need does. `report` opens with them, and `notify-command` runs as
+# one is made, so once for each.
+
+
+def note_needs(draft: Draft) -> None:
+    known = {marker.text: marker for marker in draft.marked("notice")}
+    for need in _needs(draft):
+        if need.text not in known:
+            needs = _once_stored(draft, need)
+            draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
+        elif known[need.text] != need and need.issue != draft.settings.board_issue:
+            needs = draft.mark(known[need.text], "R10", present=False)  # only its reason is new
+            draft.mark(need, "R10", present=True, needs=needs)
+    forget_met_needs(draft)
+
+
+def forget_met_needs(draft: Draft, needs: Needs = ()) -> None:
+    if draft.board.error or draft.policy.unknowns:
+        return  # a need that only seemed to be met would be told twice
+    standing = {need.text for need in _needs(draft)}
+    for marker in draft.marked("notice"):
+        if marker.text not in standing:
+            draft.mark(marker, "R10", present=False, needs=(*needs, *_once_stored(draft, marker)))
+
+
+def _once_stored(draft: Draft, need: Marker) -> Needs:
+    """An issue is blocked, or no longer, only if what this plan does to it comes about."""
+    return tuple(id for a in draft.attempts_on(need.issue) for id in draft.recorded(a))
+
+
+def _needs(draft: Draft) -> Iterator[Marker]:
+    board_issue = draft.settings.board_issue
+    for _ in draft.marked("login"):
+        text = protocol.relogin_text("gh", draft.settings.machine)
+        yield Marker("notice", text, issue=board_issue, remedy="gh auth login")
+    if draft.board.error:
+        return
+    for text, reason in _our_alarms(draft).items():
+        remedy = holds.resolve_command(text)
+        yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
+    for number, reason in fate.blocked(draft).items():
+        remedy = holds.release_command(number)
+        if fate.needs_rework_label(draft, number):
+            remedy = holds.rework_command(draft, number)
+        yield Marker("notice", f"#{number} is blocked", issue=number, reason=reason, remedy=remedy)
+
+
+def _our_alarms(draft: Draft) -> dict[str, str]:
+    raised = [a.subject for a in draft.actions if isinstance(a, Post) and a.topic == "alarm"]
+    ours = {*map(protocol.alarm_text, raised), *(m.text for m in draft.marked("notice"))}
+    found = {text: "" for text in draft.open_alarms if text in ours}
+    found.pop(protocol.relogin_text("gh", draft.settings.machine), None)
+    return found | {marker.text: marker.reason for marker in draft.marked("stop")}
+
+
+def _notice(draft: Draft, need: Marker) -> str:
+    if not draft.settings.notify_command:
+        return ""
+    headline = f"{draft.settings.repo}: {need.text}" + f": {need.reason}" * bool(need.reason)
+    return f"{headline}\n{need.remedy}"

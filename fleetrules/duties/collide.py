@@ -1,18 +1,18 @@
 """Rules on two open pull requests for one issue (R2). It closes nothing."""
 
-from fleetrules.board import deliveries
+from fleetrules.board.survey import ranked_pulls, rival_pulls
 from fleetrules.duties.draft import Draft
 from fleetrules.formats import protocol
 
 
 def settle_collisions(draft: Draft) -> None:
     survey = draft.survey
-    for number, group in deliveries.rivals(draft.board.pull_requests).items():
+    for number, group in rival_pulls(draft.board.pull_requests).items():
         trusted = [pull for pull in group if survey.trusts(pull)]
         issue = survey.issues.get(number)
         if len(trusted) < 2 or issue is None or issue.state == "gone":
             continue
-        kept, *others = deliveries.ranked(trusted)
+        kept, *others = ranked_pulls(trusted)
         # Only a pull request that joins reopens the question; one that grows or leaves does not.
         rivals = {pull.number for pull in trusted}
         rulings = (protocol.read_collision(line.text) for line in survey.lines(number, "collision"))

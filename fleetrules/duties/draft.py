@@ -12,8 +12,7 @@ from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lanes, Marker
+from fleetrules.model.lanes import Budget, Lanes, Marker
 from fleetrules.model.plans import Verdict
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed

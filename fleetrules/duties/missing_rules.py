@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from returns.pipeline import is_successful
 
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.formats import protocol, rule_lines
-from fleetrules.formats.quoting import REDACTED, one_line, stands_for
+from fleetrules.formats import protocol
+from fleetrules.formats.text import REDACTED, one_line, stands_for
 from fleetrules.model.actions import AppendRule
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Rules
+from fleetrules.rules import rule_lines
 from fleetrules.state import State
 
 MAX_PER_WAKE = 5

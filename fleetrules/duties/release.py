@@ -1,17 +1,19 @@
-"""Gives up claims of ours (R13)."""
+"""Gives up claims of ours (R13), and keeps the labels in step with our claims (R1)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 
-from fleetrules.duties import labels
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import blockage, fate, occupancy
-from fleetrules.facts.clock import true_time
+from fleetrules.facts import capacity, fate, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
-from fleetrules.model.actions import Release
+from fleetrules.model.actions import Label, Release
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import CLAIMED_LABEL
+from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
+from fleetrules.state import State, true_time
+
+# Gives up claims of ours (R13).
 
 # How long a claim that GitHub acknowledged may stay out of our reads before we give it up.
 _CLAIM_SHOWS_WITHIN = timedelta(minutes=10)
@@ -46,10 +48,10 @@ def release_dead(draft: Draft) -> None:
     if not draft.settings.retry_dead_lanes or draft.board.classic or draft.policy.unknowns:
         return
     for attempt in draft.attempts():
-        dead = attempt.ending == "died" and not occupancy.holds_slot(draft, attempt)
+        dead = attempt.ending == "died" and not capacity.holds_slot(draft, attempt)
         if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_over_for(attempt):
             continue
-        if not blockage.agents_own_words(draft, attempt):  # another turn would say the same
+        if not fate.agents_own_words(draft, attempt):  # another turn would say the same
             release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
 
 
@@ -92,5 +94,65 @@ def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Ne
             Release(id=id, rule="R13", issue=issue, comment_id=comment_id, body=body, needs=needs)
         )
     if draft.survey.issues[issue].has_label(CLAIMED_LABEL) and not draft.live_claims(issue):
-        needs = labels.set_label(draft, issue, CLAIMED_LABEL, present=False, needs=needs)
+        needs = set_label(draft, issue, CLAIMED_LABEL, present=False, needs=needs)
     return needs
+
+
+# Keeps an issue's labels in step with our claim on it (R1).
+#
+# A claim that wins puts `fleet:claimed` on. It may also take labels off: `fleet:rework`, which buys
+# one turn, and under `claim-removes-ready` `fleet:ready`. The attempt notes those before they come
+# off, so that they go back whatever happens in between.
+
+
+def labels_taken_by(state: State, attempt: Attempt) -> tuple[str, ...]:
+    """The labels that an attempt takes off as its claim wins."""
+    issue = state.survey.issues[attempt.issue]
+    wanted = [REWORK_LABEL] * attempt.rework + [READY_LABEL] * state.settings.claim_removes_ready
+    return tuple(sorted({*attempt.taken_labels, *filter(issue.has_label, wanted)}))
+
+
+def restore_labels(draft: Draft) -> None:
+    """A lane goes ahead even if these labels could not be set; a later wake makes up for it."""
+    for attempt in draft.attempts():
+        active = attempt.stage in ("running", "judged") and not attempt.inherited
+        ours = active and draft.live_claims_of(attempt)
+        if ours and draft.survey.issues[attempt.issue].state == "open":
+            show_claim(draft, attempt.issue, attempt.taken_labels, ())
+
+
+def show_claim(draft: Draft, issue: int, taken: tuple[str, ...], needs: Needs) -> None:
+    if not draft.survey.issues[issue].has_label(CLAIMED_LABEL):
+        set_label(draft, issue, CLAIMED_LABEL, present=True, needs=needs)
+    if READY_LABEL in taken and draft.survey.issues[issue].has_label(READY_LABEL):
+        set_label(draft, issue, READY_LABEL, present=False, needs=needs)
+
+
+def give_labels_back(draft: Draft) -> None:
+    """`fleet:ready` goes back with the release, and `fleet:rework` if no attempt was used."""
+    for attempt in draft.attempts():
+        issue = draft.survey.issues.get(attempt.issue)
+        if not (attempt.taken_labels and attempt.stage == "ended" and issue):
+            continue
+        owed = [READY_LABEL] * (not draft.live_claims_of(attempt))
+        owed += [REWORK_LABEL] * (attempt.excused or not attempt.tried)
+        if not (due := [label for label in attempt.taken_labels if label in owed]):
+            continue
+        # Putting a label on approves the body as it stands, and a later attempt has its own labels.
+        superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
+        needs = draft.recorded(attempt)
+        approved_at = rework.approved_at(draft, issue, attempt)
+        if not (superseded or rework.edited_since(draft, issue, approved_at)):
+            # A wake that was killed just after it gave the label back must not buy a second turn.
+            spent = [REWORK_LABEL] * rework.was_taken_again(draft, attempt)
+            for label in (x for x in due if x not in spent and issue.state != "gone"):
+                # Even if it seems to be on: the reply to its removal may have been lost.
+                needs = set_label(draft, issue.number, label, present=True, needs=needs)
+        kept = tuple(label for label in attempt.taken_labels if label not in due)
+        draft.record(replace(attempt, taken_labels=kept), "labels back", "R13", needs)
+
+
+def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: Needs) -> Needs:
+    id = f"{'label' if present else 'unlabel'} #{issue}" + f" {name}" * (name != CLAIMED_LABEL)
+    rule = "R1" if present == (name == CLAIMED_LABEL) else "R13"
+    return draft.add(Label(id=id, rule=rule, issue=issue, name=name, present=present, needs=needs))

@@ -1,15 +1,19 @@
-"""`fleet:rework` is the one way past R21: a person buys one more turn with it."""
+"""What a person's labels allow: one more turn for `fleet:rework`, on the body as approved."""
 
 import re
+from datetime import datetime
 from typing import NamedTuple
 
-from fleetrules.board.deliveries import is_opened_by_an_app_for_a_lane
-from fleetrules.facts.breaker import FAILURES_REMEMBERED
-from fleetrules.formats import digest, protocol
+from fleetrules.board import github_json
+from fleetrules.board.survey import is_opened_by_an_app_for_a_lane
+from fleetrules.facts.halts import FAILURES_REMEMBERED
+from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
+
+# `fleet:rework` is the one way past R21: a person buys one more turn with it.
 
 
 class Target(NamedTuple):
@@ -89,10 +93,32 @@ def _is_archived(state: State, claim: Line, number: int) -> bool:
     # A lane that ended with its issue's closing left no word, but a manager's lanes do not last.
     timeout = state.policy.for_labels(survey.issues[number].labels).settings.lane_timeout
     outlived = (state.now - time).total_seconds() > 2 * timeout
-    over = outlived and digest.has_managers_claim(claim.comment)
+    over = outlived and github_json.has_managers_claim(claim.comment)
     return unrecorded and (reaped or over or survey.is_finished(number))
 
 
 def _generation(pull: PullRequest, number: int) -> int:
     found = re.fullmatch(rf"fleet/gh{number}(?:-([0-9]{{1,3}}))?", pull.branch)
     return int(found[1] or 1) if found else 0
+
+
+# An issue's body is the agent's instruction, so no stranger may change it once it is approved.
+
+
+def edited_since(state: State, issue: Issue, approved_at: datetime | None) -> bool:
+    """Whether an untrusted author has edited it since then; with no known approval, ever."""
+    edited = issue.author_edited_at
+    if edited is None or state.survey.trusts(issue):
+        return False
+    return approved_at is None or edited >= approved_at
+
+
+def approved_at(state: State, issue: Issue, own: Attempt | None) -> datetime | None:
+    """By GitHub's clock, as the edits are.
+
+    A label that our claim took off may have left no trace; the claim itself saw it approved.
+    """
+    if issue.approved_at or not (own and own.taken_labels):
+        return issue.approved_at
+    claims = state.survey.claims_of(own)
+    return min([own.claimed_at, *(claim.comment.created_at for claim in claims)])

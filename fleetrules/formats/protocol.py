@@ -7,13 +7,15 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from fleetrules.formats.quoting import REDACTED, quote, quote_some
 from fleetrules.formats.text import (
+    REDACTED,
     dollars,
     format_time,
     mark_fenced,
     parse_money,
     parse_time,
+    quote,
+    quote_some,
     split_lines,
 )
 from fleetrules.model.attempt import Attempt

@@ -11,8 +11,8 @@ from returns.result import Result
 
 from fleetrules.formats import codec
 from fleetrules.model.actions import Dispatch
+from fleetrules.model.attempt import Oversight, Progress, Turn
 from fleetrules.model.trouble import Unknown
-from fleetrules.model.turn import Oversight, Progress, Turn
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"
 COMMAND = ("fleetrules", "pod")

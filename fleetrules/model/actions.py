@@ -5,10 +5,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.model.lanes import Marker
 from fleetrules.model.trouble import Failed
-from fleetrules.model.turn import Oversight
 
 
 @dataclass(frozen=True, kw_only=True)

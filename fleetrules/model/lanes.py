@@ -1,13 +1,15 @@
-"""What this machine knows about its own work."""
+"""What this machine knows about its own work: its lanes, its spending and its halts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal, NamedTuple
 
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, Progress, Turn
 from fleetrules.model.trouble import Unknown
-from fleetrules.model.turn import Progress, Turn
+
+# What this machine knows about its own work.
 
 
 @dataclass(frozen=True)
@@ -90,3 +92,43 @@ def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:
     """Finds what was seen of an attempt's lane; an empty `Lane` if nothing was."""
     seen = {lane.attempt: lane for lane in lanes.seen}
     return lambda attempt: seen.get(attempt.key) or Lane(attempt.key)
+
+
+# Money that has been measured.
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One line of a day's cost file, in USD."""
+
+    day: date
+    amount: Decimal
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The lines of the cost files. The cap is a setting, and reservations follow from the lanes."""
+
+    costs: tuple[Cost, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+
+
+# A halt: no lane starts, on this machine or through one agent, until its cause has passed.
+
+# login: it waits for a person. pause: it waits for the provider.
+# failing: different issues in a row have failed, so the machine is blamed.
+HaltCause = Literal["login", "pause", "failing"]
+
+
+class Halt(NamedTuple):
+    """`agent` is None for the whole machine. From `trial_at`, if it has one, one lane may try."""
+
+    cause: HaltCause
+    agent: str | None
+    reason: str = ""
+    alarm: str = ""
+    trial_at: datetime | None = None
+    on_trial: bool = False
+
+    def holds_at(self, now: datetime) -> bool:
+        return self.trial_at is None or self.on_trial or now < self.trial_at

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fleetrules.wake import requests
-from fleetrules.wake.looking import look, read_lanes
-from fleetrules.wake.machine import StateMachine, Steps
+from fleetrules.wake.observe import look, read_lanes
+from fleetrules.wake.requests import StateMachine, Steps
 
 if TYPE_CHECKING:
     from fleetrules.snapshot import Snapshot
@@ -25,9 +25,9 @@ __all__ = ["StateMachine", "Steps", "dry_run", "gather", "read_lanes", "requests
 def gather(issues: Iterable[int] = ()) -> "Steps[Snapshot]":
     """`issues` are read besides the ready ones and those that this machine has worked on."""
     lanes, board = yield from look(issues)
-    from fleetrules.wake import reading
+    from fleetrules.wake import read
 
-    return (yield from reading.complete(lanes, board))
+    return (yield from read.complete(lanes, board))
 
 
 def wake(*, post_status: bool = True) -> "Steps[Recording]":

@@ -5,21 +5,19 @@ from datetime import timedelta
 
 from returns.pipeline import is_successful
 
-from fleetrules.duties import results
-from fleetrules.facts import watching
+from fleetrules.duties import settle
 from fleetrules.facts.fate import AT_ONCE_SECONDS
-from fleetrules.formats import log_lines, script_state
+from fleetrules.formats import log_lines, script_files
 from fleetrules.model.actions import Action, Outcome, PostStatus
 from fleetrules.model.plans import Plan
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
-from fleetrules.settings.precedence import resolve
+from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Snapshot
 from fleetrules.state import State, clock_is_sound
-from fleetrules.wake import looking, reading, requests
-from fleetrules.wake.acting import Performer
-from fleetrules.wake.machine import Steps, ask
-from fleetrules.wake.requests import Report
+from fleetrules.wake import observe, read, requests
+from fleetrules.wake.act import Performer
+from fleetrules.wake.requests import Report, Steps, ask
 
 HISTORY_KEPT = timedelta(days=400)
 
@@ -46,7 +44,7 @@ def act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     if performer.started and not (yield from performer.is_paused()):
         yield requests.Wait(AT_ONCE_SECONDS, tuple(performer.started))
 
-    now = yield from reading.refresh(performer.snapshot, lanes=bool(plan.actions))
+    now = yield from read.refresh(performer.snapshot, lanes=bool(plan.actions))
     now, failed = yield from _failed_at_once(now, plan, performer)
     final = follow_up(now.rules, now.board, now.lanes, now.budget, plan, outcomes, failed)
     yield from _tell(final, with_failures=not (yield from performer.is_paused()))
@@ -76,14 +74,14 @@ def _failed_at_once(
     """
     if not (own := {dispatch.attempt.key for dispatch in plan.dispatches}):
         return now, set()
-    failed = results.failed_at_once(State(now.rules, now.board, now.lanes, now.budget), own)
+    failed = settle.failed_at_once(State(now.rules, now.board, now.lanes, now.budget), own)
     never_ran = {attempt.key for attempt in failed if attempt.turn and not attempt.turn.ran}
     if len(never_ran) == len(failed) or (yield from performer.is_paused()):
         return now, never_ran
-    board = yield from looking.read_board(watching.issues_of(now.lanes.attempts))
+    board = yield from observe.read_board(observe.issues_of(now.lanes.attempts))
     if board.error:
         return now, never_ran
-    failed = results.failed_at_once(State(now.rules, board, now.lanes, now.budget), own)
+    failed = settle.failed_at_once(State(now.rules, board, now.lanes, now.budget), own)
     return replace(now, board=board), {attempt.key for attempt in failed}
 
 
@@ -114,7 +112,7 @@ def _close_books(recording: Recording) -> Steps[None]:
         requests.CloseBooks(
             recording,
             lanes.attempts,
-            tuple(script_state.collision_rows(zip(actions, recording.outcomes, strict=True))),
+            tuple(script_files.collision_rows(zip(actions, recording.outcomes, strict=True))),
             repository=None if board.error else repository,
             forget_before=board.taken_at - HISTORY_KEPT if knows_time else None,
         )

@@ -1,20 +1,58 @@
-"""All that a wake can ask for: reads, waits, and effects. What can fail answers with a `Result`."""
+"""All that a wake can ask for, and the machine that asks one request at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from returns.result import Result
 
 from fleetrules.model.actions import Action, Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, GitHubError
-from fleetrules.model.budget import Budget
-from fleetrules.model.lanes import Lane, Lanes, Worktree
+from fleetrules.model.lanes import Budget, Lane, Lanes, Worktree
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
-from fleetrules.wake.machine import Request
+
+# Steps are generators that yield requests. This runs them one request at a time.
+
+Answer = TypeVar("Answer")
+Value = TypeVar("Value")
+
+
+class Request(Generic[Answer]):
+    """Something that only the outside world can do. Its parameter is the type of its answer."""
+
+
+Steps = Generator[Request[Any], Any, Value]
+
+
+def ask(request: Request[Answer]) -> Steps[Answer]:
+    answer: Answer = yield request
+    return answer
+
+
+class StateMachine(Generic[Value]):
+    """`result` is set once there is no next request. To drop a machine is to kill its wake."""
+
+    result: Value
+
+    def __init__(self, steps: Steps[Value]) -> None:
+        self._steps = steps
+        self._request: Request[Any] | None = None
+        self.tell(None)
+
+    def next_request(self) -> Request[Any] | None:
+        return self._request
+
+    def tell(self, answer: object) -> None:
+        try:
+            self._request = self._steps.send(answer)
+        except StopIteration as end:
+            self._request, self.result = None, end.value
+
+
+# All that a wake can ask for: reads, waits, and effects. What can fail answers with a `Result`.
 
 if TYPE_CHECKING:
     from fleetrules.wake.cycle import Recording

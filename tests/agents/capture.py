@@ -13,7 +13,7 @@ from pathlib import Path
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.invocation import invocation
 from fleetrules.model.attempt import Attempt
-from fleetrules.settings.table import Settings
+from fleetrules.rules.settings import Settings
 from tests.agents.model import Model, Refuse, Run, Say, steps
 from tests.agents.programs import KEY, connect, need_real_agents
 from tests.agents.reading import SAMPLES

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from fleetrules.agents.meter import Meter
-from fleetrules.model.turn import Oversight
+from fleetrules.model.attempt import Oversight
 from tests.support.build import NOW
 
 SAMPLES = Path(__file__).with_name("samples")

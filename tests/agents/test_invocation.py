@@ -9,8 +9,7 @@ from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.invocation import invocation, unusable
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
-from fleetrules.settings.table import Settings
-from fleetrules.settings.values import AgentArguments
+from fleetrules.rules.settings import AgentArguments, Settings
 from tests.support.build import NOW
 
 ANY_PROGRAM = {"PATH", "https_proxy", "SystemRoot", "ProgramFiles(x86)", "GH_TOKEN", "GIT_SSH"}

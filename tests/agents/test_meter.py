@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetrules.agents.presets import PRESETS
-from fleetrules.model.turn import Price, Tokens
+from fleetrules.model.attempt import Price, Tokens
 from tests.agents.capture import CASES
 from tests.agents.reading import a_dollar_a_million, feed, meter, sample
 from tests.support.build import NOW

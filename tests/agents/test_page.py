@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fleetrules.agents.presets import PRESETS
-from fleetrules.settings.table import TABLE
+from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters import config
 
 PAGE = (Path(__file__).parents[2] / "docs/agents.md").read_text("utf-8")

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.agents.presets import PRESETS
-from fleetrules.model.turn import Price, Tokens
+from fleetrules.model.attempt import Price, Tokens
 from tests.agents.capture import CASES, DONE, RESET
 from tests.agents.model import CACHED, FRESH, OUTPUT
 from tests.agents.reading import SAMPLES, a_dollar_a_million, feed, meter, replayed, sample, turn_of

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from fleetrules import Attempt, Dispatch
 from fleetrules.kubernetes import messages
-from fleetrules.model.turn import Oversight, Progress, Turn
+from fleetrules.model.attempt import Oversight, Progress, Turn
 
 NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
 DONE = Turn("done", 0, NOW, Decimal("0.17"), 40)

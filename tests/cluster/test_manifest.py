@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from fleetrules.agents.environment import lane_environment
-from fleetrules.agents.limits import kill_after
+from fleetrules.agents.meter import kill_after
 from fleetrules.kubernetes import manifest, messages
-from fleetrules.model.turn import Oversight, Tokens
-from fleetrules_shim.adapters.kubernetes.records import Placement
+from fleetrules.model.attempt import Oversight, Tokens
+from fleetrules_shim.adapters.kubernetes.lane import Placement
 from fleetrules_shim.adapters.system import files
 from tests.cluster.shapes import DONE, NOW, SPENT, dispatch, template
 

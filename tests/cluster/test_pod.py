@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from fleetrules.kubernetes import messages
-from fleetrules.kubernetes.verdicts import OLD_IMAGE
-from fleetrules.model.turn import Oversight
+from fleetrules.kubernetes.jobs import OLD_IMAGE
+from fleetrules.model.attempt import Oversight
 from tests.cluster.shapes import dispatch
 from tests.cluster.stand_in import git
 from tests.support.fleet import wait_until
@@ -21,8 +21,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a pod runs Linu
 BRANCH, SNAPSHOT = "fleet/gh7", "refs/fleetrules/fleet/gh7"
 COMMIT = "echo one >one.txt; git add .; git commit -qm One"
 RUN = (
-    "import os, sys; from fleetrules_shim.adapters.kubernetes.pod import main;"
-    "main._LAST_TRIES = (0, 0); os._exit(main.run(sys.argv[1], float(sys.argv[2])))"
+    "import os, sys; from fleetrules_shim.adapters.kubernetes import pod;"
+    "pod._LAST_TRIES = (0, 0); os._exit(pod.run(sys.argv[1], float(sys.argv[2])))"
 )
 
 

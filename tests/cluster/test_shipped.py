@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fleetrules.settings.table import TABLE
+from fleetrules.rules.settings import TABLE
 from tests.cluster import image
 from tests.cluster.team import DOCS
 

@@ -10,7 +10,7 @@ import pytest
 from returns.pipeline import is_successful
 
 from fleetrules import Lane
-from fleetrules_shim.adapters.kubernetes import survey
+from fleetrules_shim.adapters.kubernetes import kubectl
 from tests.cluster.shapes import (
     DONE,
     NOW,
@@ -162,7 +162,7 @@ def test_a_steady_wake_asks_twice_for_any_mix_of_lanes(cluster, monkeypatch):
     cluster.site().sight(attempts)
 
     cluster["requests"], site = [], cluster.site()
-    monkeypatch.setattr(survey, "_FRESH_SECONDS", float("inf"))
+    monkeypatch.setattr(kubectl, "_FRESH_SECONDS", float("inf"))
     for _ in range(2):
         waiting = [each.lane.waiting for each in site.sight(attempts)]
         assert waiting == ["", "its pod is pending", "exceeded quota"]
@@ -170,7 +170,7 @@ def test_a_steady_wake_asks_twice_for_any_mix_of_lanes(cluster, monkeypatch):
     site.launch(dispatch(10), NOW).unwrap()
     assert site.sight([dispatch(10).attempt])[0].lane.alive  # though the listing is older
 
-    monkeypatch.setattr(survey, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(kubectl, "_FRESH_SECONDS", 0)
     cluster.set_status(running, {"active": 1}, pod_status("Running", terminated(0, report(DONE))))
     assert site.sight(attempts)[0].lane.turn == DONE
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules.kubernetes import listings, verdicts
+from fleetrules.kubernetes import jobs
 from tests.cluster.shapes import (
     DONE,
     NOW,
@@ -29,10 +29,10 @@ def failed(reason, pods=1):
 
 def judge(job, *pods, deleted=False, minutes=1, stopped=False):
     head = {"labels": {"fleetrules/job": "j"}} | ({"deletionTimestamp": "now"} if deleted else {})
-    return verdicts.judge(
-        None if job is None else listings.read_job({"metadata": {"name": "j"}, "status": job}),
+    return jobs.judge(
+        None if job is None else jobs.read_job({"metadata": {"name": "j"}, "status": job}),
         [
-            listings.read_pod({"metadata": head | {"name": f"p{n}"}, "status": status})
+            jobs.read_pod({"metadata": head | {"name": f"p{n}"}, "status": status})
             for n, status in enumerate(pods)
         ],
         "lane",
@@ -45,7 +45,7 @@ def judge(job, *pods, deleted=False, minutes=1, stopped=False):
 @pytest.mark.parametrize(
     ("job", "pods", "waiting"),
     [
-        ({}, [], verdicts.NO_POD),
+        ({}, [], jobs.NO_POD),
         (condition("Suspended"), [], "the Job is suspended"),
         (ACTIVE, [pod_status("Pending")], "its pod is pending"),
         (
@@ -121,7 +121,7 @@ def test_a_turn_that_is_cut_off_may_have_spent_more_and_left_work(job, pod, outc
         (
             pod_status("Failed", terminated(2, "error: argument VERB: invalid choice: 'pod' (")),
             None,
-            verdicts.OLD_IMAGE,
+            jobs.OLD_IMAGE,
         ),
     ],
 )
@@ -140,7 +140,7 @@ def test_a_lane_that_we_stopped_or_that_vanished_has_no_turn_but_what_it_spent()
     pod = pod_status("Failed", TOLD_TO_STOP)
     for verdict in (judge(ACTIVE, pod, stopped=True), judge(None, pod)):
         assert (verdict.over, verdict.turn, verdict.progress) == (True, None, SPENT)
-    assert judge(None) == verdicts.Verdict(over=True)
+    assert judge(None) == jobs.Verdict(over=True)
 
 
 def test_a_pod_on_a_lost_node_counts_until_its_own_supervisor_must_have_ended_it():

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fleetrules_shim.adapters.github import identity
+from fleetrules_shim.adapters.state.store import FILE_NAME, Identity, load_identity
 from tests.support.github import BOARD, REPO
 
 NEW = "acme/armada"
@@ -31,7 +31,7 @@ def test_a_renamed_repository_works_under_either_name(fleet, github, manager, na
 
 def test_state_from_before_ids_were_kept_follows_a_rename_and_nothing_else(fleet, github, manager):
     manager.tick()
-    (manager.state / identity.FILE_NAME).unlink()
+    (manager.state / FILE_NAME).unlink()
     github.rename(NEW)
     github.others["acme/other"] = 2
     assert "serves acme/app, not" in manager.tick(EDDA_REPO="acme/other").err
@@ -62,7 +62,7 @@ def test_a_new_name_that_cannot_be_checked_waits_for_github(fleet, github, manag
 def test_the_stored_identity_keeps_opening(tmp_path):
     frozen = '{"format_version": 1, "id": 5, "name": "Acme/New", "aliases": ["acme/old"]}'
     (tmp_path / "repository.json").write_text(frozen)
-    assert identity.load(tmp_path) == identity.Identity(5, "Acme/New", ("acme/old",))
+    assert load_identity(tmp_path) == Identity(5, "Acme/New", ("acme/old",))
 
 
 def test_a_request_without_a_token_is_a_login_failure_and_no_wait(fleet, manager):

@@ -4,13 +4,15 @@ from dataclasses import replace
 from decimal import Decimal
 
 from fleetrules import Budget, Lane, Rules, Unknown, Worktree
-from fleetrules.formats import digest, protocol, rule_lines
+from fleetrules.board import github_json
+from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
+from fleetrules.model.attempt import Progress, Tokens
 from fleetrules.model.board import GitHubError
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
 from fleetrules.model.trouble import Failed
-from fleetrules.model.turn import Progress, Tokens
+from fleetrules.rules import rule_lines
 from tests.support.build import (
     HEAD,
     ME,
@@ -194,7 +196,7 @@ def stranger_edited_the_body_after_its_approval():
 
 @situation
 def strangers_flooded_two_issues():
-    return scene(ready(7, blocked_by=(digest.UNREAD,)), ready(8, comment_count=2500))
+    return scene(ready(7, blocked_by=(github_json.UNREAD,)), ready(8, comment_count=2500))
 
 
 @situation

@@ -8,9 +8,9 @@ from returns.pipeline import is_successful
 from returns.result import Result
 
 from fleetrules import Comment, Plan, Rules, Snapshot, board_from_gh, from_json, to_json
-from fleetrules.formats import ledger, protocol, receipts, script_state
-from fleetrules.formats.quoting import quote
-from fleetrules.formats.text import decode
+from fleetrules.formats import protocol, script_files
+from fleetrules.formats.text import decode, quote
+from fleetrules.rules import precedence
 from tests.library.situations import SITUATIONS
 from tests.support.build import NOW, board_issue, pull, ready, scene
 
@@ -96,18 +96,18 @@ def test_any_quotation_is_no_protocol_line(text):
 
 @given(texts, st.binary())
 def test_any_receipt_or_state_file(text, data):
-    assert isinstance(receipts.parse_done(data, "x"), Result)
+    assert isinstance(script_files.parse_done(data, "x"), Result)
     assert isinstance(decode(data, "x"), Result)
-    assert receipts.has_exit_line([b"\n=== EXIT ", data])
-    for row in (script_state.dispatched_row, script_state.reaped_row, script_state.cost_row):
-        rows, unknown = script_state.parse_table(text, "x", row)
+    assert script_files.has_exit_line([b"\n=== EXIT ", data])
+    for row in (script_files.dispatched_row, script_files.reaped_row, script_files.cost_row):
+        rows, unknown = script_files.parse_table(text, "x", row)
         assert rows or unknown or not text.removeprefix("\ufeff").strip()
 
 
 @given(texts | values.map(json.dumps))
 def test_any_json(text):
     assert not is_successful(from_json(Snapshot, text))
-    assert isinstance(ledger.parse_ledger(text), Result)
+    assert isinstance(precedence.parse_ledger(text), Result)
     assert isinstance(board_from_gh(text, text, taken_at=NOW), Result)
 
 

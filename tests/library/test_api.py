@@ -15,7 +15,7 @@ from returns.result import Failure
 
 import fleetrules
 from fleetrules import Board, Plan, Snapshot, Unknown, board_from_gh, diff, from_json, to_json
-from fleetrules.model.halt import Halt
+from fleetrules.model.lanes import Halt
 from tests.library.situations import SITUATIONS
 from tests.support.build import NOW, ready, rules, scene, started
 

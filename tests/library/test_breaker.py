@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from fleetrules import Mark, Record
+from fleetrules.model.attempt import Progress
 from fleetrules.model.lanes import Marker
-from fleetrules.model.turn import Progress
 from tests.library.situations import BREAKER, RELOGIN, at_once
 from tests.support.build import (
     NOW,

@@ -3,10 +3,10 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules.formats import brief
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.rules import Rules
-from fleetrules.settings.precedence import resolve
+from fleetrules.rules import brief
+from fleetrules.rules.precedence import resolve
 from tests.support.build import NOW
 
 ATTEMPT = Attempt(7, NOW, identity="a/manager", budget=Decimal("0.2"), timeout=60, title="BANANA")

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.model.rules import Assignment, Rules, split_setting
-from fleetrules.settings.precedence import parse, resolve
+from fleetrules.rules.precedence import parse, resolve
 from tests.support.build import ready, rules, scene, started
 
 

@@ -5,9 +5,11 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Lane, checkup, commands, diff, reports
+from fleetrules import Lane, diff
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
+from fleetrules.operator import commands, doctor
+from fleetrules.operator.report import Totals, build_report, current_lanes
 from tests.library.situations import DEAD, INTENDED, RUNNING, SITUATIONS, struck
 from tests.support.build import (
     ME,
@@ -101,7 +103,7 @@ def test_resolve():
 
 
 def findings(seen):
-    found = checkup.examine(seen.rules, seen.board, seen.lanes, seen.budget)
+    found = doctor.examine(seen.rules, seen.board, seen.lanes, seen.budget)
     return [(finding.level, finding.remedy) for finding in found if finding.level != "ok"]
 
 
@@ -143,7 +145,7 @@ def test_the_report():
     unjudged, stopped = attempt(3, minutes_ago=30), attempt(4, minutes_ago=25)
     things = (past_failure(2, 40), unjudged, ended(unjudged, turn("0.01")), stopped, ended(stopped))
     lanes = scene(*things, RUNNING, alive(RUNNING), script_row(8, 10), attempt(9, "intended")).lanes
-    report = reports.report(lanes, [delivered])
+    report = build_report(lanes, [delivered])
     assert [(row.issue, row.outcome, str(row.charged)) for row in report.attempts] == [
         (1, "done", "0.07"),
         (2, "crash", "0.2"),
@@ -152,9 +154,9 @@ def test_the_report():
         (7, "running", "0.2"),
         (8, "no_receipt", "0"),
     ]
-    assert report.totals == reports.Totals(6, 1, 4, Decimal("0.08"), Decimal("0.68"))
-    assert [row.issue for row in reports.report(lanes, since=ago(20)).attempts] == [7, 8]
-    assert [row.issue for row in reports.current(lanes)] == [3, 4, 7, 8]
+    assert report.totals == Totals(6, 1, 4, Decimal("0.08"), Decimal("0.68"))
+    assert [row.issue for row in build_report(lanes, since=ago(20)).attempts] == [7, 8]
+    assert [row.issue for row in current_lanes(lanes)] == [3, 4, 7, 8]
 
 
 WON, LEFT = attempt(7, "claimed"), f"taking: {ME}"
@@ -252,7 +254,7 @@ def test_what_the_doctor_only_warns_of(seen, remedies):
     ],
 )
 def test_the_doctor_calls_fine_only_what_it_has_found_so(seen, fine, failing):
-    found = list(checkup.examine(seen.rules, seen.board, seen.lanes, seen.budget))
+    found = list(doctor.examine(seen.rules, seen.board, seen.lanes, seen.budget))
     assert [[f.topic for f in found if f.level == level] for level in ("ok", "fail")] == [
         fine,
         failing,
@@ -270,12 +272,12 @@ def test_the_doctor_calls_fine_only_what_it_has_found_so(seen, fine, failing):
     ],
 )
 def test_a_lane_is_reported_from_whatever_is_known_of_it(things, row):
-    [found] = reports.report(scene(*things).lanes).attempts
+    [found] = build_report(scene(*things).lanes).attempts
     assert (found.outcome, found.started_at, found.ended_at) == row
 
 
 def test_the_report_is_in_the_order_of_the_starts():
-    report = reports.report(scene(past_failure(1, 10), past_failure(2, 30)).lanes)
+    report = build_report(scene(past_failure(1, 10), past_failure(2, 30)).lanes)
     assert [row.issue for row in report.attempts] == [2, 1]
 
 

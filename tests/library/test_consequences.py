@@ -7,10 +7,10 @@ from typing import get_args
 import pytest
 
 from fleetrules import Dispatch, Release
-from fleetrules.agents.consequences import CONSEQUENCES
-from fleetrules.facts import money
+from fleetrules.agents.causes import CONSEQUENCES
+from fleetrules.facts import capacity
+from fleetrules.model.attempt import Progress, Tokens, TurnCause
 from fleetrules.model.lanes import Marker
-from fleetrules.model.turn import Progress, Tokens, TurnCause
 from tests.library.situations import BY_CLAUDE, RUNNING, claude_ends, direct, refused
 from tests.support.build import (
     ago,
@@ -183,7 +183,7 @@ def test_that_alarm_is_resolved_when_the_agent_answers():
 )
 def test_the_charge(result, seen, charged):
     progress = Progress(seen and Decimal(seen))
-    assert money.charge(BY_CLAUDE, result, progress) == Decimal(charged)
+    assert capacity.charge(BY_CLAUDE, result, progress) == Decimal(charged)
 
 
 def test_a_running_overrun_closes_the_budget_before_its_turn_ends():

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from fleetrules import reports
 from fleetrules.model.lanes import Marker
+from fleetrules.operator import report
 from tests.library.situations import RELOGIN, RUNNING
 from tests.support.build import (
     NOW,
@@ -60,7 +60,7 @@ def test_every_duty_and_the_report_agree(seen, ending, at_once, blamed, reported
     after = recorded(plan, 7)
     assert (after.ending, after.failed_at_once, after.halted) == (ending, at_once, blamed)
     assert bool(posts(plan, "alarm")) == blamed
-    [row] = reports.report(scene(after).lanes).attempts
+    [row] = report.build_report(scene(after).lanes).attempts
     assert row.result == reported
 
 

@@ -9,7 +9,7 @@ from fleetrules.model.actions import Outcome
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
 from fleetrules.state import State
-from fleetrules.wake import rulings
+from fleetrules.wake import act
 from tests.library.situations import INTENDED, RELOGIN, RUNNING, SITUATIONS, status_of
 from tests.support.build import (
     NOW,
@@ -48,7 +48,7 @@ from tests.support.wakes import after, just_started
 )
 def test_a_lost_arbitration_is_logged_in_the_contracts_words(things, note):
     seen = scene(*things)
-    assert rulings.arbitrate(seen, INTENDED).note == f"skip #7: {note}"
+    assert act.arbitrate(seen, INTENDED).note == f"skip #7: {note}"
 
 
 def test_only_a_lane_that_this_wake_started_is_logged_as_dispatched():
@@ -195,9 +195,7 @@ def test_a_lane_that_fails_at_once_is_released_in_the_same_wake(failing):
 
 def test_a_lane_that_could_not_start_uses_an_attempt_and_no_money():
     before, running = just_started()
-    unstarted = rulings.not_started(
-        replace(running, stage="claimed", started_at=None), "no fetch", NOW
-    )
+    unstarted = act.not_started(replace(running, stage="claimed", started_at=None), "no fetch", NOW)
     final = after(before, unstarted)
     assert (final.failures, final.status.charged_today) == (
         (Failed("dispatch for #7 could not start", "no fetch"),),

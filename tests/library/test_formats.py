@@ -3,10 +3,10 @@ import json
 import pytest
 
 from fleetrules import Comment, PullRequest
-from fleetrules.board import deliveries
-from fleetrules.formats import digest, ledger, protocol, receipts, script_state
-from fleetrules.formats.quoting import one_line, quote
-from fleetrules.formats.text import format_time
+from fleetrules.board import github_json, survey
+from fleetrules.formats import protocol, script_files
+from fleetrules.formats.text import format_time, one_line, quote
+from fleetrules.rules import precedence
 from tests.library.situations import status_of
 from tests.support.build import ago, issue, said
 
@@ -28,7 +28,7 @@ TOKEN = "ghp_" + "a1B2" * 9
     ],
 )
 def test_which_issues_a_pull_request_holds(branch, title, issues):
-    assert set(deliveries.by_issue([PullRequest(1, branch, title)])) == issues
+    assert set(survey.pulls_by_issue([PullRequest(1, branch, title)])) == issues
 
 
 def test_for_a_collision_the_title_counts_only_as_a_last_resort():
@@ -38,7 +38,7 @@ def test_for_a_collision_the_title_counts_only_as_a_last_resort():
         PullRequest(3, "x", "GH-8"),
     ]
     others = [PullRequest(4, "gh7", state="merged"), PullRequest(5, "gh7", repository="a/b")]
-    assert deliveries.rivals(pulls + others) == {8: pulls[1:]}
+    assert survey.rival_pulls(pulls + others) == {8: pulls[1:]}
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_user_name_in_a_url_is_no_secret():
 
 def test_a_status_from_the_future_does_not_hide_todays():
     statuses = issue(1, status_of("a", -9000), status_of("a", 9), status_of("a", 1)).comments
-    assert [c.id for c in digest.without_old_statuses(statuses)] == [1001, 1003]
+    assert [c.id for c in github_json.without_old_statuses(statuses)] == [1001, 1003]
 
 
 def test_a_fence_in_the_rules_cannot_close_the_patch():
@@ -112,7 +112,7 @@ def test_a_fence_in_the_rules_cannot_close_the_patch():
 
 def test_only_what_a_plan_depends_on_is_kept():
     line = status_of("a", 1).body
-    assert [digest.essence(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")] == [
+    assert [github_json.essence(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")] == [
         None,
         line,
         "x\ntaking: y",
@@ -121,7 +121,13 @@ def test_only_what_a_plan_depends_on_is_kept():
     comments = issue(
         1, status_of("a", 1), status_of("a", 9), status_of("b", 9), forged, "taking: x"
     ).comments
-    assert [c.id for c in digest.without_old_statuses(comments)] == [1001, 1002, 1003, 1004, 1005]
+    assert [c.id for c in github_json.without_old_statuses(comments)] == [
+        1001,
+        1002,
+        1003,
+        1004,
+        1005,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +146,7 @@ def test_only_what_a_plan_depends_on_is_kept():
 @pytest.mark.parametrize("size", [1, 7, 4096])
 def test_an_exit_line_is_found_across_any_cut(log, found, size):
     chunks = [log[i : i + size] for i in range(0, len(log), size)]
-    assert receipts.has_exit_line(reversed(chunks)) == found
+    assert script_files.has_exit_line(reversed(chunks)) == found
 
 
 @pytest.mark.parametrize(
@@ -155,37 +161,37 @@ def test_an_exit_line_is_found_across_any_cut(log, found, size):
     ],
 )
 def test_a_done_file(data, ended):
-    assert receipts.parse_done(data, "x.done").value_or(None) == ended
+    assert script_files.parse_done(data, "x.done").value_or(None) == ended
 
 
 def table(text, parse_row):
-    return script_state.parse_table(text, "t.tsv", parse_row)
+    return script_files.parse_table(text, "t.tsv", parse_row)
 
 
 def test_the_scripts_rows_become_attempts_and_the_same_rows_again():
     t = [format_time(ago(minutes)) for minutes in (50, 40, 30, 20)]
     dispatched = [f"lane-gh{n}\t{n}\t/c/Users/x/lane-gh{n}\t{t[0]}" for n in (1, 2, 3)]
     reaped = [f"lane-gh1\t1\tabc\tblocked\t{t[1]}", f"lane-gh2\t2\t\t\tdelivered\t{t[1]}"]
-    rows = table("\ufeff" + "\r\n\r\n".join(dispatched), script_state.dispatched_row)[0]
-    attempts = script_state.inherited_attempts(
-        rows, table("\n".join(reaped), script_state.reaped_row)[0]
+    rows = table("\ufeff" + "\r\n\r\n".join(dispatched), script_files.dispatched_row)[0]
+    attempts = script_files.inherited_attempts(
+        rows, table("\n".join(reaped), script_files.reaped_row)[0]
     )
     assert [(a.issue, a.stage, a.ending, a.head) for a in attempts] == [
         (1, "ended", "died", "abc"),
         (2, "ended", "delivered", None),
         (3, "running", None, None),
     ]
-    again = [script_state.rows_for(attempt) for attempt in attempts]
+    again = [script_files.rows_for(attempt) for attempt in attempts]
     assert ([str(row) for row, _ in again], [str(row) for _, row in again if row]) == (
         dispatched,
         reaped,
     )
 
 
-@pytest.mark.parametrize("reaped", [[], [script_state.Reaped(1, "abc", ago(40))]])
+@pytest.mark.parametrize("reaped", [[], [script_files.Reaped(1, "abc", ago(40))]])
 def test_only_the_latest_row_of_an_issue_can_still_run(reaped):
-    rows = [script_state.Dispatched(1, "w", ago(minutes)) for minutes in (20, 50, 20)]
-    attempts = script_state.inherited_attempts(rows, reaped)
+    rows = [script_files.Dispatched(1, "w", ago(minutes)) for minutes in (20, 50, 20)]
+    attempts = script_files.inherited_attempts(rows, reaped)
     assert [(a.claimed_at, a.ending) for a in attempts] == [(ago(50), "released"), (ago(20), None)]
 
 
@@ -200,18 +206,18 @@ def test_only_the_latest_row_of_an_issue_can_still_run(reaped):
 )
 def test_a_torn_row_is_named_and_the_others_are_read(torn):
     rows, unknown = table(
-        f"\n{torn}\nlane-gh7\t7\t/w\t2026-09-05T00:00:00Z\n{torn}", script_state.dispatched_row
+        f"\n{torn}\nlane-gh7\t7\t/w\t2026-09-05T00:00:00Z\n{torn}", script_files.dispatched_row
     )
     assert ([row.issue for row in rows], unknown.place) == ([7], "t.tsv:2")
 
 
 @pytest.mark.parametrize("line", ["1,50", "-1", "n/a", "1\t2", "NaN"])
 def test_a_cost_that_could_be_misread_is_refused(line):
-    assert table(f"0.5\n{line}", script_state.cost_row)[1].place == "t.tsv:2"
+    assert table(f"0.5\n{line}", script_files.cost_row)[1].place == "t.tsv:2"
 
 
 def test_quoted_cells():
-    assert table('"7"\t"90"', script_state.collision_row) == ([(7, 90)], None)
+    assert table('"7"\t"90"', script_files.collision_row) == ([(7, 90)], None)
 
 
 def test_only_ratified_active_decisions_of_the_manager_count():
@@ -227,7 +233,7 @@ def test_only_ratified_active_decisions_of_the_manager_count():
         {"governance": None},
         {"key": "db.engine"},
     ]
-    [found] = ledger.parse_ledger(
+    [found] = precedence.parse_ledger(
         json.dumps({"decisions": [good, *(good | o for o in others)]})
     ).unwrap()
     assert (found.name, found.value, found.tier) == ("max-lanes", "1", "ledger")
@@ -245,4 +251,4 @@ def test_only_ratified_active_decisions_of_the_manager_count():
     ids=range(5),
 )
 def test_a_ledger_that_cannot_be_read_whole_is_unknown(text):
-    assert ledger.parse_ledger(text).failure().place == ledger.PLACE
+    assert precedence.parse_ledger(text).failure().place == precedence.PLACE

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetrules import PullRequest
-from fleetrules.formats import github_json
+from fleetrules.board import github_json
 
 OURS, THEIRS = {"nameWithOwner": "Acme/Fleet"}, {"nameWithOwner": "acme/other"}
 REPO = "acme/fleet"

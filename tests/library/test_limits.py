@@ -2,12 +2,12 @@
 
 import pytest
 
-from fleetrules.agents import limits
-from fleetrules.model.turn import Oversight
+from fleetrules.agents.meter import Stopwatch, kill_after, limit_passed
+from fleetrules.model.attempt import Oversight
 
 
 def test_the_agent_first_gets_to_time_out_by_itself():
-    assert [limits.kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]
+    assert [kill_after(timeout) for timeout in (1, 100, 1800)] == [3, 105, 1830]
 
 
 @pytest.mark.parametrize(
@@ -25,9 +25,9 @@ def test_the_agent_first_gets_to_time_out_by_itself():
 def test_which_limit_ends_a_turn(reader, stall_timeout, seconds, silence, over_budget, limit):
     oversight = Oversight(reader, stall_timeout=stall_timeout)
     seen = {"seconds": seconds, "silence": silence, "over_budget": over_budget}
-    assert limits.passed(oversight, 100, **seen) == limit
+    assert limit_passed(oversight, 100, **seen) == limit
 
 
 def test_a_night_asleep_counts_for_a_few_seconds():
-    watch = limits.Stopwatch(1000)
+    watch = Stopwatch(1000)
     assert [watch.advance(reading) for reading in (1001, 1003, 30_000, 30_001)] == [1, 3, 8, 9]

@@ -3,8 +3,9 @@
 import pytest
 
 from fleetrules import Rules
-from fleetrules.formats import protocol, rule_lines
+from fleetrules.formats import protocol
 from fleetrules.model.lanes import Marker
+from fleetrules.rules import rule_lines
 from tests.support.build import (
     ME,
     NOW,

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import Book, Budget, Cost, Unknown
-from fleetrules.wake import rulings
+from fleetrules.wake import act
 from tests.library.situations import DEAD, RUNNING
 from tests.support.build import (
     NOW,
@@ -49,7 +49,7 @@ def test_the_log_says_when_the_budget_is_spent_or_turns_an_issue_away(waiting, s
 
 def test_the_last_check_logs_what_the_lane_would_have_brought_the_day_to():
     seen = scene(WON, spent=["4.90"])
-    ruling = rulings.check_money(seen, WON)
+    ruling = act.check_money(seen, WON)
     assert ruling.note == blocked_at("5.10")
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from fleetrules import Mark, commands
+from fleetrules import Mark
 from fleetrules.model.board import GitHubError
+from fleetrules.operator import commands
 from fleetrules.state import State
 from tests.library.situations import DEAD, SITUATIONS, status_of, struck
 from tests.support.build import (

@@ -7,12 +7,14 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import Comment, Rules, Snapshot, from_json, to_json
-from fleetrules.formats import amounts, digest, ledger, protocol, receipts, rule_lines, text
-from fleetrules.formats.quoting import one_line, quote_some
+from fleetrules.board import github_json
+from fleetrules.formats import protocol, script_files, text
+from fleetrules.formats.text import one_line, quote_some
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
-from fleetrules.settings.precedence import parse, resolve, resolve_local
-from fleetrules.settings.table import Settings
+from fleetrules.rules import precedence, rule_lines, rules_file
+from fleetrules.rules.precedence import parse, resolve, resolve_local
+from fleetrules.rules.settings import Settings
 from tests.library.situations import status_of
 from tests.support.build import ME, NOW, rules, scene
 
@@ -82,13 +84,13 @@ def test_an_amount_in_a_code_span_yields_to_the_one_in_r14s_prose():
     ("written", "found"), [("5 USD or 6 USD", [5, 6]), ("5 USD a day all week", [5])]
 )
 def test_the_candidates_for_the_daily_amount(written, found):
-    assert amounts.daily_amounts(written) == found
+    assert rules_file.daily_amounts(written) == found
 
 
 def test_an_active_decision_beats_the_one_that_it_replaced():
     row = {"key": "fleet.manager.agent", "governance": {"status": "ratified"}}
     rows = [row | {"value": "pi", "is_active": False}, row | {"value": "claude", "is_active": True}]
-    [found] = ledger.parse_ledger(json.dumps({"decisions": rows})).unwrap()
+    [found] = precedence.parse_ledger(json.dumps({"decisions": rows})).unwrap()
     assert found.value == "claude"
 
 
@@ -123,7 +125,7 @@ def test_a_json_list_is_no_snapshot():
 
 
 def test_a_done_file_that_is_not_text_is_unknown():
-    assert receipts.parse_done(b"\x80", "x.done").failure().place == "x.done:1"
+    assert script_files.parse_done(b"\x80", "x.done").failure().place == "x.done:1"
 
 
 def test_a_status_line_is_read_back():
@@ -138,7 +140,7 @@ def test_tildes_inside_an_alarm_are_part_of_its_text():
 
 @pytest.mark.parametrize("body", ["taking: a\n\nattempt `token`", f"As of now:\n{STATUS}"])
 def test_only_a_status_at_the_top_is_cut_to_its_line(body):
-    assert digest.essence(body) == body
+    assert github_json.essence(body) == body
 
 
 def test_an_old_status_that_says_more_is_kept():
@@ -147,7 +149,7 @@ def test_an_old_status_that_says_more_is_kept():
         replace(old, body=f"{old.body}\nneeds-operator: x"),
         replace(status_of("4090", 5), id=2),
     )
-    assert digest.without_old_statuses([old, new]) == (old, new)
+    assert github_json.without_old_statuses([old, new]) == (old, new)
 
 
 def test_a_quotation_is_cut_only_past_its_limit():

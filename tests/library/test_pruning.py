@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from fleetrules.model.lanes import Lane
-from fleetrules.pruning import Folder, Pruning
-from fleetrules.settings import precedence
+from fleetrules.operator.prune import Folder, Pruning
+from fleetrules.rules import precedence
 from tests.support.build import alive, attempt, ended, issue, pull, scene, script_row, turn
 
 CLEAN = Folder(7, "lanes/lane-gh7", 1000)

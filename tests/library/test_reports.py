@@ -7,10 +7,9 @@ from typing import get_args
 
 import pytest
 
-from fleetrules import reports
+from fleetrules.model.attempt import Tokens, TurnCause
 from fleetrules.model.lanes import Marker
-from fleetrules.model.turn import Tokens, TurnCause
-from fleetrules.reports.results import FAILURES
+from fleetrules.operator.report import FAILURES, build_report, with_needs
 from tests.support.build import (
     BOARD,
     NOW,
@@ -36,8 +35,8 @@ def over(ending, minutes_ago=60, number=7, cost="0.10", **fields):
 
 def report(*things, since=None, **lanes):
     seen = scene(*things, **lanes)
-    found = reports.report(seen.lanes, (), since, ADDRESS)
-    return reports.with_needs(found, seen.rules, seen.lanes, NOW, ADDRESS)
+    found = build_report(seen.lanes, (), since, ADDRESS)
+    return with_needs(found, seen.rules, seen.lanes, NOW, ADDRESS)
 
 
 @pytest.mark.parametrize(

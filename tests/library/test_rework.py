@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetrules import Dispatch, Label
-from fleetrules.wake import rulings
+from fleetrules.wake import act
 from tests.library.situations import (
     DEAD,
     DELIVERED,
@@ -134,7 +134,7 @@ def test_a_wake_killed_after_taking_the_label_off_is_finished_by_the_next():
 )
 def test_what_changes_between_claim_and_start_withdraws_it(things):
     intended = replace(WON, stage="intended", taken_labels=())
-    assert rulings.arbitrate(scene(*things, DELIVERED), intended).attempt.stage == "releasing"
+    assert act.arbitrate(scene(*things, DELIVERED), intended).attempt.stage == "releasing"
 
 
 def test_a_withdrawn_rework_gets_its_label_back():
@@ -176,7 +176,7 @@ def test_the_ready_label_stays_off_while_our_claim_stands():
 def test_a_ready_label_that_a_person_took_off_before_the_start_is_not_put_back():
     intended = attempt(7, "intended")
     seen = scene(issue(7, claim(intended)), rules=rules("claim-removes-ready = true"))
-    lost = rulings.arbitrate(seen, intended).attempt
+    lost = act.arbitrate(seen, intended).attempt
     assert (lost.stage, lost.taken_labels) == ("releasing", ())
 
 

@@ -4,9 +4,9 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import Rules
-from fleetrules.formats import rule_lines
 from fleetrules.formats.text import decode
-from fleetrules.settings.precedence import resolve
+from fleetrules.rules import rule_lines
+from fleetrules.rules.precedence import resolve
 
 CHINESE = "# 規則\n\n## 操作者規則\n\n- **R14 每日預算**：{}\n- **R15**：`Cost: $0.00` 即失敗。\n\n## 管理者自訂\n\n（尚無。）\n"  # noqa: E501
 

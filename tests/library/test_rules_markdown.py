@@ -3,9 +3,9 @@
 import pytest
 
 from fleetrules import Rules
-from fleetrules.formats import rule_lines
-from fleetrules.formats.rules_file import parse_rules
-from fleetrules.settings.precedence import resolve
+from fleetrules.rules import rule_lines
+from fleetrules.rules.precedence import resolve
+from fleetrules.rules.rules_file import parse_rules
 
 NINE = "`manager.max-lanes = 9`"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetrules.model.trouble import Unknown
-from fleetrules.wake import rulings
+from fleetrules.wake import act
 from tests.library.situations import INTENDED
 from tests.support.build import (
     STRANGER,
@@ -43,7 +43,7 @@ OURS, RIVAL = claim(INTENDED), "taking: docs/manager"
 )
 def test_arbitration(things, stage):
     seen = scene(*things)
-    ruling = rulings.arbitrate(seen, INTENDED)
+    ruling = act.arbitrate(seen, INTENDED)
     assert (ruling.attempt.stage, ruling.go, ruling.note is None) == (
         stage,
         *[stage == "claimed"] * 2,
@@ -65,5 +65,5 @@ WON, EARLIER = attempt(7, "claimed"), attempt(6)
     ],
 )
 def test_the_money_is_checked_again_just_before_a_start(seen, go, stage):
-    ruling = rulings.check_money(seen, WON)
+    ruling = act.check_money(seen, WON)
     assert (ruling.go, ruling.attempt.stage) == (go, stage)

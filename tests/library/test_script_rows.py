@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules.formats import script_state
-from fleetrules.formats.script_state import Dispatched, Reaped
+from fleetrules.formats import script_files
+from fleetrules.formats.script_files import Dispatched, Reaped
 from fleetrules.model.actions import Outcome
 from tests.library.situations import DEAD, INTENDED, SITUATIONS
 from tests.support.build import HEAD, ago
@@ -24,23 +24,23 @@ ROW = Dispatched(7, DEAD.worktree, DEAD.claimed_at)
     ],
 )
 def test_a_collision_row_is_two_plain_numbers(cells, row):
-    assert script_state.collision_row(cells) == row
+    assert script_files.collision_row(cells) == row
 
 
 def test_a_row_without_an_issue_number_is_torn():
-    assert script_state.dispatched_row(["lane-ghNone", "x", "/w", "2026-09-05T00:00:00Z"]) is None
+    assert script_files.dispatched_row(["lane-ghNone", "x", "/w", "2026-09-05T00:00:00Z"]) is None
 
 
 def test_each_row_ends_at_its_own_last_verdict_or_else_at_the_next_row():
     dispatched = [Dispatched(7, "/w", ago(age)) for age in (90, 60, 30)]
     reaped = [Reaped(7, "unknown", ago(30)), Reaped(7, HEAD, ago(70)), Reaped(7, None, ago(80))]
-    found = script_state.inherited_attempts(dispatched, reaped)
+    found = script_files.inherited_attempts(dispatched, reaped)
     assert [(of.ending, of.head, of.ended_at) for of in found] == [
         ("released", HEAD, ago(70)),
         ("released", None, ago(30)),
         ("died", None, ago(30)),
     ]
-    first, last = script_state.inherited_attempts(dispatched[:2], [Reaped(7, HEAD, ago(50))])
+    first, last = script_files.inherited_attempts(dispatched[:2], [Reaped(7, HEAD, ago(50))])
     assert (first.head, first.ended_at, last.head) == (None, ago(60), HEAD)
 
 
@@ -54,10 +54,10 @@ def test_each_row_ends_at_its_own_last_verdict_or_else_at_the_next_row():
     ],
 )
 def test_the_rows_that_the_script_would_have_written(of, rows):
-    assert script_state.rows_for(of) == rows
+    assert script_files.rows_for(of) == rows
 
 
 @pytest.mark.parametrize(("state", "rows"), [("done", [(7, 91)]), ("failed", [])])
 def test_only_a_ruling_that_was_posted_gets_a_row(state, rows):
     actions = [a for name in ("collision", "lane_died") for a in SITUATIONS[name]().plan().actions]
-    assert script_state.collision_rows((a, Outcome(a.id, state)) for a in actions) == rows
+    assert script_files.collision_rows((a, Outcome(a.id, state)) for a in actions) == rows

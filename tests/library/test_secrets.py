@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 
 from fleetrules import Claim, Post, PostStatus, Release
-from fleetrules.formats import protocol, rule_lines
-from fleetrules.formats.quoting import is_secret, scrubber, stands_for
+from fleetrules.formats import protocol
+from fleetrules.formats.text import is_secret, scrubber, stands_for
 from fleetrules.model.board import Comment
 from fleetrules.model.trouble import Unknown
+from fleetrules.rules import rule_lines
 from tests.library.situations import SITUATIONS
 
 VALUE, KEY = "made-up-value-0123", "sk-ant-" + "x" * 30

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.model.rules import Assignment
-from fleetrules.settings.precedence import from_variables, parse, resolve, resolve_local
+from fleetrules.rules.precedence import from_variables, parse, resolve, resolve_local
 from tests.support.build import ready, rules, scene, started
 
 TIERS = ("command", "ledger", "variable", "config")

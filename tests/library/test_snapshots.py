@@ -11,7 +11,7 @@ import pytest
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from fleetrules import Plan, Snapshot, from_json, to_json
-from fleetrules.narrative import describe
+from fleetrules.operator.describe import describe
 from fleetrules_shim.adapters.state.recordings import read_document
 from tests.library.situations import SITUATIONS
 

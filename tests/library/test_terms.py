@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import fleetrules
-from fleetrules.facts.commands import setup_program
-from fleetrules.formats.glossary import MEANINGS
-from fleetrules.settings.table import Settings
-from fleetrules.terms import Prospects
+from fleetrules.agents.invocation import setup_program
+from fleetrules.formats.log_lines import MEANINGS
+from fleetrules.operator.terms import Prospects
+from fleetrules.rules.settings import Settings
 from tests.library.situations import SITUATIONS
 from tests.support.build import (
     HEAD,

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from fleetrules.facts import watching
-from fleetrules.formats.receipts import was_relaunched
+from fleetrules.formats.script_files import was_relaunched
 from fleetrules.model.board import GitHubError
+from fleetrules.wake import observe
 from tests.library.situations import DEAD, INTENDED, RUNNING
 from tests.support.build import (
     NOW,
@@ -26,7 +26,7 @@ LATE = attempt(7, minutes_ago=13 * 60)
 
 
 def test_an_issue_is_read_until_its_attempts_are_settled():
-    assert watching.issues_of([DEAD, past_failure(8, 30, settled=True)]) == {7}
+    assert observe.issues_of([DEAD, past_failure(8, 30, settled=True)]) == {7}
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_an_issue_is_read_until_its_attempts_are_settled():
     ],
 )
 def test_a_lane_is_looked_at_while_it_can_still_tell_us_something(of, needed):
-    assert watching.needs_lane(of) == needed
+    assert observe.needs_lane(of) == needed
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_lane_is_looked_at_while_it_can_still_tell_us_something(of, needed):
     ],
 )
 def test_a_delivered_worktree_is_looked_into_only_when_its_pull_request_is_gone(seen, undone):
-    assert watching.undone_deliveries(seen.board, seen.lanes.attempts) == [DELIVERED] * undone
+    assert observe.undone_deliveries(seen.board, seen.lanes.attempts) == [DELIVERED] * undone
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_delivered_worktree_is_looked_into_only_when_its_pull_request_is_gone(
     ],
 )
 def test_an_earlier_days_cost_file_is_read_only_for_a_cost_still_to_be_booked(things, days):
-    assert watching.cost_days(scene(*things).lanes, TODAY) == {TODAY: None} | days
+    assert observe.cost_days(scene(*things).lanes, TODAY) == {TODAY: None} | days
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,10 @@ from decimal import Decimal
 import psutil
 
 from fleetrules.model.actions import Dispatch
-from fleetrules.model.attempt import Attempt
-from fleetrules.model.turn import Oversight
-from fleetrules.wake.looking import conclude
+from fleetrules.model.attempt import Attempt, Oversight
+from fleetrules.wake.observe import conclude
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.local.site import LocalSite
+from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
 from fleetrules_shim.adapters.system.git import Git
 from tests.platform.helpers import PATIENCE, until

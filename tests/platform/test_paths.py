@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters.system import paths
+from fleetrules_shim.adapters.system import files
 from tests.platform.helpers import WINDOWS, windows_only
 
 TEMP = {"TEMP": r"C:\Users\x\Temp"}
@@ -22,34 +22,36 @@ TEMP = {"TEMP": r"C:\Users\x\Temp"}
     ],
 )
 def test_a_git_bash_path_is_converted_on_windows_only(written, meant):
-    assert paths.native(written, TEMP, windows=True) == meant
-    assert paths.native(written, TEMP, windows=False) == written
-    assert paths.native(written, TEMP) == (meant if WINDOWS else written)
+    assert files.native_path(written, TEMP, windows=True) == meant
+    assert files.native_path(written, TEMP, windows=False) == written
+    assert files.native_path(written, TEMP) == (meant if WINDOWS else written)
 
 
 @pytest.mark.parametrize("text", [r"C:\x", "C:/x", "//s/share", "/cd/x", "/tmpfiles", "c/x", ""])
 def test_any_other_path_is_left_alone(text):
-    assert paths.native(text, TEMP, windows=True) == text
+    assert files.native_path(text, TEMP, windows=True) == text
 
 
 def test_home_comes_before_the_profile_unless_it_is_empty(tmp_path):
     home, profile = tmp_path / "home", tmp_path / "profile"
-    assert paths.home({"HOME": str(home), "USERPROFILE": str(profile)}) == home
-    assert paths.home({"HOME": "", "USERPROFILE": str(profile)}) == profile
+    assert files.home({"HOME": str(home), "USERPROFILE": str(profile)}) == home
+    assert files.home({"HOME": "", "USERPROFILE": str(profile)}) == profile
 
 
 def test_the_temporary_folder_is_the_scripts(tmp_path):
-    assert paths.temporary({**TEMP, "TMPDIR": str(tmp_path)}) == tmp_path
-    assert paths.temporary({**TEMP, "TMPDIR": ""}) == Path(TEMP["TEMP"] if WINDOWS else "/tmp")
+    assert files.temporary_folder({**TEMP, "TMPDIR": str(tmp_path)}) == tmp_path
+    assert files.temporary_folder({**TEMP, "TMPDIR": ""}) == Path(
+        TEMP["TEMP"] if WINDOWS else "/tmp"
+    )
 
 
 @windows_only
 def test_a_converted_home_is_the_same_folder(tmp_path):
     drive, rest = tmp_path.as_posix().split(":")
-    assert paths.home({"HOME": f"/{drive.lower()}{rest}"}).samefile(tmp_path)
+    assert files.home({"HOME": f"/{drive.lower()}{rest}"}).samefile(tmp_path)
 
 
 def test_the_homes_of_git_bash_come_in_its_order():
     environ = {"USERPROFILE": "C:/Users/x", "HOMEDRIVE": "H:", "HOMEPATH": "/x", "HOME": "D:/x"}
-    assert paths.homes(environ) == [Path("D:/x"), Path("H:/x"), Path("C:/Users/x")]
-    assert paths.homes({"HOME": "", "HOMEDRIVE": "H:"}) == []
+    assert files.homes(environ) == [Path("D:/x"), Path("H:/x"), Path("C:/Users/x")]
+    assert files.homes({"HOME": "", "HOMEDRIVE": "H:"}) == []

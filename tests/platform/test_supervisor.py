@@ -12,9 +12,13 @@ from decimal import Decimal
 import psutil
 import pytest
 
-from fleetrules_shim.adapters.local import starting
-from fleetrules_shim.adapters.supervisor import neighbours
-from fleetrules_shim.adapters.supervisor.records import MARK, OCCUPIED, Supervision
+from fleetrules_shim.adapters.local import _spawned, job_for, spawn
+from fleetrules_shim.adapters.supervisor.records import (
+    MARK,
+    OCCUPIED,
+    Supervision,
+    recorded_processes,
+)
 from fleetrules_shim.adapters.system import files, processes
 from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
 from tests.platform.lane import FAMILY, NOW, RESULT
@@ -101,7 +105,7 @@ def test_one_attempt_starts_one_agent_however_often_it_is_launched(lane, stage):
     stage.cue("finish")
     lane.finished()
     assert lane.site.launch(dispatch, NOW + timedelta(minutes=10)).unwrap() == NOW
-    assert [each.wait(PATIENCE) for each in starting.supervisors[-3:]] == [0, 1, 1]
+    assert [each.wait(PATIENCE) for each in _spawned[-3:]] == [0, 1, 1]
     assert lane.lines() == ["started", "=== EXIT code=0 ==="]
 
 
@@ -133,18 +137,18 @@ def test_a_cancelled_job_is_never_started(lane, monkeypatch):
 
 
 def test_a_supervisor_that_gets_no_cue_starts_nothing_though_its_job_is_there(lane):
-    job = starting.job_for(lane.local, lane.prepare("print('started')"), NOW)
+    job = job_for(lane.local, lane.prepare("print('started')"), NOW)
     files.write_json(lane.files.job, job)
-    waiting = starting.spawn(lane.local, lane.attempt)
+    waiting = spawn(lane.local, lane.attempt)
     waiting.communicate(b"", PATIENCE)
     assert (waiting.returncode, lane.log.exists()) == (1, False)
 
 
 def test_a_supervisor_that_was_expected_is_the_one_that_runs(lane):
     lane.site.expect([lane.attempt])
-    early = starting.supervisors[-1]
+    early = _spawned[-1]
     lane.launch("print('started')")
-    assert (early.wait(PATIENCE), starting.supervisors[-1] is early) == (0, True)
+    assert (early.wait(PATIENCE), _spawned[-1] is early) == (0, True)
 
 
 def test_a_lane_that_has_started_cannot_be_cancelled(lane, stage):
@@ -267,7 +271,7 @@ def test_a_lane_is_known_after_a_step_of_the_clock(lane, stage, step):
     until(lambda: len(lane.record().processes) == 2)
     before = lane.record()
     record = replace(before, processes=tuple((pid, ms + step) for pid, ms in before.processes))
-    assert neighbours.recorded(lane.files, record) == processes.living(before.processes)
+    assert recorded_processes(lane.files, record) == processes.living(before.processes)
     files.write_json(lane.files.record, record)
     assert (lane.look().alive, lane.look().supervised) == (True, True)
 
@@ -276,7 +280,7 @@ def test_a_reused_id_is_not_the_lanes_whatever_the_clock_did(lane, stage):
     stage.start("say('stranger'); linger()", env={**os.environ, MARK: "another attempt"})
     pid, created = processes.identify(stage.process("stranger").pid)
     record = Supervision(NOW, ((pid, created - 3_600_000),) * 2)
-    assert neighbours.recorded(lane.files, record) == []
+    assert recorded_processes(lane.files, record) == []
 
 
 def test_a_stopped_lane_keeps_what_it_was_seen_to_spend(lane):
@@ -329,7 +333,7 @@ def test_ending_an_earlier_attempt_leaves_a_later_lane_alone(lane, stage, restor
 
 def test_no_second_agent_starts_in_a_worktree(lane, stage, restored):
     lane.site.launch(lane.prepare("say('second')"), NOW).failure()
-    assert starting.supervisors[-1].returncode == OCCUPIED
+    assert _spawned[-1].returncode == OCCUPIED
     assert (lane.record(), (stage.folder / "second").exists()) == (None, False)
     assert is_alive(restored)
 
@@ -339,4 +343,4 @@ def test_nor_beside_an_agent_that_another_state_folder_started(lane, stage):
     stage.start("say('other'); linger()", env=elsewhere, cwd=lane.worktree)
     stage.heard("other")
     lane.site.launch(lane.prepare(RESULT), NOW).failure()
-    assert starting.supervisors[-1].returncode == OCCUPIED
+    assert _spawned[-1].returncode == OCCUPIED

@@ -8,10 +8,10 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import from_json
-from fleetrules.agents.meter import Usage
-from fleetrules.model.turn import Oversight, Tokens, Turn
-from fleetrules_shim.adapters.supervisor.prices import price
+from fleetrules.agents.reader import Usage
+from fleetrules.model.attempt import Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.records import MARK, Job
+from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until
 from tests.platform.lane import NOW, RESULT

@@ -9,10 +9,10 @@ from pathlib import Path
 from unittest import mock
 
 from fleetrules import Plan, Snapshot
-from fleetrules.agents.consequences import CONSEQUENCES
+from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.holds import as_listed
 from fleetrules.model.attempt import TRANSITIONS
-from fleetrules.settings.table import TABLE, show
+from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.cli.views.plans import show_plan
 from tests.project.schemas import schema_of
 from tests.support import build

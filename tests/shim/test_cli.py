@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from fleetrules import Recording, to_json
-from fleetrules.formats.glossary import MEANINGS
+from fleetrules.formats.log_lines import MEANINGS
 from fleetrules_shim.adapters import config
 from fleetrules_shim.cli.main import build_parser, main
 from tests.library.situations import SITUATIONS

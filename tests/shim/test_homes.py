@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.github import identity
+from fleetrules_shim.adapters.state.store import Identity, save_identity
 
 STATE = ".edda-fleet-manager"
 
@@ -90,7 +90,7 @@ def test_another_fleets_state_is_not_adopted(checkout, tmp_path, shells):
 def test_state_is_found_under_its_repositorys_earlier_name(checkout, tmp_path, shells):
     state = use(tmp_path / "profile" / STATE)
     (state / "fleetrules.json").write_text('{"repository": "a/new"}')
-    identity.save(state, identity.Identity(1, "a/new", ("a/old",)))
+    save_identity(state, Identity(1, "a/new", ("a/old",)))
     assert opened(checkout, shells[0] | {"EDDA_REPO": "a/old"}).state == state
 
 

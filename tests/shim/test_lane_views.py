@@ -9,14 +9,12 @@ from decimal import Decimal
 import pytest
 from rich.cells import cell_len
 
-from fleetrules import reports
-from fleetrules.agents.log_reading import transcribe
-from fleetrules.model.attempt import Attempt
+from fleetrules.agents.meter import transcribe
+from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Lane, Lanes
-from fleetrules.model.turn import Progress, Tokens, Turn
+from fleetrules.operator import report
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.supervisor import latest_turn
-from fleetrules_shim.adapters.supervisor.receipts import Receipts
+from fleetrules_shim.adapters.supervisor.records import Receipts, read_latest_turn
 from fleetrules_shim.cli.views import tables
 from fleetrules_shim.cli.views.report import show_report
 
@@ -67,14 +65,14 @@ def test_an_issue_without_a_log_gets_one_clear_line(cli, checkout):
 
 def test_following_goes_on_past_the_cap_until_the_receipt(receipts):
     receipts.log.write_bytes(EARLIER + b"one\n")
-    pieces = latest_turn.read(receipts, lambda: True)
+    pieces = read_latest_turn(receipts, lambda: True)
     assert next(pieces) == b"one\n"
     with receipts.log.open("ab") as log:
         log.write(b"two\n")
     receipts.log.rename(f"{receipts.log}.1")
     receipts.write("0", "=== EXIT code=0 ===")
     assert b"".join(pieces) == b"two\n\n=== EXIT code=0 ===\n"
-    assert b"".join(latest_turn.read(receipts, bool)).startswith(b"one\ntwo\n")
+    assert b"".join(read_latest_turn(receipts, bool)).startswith(b"one\ntwo\n")
 
 
 def test_a_presets_events_become_a_transcript_and_its_stderr_stays():
@@ -92,7 +90,9 @@ def shown(capsys):
 
 def test_lanes_shows_the_title_the_spend_and_the_last_activity(cli, capsys):
     progress = Progress(Decimal("0.42"), activity=f"> Bash: {NASTY}", active_at=NOW)
-    rows = reports.current(Lanes((ATTEMPT,), (Lane(ATTEMPT.key, alive=True, progress=progress),)))
+    rows = report.current_lanes(
+        Lanes((ATTEMPT,), (Lane(ATTEMPT.key, alive=True, progress=progress),))
+    )
     tables.show_lanes(rows, NOW + timedelta(minutes=3), ())
     _, lane, activity = shown(capsys)
     assert lane.startswith("lane-gh7  running  3 min  claude  $0.42  [red]x[/red]")
@@ -103,7 +103,7 @@ def test_lanes_shows_the_title_the_spend_and_the_last_activity(cli, capsys):
 def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     turn = Turn("crash", 1, NOW, error="no such\nmodel", tokens=Tokens(1200, 30, 4), model="opus")
     stopped = replace(ATTEMPT, issue=8, stage="ended", progress=Progress(Decimal(3)))
-    show_report(reports.report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
+    show_report(report.build_report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
     lines = shown(capsys)
     first = lines.index("Attempts:") + 2
     assert lines[first].endswith("claude    n/a  crashed")

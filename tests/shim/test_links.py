@@ -5,8 +5,8 @@ import os
 import pytest
 
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.github import identity
 from fleetrules_shim.adapters.notifier import issue_link
+from fleetrules_shim.adapters.state.store import Identity, save_identity
 
 
 def link(checkout, **environ):
@@ -34,6 +34,6 @@ def test_the_host_is_ghs(checkout, home, git, hosts, origin, host):
 
 def test_a_renamed_repository_is_linked_by_its_new_name(checkout, home):
     (state := home / ".edda-fleet-manager").mkdir()
-    identity.save(state, identity.Identity(1, "acme/shop", ("acme/app",)))
+    save_identity(state, Identity(1, "acme/shop", ("acme/app",)))
     assert link(checkout) == "https://github.com/acme/shop/issues/7"
     assert link(checkout, EDDA_REPO="acme/other") == "https://github.com/acme/other/issues/7"

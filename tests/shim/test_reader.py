@@ -11,9 +11,9 @@ from returns.result import Failure, Success
 
 from fleetrules import Snapshot
 from fleetrules.model.board import GitHubError
-from fleetrules_shim.adapters.github import cache
-from fleetrules_shim.adapters.github.batches import ReadFailed, Stub
 from fleetrules_shim.adapters.github.gh import failure_of
+from fleetrules_shim.adapters.github.graphql import ReadFailed, Stub
+from fleetrules_shim.adapters.github.threads import Cache, load_cache, save_cache
 from fleetrules_shim.adapters.system.programs import Finished
 from tests.support.build import rules
 from tests.support.direct import Direct, issue_of
@@ -241,15 +241,15 @@ def test_a_wrong_guess_at_the_end_of_a_page_misses_nothing(direct, change):
 
 
 def test_a_damaged_cache_is_no_cache(tmp_path):
-    path, known = tmp_path / "cache", cache.Cache(1, VIEWER, contested=[7])
-    cache.save(path, known)
-    assert cache.load(path) == known
+    path, known = tmp_path / "cache", Cache(1, VIEWER, contested=[7])
+    save_cache(path, known)
+    assert load_cache(path) == known
     path.write_bytes(path.read_bytes().replace(b"[7]", b"[8]"))
-    assert cache.load(path) == cache.Cache()
+    assert load_cache(path) == Cache()
 
 
 def test_the_released_cache_is_no_cache(tmp_path):
     body = b'{"repository":"acme/app","viewer":"operator","threads":{},"contested":[7]}'
     header = b'{"format_version": 1, "crc32": %d}' % zlib.crc32(body)
     (tmp_path / "cache").write_bytes(header + b"\n" + body)
-    assert cache.load(tmp_path / "cache") == cache.Cache()
+    assert load_cache(tmp_path / "cache") == Cache()

@@ -4,10 +4,9 @@ from datetime import date
 
 import pytest
 
-from fleetrules_shim.adapters.github import errors
-from fleetrules_shim.adapters.github.batches import ReadFailed
-from fleetrules_shim.adapters.github.cache import Cache
-from fleetrules_shim.adapters.github.shape import OPTIONAL, Shape
+from fleetrules_shim.adapters.github import graphql
+from fleetrules_shim.adapters.github.graphql import OPTIONAL, ReadFailed, Shape
+from fleetrules_shim.adapters.github.threads import Cache
 from tests.support.direct import Direct, issue_of
 
 
@@ -66,7 +65,7 @@ def test_a_missing_essential_field_is_named_and_not_retried():
     ],
 )
 def test_what_an_error_says_the_server_lacks(error, name):
-    assert errors.can_do_without([error]) == {name} - {None}
+    assert graphql.can_do_without([error]) == {name} - {None}
 
 
 def test_an_upgrade_is_noticed_the_next_day():

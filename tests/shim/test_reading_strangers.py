@@ -5,9 +5,10 @@ import json
 import pytest
 
 from fleetrules import Snapshot
-from fleetrules.formats import digest, protocol
+from fleetrules.board import github_json
+from fleetrules.formats import protocol
 from fleetrules.model.board import Comment
-from fleetrules_shim.adapters.github import batches
+from fleetrules_shim.adapters.github import graphql
 from tests.support.build import rules
 from tests.support.direct import Direct, issue_of
 from tests.support.github import BOARD, VIEWER
@@ -56,19 +57,19 @@ def test_a_long_list_of_closed_issues_is_not_paged_but_holds_each(direct):
 
 
 def test_endless_links_hold_only_their_issue(direct, monkeypatch):
-    monkeypatch.setattr(batches, "MAX_SPARE_REQUESTS", 2)
+    monkeypatch.setattr(graphql, "MAX_SPARE_REQUESTS", 2)
     direct.github.ready(7)
     direct.github.ready(8)
     for number in range(1000, 1400):
         closes = [7, 8] if number < 1050 else [7]
         direct.github.pull(number, "x", closes=closes, state="CLOSED", author="guest")
     board = direct.read()
-    assert (issue_of(board, 7).blocked_by, claimed(board)) == ((digest.UNREAD,), [8])
+    assert (issue_of(board, 7).blocked_by, claimed(board)) == ((github_json.UNREAD,), [8])
 
 
 def test_long_threads_hold_their_issues_until_later_reads_finish_them(direct, monkeypatch):
-    monkeypatch.setattr(batches, "MAX_SPARE_REQUESTS", 2)
-    monkeypatch.setattr(batches, "MAX_REQUESTS", 1)
+    monkeypatch.setattr(graphql, "MAX_SPARE_REQUESTS", 2)
+    monkeypatch.setattr(graphql, "MAX_REQUESTS", 1)
     post(direct.github, BOARD, 450)
     for number in range(10, 40):
         direct.github.ready(number)
@@ -85,7 +86,7 @@ def test_long_threads_hold_their_issues_until_later_reads_finish_them(direct, mo
 
 
 def test_a_ruling_that_may_be_unread_is_not_given_again(direct, monkeypatch):
-    monkeypatch.setattr(batches, "MAX_SPARE_REQUESTS", 0)
+    monkeypatch.setattr(graphql, "MAX_SPARE_REQUESTS", 0)
     direct.github.ready(7)
     direct.github.pull(90, "gh7")
     direct.github.pull(91, "gh7")
@@ -130,7 +131,7 @@ def test_a_long_comment_keeps_its_protocol_lines():
     def lines(text):
         return [(line.kind, line.text) for line in protocol.read_comment(Comment(0, text))]
 
-    short = digest.shortened(body)
+    short = github_json.shortened(body)
     assert ("prose" in short, lines(short), len(lines(short))) == (False, lines(body), 3)
 
 

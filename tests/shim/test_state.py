@@ -9,9 +9,8 @@ import pytest
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
 from fleetrules.wake.cycle import Recording
-from fleetrules_shim.adapters.github import identity
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
 from fleetrules_shim.adapters.system import files
 from tests.library.situations import DEAD
@@ -55,7 +54,7 @@ def test_a_state_folder_with_causes_reworks_and_notices_opens_whole():
         ("stop", "claude", "Invalid API key"),
         ("notice", "", "Invalid API key"),
     ]
-    assert identity.load(folder) == identity.Identity(1, "acme/app", ("acme/old",))
+    assert load_identity(folder) == Identity(1, "acme/app", ("acme/old",))
     assert lane_files.read_record().unwrap().progress.cost == Decimal("0.07")
     assert files.read_json(Job, lane_files.job).unwrap().oversight.setup == ("make", "deps")
     text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()

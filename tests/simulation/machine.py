@@ -10,9 +10,9 @@ from datetime import datetime
 from returns.result import Failure, Success
 
 from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Unknown, Worktree, wake
-from fleetrules.formats import rule_lines
+from fleetrules.model.attempt import Progress
 from fleetrules.model.board import GitHubError
-from fleetrules.model.turn import Progress
+from fleetrules.rules import rule_lines
 from fleetrules.wake import requests
 from fleetrules_shim import loop
 from fleetrules_shim.ports import Ports

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from fleetrules import Cost
-from fleetrules.model.turn import Tokens
+from fleetrules.model.attempt import Tokens
 
 GIVING_UP = "blocked: which database?"
 RELEASED = ("fails", "crash", "free", "login", "outage", "limit", "setup", "evicted")

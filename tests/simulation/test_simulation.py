@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import Phase, given, settings
 
-from fleetrules.duties import labels
-from fleetrules.facts import money, pauses
-from fleetrules.wake import cycle, rulings
+from fleetrules.duties import release
+from fleetrules.facts import capacity, halts
+from fleetrules.wake import act, cycle
 from tests.simulation import world
 
 
@@ -17,10 +17,10 @@ def test_the_invariants_hold(chosen, history):
 
 
 def no_arbitration(seen, attempt):
-    return rulings.Ruling(True, attempt.moved("claimed"))
+    return act.Ruling(True, attempt.moved("claimed"))
 
 
-def keeps_the_rework_label(draft, issue, name, *, present, needs, real=labels.set_label):
+def keeps_the_rework_label(draft, issue, name, *, present, needs, real=release.set_label):
     stays = name == "fleet:rework" and not present
     return needs if stays else real(draft, issue, name, present=present, needs=needs)
 
@@ -33,11 +33,11 @@ def judges_on_the_stale_board(now, plan, performer):
 @pytest.mark.parametrize(
     ("module", "name", "broken", "caught"),
     [
-        (rulings, "arbitrate", no_arbitration, "two live lanes for one issue"),
-        (money, "is_in_cost_file", lambda draft, attempt: attempt.booked, "charged twice"),
-        (money, "fits", lambda draft, charged, budget: True, "passed the cap"),
-        (labels, "set_label", keeps_the_rework_label, "one label bought two turns"),
-        (pauses, "pauses", lambda state: [], "a halted agent was started"),
+        (act, "arbitrate", no_arbitration, "two live lanes for one issue"),
+        (capacity, "is_in_cost_file", lambda draft, attempt: attempt.booked, "charged twice"),
+        (capacity, "fits", lambda draft, charged, budget: True, "passed the cap"),
+        (release, "set_label", keeps_the_rework_label, "one label bought two turns"),
+        (halts, "pauses", lambda state: [], "a halted agent was started"),
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
     ],
     ids=["arbitration", "once-only charge", "cap", "one turn a label", "pause", "fate"],

@@ -9,9 +9,10 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
-from fleetrules import PullRequest, Turn, commands, wake
-from fleetrules.model.turn import Progress, Tokens
-from fleetrules.wake.acting import carry_out
+from fleetrules import PullRequest, Turn, wake
+from fleetrules.model.attempt import Progress, Tokens
+from fleetrules.operator import commands
+from fleetrules.wake.act import carry_out
 from fleetrules_shim import loop
 from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
 from tests.simulation.machine import Machine

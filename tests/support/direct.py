@@ -2,11 +2,10 @@
 
 from returns.result import Success
 
-from fleetrules_shim.adapters.github.batches import Batches
-from fleetrules_shim.adapters.github.cache import Cache
 from fleetrules_shim.adapters.github.gh import Reply
+from fleetrules_shim.adapters.github.graphql import Batches
 from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.trust import Trust
+from fleetrules_shim.adapters.github.threads import Cache, Trust
 from tests.support.build import NOW
 from tests.support.github import BOARD, REPO, GitHub
 

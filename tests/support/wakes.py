@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fleetrules import Dispatch
-from fleetrules.duties import results
+from fleetrules.duties import settle
 from fleetrules.model.actions import Outcome
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
@@ -27,7 +27,7 @@ def after(before, *things, failing=()):
     ]
     inputs = before.rules, before.board, lanes, before.budget
     own = {dispatch.attempt.key for dispatch in first.dispatches}
-    failed = {attempt.key for attempt in results.failed_at_once(State(*inputs), own)}
+    failed = {attempt.key for attempt in settle.failed_at_once(State(*inputs), own)}
     return follow_up(*inputs, first, outcomes, failed)
 
 

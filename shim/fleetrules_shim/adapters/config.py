@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 from returns.pipeline import is_successful
@@ -14,10 +15,129 @@ from returns.result import Failure, Result, Success
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import RULES_PATH, Assignment, split_setting
 from fleetrules.model.trouble import Unknown
-from fleetrules.settings import precedence
-from fleetrules.settings.table import TABLE, Settings
-from fleetrules_shim.adapters import homes
-from fleetrules_shim.adapters.system import files, paths
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE, Settings
+from fleetrules_shim.adapters.state.store import load_identity
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.git import common_git_dir
+
+# Which home a checkout's default folders are in, so that every shell finds the same ones.
+#
+# On Windows, Git Bash has a `$HOME`, which may be anywhere, and a console has none. So a wake notes
+# its home in the checkout's git folder, and without such a note the likely homes are searched.
+
+HOME_RECORD_VERSION = 1
+TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
+_RECORD = "fleetrules-home.json"
+StateIn = Callable[[Path], Path]  # the state folder that a home would give
+
+
+class Home(NamedTuple):
+    """`temporary` holds the receipts. It is None in a note that no wake has written."""
+
+    folder: Path
+    temporary: Path | None = None
+
+
+def choose_home(
+    checkout: Path, environ: Mapping[str, str], state_in: StateIn, repository: str
+) -> Result[Home, Unknown]:
+    """The noted home or `$HOME` if wakes have run there, else another where they have."""
+    record = _read_home_record(checkout)
+    if not is_successful(record):
+        return Failure(record.failure())
+    noted = record.unwrap()
+    if noted and not os.access(noted.folder, os.W_OK):  # gone, or another user's
+        noted = None
+    named = [noted.folder] if noted else []
+    named += [files.home(environ)] if environ.get("HOME") else []
+    used = _used(named, state_in) or _used(_others(environ, state_in, repository), state_in)
+    busy = [home for home in used if _has_attempts(state_in(home))]
+    if len(busy) > 1:
+        first, second = map(state_in, busy[:2])
+        return Failure(
+            Unknown(str(first), f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
+        )
+    folder = next(iter(busy or used), noted.folder if noted else files.home(environ))
+    if noted and folder == noted.folder and noted.temporary and os.access(noted.temporary, os.W_OK):
+        return Success(noted)
+    return Success(Home(folder))
+
+
+def _rival_states(
+    state: Path, environ: Mapping[str, str], state_in: StateIn, repository: str
+) -> list[Path]:
+    """The state folders besides `state` that hold attempts on this repository."""
+    found = map(state_in, _used(_others(environ, state_in, repository), state_in))
+    return [other for other in found if _has_attempts(other) and not files.same_path(other, state)]
+
+
+def note_home(checkout: Path, home: Home) -> None:
+    """Raises OSError. An exported copy has no git folder, and gets no note."""
+    path = _record_path(checkout)
+    if path and _read_home_record(checkout) != Success(home):
+        record = {
+            "format_version": HOME_RECORD_VERSION,
+            "home": home.folder.as_posix(),
+            "temporary": home.temporary and home.temporary.as_posix(),
+        }
+        files.write_atomically(path, f"{json.dumps(record, indent=2)}\n".encode())
+
+
+def _record_path(checkout: Path) -> Path | None:
+    common = common_git_dir(checkout)
+    return common and common / _RECORD
+
+
+def _read_home_record(checkout: Path) -> Result[Home | None, Unknown]:
+    path = _record_path(checkout)
+    if path is None or not os.path.exists(path):
+        return Success(None)
+    data = files.read_bytes(path)
+    if not is_successful(data):
+        return Failure(data.failure())
+    with suppress(ValueError, RecursionError):
+        match json.loads(data.unwrap()):
+            case {"format_version": version} if version != HOME_RECORD_VERSION:
+                reason = f"has format_version {version}; upgrade fleetrules"
+                return Failure(Unknown(str(path), reason))
+            case {"home": str(folder), "temporary": str() | None as temporary}:
+                return Success(Home(Path(folder), Path(temporary) if temporary else None))
+    return Failure(Unknown(str(path), "is damaged; delete it, and the next wake writes it again"))
+
+
+def _others(environ: Mapping[str, str], state_in: StateIn, repository: str) -> list[Path]:
+    """The homes that Git Bash may have had, less those whose state is another fleet's."""
+
+    def serves_another(state: Path) -> bool:
+        with suppress(ValueError, RecursionError):
+            match json.loads(files.read_bytes(state / "fleetrules.json").value_or(b"")):
+                case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
+                    known = load_identity(state)  # after a rename, two names are one
+                    return not (known.answers_to(served) and known.answers_to(repository))
+        return False
+
+    return [home for home in files.homes(environ) if not serves_another(state_in(home))]
+
+
+def _used(homes: Iterable[Path], state_in: StateIn) -> list[Path]:
+    """One home for each state folder that a wake, ours or the script's, has run in."""
+    found: list[Path] = []
+    for home in homes:
+        state = state_in(home)
+        again = any(files.same_path(state, state_in(earlier)) for earlier in found)
+        if os.path.exists(state / "dispatched.tsv") and not again:
+            found.append(home)
+    return found
+
+
+def _has_attempts(state: Path) -> bool:
+    with suppress(OSError):
+        return (state / "dispatched.tsv").stat().st_size > 0 or any((state / "attempts").iterdir())
+    return False
+
+
+# One checkout on this machine: its own settings (variables, `config.toml`) and its folders.
 
 CONFIG_VERSION = 1
 
@@ -34,7 +154,7 @@ class LocalConfig:
     receipts: Path
     lane_root: Path
     rules_file: Path
-    home: homes.Home | None = None
+    home: Home | None = None
 
 
 def is_paused(checkout: Path) -> bool:
@@ -81,11 +201,11 @@ def make_config(
         return Failure(policy.vital[0])
     settings = policy.settings
 
-    def at(home: homes.Home) -> LocalConfig:
+    def at(home: Home) -> LocalConfig:
         def place(setting: str, default: Path) -> Path:
             return _place(setting, default, checkout, home.folder, environ)
 
-        temporary = home.temporary or paths.temporary(environ)
+        temporary = home.temporary or files.temporary_folder(environ)
         return LocalConfig(
             checkout,
             environ,
@@ -100,8 +220,8 @@ def make_config(
 
     state_in = _state_finder(settings, checkout, environ)
     if _is_redirected(assignments):
-        return Success(at(homes.Home(paths.home(environ))))
-    return homes.choose(checkout, environ, state_in, settings.repo).map(at)
+        return Success(at(Home(files.home(environ))))
+    return choose_home(checkout, environ, state_in, settings.repo).map(at)
 
 
 def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
@@ -111,14 +231,16 @@ def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
     wakes look. Raises OSError.
     """
     if local.home and not _is_redirected(local.assignments):
-        temporary = local.home.temporary or (paths.temporary(local.environ) if wake else None)
-        homes.note(local.checkout, local.home._replace(temporary=temporary))
+        temporary = local.home.temporary or (
+            files.temporary_folder(local.environ) if wake else None
+        )
+        note_home(local.checkout, local.home._replace(temporary=temporary))
 
 
 def rival_state_folders(local: LocalConfig) -> list[Path]:
     """Those that wakes have used from a shell with another home."""
     state_in = _state_finder(local.settings, local.checkout, local.environ)
-    return homes.rivals(local.state, local.environ, state_in, local.settings.repo)
+    return _rival_states(local.state, local.environ, state_in, local.settings.repo)
 
 
 def _is_redirected(assignments: Sequence[Assignment]) -> bool:
@@ -126,7 +248,7 @@ def _is_redirected(assignments: Sequence[Assignment]) -> bool:
     return any(a.name == "state" and a.tier != "config" for a in assignments)
 
 
-def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> homes.StateIn:
+def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> StateIn:
     return lambda home: _place(
         settings.state, home / ".edda-fleet-manager", checkout, home, environ
     )
@@ -137,7 +259,7 @@ def _place(
 ) -> Path:
     if setting.startswith(("~/", "~\\")):
         return home / setting[2:]
-    return checkout / (paths.native(setting, environ) if setting else default)
+    return checkout / (files.native_path(setting, environ) if setting else default)
 
 
 def saved_settings(checkout: Path) -> Result[tuple[Assignment, ...], Unknown]:

@@ -4,22 +4,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from returns.pipeline import is_successful
+
 from fleetrules import Lanes, wake
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim import loop
-from fleetrules_shim.adapters import repository
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.adapters.sites import Sites
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import locks
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.ports import BoardPort, Journal, Ports
+
+# The real ports of one checkout.
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot
@@ -67,11 +71,33 @@ class Machine:
             self.rulebook.ask_ledger_early()
 
     def wrong_repository(self) -> Unknown | None:
-        return repository.mismatch(self.local, self.store.repository(), self.clock)
+        return repository_mismatch(self.local, self.store.repository(), self.clock)
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[bool]:
         """One writer at a time. Raises OSError if the state folder cannot be written."""
         self.local.state.mkdir(parents=True, exist_ok=True)
-        with locks.locked(self.local.state / "wake.lock", wait_seconds) as ours:
+        with files.locked(self.local.state / "wake.lock", wait_seconds) as ours:
             yield ours
+
+
+# Whether a state folder belongs to the repository that is configured.
+
+
+def repository_mismatch(local: LocalConfig, served: str, clock: Clock) -> Unknown | None:
+    """Attempts are keyed by issue number, so two repositories must not share a state folder.
+
+    Two names may be one repository. If GitHub cannot say, the answer is no, for this once.
+    """
+    wanted = local.settings.repo
+    if not served or served.lower() == wanted.lower():
+        return None
+    same = GitHub(local, clock, remember=False).is_same_as(served)
+    if not is_successful(same):
+        why = log_lines.github_error(same.failure())
+        reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
+    elif same.unwrap():
+        return None
+    else:
+        reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
+    return Unknown(str(local.state), reason)

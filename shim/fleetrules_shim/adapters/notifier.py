@@ -1,16 +1,23 @@
-"""Runs `notify-command`. What it is told goes on its stdin, never into its arguments."""
+"""Runs `notify-command`, with a link to the repository's page."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
-from fleetrules.settings import precedence
+from fleetrules.rules import precedence
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.links import repository_address
-from fleetrules_shim.adapters.local.site import anchored
-from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.local import anchored
+from fleetrules_shim.adapters.state.store import load_identity
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.ports import Done
+
+# Runs `notify-command`. What it is told goes on its stdin, never into its arguments.
 
 
 class CommandNotifier:
@@ -45,3 +52,41 @@ def missing_program(local: LocalConfig) -> Unknown | None:
         return None
     place = precedence.resolve_local(local.assignments).source("notify-command")
     return Unknown(place, f"notify-command cannot start: {command[0]} is missing")
+
+
+# The repository's address on the web, without a request.
+
+_PUBLIC = "github.com"
+_HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")
+
+
+def repository_address(local: LocalConfig) -> str:
+    known, configured = load_identity(local.state), local.settings.repo
+    name = known.name if known.answers_to(configured) else configured
+    return f"https://{local.environ.get('GH_HOST') or _host(local)}/{name}"
+
+
+def _host(local: LocalConfig) -> str:
+    """Where gh reads the board: the only host that it is logged in to, else github.com.
+
+    With several that are all other hosts it can read nothing, and origin's is the one meant.
+    """
+    text = files.read_text(_gh_folder(local.environ) / "hosts.yml").value_or("")
+    hosts: list[str] = re.findall(r"""^["']?([\w.-]+(?::\d+)?)["']?:(?=\s|$)""", text, re.MULTILINE)
+    if len(hosts) == 1:
+        return hosts[0]
+    if not hosts or _PUBLIC in hosts:
+        return _PUBLIC
+    git = Git(local.environ, local.settings.gh_timeout)
+    found = _HOST_IN_URL.match(git.text(local.checkout, "remote", "get-url", "origin").value_or(""))
+    return found[1] if found and found[1] in hosts else _PUBLIC
+
+
+def _gh_folder(environ: Mapping[str, str]) -> Path:
+    if folder := environ.get("GH_CONFIG_DIR"):
+        return Path(files.native_path(folder, environ))
+    if folder := environ.get("XDG_CONFIG_HOME"):
+        return Path(files.native_path(folder, environ), "gh")
+    if files.WINDOWS and (folder := environ.get("APPDATA")):
+        return Path(folder, "GitHub CLI")
+    return files.home(environ) / ".config/gh"

@@ -10,7 +10,7 @@ from returns.result import Failure, Result
 from fleetrules import Attempt, Dispatch, Unknown, Worktree
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.local.site import LocalSite
+from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.ports import Done, Warnings
 

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules import Action, Board, EndLane, Snapshot, commands
+from fleetrules import Action, Board, EndLane, Snapshot
 from fleetrules.formats import log_lines
-from fleetrules.formats.quoting import scrubber
-from fleetrules.wake.acting import carry_out
+from fleetrules.formats.text import scrubber
+from fleetrules.operator import commands
+from fleetrules.wake.act import carry_out
 from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine

@@ -5,13 +5,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats.text import scrubber
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.supervisor import latest_turn
 from fleetrules_shim.adapters.supervisor.output import Lines
-from fleetrules_shim.adapters.supervisor.receipts import Receipts
-from fleetrules_shim.adapters.supervisor.records import LaneFiles
+from fleetrules_shim.adapters.supervisor.records import LaneFiles, Receipts, read_latest_turn
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal
@@ -26,7 +24,7 @@ def register(verbs: Verbs) -> None:
 
 
 def logs(options: Namespace) -> int:
-    from fleetrules.agents.log_reading import transcribe
+    from fleetrules.agents.meter import transcribe
 
     if options.json and (options.raw or options.follow):
         raise Refusal("--json goes with neither --raw nor --follow")
@@ -71,15 +69,17 @@ def _turn_bytes(
         raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
 
     def may_grow() -> bool:
-        from fleetrules_shim.adapters.supervisor import neighbours  # psutil is slow to import
+        from fleetrules_shim.adapters.supervisor.records import (
+            recorded_processes,  # psutil is slow to import
+        )
 
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
         lane_files = LaneFiles(machine.local.state, attempt.key)
         record = lane_files.read_record().value_or(None)
-        return bool(record and neighbours.recorded(lane_files, record))
+        return bool(record and recorded_processes(lane_files, record))
 
-    return latest_turn.read(receipts, lambda: follow and may_grow())
+    return read_latest_turn(receipts, lambda: follow and may_grow())
 
 
 def _lines(pieces: Iterable[bytes]) -> Iterator[str]:

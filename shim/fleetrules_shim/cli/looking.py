@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from fleetrules import reports
-from fleetrules.formats.glossary import MEANINGS
-from fleetrules.settings import precedence
-from fleetrules.settings.table import TABLE, show
-from fleetrules.terms import Prospects
-from fleetrules_shim.adapters.links import repository_address
+from fleetrules.formats.log_lines import MEANINGS
+from fleetrules.operator.report import build_report, current_lanes, with_needs
+from fleetrules.operator.terms import Prospects
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.opening import open_config, open_machine
 from fleetrules_shim.cli.printing import print_json
@@ -102,7 +102,7 @@ def rules(options: Namespace) -> int:
 def lanes(options: Namespace) -> int:
     machine = open_machine(options)
     seen = machine.lanes()
-    rows = reports.current(seen)
+    rows = current_lanes(seen)
     if options.json:
         print_json(lanes=rows, problems=seen.unknowns)
     else:
@@ -118,8 +118,8 @@ def report(options: Namespace) -> int:
     start = since(options.since, now) if options.since else None
     seen = machine.lanes()
     past, unreadable = machine.store.past_attempts()
-    found, problems = reports.report(seen, past, start, address), (*seen.unknowns, *unreadable)
-    found = reports.with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
+    found, problems = build_report(seen, past, start, address), (*seen.unknowns, *unreadable)
+    found = with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
     if options.json:
         print_json(found, problems=problems)
     else:

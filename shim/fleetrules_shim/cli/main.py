@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fleetrules.formats.quoting import one_line, scrubber
+from fleetrules.formats.text import one_line, scrubber
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import acting, logs, looking, pod, trying
 from fleetrules_shim.cli.refusal import Refusal

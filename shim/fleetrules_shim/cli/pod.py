@@ -11,7 +11,7 @@ def register(verbs: Verbs) -> None:
 
 
 def pod(_: Namespace) -> int:
-    from fleetrules_shim.adapters.kubernetes.pod.main import run
+    from fleetrules_shim.adapters.kubernetes.pod import run
 
     # Not a return: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
     os._exit(run())

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fleetrules.formats import codec
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats.text import scrubber
 
 
 def print_json(value: object = None, **more: object) -> None:

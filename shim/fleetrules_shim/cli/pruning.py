@@ -9,12 +9,12 @@ from pathlib import Path
 from returns.pipeline import is_successful
 
 from fleetrules.model.attempt import Attempt
-from fleetrules.pruning import Pruning, Ruling
-from fleetrules.settings import precedence
+from fleetrules.operator.prune import Pruning, Ruling
+from fleetrules.rules import precedence
+from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import paths
-from fleetrules_shim.adapters.worktrees import folders
-from fleetrules_shim.adapters.worktrees.leftovers import Leftovers
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal, required
@@ -56,12 +56,12 @@ def prune(options: Namespace) -> int:
 def lane_folders(machine: Machine, past: Sequence[Attempt] = ()) -> list[tuple[int, Path]]:
     """Those in the lane root, and those that attempts have left in an earlier one."""
     local = machine.local
-    named = list(folders.lane_folders(local.lane_root).items())
+    named = list(worktrees.lane_folders(local.lane_root).items())
     for attempt in (*machine.store.load().attempts, *past):
-        if (path := Path(paths.native(attempt.worktree, local.environ))).name == attempt.lane:
+        if (path := Path(files.native_path(attempt.worktree, local.environ))).name == attempt.lane:
             named.append((attempt.issue, path))
     found = {path.resolve(): (issue, path) for issue, path in dict.fromkeys(named)}
-    return sorted(entry for entry in found.values() if not folders.is_free(entry[1]))
+    return sorted(entry for entry in found.values() if not worktrees.is_free(entry[1]))
 
 
 def rule_on(

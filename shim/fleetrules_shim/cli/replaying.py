@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from fleetrules import Action, ChangedWake
-from fleetrules.backtesting import backtest, compare
+from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.cli import what_if

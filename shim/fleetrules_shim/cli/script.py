@@ -22,12 +22,12 @@ def main(checkout: str, *flags: str) -> int:
     add_wake_flags(parser)
     options = parser.parse_args(flags)
 
-    from fleetrules.formats.quoting import scrubber
-    from fleetrules_shim.adapters.system import paths
+    from fleetrules.formats.text import scrubber
+    from fleetrules_shim.adapters.system import files
     from fleetrules_shim.adapters.system.log import Log
     from fleetrules_shim.tick import tick
 
-    folder, log = Path(paths.native(checkout, os.environ)), Log(scrubber(os.environ))
+    folder, log = Path(files.native_path(checkout, os.environ)), Log(scrubber(os.environ))
     return tick(folder, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetrules import Snapshot, from_json
 from fleetrules.formats import codec
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats.text import scrubber
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import what_if
@@ -53,7 +53,7 @@ def plan(options: Namespace) -> int:
     if options.json:
         print_json(planned, **({"difference": difference} if change else {}))
     else:
-        from fleetrules.terms import Prospects
+        from fleetrules.operator.terms import Prospects
         from fleetrules_shim.cli.views import differences, plans
 
         plans.show_plan(planned, Prospects(tried, planned).terms)

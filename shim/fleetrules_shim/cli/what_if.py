@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleetrules import Rules, Snapshot
-from fleetrules.settings import precedence
+from fleetrules.rules import precedence
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.refusal import Refusal, required
 

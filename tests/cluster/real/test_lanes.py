@@ -4,7 +4,7 @@ import gzip
 import json
 import subprocess
 
-from fleetrules.kubernetes.verdicts import OLD_IMAGE
+from fleetrules.kubernetes.jobs import OLD_IMAGE
 from tests.agents.desk import LAST_WORDS
 from tests.cluster.team import LANES_TOKEN, MANAGERS_TOKEN
 from tests.support.fleet import wait_until

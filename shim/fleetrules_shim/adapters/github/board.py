@@ -8,19 +8,17 @@ from datetime import datetime
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats import digest, protocol
-from fleetrules.formats.quoting import scrubber
-from fleetrules.formats.text import format_time
+from fleetrules.board import github_json
+from fleetrules.formats import protocol
+from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.github import cache, identity
-from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, Stub
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh
+from fleetrules_shim.adapters.github.graphql import Ask, Batches, ReadFailed, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.shape import Shape
-from fleetrules_shim.adapters.github.trust import Trust
-from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.adapters.github.threads import Cache, Trust, load_cache, save_cache
+from fleetrules_shim.adapters.state.store import FolderStore, load_identity, save_identity
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
@@ -43,8 +41,8 @@ class GitHub:
         self._scrub = scrubber(local.environ, keep=protocol.READ_BACK)
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
-        self._cache = cache.load(self._cache_file)
-        self._state, self._identity = local.state, identity.load(local.state)
+        self._cache = load_cache(self._cache_file)
+        self._state, self._identity = local.state, load_identity(local.state)
         self._classic: Classic | None = None
         self._halted: GitHubError | None = None
         self._unanswered = 0
@@ -122,13 +120,13 @@ class GitHub:
         self._keep(learned.with_shape(batches.shape.after_read(), today))
         known = self._identity.confirmed(batches.repository_id, batches.full_name, settings.repo)
         if self._remember and known != self._identity:
-            identity.save(self._state, known)
+            save_identity(self._state, known)
         self._identity = known
         return board
 
-    def _keep(self, learned: cache.Cache) -> None:
+    def _keep(self, learned: Cache) -> None:
         if self._remember and learned != self._cache:
-            cache.save(self._cache_file, learned)
+            save_cache(self._cache_file, learned)
         self._cache = learned
 
     def _refuse_another(self, repository_id: int | None) -> None:
@@ -146,7 +144,9 @@ class GitHub:
         return self._write("POST", f"issues/{issue}/comments", {"body": self._scrub(body)})
 
     def edit(self, comment_id: int, body: str) -> Written:
-        if digest.is_shortened(body):  # made from a part of the old one, it would lose the rest
+        if github_json.is_shortened(
+            body
+        ):  # made from a part of the old one, it would lose the rest
             detail = f"comment {comment_id} is too long for us to edit safely; edit it by hand"
             return Failure(GitHubError("refused", detail))
         return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})

@@ -13,12 +13,12 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Success
 
 from fleetrules import Board, Comment, GitHubError, Issue, Lanes, PullRequest
-from fleetrules.board import deliveries
+from fleetrules.board import survey
 from fleetrules.formats import protocol
 from fleetrules.formats.text import split_lines
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL
-from fleetrules_shim.adapters.github.batches import ReadFailed
 from fleetrules_shim.adapters.github.gh import Gh, failure_of
+from fleetrules_shim.adapters.github.graphql import ReadFailed
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
 
@@ -40,12 +40,12 @@ class Classic:
             PullRequest(*row, author=_ACCOUNT)
             for row in self._rows("pr", (), "number,headRefName,title")
         ]
-        contested = {pull for group in deliveries.rivals(pulls).values() for pull in group}
+        contested = {pull for group in survey.rival_pulls(pulls).values() for pull in group}
         self._pulls = tuple(
             replace(pull, changed_files=self._count_files(pull)) if pull in contested else pull
             for pull in pulls
         )
-        rivals = deliveries.rivals(self._pulls)
+        rivals = survey.rival_pulls(self._pulls)
         self._threads: dict[int, list[str]] = {}
         for number in sorted({*self._ready, *watched, *rivals}):
             text = self._text(
@@ -110,6 +110,6 @@ def _remembered(issue: int, lanes: Lanes, shown: str, rivals: list[PullRequest])
         if attempt.issue == issue and attempt.ending == "died" and "taking:" not in shown:
             yield protocol.claim(attempt)
     if rivals:
-        kept, *others = deliveries.ranked(rivals)
+        kept, *others = survey.ranked_pulls(rivals)
         if (issue, kept.number) in lanes.collisions:
             yield protocol.collision(kept, others, _ACCOUNT)

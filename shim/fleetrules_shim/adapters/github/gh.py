@@ -11,7 +11,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats import codec
-from fleetrules.formats.quoting import one_line
+from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
 from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.clock import Clock

@@ -1,14 +1,11 @@
-"""One whole read of the board: every list paged to its end, in as few requests as it takes.
+"""One whole read of the board: every list paged to its end, in as few requests as it takes."""
 
-A list that strangers have made too long for one read holds its own issue, and fails nothing.
-"""
-
+from collections.abc import Iterable
 from dataclasses import replace
 
-from fleetrules.board import deliveries
-from fleetrules.formats import digest, github_json
-from fleetrules.formats.github_json import MALFORMED, Node
-from fleetrules.formats.quoting import Scrub
+from fleetrules.board import github_json, survey
+from fleetrules.board.github_json import MALFORMED, Node
+from fleetrules.formats.text import Scrub
 from fleetrules.model.board import (
     CLAIMED_LABEL,
     READY_LABEL,
@@ -18,16 +15,21 @@ from fleetrules.model.board import (
     Issue,
     PullRequest,
 )
-from fleetrules_shim.adapters.github import queries
-from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, check_size
-from fleetrules_shim.adapters.github.cache import Cache
-from fleetrules_shim.adapters.github.edits import Edits
-from fleetrules_shim.adapters.github.pulls import Pulls
-from fleetrules_shim.adapters.github.queries import LINKED_PULLS
-from fleetrules_shim.adapters.github.shape import Shape
-from fleetrules_shim.adapters.github.threads import Threads
-from fleetrules_shim.adapters.github.trust import Trust
+from fleetrules_shim.adapters.github import graphql
+from fleetrules_shim.adapters.github.graphql import (
+    LINKED_PULLS,
+    Ask,
+    Batches,
+    ReadFailed,
+    Shape,
+    check_size,
+)
+from fleetrules_shim.adapters.github.threads import Cache, Threads, Trust
 from fleetrules_shim.adapters.system.clock import Clock
+
+# One whole read of the board: every list paged to its end, in as few requests as it takes.
+#
+# A list that strangers have made too long for one read holds its own issue, and fails nothing.
 
 MAX_READY = 10_000
 MAX_CONTESTED = 2_000
@@ -94,7 +96,7 @@ class Reader:
         return board, learned
 
     def _contested(self) -> set[int]:
-        certain, possible = deliveries.contests(self._pulls.by_number.values(), self._trusts)
+        certain, possible = survey.contests(self._pulls.by_number.values(), self._trusts)
         check_size(len(certain), MAX_CONTESTED, "issues with several pull requests")
         return certain | possible
 
@@ -111,7 +113,7 @@ class Reader:
             node = node | {"lastEditedAt": None} | self._edits.history(node)
             issues.append(github_json.issue(node, repository, self._threads.comments(number)))
             if number in self._threads.unfinished or number in self._unfinished_links:
-                issues[-1] = replace(issues[-1], blocked_by=(digest.UNREAD,))
+                issues[-1] = replace(issues[-1], blocked_by=(github_json.UNREAD,))
             for pull in github_json.linked_pull_requests(node, repository):
                 if pull.state == "merged" or pull.repository:
                     linked.append(pull)
@@ -120,9 +122,9 @@ class Reader:
         pulls = (*self._pulls.by_number.values(), *linked)
         if unread := self._threads.unfinished:
             # A ruling may be among the comments that we lack, and must not be given again.
-            waiting = unread & deliveries.rivals(pulls).keys()
+            waiting = unread & survey.rival_pulls(pulls).keys()
             issues = [issue for issue in issues if issue.number not in waiting]
-        asked_for = self._vital | deliveries.rivals(pulls).keys()
+        asked_for = self._vital | survey.rival_pulls(pulls).keys()
         issues = [issue for issue in issues if issue.number in asked_for or _is_in_play(issue)]
         now, sample = clock.now(), batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
@@ -137,7 +139,7 @@ class Reader:
             if page["pageInfo"]["hasNextPage"]:
                 self._ask_ready(page["pageInfo"]["endCursor"])
 
-        self._batches.ask(Ask(lambda shape: queries.ready_issues(shape, cursor), take))
+        self._batches.ask(Ask(lambda shape: graphql.ready_issues(shape, cursor), take))
 
     def _ask_issues(self, numbers: set[int]) -> None:
         for number in sorted(numbers - self._issues.keys()):
@@ -146,7 +148,7 @@ class Reader:
     def _ask_issue(self, number: int) -> None:
         def field(shape: Shape) -> str:
             page = _BOARD_COMMENT_PAGE if number == self._board_issue else 10
-            return queries.numbered("issue", number, queries.issue_fields(shape, page))
+            return graphql.numbered("issue", number, graphql.issue_fields(shape, page))
 
         self._batches.ask(Ask(field, lambda node: self._take_issue(number, node), weight=2))
 
@@ -157,7 +159,7 @@ class Reader:
         if node is not None:
             self._threads.take(number, node["comments"])
             node["comments"]["nodes"] = []  # the bodies are most of a read's memory
-            for name in queries.NESTED:
+            for name in graphql.NESTED:
                 if node.get(name) and node[name]["pageInfo"]["hasNextPage"]:
                     self._ask_rest(node, name, node[name]["pageInfo"]["endCursor"])
 
@@ -165,7 +167,7 @@ class Reader:
         number, listed = node["number"], node[name]
 
         def field(shape: Shape) -> str:
-            return queries.numbered("issue", number, queries.nested(name, shape, cursor))
+            return graphql.numbered("issue", number, graphql.nested(name, shape, cursor))
 
         def take(more: Node) -> None:
             listed["nodes"] += more[name]["nodes"]
@@ -198,4 +200,123 @@ def _is_in_play(issue: Issue) -> bool:
     """`fleet:claimed` alone is how we find a reopened issue whose claim took `fleet:ready` off."""
     wanted = issue.has_label(READY_LABEL) or issue.has_label(REWORK_LABEL)
     only_claimed = issue.has_label(CLAIMED_LABEL) and not wanted
-    return not only_claimed or any(map(digest.has_managers_claim, issue.comments))
+    return not only_claimed or any(map(github_json.has_managers_claim, issue.comments))
+
+
+# Reads the open pull requests and the recently merged ones.
+
+MAX_OPEN = 10_000
+RECENTLY_MERGED = 100
+
+
+class Pulls:
+    """`page_ends` maps the cursor at which a page of open ones began to that at which it ended."""
+
+    def __init__(self, batches: Batches, trust: Trust, last_page_ends: dict[str, str]) -> None:
+        self._batches, self._trust, self._last_page_ends = batches, trust, last_page_ends
+        self.by_number: dict[int, PullRequest] = {}
+        self.page_ends: dict[str, str] = {}
+
+    def ask(self, cursor: str | None = None) -> None:
+        """A page that will likely end where it did last time is asked for with the one after it."""
+        guess = self._last_page_ends.get(cursor or "")
+
+        def take(page: Node) -> None:
+            check_size(page["totalCount"], MAX_OPEN, "open pull requests")
+            if (end := self._take_open(cursor, page)) and end != guess:
+                self.ask(end)
+
+        def take_next(page: Node) -> None:
+            if self.page_ends.get(cursor or "") == guess and (end := self._take_open(guess, page)):
+                self.ask(end)
+
+        self._batches.ask(Ask(lambda shape: graphql.open_pulls(shape, cursor), take))
+        if guess:
+            self._batches.ask(Ask(lambda shape: graphql.open_pulls(shape, guess), take_next))
+        # With each page, or one that is merged while we read would be on neither list.
+        self._ask_merged(None, RECENTLY_MERGED, whole=cursor is None)
+
+    def _take_open(self, cursor: str | None, page: Node) -> str | None:
+        """Where the next page begins, if there is one."""
+        self._take(page)
+        end: str | None = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
+        if cursor and end:  # the first request is heavy enough as it is
+            self.page_ends[cursor] = end
+        return end
+
+    def link(self, number: int, issue: int) -> None:
+        """Note what the issue's own list says, which makes up for a list that we did not page."""
+        if (pull := self.by_number.get(number)) and issue not in pull.closes:
+            self.by_number[number] = replace(pull, closes=(*pull.closes, issue))
+
+    def _ask_merged(self, cursor: str | None, wanted: int, *, whole: bool) -> None:
+        def take(page: Node) -> None:
+            self._take(page)
+            left = wanted - len(page["nodes"])
+            if whole and left > 0 and page["pageInfo"]["hasNextPage"]:
+                self._ask_merged(page["pageInfo"]["endCursor"], left, whole=True)
+
+        size = wanted if whole else 10
+        self._batches.ask(Ask(lambda shape: graphql.merged_pulls(shape, cursor, size), take))
+
+    def _take(self, page: Node) -> None:
+        for node in page["nodes"]:
+            pull = github_json.pull_request(node, self._batches.full_name)
+            self.by_number[pull.number] = pull
+            closes = node.get(graphql.CLOSES)
+            # A stranger's list may be as long as they like, so it is not paged.
+            more = closes and closes["pageInfo"]["hasNextPage"]
+            if more and self._trust.covers(pull, self._batches.viewer):
+                self._ask_closes(pull.number, node[graphql.CLOSES]["pageInfo"]["endCursor"])
+
+    def _ask_closes(self, number: int, cursor: str) -> None:
+        def field(shape: Shape) -> str:
+            more = graphql.nested(graphql.CLOSES, shape, cursor)
+            return graphql.numbered("pullRequest", number, more)
+
+        def take(node: Node) -> None:
+            for issue in github_json.closed_issues(node, self._batches.full_name):
+                self.link(number, issue)
+            if (info := node[graphql.CLOSES]["pageInfo"])["hasNextPage"]:
+                self._ask_closes(number, info["endCursor"])
+
+        self._batches.ask(Ask(field, take, weight=2))
+
+
+# Reads who edited an issue's body and when it was approved, where a stranger may have edited it.
+#
+# The issues that needed this last time are asked about with the first request.
+
+
+class Edits:
+    def __init__(self, batches: Batches, expected: Iterable[int]) -> None:
+        self._batches = batches
+        self._histories: dict[int, Node] = {}
+        self.needed: set[int] = set()
+        for number in expected:
+            self._ask(number)
+
+    def need(self, issue: Node) -> None:
+        """Call it once the first answers are in."""
+        edited = issue.get("lastEditedAt")
+        author, association = github_json.login(issue["author"]), issue["authorAssociation"]
+        if not edited or survey.is_insider(author, association, self._batches.viewer):
+            return
+        self.needed.add(number := issue["number"])
+        if self._histories.get(number, {}).get("lastEditedAt") != edited:
+            self._ask(number)
+
+    def history(self, issue: Node) -> Node:
+        """The fields to add to an issue; none where an edit cannot matter."""
+        if issue["number"] not in self.needed:
+            return {}
+        return {"lastEditedAt": issue["lastEditedAt"]} | self._histories[issue["number"]]
+
+    def _ask(self, number: int) -> None:
+        def field(shape: Shape) -> str:
+            return graphql.numbered("issue", number, graphql.history_fields(shape))
+
+        def take(node: Node | None) -> None:
+            self._histories[number] = node or {}
+
+        self._batches.ask(Ask(field, take, weight=1))

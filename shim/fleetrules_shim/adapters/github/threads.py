@@ -1,26 +1,141 @@
-"""Reads every comment of an issue, mostly without fetching them.
+"""Reads every comment of an issue, mostly from the cache that the last read left."""
 
-Comments are asked for by their last change, latest first, until one is older than the cache. That
-finds every new comment and every edit. If the cache and those then add up to more than the issue
-has, one was deleted, and the whole thread is read again.
-
-Anyone can make a thread long. The `vital` ones are always read to their end, and the others as
-far as the spare requests go; what is finished is cached, so the next read gets further.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import json
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
 from typing import Any
 
-from fleetrules.formats import digest, github_json
-from fleetrules.formats.github_json import Node
-from fleetrules.formats.quoting import Scrub
-from fleetrules.model.board import Comment
-from fleetrules_shim.adapters.github import authors, queries
-from fleetrules_shim.adapters.github.batches import Ask, Batches, check_size
-from fleetrules_shim.adapters.github.cache import Cache
-from fleetrules_shim.adapters.github.shape import UNSORTED_COMMENTS, Shape
-from fleetrules_shim.adapters.github.trust import Trust
+from fleetrules.board import github_json, survey
+from fleetrules.board.github_json import Node
+from fleetrules.formats.text import Scrub
+from fleetrules.model.board import Comment, PullRequest
+from fleetrules_shim.adapters.github import graphql
+from fleetrules_shim.adapters.github.graphql import (
+    PAGES,
+    UNSORTED_COMMENTS,
+    Ask,
+    Batches,
+    Shape,
+    check_size,
+)
+from fleetrules_shim.adapters.system import files
+
+# Whom a read can trust. The rules may name more authors, but they are read after the board.
+
+
+class Trust:
+    """`named` are the machine's own `trusted-authors`."""
+
+    def __init__(self, named: Iterable[str]) -> None:
+        self.named = sorted(name.lower() for name in named)
+
+    def covers(self, item: Node | PullRequest, viewer: str) -> bool:
+        if isinstance(item, PullRequest):
+            author, association = item.author, item.association
+        else:
+            author, association = github_json.login(item["author"]), item["authorAssociation"]
+        return survey.is_insider(author, association, viewer, self.named)
+
+
+# What the last read learned, so that the next one asks only for what changed.
+#
+# It can be deleted at any time; one that is damaged or of another version is ignored.
+
+_VERSION = 4
+
+
+@dataclass
+class Cache:
+    """`threads` maps an issue's number to the fields of its `Thread`.
+
+    They hold only for the same `repository_id`, `viewer` and `trusted`. `contested` and `edited`
+    are the issues that the last read had to ask about in a second request. `page_ends` is that
+    of `Pulls`.
+    """
+
+    repository_id: int | None = None
+    viewer: str = ""
+    trusted: list[str] = field(default_factory=list)
+    threads: dict[str, Any] = field(default_factory=dict)
+    next_author: int = 0
+    contested: list[int] = field(default_factory=list)
+    edited: list[int] = field(default_factory=list)
+    page_ends: dict[str, str] = field(default_factory=dict)
+    page: int = PAGES[-1]
+    grows_in: int = 0
+    lacks: list[str] = field(default_factory=list)
+    lacks_on: str = ""
+
+    def shape(self, today: date) -> Shape:
+        """A server may have been upgraded, so what it lacks is found out anew each day."""
+        lacks = self.lacks if self.lacks_on == today.isoformat() else ()
+        return Shape(self.page, self.grows_in, frozenset(lacks))
+
+    def with_shape(self, shape: Shape, today: date) -> "Cache":
+        lacks, day = sorted(shape.lacks), today.isoformat() if shape.lacks else ""
+        return replace(self, page=shape.page, grows_in=shape.grows_in, lacks=lacks, lacks_on=day)
+
+
+def load_cache(path: Path) -> Cache:
+    header, _, body = files.read_bytes(path).value_or(b"").partition(b"\n")
+    return Cache(**json.loads(body)) if header == _header(body) else Cache()
+
+
+def save_cache(path: Path, cache: Cache) -> None:
+    body = json.dumps(vars(cache), separators=(",", ":")).encode()
+    with suppress(OSError):
+        files.write_atomically(path, _header(body) + b"\n" + body, durable=False)
+
+
+def _header(body: bytes) -> bytes:
+    return json.dumps({"format_version": _VERSION, "crc32": zlib.crc32(body)}).encode()
+
+
+# Checks the authors of cached comments: joining or leaving the project edits no comment.
+
+_MAX_OUTSIDERS = 100  # in one read; they take turns
+
+
+def check_authors(
+    batches: Batches, cache: Cache, trusts: Callable[[Node], bool], forget: Callable[[str], object]
+) -> int:
+    """Calls `forget` for each thread with an author who has changed. Gives whose turn is next."""
+    authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
+    for issue, thread in cache.threads.items():
+        for node in filter(None, thread["comments"].values()):
+            if (login := github_json.login(node["author"])) and login != cache.viewer:
+                authors.setdefault((login, node["authorAssociation"]), (node, set()))[1].add(issue)
+
+    def ask(sample: Node, issues: set[str]) -> None:
+        def take(now: Node | None) -> None:
+            if now is None or any(sample[key] != value for key, value in now.items()):
+                for issue in issues:
+                    forget(issue)
+
+        batches.ask(Ask(lambda _: graphql.author_of(sample["id"]), take, in_repository=False))
+
+    known = [authors[key] for key in sorted(authors)]
+    insiders = [author for author in known if trusts(author[0])]
+    outsiders = [author for author in known if not trusts(author[0])]
+    start = cache.next_author if cache.next_author < len(outsiders) else 0
+    end = start + _MAX_OUTSIDERS
+    for author in insiders + outsiders[start:end]:
+        ask(*author)
+    return end if end < len(outsiders) else 0
+
+
+# Reads every comment of an issue, mostly without fetching them.
+#
+# Comments are asked for by their last change, latest first, until one is older than the cache. That
+# finds every new comment and every edit. If the cache and those then add up to more than the issue
+# has, one was deleted, and the whole thread is read again.
+#
+# Anyone can make a thread long. The `vital` ones are always read to their end, and the others as
+# far as the spare requests go; what is finished is cached, so the next read gets further.
 
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
 _LONG_COMMENT = 4_000  # characters
@@ -55,7 +170,7 @@ class Threads:
         self._read: dict[int, Thread] = {}
         self._pages: dict[int, int] = {}
         self.unfinished: set[int] = set()
-        self.next_author = authors.check(
+        self.next_author = check_authors(
             batches,
             cache,
             lambda node: trust.covers(node, cache.viewer),
@@ -63,7 +178,9 @@ class Threads:
         )
 
     def comments(self, issue: int) -> tuple[Comment, ...]:
-        return digest.without_old_statuses(map(github_json.comment, self._kept(self._read[issue])))
+        return github_json.without_old_statuses(
+            map(github_json.comment, self._kept(self._read[issue]))
+        )
 
     def to_cache(self) -> dict[str, Any]:
         finished = {n: t for n, t in self._read.items() if t.until and n not in self.unfinished}
@@ -119,8 +236,8 @@ class Threads:
         check_size(self._pages[issue], _MAX_PAGES, f"pages of comments on issue {issue}")
 
         def question(shape: Shape) -> str:
-            more = queries.comments(shape, shape.page, cursor, latest_first=by_change)
-            return queries.numbered("issue", issue, more)
+            more = graphql.comments(shape, shape.page, cursor, latest_first=by_change)
+            return graphql.numbered("issue", issue, more)
 
         def answered(node: Node) -> None:
             # An issue that vanishes halfway fails the read as malformed; the next finds it gone.
@@ -140,9 +257,9 @@ class Threads:
         comments, from_outside = self._read[issue].comments, False
         for node in page["nodes"]:
             body, kept = node["body"], None
-            if digest.is_oversized(body) and not self._trusts(node):
-                body = digest.shortened(body)
-            if (body := digest.essence(body)) is not None:
+            if github_json.is_oversized(body) and not self._trusts(node):
+                body = github_json.shortened(body)
+            if (body := github_json.essence(body)) is not None:
                 kept = node | {"body": self._scrub(body)}
                 from_outside = from_outside or not self._trusts(node)
             comments[github_json.comment_id(node)] = kept
@@ -151,9 +268,11 @@ class Threads:
 
     def _make_room(self, issue: int) -> None:
         thread = self._read[issue]
-        for comment in digest.surplus(self._outside(thread), on_board=issue == self._board_issue):
+        for comment in github_json.surplus(
+            self._outside(thread), on_board=issue == self._board_issue
+        ):
             thread.comments[str(comment.id)] = None
-            if digest.claims(comment):
+            if github_json.claims_in(comment):
                 self._lose_claim(thread, comment.id)
 
     def _lose_claim(self, thread: Thread, comment_id: int | None) -> None:
@@ -164,7 +283,8 @@ class Threads:
         """Whether the claim that stood for the lost ones has been withdrawn."""
         lost = thread.first_lost_claim
         return lost is not None and not any(
-            comment.id < lost and digest.claims(comment) for comment in self._outside(thread)
+            comment.id < lost and github_json.claims_in(comment)
+            for comment in self._outside(thread)
         )
 
     def _outside(self, thread: Thread) -> list[Comment]:

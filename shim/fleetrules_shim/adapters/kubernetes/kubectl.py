@@ -1,23 +1,30 @@
-"""One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
-
-Requests go by `--raw`: each is then exactly one request, with no discovery and no cache on disk.
-"""
+"""One namespace of one cluster, through the operator's `kubectl`."""
 
 import json
 import re
 import subprocess
 import tempfile
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from returns.pipeline import is_successful
+from returns.result import Result, Success
 
-from fleetrules.formats.quoting import one_line, scrubber
-from fleetrules.kubernetes import listings
+from fleetrules.formats.text import one_line, scrubber
+from fleetrules.kubernetes import jobs
+from fleetrules.kubernetes.jobs import JobState, PodState
 from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
-from fleetrules_shim.adapters.supervisor.receipts import LOG_LIMIT
+from fleetrules_shim.adapters.supervisor.records import LOG_LIMIT
 from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system.files import fallible
+
+# One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
+#
+# Requests go by `--raw`: each is then exactly one request, with no discovery and no cache on disk.
 
 Value = TypeVar("Value")
 # With these the server has said no. After any other failure, a write may yet take effect.
@@ -73,21 +80,21 @@ class Namespace:
     def __str__(self) -> str:
         return f"namespace {self.name}" + (f" of {self.context}" if self.context else "")
 
-    def jobs(self, name: str = "") -> dict[str, listings.JobState]:
+    def jobs(self, name: str = "") -> dict[str, JobState]:
         """Every lane's, or only the one of that name."""
         path = _with(self._jobs, labelSelector=_selector(name))
-        found = self._read(path, lambda reply: list(map(listings.read_job, reply["items"])))
+        found = self._read(path, lambda reply: list(map(jobs.read_job, reply["items"])))
         return {job.name: job for job in found}
 
-    def pods(self, job: str = "") -> list[listings.PodState]:
+    def pods(self, job: str = "") -> list[PodState]:
         path = _with(f"{self._core}/pods", labelSelector=_selector(job))
-        return self._read(path, lambda reply: list(map(listings.read_pod, reply["items"])))
+        return self._read(path, lambda reply: list(map(jobs.read_pod, reply["items"])))
 
     def refusals(self, job: str = "") -> dict[str, str]:
         fields = "involvedObject.kind=Job,reason=FailedCreate"
         fields += f",involvedObject.name={job}" if job else ""
         path = _with(f"{self._core}/events", fieldSelector=fields)
-        return self._read(path, lambda reply: listings.refusals(reply["items"]))
+        return self._read(path, lambda reply: jobs.refusals(reply["items"]))
 
     def create(self, job: Manifest, *, dry_run: bool = False) -> list[str]:
         """Returns the server's warnings."""
@@ -182,3 +189,66 @@ def _selector(job: str) -> str:
 
 def _with(path: str, **query: str) -> str:
     return f"{path}?{urlencode(query)}"
+
+
+# One look at a namespace, for any number of lanes. It asks only for what some lane needs.
+
+Answer = TypeVar("Answer")
+_FRESH_SECONDS = 15  # a wake that starts many lanes looks again between them, for overruns
+
+
+class Survey:
+    """With `only`, it is of that one Job. A failure is remembered as an answer is."""
+
+    def __init__(self, namespace: Namespace, only: str = "") -> None:
+        self.namespace, self._only = namespace, only
+        self._taken = time.monotonic()
+        self._created: dict[str, JobState] = {}
+
+    @property
+    def is_fresh(self) -> bool:
+        return time.monotonic() - self._taken < _FRESH_SECONDS
+
+    def add(self, job: JobState) -> None:
+        """A Job that was created since."""
+        self._created[job.name] = job
+
+    def find(self, name: str) -> Result[tuple[JobState | None, list[PodState]], str]:
+        """Jobs are read before pods, so a Job that has ended is never seen with an older pod."""
+
+        def with_pods(job: JobState | None) -> Result[tuple[JobState | None, list[PodState]], str]:
+            if job and not (job.had_pod or job.ending or job.deleted or self._only):
+                return Success((job, []))
+            return self._pods.map(lambda pods: (job, pods.get(name, [])))
+
+        if name in self._created:
+            return Success((self._created[name], []))
+        return self._jobs.bind(lambda jobs: with_pods(jobs.get(name)))
+
+    def refusal(self, name: str) -> str:
+        """Only an explanation, so a failure to get it is none."""
+        return "" if name in self._created else self._refusals.get(name, "")
+
+    @cached_property
+    def _jobs(self) -> Result[dict[str, JobState], str]:
+        return self._answered(fallible(self.namespace.jobs)(self._only))
+
+    @cached_property
+    def _pods(self) -> Result[dict[str, list[PodState]], str]:
+        return self._answered(fallible(self.namespace.pods)(self._only).map(_by_job))
+
+    @cached_property
+    def _refusals(self) -> dict[str, str]:
+        return fallible(self.namespace.refusals)(self._only).value_or({})
+
+    def _answered(self, answer: Answer) -> Answer:
+        """A slow answer must not be stale on arrival."""
+        self._taken = time.monotonic()
+        return answer
+
+
+def _by_job(pods: list[PodState]) -> dict[str, list[PodState]]:
+    grouped = defaultdict(list)
+    for pod in pods:
+        grouped[pod.job].append(pod)
+    return grouped

@@ -1,22 +1,89 @@
-"""One attempt's Job, once it may exist: look at it, end it, collect what it leaves."""
+"""One attempt's Job, and what the state folder holds of it."""
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
 
 from returns.pipeline import is_successful
+from returns.result import Result, Success
 
-from fleetrules import Attempt
-from fleetrules.formats.quoting import one_line, scrubber
-from fleetrules.kubernetes import manifest, verdicts
-from fleetrules.kubernetes.listings import JobState
-from fleetrules.kubernetes.verdicts import Verdict
+from fleetrules import Attempt, Unknown
+from fleetrules.formats import script_files
+from fleetrules.formats.text import one_line, scrubber
+from fleetrules.kubernetes import jobs, manifest
+from fleetrules.kubernetes.jobs import JobState, Verdict
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused
-from fleetrules_shim.adapters.kubernetes.records import Placement, Records
-from fleetrules_shim.adapters.kubernetes.survey import Survey
+from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused, Survey
+from fleetrules_shim.adapters.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
+
+# What the state folder holds of a lane that is a Job.
+#
+# Its placement is stored before the Job is created. The usual record and receipt are written when
+# it is over, and from then on the cluster is not asked about it.
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Until it is `created`, the Job may or may not exist.
+
+    `refusal` is why the cluster made no pod for it, and `stopped` why we asked it to end.
+    """
+
+    context: str
+    namespace: str
+    container: str
+    image: str
+    started_at: datetime
+    expires_at: datetime
+    created: bool = False
+    refusal: str = ""
+    stopped: str = ""
+
+
+class Records:
+    def __init__(self, local: LocalConfig, attempt: Attempt) -> None:
+        self._files = LaneFiles(local.state, attempt.key)
+        self._placement = self._files.folder / f"{attempt.key}.kubernetes.json"
+        self.receipts = Receipts(local.receipts, attempt.lane)
+
+    def placement(self) -> Result[Placement | None, Unknown]:
+        path = self._placement
+        return files.read_json(Placement, path) if path.exists() else Success(None)
+
+    def result(self) -> Result[Supervision | None, Unknown]:
+        return self._files.read_record()
+
+    def place(self, placement: Placement) -> None:
+        self._files.folder.mkdir(parents=True, exist_ok=True)
+        files.write_json(self._placement, placement)
+
+    def close(self, started_at: datetime, verdict: Verdict, log: bytes, why: str) -> None:
+        """The record last, so that after a kill all of this is done again."""
+        self.receipts.reopen()
+        with closing(CappedLog(self.receipts.log)) as kept:
+            kept.write(log)
+            kept.flush()
+        if turn := verdict.turn:
+            self.receipts.write(str(turn.exit_code), script_files.exit_line(turn.exit_code))
+        else:
+            self.receipts.write("stopped", script_files.stopped_line(why))
+        record = Supervision(started_at, (), turn, self.receipts.log_size(), verdict.progress)
+        self._files.folder.mkdir(parents=True, exist_ok=True)
+        files.write_json(self._files.record, record)
+
+    def unplace(self) -> None:
+        self._placement.unlink(missing_ok=True)
+
+    def forget(self) -> None:
+        self.unplace()
+        self._files.record.unlink(missing_ok=True)
+
+
+# One attempt's Job, once it may exist: look at it, end it, collect what it leaves.
 
 _POLL_SECONDS = 0.5
 
@@ -43,7 +110,7 @@ class JobLane:
             raise OSError(found.failure())
         job, pods = found.unwrap()
         job = None if job and job.withdrawn else job
-        verdict = verdicts.judge(
+        verdict = jobs.judge(
             job,
             pods,
             placement.container,
@@ -51,9 +118,9 @@ class JobLane:
             expires_at=placement.expires_at,
             stopped=bool(placement.stopped),
         )
-        if verdict.waiting == verdicts.NO_POD:
+        if verdict.waiting == jobs.NO_POD:
             refusal = placement.refusal or one_line(survey.refusal(self.name))
-            verdict = verdict._replace(waiting=refusal or verdicts.NO_POD)
+            verdict = verdict._replace(waiting=refusal or jobs.NO_POD)
         return job, verdict
 
     def create(self, job: manifest.Manifest, *, is_first_try: bool) -> None:
@@ -106,7 +173,7 @@ class JobLane:
             ran |= bool(verdict.pods)
             time.sleep(0 if verdict.over else _POLL_SECONDS)
         if waited_for and not ran:
-            verdict = verdict._replace(turn=verdicts.unplaced(waited_for, Clock().now()))
+            verdict = verdict._replace(turn=jobs.unplaced(waited_for, Clock().now()))
         self.collect(verdict)
 
     def collect(self, verdict: Verdict) -> None:

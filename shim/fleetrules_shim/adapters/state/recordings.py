@@ -12,8 +12,7 @@ from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats import codec
-from fleetrules.formats.quoting import Scrub
-from fleetrules.formats.text import decode, parse_time
+from fleetrules.formats.text import Scrub, decode, parse_time
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.system import files
 

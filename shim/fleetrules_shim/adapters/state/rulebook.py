@@ -2,20 +2,21 @@
 
 import os
 import threading
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats import ledger, rule_lines, rules_file
 from fleetrules.formats.text import decode, encoding_of
 from fleetrules.model.rules import RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
+from fleetrules.rules import precedence, rule_lines, rules_file
 from fleetrules_shim.adapters.config import LocalConfig, is_paused
-from fleetrules_shim.adapters.state import rules_ref
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.failing import fallible
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.git import Git, Listing, Origin, branch_named_by
+
+# Where the rules come from: the file or a git ref, the ledger, and the machine's own settings.
 
 _MAX_BYTES = 4 * rules_file.MAX_CHARACTERS
 _BRIEF = "brief.md"
@@ -29,7 +30,7 @@ class LocalRuleBook:
     def __init__(self, local: LocalConfig, git: Git, *, fetch: bool) -> None:
         self._local, self._git, self._fetch = local, git, fetch
         self._asking: threading.Thread | None = None
-        self._decisions: _Decisions = Failure(Unknown(ledger.PLACE, "gave no answer"))
+        self._decisions: _Decisions = Failure(Unknown(precedence.PLACE, "gave no answer"))
 
     def ask_ledger_early(self) -> None:
         """So that its answer comes while the board is being read."""
@@ -89,8 +90,8 @@ class LocalRuleBook:
 
     def at_ref(self, ref: str, *, fetch: bool) -> Result[bytes, Unknown]:
         git, checkout, path = self._git, self._local.checkout, self.path_in_repository
-        fetched = rules_ref.fetch(git, checkout, ref) if fetch else Success(None)
-        shown = fetched.bind(lambda _: rules_ref.read(git, checkout, ref, path))
+        fetched = fetch_ref(git, checkout, ref) if fetch else Success(None)
+        shown = fetched.bind(lambda _: read_at_ref(git, checkout, ref, path))
         return shown.alt(lambda why: Unknown(f"{ref}:{path}", why))
 
     def _brief(self, ref: str, *, readable: bool) -> tuple[str, Result[str | None, Unknown]]:
@@ -99,9 +100,9 @@ class LocalRuleBook:
         if ref:
             path = PurePosixPath(self.path_in_repository).with_name(_BRIEF).as_posix()
             place = f"{ref}:{path}"
-            if not readable or rules_ref.lacks(git, checkout, ref, path):
+            if not readable or ref_lacks(git, checkout, ref, path):
                 return place, Success(None)
-            data = rules_ref.read(git, checkout, ref, path).alt(lambda why: Unknown(place, why))
+            data = read_at_ref(git, checkout, ref, path).alt(lambda why: Unknown(place, why))
         else:
             file = self._local.rules_file.parent / _BRIEF
             place = str(file)
@@ -116,14 +117,51 @@ class LocalRuleBook:
 
 def _ask(local: LocalConfig) -> _Decisions:
     """No edda, or no workspace, is an empty ledger. Any other failure is an unknown one."""
-    argv = ["edda", "ask", "fleet", "--json", "--limit", str(ledger.MAX_DECISIONS)]
+    argv = ["edda", "ask", "fleet", "--json", "--limit", str(precedence.MAX_DECISIONS)]
     ran = programs.run(argv, local.environ, local.settings.gh_timeout, cwd=local.checkout)
     if not is_successful(ran):
         missing = ran.failure().kind == "missing"
-        return Success(()) if missing else Failure(Unknown(ledger.PLACE, ran.failure().detail))
+        return Success(()) if missing else Failure(Unknown(precedence.PLACE, ran.failure().detail))
     finished = ran.unwrap()
     if finished.code == 0:
-        return decode(finished.out, ledger.PLACE).bind(ledger.parse_ledger)
+        return decode(finished.out, precedence.PLACE).bind(precedence.parse_ledger)
     if "not an edda workspace" in finished.err:
         return Success(())
-    return Failure(Unknown(ledger.PLACE, finished.complaint))
+    return Failure(Unknown(precedence.PLACE, finished.complaint))
+
+
+# Reading files from `rules-ref`, which must never be older than origin's in silence.
+
+
+def fetch_ref(git: Git, checkout: Path, ref: str) -> Result[object, str]:
+    origin, branch = Origin.of(git, checkout), branch_named_by(ref)
+    if branch is None:  # a tag, a commit or a local branch: only the first use needs origin
+        if git.commit_of(checkout, ref):
+            return Success(None)
+        tag = f"refs/tags/{ref.removeprefix('refs/').removeprefix('tags/')}"
+        is_commit = len(ref) >= 40 and ref.isalnum()
+        return origin.fetch(ref if is_commit else f"{tag}:{tag}")
+    tip = origin.default_tip() if branch == "HEAD" else origin.tip(branch)
+    if is_successful(tip) and tip.unwrap() is None:
+        return origin.listing().bind(lambda found: Failure("; ".join(ref_was_dropped(ref, found))))
+    return tip
+
+
+def ref_was_dropped(ref: str, listing: Listing) -> tuple[str, str]:
+    """What is wrong with a `rules-ref` that origin does not have, and the remedy."""
+    instead = f"origin/{listing.default}" if listing.default else "a branch that origin has"
+    return f"rules-ref is {ref}, which is gone from origin", f"set rules-ref to {instead}"
+
+
+def read_at_ref(git: Git, checkout: Path, ref: str, path: str) -> Result[bytes, str]:
+    def explained(why: str) -> str:
+        if "invalid object name" not in why.lower():
+            return why
+        return f"rules-ref is {ref}, which is gone from origin or has yet to be fetched by a wake"
+
+    return git.raw(checkout, "cat-file", "blob", f"{ref}:{path}").alt(explained)
+
+
+def ref_lacks(git: Git, checkout: Path, ref: str, path: str) -> bool:
+    """False when git cannot say, so that the reading names the fault."""
+    return git.text(checkout, "ls-tree", "--full-tree", ref, "--", path) == Success("")

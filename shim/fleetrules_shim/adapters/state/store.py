@@ -2,29 +2,148 @@
 
 import os
 import socket
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from returns.pipeline import is_successful
-from returns.result import Result, Success
+from returns.result import Failure, Result, Success
 
-from fleetrules.formats import script_state
-from fleetrules.formats.quoting import Scrub, redact
-from fleetrules.formats.text import BOM, format_time, parse_time
+from fleetrules.formats import script_files
+from fleetrules.formats.text import BOM, Scrub, format_time, parse_time, redact
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.budget import Budget, Cost
-from fleetrules.model.lanes import Lanes, Marker
+from fleetrules.model.lanes import Budget, Cost, Lanes, Marker
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake.requests import CloseBooks
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.state.attempt_files import keys_in, read_attempts
-from fleetrules_shim.adapters.state.tables import Tables
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.failing import fallible
+from fleetrules_shim.adapters.system.files import fallible
+
+# Which repository a state folder serves, by the id that a rename or a transfer leaves alone.
+
+FILE_NAME = "repository.json"
+
+
+@dataclass(frozen=True)
+class Identity:
+    """`name` is the latest that GitHub gave; `aliases` are earlier ones, in lower case."""
+
+    id: int | None = None
+    name: str = ""
+    aliases: tuple[str, ...] = ()
+
+    def answers_to(self, name: str) -> bool:
+        return name.lower() in (self.name.lower(), *self.aliases)
+
+    def confirmed(self, repository_id: int | None, name: str, asked_for: str) -> "Identity":
+        aliases = {*self.aliases, self.name.lower(), asked_for.lower()} - {name.lower(), ""}
+        return Identity(repository_id, name, tuple(sorted(aliases)))
+
+
+def load_identity(state: Path) -> Identity:
+    return files.read_json(Identity, state / FILE_NAME).value_or(Identity())
+
+
+def save_identity(state: Path, identity: Identity) -> None:
+    with suppress(OSError):  # a state folder that cannot be written is reported elsewhere
+        files.write_json(state / FILE_NAME, identity)
+
+
+# A folder with one file for each attempt: `attempts/` or `history/`.
+
+
+def keys_in(folder: Path) -> set[str]:
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    return {name[:-5] for name in names if name.startswith("gh") and name.endswith(".json")}
+
+
+def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
+    found = [_read_attempt(folder / f"{key}.json") for key in sorted(keys_in(folder))]
+    return (
+        [result.unwrap() for result in found if is_successful(result)],
+        [result.failure() for result in found if not is_successful(result)],
+    )
+
+
+def _read_attempt(path: Path) -> Result[Attempt, Unknown]:
+    attempt = files.read_json(Attempt, path)
+    if is_successful(attempt) and (key := attempt.unwrap().key) != path.stem:
+        return Failure(Unknown(str(path), f"holds the attempt {key}; is it a copy?"))
+    return attempt
+
+
+# The script's tab-separated files and cost files, in the state folder.
+
+Row = TypeVar("Row")
+
+
+class Table(Generic[Row]):
+    """A table with a row that cannot be read is never written to."""
+
+    def __init__(
+        self, path: Path, parse: Callable[[list[str]], Row | None], show: Callable[[Row], str] = str
+    ) -> None:
+        self.path, self._parse, self._show = path, parse, show
+
+    def read(self, skip: Container[str] = ()) -> tuple[list[Row], Unknown | None]:
+        text = files.read_text(self.path, optional=True)
+        if not is_successful(text):
+            return [], text.failure()
+        return script_files.parse_table(text.unwrap(), str(self.path), self._parse, skip)
+
+    def add(self, row: Row) -> None:
+        if unknown := self.read()[1]:
+            raise OSError(str(unknown))
+        files.add_lines(self.path, [self._show(row)])
+
+    def include(self, rows: Collection[Row], skip: Container[str] = ()) -> None:
+        """Add those that it lacks. None may be of a lane in `skip`."""
+        if not rows:
+            return
+        known, unknown = self.read(skip)
+        shown = set(map(self._show, known))
+        missing = [line for line in dict.fromkeys(map(self._show, rows)) if line not in shown]
+        if missing and not unknown:
+            files.add_lines(self.path, missing)
+
+    def drop(self, unwanted: Callable[[Row], bool]) -> None:
+        rows, unknown = self.read()
+        if unknown:
+            raise OSError(str(unknown))
+        kept = [row for row in rows if not unwanted(row)]
+        if len(kept) < len(rows):
+            files.write_atomically(
+                self.path, "".join(f"{self._show(row)}\n" for row in kept).encode()
+            )
+
+
+class Tables:
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self.dispatched = Table(state / "dispatched.tsv", script_files.dispatched_row)
+        self.reaped = Table(state / "reaped.tsv", script_files.reaped_row)
+        self.collisions = Table(
+            state / "collisions.tsv", script_files.collision_row, lambda row: f"{row[0]}\t{row[1]}"
+        )
+
+    def costs(self, day: date) -> Table[Decimal]:
+        return Table(self._state / f"cost-{day}.txt", script_files.cost_row, "{:f}".format)
+
+    def create(self, today: date) -> None:
+        for table in (self.dispatched, self.reaped, self.collisions, self.costs(today)):
+            if not table.path.exists():
+                table.path.touch()
+
+
+# The state folder: one file for each attempt, the markers, and the script's files beside them.
 
 
 @dataclass(frozen=True)
@@ -67,7 +186,7 @@ class FolderStore:
         dispatched, torn_dispatched = self.tables.dispatched.read(self._archived_lanes)
         reaped, torn_reaped = self.tables.reaped.read(self._archived_lanes)
         current = keys_in(self.attempts_folder)
-        rows = script_state.inherited_attempts(dispatched, reaped)
+        rows = script_files.inherited_attempts(dispatched, reaped)
         attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
         memory = self._memory()
@@ -96,7 +215,7 @@ class FolderStore:
     @cached_property
     def _archived_lanes(self) -> set[str]:
         rows = files.read_text(self.tables.dispatched.path, optional=True).value_or("")
-        return script_state.archived_lanes(rows, self._history)
+        return script_files.archived_lanes(rows, self._history)
 
     def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
         return read_attempts(self.history_folder)
@@ -178,7 +297,7 @@ class FolderStore:
     def mirror(self, attempts: Collection[Attempt]) -> None:
         """Bring the script's tables up to date, for people's greps and for going back to it."""
         self._archived_lanes.difference_update(attempt.lane for attempt in attempts)
-        rows = [script_state.rows_for(attempt) for attempt in attempts]
+        rows = [script_files.rows_for(attempt) for attempt in attempts]
         self.tables.dispatched.include([row for row, _ in rows if row], self._archived_lanes)
         self.tables.reaped.include([row for _, row in rows if row], self._archived_lanes)
 

@@ -10,13 +10,20 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules.formats import receipts
-from fleetrules.model.turn import Progress, Turn
-from fleetrules_shim.adapters.supervisor import neighbours
-from fleetrules_shim.adapters.supervisor.receipts import CappedLog, Receipts, as_logged
-from fleetrules_shim.adapters.supervisor.records import OCCUPIED, Job, LaneFiles, Supervision
+from fleetrules.formats import script_files
+from fleetrules.model.attempt import Progress, Turn
+from fleetrules_shim.adapters.supervisor.records import (
+    OCCUPIED,
+    CappedLog,
+    Job,
+    LaneFiles,
+    Receipts,
+    Supervision,
+    as_logged,
+    other_attempt,
+)
 from fleetrules_shim.adapters.supervisor.turn import run_turn
-from fleetrules_shim.adapters.system import files, locks, processes
+from fleetrules_shim.adapters.system import files, processes
 
 _LEAVING_SECONDS = 5  # the lane's last supervisor may be just leaving
 _RETRY_SECONDS = 1
@@ -25,7 +32,7 @@ _TRIES_WITHOUT_A_FOLDER = 60  # a full disk is waited for without end, but not a
 
 def supervise(state: Path, key: str) -> int:
     lane_files = LaneFiles(state, key)
-    with locks.locked(lane_files.lock, _LEAVING_SECONDS) as ours:
+    with files.locked(lane_files.lock, _LEAVING_SECONDS) as ours:
         job = files.read_json(Job, lane_files.job)
         if lane_files.record.exists() or not is_successful(job):
             return 1
@@ -38,7 +45,7 @@ def supervise(state: Path, key: str) -> int:
 def _stays_occupied(lane_files: LaneFiles, worktree: str) -> bool:
     """The lock does not tell: its holder may have died, or its file have been replaced."""
     give_up = time.monotonic() + _LEAVING_SECONDS
-    while neighbours.other_attempt(lane_files, worktree):
+    while other_attempt(lane_files, worktree):
         if time.monotonic() > give_up:
             return True
         time.sleep(0.2)
@@ -91,7 +98,7 @@ class _Supervisor:
         self._save()
 
     def _save_result(self, turn: Turn) -> None:
-        exit_line = receipts.exit_line(turn.exit_code)
+        exit_line = script_files.exit_line(turn.exit_code)
         log_size = self._receipts.log_size() + len(as_logged(exit_line))
         self._record = replace(self._record, turn=turn, log_size=log_size)
         self._save()

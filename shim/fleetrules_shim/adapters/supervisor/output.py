@@ -9,7 +9,7 @@ from contextlib import suppress
 from queue import Empty, Queue
 from typing import IO, Protocol
 
-from fleetrules.formats.quoting import Scrub
+from fleetrules.formats.text import Scrub
 
 LONGEST_LINE = 4_000_000
 # One emoji makes every character of a string take four bytes. A huge line is read for its figures.

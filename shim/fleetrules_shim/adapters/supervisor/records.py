@@ -1,20 +1,31 @@
-"""What passes between a wake and a lane's supervisor: a job one way, a record the other.
+"""What a wake and a supervisor know of a lane: its job, record, log, receipt and processes."""
 
-Both are named after the attempt. The supervisor takes the lane's lock, and starts the agent only
-if the job is there and the record is not. So an attempt starts once at most, and a wake that holds
-the lock can withdraw a job for good.
-"""
-
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from itertools import dropwhile
 from pathlib import Path
+from typing import BinaryIO
 
-from returns.result import Result, Success
+import psutil
+from returns.pipeline import is_successful
+from returns.result import Failure, Result, Success
 
+from fleetrules.formats import script_files
+from fleetrules.model.attempt import Oversight, Progress, Turn
 from fleetrules.model.trouble import Unknown
-from fleetrules.model.turn import Oversight, Progress, Turn
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system import files, processes
+
+# What passes between a wake and a lane's supervisor: a job one way, a record the other.
+#
+# Both are named after the attempt. The supervisor takes the lane's lock, and starts the agent only
+# if the job is there and the record is not. So an attempt starts once at most, and a wake that
+# holds the lock can withdraw a job for good.
 
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
 MARK = "FLEETRULES_ATTEMPT"
@@ -59,3 +70,193 @@ class LaneFiles:
 
     def read_record(self) -> Result[Supervision | None, Unknown]:
         return files.read_json(Supervision, self.record) if self.record.exists() else Success(None)
+
+
+# A lane's log and `.done` file, which the fleet's other tools read and write too.
+
+_CHUNK = 1 << 18
+LOG_LIMIT = 20_000_000
+
+
+class Receipts:
+    def __init__(self, folder: Path, lane: str) -> None:
+        self.log, self.done = folder / f"{lane}.log", folder / f"{lane}.done"
+
+    def is_terminal(self) -> Result[bool, Unknown]:
+        done = files.read_bytes(self.done, 4096, optional=True)
+        said = done.bind(lambda data: script_files.parse_done(data, str(self.done)))
+        if not is_successful(said) or not said.unwrap():
+            return said
+        try:
+            with self.log.open("rb") as log:
+                return Success(script_files.has_exit_line(_backwards(log)))
+        except FileNotFoundError:
+            return Success(False)
+        except OSError as error:
+            return Failure(Unknown(str(self.log), error.strerror or str(error)))
+
+    def log_size(self) -> int:
+        try:
+            return self.log.stat().st_size
+        except OSError:
+            return 0
+
+    def reopen(self) -> None:
+        """As the fleet's launcher does it: `.done` goes, and the log goes on."""
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        files.patiently(lambda: self.done.unlink(missing_ok=True))
+        files.rotate(self.log, LOG_LIMIT)
+
+    def write(self, word: str, exit_line: str) -> None:
+        self.write_exit_line(exit_line)
+        self.write_done(word)
+
+    def write_exit_line(self, exit_line: str) -> None:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with _append_privately(self.log) as log:
+            log.write(as_logged(exit_line))
+
+    def write_done(self, word: str) -> None:
+        files.write_atomically(self.done, f"{word}\n".encode())
+
+
+class CappedLog:
+    """A log that makes way at its limit: it holds the latest output, and the rest is in `.1`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: BinaryIO | None = None
+        with suppress(OSError):  # each write tries again
+            self._file = _append_privately(path)
+
+    def write(self, data: bytes) -> None:
+        if self._file is None or self._file.tell() > LOG_LIMIT:
+            self.close()  # Windows renames no open file
+            files.rotate(self._path, LOG_LIMIT)
+            self._file = _append_privately(self._path)
+        if self._file.tell() <= LOG_LIMIT:  # else a reader holds it, and this much is dropped
+            self._file.write(data)
+
+    def flush(self) -> None:
+        if self._file:
+            self._file.flush()
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with suppress(OSError):
+                file.close()
+
+
+def _append_privately(path: Path) -> BinaryIO:
+    """A log holds whatever the agent has read. On Windows the user's folders keep others out."""
+    with suppress(OSError):  # an earlier launcher's
+        path.chmod(0o600)
+    return files.patiently(
+        lambda: open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
+    )
+
+
+def as_logged(exit_line: str) -> bytes:
+    """With a line end before it, since the agent's last line may lack one."""
+    return f"\n{exit_line}\n".encode()
+
+
+def _backwards(file: BinaryIO) -> Iterator[bytes]:
+    end = file.seek(0, os.SEEK_END)
+    while end > 0:
+        start = file.seek(max(0, end - _CHUNK))
+        yield file.read(end - start)
+        end = start
+
+
+# Reads the latest turn out of a lane's log, which holds the earlier ones too.
+
+_MOST = LOG_LIMIT + 1_000_000  # of one file: other launchers let a log grow without end
+_POLL_SECONDS = 0.25
+# The script's PowerShell may have written UTF-16.
+_EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
+
+
+def read_latest_turn(receipts: Receipts, may_grow: Callable[[], bool]) -> Iterator[bytes]:
+    """The turn so far, then what is added for as long as it `may_grow` and has no receipt."""
+    earlier = receipts.log.with_name(f"{receipts.log.name}.1")
+    ended = receipts.done.exists()
+    data, offset, identity = _read_on(receipts.log, 0)
+    data = _read_on(earlier, 0)[0] + data
+    starts = [0, *(found.end() for found in _EXIT_LINE.finditer(data))]
+    # With a receipt, the last EXIT line is this turn's own.
+    yield data[starts[-2] if ended and len(starts) > 1 else starts[-1] :]
+
+    while not ended:
+        ended = receipts.done.exists() or not may_grow()
+        time.sleep(0 if ended else _POLL_SECONDS)
+        data, end, now = _read_on(receipts.log, offset)
+        if identity is not None and now != identity:  # it reached its limit, and was moved aside
+            yield _read_on(earlier, offset)[0]
+            data, end, now = _read_on(receipts.log, 0)
+        offset, identity = end, now
+        yield data
+
+
+def _read_on(path: Path, offset: int) -> tuple[bytes, int, int | None]:
+    """The bytes, where they end, and which file it was. Windows cannot move a file that is open."""
+    try:
+        with files.patiently(lambda: path.open("rb")) as file:
+            status = os.fstat(file.fileno())
+            file.seek(max(offset, status.st_size - _MOST))
+            return file.read(_MOST), file.tell(), status.st_ino
+    except FileNotFoundError:
+        return b"", 0, None
+
+
+# Whose processes work in a lane's worktree. The state may not know: it can have been restored.
+
+_MODULE = "fleetrules_shim.lanes.supervisor"
+
+
+def supervisors(lane_files: LaneFiles) -> list[psutil.Process]:
+    return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
+
+
+def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+    """The record's supervisor, if it lives. After a step of the clock its command line tells."""
+    mark = Path(lane_files.mark)
+    return processes.living(record.processes[:1], lambda each: _supervised(each) == mark)
+
+
+def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+    """The record's living processes, the supervisor first. The agent is also known by its mark."""
+    mark = lane_files.mark
+    agent = processes.living(record.processes[1:], lambda each: processes.bears(each, MARK, mark))
+    return [*recorded_supervisor(lane_files, record), *agent]
+
+
+def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
+    """Names another living attempt at this issue: one of our state folder, or in our worktree."""
+    ours = Path(lane_files.mark)
+    issue = ours.name.partition("-")[0]
+    for process in processes.others():
+        with suppress(psutil.Error, OSError):
+            supervised = _supervised(process)
+            theirs = supervised or Path(process.environ().get(MARK, ""))
+            # An agent of this very attempt counts too; only its supervisors may be we ourselves.
+            if supervised == ours or not theirs.name.startswith(f"{issue}-"):
+                continue
+            same_state = _real(theirs.parent) == _real(ours.parent)
+            if same_state or (worktree and _real(process.cwd()).is_relative_to(_real(worktree))):
+                return f"attempt {theirs.name} (process {process.pid})"
+    return None
+
+
+def _supervised(process: psutil.Process) -> Path | None:
+    """The mark of the attempt whose supervisor this is."""
+    with suppress(psutil.Error, OSError):
+        match list(dropwhile(lambda word: word != "-m", process.cmdline())):
+            case [_, module, state, key, *_] if module == _MODULE:
+                return Path(LaneFiles(Path(state), key).mark)
+    return None
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))

@@ -2,30 +2,197 @@
 
 import os
 import subprocess
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules.agents import limits, transcript
 from fleetrules.agents.environment import lane_environment
-from fleetrules.agents.meter import Meter
-from fleetrules.formats.quoting import one_line, scrubber
-from fleetrules.formats.receipts import unstarted_turn
-from fleetrules.model.turn import Progress, Turn
-from fleetrules_shim.adapters.supervisor import changes, prices
+from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.reader import Usage, uncoloured
+from fleetrules.formats.script_files import unstarted_turn
+from fleetrules.formats.text import Scrub, one_line, scrubber
+from fleetrules.model.attempt import Progress, Turn
+from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.output import Log, Output
-from fleetrules_shim.adapters.supervisor.progress import Reporter
 from fleetrules_shim.adapters.supervisor.records import MARK, Job
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.family import Family
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.system.git import Git, Origin
+from fleetrules_shim.adapters.system.processes import Family
+
+# What tokens cost, by the table that `genai-prices` ships. Nothing is fetched.
+
+
+def price(model: str, usage: Usage) -> Decimal | None:
+    """`model` may be `provider/name`. None for a model that the table does not know."""
+    import genai_prices  # slow and large, and most agents report their own cost
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input + usage.cache_read + usage.cache_write,  # theirs includes both
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
+    )
+    provider, slash, name = model.partition("/")
+    at_provider = [(name, provider)] if slash else []
+    for reference, provider_id in (*at_provider, (model.rpartition("/")[2], None)):
+        with suppress(LookupError, ValueError):
+            return genai_prices.calc_price(tokens, reference, provider_id=provider_id).total_price
+    return None
+
+
+# What git says about a turn's worktree and branch, before the turn and after.
+
+Stamps = dict[str, tuple[int, int] | None]
+_GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
+_FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
+
+
+class WorktreeWatch:
+    """Whether the worktree has changed since now. git may be slow, so a thread does the looking."""
+
+    def __init__(self, git: Git, worktree: Path) -> None:
+        self._git, self._worktree = git, worktree
+        self._before = worktrees.fingerprint(git, worktree)
+        self._over = threading.Event()
+        self.seen_to_change = False
+        threading.Thread(target=self._look_now_and_then, daemon=True).start()
+
+    def finish(self) -> bool:
+        """Whether it differs at the end. Where git cannot say, it may."""
+        self._over.set()
+        after = worktrees.fingerprint(self._git, self._worktree)
+        return self._before is None or self._before != after
+
+    def _look_now_and_then(self) -> None:
+        pause = _FIRST_GIT_LOOK_SECONDS
+        while not self.seen_to_change and not self._over.wait(pause):
+            now = worktrees.fingerprint(self._git, self._worktree)
+            self.seen_to_change = None not in (self._before, now) and now != self._before
+            pause = _GIT_LOOK_SECONDS
+
+
+def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> Result[list[str], str]:
+    """A linked worktree commits into folders outside itself, which a sandbox must be told of."""
+    folders = {}
+    for word in _GIT_FOLDERS.keys() & command:
+        found = git.text(worktree, "rev-parse", _GIT_FOLDERS[word])
+        if not is_successful(found):
+            return Failure(found.failure())
+        folders[word] = str((worktree / found.unwrap()).resolve())
+    return Success([folders.get(word, word) for word in command])
+
+
+def stamps(git: Git, worktree: Path) -> Stamps | None:
+    """The size and time of each path that differs from HEAD. None when git cannot say."""
+    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
+    status = git.raw(worktree, "status", *flags).value_or(None)
+    if status is None:
+        return None
+    entries = status.decode(errors="surrogateescape").split("\0")
+    found: Stamps = dict.fromkeys(entry[3:] for entry in entries if entry)
+    for name in found:
+        with suppress(OSError):  # deleted
+            stat = (worktree / name).lstat()
+            found[name] = stat.st_size, stat.st_mtime_ns
+    return found
+
+
+def written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | None:
+    if before is None or after is None:
+        return None
+    return tuple(name for name in after if name not in before or before[name] != after[name])
+
+
+def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
+    """Empty when origin has no such branch, and None when it does not answer."""
+    ref = f"refs/heads/{branch}"
+    listing = git.text(worktree, "ls-remote", "origin", ref).value_or(None)
+    if listing is None:
+        return None
+    rows = (line.partition("\t") for line in listing.split("\n"))
+    return next((commit for commit, _, name in rows if name == ref), "")
+
+
+def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> bool:
+    """Whether origin's branch has gained a commit of the worktree's, whatever others put on top."""
+    after = None if before is None else head_on_origin(git, worktree, branch)
+    if not after or after == before:
+        return False
+    if not git.commit_of(worktree, after):
+        Origin.of(git, worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+    shared = git.text(worktree, "merge-base", after, "HEAD").value_or(None)
+    if not shared or not before:
+        return bool(shared)
+    return not is_successful(git.text(worktree, "merge-base", "--is-ancestor", shared, before))
+
+
+# Tells the site what a turn has done so far: soon when it spends, and otherwise now and then.
+
+_SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
+
+
+class Reporter:
+    def __init__(
+        self, meter: Meter, worktree: WorktreeWatch, scrub: Scrub, tell: Callable[[Progress], None]
+    ) -> None:
+        self._meter, self._worktree, self._scrub, self._tell = meter, worktree, scrub, tell
+        self._told, self._tried_at = Progress(), -_ACTIVITY_SECONDS
+        self._active_at: datetime | None = None
+        self._active = False
+
+    def read(self, line: str) -> None:
+        """The meter gets the line as it came: hiding a secret could spoil the figure beside it."""
+        self._active |= bool(self._meter.read(line))
+
+    def report_if_due(self, seconds: float) -> None:
+        waited = seconds - self._tried_at
+        if waited < _SPENDING_SECONDS:
+            return
+        progress, told = self._progress(), self._told
+        spent = (progress.cost, progress.tokens) != (told.cost, told.tokens)
+        if spent or (progress != told and waited >= _ACTIVITY_SECONDS):
+            self._tried_at = seconds
+            self._send(progress)
+
+    def report(self, turn: Turn | None = None) -> None:
+        progress = self._progress()
+        if turn and turn.cost is not None:
+            progress = replace(progress, cost=turn.cost)
+        if progress != self._told:
+            self._send(progress)
+
+    def _progress(self) -> Progress:
+        if self._active:
+            self._active, self._active_at = False, Clock().now()
+        seen = self._meter.progress
+        # Marked as shortened, which it may be, so that the start of a secret is hidden too.
+        activity = self._scrub(f"{seen.activity}…").removesuffix("…")
+        model = self._scrub(seen.model)
+        return replace(
+            seen,
+            activity=activity,
+            model=model,
+            active_at=self._active_at,
+            changed=self._worktree.seen_to_change,
+        )
+
+    def _send(self, progress: Progress) -> None:
+        with suppress(OSError):
+            self._tell(progress)
+            self._told = progress
+
+
+# Runs one turn, at any site: set-up, then the agent, metered and within its limits.
 
 _LOOK_SECONDS = 0.1
 _LAST_WORDS = 2  # lines of a failed set-up
@@ -75,7 +242,7 @@ class _Run:
         self._scrub = scrubber(environ)
         self._output = Output(log, self._scrub)
         self._family = Family(MARK, mark)
-        self._stopwatch = limits.Stopwatch(time.monotonic())
+        self._stopwatch = Stopwatch(time.monotonic())
         self._running = False
 
     def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
@@ -84,7 +251,7 @@ class _Run:
         if not job.oversight.setup:
             on_setup(())
             return None
-        before = changes.stamps(self._git, self._worktree)
+        before = stamps(self._git, self._worktree)
         started = self._start(job.oversight.setup, job.worktree, None)
         if not is_successful(started):
             return _failed_setup(started.failure())
@@ -99,7 +266,7 @@ class _Run:
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
             self.end()
-        on_setup(changes.written(before, changes.stamps(self._git, self._worktree)))
+        on_setup(written(before, stamps(self._git, self._worktree)))
         if stopped:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
@@ -111,14 +278,14 @@ class _Run:
     ) -> Turn:
         job, git, worktree = self._job, self._git, self._worktree
         counts_pushes = job.oversight.counts_pushes
-        worktree_watch = changes.WorktreeWatch(git, worktree)
-        head = changes.head_on_origin(git, worktree, job.branch) if counts_pushes else None
+        worktree_watch = WorktreeWatch(git, worktree)
+        head = head_on_origin(git, worktree, job.branch) if counts_pushes else None
         command: Result[list[str], str] = Success(list(job.command))
-        if limits.is_preset(job.oversight):
-            command = changes.with_git_folders(git, worktree, job.command)
+        if is_preset(job.oversight):
+            command = with_git_folders(git, worktree, job.command)
         if self._should_stop():
             return _evicted(unstarted_turn("", Clock().now()))
-        meter = Meter(job.oversight, job.budget, prices.price)
+        meter = Meter(job.oversight, job.budget, price)
         started = command.bind(lambda words: self._start(words, job.cwd, job.stdin))
         if not is_successful(started):
             return unstarted_turn(started.failure(), Clock().now())
@@ -129,7 +296,7 @@ class _Run:
         return replace(
             turn,
             changed=worktree_watch.finish(),
-            pushed=changes.was_pushed(git, worktree, job.branch, head),
+            pushed=was_pushed(git, worktree, job.branch, head),
         )
 
     def end(self) -> None:
@@ -153,7 +320,7 @@ class _Run:
             if stdout.size > heard:
                 heard, heard_at = stdout.size, now
             reporter.report_if_due(now)
-            limit = limits.passed(
+            limit = limit_passed(
                 job.oversight,
                 job.timeout,
                 seconds=now,
@@ -166,7 +333,7 @@ class _Run:
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
         own_code = 1 if agent.returncode is None else agent.returncode
-        code = limits.EXIT_CODES[limit] if limit else own_code
+        code = EXIT_CODES[limit] if limit else own_code
         turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)
         reporter.report(turn)
         return _evicted(turn) if stopped else turn
@@ -208,7 +375,7 @@ class _LastWords:
 
     def add(self, line: str) -> None:
         if line.strip():
-            self._lines.append(one_line(transcript.uncoloured(line[-8000:]), 140))
+            self._lines.append(one_line(uncoloured(line[-8000:]), 140))
 
     def __str__(self) -> str:
         return " ".join(self._lines)

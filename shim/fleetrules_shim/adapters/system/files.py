@@ -1,20 +1,66 @@
-"""Reading files as people save them, and writing them so that a kill leaves old or new."""
+"""Paths, files and locks: read as people save them, written so that a kill leaves old or new."""
 
 import os
+import re
 import shutil
+import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
+from filelock import FileLock, Timeout
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats import codec
 from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters.system.paths import WINDOWS
+
+# Paths as Git Bash writes them, and the user's folders.
+
+WINDOWS = sys.platform == "win32"
+
+
+def native_path(text: str, environ: Mapping[str, str], *, windows: bool = WINDOWS) -> str:
+    """Git Bash converts arguments for a native program, but not the paths inside files."""
+    if not windows:
+        return text
+    if drive := re.match(r"(?:/cygdrive)?/([a-zA-Z])(?:/|$)", text):
+        return f"{drive[1].upper()}:/{text[drive.end() :]}"
+    if re.match(r"/tmp(/|$)", text) and (temp := environ.get("TEMP") or environ.get("TMP")):
+        return temp + text.removeprefix("/tmp")
+    return text
+
+
+def home(environ: Mapping[str, str]) -> Path:
+    """`$HOME` first, even on Windows: the script kept its state there."""
+    named = environ.get("HOME") or environ.get("USERPROFILE")
+    return Path(native_path(named, environ)) if named else Path.home()
+
+
+def homes(environ: Mapping[str, str]) -> list[Path]:
+    """What Git Bash may take for `$HOME`, in the order in which it tries them."""
+    drive, rest = environ.get("HOMEDRIVE"), environ.get("HOMEPATH")
+    named = (environ.get("HOME"), drive and rest and drive + rest, environ.get("USERPROFILE"))
+    return [Path(native_path(name, environ)) for name in named if name]
+
+
+def same_path(one: Path, other: Path) -> bool:
+    """Whether both exist and are one, however they are spelled."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
+
+
+def temporary_folder(environ: Mapping[str, str]) -> Path:
+    return Path(native_path(environ.get("TMPDIR") or "/tmp", environ))
+
+
+# Reading files as people save them, and writing them so that a kill leaves old or new.
 
 MAX_BYTES = 16_000_000
 Value = TypeVar("Value")
@@ -107,3 +153,37 @@ def patiently(operation: Callable[[], Value]) -> Value:
             return operation()
         time.sleep(0.05)
     return operation()
+
+
+# Inside an adapter a failure is an OSError. At its port it becomes a `Result`.
+
+Arguments = ParamSpec("Arguments")
+
+
+def fallible(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, str]]:
+    @wraps(work)
+    def attempted(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result[Value, str]:
+        try:
+            return Success(work(*arguments, **named))
+        except OSError as error:
+            return Failure(describe(error))
+
+    return attempted
+
+
+# Locks that the system lets go of when their holder dies.
+
+
+@contextmanager
+def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
+    """Yields whether the lock was had within `wait_seconds` seconds."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=wait_seconds)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        lock.release()

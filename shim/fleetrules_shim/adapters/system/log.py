@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from fleetrules.formats import log_lines
-from fleetrules.formats.quoting import Scrub, one_line
-from fleetrules.formats.text import encoding_of, format_time, line_end_of
+from fleetrules.formats.text import Scrub, encoding_of, format_time, line_end_of, one_line
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock

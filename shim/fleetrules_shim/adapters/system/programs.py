@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules_shim.adapters.system.paths import WINDOWS
+from fleetrules_shim.adapters.system.files import WINDOWS
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
@@ -150,9 +150,7 @@ def run(
     meanwhile()
     reader.join(timeout)
     if not streams:
-        from fleetrules_shim.adapters.system import (
-            processes,  # psutil is slow to import, and seldom needed
-        )
+        from fleetrules_shim.adapters.system import processes
 
         if process.poll() is None:
             processes.end_tree(process.pid)

@@ -6,7 +6,7 @@ from itertools import count
 from returns.result import Result, Success
 
 from fleetrules import Board, Comment, GitHubError, Issue, PullRequest
-from fleetrules.board import deliveries
+from fleetrules.board import survey
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.ports import Written
@@ -35,7 +35,7 @@ class MemoryBoard:
             if i.state == "open" and (i.has_label(READY_LABEL) or i.has_label(REWORK_LABEL))
         )
         pulls = tuple(self.pulls.values())
-        wanted = {self._board_issue, *ready, *issues, *deliveries.rivals(pulls)}
+        wanted = {self._board_issue, *ready, *issues, *survey.rival_pulls(pulls)}
         found = (
             self.issues.get(number) or Issue(number, state="gone") for number in sorted(wanted)
         )

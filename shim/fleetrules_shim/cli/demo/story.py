@@ -9,7 +9,7 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules.formats.quoting import scrubber
+from fleetrules.formats.text import scrubber
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fleetrules.agents.environment import EVERY_PROVIDER
 from fleetrules.agents.presets import PRESETS
-from fleetrules.formats.quoting import is_secret, scrubber
-from fleetrules.settings.precedence import Policy
+from fleetrules.formats.text import is_secret, scrubber
+from fleetrules.rules.precedence import Policy
 
 # Where an agent keeps its login, if not under the home folder.
 AGENT_FOLDERS = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME", "pi": "PI_CODING_AGENT_DIR"}

@@ -16,7 +16,7 @@ from fleetrules.formats.text import BOM, split_lines
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.system import files, log
-from fleetrules_shim.adapters.system.paths import WINDOWS
+from fleetrules_shim.adapters.system.files import WINDOWS
 from fleetrules_shim.cli.refusal import required
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")

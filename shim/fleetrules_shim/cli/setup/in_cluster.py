@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from pathlib import PureWindowsPath
 
-from fleetrules.formats.quoting import scrubber
-from fleetrules.kubernetes import manager
-from fleetrules.settings import precedence
-from fleetrules.settings.table import TABLE
+from fleetrules.formats.text import scrubber
+from fleetrules.kubernetes import manifest
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.kubernetes.template import read_origin, read_template
+from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal, required
@@ -22,10 +22,10 @@ def schedule(options: Namespace, machine: Machine, interval: int) -> int:
     if not local.settings.job_template:
         raise Refusal("set job-template first: the manager gets its namespace and image from it")
     template, origin = required(read_template(local)), required(read_origin(local, machine.git))
-    made = manager.manifests(
+    made = manifest.manager_manifests(
         template, _settings(local), origin, cron=cron_times(interval), wake_limit=WAKE_LIMIT
     )
-    name, text = f"{manager.NAME}.json", json.dumps(made, indent=2) + "\n"
+    name, text = f"{manifest.NAME}.json", json.dumps(made, indent=2) + "\n"
     if options.json:
         print_json(files=[{"name": name, "text": text}])
         return 0
@@ -51,7 +51,7 @@ def _settings(local: LocalConfig) -> dict[str, str]:
     carried = {}
     for given in (*policy.sources.values(), *(each.assignment for each in policy.by_label)):
         fault = ""
-        if given.name in manager.PLACES:
+        if given.name in manifest.PLACES:
             continue
         if given.name not in TABLE:
             fault = "has no variable to carry it; move it into the rules"

@@ -17,7 +17,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files, paths
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.refusal import Refusal
 
@@ -39,8 +39,8 @@ def is_ours(script: Path) -> bool:
 
 def python_records(environ: Mapping[str, str]) -> list[Path]:
     """Where the script looks. Not platformdirs' folder, which a few lines of sh could not find."""
-    homes = [paths.home(environ)]
-    if paths.WINDOWS and environ.get("USERPROFILE"):  # the scheduler's HOME may not be ours
+    homes = [files.home(environ)]
+    if files.WINDOWS and environ.get("USERPROFILE"):  # the scheduler's HOME may not be ours
         homes.append(Path(environ["USERPROFILE"]))
     return [home / ".config/fleetrules/python" for home in dict.fromkeys(homes)]
 

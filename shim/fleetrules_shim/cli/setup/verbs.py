@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from fleetrules.model.rules import Assignment
-from fleetrules.settings import precedence
+from fleetrules.rules import precedence
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.opening import open_config

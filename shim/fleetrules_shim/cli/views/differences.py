@@ -10,7 +10,7 @@ from rich.text import Text
 from fleetrules import Action, Difference, Dispatch, Edit, Plan, Recording, Verdict, holds
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, format_time
-from fleetrules.model.difference import without_bookkeeping
+from fleetrules.model.plans import without_bookkeeping
 from fleetrules_shim.cli.views.plans import describe_step, show_plan
 from fleetrules_shim.cli.views.screen import Screen, text
 

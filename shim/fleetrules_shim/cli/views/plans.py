@@ -17,7 +17,7 @@ from fleetrules import (
 )
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
-from fleetrules.terms import Terms
+from fleetrules.operator.terms import Terms
 from fleetrules_shim.cli.views.screen import Screen, aligned, cited, text
 from fleetrules_shim.cli.views.verdicts import agent_in_words, timeout_in_words
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from fleetrules.pruning import Ruling
+from fleetrules.operator.prune import Ruling
 from fleetrules_shim.cli.views.screen import Screen, text
 
 

@@ -5,8 +5,7 @@ from datetime import datetime
 
 from fleetrules import Unknown
 from fleetrules.formats.text import dollars, duration, measured
-from fleetrules.reports import AttemptRow, Report, Totals
-from fleetrules.reports.standing import PausedAgent
+from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
 from fleetrules_shim.cli.views.screen import Screen, aligned, text
 
 

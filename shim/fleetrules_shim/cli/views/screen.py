@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetrules import Unknown
-from fleetrules.formats.quoting import one_line, scrubber
+from fleetrules.formats.text import one_line, scrubber
 
 
 def console(stream: TextIO | None = None) -> Console:

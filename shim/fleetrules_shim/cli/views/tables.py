@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from fleetrules import Unknown
-from fleetrules.checkup import Finding
 from fleetrules.formats.text import duration, measured
-from fleetrules.reports import AttemptRow
-from fleetrules.settings.precedence import Policy
-from fleetrules.settings.table import TABLE, show
+from fleetrules.operator.doctor import Finding
+from fleetrules.operator.report import AttemptRow
+from fleetrules.rules.precedence import Policy
+from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.cli.views.screen import Screen, aligned, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}

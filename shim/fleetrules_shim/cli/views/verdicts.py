@@ -1,9 +1,9 @@
 """Why one issue starts or waits, and what it gets."""
 
 from fleetrules import Verdict
-from fleetrules.formats.glossary import MEANINGS
+from fleetrules.formats.log_lines import MEANINGS
 from fleetrules.formats.text import dollars
-from fleetrules.terms import Terms
+from fleetrules.operator.terms import Terms
 from fleetrules_shim.cli.views.screen import Screen, cited, text
 
 _STANDINGS = {"dispatch": "starts at the next wake", "running": "is running"}

@@ -1,7 +1,7 @@
 """`doctor`: looks at the machine, and adds what the library finds in a snapshot."""
 
-from fleetrules import checkup
-from fleetrules.checkup import Finding
+from fleetrules.operator import doctor
+from fleetrules.operator.doctor import Finding
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.setup.doctor import fitting, git, github
 from fleetrules_shim.cli.setup.doctor import machine as this_machine
@@ -15,7 +15,7 @@ def examine(machine: Machine) -> list[Finding]:
             Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
         ]
     snapshot = machine.gather()
-    found = checkup.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    found = doctor.examine(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
     if git.awaits_fetch(machine):  # which a look may not do
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         found = (finding for finding in found if finding.topic != "rules")

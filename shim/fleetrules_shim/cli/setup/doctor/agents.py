@@ -6,13 +6,14 @@ from typing import Literal
 
 from returns.pipeline import is_successful
 
-from fleetrules.agents import invocation, transcript
+from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
-from fleetrules.checkup import Finding
-from fleetrules.settings.precedence import Policy
+from fleetrules.agents.reader import error_reason, said
+from fleetrules.operator.doctor import Finding
+from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.system import paths, programs
+from fleetrules_shim.adapters.system import files, programs
 
 _STOPPABLE = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
 _LIMIT_IT = "set a spending limit at the provider"
@@ -42,7 +43,7 @@ def find(local: LocalConfig, name: str) -> Path | None:
     """A program given by a relative path is the checkout's. A Job's programs are its image's."""
     if local.settings.job_template:
         return None
-    name = paths.native(name, local.environ)
+    name = files.native_path(name, local.environ)
     anchored = name if Path(name).name == name else str(local.checkout / name)
     return programs.find(anchored, local.environ)
 
@@ -70,9 +71,9 @@ def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> I
     environ = lane_environment(local.environ, None)
     ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
     if is_successful(ran) and not ran.unwrap().code:
-        said = transcript.said(ran.unwrap().out.decode(errors="replace") + ran.unwrap().err)
-        yield Finding("ok", "agent", f"{found}: {said[0][:100] if said else 'it runs'}")
+        printed = said(ran.unwrap().out.decode(errors="replace") + ran.unwrap().err)
+        yield Finding("ok", "agent", f"{found}: {printed[0][:100] if printed else 'it runs'}")
     else:
         why = ran.unwrap().complaint if is_successful(ran) else ran.failure().detail
-        message = f"{found} --version fails: {transcript.reason(why)}"
+        message = f"{found} --version fails: {error_reason(why)}"
         yield Finding(level, "agent", message, f"install {name} again")

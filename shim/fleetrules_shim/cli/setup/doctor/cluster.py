@@ -5,9 +5,14 @@ from collections.abc import Collection, Iterator
 from returns.pipeline import is_successful
 
 from fleetrules import Unknown
-from fleetrules.checkup import Finding
 from fleetrules.kubernetes.manifest import PERMISSIONS
-from fleetrules_shim.adapters.kubernetes import template
+from fleetrules.operator.doctor import Finding
+from fleetrules_shim.adapters.kubernetes.site import (
+    missing_permissions,
+    permission_lacking,
+    template_path,
+    try_out,
+)
 from fleetrules_shim.adapters.machine import Machine
 
 _GUIDE = "see docs/kubernetes.md"
@@ -24,21 +29,21 @@ def examine(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
 
 def _findings(machine: Machine) -> Iterator[Finding]:
     found = machine.site.cluster.target
-    missing = found.bind(lambda target: template.missing_permissions(target.namespace))
+    missing = found.bind(lambda target: missing_permissions(target.namespace))
     if not is_successful(missing):
         yield Finding("fail", "cluster", str(missing.failure()), _GUIDE)
         return
     target = found.unwrap()
     for permission in PERMISSIONS:
         if permission in missing.unwrap():
-            lacking = template.lacking(target.namespace, permission)
+            lacking = permission_lacking(target.namespace, permission)
             yield Finding("fail", "cluster", str(lacking), _GRANT)
         else:
             allowed = f"may {permission.verb} {permission.resource} in {target.namespace}"
             yield Finding("ok", "cluster", allowed)
     if any(permission.verb == "create" for permission in missing.unwrap()):
         return
-    tried, path = template.try_out(machine.local, target), template.template_path(machine.local)
+    tried, path = try_out(machine.local, target), template_path(machine.local)
     if not is_successful(tried):
         yield Finding("fail", "cluster", str(tried.failure()), f"mend {path}")
         return

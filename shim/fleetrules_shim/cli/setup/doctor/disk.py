@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rich.filesize import decimal
 
-from fleetrules.checkup import Finding
+from fleetrules.operator.doctor import Finding
+from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.worktrees.leftovers import Leftovers
 from fleetrules_shim.cli import pruning
 from fleetrules_shim.cli.refusal import Refusal
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fleetrules import Snapshot, checkup
-from fleetrules.checkup import Finding
-from fleetrules.formats.github_json import Node
+from fleetrules import Snapshot
+from fleetrules.board.github_json import Node
 from fleetrules.model.board import REWORK_LABEL
+from fleetrules.operator import doctor
+from fleetrules.operator.doctor import Finding
 from fleetrules_shim.adapters import notifier
-from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, Stub
 from fleetrules_shim.adapters.github.gh import Gh
-from fleetrules_shim.adapters.github.shape import Shape
+from fleetrules_shim.adapters.github.graphql import Ask, Batches, ReadFailed, Shape, Stub
 from fleetrules_shim.adapters.machine import Machine
 
 
@@ -23,7 +23,7 @@ def examine(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
 
 def _rework_label(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
     """`gh issue edit --add-label`, which we advise for these issues, refuses an unknown label."""
-    issues = checkup.open_to_rework(snapshot.rules, snapshot.board, snapshot.lanes)
+    issues = doctor.open_to_rework(snapshot.rules, snapshot.board, snapshot.lanes)
     if not issues:
         return
     settings = machine.local.settings

@@ -10,13 +10,13 @@ from typing import Literal
 
 from returns.pipeline import is_successful
 
-from fleetrules.checkup import Finding
 from fleetrules.formats.text import decode, split_lines
-from fleetrules_shim.adapters import config, homes
+from fleetrules.operator.doctor import Finding
+from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.state import rules_ref
+from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.origin import TRACKING, Listing, Origin, branch_named_by
+from fleetrules_shim.adapters.system.git import TRACKING, Listing, Origin, branch_named_by
 from fleetrules_shim.cli.setup.doctor import disk
 
 _STALE_SECONDS = 60  # git holds a ref's lock for a moment
@@ -28,7 +28,7 @@ def examine(machine: Machine) -> Iterator[Finding]:
     git, local = machine.git, machine.local
     for rival in config.rival_state_folders(local):
         message = f"{rival} holds attempts too, which wakes in {local.state} do not see"
-        yield Finding("fail", "folders", message, homes.REMEDY)
+        yield Finding("fail", "folders", message, config.TWO_STATES_REMEDY)
     if not programs.find("git", local.environ):  # the snapshot tells of it
         return
     opened = git.text(local.checkout, "rev-parse", "--git-common-dir")
@@ -82,7 +82,7 @@ def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
         message = f"rules-ref is {ref}, which is no branch of origin, so it is never updated"
         yield Finding("warn", "rules", message, "to follow a branch, set it to origin/BRANCH")
     elif ref and (listing.default if branch == "HEAD" else branch) not in listing.branches:
-        yield Finding("fail", "rules", *rules_ref.dropped(ref, listing))
+        yield Finding("fail", "rules", *ref_was_dropped(ref, listing))
     return listing
 
 

@@ -3,14 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
-from fleetrules.checkup import Finding
+from fleetrules.board.github_json import Node
 from fleetrules.formats import log_lines
-from fleetrules.formats.github_json import Node
 from fleetrules.model.board import READY_LABEL
-from fleetrules_shim.adapters.github import queries
-from fleetrules_shim.adapters.github.batches import Ask, Batches, ReadFailed, Stub
+from fleetrules.operator.doctor import Finding
+from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import Gh
-from fleetrules_shim.adapters.github.shape import OPTIONAL, PAGES, Shape
+from fleetrules_shim.adapters.github.graphql import (
+    OPTIONAL,
+    PAGES,
+    Ask,
+    Batches,
+    ReadFailed,
+    Shape,
+    Stub,
+)
 from fleetrules_shim.adapters.machine import Machine
 
 _MAX_COMMENTS = 2_500
@@ -44,8 +51,8 @@ def _look(batches: Batches, board_issue: int) -> Node:
     """Also asks for every field that a wake may use, to learn which of them the server lacks."""
 
     def board(shape: Shape) -> str:
-        fields = f"locked {queries.issue_fields(shape, 1)} {queries.history_fields(shape)}"
-        return queries.numbered("issue", board_issue, fields)
+        fields = f"locked {graphql.issue_fields(shape, 1)} {graphql.history_fields(shape)}"
+        return graphql.numbered("issue", board_issue, fields)
 
     found: Node = {}
     for name, field in {
@@ -53,7 +60,7 @@ def _look(batches: Batches, board_issue: int) -> Node:
         "archived": lambda _: "isArchived",
         "label": lambda _: f'label(name:"{READY_LABEL}"){{name}}',
         "board": board,
-        "pulls": lambda shape: queries.merged_pulls(shape, None, 1),
+        "pulls": lambda shape: graphql.merged_pulls(shape, None, 1),
     }.items():
         batches.ask(Ask(field, partial(found.__setitem__, name)))
     batches.drain()

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from returns.pipeline import is_successful
 
-from fleetrules.agents.presets import PRESETS, Preset
-from fleetrules.checkup import Finding
-from fleetrules.settings.precedence import Policy
+from fleetrules.agents.presets import PRESETS
+from fleetrules.agents.reader import Preset
+from fleetrules.operator.doctor import Finding
+from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.system import paths
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.setup import carrying, env_file
 
 
@@ -50,7 +51,7 @@ def _login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | None:
         return key
     folder = local.environ.get(carrying.AGENT_FOLDERS.get(preset.name, ""))
     for name in preset.login_files:
-        file = Path(folder, Path(name).name) if folder else paths.home(local.environ) / name
+        file = Path(folder, Path(name).name) if folder else files.home(local.environ) / name
         if file.is_file():
             return f"login in {file}"
     return None

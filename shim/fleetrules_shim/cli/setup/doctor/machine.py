@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetrules.checkup import Finding
 from fleetrules.formats.text import split_lines
-from fleetrules.settings import precedence
+from fleetrules.operator.doctor import Finding
+from fleetrules.rules import precedence
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files, programs

@@ -1,0 +1,120 @@
+"""edda, or the operator's command: any text, with a report somewhere in it."""
+
+import re
+from decimal import Decimal
+
+from fleetrules.agents.presets.claude import read_result, reset_in
+from fleetrules.agents.reader import (
+    Bill,
+    Documents,
+    Fault,
+    Json,
+    Reader,
+    fault,
+    message_of,
+    said,
+    uncoloured,
+)
+from fleetrules.formats.text import parse_money
+
+_OUTCOMES = ("done", "crash", "timeout", "budget_exceeded", "max_turns", "claim_refused")
+_COST_KEYS = ("cost_usd", "total_cost_usd")
+_REPORT_KEYS = (*_COST_KEYS, "outcome", "is_error")
+_LOG_KEYS = ("level", "severity", "msg")
+_COST_LINE = re.compile(r"(?:^|\r) {0,99}(?:Cost|Total cost):([^\r]{0,200})")
+# Nothing may touch the figure: `0,05` or `5k` is unreadable, not cut short.
+_AMOUNT = re.compile(
+    r"\s*(?:US\$|USD ?|\$ ?)?(?>([1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+(?:[eE][-+]?\d+)?))"
+    r"(?:USD)?(?![.,'-]?\d|\w)",
+    re.ASCII,
+)
+_FIELD = r'"(?:total_)?cost_usd"\s{0,99}:\s{0,99}([\d.eE+-]{1,40})\s{0,99}'
+# An object's last member may have a line to itself.
+_COST_FIELD = re.compile(rf"{_FIELD}[,}}]|^{_FIELD}$")
+# Claude prints these on stdout, where all else may be the model's words.
+_REFUSAL = re.compile(
+    r"API Error: |(Invalid API key|Not logged in|You've hit your [\w -]+) ·"
+    r"|Credit balance is too low$"
+)
+
+
+class CommandReader(Reader):
+    """The last cost in a JSON object counts, else the last `Cost:` line."""
+
+    def __init__(self, bill: Bill) -> None:
+        super().__init__(bill)
+        self.outcome = ""  # in edda's words, if the report has one
+        self._documents = Documents()
+        self._in_json: Decimal | None = None
+        self._in_line: Decimal | None = None
+        self._in_fragment: Decimal | None = None
+        self._logged: Fault | None = None  # an error among its events
+        self._last_word: Fault | None = None  # an object with an error, and nothing after it
+        self._last_line = ""
+
+    def read(self, line: str) -> list[str]:
+        if text := uncoloured(line).strip():
+            self.answered, self._last_line, self._last_word = True, text[:2000], None
+            objects = self._documents.read(text)
+            for each in objects:
+                self.event(each)
+            if not objects:
+                self._read_text(text)
+        return said(line)
+
+    def event(self, event: Json) -> list[str]:
+        error = _error_in(event)
+        self.resets_at = reset_in(event) or self.resets_at
+        if any(key in event for key in _REPORT_KEYS):
+            self._report(event, error)
+        elif error:
+            self._logged = error
+            if not self.reported and not any(key in event for key in _LOG_KEYS):
+                self._last_word = error
+        return []
+
+    def end(self, exit_code: int) -> None:
+        self.failure = self.failure or self._last_word
+
+    def complaint(self) -> Fault | None:
+        refusal = fault(self._last_line) if _REFUSAL.match(self._last_line) else None
+        found = [each for each in (refusal, self._logged, super().complaint()) if each]
+        return next((each for each in found if each.cause), found[0] if found else None)
+
+    def _report(self, report: Json, error: Fault | None) -> None:
+        self.reported = True
+        if report["outcome"].text in _OUTCOMES:
+            self.outcome, self.failure = report["outcome"].text, None
+        if "is_error" in report or "usage" in report or report["type"].text == "result":
+            read_result(self, report)
+        if error and self.outcome != "done" and report["is_error"].value is not False:
+            self.failure = self.failure if self.failure and self.failure.cause else error
+        self._logged = error
+        costs = (report[key].money for key in _COST_KEYS)
+        self._in_json = next((cost for cost in costs if cost is not None), self._in_json)
+        if self._in_json is not None:
+            self.bill.settle(self._in_json)
+        elif self._in_line is not None:  # a report of tokens alone does not unsay it
+            self.bill.restate(self._in_line)
+
+    def _read_text(self, text: str) -> None:
+        self._logged = None  # amid prose, it may have been the model's example
+        if "ost" not in text:  # far quicker than the patterns, on a flood of output
+            return
+        before = self._in_line, self._in_fragment
+        for line in _COST_LINE.finditer(text):
+            amount = _AMOUNT.match(line[1])
+            self._in_line = parse_money(amount[1].replace(",", "")) if amount else None
+        # JSON behind a prefix, or too long to parse.
+        for field in _COST_FIELD.finditer(text):
+            self._in_fragment = parse_money(field[1] or field[2])
+        if self._in_json is None and before != (self._in_line, self._in_fragment):
+            self.bill.restate(self._in_fragment if self._in_line is None else self._in_line)
+
+
+def _error_in(event: Json) -> Fault | None:
+    error = event["error"]
+    if not (message := message_of(event) if error else ""):
+        return None
+    status = error["code"].count or error["data"]["statusCode"].count
+    return fault(message, status, f"{error['type'].text} {error['code'].text}")

@@ -1,0 +1,124 @@
+"""Claude Code. It gives tokens with each message and the cost at the end, and stops itself."""
+
+from datetime import datetime
+
+from fleetrules.agents.reader import (
+    Fault,
+    Json,
+    Preset,
+    Reader,
+    Usage,
+    called,
+    error_reason,
+    fault,
+    main_argument,
+    message_of,
+    returned,
+    said,
+)
+from fleetrules.model.attempt import TurnCause
+
+_OWN_LIMITS: dict[str, TurnCause] = {
+    "error_max_budget_usd": "budget",
+    "error_max_turns": "max_turns",
+}
+_KINDS: dict[str, TurnCause] = {"rate_limit": "limit", "server_error": "outage"}
+
+
+class ClaudeReader(Reader):
+    def event(self, event: Json) -> list[str]:
+        match event["type"].text, event["subtype"].text:
+            case "system", "init":
+                self.bill.name_model(event["model"].text)
+            case "system", "api_retry":
+                status, kind = event["error_status"].count, event["error"].text
+                # Without a status, the request never got a reply.
+                trouble = fault(f"API Error: {status or 'no connection'} ({kind[:80]})", status)
+                return self.retry(trouble)
+            case "rate_limit_event", _:
+                if reset := reset_in(event):
+                    self.resets_at, self.retrying = reset, Fault("usage limit reached", "limit")
+            case "assistant", _:
+                return self._message(event)
+            case "user", _:
+                results = (block["content"] for block in event["message"]["content"])
+                return [line for result in results for line in returned(result)]
+            case "result", _:
+                return read_result(self, event)
+        return []
+
+    def _message(self, event: Json) -> list[str]:
+        message = event["message"]
+        if message["model"].text == "<synthetic>":  # the program's own words, in the model's place
+            text = " ".join(block["text"].text for block in message["content"])
+            trouble = fault(text, event["api_error_status"].count, event["error"].text)
+            trouble = trouble._replace(cause=trouble.cause or _KINDS.get(event["error"].text))
+            return self.retry(trouble) if event["error"] else []
+        self.hear_model()
+        # Each block of a message is a line of its own, with the whole message's tokens.
+        usage, model = _usage(message["usage"]), message["model"].text
+        self.bill.add(usage, model=model, request=message["id"].text)
+        lines = []
+        for block in message["content"]:
+            if block["type"].text == "tool_use":
+                lines += called(block["name"].text, block["input"])
+            else:
+                lines += said(block["text"].text)
+        return lines
+
+
+def reset_in(event: Json) -> datetime | None:
+    """The end of a limit that holds Claude up. With paid extra usage, it goes on regardless."""
+    limit = event["rate_limit_info"]
+    holds = limit["status"].text == "rejected" and not limit["isUsingOverage"]
+    return limit["resetsAt"].time if holds else None
+
+
+def read_result(reader: Reader, result: Json) -> list[str]:
+    """Claude's last line. An operator's command that runs Claude prints it too."""
+    names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
+    by_model = [
+        (model, Usage(*(used[name].count for name in names)))
+        for model, used in result["modelUsage"].items()[:100]
+    ]
+    if by_model and not reader.bill.model:
+        reader.bill.name_model(by_model[0][0])
+    if not by_model and "input_tokens" in result["usage"]:
+        by_model = [("", _usage(result["usage"]))]
+    reader.bill.settle(result["total_cost_usd"].money, by_model)
+    reader.reported = True
+    for denial in result["permission_denials"]:
+        reader.deny(denial["tool_name"].text, main_argument(denial["tool_input"]))
+    subtype = result["subtype"].text
+    if result["is_error"].value is not True and not subtype.startswith("error"):
+        reader.failure = None
+        return []
+    text = "; ".join(error.text for error in result["errors"]) or result["result"].text
+    kind = f"{result['api_error_type'].text} {result['api_error'].text}".strip()
+    failure = fault(text or message_of(result), result["api_error_status"].count, kind)
+    cause = _OWN_LIMITS.get(subtype, failure.cause)
+    if not cause and reader.retrying and reader.retrying.reason == failure.reason:
+        cause = reader.retrying.cause  # the result repeats the words, but not their kind
+    return reader.fail(Fault(failure.reason or error_reason(subtype), cause))
+
+
+def _usage(usage: Json) -> Usage:
+    names = ("input", "cache_read_input", "cache_creation_input", "output")
+    return Usage(*(usage[f"{name}_tokens"].count for name in names))
+
+
+PRESET = Preset(
+    name="claude",
+    arguments=(
+        *("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
+        *("--allowedTools", "Bash(git *)", "Bash(gh *)", "--permission-mode", "acceptEdits"),
+    ),
+    reader=ClaudeReader,
+    variables=("ANTHROPIC_*", "CLAUDE_*"),
+    keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    login_files=(".claude/.credentials.json",),
+    stops_at_budget=True,
+    how_to_allow=(
+        'Allow it in `agent-args`, as in `{"claude": ["--allowedTools", "Bash(npm test)"]}`.'
+    ),
+)

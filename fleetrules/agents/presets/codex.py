@@ -1,0 +1,103 @@
+"""Codex. It gives tokens only when a turn ends well, no cost, and its model only in its log."""
+
+import re
+
+from fleetrules.agents.reader import (
+    Json,
+    Preset,
+    Reader,
+    Usage,
+    called,
+    fault,
+    message_of,
+    returned,
+    said,
+    warned,
+)
+
+_RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
+_SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
+_LOG_LINE = re.compile(r"\d{4}-\S+ +(INFO|WARN|ERROR) ")
+_MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
+_SANDBOX_REFUSAL = "Read-only file system"
+
+
+class CodexReader(Reader):
+    _used: Usage | None = None
+
+    def event(self, event: Json) -> list[str]:
+        match event["type"].text:
+            case "item.started" | "item.completed" as stage:
+                return self._item(event["item"], done=stage == "item.completed")
+            case "error":
+                message = event["message"].text[:8000]
+                found = _RETRY.fullmatch(message)
+                return self.retry(fault(found[1] if found else message))
+            case "turn.failed":
+                return self.fail(fault(message_of(event)))
+            case "turn.completed":
+                self._used = _usage(event["usage"])
+                self.bill.settle(None, [("", self._used)])
+                self.reported, self.retrying = True, None
+        return []
+
+    def read_error(self, line: str) -> None:
+        if not _LOG_LINE.match(line):
+            super().read_error(line)
+        elif not self.bill.model and (found := _MODEL.search(line)):
+            self.bill.name_model(found[1])
+            if self._used:  # the two streams are read in no fixed order
+                self.bill.settle(None, [("", self._used)])
+
+    def _item(self, item: Json, *, done: bool) -> list[str]:
+        kind = item["type"].text
+        if kind in ("error", ""):  # the program's warning, and nothing of the model's
+            return warned(item["message"].text)
+        self.hear_model()
+        if kind == "command_execution":
+            return self._command(item, done=done)
+        if not done or kind in ("reasoning", "todo_list"):
+            return []
+        if kind == "agent_message":
+            return said(item["text"].text)
+        if kind == "file_change":
+            paths = ", ".join(change["path"].text for change in item["changes"])
+            return called("edit", Json(paths))
+        return called(item["tool"].text or kind, item["arguments"] or item["query"])
+
+    def _command(self, item: Json, *, done: bool) -> list[str]:
+        command = item["command"].text[:2000]
+        if found := _SHELL.fullmatch(command):
+            command = found[2]
+        if not done:
+            return called("shell", Json(command))
+        status, output = item["status"].text, item["aggregated_output"]
+        if status == "declined" or (status == "failed" and _SANDBOX_REFUSAL in output.text):
+            self.deny("shell", command)
+        return returned(output)
+
+
+def _usage(usage: Json) -> Usage:
+    """Its `input_tokens` include the cached ones, and its `output_tokens` the reasoning."""
+    read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
+    fresh = max(0, usage["input_tokens"].count - read - written)
+    return Usage(fresh, read, written, usage["output_tokens"].count)
+
+
+PRESET = Preset(
+    name="codex",
+    arguments=(
+        *("exec", "--json", "--sandbox", "workspace-write"),
+        *("-c", "sandbox_workspace_write.network_access=true"),
+        # A worktree's index and objects lie outside it, where the sandbox would forbid a commit.
+        *("--add-dir", "{git_common_dir}", "--add-dir", "{git_dir}"),
+    ),
+    reader=CodexReader,
+    variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
+    keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
+    login_files=(".codex/auth.json",),
+    stops_at_budget=False,
+    how_to_allow=(
+        'Let it write to a folder in `agent-args`, as in `{"codex": ["--add-dir", "/var/cache"]}`.'
+    ),
+)

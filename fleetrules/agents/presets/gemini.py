@@ -1,0 +1,117 @@
+"""Gemini CLI. It gives each model's tokens at the end, and tells of retries only on stderr."""
+
+import re
+
+from fleetrules.agents.reader import (
+    Bill,
+    Fault,
+    Json,
+    Preset,
+    Reader,
+    Usage,
+    called,
+    fault,
+    message_of,
+    returned,
+    said,
+)
+
+_RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
+_WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
+# It exits with its provider's status, of which Unix keeps the low byte.
+_STATUS_BY_EXIT = {
+    code: status
+    for status in (401, 403, 429, 500, 502, 503, 504)
+    for code in (status, status % 256)
+}
+_REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
+_LONGEST_LINE = 2000
+
+
+class GeminiReader(Reader):
+    def __init__(self, bill: Bill) -> None:
+        super().__init__(bill)
+        self._unfinished = ""  # its speech comes a few words at a time
+        self._tool = ""
+
+    def event(self, event: Json) -> list[str]:
+        kind = event["type"].text
+        if kind == "message" and event["role"].text == "assistant":
+            self.hear_model()
+            speech = self._unfinished + event["content"].text
+            whole, _, self._unfinished = speech.rpartition("\n")
+            if len(self._unfinished) > _LONGEST_LINE:
+                whole, self._unfinished = speech, ""
+            return said(whole)
+        if not kind:
+            return []
+        rest, self._unfinished = self._unfinished, ""
+        return said(rest) + self._act(kind, event)
+
+    def read_error(self, line: str) -> None:
+        super().read_error(line)
+        if found := _RETRY.match(line):
+            trouble = fault(line, int(found[1] or 0))
+            if trouble.cause:
+                self.retry(trouble)
+
+    def end(self, exit_code: int) -> None:
+        if self.failure and (status := _STATUS_BY_EXIT.get(exit_code)):
+            self.failure = fault(self.failure.reason, status)
+
+    def _act(self, kind: str, event: Json) -> list[str]:
+        match kind:
+            case "init":
+                self.bill.name_model(event["model"].text)
+            case "tool_use":
+                self.hear_model()
+                self._tool = event["tool_name"].text[:80]
+                return called(self._tool, event["parameters"])
+            case "tool_result":
+                if event["error"]["type"].text in _REFUSED_TOOL:
+                    self.deny(self._tool)
+                return returned(event["output"] or event["error"]["message"])
+            case "error":
+                return self.retry(fault(event["message"].text))
+            case "result":
+                return self._result(event)
+        return []
+
+    def _result(self, result: Json) -> list[str]:
+        by_model = [(name, _usage(used)) for name, used in result["stats"]["models"].items()[:100]]
+        if by_model:  # in place of a name such as `auto`
+            self.bill.name_model(max(by_model, key=lambda account: sum(account[1]))[0])
+        self.bill.settle(None, by_model or [("", _usage(result["stats"]))])
+        self.reported = True
+        if result["status"].text != "error":
+            return []
+        kind, message = result["error"]["type"].text, message_of(result)
+        wrapped = _WRAPPED.match(message)
+        failure = fault(wrapped[1] if wrapped else message, kind=kind)
+        if kind == "FatalTurnLimitedError":
+            return self.fail(Fault(failure.reason, "max_turns"))
+        # The result drops the status that the retries showed.
+        earlier = self.retrying or Fault("")
+        return self.fail(Fault(failure.reason or earlier.reason, failure.cause or earlier.cause))
+
+
+def _usage(used: Json) -> Usage:
+    """Its thoughts are billed as output, and show only in the total."""
+    read, cached = used["input_tokens"].count, used["cached"].count
+    written = max(used["output_tokens"].count, used["total_tokens"].count - read)
+    return Usage(max(0, read - cached), cached, 0, written)
+
+
+PRESET = Preset(
+    name="gemini",
+    arguments=("--skip-trust", "--yolo", "--output-format", "stream-json"),
+    reader=GeminiReader,
+    variables=("GEMINI_*", "GOOGLE_*"),
+    keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
+    login_files=(".gemini/oauth_creds.json", ".gemini/.env"),
+    stops_at_budget=False,
+    how_to_allow=(
+        "Look at the policies in `~/.gemini`, or add a folder in `agent-args`, as in"
+        ' `{"gemini": ["--include-directories", "/srv/data"]}`.'
+    ),
+)

@@ -1,0 +1,67 @@
+"""opencode. Each step has its cost. It retries in silence, and works in `$PWD`."""
+
+from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
+from fleetrules.agents.reader import (
+    Json,
+    Preset,
+    Reader,
+    Usage,
+    called,
+    fault,
+    main_argument,
+    message_of,
+    returned,
+    said,
+)
+
+_REFUSALS = ("The user rejected permission", "The user has specified a rule")
+
+
+class OpencodeReader(Reader):
+    def event(self, event: Json) -> list[str]:
+        part = event["part"]
+        match event["type"].text:
+            case "step_start":
+                self.hear_model()
+            case "text":
+                self.answered = True
+                return said(part["text"].text)
+            case "tool_use":
+                self.answered = True
+                tool, state = part["tool"].text, part["state"]
+                if state["error"].text.startswith(_REFUSALS):
+                    self.deny(tool, main_argument(state["input"]))
+                result = returned(state["output"] or state["error"])
+                return called(tool, state["input"]) + result
+            case "step_finish":
+                self.bill.add(_usage(part["tokens"]), reported=part["cost"].money)
+                self.answered, self.reported = True, part["reason"].text != "tool-calls"
+            case "error":
+                error, data = event["error"], event["error"]["data"]
+                kind = f"{error['name'].text} {data['responseBody'].text}"
+                message = message_of(event) or error["name"].text
+                self.reported = True
+                return self.fail(fault(message, data["statusCode"].count, kind))
+        return []
+
+    def end(self, exit_code: int) -> None:
+        """After a refused tool it leaves in good order, though its last step asked for more."""
+        self.reported = self.reported or bool(self.denied and not exit_code)
+
+
+def _usage(tokens: Json) -> Usage:
+    written = tokens["output"].count + tokens["reasoning"].count
+    cache = tokens["cache"]
+    return Usage(tokens["input"].count, cache["read"].count, cache["write"].count, written)
+
+
+PRESET = Preset(
+    name="opencode",
+    arguments=("run", "--format", "json"),
+    reader=OpencodeReader,
+    variables=("OPENCODE_*", *EVERY_PROVIDER),
+    keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
+    login_files=(".local/share/opencode/auth.json",),
+    stops_at_budget=True,
+    how_to_allow="Allow it under `permission` in the repository's `opencode.json`.",
+)

@@ -1,0 +1,55 @@
+"""pi. Each message has its cost. It exits with 0 even when its provider refused."""
+
+from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
+from fleetrules.agents.reader import Json, Preset, Reader, Usage, called, fault, returned, said
+
+
+class PiReader(Reader):
+    _retried = ""  # the last error that it tried to get past
+
+    def event(self, event: Json) -> list[str]:
+        match event["type"].text:
+            case "message_update":
+                self.hear_model()
+            case "message_end" if event["message"]["role"].text == "assistant":
+                return self._message(event["message"])
+            case "auto_retry_start":
+                self._retried = fault(event["errorMessage"].text).reason
+            case "tool_execution_end":
+                return returned(event["result"]["content"])
+        return []
+
+    def end(self, exit_code: int) -> None:
+        """It retries only what it knows to pass, such as a connection that was `terminated`."""
+        if self.failure and not self.failure.cause and self.failure.reason == self._retried:
+            self.failure = self.failure._replace(cause="outage")
+
+    def _message(self, message: Json) -> list[str]:
+        used, stop = message["usage"], message["stopReason"].text
+        usage = Usage(*(used[n].count for n in ("input", "cacheRead", "cacheWrite", "output")))
+        self.bill.name_model(message["model"].text)
+        self.bill.add(usage, reported=used["cost"]["total"].money)
+        if message["content"] or any(usage):
+            self.hear_model()
+        self.reported = stop != "toolUse"
+        lines = []
+        for block in message["content"]:
+            if block["type"].text == "toolCall":
+                lines += called(block["name"].text, block["arguments"])
+            else:
+                lines += said(block["text"].text)
+        if stop in ("error", "aborted"):
+            lines += self.fail(fault(message["errorMessage"].text or stop))
+        return lines
+
+
+PRESET = Preset(
+    name="pi",
+    arguments=("-p", "--mode", "json"),
+    reader=PiReader,
+    variables=("PI_*", *EVERY_PROVIDER),
+    keys=USUAL_KEYS,
+    login_files=(".pi/agent/auth.json",),
+    stops_at_budget=True,
+    how_to_allow="pi asks for no permission: look at its extensions, and at `agent-args`.",
+)

@@ -1,0 +1,296 @@
+"""GitHub's JSON as board values, with threads cut down to what a plan can depend on."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.formats.protocol import patch, read_comment, read_status
+from fleetrules.formats.text import BOM, parse_time, split_lines
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
+from fleetrules.model.trouble import Unknown, explains_failure
+
+# GitHub's JSON as board values: GraphQL nodes, and what `gh issue list --json` prints.
+
+Node = dict[str, Any]
+Scalar = TypeVar("Scalar", str, int)
+# What a node of the wrong shape raises on its way through this module.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+
+
+@explains_failure
+def board_from_gh(
+    issues: str, pull_requests: str, *, taken_at: datetime, viewer: str = "", repository: str = ""
+) -> Result[Board, Unknown]:
+    """A board from the output of these two commands:
+
+    gh issue list --json number,title,state,labels,comments
+    gh pr list --state all --json number,title,state,headRefName,changedFiles,author,\
+isCrossRepository,closingIssuesReferences
+
+    These are used too if given: an issue's `author` and `assignees`, a pull request's `isDraft`.
+    """
+    place = "the issues"
+    try:
+        found = tuple(
+            issue(node, repository, tuple(map(comment, nodes(node["comments"]))))
+            for node in json.loads(issues.removeprefix(BOM))
+        )
+        place = "the pull requests"
+        listed = json.loads(pull_requests.removeprefix(BOM))
+        pulls = tuple(pull_request(n, repository) for n in listed if n["state"] != "CLOSED")
+    except KeyError as error:
+        return Failure(Unknown(place, f"the field {error} is missing; add it to --json"))
+    except (*MALFORMED, RecursionError) as error:
+        return Failure(Unknown(place, f"not the JSON that gh prints ({error})"))
+    return Success(Board(taken_at, found, pulls, viewer, repository=repository))
+
+
+def nodes(connection: Node | list[Any] | None) -> list[Any]:
+    return connection["nodes"] if isinstance(connection, dict) else connection or []
+
+
+def login(author: Node | None) -> str | None:
+    if not author:
+        return None
+    return _typed(author["login"], str) + ("[bot]" if author.get("__typename") == "Bot" else "")
+
+
+def comment_id(node: Node) -> str:
+    return _typed(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2], str)
+
+
+def comment(node: Node) -> Comment:
+    return Comment(
+        id=int(comment_id(node)),
+        body=_typed(node["body"], str),
+        author=login(node["author"]),
+        association=_typed(node["authorAssociation"], str),
+        created_at=_time(node["createdAt"]),
+        updated_at=parse_time(node.get("updatedAt", "")),
+    )
+
+
+def issue(node: Node, repository: str, comments: tuple[Comment, ...]) -> Issue:
+    listed = node["comments"]
+    return Issue(
+        number=_typed(node["number"], int),
+        title=_typed(node["title"], str),
+        labels=tuple(_typed(label["name"], str) for label in nodes(node["labels"])),
+        comments=comments,
+        state="open" if node["state"] == "OPEN" else "closed",
+        blocked_by=_still_open(node.get("blockedBy"), repository),
+        comment_count=listed["totalCount"] if isinstance(listed, dict) else len(listed),
+        open_children=_still_open(node.get("subIssues"), repository),
+        assignees=tuple(_typed(who["login"], str) for who in nodes(node.get("assignees")) if who),
+        author=login(node.get("author")),
+        association=_typed(node.get("authorAssociation", "NONE"), str),
+        author_edited_at=_author_edited_at(node),
+        approved_at=_approved_at(node),
+    )
+
+
+def _still_open(linked: Node | list[Any] | None, repository: str) -> tuple[str, ...]:
+    # An issue that we may not see comes as null; it may well be open.
+    return tuple(
+        f"{_elsewhere(other, repository)}#{other['number']}" if other else "a hidden issue"
+        for other in nodes(linked)
+        if not other or other["state"] == "OPEN"
+    )
+
+
+def _author_edited_at(node: Node) -> datetime | None:
+    """Where the history does not tell, the latest time at which it can have been."""
+    if not node.get("lastEditedAt"):
+        return None
+    history = node.get("userContentEdits")
+    edits = nodes(history)  # the latest first
+    if not edits or not all(edits):
+        return _time(node["lastEditedAt"])
+    if isinstance(history, dict) and history["pageInfo"]["hasNextPage"]:
+        edits = [*edits, edits[-1] | {"editor": None}]  # anyone may have made the earlier ones
+    elif len(edits) > 1 and edits[-1]["editedAt"] == node.get("createdAt"):
+        edits = edits[:-1]  # GitHub lists the original text as an edit
+    suspects = (None, login(node.get("author")))  # None is a deleted account
+    times = (_time(edit["editedAt"]) for edit in edits if login(edit["editor"]) in suspects)
+    return max(times, default=None)
+
+
+def _approved_at(node: Node) -> datetime | None:
+    times = (
+        _time(event["createdAt"])
+        for event in nodes(node.get("timelineItems"))
+        if event and event["label"]["name"].lower() in (READY_LABEL, REWORK_LABEL)
+    )
+    return max(times, default=None)
+
+
+def pull_request(node: Node, repository: str) -> PullRequest:
+    # `gh pr list` has no association, but only a collaborator can push to the repository itself.
+    implied = "COLLABORATOR" if node.get("isCrossRepository") is False else "NONE"
+    return PullRequest(
+        number=_typed(node["number"], int),
+        branch=_typed(node["headRefName"], str),
+        title=_typed(node["title"], str),
+        state="merged" if node["state"] == "MERGED" else "open",
+        changed_files=_typed(node["changedFiles"], int),
+        closes=closed_issues(node, repository),
+        author=login(node["author"]),
+        association=_typed(node.get("authorAssociation", implied), str),
+        draft=node.get("isDraft") is True,
+        from_fork=node.get("isCrossRepository") is True,
+    )
+
+
+def closed_issues(pull_node: Node, repository: str) -> tuple[int, ...]:
+    return tuple(
+        _typed(closed["number"], int)
+        for closed in nodes(pull_node.get("closingIssuesReferences"))
+        if closed and not _elsewhere(closed, repository)
+    )
+
+
+def linked_pull_requests(issue_node: Node, repository: str) -> list[PullRequest]:
+    """The open and merged pull requests that an issue says will close it."""
+    return [
+        PullRequest(
+            number=node["number"],
+            state="merged" if node["state"] == "MERGED" else "open",
+            closes=(issue_node["number"],),
+            author=login(node["author"]),
+            association=node["authorAssociation"],
+            repository=_elsewhere(node, repository),
+        )
+        for node in nodes(issue_node.get("closedByPullRequestsReferences"))
+        if node and node["state"] != "CLOSED"
+    ]
+
+
+def _elsewhere(node: Node, repository: str) -> str:
+    """The node's repository, unless it is ours or we cannot tell."""
+    if not repository or not (home := node.get("repository")):
+        return ""
+    name: str = home.get("nameWithOwner") or f"{home['owner']['login']}/{home['name']}"
+    return "" if name.lower() == repository.lower() else name
+
+
+def _time(text: str) -> datetime:
+    if (time := parse_time(text)) is None:
+        raise ValueError(f"{text[:40]!r} is not a time")
+    return time
+
+
+def _typed(value: object, kind: type[Scalar]) -> Scalar:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
+    return value
+
+
+# Cuts a thread down to what a plan can depend on, so that caches and recordings stay small.
+
+# Stands among an issue's blockers while strangers have put more on it than one read can take.
+UNREAD = "comments or links that are not all read yet"
+
+# The room for authors who may be strangers, in units of `_weight`.
+_ROOM_IN_COMMENT = 6_000
+_ROOM_IN_THREAD = 30_000
+_ROOM_ON_BOARD = 500_000
+_SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
+_MANAGERS_CLAIM = "R1: claimed before dispatch, for "
+_MAX_LINES = 1_000  # past these only a claim is looked for
+_LONGEST_LINE = 600  # more than a request for a rule may have
+
+
+def essence(body: str) -> str | None:
+    """All of a comment that a plan can depend on: none of prose, and of a status its first line."""
+    lines = read_comment(Comment(0, body))
+    if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
+        return split_lines(body)[0]
+    return body if lines else None
+
+
+def is_oversized(body: str) -> bool:
+    """Whether a comment is too large to keep whole if its author may be a stranger."""
+    return _weight(body) > _ROOM_IN_COMMENT
+
+
+def shortened(body: str) -> str:
+    """Its first claim, and the other protocol lines that fit: the rules may trust its author."""
+    text = split_lines(body)
+    late_claims = (
+        line for line in text[_MAX_LINES:] if "taking:" in line and claims_in(Comment(0, line))
+    )
+    text[_MAX_LINES:] = list(islice(late_claims, 1))
+    lines = read_comment(Comment(0, "\n".join(text)))
+    first_claim = next((line for line in lines if line.kind == "claim"), None)
+    parts, room = [], _ROOM_IN_COMMENT
+    for line in lines:
+        if line is first_claim or (room > 0 and line.kind != "claim"):
+            part = text[line.place[1]].lstrip()[:_LONGEST_LINE]
+            parts.append(patch("", f"{part}\n") if line.kind == "patch" else part)
+            room -= _weight(parts[-1])
+    return "\n".join([*parts, _SHORTENED])
+
+
+def is_shortened(body: str) -> bool:
+    return _SHORTENED in split_lines(body)
+
+
+def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
+    """Of a thread's comments whose authors may be strangers, those that there is no room for.
+
+    The authors share the room evenly, each with their latest comments, so a flood displaces
+    only itself. The earliest claim always stays: it holds the issue, and beats any later one.
+    """
+    room = _ROOM_ON_BOARD if on_board else _ROOM_IN_THREAD
+    weights = {comment.id: _weight(comment.body) for comment in comments}
+    if sum(weights.values()) <= room:
+        return []
+    oldest_first = sorted(comments, key=lambda comment: comment.id)
+    first_claim = next(filter(claims_in, oldest_first), None)
+    used, ranks, left_out = Counter[str | None](), {}, []
+    for comment in reversed(oldest_first):
+        used[comment.author] += weights[comment.id]
+        ranks[comment.id] = used[comment.author]
+    for comment in sorted(oldest_first, key=lambda comment: ranks[comment.id]):
+        room -= weights[comment.id]
+        if room < 0 and comment is not first_claim:
+            left_out.append(comment)
+    return left_out
+
+
+def claims_in(comment: Comment) -> bool:
+    return any(line.kind == "claim" for line in read_comment(comment))
+
+
+def has_managers_claim(comment: Comment) -> bool:
+    """Whether it holds a live claim that a manager made, and no person or other tool."""
+    return _MANAGERS_CLAIM in comment.body and claims_in(comment)
+
+
+def _weight(body: str) -> int:
+    """Roughly the bytes that it takes once it is parsed."""
+    return 200 + len(body) + 100 * max(body.count("\n"), body.count("\r"))
+
+
+def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:
+    """Of the bare status lines of one author and manager, keep the last posted and the last woken.
+
+    The script left thousands. The two are one comment unless a clock has been wrong.
+    """
+    kept: set[Comment] = set()
+    statuses: dict[tuple[str | None, str], dict[Comment, datetime]] = {}
+    for comment in comments:
+        bare = comment.body.startswith("in-progress ") and len(split_lines(comment.body)) == 1
+        if bare and (status := read_status(comment.body)):
+            statuses.setdefault((comment.author, status.identity), {})[comment] = status.wake
+        else:
+            kept.add(comment)
+    for wakes in statuses.values():
+        kept.add(max(wakes, key=lambda comment: comment.id))
+        kept.add(max(wakes.items(), key=lambda entry: (entry[1], entry[0].id))[0])
+    return tuple(sorted(kept, key=lambda comment: comment.id))

@@ -1,0 +1,317 @@
+"""Settles our lanes: judges each turn, books its cost, reaps it, and at last archives it."""
+
+from collections import Counter
+from collections.abc import Container
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from fleetrules.agents.causes import CONSEQUENCES, was_free
+from fleetrules.duties import alarms
+from fleetrules.duties.draft import Draft, Needs
+from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts.halts import FAILURES_REMEMBERED
+from fleetrules.formats import protocol
+from fleetrules.formats.text import measured, one_line
+from fleetrules.holds import MOST_COMMENTS
+from fleetrules.model.actions import Archive, Book, EndLane
+from fleetrules.model.attempt import Attempt, Ending, Turn
+from fleetrules.model.lanes import Cost, Worktree
+from fleetrules.model.trouble import Failed
+from fleetrules.state import State, true_time
+
+# Judges each turn once (R15), and books its cost once.
+
+
+def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
+    """Judge each turn that has ended, or `only` those of the attempts with these keys."""
+    for attempt in draft.attempts():
+        lane = draft.lane(attempt)
+        if attempt.stage in ("intended", "claimed") and lane.started_at:
+            # The wake that started it was killed before it could say so, or the state is a backup.
+            attempt = attempt.moved("claimed").moved("running", started_at=lane.started_at)
+            draft.record(attempt, "running", "R1")
+        if only is not None and attempt.key not in only:
+            continue
+        turn = attempt.turn or lane.turn
+        if turn and attempt.judged_at is None:
+            _judge(draft, attempt, turn)
+        elif not turn and lane.alive is False and lane.progress and not attempt.progress:
+            # It was stopped or lost, and this is all that will ever be known of its spending.
+            draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
+    _book_costs(draft)
+
+
+def failed_at_once(state: State, keys: Container[str]) -> list[Attempt]:
+    """Of the attempts with these keys, those whose turn never ran or failed at once."""
+    attempts = (a for a in state.attempts() if a.key in keys and a.judged_at is None)
+    with_turns = (replace(a, turn=a.turn or state.lane(a).turn) for a in attempts)
+    return [a for a in with_turns if a.turn and (not a.turn.ran or fate.of(state, a).at_once)]
+
+
+def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
+    found = fate.of(draft, replace(attempt, turn=turn))
+    turn = replace(turn, cause=found.cause, ended_at=_true_end(draft, attempt, turn))
+    reason, consequence = _failure_reason(turn), found.consequence
+    free = was_free(turn) and draft.settings.zero_cost_fails
+    failed = _failure(attempt.issue, turn, reason, free) if found.cause else None
+
+    needs: Needs = ()
+    if consequence and consequence.halt == "login":
+        needs = alarms.halt_login(draft, attempt, turn.ended_at, reason)
+    judged = attempt.moved(
+        "judged" if attempt.stage in ("claimed", "running") else attempt.stage,
+        turn=turn,
+        judged_at=draft.now,
+        ended_at=turn.ended_at,
+        failed=failed,
+        failed_at_once=found.at_once,
+        excused=bool(consequence and not consequence.uses_attempt),
+        reason=attempt.reason or reason,
+    )
+    if failed:
+        draft.fail(failed)
+    else:
+        draft.note(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
+    draft.record(judged, "judged", "R15", needs)
+
+
+def _true_end(state: State, attempt: Attempt, turn: Turn) -> datetime:
+    """When the turn ended. A stamp before its start, or in the future, is a wrong clock's."""
+    now, started = true_time(state), attempt.started_at or turn.ended_at
+    if started <= turn.ended_at <= now:
+        return turn.ended_at
+    return min(now, started + timedelta(seconds=turn.seconds))
+
+
+def _failure_reason(turn: Turn) -> str:
+    """The program's own words where it gave any."""
+    if turn.cause is None:
+        return ""
+    if turn.cause == "denied":
+        return one_line(f"permission denied for {', '.join(turn.denied)}", 200)
+    if turn.error:
+        return one_line(turn.error, 200)
+    if turn.cause == "login" and turn.cost == 0:
+        return "it cost nothing, so the login may be dead"
+    return "" if turn.cause == "crash" else CONSEQUENCES[turn.cause].words
+
+
+def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
+    if not turn.ran:
+        return Failed(f"dispatch for #{issue} could not start", reason)
+    if free:
+        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason)
+    facts = f"{turn.outcome}, cost {measured(turn.cost)}" + f": {reason}" * bool(reason)
+    if turn.exit_code:
+        return Failed(f"dispatch for #{issue} exited non-zero", f"exit {turn.exit_code}, {facts}")
+    if not turn.printed:
+        return Failed(f"dispatch for #{issue} produced empty output", turn.error)
+    return Failed(f"dispatch for #{issue} reported a failure", facts)
+
+
+def _book_costs(draft: Draft) -> None:
+    """Note how many such amounts the file will hold, add ours, then note that it is done.
+
+    After a kill between these steps, the count tells whether the line was written.
+    """
+    unbooked = [a for a in draft.attempts() if a.cost is not None and not a.booked]
+    in_file = Counter(draft.budget.costs)
+    needs: Needs = ()  # in a chain: a count is right only if every booking before it happened
+    for attempt in sorted(unbooked, key=lambda a: (a.booking is None, a.booking or 0)):
+        day, amount = capacity.day_of(attempt), attempt.cost
+        unreadable = any(u.issue in (None, attempt.issue) for u in draft.budget.unknowns)
+        if day is None or amount is None or unreadable:
+            continue
+        if not capacity.is_in_cost_file(draft, attempt):
+            in_file[Cost(day, amount)] += 1
+            attempt = replace(attempt, booking=in_file[Cost(day, amount)])
+            needs = draft.record(attempt, "booking", "R14", needs)
+            id = f"book {attempt.key}"
+            needs = draft.add(
+                Book(id=id, rule="R14", issue=attempt.issue, day=day, amount=amount, needs=needs)
+            )
+        needs = draft.record(replace(attempt, booked=True), "booked", "R14", needs)
+
+
+# Settles lanes that have ended (R3, R17): quietly if they delivered, else with one comment.
+
+_ORPHAN_GRACE = timedelta(minutes=2)
+_LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
+
+
+def reap_lanes(draft: Draft) -> None:
+    for attempt in draft.attempts():
+        if attempt.issue not in draft.survey.issues:
+            continue
+        if attempt.settled and _was_reopened(draft, attempt):
+            attempt = replace(attempt, settled=False)
+            draft.record(attempt, "reopened", "R3")
+        if attempt.settled or draft.lane(attempt).unknown or draft.unknown_for(attempt.issue):
+            continue
+        if _was_overtaken(draft, attempt):
+            _end(draft, attempt, "released", (), None)
+        elif _is_unwanted(draft, attempt):
+            _end(draft, attempt, "closed", _end_lane(draft, attempt, "its issue is closed"), None)
+        elif why := _why_it_must_end(draft, attempt):
+            _end_lane(draft, attempt, why)
+        elif attempt.stage in ("running", "judged") or _may_come_undone(draft, attempt):
+            _reap(draft, attempt)
+
+
+def _was_reopened(draft: Draft, attempt: Attempt) -> bool:
+    undelivered = attempt.ending in ("died", "closed") and not draft.survey.is_over_for(attempt)
+    return undelivered and bool(draft.live_claims_of(attempt))
+
+
+def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
+    """State that is restored from a backup lacks the later attempt, whose lane this now is."""
+    if attempt.stage != "running" or draft.lane(attempt).alive:
+        return False
+    ours = draft.survey.claims_of(attempt)
+    if not ours or draft.live_claims_of(attempt):
+        return False
+    claims = draft.survey.claims_under_our_name(attempt.issue)
+    return any(claim.place > ours[0].place for claim in claims)
+
+
+def _is_unwanted(draft: Draft, attempt: Attempt) -> bool:
+    if not draft.settings.stop_on_close or draft.policy.unknowns:  # it may be what is mistyped
+        return False
+    lane, survey = draft.lane(attempt), draft.survey
+    closed = survey.issues[attempt.issue].state == "closed" and not survey.delivery_of(attempt)
+    return bool(closed and attempt.stage == "running" and lane.alive and not lane.turn)
+
+
+def _may_come_undone(draft: Draft, attempt: Attempt) -> bool:
+    """A pull request can be closed unmerged or show up after the reap, and an issue be reopened."""
+    if attempt.stage != "ended":
+        return False
+    pull, history = draft.survey.delivery_of(attempt), draft.attempts_on(attempt.issue)
+    if any(a.claimed_at > attempt.claimed_at and (a.tried or a.pending) for a in history):
+        # The issue is a later attempt's now; only the merge of this one's own delivery is news.
+        merged = pull.number if pull and pull.state == "merged" else 0
+        return attempt.ending == "delivered" and attempt.pull_request == merged
+    if attempt.ending == "died":
+        ours = pull and pull.branch == attempt.branch and not draft.live_claims(attempt.issue)
+        return bool(pull and (ours or draft.live_claims_of(attempt)))
+    return attempt.ending == "delivered" or (
+        attempt.ending == "closed" and _was_reopened(draft, attempt)
+    )
+
+
+def _why_it_must_end(draft: Draft, attempt: Attempt) -> str:
+    lane = draft.lane(attempt)
+    if not (lane.alive and attempt.started_at and draft.clock_is_sound):
+        return ""
+    age = draft.now - attempt.started_at
+    if lane.waiting and age > _LONGEST_WAIT_FOR_ROOM:
+        return "its site found no room for it in ten minutes"
+    # Only a supervisor knows how long its lane has really run: the machine may have slept.
+    if not lane.supervised and age > timedelta(seconds=attempt.timeout) + _ORPHAN_GRACE:
+        return "it ran past its timeout"
+    return ""
+
+
+def _reap(draft: Draft, attempt: Attempt) -> None:
+    lane, survey = draft.lane(attempt), draft.survey
+    needs: Needs = ()
+    if draft.board.classic and lane.own_receipt:
+        return  # the script wrote no receipts, and its test suite lays its own
+    if attempt.stage != "ended" and not lane.receipt:
+        if lane.alive is False:
+            needs = _end_lane(draft, attempt, "none of its processes is alive")
+        elif lane.alive or not survey.is_over_for(attempt):
+            return
+
+    found = fate.decide(attempt, attempt.turn, fate.on_the_board(draft, attempt))
+    ending, pull = found.ending, found.delivery.number if found.delivery else None
+    if ending == "closed":
+        _end(draft, attempt, ending, needs, attempt.pull_request)
+    elif found.delivery:
+        if (attempt.ending, attempt.pull_request) != (ending, pull):
+            _end(draft, attempt, ending, needs, pull)
+    elif (
+        not _may_have_delivered(draft, attempt)
+        and (said := _say_died(draft, attempt, needs)) is not None
+    ):
+        _end(draft, attempt, "died", said, None)
+
+
+def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
+    """Whether a delivery may be hidden from us. `lane died` cannot be taken back."""
+    # The script noted no number, and its pull request may have been merged too long ago to show.
+    unnamed = attempt.ending == "delivered" and attempt.pull_request is None
+    # `trusted-authors` may be among what could not be read.
+    return unnamed or bool(draft.policy.unknowns and draft.survey.any_pull_request(attempt.issue))
+
+
+def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
+    if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
+        return needs
+    if draft.survey.issues[attempt.issue].comment_count >= MOST_COMMENTS:
+        return needs  # every wake would fail on it; the status and `report` still tell
+    worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
+    settings = draft.settings
+    own_words = fate.agents_own_words(draft, attempt)
+    claim_stands = bool(
+        draft.live_claims_of(attempt) and (own_words or not settings.retry_dead_lanes)
+    )
+    denied = attempt.turn is not None and attempt.turn.cause == "denied"
+    advice = fate.how_to_allow(attempt) if denied else ""
+    body = protocol.died(attempt, worktree, settings.identity, claim_stands, advice)
+    subject = protocol.died_subject(worktree.head if worktree else None)
+    return draft.post("reap", "R3", attempt.issue, subject, body, needs)
+
+
+def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int | None) -> None:
+    worktree = draft.lane(attempt).worktree
+    still_delivered = attempt.ending == "delivered" and ending != "died"
+    ended = attempt.moved(
+        "ended",
+        ending=ending,
+        ended_at=attempt.ended_at or true_time(draft),
+        reaped_at=attempt.reaped_at if still_delivered else true_time(draft),
+        head=worktree.head if worktree else attempt.head,
+        pull_request=pull,
+        reason=fate.agents_own_words(draft, attempt) or attempt.reason,
+    )
+    draft.record(ended, ending, "R3", needs)
+
+
+def _end_lane(draft: Draft, attempt: Attempt, why: str) -> Needs:
+    id = f"end {attempt.key}"
+    return draft.add(EndLane(id=id, rule="R17", issue=attempt.issue, attempt=attempt, why=why))
+
+
+# Lets go of finished attempts, so that a wake's work does not grow with the fleet's age.
+
+_LATE_CLAIM = timedelta(hours=1)  # how long we look out for a claim that seemed not to land
+
+
+def archive_finished(draft: Draft) -> None:
+    for attempt in draft.attempts() if draft.clock_is_sound else ():
+        if attempt.stage != "ended":
+            continue
+        if not attempt.settled:
+            if _is_settled(draft, attempt):
+                draft.record(replace(attempt, settled=True), "settled", "R3")
+        elif _is_history(draft, attempt):
+            id, needs = f"archive {attempt.key}", draft.recorded(attempt)
+            draft.add(Archive(id=id, rule="R3", issue=attempt.issue, attempt=attempt, needs=needs))
+
+
+def _is_settled(draft: Draft, attempt: Attempt) -> bool:
+    if not attempt.tried:
+        return not attempt.taken_labels and draft.now - attempt.claimed_at > _LATE_CLAIM
+    lane = draft.lane(attempt)
+    return draft.survey.is_over_for(attempt) and not (lane.alive or lane.unknown)
+
+
+def _is_history(draft: Draft, attempt: Attempt) -> bool:
+    """Neither the budget nor a halt needs it any more."""
+    if not attempt.tried:
+        return True
+    if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
+        return False
+    old = draft.now - (attempt.ended_at or attempt.claimed_at) > FAILURES_REMEMBERED
+    return old and (attempt.booked or attempt.cost is None)

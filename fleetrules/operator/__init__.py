@@ -1,0 +1,1 @@
+"""What the verbs decide and tell: commands, doctor, prune, report, backtest, describe."""

@@ -1,0 +1,167 @@
+"""Recorded wakes, planned again: under other rules, or by a newer version."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+
+from fleetrules.model.actions import Action
+from fleetrules.model.plans import (
+    Difference,
+    Edit,
+    Plan,
+    Verdict,
+    diff,
+    diff_versions,
+    without_bookkeeping,
+)
+from fleetrules.model.trouble import Unknown
+from fleetrules.snapshot import Snapshot
+from fleetrules.wake.cycle import Recording
+
+WhatIf = Callable[[Snapshot], Snapshot]
+
+
+@dataclass(frozen=True)
+class ChangedWake:
+    """A wake that goes otherwise for `issues`. Bookkeeping is left out of its actions."""
+
+    time: datetime
+    issues: tuple[int, ...]
+    added: tuple[Action, ...]
+    removed: tuple[Action, ...]
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class AffectedIssue:
+    """An issue that fares otherwise in `wakes` wakes.
+
+    `before` and `after` are its verdicts at `time`: the first of those wakes that starts it on one
+    side only, or else the first of all. `started_later` is when a start that is new at `time` came
+    anyway. `extra_spend` counts each attempt's budget once, however many wakes would start it.
+    """
+
+    issue: int
+    title: str
+    wakes: int
+    time: datetime
+    before: Verdict | None
+    after: Verdict | None
+    started_later: datetime | None
+    extra_spend: Decimal
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """How many `wakes` were planned again, and what differs. `skipped` could not be read."""
+
+    wakes: int
+    changed: tuple[ChangedWake, ...]
+    issues: tuple[AffectedIssue, ...]
+    extra_spend: Decimal
+    skipped: tuple[Unknown, ...]
+
+
+def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None = None) -> Backtest:
+    """Plan each recording again, oldest first, with `what_if` applied to its inputs.
+
+    Without `what_if` it checks an upgrade: this version's decisions against the recorded ones.
+    Every wake is judged on its own recorded inputs; a changed one does not alter the next.
+    """
+    wakes, changed, skipped = 0, [], []
+    courses: dict[int, _Course] = {}
+    for recording in recordings:
+        if isinstance(recording, Unknown):
+            skipped.append(recording)
+            continue
+        wakes += 1
+        before, after, difference = compare(recording, what_if)
+        found = without_bookkeeping(difference)
+        parts = (found.added, found.removed, found.verdicts, found.edits)
+        affected = tuple(sorted({item.issue for part in parts for item in part}))
+        if affected:
+            time = recording.board.taken_at
+            changed.append(ChangedWake(time, affected, found.added, found.removed, found.edits))
+        _follow(courses, recording, before, after, affected)
+    issues = tuple(filter(None, (courses[number].summary(number) for number in sorted(courses))))
+    extra_spend = sum((issue.extra_spend for issue in issues), Decimal(0))
+    return Backtest(wakes, tuple(changed), issues, extra_spend, tuple(skipped))
+
+
+def compare(recording: Recording, what_if: WhatIf | None) -> tuple[Plan, Plan, Difference]:
+    """The plan before, the plan after, and their difference.
+
+    This version makes both plans of a what-if, so that an upgrade is not blamed on the rules.
+    """
+    today = recording.plan()
+    if what_if is None:
+        return recording.planned, today, diff_versions(recording.planned, today)
+    tried = what_if(recording).plan()
+    return today, tried, diff(today, tried)
+
+
+@dataclass
+class _Course:
+    """One issue through the wakes.
+
+    A start that never took place comes up again in every later wake. So the budgets on each side
+    are kept by `latest`, the last attempt that did take place: all starts after it are one.
+    """
+
+    title: str = ""
+    wakes: int = 0
+    shown: tuple[datetime, Verdict | None, Verdict | None] | None = None
+    started_later: datetime | None = None
+    latest: str = ""
+    budgets_before: dict[str, Decimal] = field(default_factory=dict)
+    budgets_after: dict[str, Decimal] = field(default_factory=dict)
+
+    def differs(self, time: datetime, before: Verdict | None, after: Verdict | None) -> None:
+        self.wakes += 1
+        if self.shown is None or (_starts(before) != _starts(after) and not self._shown_gain()):
+            self.shown = time, before, after
+
+    def started(self, time: datetime) -> None:
+        if self._shown_gain() > 0:
+            self.started_later = self.started_later or time
+
+    def summary(self, number: int) -> AffectedIssue | None:
+        if self.shown is None:
+            return None
+        extra = sum(self.budgets_after.values(), Decimal(0)) - sum(self.budgets_before.values())
+        return AffectedIssue(number, self.title, self.wakes, *self.shown, self.started_later, extra)
+
+    def _shown_gain(self) -> int:
+        """1 if the wake that is shown gains a start, and -1 if it loses one."""
+        return _starts(self.shown[2]) - _starts(self.shown[1]) if self.shown else 0
+
+
+def _follow(
+    courses: dict[int, _Course], seen: Snapshot, before: Plan, after: Plan, affected: Iterable[int]
+) -> None:
+    time, titles = seen.board.taken_at, {issue.number: issue.title for issue in seen.board.issues}
+    old, new = ({verdict.issue: verdict for verdict in plan.verdicts} for plan in (before, after))
+
+    def course_of(number: int) -> _Course:
+        course = courses.setdefault(number, _Course())
+        course.title = titles.get(number, course.title)
+        return course
+
+    for attempt in seen.lanes.attempts:
+        if attempt.tried:
+            course = course_of(attempt.issue)
+            course.latest = max(course.latest, attempt.key)  # one issue's keys sort by time
+    for number in affected:
+        course_of(number).differs(time, old.get(number), new.get(number))
+    for dispatch in before.dispatches:
+        course = course_of(dispatch.issue)
+        course.started(time)
+        course.budgets_before.setdefault(course.latest, dispatch.attempt.budget)
+    for dispatch in after.dispatches:
+        course = course_of(dispatch.issue)
+        course.budgets_after.setdefault(course.latest, dispatch.attempt.budget)
+
+
+def _starts(verdict: Verdict | None) -> bool:
+    return verdict is not None and verdict.reason == "dispatch"

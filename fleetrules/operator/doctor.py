@@ -1,0 +1,133 @@
+"""What `doctor` can tell from a snapshot: what would fail a wake, and what was left behind."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from fleetrules import holds
+from fleetrules.agents.invocation import setup_program
+from fleetrules.facts import capacity, fate, halts, rework
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import format_time
+from fleetrules.model.board import Board, Cause
+from fleetrules.model.lanes import Budget, Halt, Lanes
+from fleetrules.model.rules import Rules
+from fleetrules.state import State
+
+_READ_REMEDIES: dict[Cause, str] = {
+    "login": "gh auth login",
+    "unexplained": "gh auth status",
+    "not_found": "fleetrules install . --repo OWNER/NAME --board NUMBER",
+    "no_gh": "install gh 2.23 or later, and put it on the scheduler's PATH",
+}
+
+
+class Finding(NamedTuple):
+    """Only `fail` would fail a wake."""
+
+    level: Literal["ok", "warn", "fail"]
+    topic: str
+    message: str
+    remedy: str | None = None
+
+
+def examine(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Iterator[Finding]:
+    state = State(rules, board, lanes, budget)
+    yield from _inputs(state)
+    if board.error:
+        remedy = _READ_REMEDIES.get(board.error.cause, "try again later")
+        yield Finding("fail", "github", log_lines.github_error(board.error), remedy)
+    else:
+        yield from _board(state)
+        yield from _standing(state)
+        yield from _leftovers(state)
+
+
+def _inputs(state: State) -> Iterator[Finding]:
+    policy = state.policy
+    for unknown in state.unknowns:
+        topic = "rules" if unknown in policy.unknowns else "machine"
+        yield Finding("fail", topic, str(unknown), f"mend {unknown.place}")
+    if not policy.unknowns:
+        yield Finding("ok", "rules", f"{state.rules.path} is readable")
+    for warning in policy.warnings:
+        yield Finding("warn", "rules", str(warning), f"mend {warning.place}")
+    for loser in policy.overridden:
+        winner = policy.sources[loser.name]
+        if winner.tier in ("variable", "config") and loser.tier in ("operator", "manager"):
+            message = f"{policy.cite(loser.name)} overrides {loser.value} at {loser.place}"
+            verb = "unset" if winner.tier == "variable" else f"remove {loser.name} from"
+            yield Finding("warn", "rules", message, f"{verb} {winner.place}")
+    program = state.lanes.missing_program
+    if program and program != setup_program(state.settings):  # the machine's own check names that
+        level: Literal["warn", "fail"] = "fail" if state.settings.max_lanes else "warn"
+        remedy = "install it, or set dispatch-command"
+        yield Finding(level, "programs", f"{program} is not on PATH", remedy)
+
+
+def _board(state: State) -> Iterator[Finding]:
+    settings, board = state.settings, state.board
+    yield Finding("ok", "github", f"logged in as {board.viewer}; we are {settings.identity}")
+    count = state.survey.board_issue.comment_count
+    yield Finding("ok", "board", f"{settings.repo}#{settings.board_issue} has {count} comments")
+    if board.github_time and state.clock_is_sound:
+        skew = abs(board.clock_skew).total_seconds()
+        yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")
+
+
+def _standing(state: State) -> Iterator[Finding]:
+    """Halts, alarms and notices, each named once."""
+    told = set()
+    for halt in halts.standing(state):
+        told.add(halt.alarm)
+        yield _halt(halt)
+    for alarm in state.open_alarms:
+        if alarm not in told:
+            yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
+    # The board has been read, so a notice about gh's login or a closed alarm is out of date.
+    blocked = fate.blocked(state)
+    for notice in state.marked("notice"):
+        if notice.issue in blocked:
+            yield Finding(
+                "warn", "notices", f"{notice.text}: {blocked[notice.issue]}", notice.remedy
+            )
+
+
+def _halt(halt: Halt) -> Finding:
+    message = f"nothing starts through {halt.agent}" if halt.agent else "nothing starts here"
+    if halt.on_trial:
+        message += ", but for one lane that is trying"
+    elif halt.trial_at:
+        message += f" before a trial at {format_time(halt.trial_at)}"
+    remedy = holds.resolve_command(halt.alarm) if halt.alarm else "wait, or set fallback-agents"
+    return Finding(
+        "warn", "halts", ": ".join(filter(None, (message, halt.alarm, halt.reason))), remedy
+    )
+
+
+def open_to_rework(rules: Rules, board: Board, lanes: Lanes) -> list[int]:
+    """The issues with an open pull request of our lane's, to which `fleet:rework` gives a turn."""
+    state = State(rules, board, lanes, Budget())
+    targets = {number: rework.target(state, number) for number in sorted(state.survey.issues)}
+    return [number for number, target in targets.items() if target and target.pull_request]
+
+
+def _leftovers(state: State) -> Iterator[Finding]:
+    for number, issue in sorted(state.survey.issues.items()):
+        if issue.state != "open" or state.survey.any_pull_request(number):
+            continue
+        history = state.attempts_on(number)
+        recorded = [line for attempt in history for line in state.survey.claims_of(attempt)]
+        if any(line not in recorded for line in state.survey.claims_under_our_name(number)):
+            message = f"#{number} has a claim of ours and no lane"
+            yield Finding("warn", "leftovers", message, holds.release_command(number))
+        for attempt in history:
+            if attempt.ending == "delivered" and state.live_claims_of(attempt):
+                message = f"{attempt.lane} delivered, but #{number} has no pull request now"
+                yield Finding("warn", "leftovers", message, holds.release_command(number))
+            elif state.lane(attempt).alive is None and capacity.awaits_receipt(state, attempt):
+                message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
+                yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
+        if number in state.lanes.foreign_folders:
+            held = holds.on_its_own(state, holds.candidate(state, issue, None))
+            if held and held.why.trouble:
+                yield Finding("fail", "leftovers", held.why.evidence, held.why.remedy)

@@ -1,0 +1,107 @@
+"""Which worktrees of finished issues may go: those that hold nothing of which there is no copy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from fleetrules.board import survey
+from fleetrules.board.survey import Survey
+from fleetrules.formats.text import one_line
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board
+from fleetrules.model.lanes import Lanes, lane_finder
+from fleetrules.rules.settings import Settings
+
+Reason = Literal[
+    "running", "foreign", "in_use", "locked", "unreadable", "submodules", "changed", "unpushed"
+]
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What was seen in a lane's folder. `fault` is why git could not say.
+
+    `unpushed` are the commits that neither a branch of origin nor a merged pull request has.
+    """
+
+    issue: int
+    path: str
+    size: int = 0
+    ours: bool = True
+    in_use: bool = False
+    locked: bool = False
+    submodules: bool = False
+    changed: tuple[str, ...] = ()
+    unpushed: tuple[str, ...] = ()
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Without a `reason` to keep it, the worktree may go. `size` is in bytes."""
+
+    issue: int
+    path: str
+    size: int
+    reason: Reason | None = None
+    detail: str = ""
+
+
+class Pruning:
+    """`past` are the attempts that a wake no longer reads."""
+
+    def __init__(
+        self, settings: Settings, board: Board, lanes: Lanes, past: Iterable[Attempt] = ()
+    ) -> None:
+        self._settings, self._now = settings, board.taken_at
+        self._survey, self._lane_of = Survey(board, settings), lane_finder(lanes)
+        self._running = {a.issue for a in lanes.attempts if self._may_run(a)}
+        self._merged = {
+            issue: {pull.number for pull in pulls if pull.state == "merged" and not pull.repository}
+            for issue, pulls in survey.pulls_by_issue(board.pull_requests).items()
+        }
+        # The board has only the recent ones among those that no closing keyword links.
+        for attempt in (*lanes.attempts, *past):
+            if attempt.ending == "merged" and attempt.pull_request:
+                self._merged.setdefault(attempt.issue, set()).add(attempt.pull_request)
+
+    def is_finished(self, issue: int) -> bool:
+        return self._survey.is_finished(issue)
+
+    def merged_pulls(self, issue: int) -> set[int]:
+        """Those whose commits need no branch on origin to be safe."""
+        return self._merged.get(issue, set())
+
+    def rule_on(self, folder: Folder) -> Ruling:
+        """For a folder of a finished issue."""
+        reasons: tuple[tuple[Reason, object, str], ...] = (
+            ("running", folder.issue in self._running, "its lane may still be running"),
+            ("foreign", not folder.ours, "it is not a worktree of this checkout"),
+            ("in_use", folder.in_use, "this command runs inside it"),
+            ("locked", folder.locked, "it is locked (git worktree unlock)"),
+            ("unreadable", folder.fault, one_line(folder.fault)),
+            ("changed", folder.changed, f"not committed: {_some(folder.changed)}"),
+            ("unpushed", folder.unpushed, f"not on origin: {_some(folder.unpushed)}"),
+            ("submodules", folder.submodules, "it has submodules, which need force"),
+        )
+        kept = next(((reason, detail) for reason, holds, detail in reasons if holds), (None, ""))
+        return Ruling(folder.issue, folder.path, folder.size, *kept)
+
+    def _may_run(self, attempt: Attempt) -> bool:
+        lane = self._lane_of(attempt)
+        if lane.alive is not None:
+            return lane.alive
+        if attempt.pending:
+            return True
+        if lane.receipt or attempt.stage not in ("running", "judged"):
+            return False
+        # We know none of its processes, so only time can tell.
+        timeout = timedelta(seconds=attempt.timeout or self._settings.lane_timeout)
+        return self._now <= (attempt.started_at or attempt.claimed_at) + 2 * timeout
+
+
+def _some(items: tuple[str, ...]) -> str:
+    more = " and more" if len(items) > _NAMED else ""
+    return ", ".join(one_line(item, 60) for item in items[:_NAMED]) + more

@@ -1,0 +1,95 @@
+"""What an issue gets when it starts: its agent, model, budget, timeout and brief."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from fleetrules import holds
+from fleetrules.duties import assign
+from fleetrules.facts import capacity, halts, rework
+from fleetrules.model.actions import Dispatch
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.plans import Plan
+from fleetrules.model.trouble import Unknown
+from fleetrules.rules import brief
+from fleetrules.rules.precedence import Policy
+from fleetrules.snapshot import Snapshot
+from fleetrules.state import State
+
+
+@dataclass(frozen=True)
+class Terms:
+    """`sources` cites the setting behind each of `agent`, `model`, `budget` and `timeout`.
+
+    It lacks a default, and a setting that has changed since a `running` lane began. A fallback
+    `stands_in_for` the agent that is paused.
+    """
+
+    agent: str
+    model: str
+    budget: Decimal
+    timeout: int
+    sources: dict[str, str]
+    stands_in_for: str | None
+    running: bool
+
+
+class Prospects:
+    """Each issue's start: the one in a plan, the one that it had, or the one that it waits for."""
+
+    def __init__(self, seen: Snapshot, plan: Plan) -> None:
+        self._planned = {a.issue: a for a in plan.actions if isinstance(a, Dispatch)}
+        self._state = State(seen.rules, seen.board, seen.lanes, seen.budget)
+        for action in plan.actions:  # a retry is told what this plan's reap has found
+            self._state.apply(action)
+
+    def dispatch(self, issue: int) -> Dispatch:
+        state = self._state
+        if issue in self._planned:
+            return self._planned[issue]
+        if attempt := self._running(issue):
+            earlier = (a for a in state.attempts_on(issue) if a.claimed_at < attempt.claimed_at)
+            lanes = replace(state.lanes, attempts=tuple(earlier))
+            return assign.dispatch(State(state.rules, state.board, lanes, state.budget), attempt)
+        own = next((attempt for attempt in state.attempts_on(issue) if attempt.pending), None)
+        candidate = holds.candidate(state, state.survey.issues[issue], own)
+        if state.survey.pull_requests_of(issue) and rework.target(state, issue):
+            candidate = candidate._replace(is_rework=True)  # it can start in no other way
+        return assign.dispatch(state, assign.attempt_for(state, candidate))
+
+    def terms(self, issue: int) -> Terms:
+        policy = self._state.policy.for_labels(self._state.survey.issues[issue].labels)
+        dispatch, settings = self.dispatch(issue), policy.settings
+        attempt, model = dispatch.attempt, dispatch.oversight.model
+        wanted = halts.wanted_agent(settings).agent
+        fallbacks = {choice.agent for choice in settings.fallback_agents} - {wanted}
+        stands_in_for = wanted if attempt.agent in fallbacks else None
+        sources = _sources(policy, attempt, model, is_fallback=bool(stands_in_for))
+        running = self._running(issue) is not None
+        return Terms(
+            attempt.agent, model, attempt.budget, attempt.timeout, sources, stands_in_for, running
+        )
+
+    def brief_problems(self) -> list[Unknown]:
+        """With any, no agent is given a brief at all."""
+        return list(brief.problems(self._state.rules))
+
+    def _running(self, issue: int) -> Attempt | None:
+        ours = (a for a in self._state.attempts_on(issue) if a.started_at and not a.inherited)
+        return next((a for a in ours if capacity.holds_slot(self._state, a)), None)
+
+
+def _sources(policy: Policy, attempt: Attempt, model: str, *, is_fallback: bool) -> dict[str, str]:
+    settings = policy.settings
+    names = {
+        "agent": attempt.agent == settings.agent and "agent",
+        "model": model == settings.model and "model",
+        "budget": attempt.budget == settings.lane_budget and "lane-budget",
+        "timeout": attempt.timeout == settings.lane_timeout and "lane-timeout",
+    }
+    if settings.dispatch_command:
+        names["agent"] = "dispatch-command"
+    elif is_fallback:
+        names |= {"agent": "fallback-agents", "model": False}
+    if model and model != attempt.model:
+        names["model"] = "agent-args"
+    return {term: policy.cite(name) for term, name in names.items() if name in policy.sources}

@@ -1,0 +1,1 @@
+"""What the operator has written: the rules file, the brief and the settings."""

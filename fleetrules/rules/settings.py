@@ -1,0 +1,323 @@
+"""The table of settings, and their types. The reference in the docs is generated from it."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from fleetrules.formats.text import parse_money
+from fleetrules.model.attempt import Price
+
+# The types of settings. Each parser raises ValueError with what it expects.
+
+PLACEHOLDERS = ("issue", "lane", "brief", "cwd", "budget", "timeout", "checkout", "model")
+PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
+_NAME = r"\w[\w.-]{0,63}"
+_RATES = ("input", "cached", "output")
+_MODEL = r"\w[\w.:/@+\[\]-]{0,199}"
+
+
+class ValueType(NamedTuple):
+    description: str
+    parse: Callable[[str], object]
+    is_json: bool = False
+
+
+class AgentChoice(NamedTuple):
+    agent: str
+    model: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.agent}:{self.model}" if self.model else self.agent
+
+
+class AgentArguments(NamedTuple):
+    agent: str
+    words: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.agent}: {json.dumps(self.words, ensure_ascii=False)}"
+
+
+def _money(text: str) -> Decimal:
+    amount = parse_money(unicodedata.normalize("NFKC", text).removeprefix("$"))
+    if amount is None:
+        raise ValueError
+    return amount
+
+
+def _positive_money(text: str) -> Decimal:
+    if not (amount := _money(text)):
+        raise ValueError
+    return amount
+
+
+def _whole(least: int, most: int) -> ValueType:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ValueError
+        return int(text)
+
+    return ValueType(f"a whole number from {least} to {most:,}", parse)
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError
+    return text.lower() == "true"
+
+
+def _matching(pattern: str, description: str) -> ValueType:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError
+        return text
+
+    return ValueType(description, parse)
+
+
+def _list_of(item: ValueType) -> ValueType:
+    def parse(text: str) -> tuple[object, ...]:
+        words = [] if text.lower() == "none" else re.split("[,，、]", text)
+        return tuple(dict.fromkeys(item.parse(word.strip()) for word in words if word.strip()))
+
+    return ValueType(f"a comma-separated list of {item.description}, or none", parse)
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text, parse_float=Decimal, parse_int=Decimal)
+    except (RecursionError, ArithmeticError):
+        raise ValueError from None
+
+
+def _json_items(text: str) -> list[tuple[str, Any]]:
+    if not isinstance(found := _json(text), dict):
+        raise ValueError
+    return sorted(found.items())
+
+
+def _words(words: object) -> tuple[str, ...]:
+    if not isinstance(words, list) or any(not isinstance(w, str) or "\x00" in w for w in words):
+        raise ValueError
+    return tuple(words)
+
+
+def _command(text: str) -> tuple[str, ...]:
+    words = _words(_json(text))
+    placeholders = {name for word in words for name in PLACEHOLDER.findall(word)}
+    if not (words and words[0] and placeholders.issubset(PLACEHOLDERS)):
+        raise ValueError
+    return words
+
+
+def _plain_command(text: str) -> tuple[str, ...]:
+    words = _words(_json(text))
+    if not (words and words[0]):
+        raise ValueError
+    return words
+
+
+def _agent_arguments(text: str) -> tuple[AgentArguments, ...]:
+    return tuple(AgentArguments(agent, _words(words)) for agent, words in _json_items(text))
+
+
+def _agent_choice(text: str) -> AgentChoice:
+    if not (found := re.fullmatch(f"({_NAME})(?::({_MODEL}))?", text)):
+        raise ValueError
+    return AgentChoice(found[1], found[2] or "")
+
+
+def _price(model: str, rates: object) -> Price:
+    if isinstance(rates, dict) and {"input", "output"} <= rates.keys() <= set(_RATES):
+        rates = [rates.get(name, rates["input"]) for name in _RATES]
+    if not isinstance(rates, list) or len(rates) != len(_RATES):
+        raise ValueError
+    return Price(model, *(_money(str(rate)) for rate in rates))
+
+
+def _prices(text: str) -> tuple[Price, ...]:
+    return tuple(_price(model, rates) for model, rates in _json_items(text))
+
+
+MONEY = ValueType("an amount in USD, such as 5 or 0.25", _money)
+POSITIVE_MONEY = ValueType("an amount in USD above zero", _positive_money)
+COUNT = _whole(0, 1000)
+POSITIVE_COUNT = _whole(1, 1000)
+SECONDS = _whole(0, 10_000_000)
+POSITIVE_SECONDS = _whole(1, 100_000)
+ISSUE_NUMBER = _whole(1, 999_999_999)
+BOOLEAN = ValueType("true or false", _boolean)
+NAME = _matching(_NAME, "a name of letters, digits, '.', '_' and '-'")
+REPOSITORY = _matching(r"(?a)\w[\w-]*/(?!\.\.?$)[\w.-]+", "a repository, as owner/name")
+PATH = _matching(r"[^\x00-\x1f]+", "a path")
+GIT_REF = _matching(r"\w[\w./-]*", "a git ref, such as origin/main")
+# Quotes and brackets mean that the list was written in another syntax, and would match no label.
+LABELS = _list_of(_matching(r"[^\x00-\x1f\"'\[\]][^\x00-\x1f\"]{0,49}", "labels"))
+NAMES = _list_of(_matching(_NAME, "machine names"))
+LOGINS = _list_of(_matching(r"(?a)[\w-]+(\[bot\])?", "GitHub logins"))
+COMMAND = ValueType(
+    "a JSON array of strings, with no placeholders but "
+    + ", ".join(f"{{{name}}}" for name in PLACEHOLDERS),
+    _command,
+    is_json=True,
+)
+PLAIN_COMMAND = ValueType("a JSON array of strings", _plain_command, is_json=True)
+RUNNER = _matching("edda|direct", "edda or direct")
+MODEL = _matching(_MODEL, "a model's name, as its agent spells it")
+AGENT_CHOICES = _list_of(ValueType("agents, each `name` or `name:model`", _agent_choice))
+AGENT_ARGUMENTS = ValueType(
+    "a JSON object with an array of strings for each agent", _agent_arguments, is_json=True
+)
+PRICES = ValueType(
+    'a JSON object with {"input": 1, "cached": 0.1, "output": 4} for each model',
+    _prices,
+    is_json=True,
+)
+VARIABLES = _list_of(_matching(r"[\w*()]+", "variable names, with * for any run of characters"))
+
+
+# The one table of settings. The reference in the docs is generated from it.
+
+VARIABLE_PREFIX = "EDDA_MANAGER_"
+# cap: the manager's own rules may lower it. local: only the machine may set it.
+# vital: local, and without a good value the wake cannot even report.
+Scope = Literal["shared", "cap", "local", "vital"]
+
+
+class Setting(NamedTuple):
+    name: str
+    type: ValueType
+    default: Any
+    meaning: str
+    scope: Scope
+    variable: str
+
+
+def _row(
+    kind: ValueType, default: object, meaning: str, scope: Scope = "shared", variable: str = ""
+) -> Any:
+    return field(default=default, metadata={"row": (kind, default, meaning, scope, variable)})
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    """The effective value of every setting."""
+
+    daily_budget: Decimal = _row(MONEY, Decimal(5),
+        "The most that this machine may be charged in one UTC day. R14's amount sets it.", "cap")
+    lane_budget: Decimal = _row(POSITIVE_MONEY, Decimal("0.2"),
+        "What one attempt may spend, and is charged until its cost is measured.", "cap")
+    lane_timeout: int = _row(POSITIVE_SECONDS, 1800,
+        "Seconds that one turn may take.", "cap")
+    max_lanes: int = _row(COUNT, 4,
+        "Lanes that run at once on this machine. 0 drains it; reaping and reporting go on.", "cap")
+    max_attempts: int = _row(POSITIVE_COUNT, 3,
+        "Attempts on one issue by this machine, before it waits for `fleetrules release`.", "cap")
+    retry_after: int = _row(SECONDS, 600,
+        "Seconds from the end of an attempt to the next one. It doubles each time.")
+    retry_dead_lanes: bool = _row(BOOLEAN, False,
+        "Release the claim of a reaped lane without waiting for the operator.")
+    priority_labels: tuple[str, ...] = _row(LABELS, ("P0", "P1", "P2"),
+        "The order of the queue; within one label, the lowest number goes first.")
+    hold_labels: tuple[str, ...] = _row(LABELS, ("fleet:stale", "needs-operator"),
+        "An issue with one of these, or one of its family (`name:…`), waits.")
+    only_labels: tuple[str, ...] = _row(LABELS, (),
+        "A canary: when set, only an issue with one of these starts.")
+    machines: tuple[str, ...] = _row(NAMES, (),
+        "The fleet's machines. `lane:<one of these>` routes an issue, and silence is noticed.")
+    interval: int = _row(POSITIVE_SECONDS, 300,
+        "Seconds between wakes, for `schedule` and for noticing silence.")
+    agent: str = _row(NAME, "pi",
+        "The agent that edda runs, or the preset under `runner = direct`.")
+    model: str = _row(MODEL, "",
+        "Passed to the agent, also through edda.")
+    fallback_agents: tuple[AgentChoice, ...] = _row(AGENT_CHOICES, (),
+        "Tried in order while the agent is paused; never for a dead login (R11).")
+    stall_timeout: int = _row(SECONDS, 900,
+        "Seconds of silence after which a preset's turn is ended; 0 never.")
+    zero_cost_fails: bool = _row(BOOLEAN, True,
+        "Take a turn that cost exactly zero for a dead login (R15). Turn it off for a free model.")
+    hold_assigned: bool = _row(BOOLEAN, False,
+        "An issue that is assigned to somebody other than our account waits.")
+    hold_parents: bool = _row(BOOLEAN, True,
+        "An issue with an open sub-issue waits.")
+    stop_on_close: bool = _row(BOOLEAN, True,
+        "End the lane of an issue that is closed without a delivery. Its work is kept.")
+    claim_removes_ready: bool = _row(BOOLEAN, False,
+        "Take `fleet:ready` off with our claim, and put it back with our release.")
+    trusted_authors: tuple[str, ...] = _row(LOGINS, (),
+        "Trusted besides the account itself, owners, members and collaborators.")
+
+    repo: str = _row(REPOSITORY, "fagemx/edda",
+        "The repository whose issues are the board.", "vital", "EDDA_REPO")
+    board_issue: int = _row(ISSUE_NUMBER, 613,
+        "The issue that carries status and alarms.", "vital", "EDDA_BOARD_ISSUE")
+    machine: str = _row(NAME, "4090",
+        "The first half of the identity (R9). Give each machine its own.", "vital")
+    role: str = _row(NAME, "manager",
+        "The second half of the identity.", "vital")
+    state: str = _row(PATH, "",
+        "The state folder; else `$HOME/.edda-fleet-manager`.", "vital")
+    lanes_dir: str = _row(PATH, "",
+        "The receipts folder; else `$TMPDIR/edda-lanes`.", "vital", "EDDA_LANES_DIR")
+    lane_root: str = _row(PATH, "",
+        "The folder of the worktrees; else `$HOME/edda-lanes`.", "vital", "EDDA_LANE_ROOT")
+    rules_file: str = _row(PATH, "",
+        "The rules; else `docs/fleet/rules.md` in the checkout.", "local", "EDDA_RULES_FILE")
+    rules_ref: str = _row(GIT_REF, "",
+        "Read the rules from this git ref, as origin has it now. `origin/main` gives R25.", "local")
+    gh_timeout: int = _row(POSITIVE_SECONDS, 30,
+        "Seconds for a call to gh, git or edda; 4 times that to fetch, 10 to check out.", "local")
+    dispatch_command: tuple[str, ...] = _row(COMMAND, (),
+        "Runs in place of `edda dispatch`: in the worktree, no shell, the brief on stdin.", "local")
+    runner: str = _row(RUNNER, "edda",
+        "`direct` runs the agent's preset in place of `edda dispatch`.", "local")
+    agent_args: tuple[AgentArguments, ...] = _row(AGENT_ARGUMENTS, (),
+        "More arguments for each preset.", "local")
+    prices: tuple[Price, ...] = _row(PRICES, (),
+        "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
+    lane_env: tuple[str, ...] | None = _row(VARIABLES, None,
+        "More variables for a lane. Until it is set, edda and a command get all.", "local")
+    setup_command: tuple[str, ...] = _row(COMMAND, (),
+        "Runs in the worktree before each turn, under the lane's timeout.", "local")
+    notify_command: tuple[str, ...] = _row(PLAIN_COMMAND, (),
+        "Runs once for each thing that needs a person, with a text and a link on stdin.", "local")
+    job_template: str = _row(PATH, "",
+        "A Kubernetes Job manifest. With it, each lane runs as a Job.", "local")
+
+    @property
+    def identity(self) -> str:
+        return f"{self.machine}/{self.role}"
+# fmt: on
+
+
+def _table() -> dict[str, Setting]:
+    table = {}
+    for column in fields(Settings):
+        kind, default, meaning, scope, variable = column.metadata["row"]
+        name, variable = (
+            column.name.replace("_", "-"),
+            variable or VARIABLE_PREFIX + column.name.upper(),
+        )
+        table[name] = Setting(name, kind, default, meaning, scope, variable)
+    return table
+
+
+TABLE = _table()
+
+
+def show(value: object) -> str:
+    """A value as it would be written in a rule."""
+    match value:
+        case tuple():
+            return ", ".join(map(str, value)) or "none"
+        case bool():
+            return str(value).lower()
+        case Decimal():
+            return f"{value:f}"
+    return "unset" if value in (None, "") else str(value)

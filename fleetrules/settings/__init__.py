@@ -1,1 +1,0 @@
-"""Which settings exist, and whose value wins."""

@@ -1,0 +1,112 @@
+"""Reads the lanes and the board. This comes first in a wake, and loads no rules or planner."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+
+from returns.pipeline import is_successful
+
+from fleetrules.formats.script_files import was_relaunched
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board
+from fleetrules.model.lanes import Lane, Lanes, lane_finder
+from fleetrules.model.trouble import Unknown
+from fleetrules.wake import requests
+from fleetrules.wake.requests import Sighting, Steps, ask
+
+# Reads the lanes and the board. This comes first in a wake, and needs no rules.
+
+
+def look(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
+    # The receipts before the board, or a lane that opens its pull request in between looks dead.
+    lanes = yield from read_lanes()
+    board = yield from read_board({*issues_of(lanes.attempts), *issues})
+    undone = undone_deliveries(board, lanes.attempts)
+    return (yield from with_worktrees(lanes, undone)), board
+
+
+def read_board(issues: Iterable[int]) -> Steps[Board]:
+    read = yield from ask(requests.ReadBoard(frozenset(issues)))
+    if is_successful(read):
+        return read.unwrap()
+    return Board((yield from ask(requests.ReadClock())), error=read.failure())
+
+
+def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
+    lanes = yield from ask(requests.LoadState())
+    watched = tuple(filter(needs_lane, lanes.attempts))
+    sightings = yield from ask(requests.SightLanes(watched))
+    found = list(map(conclude, watched, sightings))
+    unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
+    lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
+    over = [
+        attempt
+        for attempt, lane in zip(watched, lanes.seen, strict=True)
+        if (lane.receipt or lane.turn or lane.alive is False) and needs_worktree(attempt)
+    ]
+    return (yield from with_worktrees(lanes, over if worktrees else ()))
+
+
+def conclude(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:
+    """An issue's attempts share one log and one receipt, so what is there may be another's."""
+    lane, unknown = sighting.lane, sighting.unreadable
+    if unknown and unknown.issue is None:
+        return Lane(attempt.key, unknown=True), unknown
+    if lane.started_at is None and attempt.started_at is None:
+        return Lane(attempt.key), None
+    if lane.started_at is not None:
+        sizes = sighting.log_size, sighting.log_size_at_exit
+        relaunched = was_relaunched(*sizes, terminal=lane.receipt)
+        own_receipt = lane.receipt and sighting.log_size == sighting.log_size_at_exit
+        lane = replace(lane, own_receipt=own_receipt, alive=None if relaunched else lane.alive)
+    return lane, unknown
+
+
+def with_worktrees(lanes: Lanes, attempts: Iterable[Attempt]) -> Steps[Lanes]:
+    seen, lane_of = {lane.attempt: lane for lane in lanes.seen}, lane_finder(lanes)
+    for attempt in attempts:
+        worktree = yield from ask(requests.InspectWorktree(attempt))
+        seen[attempt.key] = replace(lane_of(attempt), worktree=worktree)
+    return replace(lanes, seen=tuple(seen.values()))
+
+
+# What the shim must read for a plan to be whole.
+
+
+def issues_of(attempts: Iterable[Attempt]) -> set[int]:
+    """The issues to read besides the ready ones, because an attempt of ours depends on them."""
+    return {attempt.issue for attempt in attempts if not attempt.settled}
+
+
+def needs_lane(attempt: Attempt) -> bool:
+    """Whether its receipts and processes can still tell us anything."""
+    if attempt.settled:
+        return False
+    awaits_result = not attempt.inherited and attempt.tried and attempt.turn is None
+    return attempt.pending or awaits_result or needs_worktree(attempt)
+
+
+def needs_worktree(attempt: Attempt) -> bool:
+    """Whether it may yet be reaped, which names the commits that it leaves behind."""
+    return attempt.stage in ("claimed", "running", "judged")
+
+
+def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt]:
+    """Lanes to be reaped after all. Looking into every delivered worktree each wake is too slow."""
+    standing = {None, *(pull.number for pull in board.pull_requests)}
+    latest = {a.issue: a for a in sorted(attempts, key=lambda a: a.claimed_at) if a.tried}
+    delivered = (a for a in latest.values() if a.ending == "delivered" and not a.settled)
+    return [] if board.error else [a for a in delivered if a.pull_request not in standing]
+
+
+def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:
+    """The cost files to read, each with the one issue that depends on it; all depend on today's."""
+    lane_of = lane_finder(lanes)
+    days: dict[date, int | None] = {}
+    for attempt in lanes.attempts:
+        lane = lane_of(attempt)
+        started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
+        spender = turn or attempt.progress or lane.progress
+        if started and spender and spender.cost is not None and not attempt.booked:
+            days[started.date()] = attempt.issue
+    return days | {today: None}

@@ -1,0 +1,325 @@
+"""What runs in a lane's container: clone, run one turn, save the work on origin, and report."""
+
+import os
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from returns.pipeline import is_successful
+
+from fleetrules.formats.script_files import unstarted_turn
+from fleetrules.formats.text import one_line, scrubber
+from fleetrules.kubernetes import messages
+from fleetrules.kubernetes.jobs import OLD_IMAGE
+from fleetrules.model.attempt import Progress, Turn
+from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.supervisor.records import Job
+from fleetrules_shim.adapters.supervisor.turn import run_turn
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.git import Git
+
+# A pod's disk dies with it, so its work is kept on origin, and taken up from there again.
+#
+# Commits go to the lane's branch. The rest goes to a ref beside it, as a snapshot: a commit of the
+# files as they are, whose first parent is HEAD. Its other parents are the snapshot before it, so
+# that no push needs force, and any other branch that the agent made. The agent's index, HEAD and
+# files are never touched, and no hook runs. Every failure is an OSError.
+
+_SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
+_PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "origin")
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "fleetrules"), ("EMAIL", "fleetrules@localhost"))
+}
+
+
+def snapshot_ref(branch: str) -> str:
+    """Not a branch: it starts no workflow, and a clone does not fetch it."""
+    return f"refs/fleetrules/{branch}"
+
+
+class Rescue:
+    def __init__(
+        self, worktree: Path, branch: str, environ: Mapping[str, str], timeout: int
+    ) -> None:
+        self._worktree, self._branch, self._ref = worktree, branch, snapshot_ref(branch)
+        self._environ = {**environ, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0"}
+        self._timeout = timeout
+        self._withheld: tuple[str, ...] | None = None
+        self._last: str | None = None  # origin's snapshot; empty if it has none, None if in doubt
+        self._saved: tuple[str, ...] = ()
+
+    def restore(self) -> str:
+        """Before set-up. Returns what the agent must be told, if anything."""
+        if not (last := self._last_snapshot()):
+            return ""
+        base = self._git("rev-parse", f"{last}^")
+        if self._git("rev-list", "-1", base, "--not", "HEAD"):  # the branch did not take them
+            self._git("reset", "--quiet", "--hard", base)
+        try:
+            self._git("cherry-pick", "--no-commit", "--mainline=1", last)
+        except OSError:
+            self._git("reset", "--quiet", "--hard")
+            return (
+                "An earlier attempt left uncommitted changes that conflict with this branch.\n"
+                f"`git diff {base} {last}` shows them; take over what is still needed.\n"
+            )
+        self._git("reset", "--quiet")
+        return ""
+
+    def withhold(self, paths: tuple[str, ...] | None) -> None:
+        """What set-up wrote may hold secrets. Until that is known, only commits are saved."""
+        self._withheld = paths
+        if not paths:
+            return
+        # Or the agent's `git add .` would put them into a commit, which we would then push.
+        exclude = self._worktree / self._git("rev-parse", "--git-path", "info/exclude")
+        patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
+        exclude.parent.mkdir(exist_ok=True)
+        with exclude.open("ab") as file:
+            file.write(os.fsencode("".join(f"\n/{pattern}\n" for pattern in patterns)))
+
+    def save(self) -> None:
+        head = self._git("rev-parse", "HEAD")
+        if self._withheld is None:
+            self._push_branch()
+            return
+        tree = self._tree(head, self._withheld)
+        is_dirty = tree != self._git("rev-parse", f"{head}^{{tree}}")
+        with suppress(OSError):  # if it has moved on origin, the snapshot carries the commits
+            self._push_branch(even_if_new=is_dirty)
+        tips = self._git("for-each-ref", "--format=%(objectname)", "refs/heads/").split()
+        stranded = [tip for tip in dict.fromkeys((head, *tips)) if self._is_only_here(tip)]
+        state = (tree, head, *stranded)
+        # After an earlier snapshot, a clean one too: the next attempt must not get stale changes.
+        if state == self._saved or not (is_dirty or stranded or self._last_snapshot()):
+            return
+        parents = dict.fromkeys(filter(None, (head, self._last_snapshot(), *stranded)))
+        words = (word for parent in parents for word in ("-p", parent))
+        message = f"Uncommitted work on {self._branch}"
+        snapshot = self._git("commit-tree", "--no-gpg-sign", "-m", message, *words, tree)
+        self._last = None
+        self._git(*_PUSH, f"{snapshot}:{self._ref}")
+        self._last, self._saved = snapshot, state
+
+    def _push_branch(self, *, even_if_new: bool = False) -> None:
+        ref = f"refs/heads/{self._branch}"
+        is_new = not self._git("for-each-ref", f"refs/remotes/origin/{self._branch}")
+        if self._is_only_here(ref) or (even_if_new and is_new):
+            self._git(*_PUSH, f"{ref}:{ref}")
+
+    def _is_only_here(self, commit: str) -> bool:
+        return bool(self._git("rev-list", "-1", commit, "--not", "--remotes=origin", "--"))
+
+    def _last_snapshot(self) -> str:
+        if self._last is None:
+            found = self._git("ls-remote", "origin", self._ref).partition("\t")[0]
+            if found:
+                self._git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "origin", found)
+            self._last = found
+        return self._last
+
+    def _tree(self, head: str, withheld: tuple[str, ...]) -> str:
+        """Of the files as they are, made in an index of our own."""
+        index = {"GIT_INDEX_FILE": f"{self._worktree}.index", "GIT_LITERAL_PATHSPECS": "1"}
+        Path(f"{self._worktree}.index.lock").unlink(missing_ok=True)  # after a timeout
+        self._git("read-tree", "--reset", head, variables=index)
+        # Exit 1: it has added all but some file that cannot be read.
+        self._git("add", "--all", "--ignore-errors", variables=index, codes=(0, 1))
+        if withheld:
+            listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            stdin = os.fsencode("\0".join(withheld))
+            self._git("reset", "--quiet", *listed, head, variables=index, stdin=stdin)
+        return self._git("write-tree", variables=index)
+
+    def _git(
+        self,
+        *words: str,
+        variables: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        codes: tuple[int, ...] = (0,),
+    ) -> str:
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
+        environ = {**self._environ, **(variables or {})}
+        ran = programs.run(
+            ["git", *settings, *words], environ, self._timeout, cwd=self._worktree, stdin=stdin
+        )
+        if not is_successful(ran):
+            raise OSError(ran.failure().detail)
+        if ran.unwrap().code not in codes:
+            raise OSError(f"git {words[0]}: {ran.unwrap().complaint}")
+        return os.fsdecode(ran.unwrap().out).strip()
+
+
+# `fleetrules pod`: clone, run one turn under the usual supervisor, save the work, and report.
+
+SAVE_SECONDS = 120
+_LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
+_CLONE_TIMEOUTS, _PUSH_TIMEOUTS = 10, 2
+
+
+def run(report_path: str = messages.REPORT_PATH, save_seconds: float = SAVE_SECONDS) -> int:
+    """The exit code tells the Job how the turn ended, for when the pod's report is gone."""
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    report = _ReportFile(report_path)
+    order = messages.read_order(os.environ.pop(messages.ORDER_VARIABLE, ""))
+    if is_successful(order):
+        turn = _Pod(order.unwrap(), report, stopping, save_seconds).run()
+    else:
+        turn = unstarted_turn(f"{OLD_IMAGE}: {order.failure()}", Clock().now())
+    if not turn.ran:
+        _say(turn.error)
+    report.finish(turn)
+    return messages.STOPPED_EXIT if turn.cause == "evicted" else int(turn.exit_code != 0)
+
+
+class _ReportFile:
+    """It is mounted, so it cannot be replaced. One write, never shorter, leaves old or new."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._size = Path(path), 0
+        self._progress: Progress | None = None
+
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+        self._write(None)
+
+    def finish(self, turn: Turn) -> None:
+        try:
+            self._write(turn)
+        except OSError as error:
+            _say(f"the result cannot be reported: {files.describe(error)}")
+
+    def _write(self, turn: Turn | None) -> None:
+        data = messages.report_bytes(messages.Report(turn, self._progress)).ljust(self._size)
+        with self._path.open("r+b", buffering=0) as file:
+            self._size = file.write(data)
+            file.truncate()
+
+
+class _Pod:
+    def __init__(
+        self,
+        order: messages.Order,
+        report: _ReportFile,
+        stopping: threading.Event,
+        save_seconds: float,
+    ) -> None:
+        self._order, self._report = order, report
+        self._stopping, self._save_seconds = stopping, save_seconds
+        self._over = threading.Event()
+
+    def run(self) -> Turn:
+        order = self._order
+        try:
+            rescue = self._prepare()
+        except OSError as error:
+            return unstarted_turn(scrubber(os.environ)(files.describe(error)), Clock().now())
+        saver = threading.Thread(target=self._keep_saving, args=(rescue,), daemon=True)
+        saver.start()
+
+        def withhold(paths: tuple[str, ...] | None) -> None:
+            if paths is None:
+                _say("git cannot tell what set-up wrote, so only commits will be saved")
+            with suppress(OSError):  # they are kept out of our snapshots all the same
+                rescue.withhold(paths)
+
+        try:
+            turn = run_turn(
+                _job(order),
+                sys.stdout.buffer,
+                os.environ,
+                self._report.progress,
+                mark=order.attempt,
+                should_stop=self._stopping.is_set,
+                on_setup=withhold,
+            )
+            self._report.finish(turn)  # we may be killed while we push
+        finally:
+            self._over.set()
+            saver.join()
+            failure = _save_at_last(rescue)
+        if failure and turn.ran and turn.changed:
+            both = one_line(f"{failure}; {turn.error}".rstrip("; "))
+            return replace(turn, exit_code=turn.exit_code or 1, error=both)
+        return turn
+
+    def _prepare(self) -> Rescue:
+        order, checkout = self._order, Path(self._order.checkout)
+        root, worktree = checkout.parent, Path(order.worktree)
+        # The template may choose a user whom the image does not know, and a read-only image.
+        for name, usual in (("HOME", ""), ("TMPDIR", "/tmp")):
+            if not os.access(os.environ.get(name, usual), os.W_OK):
+                (root / name.lower()).mkdir(exist_ok=True)
+                os.environ[name] = str(root / name.lower())
+        git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
+        made = git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS).bind(
+            lambda _: worktrees.prepare(git, checkout, worktree, order.branch)
+        )
+        if not is_successful(made):
+            raise OSError(made.failure())
+        for warning in made.unwrap():
+            _say(warning)
+        rescue = Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
+        brief = "\n".join(filter(None, (order.brief, rescue.restore())))
+        Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
+        return rescue
+
+    def _keep_saving(self, rescue: Rescue) -> None:
+        while not self._over.wait(self._save_seconds):
+            _save(rescue)
+
+
+def _save(rescue: Rescue) -> str:
+    """Returns why it failed, if it did."""
+    try:
+        rescue.save()
+    except OSError as error:
+        failure = scrubber(os.environ)(f"its work could not be pushed: {files.describe(error)}")
+        _say(failure)
+        return failure
+    return ""
+
+
+def _save_at_last(rescue: Rescue) -> str:
+    for seconds in _LAST_TRIES:
+        time.sleep(seconds)
+        if not (failure := _save(rescue)):
+            break
+    return failure
+
+
+def _job(order: messages.Order) -> Job:
+    def anchored(command: tuple[str, ...]) -> tuple[str, ...]:
+        """As on a machine, a program given by a relative path is the checkout's."""
+        is_path = command and "/" in command[0]
+        return (str(Path(order.checkout, command[0])), *command[1:]) if is_path else command
+
+    return Job(
+        lane=order.lane,
+        command=anchored(order.command),
+        cwd=order.worktree if order.in_worktree else order.checkout,
+        stdin=order.brief_path if order.in_worktree else None,
+        worktree=order.worktree,
+        receipts="",
+        budget=order.budget,
+        timeout=order.timeout,
+        git_timeout=order.git_timeout,
+        started_at=Clock().now(),
+        branch=order.branch,
+        oversight=replace(order.oversight, setup=anchored(order.oversight.setup)),
+    )
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        print(f"fleetrules: {one_line(text, 1000)}", file=sys.stderr, flush=True)

@@ -1,1 +1,0 @@
-"""What runs in a lane's container."""

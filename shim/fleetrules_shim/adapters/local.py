@@ -1,0 +1,280 @@
+"""Lanes as detached processes in worktrees on this machine: look at them, start one, end one."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from returns.pipeline import is_successful
+from returns.result import Result, Success
+
+from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
+from fleetrules.formats import script_files
+from fleetrules.wake.requests import Readiness, Sighting
+from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.supervisor.records import (
+    MARK,
+    OCCUPIED,
+    Job,
+    LaneFiles,
+    Receipts,
+    Supervision,
+    other_attempt,
+    recorded_processes,
+    supervisors,
+)
+from fleetrules_shim.adapters.system import files, processes, programs
+from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.ports import Warnings
+
+# This machine's lanes, from the wake's side: look at them, start one, end one.
+
+
+class LocalSite:
+    """Starting and ending need psutil, which is slow to import; a steady wake does neither."""
+
+    def __init__(self, local: LocalConfig, git: Git) -> None:
+        self._local, self._git = local, git
+        self._ready: dict[str, subprocess.Popen[bytes]] = {}
+        self._last_start: float | None = None
+
+    def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
+        return tuple(look_at(attempt, self._local) for attempt in attempts)
+
+    def worktree(self, attempt: Attempt) -> Worktree | None:
+        folder = files.native_path(attempt.worktree, self._local.environ)
+        return worktrees.inspect(self._git, Path(folder))
+
+    def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
+        local = self._local
+        return Readiness(
+            lane_root=local.lane_root.as_posix(),
+            brief_folder=local.state.as_posix(),
+            checkout=local.checkout.as_posix(),
+            foreign_folders=worktrees.foreign_folders(
+                self._git, local.checkout, local.lane_root, issues
+            ),
+            missing_programs=tuple(
+                name for name in wanted if not programs.find(anchored(name, local), local.environ)
+            ),
+        )
+
+    def preflight(self) -> tuple[Unknown, ...]:
+        return ()
+
+    def expect(self, attempts: Sequence[Attempt]) -> None:
+
+        with suppress(OSError):  # `launch` tries again, and names it
+            for attempt in attempts:
+                self._ready[attempt.key] = spawn(self._local, attempt)
+
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
+        written = self._write_brief(dispatch)
+        return written.bind(lambda _: Success(()) if classic else self._make_worktree(dispatch))
+
+    @fallible
+    def _write_brief(self, dispatch: Dispatch) -> None:
+        local = self._local
+        for folder in (LaneFiles(local.state, dispatch.attempt.key).folder, local.receipts):
+            folder.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(Path(dispatch.brief_path), dispatch.brief.encode(errors="replace"))
+
+    def _make_worktree(self, dispatch: Dispatch) -> Warnings:
+        folder, branch = Path(dispatch.attempt.worktree), dispatch.attempt.branch
+        made = fallible(worktrees.prepare)(self._git, self._local.checkout, folder, branch)
+        return made.bind(lambda warnings: warnings)
+
+    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
+
+        ready = self._ready.pop(dispatch.attempt.key, None)
+        started = fallible(start_lane)(self._local, dispatch, now, ready)
+        self._last_start = time.monotonic()
+        return started
+
+    @fallible
+    def cancel(self, attempt: Attempt) -> None:
+        lane_files, withdrawn = LaneFiles(self._local.state, attempt.key), True
+        if lane_files.job.exists():
+            lane_files.job.unlink(missing_ok=True)
+            # A supervisor that has just read the job holds the lock.
+            with files.locked(lane_files.lock, 1) as withdrawn:
+                pass
+        if not withdrawn or lane_files.record.exists():
+            raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
+
+    def wait(self, attempts: Sequence[Attempt], seconds: float) -> None:
+        give_up = (self._last_start or time.monotonic()) + seconds
+        done = [Receipts(self._local.receipts, attempt.lane).done for attempt in attempts]
+        while time.monotonic() < give_up and not all(path.exists() for path in done):
+            time.sleep(0.02)
+
+    @fallible
+    def end(self, attempt: Attempt, why: str) -> None:
+
+        end_lane(self._local, attempt, why)
+
+    @fallible
+    def forget(self, attempt: Attempt) -> None:
+        lane_files = LaneFiles(self._local.state, attempt.key)
+        for path in (lane_files.job, lane_files.record):
+            path.unlink(missing_ok=True)
+
+
+def anchored(program: str, local: LocalConfig) -> str:
+    """A program given by a relative path is the checkout's, not the worktree's."""
+    program = files.native_path(program, local.environ)
+    return program if Path(program).name == program else str(local.checkout / program)
+
+
+# One look at a lane: its processes, its receipt and its result, in that order.
+
+
+def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
+    """What a dead process has written is final, and a result is written before its receipt."""
+    lane_files, lane = LaneFiles(local.state, attempt.key), Lane(attempt.key)
+    before = lane_files.read_record()
+    if not is_successful(before):
+        return Sighting(lane, before.failure())
+    if record := before.unwrap():
+        lane = _with_processes(lane, attempt, record, lane_files)
+
+    receipts = Receipts(local.receipts, attempt.lane)
+    terminal = receipts.is_terminal()
+    unknown = None if is_successful(terminal) else replace(terminal.failure(), issue=attempt.issue)
+    lane = replace(lane, receipt=terminal.value_or(False))
+    if record is None:
+        may_run = not (attempt.inherited or lane.receipt) and receipts.log.exists()
+        return Sighting(_found_by_mark(lane, attempt, lane_files) if may_run else lane, unknown)
+    record = lane_files.read_record().value_or(None) or record
+    lane = replace(lane, started_at=record.started_at, turn=record.turn, progress=record.progress)
+    return Sighting(lane, unknown, receipts.log_size(), record.log_size)
+
+
+def _with_processes(
+    lane: Lane, attempt: Attempt, record: Supervision, lane_files: LaneFiles
+) -> Lane:
+    # psutil is slow to import, and a wake without lanes of its own needs none.
+    from fleetrules_shim.adapters.supervisor.records import (
+        recorded_processes,
+        recorded_supervisor,
+    )
+    from fleetrules_shim.adapters.system import processes
+
+    supervised = bool(recorded_supervisor(lane_files, record))
+    alive = supervised or bool(recorded_processes(lane_files, record))
+    # A search of every process is slow, so it is kept for a supervisor that died without a word.
+    if not alive and record.turn is None and attempt.stage != "ended":
+        alive = bool(processes.bearing(MARK, lane_files.mark))
+    return replace(lane, alive=alive, supervised=supervised)
+
+
+def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
+    """A state from a backup has no record of it until its supervisor next writes one."""
+    from fleetrules_shim.adapters.supervisor.records import supervisors
+    from fleetrules_shim.adapters.system import processes
+
+    if not processes.bearing(MARK, lane_files.mark):
+        return lane
+    supervised = bool(supervisors(lane_files))
+    return replace(lane, alive=True, supervised=supervised, started_at=attempt.claimed_at)
+
+
+# Hands a job to a detached supervisor, and waits until that has recorded itself.
+
+# They are meant to outlive us; a handle that is dropped would warn of just that.
+_spawned: list["subprocess.Popen[bytes]"] = []
+
+
+def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
+    """A supervisor that waits for its cue. If we end without giving it, it ends too."""
+    python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
+    argv = [*python, "fleetrules_shim.lanes.supervisor", str(local.state), attempt.key, "--on-cue"]
+    _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
+    return _spawned[-1]
+
+
+def start_lane(
+    local: LocalConfig, dispatch: Dispatch, now: datetime, ready: "subprocess.Popen[bytes] | None"
+) -> datetime:
+    """The time of the start, which is earlier than `now` if a killed wake had made it."""
+    job, lane_files = job_for(local, dispatch, now), LaneFiles(local.state, dispatch.attempt.key)
+    files.write_json(lane_files.job, job)
+    supervisor = ready or spawn(local, dispatch.attempt)
+    assert supervisor.stdin
+    with suppress(OSError), supervisor.stdin as cue:  # if it has died, its exit code says more
+        cue.write(b"\n")
+
+    give_up = time.monotonic() + 30 + 2 * job.git_timeout
+    while not lane_files.record.exists() and supervisor.poll() is None:
+        if time.monotonic() > give_up:
+            processes.end_tree(supervisor.pid)
+            break
+        time.sleep(0.02)
+    if not lane_files.record.exists():
+        if supervisor.poll() == OCCUPIED:
+            raise OSError(f"another attempt's processes still work in {job.worktree}")
+        raise OSError(
+            f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
+        )
+    record = lane_files.read_record().value_or(None)
+    return record.started_at if record else now
+
+
+def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
+    def located(command: tuple[str, ...]) -> tuple[str, ...]:
+        return command and (anchored(command[0], local), *command[1:])
+
+    attempt, oversight = dispatch.attempt, dispatch.oversight
+    return Job(
+        lane=attempt.lane,
+        command=located(dispatch.command),
+        cwd=attempt.worktree if dispatch.custom else str(local.checkout),
+        stdin=dispatch.brief_path if dispatch.custom else None,
+        worktree=attempt.worktree,
+        receipts=str(local.receipts),
+        budget=attempt.budget,
+        timeout=attempt.timeout,
+        git_timeout=local.settings.gh_timeout,
+        started_at=now,
+        branch=attempt.branch,
+        oversight=replace(oversight, setup=located(oversight.setup)),
+    )
+
+
+# Ends a lane from outside its supervisor.
+
+_LOCK_WAIT_SECONDS = 2  # Windows takes a moment to free a dead process's lock
+
+
+def end_lane(local: LocalConfig, attempt: Attempt, why: str) -> None:
+    """Ends only this attempt's processes. Its record stays, with what it was seen to spend."""
+    lane_files = LaneFiles(local.state, attempt.key)
+    record = lane_files.read_record().value_or(None)
+    # The supervisor first, or it would report the agent's death as a failed turn.
+    if not processes.end_all(
+        lambda: [
+            *supervisors(lane_files),
+            *(recorded_processes(lane_files, record) if record else ()),
+            *processes.bearing(MARK, lane_files.mark),
+        ]
+    ):
+        raise OSError(f"some processes of {attempt.lane} would not end")
+
+    lane_receipts = Receipts(local.receipts, attempt.lane)
+    if lane_receipts.is_terminal().value_or(False):
+        return
+    # Every attempt at an issue has the same receipt, and ours would pass for the other's.
+    with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
+        other = other_attempt(lane_files, files.native_path(attempt.worktree, local.environ))
+        if other or not ours:
+            raise OSError(
+                f"{attempt.lane} is in use by {other or 'another attempt'}, "
+                f"so {attempt.key} gets no receipt until that has ended"
+            )
+        lane_receipts.write("stopped", script_files.stopped_line(why))

@@ -1,1 +1,0 @@
-"""Lanes as detached processes in worktrees on this machine."""
