@@ -113,16 +113,14 @@ if TYPE_CHECKING:
     from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest
     from fleetrules.operator.describe import describe
     from fleetrules.planner import plan
-    from fleetrules.snapshot import Setting, Snapshot
-    from fleetrules.wake.cycle import Recording
+    from fleetrules.snapshot import Recording, Setting, Snapshot
 else:
     # Loaded on first use: a supervisor never needs them, and a wake only after its first request.
     _ON_DEMAND = {
         "operator.backtest": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
         "operator.describe": ("describe",),
         "planner": ("plan",),
-        "snapshot": ("Setting", "Snapshot"),
-        "wake.cycle": ("Recording",),
+        "snapshot": ("Recording", "Setting", "Snapshot"),
     }
 
     def __getattr__(name: str) -> object:

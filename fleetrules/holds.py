@@ -18,7 +18,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules.precedence import Policy
 from fleetrules.state import State
 
-MOST_COMMENTS = 2500  # GitHub takes no more on one issue
+MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
 
 
 class Candidate(NamedTuple):
@@ -26,11 +26,11 @@ class Candidate(NamedTuple):
 
     issue: Issue
     policy: Policy
-    set_by_label: tuple[str, ...]  # the settings in which that differs from the plain one
-    own: Attempt | None  # our claim on it that is still to be used
+    set_by_label: tuple[str, ...]  # the settings that its labels override
+    own: Attempt | None  # our claim on the issue, if that has yet to be used
     is_rework: bool
-    may_start: bool  # false once the wake has done its starting
-    behind: "Candidate | None" = None  # one ahead of it in the queue, which waits for money
+    may_start: bool  # false in the follow-up, which starts nothing
+    behind: "Candidate | None" = None  # an issue ahead in the queue that waits for money
 
     @property
     def number(self) -> int:
@@ -43,11 +43,11 @@ def candidate(
     policy, plain = state.policy.for_labels(issue.labels), state.policy
     sources = () if policy is plain else policy.sources.items()
     replaced = tuple(name for name, source in sources if source != plain.sources.get(name))
-    return Candidate(issue, policy, replaced, own, rework.is_asked_for(issue, own), may_start)
+    return Candidate(issue, policy, replaced, own, rework.is_requested(issue, own), may_start)
 
 
 class Why(NamedTuple):
-    """What a check found. `setting` names the one that decided; `trouble` also fails the wake."""
+    """What a check found. `setting` names the deciding setting; `trouble` also fails the wake."""
 
     evidence: str
     remedy: str | None = None
@@ -56,12 +56,16 @@ class Why(NamedTuple):
 
 
 Check = Callable[[State, Candidate], Why | None]
-# The status lists what waits in this order, and leaves out what waits for nothing.
+
+# The status comment lists holds in this order, and leaves out those that wait for `nothing`.
 WaitsFor = Literal["operator", "time", "board", "nothing"]
 
 
 class Hold(NamedTuple):
-    """`code` is a verdict's `reason`. A `queued` hold leaves the issue its place in the queue."""
+    """One row of `HOLDS`. `code` becomes a verdict's `reason`, and `words` go in the status.
+
+    An issue under a `queued` hold keeps its place in the queue.
+    """
 
     code: str
     rule: str
@@ -77,20 +81,26 @@ class Held(NamedTuple):
 
 
 def on_its_own(state: State, candidate: Candidate) -> Held | None:
-    """What keeps an issue out of the queue, whatever room the machine has."""
-    return _first(_ON_ITS_OWN, state, candidate)
+    """The first hold that keeps the issue out of the queue, whatever room the machine has."""
+    return _first_hold(_ISSUE_HOLDS, state, candidate)
 
 
-def in_the_queue(state: State, candidate: Candidate) -> Held | None:
-    """What keeps it from starting now, once those ahead of it have had their turn."""
-    return _first(_IN_THE_QUEUE, state, candidate)
+def first_queue_hold(state: State, candidate: Candidate) -> Held | None:
+    """The first hold that keeps a queued issue from starting, after those ahead of it have."""
+    return _first_hold(_QUEUE_HOLDS, state, candidate)
 
 
-def _first(holds: Iterable[Hold], state: State, candidate: Candidate) -> Held | None:
-    for hold in holds:
-        if why := hold.check(state, candidate):
-            return Held(hold, why)
-    return None
+def _first_hold(holds: Iterable[Hold], state: State, candidate: Candidate) -> Held | None:
+    return next((Held(hold, why) for hold in holds if (why := hold.check(state, candidate))), None)
+
+
+def as_listed() -> dict[str, Hold]:
+    """One row for each code, in the order in which people are shown them."""
+    rows = sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for))
+    listed: dict[str, Hold] = {}
+    for row in rows:
+        listed.setdefault(row.code, row)
+    return listed
 
 
 def release_command(issue: int) -> str:
@@ -109,7 +119,7 @@ def _edit_command(state: State, issue: int, flag: str, value: str) -> str:
     return f"gh issue edit {issue} --repo {state.settings.repo} {flag} {shlex.quote(value)}"
 
 
-# Our own lane
+# Checks of our own lane
 
 
 def _waiting_for_room(state: State, candidate: Candidate) -> Why | None:
@@ -129,28 +139,30 @@ def _running(state: State, candidate: Candidate) -> Why | None:
 
 
 def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
-    pull = _unsettled(state, candidate) and state.survey.trusted_pull_request(candidate.number)
-    return _delivers(state, candidate, pull) if pull else None
+    pull = _unsettled_attempt(state, candidate) and state.survey.trusted_pull_request(
+        candidate.number
+    )
+    return _why_delivered(state, candidate, pull) if pull else None
 
 
 def _no_receipt(state: State, candidate: Candidate) -> Why | None:
-    attempt = _unsettled(state, candidate)
+    attempt = _unsettled_attempt(state, candidate)
     if attempt and capacity.awaits_receipt(state, attempt):
         return Why(f"{attempt.lane} has no terminal receipt", f"fleetrules stop {attempt.issue}")
     return None
 
 
 def _lane_ended(state: State, candidate: Candidate) -> Why | None:
-    attempt = _unsettled(state, candidate)
+    attempt = _unsettled_attempt(state, candidate)
     return Why(f"{attempt.lane} has ended; the next wake settles it") if attempt else None
 
 
-def _unsettled(state: State, candidate: Candidate) -> Attempt | None:
+def _unsettled_attempt(state: State, candidate: Candidate) -> Attempt | None:
     attempts = state.attempts_on(candidate.number)
     return next((a for a in attempts if a.stage in ("running", "judged", "releasing")), None)
 
 
-# The board
+# Checks of the board
 
 
 def _board_issue(state: State, candidate: Candidate) -> Why | None:
@@ -177,7 +189,7 @@ def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
     if last and last.ending == "died" and not candidate.is_rework:
         evidence = f"{last.lane} died at {last.head or 'unknown'}; our claim stands"
-        return Why(evidence + _last_words(state, candidate), release_command(last.issue))
+        return Why(evidence + _last_lanes_reason(state, candidate), release_command(last.issue))
     return None
 
 
@@ -189,7 +201,7 @@ def _claimed(state: State, candidate: Candidate) -> Why | None:
     if candidate.is_rework:
         claims = [claim for claim in claims if claim not in rework.earlier_claims(state, number)]
     elif claims and state.survey.any_pull_request(number) and _is_our_delivery(state, candidate):
-        return None  # the delivery says more
+        return None  # `_delivered` gives the more useful verdict
     if not claims:
         return None
     remedy = "its owner strikes the claim through (R13)"
@@ -199,40 +211,40 @@ def _claimed(state: State, candidate: Candidate) -> Why | None:
 
 
 def _is_our_delivery(state: State, candidate: Candidate) -> bool:
-    over = rework.earlier_claims(state, candidate.number)
-    return bool(_our_standing_claim(state, candidate)) or over == state.live_claims(
-        candidate.number
-    )
+    number = candidate.number
+    only_ended_claims = rework.earlier_claims(state, number) == state.live_claims(number)
+    return only_ended_claims or bool(_our_standing_claim(state, candidate))
 
 
 def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
     """Our latest attempt that got as far as a lane, if its claim is still live."""
-    history = capacity.tries(state, candidate.number)
+    history = capacity.tried_attempts(state, candidate.number)
     return history[-1] if history and state.live_claims_of(history[-1]) else None
 
 
 def _delivered(state: State, candidate: Candidate) -> Why | None:
     pulls, own = state.survey.pull_requests_of(candidate.number), candidate.own
     if not candidate.is_rework:
-        return _delivers(state, candidate, pulls[0]) if pulls else None
+        return _why_delivered(state, candidate, pulls[0]) if pulls else None
     target = rework.target(state, candidate.number)
     if target is None:
-        theirs = (p for p in reversed(pulls) if not rework.is_our_lanes(state, p, candidate.number))
-        return _delivers(state, candidate, next(theirs))
+        theirs = (
+            p for p in reversed(pulls) if not rework.is_from_our_lane(state, p, candidate.number)
+        )
+        return _why_delivered(state, candidate, next(theirs))
     if own and target != rework.target_of(own):
         return Why("its pull requests have changed since our claim")
     return None
 
 
-def _delivers(state: State, candidate: Candidate, pull: PullRequest) -> Why:
-    remedies = [f"merge or close {pull.name}"] * (pull.state == "open")
+def _why_delivered(state: State, candidate: Candidate, pull: PullRequest) -> Why:
+    remedies = [f"merge or close {pull.name}"] if pull.state == "open" else []
     if rework.target(state, candidate.number):
         remedies.append(f"for one more turn: {rework_command(state, candidate.number)}")
     evidence = f"{pull.state} pull request {pull.name} delivers it"
-    blocked = fate.blocked(state).get(candidate.number)
-    return Why(
-        f"{evidence}, but {blocked}" if blocked else evidence, ", or ".join(remedies) or None
-    )
+    if blocked := fate.blocked(state).get(candidate.number):
+        evidence += f", but {blocked}"
+    return Why(evidence, ", or ".join(remedies) or None)
 
 
 def _not_ready(state: State, candidate: Candidate) -> Why | None:
@@ -260,9 +272,9 @@ def _flooded(state: State, candidate: Candidate) -> Why | None:
 
 
 def _thread_is_full(state: State, candidate: Candidate) -> Why | None:
-    if candidate.own or candidate.issue.comment_count < MOST_COMMENTS:
+    if candidate.own or candidate.issue.comment_count < MAX_ISSUE_COMMENTS:
         return None
-    evidence = f"it has {MOST_COMMENTS:,} comments, so GitHub would refuse our claim"
+    evidence = f"it has {MAX_ISSUE_COMMENTS:,} comments, so GitHub would refuse our claim"
     return Why(evidence, "move the work to a new issue")
 
 
@@ -296,11 +308,11 @@ def _edited(state: State, candidate: Candidate) -> Why | None:
     return Why(evidence, f"read the body, then: {off} && {on}", "trusted-authors")
 
 
-# Labels
+# Checks of labels
 
 
 def _hold_label(state: State, candidate: Candidate) -> Why | None:
-    """A hold label covers its family: `needs-operator` covers `needs-operator:auth`."""
+    """Hold an issue with a hold label. `needs-operator` also covers `needs-operator:auth`."""
     for family in state.settings.hold_labels:
         for label in sorted(candidate.issue.labels):
             if f"{label.lower()}:".startswith(f"{family.lower()}:"):
@@ -326,9 +338,9 @@ def _not_canary(state: State, candidate: Candidate) -> Why | None:
     return Why(f"only issues labelled {' or '.join(canaries)} start", remedy, "only-labels")
 
 
-def _never_fits(state: State, candidate: Candidate) -> Why | None:
+def _budget_above_cap(state: State, candidate: Candidate) -> Why | None:
     budget, cap = candidate.policy.settings.lane_budget, state.settings.daily_budget
-    # Where all issues have one budget, none is kept waiting by another, and the queue says so.
+    # If all issues have the same budget, this one keeps no other waiting; `_over_budget` holds it.
     differs = any(setting.name == "lane-budget" for setting in state.policy.by_label)
     if budget <= cap or not differs:
         return None
@@ -336,7 +348,7 @@ def _never_fits(state: State, candidate: Candidate) -> Why | None:
     return Why(evidence, "lower that budget, or raise the amount in R14", "lane-budget")
 
 
-# The issue's past on this machine
+# Checks of the issue's past on this machine
 
 
 def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
@@ -349,24 +361,26 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     if candidate.is_rework or not capacity.is_exhausted(state, number):
         return None
     evidence = f"{capacity.attempts_used(state, number)} attempt(s) ended without a delivery"
-    return Why(evidence + _last_words(state, candidate), release_command(number), "max-attempts")
+    return Why(
+        evidence + _last_lanes_reason(state, candidate), release_command(number), "max-attempts"
+    )
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:
     free_at = None if candidate.is_rework else capacity.free_again_at(state, candidate.number)
     if free_at is None or state.now >= free_at or _paused(state, candidate):
-        return None  # a pause says more, and releasing the issue would not end it
+        return None  # the pause is the more useful verdict: releasing the issue would not end it
     evidence = f"backing off until {format_time(free_at)}"
-    if stopped := _stopped(state, candidate):  # it outlasts the back-off, so it has the remedy
+    if stopped := _stopped(state, candidate):  # the halt lasts longer, so show its remedy
         return Why(f"{evidence}, and {stopped.evidence}", stopped.remedy, "retry-after")
-    evidence += _last_words(state, candidate)
+    evidence += _last_lanes_reason(state, candidate)
     return Why(evidence, release_command(candidate.number), "retry-after")
 
 
-def _last_words(state: State, candidate: Candidate) -> str:
-    last = capacity.tries(state, candidate.number)[-1]
-    reason = fate.agents_own_words(state, last) or last.reason
-    return reason and f"; its lane's reason: {reason}"
+def _last_lanes_reason(state: State, candidate: Candidate) -> str:
+    last = capacity.tried_attempts(state, candidate.number)[-1]
+    reason = fate.agents_blocked_reason(state, last) or last.reason
+    return f"; its lane's reason: {reason}" if reason else ""
 
 
 def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
@@ -378,7 +392,7 @@ def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
     return Why(evidence, "move that folder away", trouble=trouble)
 
 
-# The machine
+# Checks of the machine
 
 
 def _withheld(state: State, candidate: Candidate) -> Why | None:
@@ -390,7 +404,9 @@ def _stopped(state: State, candidate: Candidate) -> Why | None:
     halt = _halt(state, candidate)
     if halt is None or not halt.alarm:
         return None
-    evidence = f"stopped by the alarm '{halt.alarm}'" + f" ({halt.reason})" * bool(halt.reason)
+    evidence = f"stopped by the alarm '{halt.alarm}'"
+    if halt.reason:
+        evidence += f" ({halt.reason})"
     if halt.trial_at:
         when = "under way" if halt.on_trial else f"due at {format_time(halt.trial_at)}"
         evidence += f"; a trial is {when}"
@@ -412,7 +428,7 @@ def _halt(state: State, candidate: Candidate) -> Halt | None:
 
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
-    """The queue keeps its order, or cheap issues would starve a dear one at its head."""
+    """Hold an issue that would pass the cap, and all behind it, or cheap ones would starve it."""
     charged, budget = capacity.tally(state).charged, candidate.policy.settings.lane_budget
     if not capacity.fits(state, charged, budget):
         evidence = (
@@ -435,14 +451,17 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
 
 def _no_program(state: State, candidate: Candidate) -> Why | None:
     chosen = halts.choose_agent(state, candidate.policy.settings)
-    if isinstance(chosen, Halt) or not (lack := halts.lack_of(state, chosen.agent)):
+    if isinstance(chosen, Halt) or not (lack := halts.why_unusable(state, chosen.agent)):
         return None
     setting = "dispatch-command" if state.settings.dispatch_command else "agent"
     return Why(str(lack), "fleetrules doctor", setting, lack)
 
 
 def _next_wake(state: State, candidate: Candidate) -> Why | None:
-    """A new claim takes a comment, and never follows the old one's end in the same wake."""
+    """Hold a free issue if this wake may start no more, or may not post a claim on it.
+
+    A new claim needs a comment, and is never posted in the wake that ends the previous one.
+    """
     may_claim = state.comments_left > 0 and not state.has_just_ended(candidate.number)
     if candidate.may_start and (candidate.own or may_claim):
         return None
@@ -473,7 +492,7 @@ HOLDS = (
     Hold("hold_label", "R1", "hold label", "board", _hold_label),
     Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
     Hold("not_canary", "R1", "not a canary", "board", _not_canary),
-    Hold("never_fits", "R14", "budget above the cap", "operator", _never_fits),
+    Hold("never_fits", "R14", "budget above the cap", "operator", _budget_above_cap),
     Hold("withheld", "R7", "dispatch withheld", "operator", _lane_unreadable),
     Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
     Hold("backing_off", "R13", "backing off", "time", _backing_off),
@@ -486,14 +505,6 @@ HOLDS = (
     Hold("withheld", "R7", "dispatch withheld", "operator", _no_program, queued=True),
     Hold("next_wake", "R1", "next wake", "time", _next_wake, queued=True),
 )
-_ON_ITS_OWN = tuple(hold for hold in HOLDS if not hold.queued)
-_IN_THE_QUEUE = tuple(hold for hold in HOLDS if hold.queued)
 
-
-def as_listed() -> dict[str, Hold]:
-    """One row for each code, in the order in which people are shown them."""
-    rows = sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for))
-    listed: dict[str, Hold] = {}
-    for row in rows:
-        listed.setdefault(row.code, row)
-    return listed
+_ISSUE_HOLDS = tuple(hold for hold in HOLDS if not hold.queued)
+_QUEUE_HOLDS = tuple(hold for hold in HOLDS if hold.queued)

@@ -1,4 +1,4 @@
-"""The order of the duties: once before a wake acts, and once after."""
+"""Runs the duties in order: `plan` before a wake acts, and `follow_up` afterwards."""
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ markdown.parser()  # loaded with the planner, so that making a plan reads no fil
 
 Duty = Callable[[Draft], None]
 
-# Each sees what those before it have decided. Comments are rationed, so reaps and claims are early.
+# Each duty sees what the earlier ones decided. Comments are limited, so reaps and claims go early.
 DUTIES: tuple[Duty, ...] = (
     alarms.lift_resolved_halts,
     settle.judge_turns,
@@ -47,12 +47,12 @@ _FOLLOW_UP: tuple[Duty, ...] = (
     alarms.note_needs,
 )
 _AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, alarms.note_needs)
-# The follow-up is given the lanes and the budget as these actions have left them.
-_READ_ANEW = (Record, Archive, Book, Mark, EndLane)
+# The follow-up does not apply these actions again: it reads their effects from the state folder.
+_LOCAL_ACTIONS = (Record, Archive, Book, Mark, EndLane)
 
 
 def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
-    """Decide one wake. It touches nothing, and equal inputs in any order give an equal plan."""
+    """Decide one wake, without side effects. Equal inputs in any order give an equal plan."""
     draft = Draft(rules, board, lanes, budget)
     if not board.error and (amended := missing_rules.amended(draft)) != rules:
         draft = Draft(amended, board, lanes, budget, as_read=draft)
@@ -81,7 +81,7 @@ def follow_up(
     if board.error:
         return Plan((), (), status.status(draft))
     for action, outcome in zip(first.actions, outcomes, strict=True):
-        if not isinstance(action, _READ_ANEW):
+        if not isinstance(action, _LOCAL_ACTIONS):
             draft.apply(action, outcome)
     earlier = [*first.failures, *(outcome.failed for outcome in outcomes if outcome.failed)]
     for failure in earlier:

@@ -1,4 +1,4 @@
-"""The four inputs together, and ways to try an idea on them. Each way returns a new snapshot."""
+"""A plan's four inputs as one value, with methods that return a changed copy to try an idea on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,14 @@ from returns.pipeline import is_successful
 from fleetrules import planner
 from fleetrules.formats import protocol
 from fleetrules.model import board as board_values
+from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.board import Board, Issue
 from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE
+from fleetrules.state import State
 
 
 class Setting(NamedTuple):
@@ -43,14 +45,14 @@ class Snapshot:
         return {name: Setting(policy.value(name), policy.source(name)) for name in names}
 
     def with_setting(self, name: str, value: object) -> Self:
-        """As `Rules.with_setting`, but a bad name or value raises ValueError."""
+        """A copy with one setting overridden. A bad name or value raises ValueError."""
         rules = self.rules.with_setting(name, value)
         if not is_successful(parsed := precedence.parse(rules.assignments[-1])):
             raise ValueError(parsed.failure().reason)
         return replace(self, rules=rules)
 
     def with_rules(self, text: str, brief: str | None = None) -> Self:
-        """As if `rules.md` held `text`, and `brief.md` held `brief` or did not exist.
+        """A copy in which `rules.md` holds `text`, and `brief.md` holds `brief` or is absent.
 
         Settings that outrank the file stay. Whatever would fail a wake raises ValueError.
         """
@@ -61,28 +63,49 @@ class Snapshot:
         return replace(self, rules=replace(old, text=text, brief=brief, unknowns=tuple(kept)))
 
     def with_label(self, issue: int, label: str) -> Self:
-        return self._changing(issue, lambda old: board_values.with_label(old, label, present=True))
+        return self._with_issue_changed(
+            issue, lambda old: board_values.with_label(old, label, present=True)
+        )
 
     def without_label(self, issue: int, label: str) -> Self:
-        return self._changing(issue, lambda old: board_values.with_label(old, label, present=False))
+        return self._with_issue_changed(
+            issue, lambda old: board_values.with_label(old, label, present=False)
+        )
 
     def with_claim_released(self, issue: int) -> Self:
-        """Every claim on the issue struck through, and our attempts on it cleared."""
+        """A copy with every claim on the issue struck through, and our attempts on it cleared."""
         attempts = (
             replace(a, cleared=True) if a.issue == issue else a for a in self.lanes.attempts
         )
         lanes = replace(self.lanes, attempts=tuple(attempts))
-        return replace(self._changing(issue, _without_claims), lanes=lanes)
+        return replace(self._with_issue_changed(issue, _without_claims), lanes=lanes)
 
     def as_machine(self, name: str) -> Self:
         """The same board and rules, seen by an idle machine that has spent nothing today."""
         return replace(self.with_setting("machine", name), lanes=Lanes(), budget=Budget())
 
-    def _changing(self, number: int, change: Callable[[Issue], Issue]) -> Self:
+    def _with_issue_changed(self, number: int, change: Callable[[Issue], Issue]) -> Self:
         if all(issue.number != number for issue in self.board.issues):
             raise LookupError(f"#{number} is not in this snapshot; name it when you gather")
         issues = (change(i) if i.number == number else i for i in self.board.issues)
         return replace(self, board=replace(self.board, issues=tuple(issues)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording(Snapshot):
+    """A wake's snapshot with what the wake did. Whatever reads a snapshot also reads a recording.
+
+    `outcomes` are those of the planned actions, then those of the follow-up's.
+    """
+
+    planned: Plan
+    follow_up: tuple[Action, ...]
+    outcomes: tuple[Outcome, ...]
+    status_line: str
+
+
+def state_of(snapshot: Snapshot) -> State:
+    return State(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
 
 
 def _without_claims(issue: Issue) -> Issue:

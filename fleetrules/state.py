@@ -1,7 +1,7 @@
-"""The four inputs as they will stand. A state changes only by applying an action.
+"""The four inputs of a plan, as they will stand once the actions decided so far have run.
 
-Whoever reads it therefore sees all that was decided before: the slot that a reap has freed, the
-label that was just put on, the cost that was just booked. Nothing is modelled a second time.
+A state changes only by applying an action. Each duty therefore sees what earlier duties decided:
+the slot that a reap has freed, the label that was just put on, the cost that was just booked.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,18 +23,13 @@ from fleetrules.rules import rule_lines
 from fleetrules.rules.precedence import Policy, resolve
 from fleetrules.rules.settings import Settings
 
-# The four inputs as they will stand. A state changes only by applying an action.
-#
-# Whoever reads it therefore sees all that was decided before: the slot that a reap has freed, the
-# label that was just put on, the cost that was just booked. Nothing is modelled a second time.
-
-MAX_COMMENTS = 40  # twelve wakes of these stay within GitHub's 500 an hour
+_MAX_COMMENTS_PER_WAKE = 40  # twelve such wakes stay within GitHub's limit of 500 an hour
 MAX_CLOCK_SKEW = timedelta(minutes=10)
 Value = TypeVar("Value")
 
 
 def derived(compute: Callable[["State"], Value]) -> Callable[["State"], Value]:
-    """Computes a fact about a state once, and again after the next action is applied."""
+    """Cache a function of a state until the next action is applied to that state."""
 
     @wraps(compute)
     def remembered(state: "State") -> Value:
@@ -121,7 +116,7 @@ class State:
 
     @property
     def comments_left(self) -> int:
-        return MAX_COMMENTS - 1 - self._comments  # one is kept for the day's first status
+        return _MAX_COMMENTS_PER_WAKE - 1 - self._comments  # one is kept for the status
 
     def has_just_ended(self, issue: int) -> bool:
         """Whether this wake ends an attempt on the issue that held its claim."""
@@ -131,7 +126,7 @@ class State:
         return [attempt for history in self._attempts.values() for attempt in history]
 
     def attempts_on(self, issue: int) -> Sequence[Attempt]:
-        """Oldest first."""
+        """Our attempts on the issue, oldest first."""
         return self._attempts.get(issue, ())
 
     def lane(self, attempt: Attempt) -> Lane:
@@ -148,17 +143,19 @@ class State:
         return [line for line in self._survey.claims_of(attempt) if line.kind == "claim"]
 
     def unknown_for(self, issue: int | None) -> Unknown | None:
-        """What is unknown about one issue's lane; with None, what withholds all dispatch."""
+        """The first unknown about this issue's lane; with None, one that withholds all dispatch."""
         return next((unknown for unknown in self.unknowns if unknown.issue == issue), None)
 
     def apply(self, action: Action, outcome: Outcome | None = None) -> None:
-        """Without an outcome, the action is taken to succeed."""
+        """Change the state as the action does. Without an outcome, assume that it succeeded."""
         self._derived.clear()
         result = outcome.state if outcome else "done"
         self._comments += isinstance(action, actions.Claim | actions.Post) and result != "skipped"
         # A label whose reply was lost may be on; a release must then take it off.
-        perhaps = isinstance(action, actions.Label) and action.present and result == "failed"
-        if result == "done" or perhaps:
+        may_have_landed = (
+            isinstance(action, actions.Label) and action.present and result == "failed"
+        )
+        if result == "done" or may_have_landed:
             self._change_board(action, outcome.comment_id if outcome else None)
             self._change_machine(action)
 
@@ -180,14 +177,14 @@ class State:
     def _change_machine(self, action: Action) -> None:
         match action:
             case actions.Record(attempt=attempt):
-                self._keep(attempt)
+                self._store_attempt(attempt)
             case actions.Dispatch(attempt=attempt):
                 self._starting.add(attempt.key)
             case actions.EndLane(attempt=attempt):
                 # Not `alive`: a lane holds its slot until its processes are seen to be gone.
                 self._seen[attempt.key] = replace(self.lane(attempt), receipt=True)
             case actions.Archive(attempt=attempt):
-                self._attempts[attempt.issue] = self._others(attempt)
+                self._attempts[attempt.issue] = self._other_attempts(attempt)
             case actions.Book():
                 costs = (*self._budget.costs, Cost(action.day, action.amount))
                 self._budget = replace(self._budget, costs=costs)
@@ -196,9 +193,9 @@ class State:
             case actions.AppendRule():
                 self._append_rule(action.line)
 
-    def _keep(self, attempt: Attempt) -> None:
+    def _store_attempt(self, attempt: Attempt) -> None:
         before = next((a for a in self.attempts_on(attempt.issue) if a.key == attempt.key), None)
-        history = [*self._others(attempt), attempt]
+        history = [*self._other_attempts(attempt), attempt]
         self._attempts[attempt.issue] = sorted(history, key=lambda a: a.claimed_at)
         if attempt.pending:  # only a start stores an attempt that has yet to run
             self._starting.add(attempt.key)
@@ -206,16 +203,26 @@ class State:
         if ends and attempt.stage == "ended" and attempt.ending != "unposted":
             self._ended.add(attempt.issue)
 
-    def _others(self, attempt: Attempt) -> list[Attempt]:
+    def _other_attempts(self, attempt: Attempt) -> list[Attempt]:
         return [other for other in self.attempts_on(attempt.issue) if other.key != attempt.key]
 
     def _append_rule(self, line: str) -> None:
         rules, file = self._rules, self._policy.file
         if rules.text is None or file is None or line in file.manager_lines:
-            return  # a plan follows its new rules from its first duty on
+            return  # the line is there: a plan applies its new rules before its first duty
         appended = rule_lines.append_rule(rules.text, line, rules.path)
         self._rules = replace(rules, text=appended.map(lambda done: done.text).value_or(rules.text))
         self._policy = resolve(self._rules)
+
+
+def true_time(state: State) -> datetime:
+    """The time to store: our clock's, or GitHub's while ours is known to be wrong.
+
+    A stored time outlasts a wrong clock, and back-off and archiving are counted from it.
+    """
+    if state.clock_is_sound:
+        return state.now
+    return (state.now - state.board.clock_skew).replace(microsecond=0)
 
 
 def clock_is_sound(board: Board) -> bool:
@@ -226,13 +233,3 @@ def _wrong_clock(board: Board) -> Unknown:
     minutes = round(abs(board.clock_skew) / timedelta(minutes=1))
     side = "ahead of" if board.clock_skew > timedelta() else "behind"
     return Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")
-
-
-# A time that is stored outlasts a wrong clock, and back-off and archiving run from it.
-
-
-def true_time(state: State) -> datetime:
-    """Ours, or GitHub's while ours is known to be wrong."""
-    if state.clock_is_sound:
-        return state.now
-    return (state.now - state.board.clock_skew).replace(microsecond=0)

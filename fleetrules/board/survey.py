@@ -12,8 +12,6 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, Comment, Issue, PullRequest
 from fleetrules.rules.settings import Settings
 
-# Which pull request delivers which issue.
-
 # Nine digits at most: a longer number is no issue, and GitHub would refuse a query for it.
 _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
@@ -23,88 +21,11 @@ _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _MAX_POSSIBLE_CONTESTS = 20
 
 
-def is_insider(
-    author: str | None, association: str, viewer: str, named: Container[str] = ()
-) -> bool:
-    """Whether an author is our account, of the project, or among the `named` (in lower case)."""
-    if association in _INSIDERS:
-        return True
-    login = (author or "-").lower()
-    return any(
-        name == viewer.lower() or name in named for name in (login, login.removesuffix("[bot]"))
-    )
-
-
-def is_opened_by_an_app_for_a_lane(pull: PullRequest) -> bool:
-    """Whether an app opened it from a lane's branch here, as it does where lanes use its token."""
-    by_app = (pull.author or "").endswith("[bot]")
-    from_here = not (pull.repository or pull.from_fork)
-    return by_app and from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
-
-
-def pulls_by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
-    """The pull requests that hold each issue (R21), merged ones first."""
-    found: dict[int, list[PullRequest]] = {}
-    for pull in sorted(pulls, key=lambda p: (p.state == "open", p.number, p.repository, p.branch)):
-        for issue in _named(pull) | _in_title(pull):
-            found.setdefault(issue, []).append(pull)
-    return found
-
-
-def rival_pulls(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
-    """The issues with several open pull requests (R2). A title counts only as a last resort."""
-    pulls = [pull for pull in pulls if not pull.repository]
-    merged = {pull.number for pull in pulls if pull.state == "merged"}
-    found: dict[int, dict[int, PullRequest]] = {}
-    for pull in pulls:
-        if pull.number not in merged:  # a long read can see one both before and after its merge
-            for issue in _named(pull) or _in_title(pull):
-                found.setdefault(issue, {})[pull.number] = pull
-    return {issue: list(group.values()) for issue, group in sorted(found.items()) if len(group) > 1}
-
-
-def ranked_pulls(pulls: Iterable[PullRequest]) -> list[PullRequest]:
-    """The one that R2 keeps comes first: more changed files, then the earlier."""
-    return sorted(pulls, key=lambda pull: (-pull.changed_files, pull.number))
-
-
-def contests(
-    pulls: Iterable[PullRequest], trusts: Callable[[PullRequest], bool]
-) -> tuple[set[int], set[int]]:
-    """The issues to read for R2: all that `trusts` makes certain, and a few of the possible ones.
-
-    The rules may trust more authors. Likeliest are those who can push to the repository itself,
-    and then those who are in the fewest contests, so a flood only crowds out its own author.
-    """
-    certain, doubtful = set(), {}
-    for issue, group in rival_pulls(pulls).items():
-        outside = [pull for pull in group if not trusts(pull)]
-        if len(group) - len(outside) > 1:
-            certain.add(issue)
-        else:
-            doubtful[issue] = outside, 2 - (len(group) - len(outside))
-    counts = Counter(pull.author for outside, _ in doubtful.values() for pull in outside)
-
-    def doubt(issue: int) -> tuple[bool, int]:
-        outside, needed = doubtful[issue]
-        return sorted((pull.from_fork, counts[pull.author]) for pull in outside)[needed - 1]
-
-    return certain, set(sorted(doubtful, key=doubt)[:_MAX_POSSIBLE_CONTESTS])
-
-
-def _named(pull: PullRequest) -> set[int]:
-    return {*pull.closes, *map(int, _IN_BRANCH.findall(pull.branch))}
-
-
-def _in_title(pull: PullRequest) -> set[int]:
-    return set(map(int, _IN_TITLE.findall(pull.title)))
-
-
-# The board, indexed: who claims what, who has said what, and whose word counts.
-
-
 class Survey:
-    """A stranger's claim or pull request is seen here, to hold work. Nothing else is."""
+    """An index of the board. Of a stranger's writing it shows only claims and pull requests.
+
+    Those two can hold work back; nothing else that a stranger writes has any effect.
+    """
 
     def __init__(self, board: Board, settings: Settings) -> None:
         self._board = board
@@ -123,16 +44,15 @@ class Survey:
         return self.board_issue if number == self._settings.board_issue else self.issues.get(number)
 
     def update(self, issue: Issue) -> None:
-        """Only the state calls this, as it applies an action."""
+        """Replace an issue. Only `State.apply` may call this."""
         self.issues[issue.number] = issue
         self._lines.pop(issue.number, None)
 
-    def is_own(self, item: Comment | Issue | PullRequest) -> bool:
-        """Whether our account wrote it."""
+    def is_by_our_account(self, item: Comment | Issue | PullRequest) -> bool:
         return self.is_our_account(item.author)
 
     def is_our_account(self, login: str | None) -> bool:
-        """GraphQL names a bot with or without its suffix."""
+        """Whether a login is ours, with or without the `[bot]` that GraphQL sometimes omits."""
         viewer = self._board.viewer.lower()
         return (login or "-").lower() in (viewer, f"{viewer}[bot]")
 
@@ -143,10 +63,10 @@ class Survey:
     def lines(self, issue: int, *kinds: Kind) -> list[Line]:
         """An issue's protocol lines of these kinds, oldest first."""
         if (known := self._lines.get(issue)) is None:
-            known = self._lines[issue] = self._read(issue)
+            known = self._lines[issue] = self._read_lines(issue)
         return [line for line in known if line.kind in kinds] if known else []
 
-    def _read(self, number: int) -> Sequence[Line]:
+    def _read_lines(self, number: int) -> Sequence[Line]:
         comments = self.issues[number].comments if number in self.issues else ()
         if number == self._settings.board_issue:
             lines = [line for comment in comments for line in protocol.read_comment(comment)]
@@ -158,16 +78,16 @@ class Survey:
     def claims_of(self, attempt: Attempt) -> list[Line]:
         """The lines of an attempt's claim, live or struck through."""
         lines = self.lines(attempt.issue, "claim", "struck_claim")
-        return [line for line in lines if self._belongs(line, attempt)]
+        return [line for line in lines if self._is_claim_of(line, attempt)]
 
-    def _belongs(self, line: Line, attempt: Attempt) -> bool:
+    def _is_claim_of(self, line: Line, attempt: Attempt) -> bool:
         if line.comment.id == attempt.claim_id:
             return True
         identity = attempt.identity or self._settings.identity
         return (
             protocol.read_claim(line.text) == (identity, attempt.claimed_at)
             and attempt.token in line.comment.body
-            and (self.trusts if attempt.inherited else self.is_own)(line.comment)
+            and (self.trusts if attempt.inherited else self.is_by_our_account)(line.comment)
         )
 
     def claims_under_our_name(self, issue: int) -> list[Line]:
@@ -179,8 +99,11 @@ class Survey:
             and self.trusts(line.comment)
         ]
 
+    def blocked_after(self, issue: int, claim: Line) -> list[Line]:
+        return [line for line in self.lines(issue, "blocked") if line.place > claim.place]
+
     def blocked_since(self, attempt: Attempt) -> list[Line]:
-        """The `blocked:` lines that came after an attempt's claim."""
+        """The `blocked:` lines after an attempt's claim, except the reaps of other attempts."""
         lines = [
             line
             for line in self.lines(attempt.issue, "blocked")
@@ -193,7 +116,7 @@ class Survey:
         return [line for line in lines if line.comment.created_at >= attempt.claimed_at]
 
     def pull_requests_of(self, issue: int) -> Sequence[PullRequest]:
-        """Anyone's that hold the issue (R21), merged ones first."""
+        """The pull requests, by any author, that hold the issue (R21), merged ones first."""
         return self._deliveries.get(issue, ())
 
     def any_pull_request(self, issue: int) -> PullRequest | None:
@@ -203,7 +126,10 @@ class Survey:
         return next(filter(self._can_end_a_lane, self.pull_requests_of(issue)), None)
 
     def delivery_of(self, attempt: Attempt) -> PullRequest | None:
-        """The pull request that a rework is for counts once it has been pushed to, or merged."""
+        """The pull request that this attempt delivered, if any.
+
+        The pull request that a rework was asked to improve counts once it is pushed to or merged.
+        """
         pushed = attempt.turn is not None and attempt.turn.pushed
         for pull in filter(self._can_end_a_lane, self.pull_requests_of(attempt.issue)):
             untouched = pull.number == attempt.reworked_pull and pull.state == "open" and not pushed
@@ -213,17 +139,19 @@ class Survey:
 
     def _can_end_a_lane(self, pull: PullRequest) -> bool:
         merged_here = pull.state == "merged" and not pull.repository
-        return self.trusts(pull) or merged_here or is_opened_by_an_app_for_a_lane(pull)
+        return self.trusts(pull) or merged_here or is_lane_pull_by_app(pull)
 
-    def is_over_for(self, attempt: Attempt) -> bool:
-        """Whether its issue is closed or gone, or its delivery is merged."""
-        found, pull = self.issues.get(attempt.issue), self.delivery_of(attempt)
-        return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
+    def is_closed(self, issue: int) -> bool:
+        """Whether the issue was read, and is closed or gone."""
+        return issue in self.issues and self.issues[issue].state != "open"
 
     def is_finished(self, issue: int) -> bool:
-        """Whether the issue is closed, gone or merged."""
-        found, pull = self.issues.get(issue), self.trusted_pull_request(issue)
-        return bool(found and found.state != "open") or bool(pull and pull.state == "merged")
+        """Whether the issue is closed or gone, or any pull request for it is merged."""
+        return self.is_closed(issue) or _is_merged(self.trusted_pull_request(issue))
+
+    def is_finished_for(self, attempt: Attempt) -> bool:
+        """Like `is_finished`, but a merge from before the attempt does not count."""
+        return self.is_closed(attempt.issue) or _is_merged(self.delivery_of(attempt))
 
     def open_alarms(self) -> dict[str, Line]:
         found: dict[str, Line] = {}
@@ -235,7 +163,7 @@ class Survey:
         return found
 
     def alarms_named(self, text: str) -> list[Line]:
-        """Every time that this alarm was raised, open or not."""
+        """Every line that raised this alarm, whether or not the alarm is still open."""
         lines = self.lines(self._settings.board_issue, "alarm", "struck_alarm")
         return [line for line in lines if line.text == text]
 
@@ -258,6 +186,93 @@ class Survey:
     def is_today(self, github_time: datetime) -> bool:
         """Whether a time that GitHub stamped falls on our UTC day, by either clock."""
         times = (github_time, github_time + self._board.clock_skew)
-        return self._board.taken_at.astimezone(UTC).date() in [
-            t.astimezone(UTC).date() for t in times
-        ]
+        today = self._board.taken_at.astimezone(UTC).date()
+        return any(time.astimezone(UTC).date() == today for time in times)
+
+
+def is_insider(
+    author: str | None, association: str, viewer: str, named: Container[str] = ()
+) -> bool:
+    """Whether an author is our account, of the project, or among the `named` (in lower case)."""
+    if association in _INSIDERS:
+        return True
+    login = (author or "-").lower()
+    return any(
+        name == viewer.lower() or name in named for name in (login, login.removesuffix("[bot]"))
+    )
+
+
+# Which pull request delivers which issue
+
+
+def is_lane_pull_by_app(pull: PullRequest) -> bool:
+    """Whether an app opened the pull request from a lane's branch, as when lanes use its token."""
+    by_app = (pull.author or "").endswith("[bot]")
+    from_here = not (pull.repository or pull.from_fork)
+    return by_app and from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
+
+
+def pulls_by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
+    """The pull requests that hold each issue (R21), merged ones first."""
+    found: dict[int, list[PullRequest]] = {}
+    for pull in sorted(pulls, key=lambda p: (p.state == "open", p.number, p.repository, p.branch)):
+        for issue in _issues_closed_or_in_branch(pull) | _issues_in_title(pull):
+            found.setdefault(issue, []).append(pull)
+    return found
+
+
+def rival_pulls(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:
+    """The open pull requests of each issue that has several (R2).
+
+    A title counts only if neither the branch nor a closing reference names an issue.
+    """
+    pulls = [pull for pull in pulls if not pull.repository]
+    merged = {pull.number for pull in pulls if pull.state == "merged"}
+    found: dict[int, dict[int, PullRequest]] = {}
+    for pull in pulls:
+        if pull.number not in merged:  # a long read can see one both before and after its merge
+            for issue in _issues_closed_or_in_branch(pull) or _issues_in_title(pull):
+                found.setdefault(issue, {})[pull.number] = pull
+    return {issue: list(group.values()) for issue, group in sorted(found.items()) if len(group) > 1}
+
+
+def ranked_pulls(pulls: Iterable[PullRequest]) -> list[PullRequest]:
+    """Sort rivals with the one that R2 keeps first: most changed files, then lowest number."""
+    return sorted(pulls, key=lambda pull: (-pull.changed_files, pull.number))
+
+
+def contests(
+    pulls: Iterable[PullRequest], trusts: Callable[[PullRequest], bool]
+) -> tuple[set[int], set[int]]:
+    """The issues to read for R2: those with two trusted rivals, and a few that may have two.
+
+    The rules, which are read later, may trust more authors than `trusts` does. The likeliest are
+    those who can push to the repository itself, then those with rivals on the fewest issues, so
+    that a flood of pull requests crowds out only its own author.
+    """
+    certain, doubtful = set(), {}
+    for issue, group in rival_pulls(pulls).items():
+        outside = [pull for pull in group if not trusts(pull)]
+        if len(group) - len(outside) > 1:
+            certain.add(issue)
+        else:
+            doubtful[issue] = outside, 2 - (len(group) - len(outside))
+    counts = Counter(pull.author for outside, _ in doubtful.values() for pull in outside)
+
+    def doubt(issue: int) -> tuple[bool, int]:
+        outside, needed = doubtful[issue]
+        return sorted((pull.from_fork, counts[pull.author]) for pull in outside)[needed - 1]
+
+    return certain, set(sorted(doubtful, key=doubt)[:_MAX_POSSIBLE_CONTESTS])
+
+
+def _issues_closed_or_in_branch(pull: PullRequest) -> set[int]:
+    return {*pull.closes, *map(int, _IN_BRANCH.findall(pull.branch))}
+
+
+def _issues_in_title(pull: PullRequest) -> set[int]:
+    return set(map(int, _IN_TITLE.findall(pull.title)))
+
+
+def _is_merged(pull: PullRequest | None) -> bool:
+    return pull is not None and pull.state == "merged"

@@ -1,4 +1,8 @@
-"""Tells people of trouble, once each: halts, alarms, FAILED lines and needs."""
+"""Tells people of trouble, once each: halts, alarms, FAILED lines and needs.
+
+A halt for a refused login or a failing machine (R11) is first stored here as a marker. It holds for
+as long as its alarm is unposted or open.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +12,6 @@ from typing import NamedTuple
 
 from fleetrules import holds
 from fleetrules.agents.causes import consequence_of
-from fleetrules.agents.invocation import name_of
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
@@ -19,28 +22,38 @@ from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
 from fleetrules.state import MAX_CLOCK_SKEW
 
-# Begins and ends the halts that have an alarm: a dead login, and a failing machine (R11).
-#
-# Such a halt is marked locally first. It holds while its alarm is unposted or open.
+_NEARLY_FULL_COMMENTS = 2300
+_FULL_ALARM = "board issue nearly full"
 
 
-def begin_halt(draft: Draft, alarm: str, *, agent: str = "", reason: str = "") -> Needs:
-    if _markers_for(draft, alarm):
-        return ()
-    earlier = draft.survey.alarms_named(alarm)
-    # If the alarm is open already it stands for this halt too; else only a new one does.
-    after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
-    return draft.mark(Marker("stop", alarm, after, agent, reason), "R11", present=True)
+# Halts
+
+
+def lift_resolved_halts(draft: Draft) -> None:
+    for marker in draft.marked("stop"):
+        if _is_alarm_posted(draft, marker) and marker.text not in draft.open_alarms:
+            draft.mark(marker, "R11", present=False)
+
+
+def blame_the_machine(draft: Draft) -> None:
+    """Halt a failing machine and excuse its failed attempts; lift the halt once it recovers."""
+    if unexcused := [
+        a for a in halts.failures_blamed_on_machine(draft) if not _is_blamed_on_machine(a)
+    ]:
+        needs = _begin_halt(draft, halts.breaker_alarm(draft), reason=unexcused[-1].reason)
+        for attempt in unexcused:
+            draft.record(replace(attempt, excused=True, halted=True), "excused", "R11", needs)
+    elif halts.machine_has_recovered(draft):
+        lift_halt(draft, halts.breaker_alarm(draft))
 
 
 def halt_login(draft: Draft, attempt: Attempt, refused_at: datetime, reason: str) -> Needs:
     """Halt the attempt's agent, unless a person has mended its login since the refusal."""
-    settings = draft.settings
-    agent = attempt.agent or name_of(settings, settings.agent)
-    alarm = protocol.relogin_text(agent, settings.machine)
+    agent = halts.agent_of(draft, attempt)
+    alarm = protocol.relogin_text(agent, draft.settings.machine)
     if draft.survey.was_resolved_since(alarm, refused_at):
         return ()
-    return begin_halt(draft, alarm, agent=agent, reason=reason)
+    return _begin_halt(draft, alarm, agent=agent, reason=reason)
 
 
 def lift_halt(draft: Draft, alarm: str, needs: Needs = ()) -> None:
@@ -48,27 +61,20 @@ def lift_halt(draft: Draft, alarm: str, needs: Needs = ()) -> None:
         draft.mark(marker, "R11", present=False, needs=needs)
 
 
-def is_posted(draft: Draft, marker: Marker) -> bool:
+def _begin_halt(draft: Draft, alarm: str, *, agent: str = "", reason: str = "") -> Needs:
+    if _markers_for(draft, alarm):
+        return ()
+    earlier = draft.survey.alarms_named(alarm)
+    # If the alarm is open already it covers this halt too; otherwise only a new one does.
+    after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
+    return draft.mark(Marker("stop", alarm, after, agent, reason), "R11", present=True)
+
+
+def _is_alarm_posted(draft: Draft, marker: Marker) -> bool:
     return any(line.place > marker.after for line in draft.survey.alarms_named(marker.text))
 
 
-def lift_resolved_halts(draft: Draft) -> None:
-    for marker in draft.marked("stop"):
-        if is_posted(draft, marker) and marker.text not in draft.open_alarms:
-            draft.mark(marker, "R11", present=False)
-
-
-def blame_the_machine(draft: Draft) -> None:
-    """Halt it and give the failures their attempts back; or lift that, once it has recovered."""
-    if blameless := [a for a in halts.machines_fault(draft) if not _is_blamed(a)]:
-        needs = begin_halt(draft, halts.breaker_alarm(draft), reason=blameless[-1].reason)
-        for attempt in blameless:
-            draft.record(replace(attempt, excused=True, halted=True), "excused", "R11", needs)
-    elif halts.machine_has_recovered(draft):
-        lift_halt(draft, halts.breaker_alarm(draft))
-
-
-def _is_blamed(attempt: Attempt) -> bool:
+def _is_blamed_on_machine(attempt: Attempt) -> bool:
     # Format 1 had no `halted` and no cause, and excused an attempt only for a halt.
     return attempt.halted or (attempt.excused and not consequence_of(attempt.turn))
 
@@ -77,45 +83,33 @@ def _markers_for(draft: Draft, alarm: str) -> list[Marker]:
     return [marker for marker in draft.marked("stop") if marker.text == alarm]
 
 
-# Raises `needs-operator:` alarms (R11), once each, and resolves ours when the cause is gone.
-
-NEARLY_FULL = 2300
-_FULL_ALARM = "board issue nearly full"
+# Alarms
 
 
-class _Cause(NamedTuple):
-    """An alarm that a person has closed since `since` is not raised again for the same cause."""
+class _Alarm(NamedTuple):
+    """An alarm that is due. If it was raised after `since`, closed or not, it is not repeated."""
 
     text: str
     explanation: str
     since: datetime
 
 
-def note_failed_read(draft: Draft) -> None:
-    """The board cannot hear of a dead login until it is over, so only the log does."""
-    error = draft.board.error
-    assert error
-    draft.fail(log_lines.read_failed(error))
-    if error.cause in ("login", "unexplained") and not draft.marked("login"):
-        draft.note(log_lines.relogin(draft.settings.machine))
-        draft.mark(Marker("login", format_time(draft.now)), "R11", present=True)
-
-
 def update_alarms(draft: Draft) -> None:
-    _tell_of_login(draft)
+    """Raise each `needs-operator:` alarm that is due (R11); resolve ours whose cause is gone."""
+    _report_past_gh_login(draft)
     for marker in draft.marked("stop"):
-        if not is_posted(draft, marker):
-            _raise(draft, marker.text, _halt_explanation(marker))
-    causes = list(_causes(draft))
-    for text, explanation, since in causes:
+        if not _is_alarm_posted(draft, marker):
+            _raise_alarm(draft, marker.text, _halt_explanation(marker))
+    due = list(_due_alarms(draft))
+    for text, explanation, since in due:
         if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
-            _raise(draft, text, explanation)
+            _raise_alarm(draft, text, explanation)
     for text in draft.open_alarms:
-        if all(cause.text != text for cause in causes) and _is_ours_to_resolve(draft, text):
+        if all(alarm.text != text for alarm in due) and _is_ours_to_resolve(draft, text):
             resolve_alarm(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
 
 
-def _tell_of_login(draft: Draft) -> None:
+def _report_past_gh_login(draft: Draft) -> None:
     text = protocol.relogin_text("gh", draft.settings.machine)
     markers = draft.marked("login")
     needs: Needs | None = ()
@@ -123,7 +117,7 @@ def _tell_of_login(draft: Draft) -> None:
         explanation = f"R11: gh was refused from {marker.text} until this wake; nothing started."
         told = any(explanation in line.comment.body for line in draft.survey.alarms_named(text))
         if marker.text and not told:  # the script's marker is empty, and its incident long past
-            needs = _raise(draft, text, explanation)
+            needs = _raise_alarm(draft, text, explanation)
     if needs is not None and text in draft.open_alarms:
         needs = resolve_alarm(draft, text, "R11: gh can read the board again.", needs)
     if needs is not None:
@@ -145,33 +139,28 @@ def _halt_explanation(marker: Marker) -> str:
     )
 
 
-def _causes(draft: Draft) -> Iterator[_Cause]:
+def _due_alarms(draft: Draft) -> Iterator[_Alarm]:
     for machine, wake in _last_wakes(draft).items():
-        if draft.now - draft.board.clock_skew - wake > timedelta(
-            seconds=2 * draft.settings.interval
-        ):
+        silence = draft.now - draft.board.clock_skew - wake
+        if silence > timedelta(seconds=2 * draft.settings.interval):
             explanation = f"R11: its last wake was at {format_time(wake)}."
-            yield _Cause(_silence_alarm(machine), explanation, wake)
+            yield _Alarm(_silence_alarm(machine), explanation, wake)
     for attempt in draft.attempts():
         if capacity.is_overdue(draft, attempt):
-            text = (
-                f"{attempt.lane} on {draft.settings.machine} is overdue,"
-                f" run fleetrules stop {attempt.issue}"
-            )
-            explanation = (
-                "R3/R17: it has no receipt after twice its timeout, and no process record."
-            )
-            yield _Cause(text, explanation, attempt.claimed_at)
+            lane = f"{attempt.lane} on {draft.settings.machine}"
+            text = f"{lane} is overdue, run fleetrules stop {attempt.issue}"
+            why = "R3/R17: it has no receipt after twice its timeout, and no process record."
+            yield _Alarm(text, why, attempt.claimed_at)
     for halt, since, overlong in halts.pauses(draft):
         if overlong and halt.agent:
             explanation = (
                 f"R11: its provider has refused it since {format_time(since)}:"
                 f" {quote(halt.reason, 200)} One lane an hour still tries."
             )
-            yield _Cause(halts.pause_alarm(draft, halt.agent), explanation, since)
-    if draft.survey.board_issue.comment_count >= NEARLY_FULL:
+            yield _Alarm(halts.pause_alarm(draft, halt.agent), explanation, since)
+    if draft.survey.board_issue.comment_count >= _NEARLY_FULL_COMMENTS:
         explanation = "R10: GitHub takes 2,500 comments. Open a new issue and set `board-issue`."
-        yield _Cause(_FULL_ALARM, explanation, EPOCH)
+        yield _Alarm(_FULL_ALARM, explanation, EPOCH)
 
 
 def _last_wakes(draft: Draft) -> dict[str, datetime]:
@@ -179,17 +168,18 @@ def _last_wakes(draft: Draft) -> dict[str, datetime]:
     others = set(draft.settings.machines) - {draft.settings.machine}
     wakes: dict[str, datetime] = {}
     for status, line in draft.survey.statuses():
-        machine, wake = (
-            status.identity.partition("/")[0],
-            _by_githubs_clock(status.wake, line.comment),
-        )
+        machine = status.identity.partition("/")[0]
+        wake = _by_githubs_clock(status.wake, line.comment)
         if machine in others:
             wakes[machine] = max(wake, wakes.get(machine, wake))
     return dict(sorted(wakes.items()))
 
 
 def _by_githubs_clock(wake: datetime, comment: Comment) -> datetime:
-    """A slow clock would look silent between wakes, and one that is far ahead never would."""
+    """The time of another machine's wake, corrected by GitHub's stamp on its status comment.
+
+    A machine with a slow clock would seem silent between wakes, and one far ahead never would.
+    """
     stamped = comment.updated_at or wake
     slow = wake <= stamped <= wake + MAX_CLOCK_SKEW
     return stamped if slow or wake > stamped + timedelta(days=1) else wake
@@ -209,7 +199,7 @@ def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
     return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))
 
 
-def _raise(draft: Draft, text: str, explanation: str) -> Needs | None:
+def _raise_alarm(draft: Draft, text: str, explanation: str) -> Needs | None:
     if text in draft.open_alarms:
         return ()
     body = protocol.alarm(text, explanation)
@@ -221,10 +211,21 @@ def resolve_alarm(draft: Draft, text: str, explanation: str, needs: Needs = ()) 
     return draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)
 
 
-# Tells the board of each FAILED line, once for each reason and UTC day (R10).
+# FAILED lines
+
+
+def note_failed_read(draft: Draft) -> None:
+    """Fail the wake. Mark a refused gh login, to be posted once the board can be reached."""
+    error = draft.board.error
+    assert error
+    draft.fail(log_lines.read_failed(error))
+    if error.cause in ("login", "unexplained") and not draft.marked("login"):
+        draft.note(log_lines.relogin(draft.settings.machine))
+        draft.mark(Marker("login", format_time(draft.now)), "R11", present=True)
 
 
 def report_failures(draft: Draft) -> None:
+    """Post each FAILED line on the board, once for each reason and UTC day (R10)."""
     survey, settings = draft.survey, draft.settings
     said = {
         protocol.read_failure_reason(line.text)
@@ -241,46 +242,48 @@ def report_failures(draft: Draft) -> None:
         reason = protocol.failure_reason(failed)
         if not any(stands_for(posted, reason) for posted in said):
             said.add(reason)
-            subject, body = (
-                f"manager-tick: FAILED {reason}",
-                protocol.failure(failed, settings.identity),
-            )
+            subject = f"manager-tick: FAILED {reason}"
+            body = protocol.failure(failed, settings.identity)
             draft.post("failure", "R10", settings.board_issue, subject, body)
 
 
-# Notes what needs a person: each alarm that we raise, and each issue of ours that is blocked.
-#
-# A note stands for as long as its need does. `report` opens with them, and `notify-command` runs as
-# one is made, so once for each.
+# What needs a person
 
 
 def note_needs(draft: Draft) -> None:
+    """Store a marker for each alarm that we raise and each issue of ours that is blocked.
+
+    A marker stays until its need is met. `report` lists the markers, and `notify-command` runs once
+    for each, when it is stored.
+    """
     known = {marker.text: marker for marker in draft.marked("notice")}
-    for need in _needs(draft):
+    for need in _current_needs(draft):
         if need.text not in known:
-            needs = _once_stored(draft, need)
+            needs = _records_of_issue(draft, need)
             draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
         elif known[need.text] != need and need.issue != draft.settings.board_issue:
             needs = draft.mark(known[need.text], "R10", present=False)  # only its reason is new
             draft.mark(need, "R10", present=True, needs=needs)
-    forget_met_needs(draft)
+    clear_met_needs(draft)
 
 
-def forget_met_needs(draft: Draft, needs: Needs = ()) -> None:
+def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:
     if draft.board.error or draft.policy.unknowns:
-        return  # a need that only seemed to be met would be told twice
-    standing = {need.text for need in _needs(draft)}
+        return  # a need might only seem to be met, and would then be notified a second time
+    standing = {need.text for need in _current_needs(draft)}
     for marker in draft.marked("notice"):
         if marker.text not in standing:
-            draft.mark(marker, "R10", present=False, needs=(*needs, *_once_stored(draft, marker)))
+            draft.mark(
+                marker, "R10", present=False, needs=(*needs, *_records_of_issue(draft, marker))
+            )
 
 
-def _once_stored(draft: Draft, need: Marker) -> Needs:
-    """An issue is blocked, or no longer, only if what this plan does to it comes about."""
+def _records_of_issue(draft: Draft, need: Marker) -> Needs:
+    """The actions that store the issue's attempts. Whether it is blocked depends on them."""
     return tuple(id for a in draft.attempts_on(need.issue) for id in draft.recorded(a))
 
 
-def _needs(draft: Draft) -> Iterator[Marker]:
+def _current_needs(draft: Draft) -> Iterator[Marker]:
     board_issue = draft.settings.board_issue
     for _ in draft.marked("login"):
         text = protocol.relogin_text("gh", draft.settings.machine)
@@ -306,7 +309,8 @@ def _our_alarms(draft: Draft) -> dict[str, str]:
 
 
 def _notice(draft: Draft, need: Marker) -> str:
+    """The text for `notify-command`, or nothing if there is no such command."""
     if not draft.settings.notify_command:
         return ""
-    headline = f"{draft.settings.repo}: {need.text}" + f": {need.reason}" * bool(need.reason)
-    return f"{headline}\n{need.remedy}"
+    text = f"{need.text}: {need.reason}" if need.reason else need.text
+    return f"{draft.settings.repo}: {text}\n{need.remedy}"

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from hashlib import sha256
-from typing import NamedTuple
 
 from fleetrules import holds
 from fleetrules.agents.invocation import invocation
@@ -22,14 +21,12 @@ from fleetrules.model.plans import Verdict
 from fleetrules.rules import brief
 from fleetrules.state import State
 
-# Gives every issue its verdict, and starts those at the head of the queue (R1, R7, R14, R21).
-
 _FREE = Why("ready, unclaimed and undelivered", setting="priority-labels")
 _REWORK = Why(f"{REWORK_LABEL} asks for one more turn", setting="priority-labels")
 
 
 def assign(draft: Draft, *, may_start: bool = True) -> None:
-    """The verdicts come from the very checks that choose the dispatches."""
+    """Give each issue its verdict and start the free ones. The same checks decide both."""
     pending = {attempt.issue: attempt for attempt in draft.attempts() if attempt.pending}
     verdicts: dict[int, Verdict] = {}
     queue = []
@@ -40,34 +37,47 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
         if held := holds.on_its_own(draft, candidate):
             verdicts[number] = _verdict(candidate, held)
             if may_start and (issue.has_label(READY_LABEL) or candidate.is_rework):
-                _explain(draft, issue, held)
+                _log_hold(draft, issue, held)
         else:
             queue.append(candidate)
 
     claims = []
     short_of_money: Candidate | None = None
-    for position, candidate in enumerate(_in_order(draft, queue), start=1):
-        held = holds.in_the_queue(draft, candidate._replace(behind=short_of_money))
+    for position, candidate in enumerate(_sort_queue(draft, queue), start=1):
+        held = holds.first_queue_hold(draft, candidate._replace(behind=short_of_money))
         verdicts[candidate.number] = _verdict(candidate, held, position)
         if held is None:
             claims.append(_claim(draft, candidate))
         elif held.hold.code == "budget":
             short_of_money = short_of_money or candidate
         elif may_start:
-            _explain(draft, candidate.issue, held)
+            _log_hold(draft, candidate.issue, held)
 
     if may_start:
-        _explain_budget(draft, short_of_money, all_start=0 < len(claims) == len(queue))
+        _log_closed_budget(draft, short_of_money, all_start=0 < len(claims) == len(queue))
         for number, attempt in pending.items():
             verdict = verdicts.get(number)
             if verdict and verdict.reason not in ("dispatch", "claim_unseen"):
                 release.release(draft, attempt, f"no lane was started for it ({verdict.rule})")
         # All claims go first, so that one wait and one more read serve them all.
         _start(draft, claims)
-    draft.give(verdicts.values())
+    draft.set_verdicts(verdicts.values())
 
 
-def _in_order(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
+def give_up(draft: Draft) -> None:
+    """Post one `blocked:` comment on each issue whose attempts have run out."""
+    if draft.policy.unknowns:
+        return  # the mistyped setting may be max-attempts itself
+    machine = draft.settings.machine
+    text = protocol.give_up_text(machine)
+    for number in [v.issue for v in draft.verdicts if v.reason == "attempts_exhausted"]:
+        last = capacity.tried_attempts(draft, number)[-1]
+        if all(line.text != text for line in draft.survey.blocked_since(last)):
+            body = protocol.give_up(number, machine, capacity.attempts_used(draft, number))
+            draft.post("give_up", "R10", number, f"blocked: {text}", body, draft.recorded(last))
+
+
+def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
     priorities = draft.settings.priority_labels
     # A trial of the machine is wasted on an issue that may be failing for reasons of its own.
     failures = halts.latest_failures(draft) if halts.breaker_is_tripped(draft) else []
@@ -99,8 +109,8 @@ def _verdict(candidate: Candidate, held: Held | None, position: int | None = Non
     )
 
 
-def _explain(draft: Draft, issue: Issue, held: Held) -> None:
-    """Tell the log, or the board, about a hold that deserves it."""
+def _log_hold(draft: Draft, issue: Issue, held: Held) -> None:
+    """Log why a wanted issue is skipped, or fail the wake if the hold is an unknown."""
     number, code = issue.number, held.hold.code
     if held.why.trouble:
         draft.fail(log_lines.unknown(held.why.trouble))
@@ -110,44 +120,44 @@ def _explain(draft: Draft, issue: Issue, held: Held) -> None:
         draft.note(log_lines.skip_delivered(number, pull))
 
 
-def _explain_budget(draft: Draft, short_of_money: Candidate | None, *, all_start: bool) -> None:
+def _log_closed_budget(draft: Draft, short_of_money: Candidate | None, *, all_start: bool) -> None:
     cap, charged = draft.settings.daily_budget, capacity.tally(draft).charged
     if charged >= cap and not all_start:
         draft.note(log_lines.budget_closed(charged, cap))
     elif short_of_money:
-        draft.note(
-            log_lines.budget_closed(charged + short_of_money.policy.settings.lane_budget, cap)
-        )
+        budget = short_of_money.policy.settings.lane_budget
+        draft.note(log_lines.budget_closed(charged + budget, cap))
 
 
-# The actions that start the chosen issues: claim first, then dispatch (R1).
+# Claim first, then dispatch (R1)
 
 
-class Claimed(NamedTuple):
-    attempt: Attempt
-    needs: Needs
-
-
-def _claim(draft: Draft, candidate: Candidate) -> Claimed:
+def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, Needs]:
+    """Add the actions that claim an issue. Return its attempt, and what its start needs."""
     attempt, needs, number = attempt_for(draft, candidate), Needs(), candidate.number
     if candidate.own:  # left by a killed or paused wake
-        return Claimed(attempt, draft.record(attempt, "resumed", "R1"))
+        return attempt, draft.record(attempt, "resumed", "R1")
     if candidate.is_rework and (earlier := rework.earlier_claims(draft, number)):
         needs = release.strike(draft, number, earlier, f"{REWORK_LABEL} asks for a new attempt", ())
     needs = draft.record(attempt, "intended", "R1", needs)
     id, body = f"claim #{number}", protocol.claim(attempt)
     post = Claim(id=id, rule="R1", issue=number, body=body, attempt=attempt, needs=needs)
-    return Claimed(attempt, draft.add(post))
+    return attempt, draft.add(post)
 
 
-def _start(draft: Draft, claims: Sequence[Claimed]) -> None:
-    """Writes go a second apart, so all labels but the first wait until the lanes are off."""
-    won = [(claimed.attempt, _confirm(draft, claimed)) for claimed in claims]
-    showing = [
-        (attempt.issue, release.labels_taken_by(draft, attempt), needs) for attempt, needs in won
-    ]
-    for shown in showing[:1]:
-        release.show_claim(draft, *shown)
+def _start(draft: Draft, claims: Sequence[tuple[Attempt, Needs]]) -> None:
+    """Confirm the claims, then dispatch their lanes and set their labels.
+
+    Writes to GitHub go a second apart, so only the first issue is labelled before the lanes start.
+    """
+    won = []
+    for attempt, needs in claims:
+        id = f"confirm #{attempt.issue}"
+        confirm = Confirm(id=id, rule="R1", issue=attempt.issue, attempt=attempt, needs=needs)
+        won.append((attempt, draft.add(confirm)))
+    to_label = [(a.issue, release.labels_taken_by(draft, a), needs) for a, needs in won]
+    for labelling in to_label[:1]:
+        release.set_claim_labels(draft, *labelling)
     for attempt, needs in won:
         # No turn starts while its label is still on, or that one label could buy another.
         if attempt.rework and draft.survey.issues[attempt.issue].has_label(REWORK_LABEL):
@@ -155,18 +165,12 @@ def _start(draft: Draft, claims: Sequence[Claimed]) -> None:
                 draft, attempt.issue, REWORK_LABEL, present=False, needs=needs
             )
         draft.add(dispatch(draft, attempt, needs))
-    for shown in showing[1:]:
-        release.show_claim(draft, *shown)
-
-
-def _confirm(draft: Draft, claimed: Claimed) -> Needs:
-    attempt, needs = claimed
-    id = f"confirm #{attempt.issue}"
-    return draft.add(Confirm(id=id, rule="R1", issue=attempt.issue, attempt=attempt, needs=needs))
+    for labelling in to_label[1:]:
+        release.set_claim_labels(draft, *labelling)
 
 
 def attempt_for(state: State, candidate: Candidate) -> Attempt:
-    """On the terms that hold now, also for a claim that an earlier wake made."""
+    """The attempt to start, on the settings that hold now even if an earlier wake claimed it."""
     settings = candidate.policy.settings
     chosen = halts.choose_agent(state, settings)
     if isinstance(chosen, Halt):  # only a preview asks what a halted issue would get
@@ -189,6 +193,8 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
     seed = (lanes.host, settings.repo, settings.identity, number, format_time(at))
     target = rework.target(state, number) if candidate.is_rework else None
     target = target or rework.Target(history[-1].generation if history else 1, None, ())
+    # A rework strikes the earlier claim, and so takes over the label that was owed for it.
+    owes_ready = history and READY_LABEL in history[-1].taken_labels
     return Attempt(
         number,
         at,
@@ -197,8 +203,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
         site=lanes.site,
         worktree=f"{lanes.lane_root}/{lane_name(number)}",
         rework=candidate.is_rework,
-        # A rework strikes the earlier claim, and so takes over the label that was owed for it.
-        taken_labels=(READY_LABEL,) * any(READY_LABEL in a.taken_labels for a in history[-1:]),
+        taken_labels=(READY_LABEL,) if owes_ready else (),
         generation=target.generation,
         reworked_pull=target.pull_request,
         earlier_pulls=target.merged,
@@ -209,7 +214,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
     number, lanes = attempt.issue, state.lanes
     earlier = [known for known in state.attempts_on(number) if known.started_at]
     brief_path = f"{lanes.state_folder}/brief-gh{number}.md"
-    # Archived attempts are out of sight, but their claims are still on the issue.
+    # A wake does not read archived attempts, but their claims are still on the issue.
     claims = state.survey.lines(number, "claim", "struck_claim")
     ours = [c for c in claims if protocol.read_claim(c.text)[0] == attempt.identity]
     known = [c for a in state.attempts_on(number) for c in state.survey.claims_of(a)]
@@ -236,18 +241,3 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         brief_path=brief_path,
         oversight=replace(oversight, counts_pushes=attempt.reworked_pull is not None),
     )
-
-
-# Says once that an issue's attempts have run out.
-
-
-def give_up(draft: Draft) -> None:
-    if draft.policy.unknowns:
-        return  # max-attempts itself may be what is mistyped
-    machine = draft.settings.machine
-    text = protocol.give_up_text(machine)
-    for number in [v.issue for v in draft.verdicts if v.reason == "attempts_exhausted"]:
-        last = capacity.tries(draft, number)[-1]
-        if all(line.text != text for line in draft.survey.blocked_since(last)):
-            body = protocol.give_up(number, machine, capacity.attempts_used(draft, number))
-            draft.post("give_up", "R10", number, f"blocked: {text}", body, draft.recorded(last))

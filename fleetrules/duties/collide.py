@@ -1,4 +1,4 @@
-"""Rules on two open pull requests for one issue (R2). It closes nothing."""
+"""Says which of several open pull requests for one issue to keep (R2). It closes none of them."""
 
 from fleetrules.board.survey import ranked_pulls, rival_pulls
 from fleetrules.duties.draft import Draft

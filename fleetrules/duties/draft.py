@@ -2,11 +2,12 @@
 
 The duties run in turn over one draft. Adding an action applies it, and returns its id, to be put in
 the `needs` of whatever must not run without it. An id says what is done to what (`claim #7`), so
-the same deed has the same id in every plan. That is how the follow-up knows what the wake has tried
-already, and how two plans are compared.
+the same action has the same id in every plan. That is how the follow-up knows what the wake has
+tried already, and how two plans are compared.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
@@ -25,7 +26,7 @@ class Draft(State):
     def __init__(
         self, rules: Rules, board: Board, lanes: Lanes, budget: Budget, as_read: State | None = None
     ) -> None:
-        """`as_read` has the rules without those that this wake adds, and follows from its start."""
+        """`as_read` is the state with the rules as they were read, before this wake added any."""
         super().__init__(rules, board, lanes, budget)
         self._as_read = as_read
         self._verdicts: tuple[Verdict, ...] = ()
@@ -54,7 +55,7 @@ class Draft(State):
     def as_read(self) -> State:
         return self._as_read or self
 
-    def give(self, verdicts: Iterable[Verdict]) -> None:
+    def set_verdicts(self, verdicts: Iterable[Verdict]) -> None:
         self._verdicts = tuple(sorted(verdicts, key=lambda verdict: verdict.issue))
 
     def note(self, line: str) -> None:
@@ -64,19 +65,20 @@ class Draft(State):
         self._failures[failure] = None
 
     def add(self, action: Action) -> Needs:
-        """Returns what an action that depends on this one must need."""
+        """Add the action and apply it. Return the `needs` of an action that depends on it."""
         self._actions.append(action)
         self.apply(action)
         return (action.id,)
 
     def record(self, attempt: Attempt, step: str, rule: str, needs: Needs = ()) -> Needs:
+        """Add an action that stores the attempt. `step` makes the action's id unique."""
         # A record holds the whole attempt, so it must not run if an earlier one was skipped.
         needs = tuple(dict.fromkeys((*self.recorded(attempt), *needs)))
         self._last_record[attempt.key] = id = f"record {attempt.key} {step}"
         return self.add(Record(id=id, rule=rule, issue=attempt.issue, attempt=attempt, needs=needs))
 
     def recorded(self, attempt: Attempt) -> Needs:
-        """What must have run for the stored attempt to be as the draft has it."""
+        """The `needs` of an action that relies on the attempt being stored as the draft has it."""
         return (self._last_record[attempt.key],) if attempt.key in self._last_record else ()
 
     def mark(
@@ -84,17 +86,8 @@ class Draft(State):
     ) -> Needs:
         id = f"{'mark' if present else 'unmark'} {marker.kind} {marker.text}"
         issue = self.settings.board_issue
-        return self.add(
-            Mark(
-                id=id,
-                rule=rule,
-                issue=issue,
-                marker=marker,
-                present=present,
-                needs=needs,
-                notice=notice,
-            )
-        )
+        mark = Mark(id=id, rule=rule, issue=issue, marker=marker, present=present, needs=needs)
+        return self.add(replace(mark, notice=notice))
 
     def post(
         self, topic: Topic, rule: str, issue: int, subject: str, body: str, needs: Needs = ()
@@ -103,8 +96,5 @@ class Draft(State):
         if self.comments_left <= 0:
             return None
         id = f"{topic} #{issue} {subject}"
-        return self.add(
-            Post(
-                id=id, rule=rule, issue=issue, topic=topic, subject=subject, body=body, needs=needs
-            )
-        )
+        post = Post(id=id, rule=rule, issue=issue, topic=topic, subject=subject, body=body)
+        return self.add(replace(post, needs=needs))

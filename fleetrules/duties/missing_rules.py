@@ -13,12 +13,12 @@ from fleetrules.model.rules import Rules
 from fleetrules.rules import rule_lines
 from fleetrules.state import State
 
-MAX_PER_WAKE = 5
-MAX_CASE = 500
+_MAX_RULES_PER_WAKE = 5
+_MAX_CASE_LENGTH = 500
 
 
 @dataclass(frozen=True)
-class Addition:
+class _Addition:
     """A new rule. `diff` is None when an interrupted wake has posted the patch already."""
 
     case: str
@@ -26,65 +26,13 @@ class Addition:
     diff: str | None
 
 
-def amended(state: State) -> Rules:
-    """The rules that this wake follows: a new one applies in the wake that adds it."""
-    return _additions(state)[1]
-
-
-def _additions(state: State) -> tuple[list[Addition], Rules]:
-    """What this wake adds, and the rules that it then follows."""
-    rules, settings = state.rules, state.settings
-    if state.policy.file is None or rules.text is None:
-        return [], rules
-    in_file = state.policy.file.manager_lines
-    patched = [line.text for line in state.survey.lines(settings.board_issue, "patch")]
-    interrupted = [
-        marker.text
-        for marker in state.marked("append")
-        if marker.text not in in_file and not settings.rules_ref
-        if any(stands_for(posted, marker.text) for posted in patched)
-    ]
-    cases = _uncovered(state, [*patched, *in_file])[:MAX_PER_WAKE]
-    new = [rule_lines.rule_line(state.now.date(), case, settings.identity) for case in cases]
-
-    found, text = [], rules.text
-    for line in [*interrupted, *new]:
-        appended = rule_lines.append_rule(text, line, rules.path)
-        if not is_successful(appended):
-            continue
-        text, diff = appended.unwrap()
-        found.append(
-            Addition(rule_lines.case_of(line) or line, line, diff if line in new else None)
-        )
-    return found, rules if settings.rules_ref else replace(rules, text=text)
-
-
-def _uncovered(state: State, known: list[str]) -> list[str]:
-    """The cases asked for that have neither a patch on the board nor a line in the file."""
-    ours = {line: rule_lines.case_of(line) for line in known}
-    done, foreign = set(ours.values()), [line for line, case in ours.items() if case is None]
-    patches = state.survey.lines(state.settings.board_issue, "patch")
-    hidden = [(p.place, case) for p in patches if REDACTED in (case := ours[p.text] or "")]
-    cases = []
-    for request in state.survey.lines(state.settings.board_issue, "request"):
-        case = one_line(request.text, 2 * MAX_CASE)
-        if case and case not in done and len(case) <= MAX_CASE:
-            done.add(case)
-            # A request that was cached before a value became a secret still shows that value.
-            if any(place > request.place and stands_for(posted, case) for place, posted in hidden):
-                continue
-            if not any(rule_lines.is_foreign_rule_for(line, case) for line in foreign):
-                cases.append(case)
-    return cases
-
-
 def add_rules(draft: Draft) -> None:
     found = _additions(draft.as_read)[0]
     board_issue, settings = draft.settings.board_issue, draft.settings
     for request in draft.survey.lines(board_issue, "request"):
-        if len(request.text) > MAX_CASE:
+        if len(request.text) > _MAX_CASE_LENGTH:
             case = one_line(request.text, 40)
-            draft.note(f"warning: R8 request over {MAX_CASE} characters ignored: {case}")
+            draft.note(f"warning: R8 request over {_MAX_CASE_LENGTH} characters ignored: {case}")
     if draft.policy.file is not None:
         lines = [addition.line for addition in found]
         for marker in draft.marked("append"):
@@ -114,3 +62,55 @@ def add_rules(draft: Draft) -> None:
                 )
             )
             draft.mark(marker, "R8", present=False, needs=needs)
+
+
+def amended(state: State) -> Rules:
+    """The rules that this wake follows: a new one applies in the wake that adds it."""
+    return _additions(state)[1]
+
+
+def _additions(state: State) -> tuple[list[_Addition], Rules]:
+    """What this wake adds, and the rules that it then follows."""
+    rules, settings = state.rules, state.settings
+    if state.policy.file is None or rules.text is None:
+        return [], rules
+    in_file = state.policy.file.manager_lines
+    patched = [line.text for line in state.survey.lines(settings.board_issue, "patch")]
+    interrupted = [
+        marker.text
+        for marker in state.marked("append")
+        if marker.text not in in_file and not settings.rules_ref
+        if any(stands_for(posted, marker.text) for posted in patched)
+    ]
+    cases = _uncovered_cases(state, [*patched, *in_file])[:_MAX_RULES_PER_WAKE]
+    new = [rule_lines.rule_line(state.now.date(), case, settings.identity) for case in cases]
+
+    found, text = [], rules.text
+    for line in [*interrupted, *new]:
+        appended = rule_lines.append_rule(text, line, rules.path)
+        if not is_successful(appended):
+            continue
+        text, diff = appended.unwrap()
+        found.append(
+            _Addition(rule_lines.case_of(line) or line, line, diff if line in new else None)
+        )
+    return found, rules if settings.rules_ref else replace(rules, text=text)
+
+
+def _uncovered_cases(state: State, known: list[str]) -> list[str]:
+    """The cases asked for that have neither a patch on the board nor a line in the file."""
+    ours = {line: rule_lines.case_of(line) for line in known}
+    done, foreign = set(ours.values()), [line for line, case in ours.items() if case is None]
+    patches = state.survey.lines(state.settings.board_issue, "patch")
+    hidden = [(p.place, case) for p in patches if REDACTED in (case := ours[p.text] or "")]
+    cases = []
+    for request in state.survey.lines(state.settings.board_issue, "request"):
+        case = one_line(request.text, 2 * _MAX_CASE_LENGTH)
+        if case and case not in done and len(case) <= _MAX_CASE_LENGTH:
+            done.add(case)
+            # A request that was cached before a value became a secret still shows that value.
+            if any(place > request.place and stands_for(posted, case) for place, posted in hidden):
+                continue
+            if not any(rule_lines.is_foreign_rule_for(line, case) for line in foreign):
+                cases.append(case)
+    return cases

@@ -1,4 +1,9 @@
-"""Gives up claims of ours (R13), and keeps the labels in step with our claims (R1)."""
+"""Gives up claims of ours (R13), and keeps the labels in step with our claims (R1).
+
+A claim that wins puts `fleet:claimed` on. It may also take labels off: `fleet:rework`, which buys
+one turn, and under `claim-removes-ready` `fleet:ready`. The attempt records those before they come
+off, so that they go back whatever happens in between.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,8 +18,6 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules.state import State, true_time
 
-# Gives up claims of ours (R13).
-
 # How long a claim that GitHub acknowledged may stay out of our reads before we give it up.
 _CLAIM_SHOWS_WITHIN = timedelta(minutes=10)
 
@@ -27,7 +30,10 @@ def release_failed(draft: Draft) -> None:
         if attempt.stage == "releasing":
             why = "the attempt is over" if attempt.tried else "no lane was started for it"
             release(draft, attempt, why)
-        elif attempt.stage == "judged" and (found := fate.of(draft, attempt)).ending == "released":
+        elif (
+            attempt.stage == "judged"
+            and (found := fate.of_attempt(draft, attempt)).ending == "released"
+        ):
             release(draft, attempt, _why_released(found))
         elif _landed_late(draft, attempt):
             release(draft, attempt, "it reached the board after we had given it up")
@@ -45,13 +51,14 @@ def _landed_late(draft: Draft, attempt: Attempt) -> bool:
 
 
 def release_dead(draft: Draft) -> None:
+    """Under `retry-dead-lanes`, release the claims of lanes that died."""
     if not draft.settings.retry_dead_lanes or draft.board.classic or draft.policy.unknowns:
         return
     for attempt in draft.attempts():
         dead = attempt.ending == "died" and not capacity.holds_slot(draft, attempt)
-        if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_over_for(attempt):
+        if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_finished_for(attempt):
             continue
-        if not fate.agents_own_words(draft, attempt):  # another turn would say the same
+        if not fate.agents_blocked_reason(draft, attempt):  # another turn would say the same
             release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
 
 
@@ -98,30 +105,27 @@ def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Ne
     return needs
 
 
-# Keeps an issue's labels in step with our claim on it (R1).
-#
-# A claim that wins puts `fleet:claimed` on. It may also take labels off: `fleet:rework`, which buys
-# one turn, and under `claim-removes-ready` `fleet:ready`. The attempt notes those before they come
-# off, so that they go back whatever happens in between.
+# Labels
 
 
 def labels_taken_by(state: State, attempt: Attempt) -> tuple[str, ...]:
     """The labels that an attempt takes off as its claim wins."""
     issue = state.survey.issues[attempt.issue]
-    wanted = [REWORK_LABEL] * attempt.rework + [READY_LABEL] * state.settings.claim_removes_ready
-    return tuple(sorted({*attempt.taken_labels, *filter(issue.has_label, wanted)}))
+    takes = {REWORK_LABEL: attempt.rework, READY_LABEL: state.settings.claim_removes_ready}
+    taken = (label for label in takes if takes[label] and issue.has_label(label))
+    return tuple(sorted({*attempt.taken_labels, *taken}))
 
 
 def restore_labels(draft: Draft) -> None:
-    """A lane goes ahead even if these labels could not be set; a later wake makes up for it."""
+    """Set the labels of running lanes that lack them. A lane starts even if labelling failed."""
     for attempt in draft.attempts():
         active = attempt.stage in ("running", "judged") and not attempt.inherited
         ours = active and draft.live_claims_of(attempt)
         if ours and draft.survey.issues[attempt.issue].state == "open":
-            show_claim(draft, attempt.issue, attempt.taken_labels, ())
+            set_claim_labels(draft, attempt.issue, attempt.taken_labels, ())
 
 
-def show_claim(draft: Draft, issue: int, taken: tuple[str, ...], needs: Needs) -> None:
+def set_claim_labels(draft: Draft, issue: int, taken: tuple[str, ...], needs: Needs) -> None:
     if not draft.survey.issues[issue].has_label(CLAIMED_LABEL):
         set_label(draft, issue, CLAIMED_LABEL, present=True, needs=needs)
     if READY_LABEL in taken and draft.survey.issues[issue].has_label(READY_LABEL):
@@ -129,30 +133,34 @@ def show_claim(draft: Draft, issue: int, taken: tuple[str, ...], needs: Needs) -
 
 
 def give_labels_back(draft: Draft) -> None:
-    """`fleet:ready` goes back with the release, and `fleet:rework` if no attempt was used."""
+    """Put `fleet:ready` back after a release, and `fleet:rework` if no attempt was used."""
     for attempt in draft.attempts():
         issue = draft.survey.issues.get(attempt.issue)
         if not (attempt.taken_labels and attempt.stage == "ended" and issue):
             continue
-        owed = [READY_LABEL] * (not draft.live_claims_of(attempt))
-        owed += [REWORK_LABEL] * (attempt.excused or not attempt.tried)
-        if not (due := [label for label in attempt.taken_labels if label in owed]):
+        owed = {
+            READY_LABEL: not draft.live_claims_of(attempt),
+            REWORK_LABEL: attempt.excused or not attempt.tried,
+        }
+        if not (due := [label for label in attempt.taken_labels if owed.get(label)]):
             continue
         # Putting a label on approves the body as it stands, and a later attempt has its own labels.
         superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
         needs = draft.recorded(attempt)
-        approved_at = rework.approved_at(draft, issue, attempt)
-        if not (superseded or rework.edited_since(draft, issue, approved_at)):
-            # A wake that was killed just after it gave the label back must not buy a second turn.
-            spent = [REWORK_LABEL] * rework.was_taken_again(draft, attempt)
-            for label in (x for x in due if x not in spent and issue.state != "gone"):
-                # Even if it seems to be on: the reply to its removal may have been lost.
-                needs = set_label(draft, issue.number, label, present=True, needs=needs)
+        approved = rework.approved_at(draft, issue, attempt)
+        if not (superseded or issue.state == "gone" or rework.edited_since(draft, issue, approved)):
+            for label in due:
+                # A wake that was killed just after giving it back must not buy a second turn.
+                if not (label == REWORK_LABEL and rework.was_claimed_again(draft, attempt)):
+                    # Set it even if it seems to be on: the reply to its removal may have been lost.
+                    needs = set_label(draft, issue.number, label, present=True, needs=needs)
         kept = tuple(label for label in attempt.taken_labels if label not in due)
         draft.record(replace(attempt, taken_labels=kept), "labels back", "R13", needs)
 
 
 def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: Needs) -> Needs:
-    id = f"{'label' if present else 'unlabel'} #{issue}" + f" {name}" * (name != CLAIMED_LABEL)
+    id = f"{'label' if present else 'unlabel'} #{issue}"
+    if name != CLAIMED_LABEL:
+        id += f" {name}"
     rule = "R1" if present == (name == CLAIMED_LABEL) else "R13"
     return draft.add(Label(id=id, rule=rule, issue=issue, name=name, present=present, needs=needs))

@@ -9,17 +9,21 @@ from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
-from fleetrules.facts.halts import FAILURES_REMEMBERED
 from fleetrules.formats import protocol
 from fleetrules.formats.text import measured, one_line
-from fleetrules.holds import MOST_COMMENTS
+from fleetrules.holds import MAX_ISSUE_COMMENTS
 from fleetrules.model.actions import Archive, Book, EndLane
 from fleetrules.model.attempt import Attempt, Ending, Turn
 from fleetrules.model.lanes import Cost, Worktree
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State, true_time
 
-# Judges each turn once (R15), and books its cost once.
+_ORPHAN_GRACE = timedelta(minutes=2)
+_LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
+_LATE_CLAIM_WAIT = timedelta(hours=1)  # how long a claim that seemed not to land may still show
+
+
+# Judging (R15) and booking (R14)
 
 
 def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
@@ -45,11 +49,13 @@ def failed_at_once(state: State, keys: Container[str]) -> list[Attempt]:
     """Of the attempts with these keys, those whose turn never ran or failed at once."""
     attempts = (a for a in state.attempts() if a.key in keys and a.judged_at is None)
     with_turns = (replace(a, turn=a.turn or state.lane(a).turn) for a in attempts)
-    return [a for a in with_turns if a.turn and (not a.turn.ran or fate.of(state, a).at_once)]
+    return [
+        a for a in with_turns if a.turn and (not a.turn.ran or fate.of_attempt(state, a).at_once)
+    ]
 
 
 def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
-    found = fate.of(draft, replace(attempt, turn=turn))
+    found = fate.of_attempt(draft, replace(attempt, turn=turn))
     turn = replace(turn, cause=found.cause, ended_at=_true_end(draft, attempt, turn))
     reason, consequence = _failure_reason(turn), found.consequence
     free = was_free(turn) and draft.settings.zero_cost_fails
@@ -84,7 +90,7 @@ def _true_end(state: State, attempt: Attempt, turn: Turn) -> datetime:
 
 
 def _failure_reason(turn: Turn) -> str:
-    """The program's own words where it gave any."""
+    """Why the turn failed, in the program's own words if it gave any."""
     if turn.cause is None:
         return ""
     if turn.cause == "denied":
@@ -101,7 +107,9 @@ def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
         return Failed(f"dispatch for #{issue} could not start", reason)
     if free:
         return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason)
-    facts = f"{turn.outcome}, cost {measured(turn.cost)}" + f": {reason}" * bool(reason)
+    facts = f"{turn.outcome}, cost {measured(turn.cost)}"
+    if reason:
+        facts += f": {reason}"
     if turn.exit_code:
         return Failed(f"dispatch for #{issue} exited non-zero", f"exit {turn.exit_code}, {facts}")
     if not turn.printed:
@@ -110,9 +118,10 @@ def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
 
 
 def _book_costs(draft: Draft) -> None:
-    """Note how many such amounts the file will hold, add ours, then note that it is done.
+    """Add each measured cost to its day's cost file, exactly once.
 
-    After a kill between these steps, the count tells whether the line was written.
+    First store how many lines with this amount the file will hold, then add the line, then store
+    that it is booked. After a kill between these steps, the count tells whether it was written.
     """
     unbooked = [a for a in draft.attempts() if a.cost is not None and not a.booked]
     in_file = Counter(draft.budget.costs)
@@ -133,13 +142,11 @@ def _book_costs(draft: Draft) -> None:
         needs = draft.record(replace(attempt, booked=True), "booked", "R14", needs)
 
 
-# Settles lanes that have ended (R3, R17): quietly if they delivered, else with one comment.
-
-_ORPHAN_GRACE = timedelta(minutes=2)
-_LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
+# Reaping
 
 
 def reap_lanes(draft: Draft) -> None:
+    """Settle the lanes that ended (R3, R17): quietly if they delivered, else with a comment."""
     for attempt in draft.attempts():
         if attempt.issue not in draft.survey.issues:
             continue
@@ -148,23 +155,25 @@ def reap_lanes(draft: Draft) -> None:
             draft.record(attempt, "reopened", "R3")
         if attempt.settled or draft.lane(attempt).unknown or draft.unknown_for(attempt.issue):
             continue
-        if _was_overtaken(draft, attempt):
-            _end(draft, attempt, "released", (), None)
-        elif _is_unwanted(draft, attempt):
-            _end(draft, attempt, "closed", _end_lane(draft, attempt, "its issue is closed"), None)
-        elif why := _why_it_must_end(draft, attempt):
+        if _has_unrecorded_successor(draft, attempt):
+            _record_ending(draft, attempt, "released", (), None)
+        elif _should_stop_on_close(draft, attempt):
+            _record_ending(
+                draft, attempt, "closed", _end_lane(draft, attempt, "its issue is closed"), None
+            )
+        elif why := _why_lane_must_end(draft, attempt):
             _end_lane(draft, attempt, why)
-        elif attempt.stage in ("running", "judged") or _may_come_undone(draft, attempt):
+        elif attempt.stage in ("running", "judged") or _ending_may_change(draft, attempt):
             _reap(draft, attempt)
 
 
 def _was_reopened(draft: Draft, attempt: Attempt) -> bool:
-    undelivered = attempt.ending in ("died", "closed") and not draft.survey.is_over_for(attempt)
+    undelivered = attempt.ending in ("died", "closed") and not draft.survey.is_finished_for(attempt)
     return undelivered and bool(draft.live_claims_of(attempt))
 
 
-def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
-    """State that is restored from a backup lacks the later attempt, whose lane this now is."""
+def _has_unrecorded_successor(draft: Draft, attempt: Attempt) -> bool:
+    """Whether a later claim of ours has replaced this one, unknown to a state from a backup."""
     if attempt.stage != "running" or draft.lane(attempt).alive:
         return False
     ours = draft.survey.claims_of(attempt)
@@ -174,16 +183,19 @@ def _was_overtaken(draft: Draft, attempt: Attempt) -> bool:
     return any(claim.place > ours[0].place for claim in claims)
 
 
-def _is_unwanted(draft: Draft, attempt: Attempt) -> bool:
-    if not draft.settings.stop_on_close or draft.policy.unknowns:  # it may be what is mistyped
+def _should_stop_on_close(draft: Draft, attempt: Attempt) -> bool:
+    if not draft.settings.stop_on_close or draft.policy.unknowns:  # that setting may be mistyped
         return False
     lane, survey = draft.lane(attempt), draft.survey
     closed = survey.issues[attempt.issue].state == "closed" and not survey.delivery_of(attempt)
     return bool(closed and attempt.stage == "running" and lane.alive and not lane.turn)
 
 
-def _may_come_undone(draft: Draft, attempt: Attempt) -> bool:
-    """A pull request can be closed unmerged or show up after the reap, and an issue be reopened."""
+def _ending_may_change(draft: Draft, attempt: Attempt) -> bool:
+    """Whether an ended attempt must be reaped again.
+
+    Its pull request can be closed unmerged or appear after the reap, and its issue be reopened.
+    """
     if attempt.stage != "ended":
         return False
     pull, history = draft.survey.delivery_of(attempt), draft.attempts_on(attempt.issue)
@@ -194,12 +206,11 @@ def _may_come_undone(draft: Draft, attempt: Attempt) -> bool:
     if attempt.ending == "died":
         ours = pull and pull.branch == attempt.branch and not draft.live_claims(attempt.issue)
         return bool(pull and (ours or draft.live_claims_of(attempt)))
-    return attempt.ending == "delivered" or (
-        attempt.ending == "closed" and _was_reopened(draft, attempt)
-    )
+    reopened = attempt.ending == "closed" and _was_reopened(draft, attempt)
+    return reopened or attempt.ending == "delivered"
 
 
-def _why_it_must_end(draft: Draft, attempt: Attempt) -> str:
+def _why_lane_must_end(draft: Draft, attempt: Attempt) -> str:
     lane = draft.lane(attempt)
     if not (lane.alive and attempt.started_at and draft.clock_is_sound):
         return ""
@@ -220,42 +231,41 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
     if attempt.stage != "ended" and not lane.receipt:
         if lane.alive is False:
             needs = _end_lane(draft, attempt, "none of its processes is alive")
-        elif lane.alive or not survey.is_over_for(attempt):
+        elif lane.alive or not survey.is_finished_for(attempt):
             return
 
-    found = fate.decide(attempt, attempt.turn, fate.on_the_board(draft, attempt))
+    found = fate.decide(attempt, attempt.turn, fate.evidence_on_board(draft, attempt))
     ending, pull = found.ending, found.delivery.number if found.delivery else None
     if ending == "closed":
-        _end(draft, attempt, ending, needs, attempt.pull_request)
+        _record_ending(draft, attempt, ending, needs, attempt.pull_request)
     elif found.delivery:
         if (attempt.ending, attempt.pull_request) != (ending, pull):
-            _end(draft, attempt, ending, needs, pull)
-    elif (
-        not _may_have_delivered(draft, attempt)
-        and (said := _say_died(draft, attempt, needs)) is not None
-    ):
-        _end(draft, attempt, "died", said, None)
+            _record_ending(draft, attempt, ending, needs, pull)
+    elif not _may_have_delivered(draft, attempt):
+        posted = _post_lane_died(draft, attempt, needs)
+        if posted is not None:
+            _record_ending(draft, attempt, "died", posted, None)
 
 
 def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
-    """Whether a delivery may be hidden from us. `lane died` cannot be taken back."""
+    """Whether a delivery may be hidden from us, so that `lane died` must not be posted yet."""
     # The script noted no number, and its pull request may have been merged too long ago to show.
     unnamed = attempt.ending == "delivered" and attempt.pull_request is None
     # `trusted-authors` may be among what could not be read.
     return unnamed or bool(draft.policy.unknowns and draft.survey.any_pull_request(attempt.issue))
 
 
-def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
+def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
+    """Post the comment if it is needed. Return None if it must wait for the next wake."""
     if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
         return needs
-    if draft.survey.issues[attempt.issue].comment_count >= MOST_COMMENTS:
-        return needs  # every wake would fail on it; the status and `report` still tell
+    if draft.survey.issues[attempt.issue].comment_count >= MAX_ISSUE_COMMENTS:
+        return needs  # GitHub would refuse the comment; the status and `report` still show it
     worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
     settings = draft.settings
-    own_words = fate.agents_own_words(draft, attempt)
-    claim_stands = bool(
-        draft.live_claims_of(attempt) and (own_words or not settings.retry_dead_lanes)
-    )
+    own_words = fate.agents_blocked_reason(draft, attempt)
+    will_retry = settings.retry_dead_lanes and not own_words
+    claim_stands = bool(draft.live_claims_of(attempt)) and not will_retry
     denied = attempt.turn is not None and attempt.turn.cause == "denied"
     advice = fate.how_to_allow(attempt) if denied else ""
     body = protocol.died(attempt, worktree, settings.identity, claim_stands, advice)
@@ -263,7 +273,9 @@ def _say_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
     return draft.post("reap", "R3", attempt.issue, subject, body, needs)
 
 
-def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int | None) -> None:
+def _record_ending(
+    draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int | None
+) -> None:
     worktree = draft.lane(attempt).worktree
     still_delivered = attempt.ending == "delivered" and ending != "died"
     ended = attempt.moved(
@@ -273,7 +285,7 @@ def _end(draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int
         reaped_at=attempt.reaped_at if still_delivered else true_time(draft),
         head=worktree.head if worktree else attempt.head,
         pull_request=pull,
-        reason=fate.agents_own_words(draft, attempt) or attempt.reason,
+        reason=fate.agents_blocked_reason(draft, attempt) or attempt.reason,
     )
     draft.record(ended, ending, "R3", needs)
 
@@ -283,35 +295,34 @@ def _end_lane(draft: Draft, attempt: Attempt, why: str) -> Needs:
     return draft.add(EndLane(id=id, rule="R17", issue=attempt.issue, attempt=attempt, why=why))
 
 
-# Lets go of finished attempts, so that a wake's work does not grow with the fleet's age.
-
-_LATE_CLAIM = timedelta(hours=1)  # how long we look out for a claim that seemed not to land
+# Archiving
 
 
 def archive_finished(draft: Draft) -> None:
+    """Move finished attempts to the history, so that a wake's work does not grow over time."""
     for attempt in draft.attempts() if draft.clock_is_sound else ():
         if attempt.stage != "ended":
             continue
         if not attempt.settled:
             if _is_settled(draft, attempt):
                 draft.record(replace(attempt, settled=True), "settled", "R3")
-        elif _is_history(draft, attempt):
+        elif _can_be_archived(draft, attempt):
             id, needs = f"archive {attempt.key}", draft.recorded(attempt)
             draft.add(Archive(id=id, rule="R3", issue=attempt.issue, attempt=attempt, needs=needs))
 
 
 def _is_settled(draft: Draft, attempt: Attempt) -> bool:
     if not attempt.tried:
-        return not attempt.taken_labels and draft.now - attempt.claimed_at > _LATE_CLAIM
+        return not attempt.taken_labels and draft.now - attempt.claimed_at > _LATE_CLAIM_WAIT
     lane = draft.lane(attempt)
-    return draft.survey.is_over_for(attempt) and not (lane.alive or lane.unknown)
+    return draft.survey.is_finished_for(attempt) and not (lane.alive or lane.unknown)
 
 
-def _is_history(draft: Draft, attempt: Attempt) -> bool:
-    """Neither the budget nor a halt needs it any more."""
+def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
+    """Whether neither the budget nor a halt needs the attempt any more."""
     if not attempt.tried:
         return True
     if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
         return False
-    old = draft.now - (attempt.ended_at or attempt.claimed_at) > FAILURES_REMEMBERED
+    old = capacity.is_old_enough_to_archive(draft, attempt.ended_at or attempt.claimed_at)
     return old and (attempt.booked or attempt.cost is None)

@@ -1,6 +1,6 @@
 """The status line, and the one comment a day that carries it and the dashboard."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
@@ -15,7 +15,8 @@ from fleetrules.model.board import READY_LABEL
 from fleetrules.model.lanes import Halt
 from fleetrules.model.plans import Reason, Status, Verdict
 
-# The status line's counts, and the one comment a day that carries it.
+_MAX_ROWS = 8
+_MAX_NUMBERS = 5
 
 
 def status(draft: Draft) -> Status:
@@ -37,7 +38,7 @@ def post_status(draft: Draft, current: Status) -> None:
         line.comment.id
         for said, line in survey.statuses()
         if said.identity == settings.identity and said.wake.date() == draft.now.date()
-        if line.place[1] == 0 and survey.is_own(line.comment)
+        if line.place[1] == 0 and survey.is_by_our_account(line.comment)
         if survey.is_today(line.comment.created_at)
     ]
     comment_id = todays[-1] if todays else None
@@ -49,89 +50,79 @@ def post_status(draft: Draft, current: Status) -> None:
 
 def _in_progress(draft: Draft, blocked: set[int]) -> set[int]:
     survey = draft.survey
-    started = {attempt.key for attempt in draft.starting}
     found = {
         attempt.issue
         for attempt in draft.attempts()
         if capacity.holds_slot(draft, attempt)
-        or (attempt.key in started and not attempt.failed_at_once)
+        or (attempt in draft.starting and not attempt.failed_at_once)
     }
     for number, issue in survey.issues.items():
         claims = draft.live_claims(number)
         if not claims or issue.state != "open" or not issue.has_label(READY_LABEL):
             continue
-        said_blocked = any(
-            line.place > claims[-1].place for line in survey.lines(number, "blocked")
-        )
+        said_blocked = survey.blocked_after(number, claims[-1])
         if not (number in blocked or said_blocked or survey.trusted_pull_request(number)):
             found.add(number)
     return found
 
 
-# What stands under the status line. It is read on a phone, so it is narrow and always short.
-
-_MAX_ROWS = 8
-_MAX_NUMBERS = 5
-
-
 def _dashboard(draft: Draft, tally: Tally) -> str:
+    """The text under the status line. It is read on a phone, so it is narrow and short."""
     money = (
         f"**Money:** {quote(dollars(tally.charged))} charged of"
         f" {quote(dollars(draft.settings.daily_budget))} today,"
         f" {quote(dollars(tally.measured))} of it measured."
     )
     parts = (
-        _table("Lane | State | Cost", list(_lanes(draft))),
-        _table("Waiting | Issues", list(_waiting(draft.verdicts)), most=len(holds.HOLDS)),
+        _table("Lane | State | Cost", list(_lane_rows(draft))),
+        _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
         _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in fate.blocked(draft).items()]),
-        _section("Paused", [_pause(pause.halt, draft) for pause in halts.pauses(draft)]),
-        _bullets("Open alarms", draft.open_alarms),
-        _bullets("Cannot be read", [f"{u.reason} ({u.place})" for u in draft.unknowns]),
+        _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
+        _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
+        _section("Cannot be read", [quote(f"{u.reason} ({u.place})", 120) for u in draft.unknowns]),
         money,
     )
     return "\n\n".join(part for part in parts if part)
 
 
-def _lanes(draft: Draft) -> Iterator[str]:
-    """Lanes at work, then those that ended today, latest first."""
-    starting = {attempt.key for attempt in draft.starting}
+def _lane_rows(draft: Draft) -> Iterator[str]:
+    """A row for each lane at work, then for each that ended today, latest first."""
     active, over = [], []
     for attempt in draft.attempts():
-        if capacity.holds_slot(draft, attempt) or (attempt.pending and attempt.key in starting):
+        if capacity.holds_slot(draft, attempt) or (attempt.pending and attempt in draft.starting):
             active.append(attempt)
         elif attempt.tried and attempt.ended_at and attempt.ended_at.date() == draft.now.date():
             over.append(attempt)
     for attempt in active:
-        age = (draft.now - (attempt.started_at or draft.now)).total_seconds()
+        so_far = duration((draft.now - (attempt.started_at or draft.now)).total_seconds())
         limit = dollars(attempt.budget or draft.settings.lane_budget)
         waiting = draft.lane(attempt).waiting
-        state = (
-            f"waiting {duration(age)}: {quote(waiting)}" if waiting else f"running {duration(age)}"
-        )
-        yield f"{_name(draft, attempt)} | {state} | ≤ {limit}"
+        state = f"waiting {so_far}: {quote(waiting)}" if waiting else f"running {so_far}"
+        yield f"{_issue_and_title(draft, attempt)} | {state} | ≤ {limit}"
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
-        state += f" {duration(age)} ago" + f", #{attempt.pull_request}" * bool(attempt.pull_request)
+        state += f" {duration(age)} ago"
+        if attempt.pull_request:
+            state += f", #{attempt.pull_request}"
         if attempt.reason and attempt.issue not in fate.blocked(draft):
             state += f": {quote(attempt.reason)}"
-        yield f"{_name(draft, attempt)} | {state} | {measured(attempt.cost)}"
+        yield f"{_issue_and_title(draft, attempt)} | {state} | {measured(attempt.cost)}"
 
 
-def _pause(halt: Halt, draft: Draft) -> str:
-    waits = halt.trial_at and draft.now < halt.trial_at
-    until = (
-        f"until {format_time(halt.trial_at)}" if halt.trial_at and waits else "but for one trial"
-    )
+def _pause_line(halt: Halt, draft: Draft) -> str:
+    until = "but for one trial"
+    if halt.trial_at and draft.now < halt.trial_at:
+        until = f"until {format_time(halt.trial_at)}"
     return f"{quote(halt.agent or '')} {until}: {quote(halt.reason)}"
 
 
-def _name(draft: Draft, attempt: Attempt) -> str:
+def _issue_and_title(draft: Draft, attempt: Attempt) -> str:
     issue = draft.survey.issues.get(attempt.issue)
     return f"#{attempt.issue}" + (f" {quote(issue.title, 24)}" if issue and issue.title else "")
 
 
-def _waiting(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
+def _waiting_rows(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
     groups: dict[Reason, list[Verdict]] = {}
     for verdict in verdicts:
         groups.setdefault(verdict.reason, []).append(verdict)
@@ -147,16 +138,13 @@ def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
     if not rows:
         return ""
     rule = " | ".join("---" for _ in header.split("|"))
-    shown = rows[:most] + ([f"+{len(rows) - most} more"] if len(rows) > most else [])
-    return "\n".join(f"| {row} |" for row in (header, rule, *shown))
-
-
-def _bullets(title: str, texts: Sequence[str]) -> str:
-    return _section(title, [quote(text, 120) for text in texts])
+    return "\n".join(f"| {row} |" for row in (header, rule, *_at_most(most, rows)))
 
 
 def _section(title: str, items: list[str]) -> str:
-    if not items:
-        return ""
-    more = [f"+{len(items) - _MAX_ROWS} more"] if len(items) > _MAX_ROWS else []
-    return "\n".join([f"**{title}**", *(f"- {item}" for item in (*items[:_MAX_ROWS], *more))])
+    bullets = (f"- {item}" for item in _at_most(_MAX_ROWS, items))
+    return "\n".join([f"**{title}**", *bullets]) if items else ""
+
+
+def _at_most(most: int, items: list[str]) -> list[str]:
+    return [*items[:most], f"+{len(items) - most} more"] if len(items) > most else items

@@ -8,9 +8,11 @@ from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Cost
 from fleetrules.state import State, derived
 
-# Which of our lanes hold a slot, and how an issue's attempts add up.
-
+ARCHIVE_AFTER = timedelta(days=2)
 _MAX_BACK_OFF = timedelta(days=365)
+
+
+# Which lanes hold a slot
 
 
 @derived
@@ -25,43 +27,44 @@ def holds_slot(state: State, attempt: Attempt) -> bool:
         return attempt.stage == "running"
     if lane.alive is not None:
         return lane.alive and lane.turn is None
-    return awaits_receipt(state, attempt) and may_still_run(state, attempt)
+    # We never recorded this lane's processes (the script's lanes, say), so this is a guess.
+    if not awaits_receipt(state, attempt) or _is_finished_or_delivered(state, attempt):
+        return False
+    return state.now <= _receipt_deadline(state, attempt)
 
 
 def awaits_receipt(state: State, attempt: Attempt) -> bool:
     return attempt.stage in ("running", "judged") and not state.lane(attempt).receipt
 
 
-def may_still_run(state: State, attempt: Attempt) -> bool:
-    """The best guess about a lane whose processes we never recorded, such as the script's."""
-    return not _is_moot(state, attempt) and state.now <= deadline(state, attempt)
-
-
 def is_overdue(state: State, attempt: Attempt) -> bool:
-    """Whether a lane that we cannot watch has stayed without a receipt for too long."""
+    """Whether a lane whose processes we do not know has gone without a receipt for too long."""
     lane = state.lane(attempt)
     unwatched = lane.alive is None and not lane.unknown and awaits_receipt(state, attempt)
-    late = state.clock_is_sound and state.now > deadline(state, attempt)
-    return unwatched and late and not _is_moot(state, attempt)
+    late = state.clock_is_sound and state.now > _receipt_deadline(state, attempt)
+    return unwatched and late and not _is_finished_or_delivered(state, attempt)
 
 
-def deadline(state: State, attempt: Attempt) -> datetime:
+def _receipt_deadline(state: State, attempt: Attempt) -> datetime:
     since = attempt.ended_at or attempt.started_at or attempt.claimed_at
     return since + 2 * timedelta(seconds=attempt.timeout or state.settings.lane_timeout)
 
 
-def _is_moot(state: State, attempt: Attempt) -> bool:
+def _is_finished_or_delivered(state: State, attempt: Attempt) -> bool:
     survey = state.survey
-    return attempt.settled or survey.is_over_for(attempt) or bool(survey.delivery_of(attempt))
+    return attempt.settled or survey.is_finished_for(attempt) or bool(survey.delivery_of(attempt))
 
 
-def tries(state: State, issue: int) -> list[Attempt]:
+# An issue's attempts
+
+
+def tried_attempts(state: State, issue: int) -> list[Attempt]:
     """The attempts on an issue that got as far as a lane, since the operator last cleared it."""
     return [a for a in state.attempts_on(issue) if a.tried and not (a.cleared or a.settled)]
 
 
 def attempts_used(state: State, issue: int) -> int:
-    return sum(not attempt.excused for attempt in tries(state, issue))
+    return sum(not attempt.excused for attempt in tried_attempts(state, issue))
 
 
 def is_exhausted(state: State, issue: int) -> bool:
@@ -70,14 +73,20 @@ def is_exhausted(state: State, issue: int) -> bool:
 
 
 def free_again_at(state: State, issue: int) -> datetime | None:
-    history = tries(state, issue)
+    """When the issue's back-off ends, or None if it has none."""
+    history = tried_attempts(state, issue)
     if not history or history[-1].ended_at is None:
         return None
     seconds = state.settings.retry_after * 2 ** max(0, attempts_used(state, issue) - 1)
     return history[-1].ended_at + timedelta(seconds=min(seconds, _MAX_BACK_OFF.total_seconds()))
 
 
-# What today has cost, and what it is charged (R7, R14).
+def is_old_enough_to_archive(state: State, time: datetime) -> bool:
+    """Whether an attempt from this time may be in the history, which a wake does not read."""
+    return state.now - time > ARCHIVE_AFTER
+
+
+# Today's cost and charges (R7, R14)
 
 
 class Tally(NamedTuple):
@@ -90,7 +99,7 @@ def day_of(attempt: Attempt) -> date | None:
 
 
 def is_in_cost_file(state: State, attempt: Attempt) -> bool:
-    """Whether the file already holds the cost, even if a kill kept us from noting that."""
+    """Whether the cost file holds the attempt's cost, even if a kill left `booked` unset."""
     if attempt.booked:
         return True
     day, cost = day_of(attempt), attempt.cost
@@ -100,9 +109,10 @@ def is_in_cost_file(state: State, attempt: Attempt) -> bool:
 
 
 def charge(attempt: Attempt, turn: Turn | None, progress: Progress | None = None) -> Decimal:
-    """What a started attempt costs the day: its measured cost, else its budget.
+    """What a started attempt is charged: its measured cost, else its budget.
 
-    One that runs or was cut short is charged what it was seen to spend, if that is more.
+    A turn that still runs or was cut short is charged its budget, or what it was seen to spend if
+    that is more.
     """
     if turn is None:
         progress = progress or attempt.progress
@@ -138,4 +148,5 @@ def tally(state: State) -> Tally:
 
 
 def fits(state: State, charged: Decimal, lane_budget: Decimal) -> bool:
+    """Whether one more lane with this budget stays within the daily cap."""
     return charged + lane_budget <= state.settings.daily_budget

@@ -1,4 +1,8 @@
-"""What becomes of a turn, and which issues that leaves blocked."""
+"""What becomes of a turn, and which issues that leaves blocked.
+
+Judging, release, reap, the breaker and reports all ask `decide`. Its evidence must come from a
+board that was read after the turn ended, so that the answer does not depend on which wake asks.
+"""
 
 from typing import NamedTuple
 
@@ -10,11 +14,6 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Ending, Turn, TurnCause
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, PullRequest
 from fleetrules.state import State, derived
-
-# What becomes of a turn. Judging, release, reap, the breaker and reports all ask `decide`.
-#
-# The evidence must come from a board that was read after the turn ended. A turn's fate then does
-# not depend on which wake sees it.
 
 AT_ONCE_SECONDS = 3
 
@@ -59,7 +58,7 @@ def decide(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> Fate:
     keeps_claim = Fate("closed" if evidence.issue_closed else "died", cause)
     if turn is None or cause is None:
         return keeps_claim
-    if attempt.reaped_at:  # it kept its claim then, if only for a pull request that is now closed
+    if attempt.reaped_at:  # a reaped attempt keeps its claim, even if its pull request was closed
         return keeps_claim
     consequence = CONSEQUENCES[cause]
     if consequence.released == "never":
@@ -74,25 +73,26 @@ def decide(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> Fate:
     return Fate("released", cause, None, at_once, blames_machine)
 
 
-def of(state: State, attempt: Attempt) -> Fate:
-    """An attempt's fate. Once its end has begun, the board may show a later attempt's work."""
+def of_attempt(state: State, attempt: Attempt) -> Fate:
+    """Decide an attempt's fate from the board, or from its record once it is releasing or ended.
+
+    By then the board may show a later attempt's work.
+    """
     if attempt.judged_at and attempt.stage in ("releasing", "ended"):
-        return decide(attempt, attempt.turn, on_record(attempt))
-    return decide(attempt, attempt.turn, on_the_board(state, attempt))
+        return decide(attempt, attempt.turn, stored_evidence(attempt))
+    return decide(attempt, attempt.turn, evidence_on_board(state, attempt))
 
 
-def on_the_board(state: State, attempt: Attempt) -> Evidence:
-    """The evidence as the board shows it now."""
-    issue = state.survey.issues.get(attempt.issue)
+def evidence_on_board(state: State, attempt: Attempt) -> Evidence:
     return Evidence(
         state.survey.delivery_of(attempt),
-        agents_own_words(state, attempt),
-        issue is not None and issue.state != "open",
+        agents_blocked_reason(state, attempt),
+        state.survey.is_closed(attempt.issue),
         state.settings.zero_cost_fails,
     )
 
 
-def on_record(attempt: Attempt) -> Evidence:
+def stored_evidence(attempt: Attempt) -> Evidence:
     """The evidence that an attempt has stored. The shell script noted no pull request's number."""
     merged, pull = attempt.ending == "merged", None
     if merged or attempt.ending == "delivered" or attempt.pull_request:
@@ -106,23 +106,23 @@ def _cause(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> TurnCause
     if attempt.judged_at is None:
         delivered = evidence.delivery is not None
         return diagnose(turn, zero_cost_fails=evidence.zero_cost_fails, delivered=delivered)
-    # A turn is judged once. The first release stored that it failed, but not why.
+    # A turn is judged once. Our first version stored that it failed, but not why.
     return turn.cause or diagnose(turn, zero_cost_fails=bool(attempt.failed), delivered=False)
 
 
-# Which of our issues are blocked, and why. Only an issue's latest attempt counts.
+# Blocked issues
 
 
 @derived
 def blocked(state: State) -> dict[int, str]:
-    """Each blocked issue, with its reason as one clean line."""
+    """Each blocked issue, with its reason as one line. Only an issue's latest attempt counts."""
     issues = sorted(
         n for n, issue in state.survey.issues.items() if issue.comments or state.attempts_on(n)
     )
     return {number: reason for number in issues if (reason := _why_blocked(state, number))}
 
 
-def agents_own_words(state: State, attempt: Attempt) -> str:
+def agents_blocked_reason(state: State, attempt: Attempt) -> str:
     """The reason in the last `blocked:` line that the lane itself wrote."""
     lines = state.survey.blocked_since(attempt)
     said = [line.text for line in lines if not protocol.is_managers_block(line.text)]
@@ -130,13 +130,13 @@ def agents_own_words(state: State, attempt: Attempt) -> str:
 
 
 def how_to_allow(attempt: Attempt) -> str:
-    """For a turn that was refused a tool."""
+    """Advice on how to allow a tool that the attempt's agent was refused."""
     preset = PRESETS.get(attempt.agent)
     return preset.how_to_allow if preset else "Allow it in `dispatch-command`."
 
 
 def needs_rework_label(state: State, number: int) -> bool:
-    """Whether nothing else gives it another turn: it has a delivery, or was never made ready."""
+    """Whether only `fleet:rework` can restart the issue: it is delivered, or was never ready."""
     history, survey = state.attempts_on(number), state.survey
     if survey.trusted_pull_request(number):
         return True
@@ -146,15 +146,15 @@ def needs_rework_label(state: State, number: int) -> bool:
 
 
 def _why_blocked(state: State, number: int) -> str:
-    history, survey = capacity.tries(state, number), state.survey
+    history, survey = capacity.tried_attempts(state, number), state.survey
     if not history:
-        return _why_blocked_on_the_board(state, number)
-    if survey.is_over_for(history[-1]) or state.attempts_on(number)[-1].pending:
+        return _why_blocked_without_attempt(state, number)
+    if survey.is_finished_for(history[-1]) or state.attempts_on(number)[-1].pending:
         return ""
     latest = history[-1]
-    pull, because = survey.delivery_of(latest), f": {latest.reason}" * bool(latest.reason)
+    pull, because = survey.delivery_of(latest), f": {latest.reason}" if latest.reason else ""
     claimed = state.live_claims_of(latest)
-    if claimed and (own_words := agents_own_words(state, latest)):
+    if claimed and (own_words := agents_blocked_reason(state, latest)):
         return f"its lane says: {own_words}"
     if pull:
         behind_draft = pull.draft and latest.failed
@@ -171,11 +171,11 @@ def _why_blocked(state: State, number: int) -> str:
     return f"no attempts left{because}" if capacity.is_exhausted(state, number) else ""
 
 
-def _why_blocked_on_the_board(state: State, number: int) -> str:
-    """An issue that was reopened long after its reap has no attempt left here, only our claim."""
+def _why_blocked_without_attempt(state: State, number: int) -> str:
+    """The last `blocked:` reason after our claim, for an issue reopened long after its reap."""
     survey = state.survey
     claims = survey.claims_under_our_name(number)
-    if not claims or survey.issues[number].state != "open" or survey.trusted_pull_request(number):
+    if not claims or survey.is_closed(number) or survey.trusted_pull_request(number):
         return ""
-    said = [line for line in survey.lines(number, "blocked") if line.place > claims[-1].place]
+    said = survey.blocked_after(number, claims[-1])
     return one_line(said[-1].text, 200) if said else ""

@@ -1,19 +1,21 @@
-"""What a person's labels allow: one more turn for `fleet:rework`, on the body as approved."""
+"""What a person's labels allow: one more turn for `fleet:rework`, on the body as approved.
+
+`fleet:rework` is the only way to start an issue that has a pull request (R21). An issue's body is
+the agent's instruction, so a stranger's edit after the approval holds the issue.
+"""
 
 import re
 from datetime import datetime
 from typing import NamedTuple
 
 from fleetrules.board import github_json
-from fleetrules.board.survey import is_opened_by_an_app_for_a_lane
-from fleetrules.facts.halts import FAILURES_REMEMBERED
+from fleetrules.board.survey import is_lane_pull_by_app
+from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
-
-# `fleet:rework` is the one way past R21: a person buys one more turn with it.
 
 
 class Target(NamedTuple):
@@ -24,8 +26,8 @@ class Target(NamedTuple):
     merged: tuple[str, ...]
 
 
-def is_asked_for(issue: Issue, own: Attempt | None) -> bool:
-    """`own` is our unused claim. Once that has won, its label may be off already."""
+def is_requested(issue: Issue, own: Attempt | None) -> bool:
+    """Whether the issue is to be reworked. Our unused claim `own` may have taken the label off."""
     if own is None:
         return issue.has_label(REWORK_LABEL)
     return own.rework and (issue.has_label(REWORK_LABEL) or REWORK_LABEL in own.taken_labels)
@@ -36,11 +38,11 @@ def target_of(attempt: Attempt) -> Target:
 
 
 def target(state: State, number: int) -> Target | None:
-    """None while an open pull request is not our own lane's."""
+    """Where a rework of the issue would go, or None if somebody else has a pull request open."""
     pulls = state.survey.pull_requests_of(number)
     merged = {pull.name for pull in pulls if pull.state == "merged"}
     still_open = [pull for pull in pulls if pull.name not in merged]
-    if not all(is_our_lanes(state, pull, number) for pull in still_open):
+    if not all(is_from_our_lane(state, pull, number) for pull in still_open):
         return None
     if still_open:
         pull = still_open[-1]
@@ -51,15 +53,15 @@ def target(state: State, number: int) -> Target | None:
     return Target(max(used) + 1, None, tuple(sorted(merged)))
 
 
-def is_our_lanes(state: State, pull: PullRequest, number: int) -> bool:
-    vouched_for = state.survey.trusts(pull) or is_opened_by_an_app_for_a_lane(pull)
+def is_from_our_lane(state: State, pull: PullRequest, number: int) -> bool:
+    vouched_for = state.survey.trusts(pull) or is_lane_pull_by_app(pull)
     if pull.repository or pull.from_fork or not vouched_for:
         return False
     return any(a.started_at and a.branch == pull.branch for a in state.attempts_on(number))
 
 
-def was_taken_again(state: State, attempt: Attempt) -> bool:
-    """Whether a rework was claimed after this attempt's release, so its label had gone back."""
+def was_claimed_again(state: State, attempt: Attempt) -> bool:
+    """Whether a rework was claimed after this attempt's release, so the label had gone back."""
     if not (attempt.ended_at and (ours := state.survey.claims_of(attempt))):
         return False
     released_at = attempt.ended_at - state.board.clock_skew
@@ -73,24 +75,24 @@ def was_taken_again(state: State, attempt: Attempt) -> bool:
 
 
 def earlier_claims(state: State, number: int) -> list[Line]:
-    """Our live claims whose lanes are over. Any other claim holds a rework too."""
+    """Our live claims whose lanes are over. Every other live claim holds a rework back."""
     ended = (attempt for attempt in state.attempts_on(number) if attempt.stage == "ended")
     recorded = [claim for attempt in ended for claim in state.live_claims_of(attempt)]
     return [
         claim
         for claim in state.survey.claims_under_our_name(number)
-        if claim in recorded or _is_archived(state, claim, number)
+        if claim in recorded or _is_claim_of_archived_attempt(state, claim, number)
     ]
 
 
-def _is_archived(state: State, claim: Line, number: int) -> bool:
-    """An attempt leaves a wake's sight two days after it has ended, but its claim stays."""
+def _is_claim_of_archived_attempt(state: State, claim: Line, number: int) -> bool:
+    """Whether the claim's attempt has moved to the history. The claim itself stays on the board."""
     time, survey = protocol.read_claim(claim.text)[1], state.survey
-    if time is None or state.now - time <= FAILURES_REMEMBERED:
+    if time is None or not capacity.is_old_enough_to_archive(state, time):
         return False
-    reaped = any(line.place > claim.place for line in survey.lines(number, "blocked"))
+    reaped = bool(survey.blocked_after(number, claim))
     unrecorded = all(attempt.claimed_at != time for attempt in state.attempts_on(number))
-    # A lane that ended with its issue's closing left no word, but a manager's lanes do not last.
+    # A lane that ended because its issue closed left no comment, but a manager's lane times out.
     timeout = state.policy.for_labels(survey.issues[number].labels).settings.lane_timeout
     outlived = (state.now - time).total_seconds() > 2 * timeout
     over = outlived and github_json.has_managers_claim(claim.comment)
@@ -102,11 +104,11 @@ def _generation(pull: PullRequest, number: int) -> int:
     return int(found[1] or 1) if found else 0
 
 
-# An issue's body is the agent's instruction, so no stranger may change it once it is approved.
+# Edits after approval
 
 
 def edited_since(state: State, issue: Issue, approved_at: datetime | None) -> bool:
-    """Whether an untrusted author has edited it since then; with no known approval, ever."""
+    """Whether an untrusted author edited the body after `approved_at`, or ever if that is None."""
     edited = issue.author_edited_at
     if edited is None or state.survey.trusts(issue):
         return False
@@ -114,9 +116,10 @@ def edited_since(state: State, issue: Issue, approved_at: datetime | None) -> bo
 
 
 def approved_at(state: State, issue: Issue, own: Attempt | None) -> datetime | None:
-    """By GitHub's clock, as the edits are.
+    """When the issue's body was approved, by GitHub's clock.
 
-    A label that our claim took off may have left no trace; the claim itself saw it approved.
+    A label that our claim `own` took off may have left no trace. The claim's time then stands in,
+    because the body was approved when we claimed it.
     """
     if issue.approved_at or not (own and own.taken_labels):
         return issue.approved_at

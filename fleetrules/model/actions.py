@@ -12,7 +12,7 @@ from fleetrules.model.trouble import Failed
 
 @dataclass(frozen=True, kw_only=True)
 class _Step:
-    """`issue` is the issue that it acts on. It runs only if every id in `needs` succeeded."""
+    """What all actions share. An action on `issue` runs only if every id in `needs` succeeded."""
 
     id: str
     rule: str

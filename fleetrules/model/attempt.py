@@ -1,4 +1,4 @@
-"""An attempt, which is one claim of ours and all that came of it; and its turn.
+"""An attempt (one claim of ours and all that came of it) and its turn (one run of the agent).
 
 The attempt is the unit of state. It is stored before each effect, so a wake that is killed leaves
 a record of what it was about to do, and the next wake compares that record with the board and the
@@ -13,9 +13,26 @@ from typing import Any, Literal, Self
 
 from fleetrules.model.trouble import Failed
 
-# A turn: one run of an agent, how it is watched, and what it came to.
+Stage = Literal["intended", "claimed", "running", "judged", "releasing", "ended"]
+Ending = Literal["unposted", "withdrawn", "released", "died", "delivered", "merged", "closed"]
 
-# Why a turn failed. `agents/consequences.py` says what follows from each.
+TRANSITIONS: dict[tuple[Stage, Stage], str] = {
+    ("intended", "claimed"): "the claim is on the board and won",
+    ("intended", "releasing"): "the claim lost, or the issue can no longer start",
+    ("intended", "ended"): "the claim never reached the board",
+    ("claimed", "running"): "the supervisor recorded itself",
+    ("claimed", "judged"): "the lane could not be started",
+    ("claimed", "releasing"): "the issue can no longer start",
+    ("running", "judged"): "the supervisor left a result",
+    ("running", "releasing"): "the operator released a lane that had ended",
+    ("running", "ended"): "a receipt without a result: reaped, or ended quietly",
+    ("judged", "releasing"): "the turn failed and changed nothing, or the operator released it",
+    ("judged", "ended"): "reaped, or ended quietly",
+    ("releasing", "ended"): "the claim is struck through and the label is off",
+    ("ended", "releasing"): "a standing claim is given up",
+}
+
+# Why a turn failed. `agents/causes.py` says what follows from each.
 TurnCause = Literal[
     "login",  # refused, no key, or no credit
     "limit",  # a usage or rate limit
@@ -48,7 +65,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Progress:
-    """What a turn has been seen to do so far. It is all that is left of one that is stopped.
+    """What a turn has been seen to do so far. A turn that is stopped leaves only this.
 
     `answered` is whether the model has said anything, and `changed` whether the worktree has moved.
     `activity` is the transcript's last line.
@@ -90,6 +107,113 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    """One claim of ours, keyed by its issue and the time in its `taking:` line.
+
+    An attempt without a `token` is a row that the shell script left in `dispatched.tsv`.
+    """
+
+    issue: int
+    claimed_at: datetime
+    stage: Stage = "intended"
+    identity: str = ""
+    token: str = ""  # in the claim's text, so that we find the claim even if GitHub's reply is lost
+    budget: Decimal = Decimal(0)
+    timeout: int = 0
+    worktree: str = ""
+    claim_id: int | None = None
+    started_at: datetime | None = None
+    turn: Turn | None = None
+    judged_at: datetime | None = None
+    failed: Failed | None = None
+    failed_at_once: bool = False
+    booking: int | None = None  # how often the cost file holds this amount once ours is in it
+    booked: bool = False
+    ending: Ending | None = None
+    ended_at: datetime | None = None
+    reaped_at: datetime | None = None
+    head: str | None = None
+    pull_request: int | None = None
+    excused: bool = False  # the machine or provider was at fault, so it uses no attempt
+    cleared: bool = False  # by `fleetrules release`
+    settled: bool = False  # nothing on the board can change it any more
+    title: str = ""  # the issue's, for views that do not read the board
+    agent: str = ""  # with `dispatch-command`, the name of that command's program
+    model: str = ""
+    site: str = ""  # where its lane runs; empty for this machine
+    rework: bool = False  # `fleet:rework` asked for it
+    generation: int = 1  # each rework after a merge gets a branch of its own
+    reworked_pull: int | None = None  # our open pull request, which it is to push to
+    earlier_pulls: tuple[str, ...] = ()  # merged before this attempt, so not its delivery
+    taken_labels: tuple[str, ...] = ()  # removed with the claim; they may have to be put back
+    progress: Progress | None = None  # kept only for a lane that left no result
+    halted: bool = False  # the machine has been halted for its failure
+    reason: str = ""  # why it did not deliver, in the agent's own words where there are any
+
+    @cached_property
+    def key(self) -> str:
+        return f"gh{self.issue}-{self.claimed_at:%Y%m%dT%H%M%SZ}"
+
+    @property
+    def lane(self) -> str:
+        return lane_name(self.issue)
+
+    @property
+    def branch(self) -> str:
+        return f"fleet/gh{self.issue}" + (f"-{self.generation}" if self.generation > 1 else "")
+
+    @property
+    def keeps_worktree(self) -> bool:
+        """Whether the worktree outlives the lane, as it does only on this machine."""
+        return not self.site
+
+    @property
+    def follows_a_delivery(self) -> bool:
+        return bool(self.reworked_pull or self.earlier_pulls)
+
+    @property
+    def inherited(self) -> bool:
+        """Whether the shell script started this attempt."""
+        return not self.token
+
+    @property
+    def tried(self) -> bool:
+        """Whether the attempt got as far as starting a lane, or failing to start one."""
+        return self.started_at is not None or self.turn is not None
+
+    @property
+    def pending(self) -> bool:
+        """Whether the attempt's claim has yet to be used or released."""
+        return self.stage in ("intended", "claimed") and not self.tried
+
+    @property
+    def abandoned_unstarted(self) -> bool:
+        """Whether the attempt is being given up before its lane started, so none may start now."""
+        return self.started_at is None and not self.pending and self.stage != "ended"
+
+    forsaken = abandoned_unstarted  # the name under which this property was released
+
+    @property
+    def cost(self) -> Decimal | None:
+        """What the attempt was measured to spend, or None if nothing measured it."""
+        spender = self.turn or self.progress
+        return spender.cost if spender else None
+
+    def moved(self, stage: Stage, **changes: Any) -> Self:
+        """A copy at another stage. A move that `TRANSITIONS` does not list raises ValueError."""
+        if stage != self.stage and (self.stage, stage) not in TRANSITIONS:
+            raise ValueError(f"{self.key} cannot go from {self.stage} to {stage}")
+        return replace(self, stage=stage, **changes)
+
+
+def lane_name(issue: int) -> str:
+    return f"lane-gh{issue}"
+
+
+# How a turn is supervised
+
+
+@dataclass(frozen=True)
 class Price:
     """USD for a million tokens of one model."""
 
@@ -118,128 +242,3 @@ class Oversight:
     variables: tuple[str, ...] | None = None
     setup: tuple[str, ...] = ()
     counts_pushes: bool = False
-
-
-# An attempt: one claim of ours, and all that came of it.
-#
-# The attempt is the unit of state. It is stored before each effect, so a wake that is killed leaves
-# a record of what it was about to do, and the next wake compares that record with the board and the
-# lane and goes on from there. `TRANSITIONS` lists every move; the docs are drawn from it.
-
-Stage = Literal["intended", "claimed", "running", "judged", "releasing", "ended"]
-Ending = Literal["unposted", "withdrawn", "released", "died", "delivered", "merged", "closed"]
-
-TRANSITIONS: dict[tuple[Stage, Stage], str] = {
-    ("intended", "claimed"): "the claim is on the board and won",
-    ("intended", "releasing"): "the claim lost, or the issue can no longer start",
-    ("intended", "ended"): "the claim never reached the board",
-    ("claimed", "running"): "the supervisor recorded itself",
-    ("claimed", "judged"): "the lane could not be started",
-    ("claimed", "releasing"): "the issue can no longer start",
-    ("running", "judged"): "the supervisor left a result",
-    ("running", "releasing"): "the operator released a lane that had ended",
-    ("running", "ended"): "a receipt without a result: reaped, or ended quietly",
-    ("judged", "releasing"): "the turn failed and changed nothing, or the operator released it",
-    ("judged", "ended"): "reaped, or ended quietly",
-    ("releasing", "ended"): "the claim is struck through and the label is off",
-    ("ended", "releasing"): "a standing claim is given up",
-}
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One claim of ours, keyed by its issue and the time in its `taking:` line.
-
-    An attempt without a `token` is a row that the shell script left in `dispatched.tsv`.
-    """
-
-    issue: int
-    claimed_at: datetime
-    stage: Stage = "intended"
-    identity: str = ""
-    token: str = ""  # stands in the claim's text, so that we know it even if the reply is lost
-    budget: Decimal = Decimal(0)
-    timeout: int = 0
-    worktree: str = ""
-    claim_id: int | None = None
-    started_at: datetime | None = None
-    turn: Turn | None = None
-    judged_at: datetime | None = None
-    failed: Failed | None = None
-    failed_at_once: bool = False
-    booking: int | None = None  # how often the cost file holds this amount once ours is in it
-    booked: bool = False
-    ending: Ending | None = None
-    ended_at: datetime | None = None
-    reaped_at: datetime | None = None
-    head: str | None = None
-    pull_request: int | None = None
-    excused: bool = (
-        False  # the machine's or the provider's fault, so it does not count against the issue
-    )
-    cleared: bool = False  # by `fleetrules release`
-    settled: bool = False  # nothing on the board can change it any more
-    title: str = ""  # the issue's, for views that do not read the board
-    agent: str = ""  # for a command of the operator's, its program's name
-    model: str = ""
-    site: str = ""  # where its lane runs; empty for this machine
-    rework: bool = False  # `fleet:rework` asked for it
-    generation: int = 1  # each rework after a merge gets a branch of its own
-    reworked_pull: int | None = None  # our open pull request, which it is to push to
-    earlier_pulls: tuple[str, ...] = ()  # merged before it began, so none is its delivery
-    taken_labels: tuple[str, ...] = ()  # taken off by its claim, and perhaps owed back
-    progress: Progress | None = None  # kept only for a lane that left no result
-    halted: bool = False  # the machine has been halted for its failure
-    reason: str = ""  # why it did not deliver, in the agent's own words where there are any
-
-    @cached_property
-    def key(self) -> str:
-        return f"gh{self.issue}-{self.claimed_at:%Y%m%dT%H%M%SZ}"
-
-    @property
-    def lane(self) -> str:
-        return lane_name(self.issue)
-
-    @property
-    def branch(self) -> str:
-        return f"fleet/gh{self.issue}" + (f"-{self.generation}" if self.generation > 1 else "")
-
-    @property
-    def follows_a_delivery(self) -> bool:
-        return bool(self.reworked_pull or self.earlier_pulls)
-
-    @property
-    def inherited(self) -> bool:
-        return not self.token
-
-    @property
-    def tried(self) -> bool:
-        """Whether it got as far as starting a lane, or failing to."""
-        return self.started_at is not None or self.turn is not None
-
-    @property
-    def pending(self) -> bool:
-        """Whether it is a claim that has yet to be used or released."""
-        return self.stage in ("intended", "claimed") and not self.tried
-
-    @property
-    def abandoned_unstarted(self) -> bool:
-        """Whether it is being given up without a lane, so that none may start for it now."""
-        return self.started_at is None and not self.pending and self.stage != "ended"
-
-    forsaken = abandoned_unstarted  # its released name
-
-    @property
-    def cost(self) -> Decimal | None:
-        """What it was measured to spend."""
-        spender = self.turn or self.progress
-        return spender.cost if spender else None
-
-    def moved(self, stage: Stage, **changes: Any) -> Self:
-        if stage != self.stage and (self.stage, stage) not in TRANSITIONS:
-            raise ValueError(f"{self.key} cannot go from {self.stage} to {stage}")
-        return replace(self, stage=stage, **changes)
-
-
-def lane_name(issue: int) -> str:
-    return f"lane-gh{issue}"

@@ -9,8 +9,6 @@ from typing import Literal, NamedTuple
 from fleetrules.model.attempt import Attempt, Progress, Turn
 from fleetrules.model.trouble import Unknown
 
-# What this machine knows about its own work.
-
 
 @dataclass(frozen=True)
 class Worktree:
@@ -26,7 +24,7 @@ class Lane:
     """What was seen of the lane of the attempt whose key is `attempt`.
 
     `alive` is None when we hold no record of the processes that run there; `supervised` is whether
-    its supervisor is among the living. `waiting` is the site's reason why it has yet to run.
+    its supervisor is alive. `waiting` is the site's reason why it has yet to run.
     """
 
     attempt: str
@@ -39,15 +37,15 @@ class Lane:
     progress: Progress | None = None
     supervised: bool = False
     waiting: str = ""
-    unknown: bool = False  # it could not be looked at, so it may well be running
+    unknown: bool = False  # the lane could not be looked at, so it may be running
 
 
 @dataclass(frozen=True, order=True)
 class Marker:
     """An intent that is stored before the board hears of it.
 
-    - `stop`: a halt of `agent`, or of the machine, until the alarm `text` has been posted past the
-      place `after`, and closed.
+    - `stop`: `agent`, or the whole machine, is halted until the alarm `text` has been posted and
+      closed. An alarm counts only if its place (comment id, line) is later than `after`.
     - `append`: the rule line `text` is on its way into the rules file.
     - `login`: gh has been refused since the time `text`.
     - `notice`: `text`, on `issue`, needs a person, who has been told its `reason` and `remedy`.
@@ -89,12 +87,9 @@ class Lanes:
 
 
 def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:
-    """Finds what was seen of an attempt's lane; an empty `Lane` if nothing was."""
+    """Return a function that finds an attempt's lane, or an empty `Lane` if none was seen."""
     seen = {lane.attempt: lane for lane in lanes.seen}
     return lambda attempt: seen.get(attempt.key) or Lane(attempt.key)
-
-
-# Money that has been measured.
 
 
 @dataclass(frozen=True)
@@ -113,15 +108,16 @@ class Budget:
     unknowns: tuple[Unknown, ...] = ()
 
 
-# A halt: no lane starts, on this machine or through one agent, until its cause has passed.
-
-# login: it waits for a person. pause: it waits for the provider.
-# failing: different issues in a row have failed, so the machine is blamed.
+# login: a person must log in. pause: the provider must answer again.
+# failing: different issues have failed in a row, so the machine is blamed.
 HaltCause = Literal["login", "pause", "failing"]
 
 
 class Halt(NamedTuple):
-    """`agent` is None for the whole machine. From `trial_at`, if it has one, one lane may try."""
+    """A stop on new lanes through `agent`, or on the whole machine if that is None.
+
+    From `trial_at`, if it is set, one lane may start to test whether the cause has passed.
+    """
 
     cause: HaltCause
     agent: str | None

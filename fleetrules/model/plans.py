@@ -9,9 +9,14 @@ from typing import Annotated
 from fleetrules.model.actions import Action, Archive, Dispatch, Mark, Post, Record
 from fleetrules.model.trouble import Failed
 
-# A plan: what to do, why each issue stands where it does, and the status.
-
 Reason = Annotated[str, "`dispatch`, or the code of a hold. A release may add codes."]
+
+# `diff` ignores an action's place in its plan, and its nested values except for a lane's terms.
+_NOT_COMPARED = ("id", "rule", "needs", "attempt", "marker", "oversight")
+_TERMS_OF_A_LANE = ("budget", "timeout", "agent", "model", "site", "branch")
+
+# The fields that `diff_versions` compares. The others are wording, or one version's way of working.
+_DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "amount", "day")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,13 +81,7 @@ class Plan:
         return sum((dispatch.attempt.budget for dispatch in self.dispatches), Decimal(0))
 
 
-# What changes between two plans.
-
-# An action's place in its plan, and the values nested in it, of which only a lane's terms matter.
-_NOT_COMPARED = ("id", "rule", "needs", "attempt", "marker", "oversight")
-_TERMS_OF_A_LANE = ("budget", "timeout", "agent", "model", "site", "branch")
-# Every other field is text for people, or a detail of how one version does the same deed.
-_DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "amount", "day")
+# Comparing two plans
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Difference:
-    """It is false when both plans do the same. A verdict's wording alone is no difference."""
+    """What differs between two plans. False if they do the same, however verdicts are worded."""
 
     added: tuple[Action, ...]
     removed: tuple[Action, ...]
@@ -137,9 +136,9 @@ def diff(before: Plan, after: Plan) -> Difference:
 
 
 def without_bookkeeping(difference: Difference) -> Difference:
-    """Without the actions that only keep the state folder. A halt is more than that."""
+    """Drop the actions that only update the state folder, except those that begin or end a halt."""
 
-    def deeds(actions: tuple[Action, ...]) -> tuple[Action, ...]:
+    def kept(actions: tuple[Action, ...]) -> tuple[Action, ...]:
         return tuple(
             action
             for action in actions
@@ -147,11 +146,11 @@ def without_bookkeeping(difference: Difference) -> Difference:
             or (isinstance(action, Mark) and action.marker.kind == "stop")
         )
 
-    return replace(difference, added=deeds(difference.added), removed=deeds(difference.removed))
+    return replace(difference, added=kept(difference.added), removed=kept(difference.removed))
 
 
 def diff_versions(recorded: Plan, today: Plan) -> Difference:
-    """What two versions decide differently, whatever they store and however they word it."""
+    """Compare the plans of two versions of fleetrules, ignoring bookkeeping and wording."""
     found = without_bookkeeping(diff(recorded, today))
     added, removed = list(found.added), list(found.removed)
     for action in found.added:
@@ -164,7 +163,10 @@ def diff_versions(recorded: Plan, today: Plan) -> Difference:
 
 
 def _is_reworded(old: Action, new: Action) -> bool:
-    """A comment's subject is part of its id. That of an alarm or a patch also says which it is."""
+    """Whether two actions post the same comment under different subjects, and so different ids.
+
+    Alarms and patches never match, because only the subject tells one from another.
+    """
     return (
         isinstance(old, Post)
         and isinstance(new, Post)
@@ -178,13 +180,13 @@ def _decision(verdict: Verdict | None) -> tuple[str, int | None] | None:
 
 
 def _edits(before: Action, after: Action) -> Iterator[Edit]:
-    old = _compared(before)
-    for name, value in _compared(after).items():
+    old = _compared_fields(before)
+    for name, value in _compared_fields(after).items():
         if old.get(name) != value:
             yield Edit(after.id, after.issue, name, _as_text(old.get(name)), _as_text(value))
 
 
-def _compared(action: Action) -> dict[str, object]:
+def _compared_fields(action: Action) -> dict[str, object]:
     values = {name: value for name, value in vars(action).items() if name not in _NOT_COMPARED}
     if not isinstance(action, Dispatch):
         return values

@@ -10,11 +10,11 @@ from typing import Literal, Self
 
 from fleetrules.model.trouble import Unknown
 
-# Highest first.
+# Where a setting can come from. An earlier tier outranks a later one.
 Tier = Literal["command", "ledger", "variable", "config", "operator", "manager", "default"]
 
 RULES_PATH = "docs/fleet/rules.md"
-# A label in brackets may hold the sign, as in `agent[size=L] = claude`.
+# A label in brackets may contain `=`, as in `agent[size=L] = claude`.
 _NAME_AND_VALUE = re.compile(r"([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.DOTALL)
 
 
@@ -58,7 +58,7 @@ class Rules:
 
 
 def split_setting(text: str) -> tuple[str, str] | None:
-    """The two sides of `name = value`, or None if it has no sign."""
+    """The two sides of `name = value`, or None if the text has no `=`."""
     found = _NAME_AND_VALUE.fullmatch(text)
     return (found[1].strip(), found[2].strip()) if found else None
 

@@ -38,7 +38,7 @@ class Failed:
 def explains_failure(
     function: Callable[Arguments, Result[Value, Unknown]],
 ) -> Callable[Arguments, Result[Value, Unknown]]:
-    """For a public function: `unwrap()` on its failure says what went wrong, and where."""
+    """Decorate a public function so that `unwrap()` on its failure names the place and reason."""
 
     @functools.wraps(function)
     def explained(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result[Value, Unknown]:

@@ -1,4 +1,4 @@
-"""What the operator's `stop`, `release` and `resolve` do, as actions for the same runner."""
+"""The actions for the operator's `stop`, `release` and `resolve`, run as a wake's are."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,11 +15,11 @@ from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.rules import Rules
 
 Actions = Result[tuple[Action, ...], str]
-_WHY = "released by the operator"
+_RELEASE_REASON = "released by the operator"
 
 
 def stop_lane(lanes: Lanes, issue: int) -> Actions:
-    """No actions if the lane has ended already. It needs no board, so it works in an outage."""
+    """End the issue's lane, unless it has ended. This needs no board, so it works in an outage."""
     seen = {lane.attempt: lane for lane in lanes.seen}
     started = [
         attempt
@@ -33,9 +33,8 @@ def stop_lane(lanes: Lanes, issue: int) -> Actions:
     if lane is None or not (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
         return Success(())
     why = "stopped by the operator"
-    return Success(
-        (EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=why),)
-    )
+    end = EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=why)
+    return Success((end,))
 
 
 def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actions:
@@ -46,7 +45,7 @@ def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actio
 def release_issues(
     rules: Rules, board: Board, lanes: Lanes, issues: Iterable[int]
 ) -> dict[int, Actions]:
-    """Each issue's own refusal, or its share of one list of actions that is run in this order."""
+    """Release several issues. Each gets a refusal or its actions, to be run in this order."""
     draft = Draft(rules, board, lanes, Budget())
     return {issue: _release(draft, issue) for issue in dict.fromkeys(issues)}
 
@@ -66,17 +65,17 @@ def _release(draft: Draft, issue: int) -> Actions:
         cleared = replace(attempt, cleared=True)
         if attempt.stage != "ended" or draft.live_claims_of(attempt):
             # Unsettled, so that wakes watch the issue again and finish a release that fails.
-            release.release(draft, replace(cleared, settled=False), _WHY)
+            release.release(draft, replace(cleared, settled=False), _RELEASE_REASON)
         elif not attempt.cleared:
             draft.record(cleared, "cleared", "R13")
     unrecorded = draft.survey.claims_under_our_name(issue)
-    release.strike(draft, issue, unrecorded, _WHY, ())
+    release.strike(draft, issue, unrecorded, _RELEASE_REASON, ())
     release.give_labels_back(draft)
-    return _with_needs_met(draft, first)
+    return _finish(draft, first)
 
 
 def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -> Actions:
-    """Resolve the alarm with this text, or all of them; a stop that was never posted too."""
+    """Resolve the alarm with this text, or all, and lift their halts, even unposted ones."""
     draft = Draft(rules, board, lanes, Budget())
     known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
     wanted = known if text is None else [protocol.alarm_text(text)]
@@ -85,15 +84,15 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     for alarm in wanted:
         needs: tuple[str, ...] | None = ()
         if alarm in draft.open_alarms:
-            needs = alarms.resolve_alarm(
-                draft, alarm, f"R11: by the operator of {draft.settings.identity}."
-            )
+            explanation = f"R11: by the operator of {draft.settings.identity}."
+            needs = alarms.resolve_alarm(draft, alarm, explanation)
         if needs is not None:
             alarms.lift_halt(draft, alarm, needs)
-    return _with_needs_met(draft)
+    return _finish(draft)
 
 
-def _with_needs_met(draft: Draft, first: int = 0) -> Actions:
+def _finish(draft: Draft, first: int = 0) -> Actions:
+    """Clear the needs that the command has met. Return the draft's actions from `first` on."""
     if draft.actions[first:]:
-        alarms.forget_met_needs(draft, (draft.actions[-1].id,))
+        alarms.clear_met_needs(draft, (draft.actions[-1].id,))
     return Success(draft.actions[first:])

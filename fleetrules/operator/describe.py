@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple
 
 from returns.result import Failure, Success
 
@@ -32,13 +31,11 @@ from fleetrules.model.lanes import Lane, Marker, lane_finder
 from fleetrules.model.plans import Verdict
 from fleetrules.rules.precedence import resolve
 from fleetrules.rules.settings import TABLE
-from fleetrules.snapshot import Snapshot
-from fleetrules.state import State
+from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake import requests, wake
-from fleetrules.wake.cycle import Recording
 from fleetrules.wake.requests import Request, StateMachine
 
-# A wake in words that a reviewer can judge alone: the text of `snapshots/`.
+_MIN_FOLDED_RUN = 4  # this many like issues in a row are shown as one range
 
 
 def describe(snapshot: Snapshot, *, brief: bool = False) -> str:
@@ -46,31 +43,30 @@ def describe(snapshot: Snapshot, *, brief: bool = False) -> str:
 
     With `brief`, it also shows the brief of the first lane that starts.
     """
-    recording, attempts, log = rehearse(snapshot)
+    rehearsal, machine = _Rehearsal(snapshot), StateMachine(wake())
+    while request := machine.next_request():
+        machine.tell(rehearsal.answer(request))
+    recording = machine.result
     ran = zip((*recording.planned.actions, *recording.follow_up), recording.outcomes, strict=True)
     done = [action for action, outcome in ran if outcome.state == "done"]
-    return _tell(snapshot, done, recording.planned.verdicts, attempts, log, brief=brief)
+    dispatches = [action for action in done if isinstance(action, Dispatch)]
+    sections = {
+        "Given": _given(snapshot),
+        "The wake": _steps(done),
+        "The brief": _quoted(dispatches[0].brief) if brief and dispatches else (),
+        "Verdicts": _verdicts(recording.planned.verdicts),
+        "Stored afterwards": _stored(snapshot, done, rehearsal.state.attempts()),
+        "Log": rehearsal.log,
+    }
+    bodies = {title: [f"  {line}".rstrip() for line in lines] for title, lines in sections.items()}
+    return "\n".join("\n".join([title, *body, ""]) for title, body in bodies.items() if body)
 
 
-# A whole wake on a snapshot, in which every effect succeeds and no time passes.
+class _Rehearsal:
+    """Answers a wake's requests from a snapshot. Every effect succeeds, and no time passes."""
 
-
-class Rehearsed(NamedTuple):
-    recording: Recording
-    attempts: list[Attempt]  # as the wake leaves them stored
-    log: list[str]
-
-
-def rehearse(snapshot: Snapshot) -> Rehearsed:
-    stage, machine = _Stage(snapshot), StateMachine(wake())
-    while request := machine.next_request():
-        machine.tell(stage.answer(request))
-    return Rehearsed(machine.result, stage.state.attempts(), stage.log)
-
-
-class _Stage:
     def __init__(self, snapshot: Snapshot) -> None:
-        self.state = State(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+        self.state = state_of(snapshot)
         self.log: list[str] = []
         self._lanes: dict[str, Lane] = {}
 
@@ -80,9 +76,8 @@ class _Stage:
             case requests.Perform(action=action):
                 state.apply(action)
                 if isinstance(action, EndLane):
-                    self._lanes[action.attempt.key] = replace(
-                        state.lane(action.attempt), alive=False
-                    )
+                    ended = replace(state.lane(action.attempt), alive=False)
+                    self._lanes[action.attempt.key] = ended
                 return Success(None)
             case requests.StartLane(dispatch=dispatch, now=now):
                 key = dispatch.attempt.key
@@ -118,43 +113,18 @@ class _Stage:
                 missing = tuple(filter(None, (lanes.missing_program, *lanes.missing_agents)))
                 paths = lanes.lane_root, lanes.state_folder, lanes.checkout
                 return requests.Readiness(*paths, lanes.site, lanes.foreign_folders, missing)
-        return None  # it is never paused, and waits take no time
+        return None  # a rehearsal is never paused, and its waits take no time
 
     def _sight(self, attempt: Attempt) -> requests.Sighting:
         lane = self._lanes.get(attempt.key) or self.state.lane(attempt)
         return requests.Sighting(lane, log_size=int(not lane.own_receipt))
 
 
-# What a wake does, decides, stores and prints, in words.
-
-_LONG_RUN = 4
-
-
-def _tell(
-    snapshot: Snapshot,
-    actions: Sequence[Action],
-    verdicts: Sequence[Verdict],
-    attempts: Iterable[Attempt],
-    log: Iterable[str],
-    *,
-    brief: bool,
-) -> str:
-    """`actions` are all that the wake carried out, and `attempts` what it left stored."""
-    dispatches = [action for action in actions if isinstance(action, Dispatch)]
-    sections = {
-        "Given": _given(snapshot),
-        "The wake": _steps(actions),
-        "The brief": _quoted(dispatches[0].brief) if brief and dispatches else (),
-        "Verdicts": _verdicts(verdicts),
-        "Stored afterwards": _stored(snapshot, actions, attempts),
-        "Log": log,
-    }
-    bodies = {title: [f"  {line}".rstrip() for line in lines] for title, lines in sections.items()}
-    return "\n".join("\n".join([title, *body, ""]) for title, body in bodies.items() if body)
+# What the wake does, decides and stores
 
 
 def _steps(actions: Sequence[Action]) -> Iterator[str]:
-    """Bookkeeping is folded away, but what a step needs through it is not."""
+    """Number the actions. Bookkeeping is left out; a step that needs it inherits its needs."""
     stands_for: dict[str, set[int]] = {}
     number = 0
     for action in actions:
@@ -180,12 +150,8 @@ def _step(action: Action) -> list[str] | None:
             commands = filter(None, (action.oversight.setup, action.command))
             lines = (f"$ {shlex.join(command)}" for command in commands)
             return [f"Start {attempt.lane} on {attempt.branch}, {limits}", *lines]
-        case Label():
-            return [
-                f"Put {action.name} on {issue}"
-                if action.present
-                else f"Take {action.name} off {issue}"
-            ]
+        case Label(name=name):
+            return [f"Put {name} on {issue}" if action.present else f"Take {name} off {issue}"]
         case Release():
             return [f"Strike our claim on {issue} through", *_quoted(action.body)]
         case Post():
@@ -210,12 +176,12 @@ def _verdicts(verdicts: Sequence[Verdict]) -> Iterator[str]:
 
     for _, entries in groupby(enumerate(verdicts), likeness):
         run = [verdict for _, verdict in entries]
-        ends = [(run[0], run[-1])] if len(run) >= _LONG_RUN else [(v, v) for v in run]
+        ends = [(run[0], run[-1])] if len(run) >= _MIN_FOLDED_RUN else [(v, v) for v in run]
         for first, last in ends:
-            issues = _span(f"#{first.issue}", f"#{last.issue}")
+            issues = _range_text(f"#{first.issue}", f"#{last.issue}")
             yield f"{issues} {first.reason} ({first.rule}): {first.evidence}"
             if first.position:
-                yield f"    place in the queue: {_span(first.position, last.position)}"
+                yield f"    place in the queue: {_range_text(first.position, last.position)}"
             if first.source:
                 yield f"    setting: {first.source}"
             yield from (f"    by label: {cited}" for cited in first.by_label)
@@ -240,7 +206,7 @@ def _stored(
                 yield f"Moved to the history: an attempt on #{action.issue}"
 
 
-def _span(first: object, last: object) -> str:
+def _range_text(first: object, last: object) -> str:
     return str(first) if first == last else f"{first} to {last}"
 
 
@@ -248,7 +214,7 @@ def _quoted(text: str) -> list[str]:
     return [f"| {line}" for line in text.splitlines()]
 
 
-# The four inputs, in words.
+# The four inputs
 
 
 def _given(snapshot: Snapshot) -> Iterator[str]:
@@ -274,19 +240,20 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
         yield f"The lane folder of #{number} is not our worktree."
     for program in filter(None, (lanes.missing_program, *sorted(lanes.missing_agents))):
         yield f"{program} is not installed."
-    for day, costs in groupby(sorted((c.day, c.amount) for c in snapshot.budget.costs), _first):
-        yield f"Booked on {day}: {' + '.join(measured(amount) for _, amount in costs)}"
+    for day in sorted({cost.day for cost in snapshot.budget.costs}):
+        amounts = sorted(cost.amount for cost in snapshot.budget.costs if cost.day == day)
+        yield f"Booked on {day}: {' + '.join(map(measured, amounts))}"
     unknowns = {*policy.unknowns, *lanes.unknowns, *snapshot.budget.unknowns}
     yield from sorted(f"Unusable: {unknown}" for unknown in unknowns)
 
 
 def _attempt_in_words(attempt: Attempt, now: datetime) -> str:
     whose = "The script's lane" if attempt.inherited else "Our attempt"
-    notes = _listed(
+    notes = _comma_list(
         attempt.stage + (f" as {attempt.ending}" if attempt.ending else ""),
         attempt.agent and f"by {attempt.agent}",
         attempt.rework and "a rework",
-        _some("took off", attempt.taken_labels),
+        _names_after("took off", attempt.taken_labels),
         attempt.generation > 1 and f"on {attempt.branch}",
         attempt.site and f"at {attempt.site}",
         attempt.pull_request and f"pull request #{attempt.pull_request}",
@@ -302,7 +269,7 @@ def _attempt_in_words(attempt: Attempt, now: datetime) -> str:
 
 
 def _marker_in_words(marker: Marker) -> str:
-    return _listed(marker.kind, marker.text, marker.agent and f"only for {marker.agent}")
+    return _comma_list(marker.kind, marker.text, marker.agent and f"only for {marker.agent}")
 
 
 def _issues(issues: list[Issue], now: datetime) -> Iterator[str]:
@@ -311,23 +278,23 @@ def _issues(issues: list[Issue], now: datetime) -> Iterator[str]:
     )
     for _, entries in runs:
         run = [issue for _, issue in entries]
-        if len(run) >= _LONG_RUN and not run[0].comments:
-            yield f"#{run[0].number} to #{run[-1].number}: {_standing(run[0], now)}"
+        if len(run) >= _MIN_FOLDED_RUN and not run[0].comments:
+            yield f"#{run[0].number} to #{run[-1].number}: {_issue_summary(run[0], now)}"
             continue
         for issue in run:
-            yield f'#{issue.number} "{one_line(issue.title, 60)}": {_standing(issue, now)}'
+            yield f'#{issue.number} "{one_line(issue.title, 60)}": {_issue_summary(issue, now)}'
             comments = sorted(issue.comments, key=lambda comment: comment.id)
             yield from (f"  {_comment(comment, now)}" for comment in comments)
 
 
-def _standing(issue: Issue, now: datetime) -> str:
+def _issue_summary(issue: Issue, now: datetime) -> str:
     edited, approved = issue.author_edited_at, issue.approved_at
-    return _listed(
+    return _comma_list(
         issue.state,
-        _some("labelled", issue.labels),
-        _some("blocked by", issue.blocked_by),
-        _some("with the open sub-issues", issue.open_children),
-        _some("assigned to", issue.assignees),
+        _names_after("labelled", issue.labels),
+        _names_after("blocked by", issue.blocked_by),
+        _names_after("with the open sub-issues", issue.open_children),
+        _names_after("assigned to", issue.assignees),
         edited and f"edited {_when(edited, now)} by its author {_who(issue)}",
         approved and f"approved {_when(approved, now)}",
         issue.comment_count > len(issue.comments) and f"{issue.comment_count} comments",
@@ -341,13 +308,14 @@ def _comment(comment: Comment, now: datetime) -> str:
 
 
 def _pull_request(pull: PullRequest) -> str:
-    notes = _listed(
+    notes = _comma_list(
         pull.state,
         pull.draft and "a draft",
         f"by {_who(pull)}",
-        pull.branch and f"from {one_line(pull.branch, 60)}" + " of a fork" * pull.from_fork,
+        pull.branch
+        and f"from {one_line(pull.branch, 60)}" + (" of a fork" if pull.from_fork else ""),
         pull.title and f'titled "{one_line(pull.title, 60)}"',
-        _some("closes", (f"#{number}" for number in pull.closes)),
+        _names_after("closes", (f"#{number}" for number in pull.closes)),
         f"{pull.changed_files} file(s)",
     )
     return f"Pull request {pull.name}: {notes}"
@@ -356,7 +324,7 @@ def _pull_request(pull: PullRequest) -> str:
 def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
     if lane == Lane(attempt.key):
         return
-    yield "its lane: " + _listed(
+    yield "its lane: " + _comma_list(
         {True: "alive", False: "dead", None: "processes unknown"}[lane.alive],
         lane.alive and not lane.supervised and "without its supervisor",
         "a receipt" if lane.receipt else "no receipt",
@@ -369,7 +337,7 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
     if lane.turn and lane.turn != attempt.turn:
         yield f"its turn {_turn(lane.turn, now)}"
     if worktree := lane.worktree:
-        yield "its worktree: " + _listed(
+        yield "its worktree: " + _comma_list(
             f"at {worktree.head[:7]}",
             worktree.unpushed and f"{len(worktree.unpushed)} unpushed commit(s)",
             worktree.changed and f"{len(worktree.changed)} changed file(s)",
@@ -377,10 +345,10 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
 
 
 def _turn(turn: Turn, now: datetime) -> str:
-    notes = _listed(
+    notes = _comma_list(
         f"exit {turn.exit_code}",
         f"{turn.seconds} s",
-        f"cost {measured(turn.cost)}" + " or more" * turn.cut_short,
+        f"cost {measured(turn.cost)}" + (" or more" if turn.cut_short else ""),
         turn.tokens and f"{turn.tokens.total} tokens",
         not turn.printed and "printed nothing",
         not turn.changed and "changed nothing",
@@ -403,14 +371,10 @@ def _when(time: datetime, now: datetime) -> str:
     return f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(-seconds)}"
 
 
-def _some(words: str, names: Iterable[str]) -> str:
+def _names_after(words: str, names: Iterable[str]) -> str:
     listed = " ".join(one_line(name, 60) for name in sorted(names))
     return listed and f"{words} {listed}"
 
 
-def _listed(*notes: object) -> str:
+def _comma_list(*notes: object) -> str:
     return ", ".join(str(note) for note in notes if note)
-
-
-def _first(pair: tuple[object, object]) -> object:
-    return pair[0]

@@ -16,10 +16,7 @@ from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
 from fleetrules.state import State
 
-# What came of an attempt, in a word or two, and why.
-#
-# A turn's outcome and its attempt's ending can read as opposites: a turn that is `done` without a
-# pull request has `died`. People are given one answer.
+Key = TypeVar("Key")
 
 FAILURES: dict[TurnCause, str] = {
     "login": "login refused",
@@ -38,58 +35,14 @@ FAILURES: dict[TurnCause, str] = {
 }
 
 
-class AttemptResult(NamedTuple):
-    words: str
-    reason: str = ""
-
-
-def result_of(attempt: Attempt, lane: Lane, outcome: str) -> AttemptResult:
-    turn = attempt.turn or lane.turn
-    reason = attempt.reason or (one_line(turn.error) if turn else "")
-    found = fate.decide(attempt, turn, fate.on_record(attempt))
-    if found.ending == "merged":
-        return AttemptResult("merged", reason)
-    if found.delivery:
-        return AttemptResult("reworked" if attempt.reworked_pull else "delivered", reason)
-    if turn and found.cause == "crash" and not reason:
-        reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
-    if found.cause:
-        return AttemptResult(FAILURES[found.cause], reason)
-    if found.ending == "closed":
-        return AttemptResult("issue closed", reason or "it was closed without a delivery")
-    if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
-        return AttemptResult("gave up", reason)
-    return _after_a_good_turn(attempt) if turn else _without_a_turn(lane, outcome)
-
-
-def _after_a_good_turn(attempt: Attempt) -> AttemptResult:
-    if attempt.ending is None:
-        return AttemptResult("finished", "the next wake looks for its pull request")
-    if attempt.reworked_pull:
-        return AttemptResult("no delivery", f"#{attempt.reworked_pull} got no push, or was closed")
-    return AttemptResult("no delivery", "it opened no pull request, or that was closed unmerged")
-
-
-def _without_a_turn(lane: Lane, outcome: str) -> AttemptResult:
-    if lane.unknown:
-        return AttemptResult("unknown", "its lane could not be looked at")
-    if outcome == "running":
-        return AttemptResult("waiting" if lane.waiting else "running", one_line(lane.waiting))
-    if outcome == "no_receipt":
-        return AttemptResult("no receipt", "we know none of its processes, so it may be running")
-    return AttemptResult("stopped", "its lane ended without a result")
-
-
-# An attempt as one row: what came of it, and what it cost.
-
-
 @dataclass(frozen=True)
 class AttemptRow:
-    """`outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`.
+    """One attempt: what came of it, and what it cost.
 
-    `charged` is what it costs the day. `spent` is the `cost`, or without a result what it was seen
-    to spend so far. `result` is for people: what came of it, in a word or two. Its `reason` is in
-    the agent's own words where there are any. `activity` is the agent's latest line.
+    `outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`. `charged` is
+    what counts against the daily budget. `spent` is `cost`, or what a turn without a result was
+    seen to spend. `result` is a word or two for people, and `reason` explains it, in the agent's
+    own words if it gave any. `activity` is the agent's latest line.
     """
 
     issue: int
@@ -113,59 +66,9 @@ class AttemptRow:
     result: str = ""
 
 
-def rows_of(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
-    """Each attempt that got as far as a lane, in the order of their starts."""
-    lane_of = lane_finder(lanes)
-    rows = (_row(attempt, lane_of(attempt)) for attempt in (*past, *lanes.attempts))
-    return sorted(filter(None, rows), key=lambda row: (row.started_at, row.issue))
-
-
-def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
-    turn = attempt.turn or lane.turn
-    started = attempt.started_at or lane.started_at or (turn.ended_at if turn else None)
-    if started is None:
-        return None
-    if turn:
-        outcome = turn.outcome
-    elif lane.alive:
-        outcome = "running"
-    else:
-        over = lane.receipt or lane.alive is False or attempt.stage == "ended"
-        outcome = "stopped" if over else "no_receipt"
-    progress = lane.progress or attempt.progress or Progress()
-    measure = turn or progress
-    result, reason = result_of(attempt, lane, outcome)
-    return AttemptRow(
-        issue=attempt.issue,
-        lane=attempt.lane,
-        outcome=outcome,
-        ending=attempt.ending,
-        cost=turn.cost if turn else attempt.cost,
-        charged=capacity.charge(attempt, turn, progress),
-        pull_request=attempt.pull_request,
-        started_at=started,
-        ended_at=turn.ended_at if turn else attempt.ended_at,
-        worktree=attempt.worktree,
-        title=attempt.title,
-        agent=attempt.agent,
-        model=measure.model or attempt.model,
-        tokens=measure.tokens,
-        spent=measure.cost,
-        reason=reason,
-        activity=progress.activity,
-        active_at=progress.active_at,
-        result=result,
-    )
-
-
-# What a list of attempts delivered, and what it cost: in all, by agent and by issue.
-
-Key = TypeVar("Key")
-
-
 @dataclass(frozen=True)
 class Totals:
-    """`delivered` counts pull requests. `tokens` is None if no attempt had any measured."""
+    """Sums over attempts. `delivered` counts pull requests; `tokens` is None if unmeasured."""
 
     attempts: int
     delivered: int
@@ -200,7 +103,162 @@ class Delivery:
     url: str
 
 
-def totals(rows: Sequence[AttemptRow]) -> Totals:
+@dataclass(frozen=True)
+class Need:
+    """Something that needs a person. `remedy` is a command; an alarm's `issue` is the board's."""
+
+    text: str
+    issue: int
+    title: str
+    reason: str
+    remedy: str
+    url: str
+
+
+@dataclass(frozen=True)
+class PausedAgent:
+    """A paused agent. One lane may try it from `until`; `on_trial` says that one is trying."""
+
+    agent: str
+    until: datetime
+    on_trial: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `report` shows. `by_issue` is for delivered issues, and counts earlier attempts too."""
+
+    attempts: tuple[AttemptRow, ...]
+    totals: Totals
+    deliveries: tuple[Delivery, ...] = ()
+    by_agent: tuple[AgentTotals, ...] = ()
+    by_issue: tuple[IssueTotals, ...] = ()
+    needs: tuple[Need, ...] = ()
+    paused: tuple[PausedAgent, ...] = ()
+
+
+def build_report(
+    lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None, address: str = ""
+) -> Report:
+    """Report the attempts that started from `since` on. `address` is the repository's URL."""
+    every = _rows_of(lanes, past)
+    rows = tuple(row for row in every if since is None or row.started_at >= since)
+    deliveries = _deliveries(every, since, address)
+    by_issue = _by_issue(every, (delivery.issue for delivery in deliveries))
+    return Report(rows, _totals(rows), deliveries, _by_agent(rows), by_issue)
+
+
+def with_needs(found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str) -> Report:
+    """Add the current needs and paused agents to a report, however long ago they began."""
+    state = State(rules, Board(now), lanes, Budget())
+    return replace(found, needs=_needs(state, address), paused=_paused_agents(state))
+
+
+def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:
+    """The lanes that run, or that no wake has settled yet."""
+    return tuple(row for row in _rows_of(lanes) if row.ending is None)
+
+
+# One row for each attempt
+
+
+def _rows_of(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
+    """A row for each attempt that got as far as a lane, in the order of their starts."""
+    lane_of = lane_finder(lanes)
+    rows = (_row(attempt, lane_of(attempt)) for attempt in (*past, *lanes.attempts))
+    return sorted(filter(None, rows), key=lambda row: (row.started_at, row.issue))
+
+
+def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
+    turn = attempt.turn or lane.turn
+    started = attempt.started_at or lane.started_at or (turn.ended_at if turn else None)
+    if started is None:
+        return None
+    if turn:
+        outcome = turn.outcome
+    elif lane.alive:
+        outcome = "running"
+    else:
+        over = lane.receipt or lane.alive is False or attempt.stage == "ended"
+        outcome = "stopped" if over else "no_receipt"
+    progress = lane.progress or attempt.progress or Progress()
+    measure = turn or progress
+    result, reason = _result_of(attempt, lane, outcome)
+    return AttemptRow(
+        issue=attempt.issue,
+        lane=attempt.lane,
+        outcome=outcome,
+        ending=attempt.ending,
+        cost=turn.cost if turn else attempt.cost,
+        charged=capacity.charge(attempt, turn, progress),
+        pull_request=attempt.pull_request,
+        started_at=started,
+        ended_at=turn.ended_at if turn else attempt.ended_at,
+        worktree=attempt.worktree,
+        title=attempt.title,
+        agent=attempt.agent,
+        model=measure.model or attempt.model,
+        tokens=measure.tokens,
+        spent=measure.cost,
+        reason=reason,
+        activity=progress.activity,
+        active_at=progress.active_at,
+        result=result,
+    )
+
+
+class _Result(NamedTuple):
+    words: str
+    reason: str = ""
+
+
+def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> _Result:
+    """What came of an attempt, in a word or two, and why.
+
+    A turn's outcome and its attempt's ending can read as opposites: a turn that is `done` without a
+    pull request has `died`. People are given one answer.
+    """
+    turn = attempt.turn or lane.turn
+    reason = attempt.reason or (one_line(turn.error) if turn else "")
+    found = fate.decide(attempt, turn, fate.stored_evidence(attempt))
+    if found.ending == "merged":
+        return _Result("merged", reason)
+    if found.delivery:
+        return _Result("reworked" if attempt.reworked_pull else "delivered", reason)
+    if turn and found.cause == "crash" and not reason:
+        reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
+    if found.cause:
+        return _Result(FAILURES[found.cause], reason)
+    if found.ending == "closed":
+        return _Result("issue closed", reason or "it was closed without a delivery")
+    if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
+        return _Result("gave up", reason)
+    return _result_of_good_turn(attempt) if turn else _result_without_turn(lane, outcome)
+
+
+def _result_of_good_turn(attempt: Attempt) -> _Result:
+    if attempt.ending is None:
+        return _Result("finished", "the next wake looks for its pull request")
+    if attempt.reworked_pull:
+        return _Result("no delivery", f"#{attempt.reworked_pull} got no push, or was closed")
+    return _Result("no delivery", "it opened no pull request, or that was closed unmerged")
+
+
+def _result_without_turn(lane: Lane, outcome: str) -> _Result:
+    if lane.unknown:
+        return _Result("unknown", "its lane could not be looked at")
+    if outcome == "running":
+        return _Result("waiting" if lane.waiting else "running", one_line(lane.waiting))
+    if outcome == "no_receipt":
+        return _Result("no receipt", "we know none of its processes, so it may be running")
+    return _Result("stopped", "its lane ended without a result")
+
+
+# Totals
+
+
+def _totals(rows: Sequence[AttemptRow]) -> Totals:
     used = [row.tokens for row in rows if row.tokens]
     tokens = Tokens(
         sum(t.input for t in used), sum(t.cached for t in used), sum(t.output for t in used)
@@ -217,13 +275,13 @@ def totals(rows: Sequence[AttemptRow]) -> Totals:
 
 def _by_agent(rows: Iterable[AttemptRow]) -> tuple[AgentTotals, ...]:
     groups = _grouped(rows, lambda row: row.agent)
-    return tuple(AgentTotals(agent, totals(groups[agent])) for agent in sorted(groups))
+    return tuple(AgentTotals(agent, _totals(groups[agent])) for agent in sorted(groups))
 
 
 def _by_issue(rows: Iterable[AttemptRow], issues: Iterable[int]) -> tuple[IssueTotals, ...]:
     groups = _grouped(rows, lambda row: row.issue)
     return tuple(
-        IssueTotals(issue, groups[issue][-1].title, totals(groups[issue]))
+        IssueTotals(issue, groups[issue][-1].title, _totals(groups[issue]))
         for issue in dict.fromkeys(issues)
     )
 
@@ -231,7 +289,7 @@ def _by_issue(rows: Iterable[AttemptRow], issues: Iterable[int]) -> tuple[IssueT
 def _deliveries(
     rows: Iterable[AttemptRow], since: datetime | None, address: str
 ) -> tuple[Delivery, ...]:
-    """By when a turn ended, so that one that ran during the last report shows in the next."""
+    """The deliveries whose last turn ended after `since`, even if that turn began earlier."""
     delivering = (row for row in rows if row.pull_request or row.ending in ("delivered", "merged"))
     found = []
     for (issue, pull), turns in _grouped(delivering, lambda r: (r.issue, r.pull_request)).items():
@@ -252,35 +310,13 @@ def _grouped(
     return groups
 
 
-# What waits for a person or for a provider, from this machine's state alone.
+# What waits for a person or a provider
 
 
-@dataclass(frozen=True)
-class Need:
-    """`remedy` is a command. An alarm's `issue` is the board issue."""
-
-    text: str
-    issue: int
-    title: str
-    reason: str
-    remedy: str
-    url: str
-
-
-@dataclass(frozen=True)
-class PausedAgent:
-    """From `until` one lane may try it; `on_trial` says that one is trying."""
-
-    agent: str
-    until: datetime
-    on_trial: bool
-    reason: str
-
-
-def _needs(state: State, address: str = "") -> tuple[Need, ...]:
-    """As of the last wake. Alarms come first, since they may hold up everything."""
+def _needs(state: State, address: str) -> tuple[Need, ...]:
+    """What needed a person as of the last wake. Alarms come first: they may hold up everything."""
     board_issue = state.settings.board_issue
-    # A halt has no notice yet if its wake was killed, or was an earlier version's.
+    # A halt has no notice yet if its wake was killed, or was run by an earlier version.
     halts = (
         Marker("notice", m.text, reason=m.reason, remedy=holds.resolve_command(m.text))
         for m in state.marked("stop")
@@ -301,41 +337,3 @@ def _paused_agents(state: State) -> tuple[PausedAgent, ...]:
         for halt in halts
         if halt.agent and halt.trial_at
     )
-
-
-# What `lanes` and `report` say. It comes from this machine's state, so it needs no GitHub.
-
-
-@dataclass(frozen=True)
-class Report:
-    """`by_issue` is for the delivered issues, and counts their attempts before `since` too."""
-
-    attempts: tuple[AttemptRow, ...]
-    totals: Totals
-    deliveries: tuple[Delivery, ...] = ()
-    by_agent: tuple[AgentTotals, ...] = ()
-    by_issue: tuple[IssueTotals, ...] = ()
-    needs: tuple[Need, ...] = ()
-    paused: tuple[PausedAgent, ...] = ()
-
-
-def build_report(
-    lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None, address: str = ""
-) -> Report:
-    """`address` is the repository's on the web, for links."""
-    every = rows_of(lanes, past)
-    rows = tuple(row for row in every if since is None or row.started_at >= since)
-    deliveries = _deliveries(every, since, address)
-    by_issue = _by_issue(every, (delivery.issue for delivery in deliveries))
-    return Report(rows, totals(rows), deliveries, _by_agent(rows), by_issue)
-
-
-def with_needs(found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str) -> Report:
-    """Adds what stands now, however long ago it began."""
-    state = State(rules, Board(now), lanes, Budget())
-    return replace(found, needs=_needs(state, address), paused=_paused_agents(state))
-
-
-def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:
-    """The lanes that run, or that no wake has settled yet."""
-    return tuple(row for row in rows_of(lanes) if row.ending is None)

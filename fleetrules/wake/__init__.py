@@ -11,34 +11,32 @@ The planner is imported after the board's read, so that a shim can load it while
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from fleetrules.wake import requests
-from fleetrules.wake.observe import look, read_lanes
+from fleetrules.wake.observe import read_lanes, read_lanes_and_board
 from fleetrules.wake.requests import StateMachine, Steps
 
 if TYPE_CHECKING:
-    from fleetrules.snapshot import Snapshot
-    from fleetrules.wake.cycle import Recording
+    from fleetrules.snapshot import Recording, Snapshot
 
-__all__ = ["StateMachine", "Steps", "dry_run", "gather", "read_lanes", "requests", "wake"]
+__all__ = ["StateMachine", "Steps", "dry_run", "gather", "read_lanes", "wake"]
 
 
 def gather(issues: Iterable[int] = ()) -> "Steps[Snapshot]":
-    """`issues` are read besides the ready ones and those that this machine has worked on."""
-    lanes, board = yield from look(issues)
-    from fleetrules.wake import read
+    """Read a snapshot of the ready issues, those that this machine has worked on, and `issues`."""
+    lanes, board = yield from read_lanes_and_board(issues)
+    from fleetrules.wake.read import complete_snapshot
 
-    return (yield from read.complete(lanes, board))
+    return (yield from complete_snapshot(lanes, board))
 
 
 def wake(*, post_status: bool = True) -> "Steps[Recording]":
     snapshot = yield from gather()
-    from fleetrules.wake import cycle
+    from fleetrules.wake.cycle import plan_and_act
 
-    return (yield from cycle.act(snapshot, post_status=post_status))
+    return (yield from plan_and_act(snapshot, post_status=post_status))
 
 
 def dry_run() -> Steps[None]:
     snapshot = yield from gather()
-    from fleetrules.wake import cycle
+    from fleetrules.wake.cycle import print_plan
 
-    yield from cycle.announce(snapshot)
+    yield from print_plan(snapshot)

@@ -11,14 +11,20 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Lane, Lanes, lane_finder
 from fleetrules.model.trouble import Unknown
-from fleetrules.wake import requests
-from fleetrules.wake.requests import Sighting, Steps, ask
+from fleetrules.wake.requests import (
+    InspectWorktree,
+    LoadState,
+    ReadBoard,
+    ReadClock,
+    Sighting,
+    SightLanes,
+    Steps,
+    ask,
+)
 
-# Reads the lanes and the board. This comes first in a wake, and needs no rules.
 
-
-def look(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
-    # The receipts before the board, or a lane that opens its pull request in between looks dead.
+def read_lanes_and_board(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
+    # Read the receipts first, or a lane that opens its pull request in between looks dead.
     lanes = yield from read_lanes()
     board = yield from read_board({*issues_of(lanes.attempts), *issues})
     undone = undone_deliveries(board, lanes.attempts)
@@ -26,29 +32,32 @@ def look(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
 
 
 def read_board(issues: Iterable[int]) -> Steps[Board]:
-    read = yield from ask(requests.ReadBoard(frozenset(issues)))
+    read = yield from ask(ReadBoard(frozenset(issues)))
     if is_successful(read):
         return read.unwrap()
-    return Board((yield from ask(requests.ReadClock())), error=read.failure())
+    return Board((yield from ask(ReadClock())), error=read.failure())
 
 
 def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
-    lanes = yield from ask(requests.LoadState())
+    lanes = yield from ask(LoadState())
     watched = tuple(filter(needs_lane, lanes.attempts))
-    sightings = yield from ask(requests.SightLanes(watched))
+    sightings = yield from ask(SightLanes(watched))
     found = list(map(conclude, watched, sightings))
     unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
     lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
     over = [
         attempt
         for attempt, lane in zip(watched, lanes.seen, strict=True)
-        if (lane.receipt or lane.turn or lane.alive is False) and needs_worktree(attempt)
+        if (lane.receipt or lane.turn or lane.alive is False) and _needs_worktree(attempt)
     ]
     return (yield from with_worktrees(lanes, over if worktrees else ()))
 
 
 def conclude(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:
-    """An issue's attempts share one log and one receipt, so what is there may be another's."""
+    """Turn a sighting into the attempt's lane, and whatever about it could not be read.
+
+    An issue's attempts share one log and one receipt, so what was found may be another attempt's.
+    """
     lane, unknown = sighting.lane, sighting.unreadable
     if unknown and unknown.issue is None:
         return Lane(attempt.key, unknown=True), unknown
@@ -65,12 +74,12 @@ def conclude(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None
 def with_worktrees(lanes: Lanes, attempts: Iterable[Attempt]) -> Steps[Lanes]:
     seen, lane_of = {lane.attempt: lane for lane in lanes.seen}, lane_finder(lanes)
     for attempt in attempts:
-        worktree = yield from ask(requests.InspectWorktree(attempt))
+        worktree = yield from ask(InspectWorktree(attempt))
         seen[attempt.key] = replace(lane_of(attempt), worktree=worktree)
     return replace(lanes, seen=tuple(seen.values()))
 
 
-# What the shim must read for a plan to be whole.
+# What a plan needs to have read
 
 
 def issues_of(attempts: Iterable[Attempt]) -> set[int]:
@@ -79,20 +88,23 @@ def issues_of(attempts: Iterable[Attempt]) -> set[int]:
 
 
 def needs_lane(attempt: Attempt) -> bool:
-    """Whether its receipts and processes can still tell us anything."""
+    """Whether the attempt's receipts and processes can still tell us anything."""
     if attempt.settled:
         return False
     awaits_result = not attempt.inherited and attempt.tried and attempt.turn is None
-    return attempt.pending or awaits_result or needs_worktree(attempt)
+    return attempt.pending or awaits_result or _needs_worktree(attempt)
 
 
-def needs_worktree(attempt: Attempt) -> bool:
-    """Whether it may yet be reaped, which names the commits that it leaves behind."""
+def _needs_worktree(attempt: Attempt) -> bool:
+    """Whether the attempt may yet be reaped. A reap names the commits in its worktree."""
     return attempt.stage in ("claimed", "running", "judged")
 
 
 def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt]:
-    """Lanes to be reaped after all. Looking into every delivered worktree each wake is too slow."""
+    """The delivered attempts whose pull request has left the board, and which may be reaped.
+
+    Only their worktrees are inspected: inspecting every delivered one each wake is too slow.
+    """
     standing = {None, *(pull.number for pull in board.pull_requests)}
     latest = {a.issue: a for a in sorted(attempts, key=lambda a: a.claimed_at) if a.tried}
     delivered = (a for a in latest.values() if a.ending == "delivered" and not a.settled)

@@ -1,4 +1,7 @@
-"""All that a wake can ask for, and the machine that asks one request at a time."""
+"""All that a wake can ask for, and the machine that asks one request at a time.
+
+A wake's steps are generators that yield requests. A request that can fail answers with a `Result`.
+"""
 
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
@@ -14,7 +17,8 @@ from fleetrules.model.lanes import Budget, Lane, Lanes, Worktree
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
 
-# Steps are generators that yield requests. This runs them one request at a time.
+if TYPE_CHECKING:  # `snapshot` loads the planner, which must wait until after the first request
+    from fleetrules.snapshot import Recording
 
 Answer = TypeVar("Answer")
 Value = TypeVar("Value")
@@ -33,7 +37,10 @@ def ask(request: Request[Answer]) -> Steps[Answer]:
 
 
 class StateMachine(Generic[Value]):
-    """`result` is set once there is no next request. To drop a machine is to kill its wake."""
+    """Runs steps one request at a time. Dropping the machine kills its wake.
+
+    `result` is set once there is no next request.
+    """
 
     result: Value
 
@@ -50,12 +57,6 @@ class StateMachine(Generic[Value]):
             self._request = self._steps.send(answer)
         except StopIteration as end:
             self._request, self.result = None, end.value
-
-
-# All that a wake can ask for: reads, waits, and effects. What can fail answers with a `Result`.
-
-if TYPE_CHECKING:
-    from fleetrules.wake.cycle import Recording
 
 
 class Sighting(NamedTuple):
@@ -99,19 +100,19 @@ class IsPaused(Request[bool]):
 
 
 class LoadState(Request[Lanes]):
-    """The stored attempts and markers, without a look at their lanes."""
+    """Load the stored attempts and markers, without looking at their lanes."""
 
 
 @dataclass(eq=False)
 class ReadCosts(Request[Budget]):
-    """A day that cannot be read is unknown for the issue given with it."""
+    """Read these days' cost files. An unreadable one is an unknown of the issue given with it."""
 
     days: Mapping[date, int | None]
 
 
 @dataclass(eq=False)
 class SightLanes(Request[tuple[Sighting, ...]]):
-    """One sighting for each attempt, in their order."""
+    """Look at these attempts' lanes. The answer has one sighting for each, in the same order."""
 
     attempts: tuple[Attempt, ...]
 
@@ -123,61 +124,58 @@ class InspectWorktree(Request[Worktree | None]):
 
 @dataclass(eq=False)
 class ReadBoard(Request[Result[Board, GitHubError]]):
-    """The ready issues, the board issue, the contested ones, and these."""
+    """Read the ready issues, the board issue, those with rival pull requests, and `issues`."""
 
     issues: frozenset[int]
 
 
 @dataclass(eq=False)
 class ReadRules(Request[Rules]):
-    """`offline` asks no ledger and fetches nothing."""
+    """Read the rules. With `offline`, ask no ledger and fetch nothing."""
 
     offline: bool
 
 
 @dataclass(eq=False)
 class CheckSite(Request[Readiness]):
-    """Whether lanes for these issues could start, and whether these programs are there."""
+    """Check whether lanes for these issues could start, and whether these programs are there."""
 
     issues: frozenset[int]
     programs: tuple[str, ...]
 
 
 class Preflight(Request[tuple[Unknown, ...]]):
-    """What would make every start fail."""
+    """Run the site's costlier checks, and answer with whatever would make every start fail."""
 
 
-# Waits
+# Waits and effects
 
 
 @dataclass(eq=False)
 class Wait(Request[None]):
-    """With `attempts`, it counts from the last one's start, and ends early once all have ended."""
+    """Wait `seconds`. With `attempts`, count from the last one's start, and stop once all end."""
 
     seconds: float
     attempts: tuple[Attempt, ...] = ()
 
 
-# Effects
-
-
 @dataclass(eq=False)
 class Perform(Request[Result[int | None, str]]):
-    """Any action but `Confirm` and `Dispatch`. A new comment answers with its id, if it has one."""
+    """Do any action but `Confirm` and `Dispatch`. Answer with a new comment's id, if known."""
 
     action: Action
 
 
 @dataclass(eq=False)
 class ExpectLanes(Request[None]):
-    """These will start if their claims win. A site may get ready, but must leave no trace."""
+    """Warn the site that these lanes may start. It may get ready, but must leave no trace."""
 
     attempts: tuple[Attempt, ...]
 
 
 @dataclass(eq=False)
 class PrepareLane(Request[Result[tuple[str, ...], str]]):
-    """Make the brief and, unless in `classic` mode, the worktree. It answers with warnings."""
+    """Make the brief and, unless in `classic` mode, the worktree. Answer with warnings."""
 
     dispatch: Dispatch
     classic: bool
@@ -185,7 +183,7 @@ class PrepareLane(Request[Result[tuple[str, ...], str]]):
 
 @dataclass(eq=False)
 class StartLane(Request[Result[datetime, str]]):
-    """At most once for an attempt, however often it is asked. It answers with the start's time."""
+    """Start the lane, at most once however often this is asked. Answer with its start time."""
 
     dispatch: Dispatch
     now: datetime
@@ -193,7 +191,7 @@ class StartLane(Request[Result[datetime, str]]):
 
 @dataclass(eq=False)
 class CancelStart(Request[Result[None, str]]):
-    """Make sure that the attempt never starts. It fails if it has, or may have."""
+    """Make sure that the attempt never starts. Fail if it has started, or may have."""
 
     attempt: Attempt
 
@@ -208,7 +206,7 @@ class Notify(Request[Result[None, str]]):
 
 @dataclass(eq=False)
 class Report(Request[None]):
-    """One line for the log: a failure, a note, or with `to_stdout` a result."""
+    """Print one line: a failure, a note, or with `to_stdout` a result."""
 
     message: str | Failed
     to_stdout: bool = False
@@ -216,7 +214,7 @@ class Report(Request[None]):
 
 @dataclass(eq=False)
 class CloseBooks(Request[Result[tuple[str, ...], str]]):
-    """Keep what a wake leaves besides its attempts. It answers with warnings.
+    """Store what a wake leaves besides its attempts. Answer with warnings.
 
     `attempts` and `rulings` go into the script's tables. `repository` is the one that the state
     folder serves, if this wake could tell. History from before `forget_before` is dropped.
