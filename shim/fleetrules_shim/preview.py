@@ -13,6 +13,7 @@ from fleetrules.model.trouble import explains_failure
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.adapters.system.files import UnknownError
 
 
 @explains_failure
@@ -23,7 +24,10 @@ def gather(
 
     `issues` names any to read besides the ready ones and those that this machine has worked on.
     """
-    return _open(checkout).bind(lambda local: snapshot_of(Machine(local, writes=False), issues))
+    try:
+        return snapshot_of(Machine(_open(checkout), writes=False), issues)
+    except UnknownError as error:
+        return Failure(error.unknown)
 
 
 @explains_failure
@@ -34,7 +38,10 @@ def recorded_wakes(
 
     Each pass over them reads one file at a time, so a long past takes little memory.
     """
-    return _open(checkout).bind(lambda local: recordings.since(local.state, since))
+    try:
+        return Success(recordings.since(_open(checkout).state, since))
+    except UnknownError as error:
+        return Failure(error.unknown)
 
 
 def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
@@ -46,6 +53,5 @@ def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot
     return Success(snapshot)
 
 
-def _open(checkout: str | os.PathLike[str]) -> Result[config.LocalConfig, Unknown]:
-    root = config.find_checkout(Path(checkout))
-    return root.bind(lambda found: config.open_config(found, os.environ))
+def _open(checkout: str | os.PathLike[str]) -> config.LocalConfig:
+    return config.open_config(config.find_checkout(Path(checkout)), os.environ)

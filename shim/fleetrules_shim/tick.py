@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from returns.pipeline import is_successful
-
 from fleetrules import Unknown, wake
 from fleetrules.formats import log_lines
 from fleetrules.model.trouble import Failed
@@ -24,15 +22,15 @@ def tick(
         log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
         return 0
     try:
-        local = config.open_config(checkout, environ)
-        if not is_successful(local):
+        try:
+            machine = Machine(config.open_config(checkout, environ), writes=not dry_run)
+        except files.UnknownError as error:
             if not dry_run and (state := config.state_folder_anyway(checkout, environ)):
                 with suppress(OSError):
                     state.mkdir(parents=True, exist_ok=True)
                 log.failure_log = state / "tick.log"
-            log.failed(log_lines.unknown(local.failure()))
+            log.failed(log_lines.unknown(error.unknown))
             return 1
-        machine = Machine(local.unwrap(), writes=not dry_run)
         if wrong := machine.wrong_repository():
             log.failure_log = None if dry_run else machine.local.state / "tick.log"
             log.failed(log_lines.unknown(wrong))

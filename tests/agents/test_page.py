@@ -16,7 +16,7 @@ PAGE = (Path(__file__).parents[2] / "docs/agents.md").read_text("utf-8")
 def test_an_example_sets_its_setting(example, tmp_path):
     config.config_path().parent.mkdir(parents=True)
     config.config_path().write_text(example.replace("/srv/app", tmp_path.as_posix()))
-    [assignment] = config.saved_settings(tmp_path).unwrap()
+    [assignment] = config.saved_settings(tmp_path)
     assert TABLE[assignment.name].type.parse(assignment.value)
 
 

@@ -32,7 +32,7 @@ def record_a_week(manager):
         github.ready(number)
     for _ in range(3):
         manager.tick()
-    last = recordings.read(recordings.find(manager.state, "last").unwrap()).unwrap()
+    last = recordings.read(recordings.find(manager.state, "last"))
     for path in (manager.state / "wakes").iterdir():
         path.unlink()
     for index in range(WAKES):

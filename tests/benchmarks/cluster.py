@@ -32,7 +32,7 @@ BRIEF = "A line of a brief, of which ours has about as many as this one.\n" * 25
 
 def lay_lanes(team, count):
     """As wakes would have, without their second between two writes to GitHub."""
-    machine = Machine(config.open_config(team.checkout, team.environ).unwrap(), writes=True)
+    machine = Machine(config.open_config(team.checkout, team.environ), writes=True)
     now = datetime.now(UTC).replace(microsecond=0)
     for issue in range(1000, 1000 + count):
         planned = dispatch(issue, brief=BRIEF)

@@ -37,7 +37,7 @@ class StandIn:
 
     @property
     def local(self):
-        return config.open_config(self.checkout, self.environ).unwrap()
+        return config.open_config(self.checkout, self.environ)
 
     def site(self, *, writes=True):
         """As a new wake has it."""

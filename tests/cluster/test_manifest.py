@@ -124,7 +124,7 @@ def test_any_report_fits_a_termination_message_and_keeps_its_figures(character):
 def test_what_the_first_format_stored_still_opens():
     order = messages.read_order((STORED / "order.json").read_text()).unwrap()
     report = messages.read_report((STORED / "report.json").read_text()).unwrap()
-    placement = files.read_json(Placement, STORED / "placement.json").unwrap()
+    placement = files.read_json(Placement, STORED / "placement.json")
     assert (order.command, order.budget) == (("agent", "$HOME"), Decimal("0.2"))
     assert (report.turn, report.progress) == (DONE, SPENT)
     assert (placement.namespace, placement.created, placement.started_at) == ("fleet", True, NOW)

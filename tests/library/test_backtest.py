@@ -32,7 +32,7 @@ def setting(name, value):
 
 def released(name):
     """A situation as the first release planned and recorded it."""
-    return recordings.read(Path(__file__).with_name("released") / f"{name}.json.gz").unwrap()
+    return recordings.read(Path(__file__).with_name("released") / f"{name}.json.gz")
 
 
 def queue(wakes):

@@ -62,7 +62,7 @@ class Stage:
 
     def heard(self, name):
         until((self.folder / name).exists)
-        return files.read_text(self.folder / name).unwrap()
+        return files.read_text(self.folder / name)
 
     def process(self, name):
         """Not `Popen.pid`, which on Windows is the virtual environment's launcher."""

@@ -30,7 +30,7 @@ class Lane:
             folder.mkdir(parents=True)
         folders = {"EDDA_MANAGER_STATE": str(root / "state"), "EDDA_LANES_DIR": str(root / "logs")}
         self.environ = {**os.environ, **folders}
-        self.local = config.make_config(checkout, self.environ, ()).unwrap()
+        self.local = config.make_config(checkout, self.environ, ())
         self.site = LocalSite(self.local, Git(self.environ, PATIENCE))
         self.log, self.done = root / "logs/lane-gh7.log", root / "logs/lane-gh7.done"
         self.attempt = Attempt(7, NOW, "claimed", token="t", budget=Decimal("0.2"), timeout=600)
@@ -71,7 +71,7 @@ class Lane:
         return self.look()
 
     def record(self):
-        return self.files.read_record().unwrap()
+        return self.files.read_record()
 
     def supervisor(self):
         return psutil.Process(self.record().processes[0][0])

@@ -10,6 +10,7 @@ import pytest
 
 from fleetrules_shim.adapters.system import files
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until, windows_only
+from tests.support.build import raised
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_a_reader_in_another_process_never_sees_half(stage):
     reader = stage.start("""
         from fleetrules_shim.adapters.system import files
         while not any((folder / cue).exists() for cue in ("written", "over")):
-            assert files.read_bytes(folder / "state").unwrap() in (b"a" * 200_000, b"b" * 300_000)
+            assert files.read_bytes(folder / "state") in (b"a" * 200_000, b"b" * 300_000)
             say("reading"); time.sleep(0.01)
     """)
     until((stage.folder / "reading").exists)
@@ -116,7 +117,7 @@ def test_the_first_line_has_no_blank_one_before_it(tmp_path, before, after):
 )
 def test_bad_bytes_are_named_and_nothing_is_added_to_them(path, data):
     path.write_bytes(data)
-    assert files.read_text(path).failure().place == f"{path}:2"
+    assert raised(files.read_text, path).unknown.place == f"{path}:2"
     with pytest.raises(OSError, match=r"rules\.md:2"):
         files.add_lines(path, ["new"])
     assert path.read_bytes() == data

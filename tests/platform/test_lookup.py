@@ -11,6 +11,7 @@ import pytest
 
 from fleetrules_shim.adapters.system import programs
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, windows_only
+from tests.support.build import raised
 
 EXE = ".exe" if WINDOWS else ""
 ECHO = "import json, sys; print(json.dumps(sys.argv[1:]))"
@@ -28,7 +29,7 @@ def on_path(*folders):
 
 
 def arguments_seen(argv, environ):
-    finished = programs.run(argv, environ, PATIENCE).unwrap()
+    finished = programs.run(argv, environ, PATIENCE)
     assert (finished.code, finished.err) == (0, "")
     return json.loads(finished.out)
 
@@ -72,13 +73,17 @@ def test_the_current_folder_is_not_searched(tmp_path, monkeypatch, path):
     put(tmp_path / f"tool{EXE}")
     monkeypatch.chdir(tmp_path)
     environ = {} if path is None else {"PATH": path}
-    assert programs.run(["tool"], environ, PATIENCE).failure() == ("missing", "tool is not on PATH")
+    refusal = raised(programs.run, ["tool"], environ, PATIENCE)
+    assert (refusal.kind, str(refusal)) == ("missing", "tool is not on PATH")
 
 
 def test_a_stub_that_cannot_run_is_not_skipped_for_the_real_program(tmp_path):
     stub, real = put(tmp_path / "stubs/tool", mode=0o644), put(tmp_path / f"real/tool{EXE}")
-    refusal = programs.run(["tool"], on_path(stub.parent, real.parent), PATIENCE).failure()
-    assert refusal == ("unrunnable", f"{stub} is a script, and sh is not on PATH")
+    refusal = raised(programs.run, ["tool"], on_path(stub.parent, real.parent), PATIENCE)
+    assert (refusal.kind, str(refusal)) == (
+        "unrunnable",
+        f"{stub} is a script, and sh is not on PATH",
+    )
 
 
 def test_a_stub_before_the_real_program_runs_through_sh(tmp_path, request):
@@ -93,14 +98,14 @@ def test_a_stub_before_the_real_program_runs_through_sh(tmp_path, request):
 def test_every_word_for_sh_is_quoted(tmp_path):
     """Git Bash expands `*`, `{}` and `'` in any word of its command line that is not."""
     shell, stub = put(tmp_path / "sh.exe"), put(tmp_path / "tool")
-    command = programs.command_for(["tool", "it's", "{a,b}"], on_path(tmp_path)).unwrap()
+    command = programs.command_for(["tool", "it's", "{a,b}"], on_path(tmp_path))
     assert command == f'"{shell}" "{stub.as_posix()}" "it\'s" "{{a,b}}"'
 
 
 @posix_only
 def test_a_stub_whose_interpreter_is_missing_is_unrunnable(tmp_path):
     put(tmp_path / "tool", "#!/no/such/shell\n")
-    assert programs.run(["tool"], on_path(tmp_path), PATIENCE).failure().kind == "unrunnable"
+    assert raised(programs.run, ["tool"], on_path(tmp_path), PATIENCE).kind == "unrunnable"
 
 
 @windows_only
@@ -120,9 +125,9 @@ def test_a_batch_file_gets_each_argument_whole(batch, word):
 @windows_only
 @pytest.mark.parametrize("word", ['a"&echo x', "%PATH%", "a\nb", "a\rb"])
 def test_a_batch_file_is_refused_what_quotes_cannot_tame(batch, word):
-    refusal = programs.run(["tool", word], on_path(batch.parent), PATIENCE).failure()
+    refusal = raised(programs.run, ["tool", word], on_path(batch.parent), PATIENCE)
     assert refusal.kind == "unrunnable"
-    assert refusal.detail.startswith(f"{batch} is a batch file")
+    assert str(refusal).startswith(f"{batch} is a batch file")
 
 
 @windows_only
@@ -136,7 +141,7 @@ def test_cmd_is_named_in_full_even_without_comspec(batch):
     """Windows would look for a bare `cmd.exe` in the current folder first."""
     environ = on_path(batch.parent)
     del environ["COMSPEC"]
-    shell = programs.command_for(["tool"], environ).unwrap().split('"')[1]
+    shell = programs.command_for(["tool"], environ).split('"')[1]
     assert Path(shell) == Path(os.environ["SYSTEMROOT"], "System32/cmd.exe")
 
 

@@ -170,7 +170,7 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
         signals = []
         signal.signal(signal.SIGTERM, lambda *_: signals.append(True))
         turn = run_turn(
-            files.read_json(Job, folder / "job").unwrap(), sys.stdout.buffer, os.environ, id,
+            files.read_json(Job, folder / "job"), sys.stdout.buffer, os.environ, id,
             mark=str(folder), should_stop=lambda: bool(signals),
             on_setup=lambda paths: say("wrote", " ".join(paths)),
         )

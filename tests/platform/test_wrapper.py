@@ -46,7 +46,7 @@ def test_the_wrapper_returns_while_the_lane_runs_on(stage, tmp_path, home):
         "POWERSHELL_TELEMETRY_OPTOUT": "1",
         "POWERSHELL_UPDATECHECK": "Off",
     }
-    list(install.install(config.make_config(checkout, environ, ()).unwrap()))
+    list(install.install(config.make_config(checkout, environ, ())))
 
     # Only the wrapper's HOME leads to the record of Python.
     environ |= {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}

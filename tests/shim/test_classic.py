@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from returns.result import Success
-
 from fleetrules import Lanes, Snapshot
 from fleetrules.formats import protocol
 from fleetrules_shim.adapters.github.classic import Classic
@@ -23,7 +21,7 @@ class Stub:
         text = self._printed.get(
             f"{noun}_{verb}_{rest[0]}", self._printed.get(f"{noun}_{verb}", "")
         )
-        return Success(Finished(0, text.encode(), ""))
+        return Finished(0, text.encode(), "")
 
     def now(self):
         return NOW
@@ -37,7 +35,7 @@ def seen(lanes=Lanes(), **printed):  # noqa: B008  (it is frozen)
 def test_a_claim_shows_in_the_second_read_of_its_wake():
     stub = Stub()
     classic = Classic(stub, "a/b", stub, set(), Lanes())
-    classic.post(7, protocol.claim(RUNNING)).unwrap()
+    classic.post(7, protocol.claim(RUNNING))
     lanes = Lanes((RUNNING,), (alive(RUNNING),))
     assert Snapshot(rules(), classic.board(), lanes).plan().actions == ()
 

@@ -7,12 +7,13 @@ import pytest
 
 from fleetrules_shim.adapters import config, worktrees
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.setup.doctor import git as doctor
 from tests.platform.helpers import posix_only
 
 
 def machine_of(checkout, **variables):
-    local = config.make_config(checkout, {**os.environ, **variables}, ()).unwrap()
+    local = config.make_config(checkout, {**os.environ, **variables}, ())
     return Machine(local, writes=False)
 
 
@@ -29,8 +30,10 @@ def problems(checkout, **variables):
 
 def starts(checkout, **variables):
     git = machine_of(checkout, **variables).git
-    prepared = worktrees.prepare(git, checkout, checkout.parent / "lane-gh7", "fleet/gh7")
-    return prepared.value_or(None) is not None
+    prepared = or_default(
+        None, lambda: worktrees.prepare(git, checkout, checkout.parent / "lane-gh7", "fleet/gh7")
+    )
+    return prepared is not None
 
 
 def test_a_sound_checkout_has_no_problem(checkout):

@@ -8,6 +8,7 @@ import pytest
 
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.state.store import Identity, save_identity
+from tests.support.build import raised
 
 STATE = ".edda-fleet-manager"
 
@@ -26,7 +27,7 @@ def shells(tmp_path):
 
 
 def opened(checkout, environ):
-    return config.open_config(checkout, environ).unwrap()
+    return config.open_config(checkout, environ)
 
 
 def folders(checkout, environ):
@@ -107,7 +108,7 @@ def test_two_folders_with_attempts_and_equal_claims_are_refused(checkout, tmp_pa
     bash, console = shells
     wake(checkout, console)
     first, second = tmp_path / "profile" / STATE, use(tmp_path / "bash" / STATE)
-    refusal = config.open_config(checkout, bash).failure()
+    refusal = raised(config.open_config, checkout, bash).unknown
     assert (refusal.place, str(second) in refusal.reason) == (str(first), True)
     first.rename(first.with_name("old"))
     assert opened(checkout, bash).state == second
@@ -116,7 +117,7 @@ def test_two_folders_with_attempts_and_equal_claims_are_refused(checkout, tmp_pa
 def test_a_console_does_not_guess_between_two_folders(checkout, tmp_path, shells):
     for home in ("drive", "profile"):
         use(tmp_path / home / STATE)
-    assert "and so does" in config.open_config(checkout, shells[1]).failure().reason
+    assert "and so does" in raised(config.open_config, checkout, shells[1]).unknown.reason
 
 
 def test_a_leftover_folder_stops_no_wake_but_is_known(checkout, tmp_path, shells):
@@ -181,5 +182,5 @@ def test_a_note_of_format_1_opens(checkout, tmp_path, shells, monkeypatch):
 )
 def test_a_note_that_cannot_be_read_is_named(checkout, shells, text, advice):
     (path := checkout / ".git/fleetrules-home.json").write_text(text)
-    refusal = config.open_config(checkout, shells[0]).failure()
+    refusal = raised(config.open_config, checkout, shells[0]).unknown
     assert (refusal.place, advice in refusal.reason) == (str(path), True)

@@ -26,7 +26,7 @@ ATTEMPT = Attempt(7, NOW, "running", token="t", started_at=NOW, title=NASTY, age
 
 @pytest.fixture
 def receipts(checkout):
-    folder = config.open_config(checkout, os.environ).unwrap().receipts
+    folder = config.open_config(checkout, os.environ).receipts
     folder.mkdir(parents=True)
     return Receipts(folder, "lane-gh7")
 

@@ -11,7 +11,7 @@ from fleetrules_shim.adapters.state.store import Identity, save_identity
 
 def link(checkout, **environ):
     known = {name: value for name, value in os.environ.items() if name != "GH_HOST"}
-    local = config.open_config(checkout, known | {"EDDA_REPO": "acme/app"} | environ).unwrap()
+    local = config.open_config(checkout, known | {"EDDA_REPO": "acme/app"} | environ)
     return issue_link(local, 7)
 
 

@@ -9,6 +9,7 @@ from fleetrules_shim.adapters import config, worktrees
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.system.git import Git
 from tests.platform.helpers import posix_only
+from tests.support.build import raised
 
 
 class Spy(Git):
@@ -73,7 +74,7 @@ def hook(checkout, script):
 
 def read_rules(checkout, ref="", *, fetch=True, git=None):
     local = config.make_config(checkout, {**os.environ, "EDDA_MANAGER_RULES_REF": ref}, ())
-    return LocalRuleBook(local.unwrap(), git or Spy(), fetch=fetch).read(offline=False)
+    return LocalRuleBook(local, git or Spy(), fetch=fetch).read(offline=False)
 
 
 def test_four_starts_ask_origin_twice_and_fetch_nothing_else(git, checkout, seed, lane, push):
@@ -86,7 +87,7 @@ def test_four_starts_ask_origin_twice_and_fetch_nothing_else(git, checkout, seed
     assert read_rules(checkout, "origin/trunk", git=spy).text
     for n in range(4):
         folder = lane.with_name(f"lane-gh{n}")
-        assert worktrees.prepare(spy, checkout, folder, f"fleet/gh{n}").unwrap() == ()
+        assert worktrees.prepare(spy, checkout, folder, f"fleet/gh{n}") == ()
     assert spy.asked_origin() == ["ls-remote", "fetch"]
     assert [call[1] for call in spy.calls if call[0] == "worktree"] == ["add"] * 4
     assert (git(checkout, "tag"), "other" in git(checkout, "branch", "-r")) == ("mine", False)
@@ -100,7 +101,7 @@ def test_a_fetch_starts_no_housekeeping(git, checkout, push, prepare):
         git(checkout, "config", name, str(value))
     for _ in range(3):
         push("trunk")
-        prepare().unwrap()
+        prepare()
     assert len(list(checkout.glob(".git/objects/pack/*.pack"))) == 3
 
 
@@ -115,7 +116,7 @@ def test_a_ref_that_origin_dropped_is_not_in_the_way(
         git(checkout, "pack-refs", "--all")
     git(seed, "branch", "-q", "-D", old)
     head = push("fleet/gh7")
-    assert prepare().unwrap() == ()
+    assert prepare() == ()
     assert git(lane, "rev-parse", "HEAD") == head
 
 
@@ -123,7 +124,7 @@ def test_a_branch_that_origin_dropped_is_not_started_from(git, checkout, seed, l
     push("fleet/gh7")
     git(checkout, "fetch", "-q")
     git(seed, "branch", "-q", "-D", "fleet/gh7")
-    prepare().unwrap()
+    prepare()
     assert git(lane, "rev-parse", "HEAD") == git(seed, "rev-parse", "trunk")
     assert "fleet" not in git(checkout, "branch", "-r")
 
@@ -132,21 +133,23 @@ def test_a_branch_that_origin_dropped_is_not_started_from(git, checkout, seed, l
 def test_a_renamed_default_branch_is_followed(git, checkout, seed, lane, commit, prepare, new):
     git(seed, "branch", "-m", new)
     head = commit(seed, "docs/fleet/rules.md", "new rules")
-    prepare().unwrap()
+    prepare()
     assert git(lane, "rev-parse", "HEAD") == git(checkout, "rev-parse", "origin/HEAD") == head
     assert read_rules(checkout, "origin/HEAD").text == "new rules"
 
 
 def test_an_origin_without_a_default_branch_is_named(git, seed, prepare):
     git(seed, "symbolic-ref", "HEAD", "refs/heads/nothing")
-    assert prepare().failure() == "origin has no default branch"
+    assert str(raised(prepare)) == "origin has no default branch"
 
 
 def test_an_origin_that_is_away_is_asked_once(checkout, seed, lane):
     seed.rename(seed.with_name("away"))
     spy = Spy()
     for branch in ("fleet/gh7", "fleet/gh8"):
-        assert "does not appear to be" in worktrees.prepare(spy, checkout, lane, branch).failure()
+        assert "does not appear to be" in str(
+            raised(worktrees.prepare, spy, checkout, lane, branch)
+        )
     assert spy.asked_origin() == ["ls-remote"]
 
 
@@ -200,7 +203,7 @@ def test_the_brief_comes_from_the_rules_ref_too(git, checkout, seed, commit):
 def test_a_failing_hook_is_a_warning(git, checkout, lane, prepare):
     hook(checkout, "echo no lfs here >&2; exit 3")
     for branch in ("fleet/gh7", "fleet/gh7-2"):
-        [warning] = prepare(branch).unwrap()
+        [warning] = prepare(branch)
         assert ("hook failed" in warning, "no lfs here" in warning) == (True, True)
         assert git(lane, "branch", "--show-current") == branch
 
@@ -209,15 +212,15 @@ def test_a_failing_hook_is_a_warning(git, checkout, lane, prepare):
 def test_a_hooks_background_job_is_not_waited_for(checkout, tmp_path, prepare):
     os.mkfifo(gate := tmp_path / "gate")
     hook(checkout, f"(read line < '{gate}') &")
-    assert prepare().unwrap() == ()
+    assert prepare() == ()
     gate.write_text("\n")  # blocks unless the job is still there
 
 
 @posix_only
 def test_a_git_that_hangs_is_ended(checkout, tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
-    hung = Git(os.environ, 1).text(checkout, "hash-object", str(gate))
-    assert hung.failure() == "git did not answer within 1 s"
+    hung = raised(Git(os.environ, 1).text, checkout, "hash-object", str(gate))
+    assert str(hung) == "git did not answer within 1 s"
 
 
 @pytest.mark.parametrize("emptied", [False, True])
@@ -225,42 +228,42 @@ def test_a_git_that_hangs_is_ended(checkout, tmp_path):
 def test_a_removed_worktree_that_is_locked_is_made_again(
     git, checkout, lane, commit, prepare, branch, emptied
 ):
-    prepare().unwrap()
+    prepare()
     head = commit(lane)
     git(checkout, "worktree", "lock", lane)
     shutil.rmtree(lane)
     if emptied:
         lane.mkdir()
-    assert prepare(branch).unwrap() == ()
+    assert prepare(branch) == ()
     assert git(lane, "branch", "--show-current") == branch
     assert git(lane, "rev-parse", "fleet/gh7") == head
 
 
 def test_a_branch_that_a_person_has_checked_out_is_not_taken(git, checkout, lane, prepare):
-    prepare().unwrap()
+    prepare()
     git(lane, "switch", "-q", "--detach")
     git(checkout, "switch", "-q", "fleet/gh7")
     shutil.rmtree(lane)
-    assert "already" in prepare().failure()
+    assert "already" in str(raised(prepare))
     assert not lane.exists()
 
 
 def test_a_checkout_that_was_killed_among_its_files_is_finished(git, checkout, lane, prepare):
-    prepare().unwrap()
+    prepare()
     git(checkout, "worktree", "lock", "--reason", "initializing", lane)
     (lane / "a.txt").write_text("")
-    assert prepare().unwrap() == ()
+    assert prepare() == ()
     assert (lane / "a.txt").read_text() == "a"
     assert "locked" not in git(checkout, "worktree", "list", "--porcelain").split()
 
 
 @pytest.mark.parametrize("removed", [False, True])
 def test_a_retry_starts_from_what_was_pushed_meanwhile(git, lane, push, prepare, removed):
-    prepare().unwrap()
+    prepare()
     head = push("fleet/gh7")
     if removed:
         shutil.rmtree(lane)
-    assert prepare().unwrap() == ()
+    assert prepare() == ()
     assert (git(lane, "rev-parse", "HEAD"), git(lane, "status", "--porcelain")) == (head, "")
 
 
@@ -268,7 +271,7 @@ def test_a_retry_starts_from_what_was_pushed_meanwhile(git, lane, push, prepare,
 def test_a_worktree_with_work_of_its_own_is_left_with_a_warning(
     git, checkout, lane, commit, push, prepare, why
 ):
-    prepare().unwrap()
+    prepare()
     (lane / "new.txt").write_text("mine")
     if why == "overwritten":
         (checkout / ".git/info/exclude").write_text("new.txt")
@@ -278,39 +281,39 @@ def test_a_worktree_with_work_of_its_own_is_left_with_a_warning(
         git(lane, "switch", "-q", "-c", "mine")
     head = git(lane, "rev-parse", "HEAD")
     push("fleet/gh7")
-    [warning] = prepare().unwrap()
+    [warning] = prepare()
     assert why in warning
     assert (git(lane, "rev-parse", "HEAD"), (lane / "new.txt").read_text()) == (head, "mine")
 
 
 def test_a_worktree_that_is_ahead_needs_no_warning(git, lane, commit, push, prepare):
     push("fleet/gh7")
-    prepare().unwrap()
+    prepare()
     head = commit(lane)
     (lane / "draft").touch()
-    assert (prepare().unwrap(), git(lane, "rev-parse", "HEAD")) == ((), head)
+    assert (prepare(), git(lane, "rev-parse", "HEAD")) == ((), head)
 
 
 @pytest.mark.parametrize("detached", [False, True])
 def test_a_rework_begins_at_todays_default_and_keeps_the_rest(
     git, lane, commit, push, prepare, detached
 ):
-    prepare().unwrap()
+    prepare()
     if detached:
         git(lane, "switch", "-q", "--detach")
     old = commit(lane)
     (lane / "notes").write_text("mine")
     today = push("trunk")
-    assert len(prepare("fleet/gh7-2").unwrap()) == detached
+    assert len(prepare("fleet/gh7-2")) == detached
     assert git(lane, "rev-parse", "HEAD", "fleet/gh7-2").split() == [today, today]
     assert (git(lane, "branch", "--contains", old) != "", (lane / "notes").exists()) == (True, True)
 
 
 def test_a_rework_does_not_overwrite_uncommitted_changes(git, lane, push, prepare):
-    prepare().unwrap()
+    prepare()
     (lane / "a.txt").write_text("mine")
     push("trunk", "a.txt")
-    failure = prepare("fleet/gh7-2").failure()
+    failure = str(raised(prepare, "fleet/gh7-2"))
     assert ("cannot move to fleet/gh7-2" in failure, "a.txt" in failure) == (True, True)
     assert git(lane, "branch", "--show-current") == "fleet/gh7"
     assert (lane / "a.txt").read_text() == "mine"
@@ -320,7 +323,7 @@ def test_a_rework_does_not_overwrite_uncommitted_changes(git, lane, push, prepar
 def test_a_partial_clone_knows_what_was_pushed(git, tmp_path, seed, lane, commit, push, narrow):
     git(tmp_path, "clone", "-q", narrow, seed.as_uri(), "narrow")
     push("trunk")
-    worktrees.prepare(Spy(), tmp_path / "narrow", lane, "fleet/gh7").unwrap()
+    worktrees.prepare(Spy(), tmp_path / "narrow", lane, "fleet/gh7")
     push("trunk")
     push("unfetched")
     if narrow == "--depth=1":

@@ -30,6 +30,6 @@ def test_curl_posts_the_text_and_the_link(checkout):
         threading.Thread(target=server.handle_request, daemon=True).start()
         command = [curl, *flags, f"http://127.0.0.1:{server.server_port}/fleet"]
         environ = os.environ | {"EDDA_MANAGER_NOTIFY_COMMAND": json.dumps(command), "no_proxy": "*"}
-        notifier = CommandNotifier(config.open_config(checkout, environ).unwrap())
+        notifier = CommandNotifier(config.open_config(checkout, environ))
         assert notifier.notify("@file 需要金鑰\nremedy", 7) == Success(None)
     assert posted == ["@file 需要金鑰\nremedy\nhttps://github.localhost/fagemx/edda/issues/7\n"]

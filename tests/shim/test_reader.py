@@ -11,8 +11,8 @@ from returns.result import Failure, Success
 
 from fleetrules import Snapshot
 from fleetrules.model.board import GitHubError
-from fleetrules_shim.adapters.github.gh import failure_of
-from fleetrules_shim.adapters.github.graphql import ReadFailed, Stub
+from fleetrules_shim.adapters.github.gh import GitHubFailed, failure_of
+from fleetrules_shim.adapters.github.graphql import Stub
 from fleetrules_shim.adapters.github.threads import Cache, load_cache, save_cache
 from fleetrules_shim.adapters.system.programs import Finished
 from tests.support.build import rules
@@ -118,7 +118,7 @@ def test_a_pull_request_merged_during_the_read_is_not_missed(direct):
 def test_a_partial_reply_is_a_failed_read(direct, damage, cause):
     direct.github.ready(7)
     direct.tamper = lambda query, reply: (damage(reply.unwrap().body), reply)[1]
-    with pytest.raises(ReadFailed) as failure:
+    with pytest.raises(GitHubFailed) as failure:
         direct.read()
     assert failure.value.error.cause == cause
 
@@ -129,7 +129,7 @@ def test_only_silence_at_the_very_first_request_is_a_stub(direct):
         direct.read()
     replies = iter([Failure(GitHubError("outage", "HTTP 502")), Success(None)])
     direct.tamper = lambda query, reply: next(replies)
-    with pytest.raises(ReadFailed):
+    with pytest.raises(GitHubFailed):
         direct.read()
 
 

@@ -5,7 +5,8 @@ from datetime import date
 import pytest
 
 from fleetrules_shim.adapters.github import graphql
-from fleetrules_shim.adapters.github.graphql import OPTIONAL, ReadFailed, Shape
+from fleetrules_shim.adapters.github.gh import GitHubFailed
+from fleetrules_shim.adapters.github.graphql import OPTIONAL, Shape
 from fleetrules_shim.adapters.github.threads import Cache
 from tests.support.direct import Direct, issue_of
 
@@ -39,7 +40,7 @@ def test_a_long_thread_is_whole_on_an_old_server(lacks):
 def test_a_missing_essential_field_is_named_and_not_retried():
     direct = Direct()
     direct.github.lacks = ["headRefName"]
-    with pytest.raises(ReadFailed, match=r"too old.*'headRefName' doesn't exist") as failure:
+    with pytest.raises(GitHubFailed, match=r"too old.*'headRefName' doesn't exist") as failure:
         direct.read()
     assert (failure.value.error.cause, len(direct.queries)) == ("refused", 1)
 

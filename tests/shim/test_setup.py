@@ -16,7 +16,7 @@ FLAGS = ("--repo", "acme/app", "--board", "5", "--machine", "desk")
 
 
 def desk_of(checkout):
-    return config.open_config(checkout, os.environ).unwrap()
+    return config.open_config(checkout, os.environ)
 
 
 def test_install_keeps_the_old_script_and_uninstall_puts_it_back(cli, checkout, home):

@@ -38,8 +38,8 @@ def test_a_state_folder_of_format_1_opens_whole():
         0,
         "R15",
     )
-    assert LaneFiles(folder, stored.key).read_record().unwrap().turn == stored.turn
-    text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
+    assert LaneFiles(folder, stored.key).read_record().turn == stored.turn
+    text = recordings.read_document(recordings.find(folder, "last"))
     recording = from_json(Recording, text).unwrap()
     assert started(recording.planned) == started(recording.plan()) == [7]
 
@@ -55,9 +55,9 @@ def test_a_state_folder_with_causes_reworks_and_notices_opens_whole():
         ("notice", "", "Invalid API key"),
     ]
     assert load_identity(folder) == Identity(1, "acme/app", ("acme/old",))
-    assert lane_files.read_record().unwrap().progress.cost == Decimal("0.07")
-    assert files.read_json(Job, lane_files.job).unwrap().oversight.setup == ("make", "deps")
-    text = recordings.read_document(recordings.find(folder, "last").unwrap()).unwrap()
+    assert lane_files.read_record().progress.cost == Decimal("0.07")
+    assert files.read_json(Job, lane_files.job).oversight.setup == ("make", "deps")
+    text = recordings.read_document(recordings.find(folder, "last"))
     assert from_json(Recording, text).unwrap().planned.verdict(7).reason == "stopped"
 
 
@@ -144,10 +144,10 @@ def test_the_oldest_recordings_are_dropped_first(tmp_path, monkeypatch):
         return sorted(path.name[9:19] for path in (tmp_path / "wakes").iterdir())
 
     assert (record(0), record(0)) == (["120000Z-00"], ["120000Z-00", "120000Z-01"])
-    size = recordings.find(tmp_path, "last").unwrap().stat().st_size
+    size = recordings.find(tmp_path, "last").stat().st_size
     monkeypatch.setattr(recordings, "MAX_TOTAL_BYTES", size * 2.5)
     assert record(5) == ["120000Z-01", "120500Z-00"]
-    assert "120000Z-01" in recordings.find(tmp_path, "2026-09-05T12:04:59Z").unwrap().name
+    assert "120000Z-01" in recordings.find(tmp_path, "2026-09-05T12:04:59Z").name
 
 
 def test_rows_of_archived_lanes_are_passed_over_but_no_other(store):

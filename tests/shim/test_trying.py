@@ -29,7 +29,7 @@ PAGE = (Path(__file__).parents[2] / "docs/trying.md").read_text("utf-8")
 @pytest.fixture
 def wakes(checkout):
     """An idle wake, and five minutes later one that starts #7 and #8."""
-    state = config.open_config(checkout, os.environ).unwrap().state
+    state = config.open_config(checkout, os.environ).state
     state.mkdir(parents=True)
     for wake in (recorded(scene(), -5), recorded(BOARD)):
         recordings.save(state, wake, str)

@@ -24,7 +24,7 @@ def commit(git, folder):
 def test_a_new_lane_starts_from_origins_default_as_it_is_now(git, checkout, lane):
     head = commit(git, checkout.parent / "seed")
     commit(git, checkout)
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     assert (git(lane, "rev-parse", "HEAD"), git(lane, "branch", "--show-current")) == (
         head,
         "fleet/gh7",
@@ -37,15 +37,15 @@ def test_a_lane_goes_on_from_the_branch_that_another_machine_pushed(git, checkou
     git(seed, "switch", "-q", "-c", "fleet/gh7")
     head = commit(git, seed)
     git(seed, "switch", "-q", "trunk")
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     assert git(lane, "rev-parse", "HEAD") == head
 
 
 def test_no_commit_or_file_is_lost_between_attempts(git, checkout, lane):
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     head = commit(git, lane)
     (lane / "未提交.txt").write_text("x")
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     seen = worktrees.inspect(Git(os.environ, 60), lane)
     assert (seen.head, seen.unpushed, seen.changed) == (
         head,
@@ -53,7 +53,7 @@ def test_no_commit_or_file_is_lost_between_attempts(git, checkout, lane):
         ("未提交.txt",),
     )
     shutil.rmtree(lane)
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     assert git(lane, "rev-parse", "HEAD") == head
 
 
@@ -61,7 +61,7 @@ def test_a_checkout_that_was_killed_halfway_is_finished(git, checkout, lane):
     git(checkout, "worktree", "add", "-q", "--no-checkout", "-b", "fleet/gh7", lane)
     git(checkout, "worktree", "lock", "--reason", "initializing", lane)
     (checkout / ".git/worktrees/lane-gh7/index.lock").touch()
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     assert (git(lane, "status", "--porcelain"), "locked" in git(checkout, "worktree", "list")) == (
         "",
         False,
@@ -69,7 +69,7 @@ def test_a_checkout_that_was_killed_halfway_is_finished(git, checkout, lane):
 
 
 def test_a_folder_that_is_not_our_worktree_is_told_apart(git, checkout, lane):
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     (lane.parent / "lane-gh8").mkdir()
     (lane.parent / "lane-gh9").write_text("a file")
     git(lane.parent, "clone", "-q", checkout, "lane-gh10")
@@ -87,7 +87,7 @@ def test_a_plain_folder_inside_a_repository_has_no_head(checkout):
 
 
 def test_the_fingerprint_sees_a_change_to_a_file_that_was_changed_already(git, checkout, lane):
-    prepare(checkout, lane).unwrap()
+    prepare(checkout, lane)
     prints = []
     for change in (
         lambda: None,

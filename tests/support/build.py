@@ -158,3 +158,12 @@ def posts(plan, topic=None):
 def recorded(plan, number):
     """An issue's attempt as the plan leaves it."""
     return [a.attempt for a in plan.actions if isinstance(a, Record) and a.issue == number][-1]
+
+
+def raised(work, *arguments, **named):
+    """The OSError that a call into an adapter must raise."""
+    try:
+        work(*arguments, **named)
+    except OSError as error:
+        return error
+    raise AssertionError(f"{work} raised nothing")

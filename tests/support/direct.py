@@ -1,8 +1,8 @@
 """Reads of the stand-in for GitHub, with no `gh` in between."""
 
-from returns.result import Success
+from returns.result import Failure, Success
 
-from fleetrules_shim.adapters.github.gh import Reply
+from fleetrules_shim.adapters.github.gh import GitHubFailed, Reply
 from fleetrules_shim.adapters.github.graphql import Batches
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.threads import Cache, Trust
@@ -21,7 +21,10 @@ class Direct:
     def api(self, method, path, payload):
         self.queries.append(payload["query"])
         reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
-        return self.tamper(payload["query"], reply)
+        reply = self.tamper(payload["query"], reply)
+        if isinstance(reply, Failure):
+            raise GitHubFailed(reply.failure())
+        return reply.unwrap()
 
     def now(self):
         return NOW

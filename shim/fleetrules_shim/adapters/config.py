@@ -9,16 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import platformdirs
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import RULES_PATH, Assignment, split_setting
-from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
 # Which home a checkout's default folders are in, so that every shell finds the same ones.
@@ -41,12 +39,9 @@ class Home(NamedTuple):
 
 def choose_home(
     checkout: Path, environ: Mapping[str, str], state_in: StateIn, repository: str
-) -> Result[Home, Unknown]:
+) -> Home:
     """The noted home or `$HOME` if wakes have run there, else another where they have."""
-    record = _read_home_record(checkout)
-    if not is_successful(record):
-        return Failure(record.failure())
-    noted = record.unwrap()
+    noted = _read_home_record(checkout)
     if noted and not os.access(noted.folder, os.W_OK):  # gone, or another user's
         noted = None
     named = [noted.folder] if noted else []
@@ -55,13 +50,11 @@ def choose_home(
     busy = [home for home in used if _has_attempts(state_in(home))]
     if len(busy) > 1:
         first, second = map(state_in, busy[:2])
-        return Failure(
-            Unknown(str(first), f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
-        )
+        raise UnknownError(first, f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
     folder = next(iter(busy or used), noted.folder if noted else files.home(environ))
     if noted and folder == noted.folder and noted.temporary and os.access(noted.temporary, os.W_OK):
-        return Success(noted)
-    return Success(Home(folder))
+        return noted
+    return Home(folder)
 
 
 def _rival_states(
@@ -75,7 +68,7 @@ def _rival_states(
 def note_home(checkout: Path, home: Home) -> None:
     """Raises OSError. An exported copy has no git folder, and gets no note."""
     path = _record_path(checkout)
-    if path and _read_home_record(checkout) != Success(home):
+    if path and or_default(None, lambda: _read_home_record(checkout)) != home:
         record = {
             "format_version": HOME_RECORD_VERSION,
             "home": home.folder.as_posix(),
@@ -89,29 +82,27 @@ def _record_path(checkout: Path) -> Path | None:
     return common and common / _RECORD
 
 
-def _read_home_record(checkout: Path) -> Result[Home | None, Unknown]:
+def _read_home_record(checkout: Path) -> Home | None:
     path = _record_path(checkout)
     if path is None or not os.path.exists(path):
-        return Success(None)
+        return None
     data = files.read_bytes(path)
-    if not is_successful(data):
-        return Failure(data.failure())
     with suppress(ValueError, RecursionError):
-        match json.loads(data.unwrap()):
+        match json.loads(data):
             case {"format_version": version} if version != HOME_RECORD_VERSION:
                 reason = f"has format_version {version}; upgrade fleetrules"
-                return Failure(Unknown(str(path), reason))
+                raise UnknownError(path, reason)
             case {"home": str(folder), "temporary": str() | None as temporary}:
-                return Success(Home(Path(folder), Path(temporary) if temporary else None))
-    return Failure(Unknown(str(path), "is damaged; delete it, and the next wake writes it again"))
+                return Home(Path(folder), Path(temporary) if temporary else None)
+    raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
 
 
 def _others(environ: Mapping[str, str], state_in: StateIn, repository: str) -> list[Path]:
     """The homes that Git Bash may have had, less those whose state is another fleet's."""
 
     def serves_another(state: Path) -> bool:
-        with suppress(ValueError, RecursionError):
-            match json.loads(files.read_bytes(state / "fleetrules.json").value_or(b"")):
+        with suppress(OSError, ValueError, RecursionError):
+            match json.loads(files.read_bytes(state / "fleetrules.json")):
                 case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
                     known = load_identity(state)  # after a rename, two names are one
                     return not (known.answers_to(served) and known.answers_to(repository))
@@ -165,63 +156,62 @@ def config_path() -> Path:
     return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
 
 
-def find_checkout(start: Path) -> Result[Path, Unknown]:
+def find_checkout(start: Path) -> Path:
     start = start.resolve()
     roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
     # An exported copy has no .git, and the fleet's test suite needs none.
     found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
     if found is None or not start.is_dir():
-        return Failure(Unknown(str(start), "not inside a git checkout"))
-    return Success(found)
+        raise UnknownError(start, "not inside a git checkout")
+    return found
 
 
 def open_config(
     checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
-) -> Result[LocalConfig, Unknown]:
-    """Fails when we could not tell where to report: a bad repository, board number or identity."""
-    saved = saved_settings(checkout)
-    return saved.bind(lambda found: make_config(checkout, environ, (*overrides, *found)))
+) -> LocalConfig:
+    """Read the settings. Raises UnknownError for a bad repository, board number or identity."""
+    return make_config(checkout, environ, (*overrides, *saved_settings(checkout)))
 
 
 def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
-    """Where to log settings that cannot be used, if at least that much is known."""
+    """The state folder, if it can be found although other settings are bad, to log them there."""
     known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
-    homely = {name: environ[name] for name in known if name in environ}
-    saved = saved_settings(checkout).map(lambda found: [a for a in found if a.name == "state"])
-    local = saved.bind(lambda given: make_config(checkout, homely, given))
-    return local.map(lambda found: found.state).value_or(None)
+    variables = {name: environ[name] for name in known if name in environ}
+    with suppress(UnknownError):
+        given = [each for each in saved_settings(checkout) if each.name == "state"]
+        return make_config(checkout, variables, given).state
+    return None
 
 
 def make_config(
     checkout: Path, environ: Mapping[str, str], given: Sequence[Assignment]
-) -> Result[LocalConfig, Unknown]:
+) -> LocalConfig:
     assignments = (*given, *precedence.from_variables(environ))
     policy = precedence.resolve_local(assignments)
     if policy.vital:
-        return Failure(policy.vital[0])
+        raise UnknownError(policy.vital[0].place, policy.vital[0].reason)
     settings = policy.settings
-
-    def at(home: Home) -> LocalConfig:
-        def place(setting: str, default: Path) -> Path:
-            return _place(setting, default, checkout, home.folder, environ)
-
-        temporary = home.temporary or files.temporary_folder(environ)
-        return LocalConfig(
-            checkout,
-            environ,
-            assignments,
-            settings,
-            state=state_in(home.folder),
-            receipts=place(settings.lanes_dir, temporary / "edda-lanes"),
-            lane_root=place(settings.lane_root, home.folder / "edda-lanes"),
-            rules_file=place(settings.rules_file, Path(RULES_PATH)),
-            home=home,
-        )
-
     state_in = _state_finder(settings, checkout, environ)
     if _is_redirected(assignments):
-        return Success(at(Home(files.home(environ))))
-    return choose_home(checkout, environ, state_in, settings.repo).map(at)
+        home = Home(files.home(environ))
+    else:
+        home = choose_home(checkout, environ, state_in, settings.repo)
+
+    def place(setting: str, default: Path) -> Path:
+        return _place(setting, default, checkout, home.folder, environ)
+
+    temporary = home.temporary or files.temporary_folder(environ)
+    return LocalConfig(
+        checkout,
+        environ,
+        assignments,
+        settings,
+        state=state_in(home.folder),
+        receipts=place(settings.lanes_dir, temporary / "edda-lanes"),
+        lane_root=place(settings.lane_root, home.folder / "edda-lanes"),
+        rules_file=place(settings.rules_file, Path(RULES_PATH)),
+        home=home,
+    )
 
 
 def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
@@ -262,35 +252,31 @@ def _place(
     return checkout / (files.native_path(setting, environ) if setting else default)
 
 
-def saved_settings(checkout: Path) -> Result[tuple[Assignment, ...], Unknown]:
+def saved_settings(checkout: Path) -> tuple[Assignment, ...]:
     path = config_path()
-    text = files.read_text(path, optional=True)
-    if not is_successful(text):
-        return Failure(text.failure())
-    if not text.unwrap().removeprefix(BOM).strip():
-        return Success(())
-    import tomllib
+    text = files.read_text(path, optional=True).removeprefix(BOM)
+    if not text.strip():
+        return ()
+    import tomllib  # many fleets have no config.toml
 
     try:
-        document = tomllib.loads(text.unwrap().removeprefix(BOM))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        return Failure(Unknown(str(path), f"not TOML: {error}"))
+        raise UnknownError(path, f"not TOML: {error}") from error
     if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
-        return Failure(Unknown(str(path), f"has format_version {version}; upgrade fleetrules"))
+        raise UnknownError(path, f"has format_version {version}; upgrade fleetrules")
     checkouts = document.pop("checkouts", {})
     if (
         document
         or not isinstance(checkouts, dict)
         or not all(isinstance(t, dict) for t in checkouts.values())
     ):
-        return Failure(Unknown(str(path), 'every setting belongs in a [checkouts."<path>"] table'))
+        raise UnknownError(path, 'every setting belongs in a [checkouts."<path>"] table')
     key = key_for(checkout, checkouts)
-    lines = text.unwrap().splitlines()
-    return Success(
-        tuple(
-            Assignment(name, _as_text(name, value), "config", f"{path}{_line_of(lines, key, name)}")
-            for name, value in checkouts.get(key, {}).items()
-        )
+    lines = text.splitlines()
+    return tuple(
+        Assignment(name, _as_text(name, value), "config", f"{path}{_line_of(lines, key, name)}")
+        for name, value in checkouts.get(key, {}).items()
     )
 
 

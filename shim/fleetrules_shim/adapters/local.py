@@ -9,9 +9,6 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from returns.pipeline import is_successful
-from returns.result import Result, Success
-
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
 from fleetrules.formats import script_files
 from fleetrules.wake.requests import Readiness, Sighting
@@ -29,9 +26,8 @@ from fleetrules_shim.adapters.supervisor.records import (
     supervisors,
 )
 from fleetrules_shim.adapters.system import files, processes, programs
-from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.ports import Warnings
 
 # This machine's lanes, from the wake's side: look at them, start one, end one.
 
@@ -74,28 +70,23 @@ class LocalSite:
             for attempt in attempts:
                 self._ready[attempt.key] = spawn(self._local, attempt)
 
-    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
-        written = self._write_brief(dispatch)
-        return written.bind(lambda _: Success(()) if classic else self._make_worktree(dispatch))
-
     @fallible
-    def _write_brief(self, dispatch: Dispatch) -> None:
-        local = self._local
-        for folder in (LaneFiles(local.state, dispatch.attempt.key).folder, local.receipts):
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> tuple[str, ...]:
+        local, attempt = self._local, dispatch.attempt
+        for folder in (LaneFiles(local.state, attempt.key).folder, local.receipts):
             folder.mkdir(parents=True, exist_ok=True)
         files.write_atomically(Path(dispatch.brief_path), dispatch.brief.encode(errors="replace"))
+        if classic:
+            return ()
+        return worktrees.prepare(self._git, local.checkout, Path(attempt.worktree), attempt.branch)
 
-    def _make_worktree(self, dispatch: Dispatch) -> Warnings:
-        folder, branch = Path(dispatch.attempt.worktree), dispatch.attempt.branch
-        made = fallible(worktrees.prepare)(self._git, self._local.checkout, folder, branch)
-        return made.bind(lambda warnings: warnings)
-
-    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]:
-
+    @fallible
+    def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
         ready = self._ready.pop(dispatch.attempt.key, None)
-        started = fallible(start_lane)(self._local, dispatch, now, ready)
-        self._last_start = time.monotonic()
-        return started
+        try:
+            return start_lane(self._local, dispatch, now, ready)
+        finally:
+            self._last_start = time.monotonic()
 
     @fallible
     def cancel(self, attempt: Attempt) -> None:
@@ -138,20 +129,22 @@ def anchored(program: str, local: LocalConfig) -> str:
 def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
     """What a dead process has written is final, and a result is written before its receipt."""
     lane_files, lane = LaneFiles(local.state, attempt.key), Lane(attempt.key)
-    before = lane_files.read_record()
-    if not is_successful(before):
-        return Sighting(lane, before.failure())
-    if record := before.unwrap():
+    try:
+        record = lane_files.read_record()
+    except UnknownError as error:
+        return Sighting(lane, error.unknown)
+    if record:
         lane = _with_processes(lane, attempt, record, lane_files)
 
-    receipts = Receipts(local.receipts, attempt.lane)
-    terminal = receipts.is_terminal()
-    unknown = None if is_successful(terminal) else replace(terminal.failure(), issue=attempt.issue)
-    lane = replace(lane, receipt=terminal.value_or(False))
+    receipts, unknown = Receipts(local.receipts, attempt.lane), None
+    try:
+        lane = replace(lane, receipt=receipts.is_terminal())
+    except UnknownError as error:
+        unknown = replace(error.unknown, issue=attempt.issue)
     if record is None:
         may_run = not (attempt.inherited or lane.receipt) and receipts.log.exists()
         return Sighting(_found_by_mark(lane, attempt, lane_files) if may_run else lane, unknown)
-    record = lane_files.read_record().value_or(None) or record
+    record = or_default(None, lane_files.read_record) or record
     lane = replace(lane, started_at=record.started_at, turn=record.turn, progress=record.progress)
     return Sighting(lane, unknown, receipts.log_size(), record.log_size)
 
@@ -222,7 +215,7 @@ def start_lane(
         raise OSError(
             f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
         )
-    record = lane_files.read_record().value_or(None)
+    record = or_default(None, lane_files.read_record)
     return record.started_at if record else now
 
 
@@ -255,7 +248,7 @@ _LOCK_WAIT_SECONDS = 2  # Windows takes a moment to free a dead process's lock
 def end_lane(local: LocalConfig, attempt: Attempt, why: str) -> None:
     """Ends only this attempt's processes. Its record stays, with what it was seen to spend."""
     lane_files = LaneFiles(local.state, attempt.key)
-    record = lane_files.read_record().value_or(None)
+    record = or_default(None, lane_files.read_record)
     # The supervisor first, or it would report the agent's death as a failed turn.
     if not processes.end_all(
         lambda: [
@@ -267,7 +260,7 @@ def end_lane(local: LocalConfig, attempt: Attempt, why: str) -> None:
         raise OSError(f"some processes of {attempt.lane} would not end")
 
     lane_receipts = Receipts(local.receipts, attempt.lane)
-    if lane_receipts.is_terminal().value_or(False):
+    if or_default(False, lane_receipts.is_terminal):
         return
     # Every attempt at an issue has the same receipt, and ours would pass for the other's.
     with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-from returns.pipeline import is_successful
-
 from fleetrules import Lanes, wake
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
@@ -13,6 +11,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules_shim import loop
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
+from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.adapters.sites import Sites
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
@@ -92,12 +91,11 @@ def repository_mismatch(local: LocalConfig, served: str, clock: Clock) -> Unknow
     wanted = local.settings.repo
     if not served or served.lower() == wanted.lower():
         return None
-    same = GitHub(local, clock, remember=False).is_same_as(served)
-    if not is_successful(same):
-        why = log_lines.github_error(same.failure())
-        reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
-    elif same.unwrap():
-        return None
-    else:
+    try:
+        if GitHub(local, clock, remember=False).is_same_as(served):
+            return None
         reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
+    except GitHubFailed as failure:
+        why = log_lines.github_error(failure.error)
+        reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
     return Unknown(str(local.state), reason)

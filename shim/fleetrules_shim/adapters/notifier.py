@@ -4,9 +4,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Success
-
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
@@ -15,7 +12,6 @@ from fleetrules_shim.adapters.local import anchored
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.ports import Done
 
 # Runs `notify-command`. What it is told goes on its stdin, never into its arguments.
 
@@ -24,7 +20,8 @@ class CommandNotifier:
     def __init__(self, local: LocalConfig) -> None:
         self._local = local
 
-    def notify(self, text: str, issue: int) -> Done:
+    @files.fallible
+    def notify(self, text: str, issue: int) -> None:
         local = self._local
         program, *arguments = local.settings.notify_command
         message = scrubber(local.environ)(f"{text}\n{issue_link(local, issue)}\n")
@@ -35,9 +32,8 @@ class CommandNotifier:
             cwd=local.checkout,
             stdin=message.encode(errors="replace"),
         )
-        if not is_successful(ran):
-            return Failure(ran.failure().detail)
-        return Failure(ran.unwrap().complaint) if ran.unwrap().code else Success(None)
+        if ran.code:
+            raise OSError(ran.complaint)
 
 
 def issue_link(local: LocalConfig, number: int) -> str:
@@ -71,14 +67,14 @@ def _host(local: LocalConfig) -> str:
 
     With several that are all other hosts it can read nothing, and origin's is the one meant.
     """
-    text = files.read_text(_gh_folder(local.environ) / "hosts.yml").value_or("")
+    text = files.text_or_empty(_gh_folder(local.environ) / "hosts.yml")
     hosts: list[str] = re.findall(r"""^["']?([\w.-]+(?::\d+)?)["']?:(?=\s|$)""", text, re.MULTILINE)
     if len(hosts) == 1:
         return hosts[0]
     if not hosts or _PUBLIC in hosts:
         return _PUBLIC
     git = Git(local.environ, local.settings.gh_timeout)
-    found = _HOST_IN_URL.match(git.text(local.checkout, "remote", "get-url", "origin").value_or(""))
+    found = _HOST_IN_URL.match(git.try_text(local.checkout, "remote", "get-url", "origin") or "")
     return found[1] if found and found[1] in hosts else _PUBLIC
 
 

@@ -2,16 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
-
 from fleetrules.model.lanes import Worktree
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.git import Git, Origin, own_git_dir, tree_of
+from fleetrules_shim.adapters.system.files import or_default
+from fleetrules_shim.adapters.system.git import Git, own_git_dir, tree_of
 
 # Whose a lane's folder is. There may be thousands, so only those asked about are looked at.
 
@@ -33,7 +31,7 @@ def foreign_folders(
     """Those of `issues`, else of all, whose folder holds what is not this checkout's worktree."""
     folders = lane_folders(root) if issues is None else {n: root / f"lane-gh{n}" for n in issues}
     taken = {issue: folder for issue, folder in folders.items() if not is_free(folder)}
-    common = git.common_dir(checkout).value_or(None) if taken else None
+    common = or_default(None, lambda: git.common_dir(checkout)) if taken else None
     if common is None:  # `prepare` will meet the same failure, and name it
         return ()
     return tuple(sorted(n for n, folder in taken.items() if records_of(folder, common) is None))
@@ -67,10 +65,11 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
     head = git.commit_of(folder, "HEAD") if (folder / ".git").exists() else None
     if head is None:
         return None
-    unpushed = commits_beyond(git, folder, (), "--remotes").value_or([])
+    unpushed = or_default(list[str](), lambda: commits_beyond(git, folder, (), "--remotes"))
     if unpushed and (pushed := _pushed_without_a_trace(git, folder)):
-        unpushed = commits_beyond(git, folder, pushed, "--remotes").value_or(unpushed)
-    changed = changed_files(git, folder).value_or([])
+        with suppress(OSError):
+            unpushed = commits_beyond(git, folder, pushed, "--remotes")
+    changed = or_default(list[str](), lambda: changed_files(git, folder))
     return Worktree(head, tuple(unpushed), tuple(changed[:_SHOWN]))
 
 
@@ -79,7 +78,7 @@ def fingerprint(git: Git, folder: Path) -> object | None:
     if not (folder / ".git").exists():
         return "no worktree"
     head = git.commit_of(folder, "HEAD")
-    changed = changed_files(git, folder).value_or(None)
+    changed = or_default(None, lambda: changed_files(git, folder))
     if head is None or changed is None:
         return None
     stamps = {}
@@ -90,16 +89,14 @@ def fingerprint(git: Git, folder: Path) -> object | None:
     return head, changed, stamps
 
 
-def changed_files(git: Git, folder: Path) -> Result[list[str], str]:
+def changed_files(git: Git, folder: Path) -> list[str]:
     status = git.text(
         folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"
     )
-    return status.map(lambda text: [entry[3:] for entry in text.split("\0") if entry])
+    return [entry[3:] for entry in status.split("\0") if entry]
 
 
-def commits_beyond(
-    git: Git, folder: Path, commits: Iterable[str], *refs: str
-) -> Result[list[str], str]:
+def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -> list[str]:
     """HEAD's newest commits that none of these contains. One that we lack contains nothing."""
     log = ("log", f"-{_SHOWN}", "--no-show-signature", "--format=%h %s", "--ignore-missing")
     excluded = "".join(f"^{commit}\n" for commit in commits)
@@ -107,23 +104,22 @@ def commits_beyond(
 
 
 def current_branch(git: Git, folder: Path) -> str | None:
-    ref = git.text(folder, "symbolic-ref", "--quiet", "HEAD").value_or(None)
+    ref = git.try_text(folder, "symbolic-ref", "--quiet", "HEAD")
     return ref and ref.removeprefix("refs/heads/")
 
 
 def _pushed_without_a_trace(git: Git, folder: Path) -> set[str]:
     """Commits of origin's that the tracking refs of a partial copy do not lead to."""
     found: set[str] = set()
-    refspecs = git.lines(folder, "config", "--get-all", "remote.origin.fetch").value_or([])
-    if not any("refs/heads/*:refs/remotes/" in refspec for refspec in refspecs):
-        # A single-branch clone makes no note of a push to another branch.
-        listing = Origin.of(git, folder).listing().value_or(None)
-        found.update(listing.branches.values() if listing else ())
-    shallow = git.common_dir(folder).value_or(folder) / "shallow"
-    if cuts := files.read_text(shallow, optional=True).value_or("").split():
-        # Each shallow fetch cuts the tracking refs off from where they stood before.
-        earlier = git.lines(folder, "rev-list", "--walk-reflogs", "--remotes=origin")
-        found.update(cuts, earlier.value_or([]))
+    refspecs = git.try_text(folder, "config", "--get-all", "remote.origin.fetch") or ""
+    if "refs/heads/*:refs/remotes/" not in refspecs:
+        with suppress(OSError):  # a single-branch clone makes no note of a push to another branch
+            found.update(git.origin(folder).listing().branches.values())
+    with suppress(OSError):
+        if cuts := files.read_text(git.common_dir(folder) / "shallow").split():
+            # Each shallow fetch cuts the tracking refs off from where they stood before.
+            found.update(cuts)
+            found.update(git.lines(folder, "rev-list", "--walk-reflogs", "--remotes=origin"))
     return found
 
 
@@ -131,168 +127,160 @@ def _pushed_without_a_trace(git: Git, folder: Path) -> set[str]:
 
 _CHECKOUT_TIMEOUTS = 10
 _LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
-_Warnings = Result[tuple[str, ...], str]
 
 
-def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> _Warnings:
-    """Reuse the worktree, else the local branch, else origin's, else origin's default.
+def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> tuple[str, ...]:
+    """Get a lane's worktree ready, and return warnings for the log.
 
-    A success holds warnings for the log.
+    It reuses the worktree, else the local branch, else origin's, else origin's default branch.
+    No commit, branch or uncommitted file is lost on the way.
     """
-    origin = Origin.of(git, checkout)
-    common, default, theirs = git.common_dir(checkout), origin.default_tip(), origin.tip(branch)
-    for needed in (common, default, theirs):
-        if not is_successful(needed):
-            return Failure(needed.failure())
-    lane = _Lane(git, checkout, common.unwrap(), folder, branch, default.unwrap(), theirs.unwrap())
-    return lane.prepare()
+    preparation = _Preparation(git, checkout, folder, branch)
+    preparation.run()
+    return tuple(preparation.warnings)
 
 
-class _Lane:
-    """`default` and `theirs` are origin's commits: of its default branch, and of `branch`."""
+class _Preparation:
+    """The steps of `prepare`. `_theirs` is origin's commit of the branch, if origin has it."""
 
-    def __init__(
-        self,
-        git: Git,
-        checkout: Path,
-        common: Path,
-        folder: Path,
-        branch: str,
-        default: str | None,
-        theirs: str | None,
-    ) -> None:
-        self._git, self._checkout, self._common = git, checkout, common
-        self._folder, self._branch = folder, branch
-        self._theirs, self._start = theirs, theirs or default
+    def __init__(self, git: Git, checkout: Path, folder: Path, branch: str) -> None:
+        self._git, self._checkout, self._folder, self._branch = git, checkout, folder, branch
+        self._common, origin = git.common_dir(checkout), git.origin(checkout)
+        self._default, self._theirs = origin.default_tip(), origin.tip(branch)
         self._has_branch = git.commit_of(checkout, f"refs/heads/{branch}") is not None
+        self.warnings: list[str] = []
 
-    def prepare(self) -> _Warnings:
+    def run(self) -> None:
         records = records_of(self._folder, self._common)
-        if records and _is_half_made(records):
-            if os.listdir(self._folder) != [".git"]:
-                return _both(self._finish_checkout(records), self._reuse)
-            (self._folder / ".git").unlink()  # so early that git's records may not be whole
-        elif records:
-            return self._reuse()
-        if not is_free(self._folder):
-            return Failure(f"{self._folder} is in the way: it is no worktree of this checkout")
-        return _both(self._add(), self._catch_up) if self._has_branch else self._add()
-
-    def _add(self) -> _Warnings:
-        folder, add = str(self._folder), ("worktree", "add", "--quiet")
-        if self._has_branch:  # without force, so that git refuses a branch that is in use
-            added = self._slowly(self._checkout, *add, folder, self._branch)
-            # git may still have the branch checked out in this very folder, which was removed.
-            in_vain = not is_successful(added) and is_free(self._folder)
-            if in_vain and is_successful(self._drop_records()):
-                added = self._slowly(self._checkout, *add, folder, self._branch)
+        if records and not _is_half_made(records):
+            self._reuse()
+        elif records and os.listdir(self._folder) != [".git"]:
+            self._finish_checkout(records)
+            self._reuse()
         else:
+            if records:  # git was killed so early that its records may not be whole
+                (self._folder / ".git").unlink()
+            self._create()
+
+    def _create(self) -> None:
+        if not is_free(self._folder):
+            raise OSError(f"{self._folder} is in the way: it is no worktree of this checkout")
+        try:
+            self._add()
+        except OSError as error:
+            records = records_of(self._folder, self._common)
+            if not records or _is_half_made(records):
+                raise
+            self._warn_of_hook(error)
+        if self._has_branch:
+            self._catch_up()
+
+    def _add(self) -> None:
+        folder, add = str(self._folder), ("worktree", "add", "--quiet")
+        if not self._has_branch:
             # Nobody uses a new branch, so force only overrides the records of a removed folder,
             # locked or not. It also spares git one pass over all worktrees.
             new = ("--force", "--force", "--no-track", "-b", self._branch, folder)
-            added = self._start_point().bind(
-                lambda start: self._slowly(self._checkout, *add, *new, start)
-            )
-        if is_successful(added):
-            return Success(())
-        records = records_of(self._folder, self._common)
-        return self._despite(added.failure(), whole=bool(records and not _is_half_made(records)))
+            self._slow_git(self._checkout, *add, *new, self._start_point())
+            return
+        try:  # without force, so that git refuses a branch that is in use
+            self._slow_git(self._checkout, *add, folder, self._branch)
+        except OSError:
+            # git may still have the branch checked out in this very folder, which was removed.
+            if not (is_free(self._folder) and self._drop_records()):
+                raise
+            self._slow_git(self._checkout, *add, folder, self._branch)
 
-    def _drop_records(self) -> Result[str, str]:
-        """Of a folder that somebody has removed or emptied."""
+    def _drop_records(self) -> bool:
+        """Make git forget a folder that somebody has removed or emptied. Returns whether it did."""
         if self._folder.exists():
             self._folder.rmdir()
         remove = ("worktree", "remove", "--force", "--force", str(self._folder))
-        return self._git.text(self._checkout, *remove)
+        return self._git.succeeds(self._checkout, *remove)
 
-    def _finish_checkout(self, records: Path) -> _Warnings:
-        """No agent has been here, so nothing can be lost."""
+    def _finish_checkout(self, records: Path) -> None:
+        """Complete a killed `git worktree add`. No agent has been here, so nothing can be lost."""
         (records / "index.lock").unlink(missing_ok=True)
-        filled = self._slowly(self._folder, "read-tree", "-u", "--reset", "HEAD")
-        return filled.map(lambda _: (records / "locked").unlink()).map(lambda _: ())
+        self._slow_git(self._folder, "read-tree", "-u", "--reset", "HEAD")
+        (records / "locked").unlink()
 
-    def _reuse(self) -> _Warnings:
+    def _reuse(self) -> None:
         current = current_branch(self._git, self._folder)
-        if current == self._branch:
-            return self._catch_up_if_clean()
-        wanted, found = (_LANE_BRANCH.fullmatch(name or "") for name in (self._branch, current))
-        begins_anew = wanted and wanted[2] and not self._has_branch
-        if begins_anew or (wanted and found and wanted[1] == found[1]):
-            kept = Success(()) if current else self._name_loose_commits()
-            return _both(_both(kept, self._switch), self._catch_up_if_clean)
-        # The last turn went its own way, and the next one goes on from there.
-        return self._warning(f"is on {current or 'no branch'}, not {self._branch}; left as it is")
+        if current != self._branch:
+            wanted, found = (_LANE_BRANCH.fullmatch(name or "") for name in (self._branch, current))
+            begins_anew = wanted and wanted[2] and not self._has_branch
+            if not (begins_anew or (wanted and found and wanted[1] == found[1])):
+                # The last turn chose a branch of its own, and the next one goes on from there.
+                self._warn(f"is on {current or 'no branch'}, not {self._branch}; left as it is")
+                return
+            if not current:
+                self._name_loose_commits()
+            self._switch()
+        if self._is_behind() and not self._is_clean():
+            self._warn(f"has uncommitted changes, and stays behind origin/{self._branch}")
+        else:
+            self._catch_up()
 
-    def _name_loose_commits(self) -> _Warnings:
-        """Only the detached HEAD leads to them, and it is about to move."""
+    def _name_loose_commits(self) -> None:
+        """Put a branch on commits that only the detached HEAD leads to, before HEAD moves."""
         git, folder = self._git, self._folder
-        if commits_beyond(git, folder, (), "--branches", "--remotes") == Success([]):
-            return Success(())
+        with suppress(OSError):
+            if not commits_beyond(git, folder, (), "--branches", "--remotes"):
+                return
         name = f"{self._branch}-before-{(git.commit_of(folder, 'HEAD') or '')[:7]}"
-        return git.text(folder, "branch", name).bind(
-            lambda _: self._warning(f"had commits on no branch; they are kept on {name}")
-        )
+        git.text(folder, "branch", name)
+        self._warn(f"had commits on no branch; they are kept on {name}")
 
-    def _switch(self) -> _Warnings:
-        """git carries uncommitted changes along, or refuses."""
-        target: Result[tuple[str, ...], str] = (
-            Success((self._branch,))
-            if self._has_branch
-            else self._start_point().map(lambda start: ("--no-track", "-c", self._branch, start))
-        )
+    def _switch(self) -> None:
+        """Move to the lane's branch. git carries uncommitted changes along, or refuses."""
         switch = ("switch", "--quiet", "--no-overwrite-ignore")
-        switched = target.bind(lambda rest: self._slowly(self._folder, *switch, *rest))
-        if is_successful(switched):
-            return Success(())
-        whole = current_branch(self._git, self._folder) == self._branch
-        return self._despite(switched.failure(), whole=whole).alt(
-            lambda why: f"{self._folder} cannot move to {self._branch}, and is unchanged: {why}"
-        )
+        try:
+            if self._has_branch:
+                self._slow_git(self._folder, *switch, self._branch)
+            else:
+                new = ("--no-track", "-c", self._branch, self._start_point())
+                self._slow_git(self._folder, *switch, *new)
+        except OSError as error:
+            if current_branch(self._git, self._folder) != self._branch:
+                why = f"{self._folder} cannot move to {self._branch}, and is unchanged: {error}"
+                raise OSError(why) from error
+            self._warn_of_hook(error)
 
-    def _catch_up_if_clean(self) -> _Warnings:
-        if self._is_behind() and changed_files(self._git, self._folder) != Success([]):
-            return self._warning(f"has uncommitted changes, and stays behind origin/{self._branch}")
-        return self._catch_up()
-
-    def _catch_up(self) -> _Warnings:
+    def _catch_up(self) -> None:
         if not (self._theirs and self._is_behind()):
-            return Success(())
-        if not self._contains(self._theirs, "HEAD"):
-            return self._warning(f"and origin/{self._branch} have diverged; left as it is")
+            return
+        if not self._git.contains(self._folder, self._theirs, "HEAD"):
+            self._warn(f"and origin/{self._branch} have diverged; left as it is")
+            return
         merge = ("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", self._theirs)
-        merged = self._slowly(self._folder, *merge)
-        if is_successful(merged):
-            return Success(())
-        return self._warning(f"stays behind origin/{self._branch}: {merged.failure()}")
+        try:
+            self._slow_git(self._folder, *merge)
+        except OSError as error:
+            self._warn(f"stays behind origin/{self._branch}: {error}")
 
     def _is_behind(self) -> bool:
-        return self._theirs is not None and not self._contains("HEAD", self._theirs)
+        theirs = self._theirs
+        return theirs is not None and not self._git.contains(self._folder, "HEAD", theirs)
 
-    def _contains(self, later: str, earlier: str) -> bool:
-        asked = self._git.text(self._folder, "merge-base", "--is-ancestor", earlier, later)
-        return is_successful(asked)
+    def _is_clean(self) -> bool:
+        return or_default(False, lambda: not changed_files(self._git, self._folder))
 
-    def _start_point(self) -> Result[str, str]:
-        return Success(self._start) if self._start else Failure("origin has no default branch")
+    def _start_point(self) -> str:
+        if start := self._theirs or self._default:
+            return start
+        raise OSError("origin has no default branch")
 
-    def _despite(self, failure: str, *, whole: bool) -> _Warnings:
+    def _warn_of_hook(self, error: OSError) -> None:
         """git exits with the code of its post-checkout hook, which runs when all is done."""
-        if whole:
-            return self._warning(f"is whole, but a git hook failed: {failure}")
-        return Failure(failure)
+        self._warn(f"is whole, but a git hook failed: {error}")
 
-    def _warning(self, text: str) -> _Warnings:
-        return Success((f"{self._folder.name} {text}",))
+    def _warn(self, text: str) -> None:
+        self.warnings.append(f"{self._folder.name} {text}")
 
-    def _slowly(self, folder: Path, *arguments: str) -> Result[str, str]:
-        return self._git.text(folder, *arguments, timeouts=_CHECKOUT_TIMEOUTS)
+    def _slow_git(self, folder: Path, *arguments: str) -> None:
+        self._git.text(folder, *arguments, timeouts=_CHECKOUT_TIMEOUTS)
 
 
 def _is_half_made(records: Path) -> bool:
     """Whether `git worktree add` was killed before it had checked everything out."""
-    reason = files.read_text(records / "locked", optional=True).value_or("")
-    return reason.strip() == "initializing"
-
-
-def _both(first: _Warnings, then: Callable[[], _Warnings]) -> _Warnings:
-    return first.bind(lambda earlier: then().map(lambda later: (*earlier, *later)))
+    return files.text_or_empty(records / "locked").strip() == "initializing"

@@ -19,6 +19,7 @@ from fleetrules_shim import tick as ticking
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import log as logs
+from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.script import add_wake_flags
@@ -60,14 +61,15 @@ def tick(options: Namespace) -> int:
         # Say now if it cannot be written; later lines are best effort.
         options.log.open("ab").close()
     log = logs.Log(scrubber(os.environ), options.log)
-    checkout = config.find_checkout(options.checkout)
-    code = 1
-    if found := checkout.value_or(None):
+    try:
+        found = config.find_checkout(options.checkout)
+    except UnknownError as error:
+        log.failed(log_lines.unknown(error.unknown))
+        code = 1
+    else:
         code = ticking.tick(
             found, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board
         )
-    else:
-        log.failed(log_lines.unknown(checkout.failure()))
     if options.log:
         logs.append(options.log, f"=== MANAGER TICK EXIT code={code} ===")
     return code

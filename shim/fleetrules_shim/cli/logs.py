@@ -10,6 +10,7 @@ from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.output import Lines
 from fleetrules_shim.adapters.supervisor.records import LaneFiles, Receipts, read_latest_turn
+from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal
@@ -76,7 +77,7 @@ def _turn_bytes(
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
         lane_files = LaneFiles(machine.local.state, attempt.key)
-        record = lane_files.read_record().value_or(None)
+        record = or_default(None, lane_files.read_record)
         return bool(record and recorded_processes(lane_files, record))
 
     return read_latest_turn(receipts, lambda: follow and may_grow())

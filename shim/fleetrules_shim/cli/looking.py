@@ -70,7 +70,7 @@ def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
     dispatch = prospects.dispatch(issue)
     if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
         # The template may have changed since this lane began.
-        given = files.read_bytes(Path(dispatch.brief_path)).value_or(None)
+        given = files.or_default(None, lambda: files.read_bytes(Path(dispatch.brief_path)))
         if given is not None:
             return given
     if problems := prospects.brief_problems():

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.cli.refusal import Refusal
 
 
 def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:
-    checkout = required(config.find_checkout(options.checkout))
-    return required(config.open_config(checkout, os.environ, overrides))
+    checkout = config.find_checkout(options.checkout)
+    return config.open_config(checkout, os.environ, overrides)
 
 
 def open_machine(options: Namespace) -> Machine:

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from returns.pipeline import is_successful
-
 from fleetrules.model.attempt import Attempt
 from fleetrules.operator.prune import Pruning, Ruling
 from fleetrules.rules import precedence
@@ -40,10 +38,11 @@ def prune(options: Namespace) -> int:
         rulings = list(rule_on(machine, lane_folders(machine, past), leftovers, past))
         removable = [ruling for ruling in rulings if ruling.reason is None]
         for ruling in removable if options.yes else ():
-            if is_successful(outcome := leftovers.remove(Path(ruling.path))):
+            try:
+                leftovers.remove(Path(ruling.path))
                 removed.append(ruling)
-            else:
-                failed[ruling.path] = outcome.failure()
+            except OSError as error:
+                failed[ruling.path] = str(error)
     kept = [ruling for ruling in rulings if ruling.reason]
     if options.json:
         failures = [{"path": path, "detail": detail} for path, detail in failed.items()]

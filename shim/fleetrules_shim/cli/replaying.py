@@ -11,7 +11,6 @@ from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.cli import what_if
 from fleetrules_shim.cli.opening import open_config
 from fleetrules_shim.cli.printing import print_json
-from fleetrules_shim.cli.refusal import required
 from fleetrules_shim.cli.verbs import since
 from fleetrules_shim.cli.views import backtests, differences
 
@@ -19,8 +18,8 @@ from fleetrules_shim.cli.views import backtests, differences
 def one(options: Namespace) -> int:
     change, path = what_if.from_flags(options), Path(options.wake)
     if options.wake == "last" or not os.path.isfile(path):
-        path = required(recordings.find(open_config(options).state, options.wake))
-    recording = required(recordings.read(path))
+        path = recordings.find(open_config(options).state, options.wake)
+    recording = recordings.read(path)
     _, planned, difference = compare(recording, change)
     if options.json:
         extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
@@ -34,7 +33,7 @@ def one(options: Namespace) -> int:
 def many(options: Namespace) -> int:
     change, local = what_if.from_flags(options), open_config(options)
     start = since(options.since, Machine(local, writes=False).clock.now())
-    recorded = required(recordings.since(local.state, start))
+    recorded = recordings.since(local.state, start)
     found = backtest(backtests.with_progress_bar(recorded), change)
     if options.json:
         print_json(

@@ -85,7 +85,7 @@ def replay(options: Namespace) -> int:
 
 def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
     if options.source:
-        text = required(recordings.read_document(options.source))
+        text = recordings.read_document(options.source)
         return required(from_json(Snapshot, text, str(options.source)))
     with progress():
         return required(snapshot_of(open_machine(options), issues))

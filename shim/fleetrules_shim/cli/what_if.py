@@ -36,8 +36,8 @@ def flags_given(options: Namespace) -> str:
 
 def _read_rules(file: Path) -> tuple[str, str | None]:
     """Its text and its brief. Problems are cited here, where the files' own names are known."""
-    text, beside = required(files.read_text(file)), file.parent / "brief.md"
-    brief = required(files.read_text(beside)) if os.path.lexists(beside) else None
+    text, beside = files.read_text(file), file.parent / "brief.md"
+    brief = files.read_text(beside) if os.path.lexists(beside) else None
     rules = Rules(text, str(file), brief=brief, brief_path=str(beside))
     if problems := precedence.resolve(rules).unknowns:
         raise Refusal("; ".join(map(str, problems)))

@@ -1,11 +1,13 @@
 """The real board: reads through the cache, paces its writes, and obeys GitHub's rate limits."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
-from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.board import github_json
@@ -14,22 +16,34 @@ from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.classic import Classic
-from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh
-from fleetrules_shim.adapters.github.graphql import Ask, Batches, ReadFailed, Shape, Stub
+from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
+from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.threads import Cache, Trust, load_cache, save_cache
 from fleetrules_shim.adapters.state.store import FolderStore, load_identity, save_identity
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.ports import Written
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class _Wait:
     retry_at: datetime
+
+
+def _as_result(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, GitHubError]]:
+    @wraps(work)
+    def attempted(*args: Arguments.args, **named: Arguments.kwargs) -> Result[Value, GitHubError]:
+        try:
+            return Success(work(*args, **named))
+        except GitHubFailed as failure:
+            return Failure(failure.error)
+
+    return attempted
 
 
 class GitHub:
@@ -53,29 +67,26 @@ class GitHub:
         """Whether an earlier wake got a proper answer, so that this gh is no stub."""
         return bool(self._cache.viewer)
 
-    def read(self, issues: set[int]) -> Result[Board, GitHubError]:
-        error = self._halted or self._earlier_limit()
-        if error is None:
-            try:
-                return Success(self._read(issues))
-            except ReadFailed as failure:
-                error = failure.error
-                self._note(error)
-        return Failure(error)
+    @_as_result
+    def read(self, issues: set[int]) -> Board:
+        if error := self._halted or self._earlier_limit():
+            raise GitHubFailed(error)
+        try:
+            return self._read(issues)
+        except GitHubFailed as failure:
+            self._note(failure.error)
+            raise
 
-    def is_same_as(self, other: str) -> Result[bool, GitHubError]:
+    def is_same_as(self, other: str) -> bool:
         """Whether the configured name is the state folder's repository, last known as `other`."""
         known = self._identity
         if known.answers_to(other) and known.answers_to(self._settings.repo):
-            return Success(True)  # and each read checks that the name has not been reused
+            return True  # and each read checks that the name has not been reused
         if error := self._earlier_limit():
-            return Failure(error)
-        try:
-            ours = self._id_of(self._settings.repo)
-            theirs = known.id if known.answers_to(other) else ours and self._id_of(other)
-        except ReadFailed as failure:
-            return Failure(failure.error)
-        return Success(ours is not None and ours == theirs)
+            raise GitHubFailed(error)
+        ours = self._id_of(self._settings.repo)
+        theirs = known.id if known.answers_to(other) else ours and self._id_of(other)
+        return ours is not None and ours == theirs
 
     def _id_of(self, repository: str) -> int | None:
         """None if there is no such repository, or no real GitHub to ask."""
@@ -85,7 +96,7 @@ class GitHub:
             batches.drain()
         except Stub:
             return None
-        except ReadFailed as failure:
+        except GitHubFailed as failure:
             if failure.error.cause != "not_found":
                 raise
         return batches.repository_id
@@ -110,7 +121,7 @@ class GitHub:
             watched, lanes = {settings.board_issue, *issues}, FolderStore(self._state).load()
             self._classic = Classic(self._gh, settings.repo, self._clock, watched, lanes)
             return self._classic.board()
-        except ReadFailed as failure:
+        except GitHubFailed as failure:
             shape = batches.shape
             # If no size worked, or small pages were the trouble, grow at the first answer.
             if not batches.viewer or failure.error.cause == "too_large":
@@ -136,48 +147,54 @@ class GitHub:
                 f"{self._settings.repo} is no longer the repository that {self._state} serves;"
                 " configure that one's new name, or set EDDA_MANAGER_STATE to another folder",
             )
-            raise ReadFailed(self._halted)
+            raise GitHubFailed(self._halted)
 
-    def post(self, issue: int, body: str) -> Written:
+    @_as_result
+    def post(self, issue: int, body: str) -> int | None:
         if self._classic:
-            return self._classic.post(issue, self._scrub(body))
+            self._classic.post(issue, self._scrub(body))
+            return None
         return self._write("POST", f"issues/{issue}/comments", {"body": self._scrub(body)})
 
-    def edit(self, comment_id: int, body: str) -> Written:
-        if github_json.is_shortened(
-            body
-        ):  # made from a part of the old one, it would lose the rest
+    @_as_result
+    def edit(self, comment_id: int, body: str) -> int | None:
+        if github_json.is_shortened(body):  # the edit would lose the part that we did not keep
             detail = f"comment {comment_id} is too long for us to edit safely; edit it by hand"
-            return Failure(GitHubError("refused", detail))
+            raise GitHubFailed(GitHubError("refused", detail))
         return self._write("PATCH", f"issues/comments/{comment_id}", {"body": self._scrub(body)})
 
-    def label(self, issue: int, name: str, *, present: bool) -> Written:
+    @_as_result
+    def label(self, issue: int, name: str, *, present: bool) -> int | None:
         if self._classic:  # the script labels nothing
-            return Success(None)
+            return None
         if present:  # REST creates the label if the repository lacks it
             return self._write("POST", f"issues/{issue}/labels", {"labels": [name]})
-        removed = self._write("DELETE", f"issues/{issue}/labels/{name}", None)
-        already_off = not is_successful(removed) and removed.failure().cause == "not_found"
-        return Success(None) if already_off else removed
+        try:
+            return self._write("DELETE", f"issues/{issue}/labels/{name}", None)
+        except GitHubFailed as failure:
+            if failure.error.cause != "not_found":  # else the label is off already
+                raise
+        return None
 
-    def _write(self, method: str, path: str, payload: object) -> Written:
+    def _write(self, method: str, path: str, payload: object) -> int | None:
         """Never retried: a write that fails may have landed, and only the next read can tell."""
         if self._halted:
-            return Failure(self._halted)
+            raise GitHubFailed(self._halted)
         self._clock.sleep(max(0, self._next_write - time.monotonic()))
         # GitHub redirects a write to an old name, and gh does not follow.
         known, configured = self._identity, self._settings.repo
         repository = known.name if known.answers_to(configured) else configured
         self._next_write = time.monotonic() + _WRITE_SPACING
-        answer = self._gh.api(method, f"repos/{repository}/{path}", payload)
-        if not is_successful(answer):
-            self._note(answer.failure())
-            return Failure(answer.failure())
+        try:
+            reply = self._gh.api(method, f"repos/{repository}/{path}", payload)
+        except GitHubFailed as failure:
+            self._note(failure.error)
+            raise
         self._unanswered = 0
-        if (reply := answer.unwrap()) is None:
-            return Failure(GitHubError("outage", "gh printed nothing"))
+        if reply is None:
+            raise GitHubFailed(GitHubError("outage", "gh printed nothing"))
         comment_id = reply.body.get("id") if isinstance(reply.body, dict) else None
-        return Success(comment_id if isinstance(comment_id, int) else None)
+        return comment_id if isinstance(comment_id, int) else None
 
     def _note(self, error: GitHubError) -> None:
         self._unanswered += error.cause == "timeout"
@@ -190,7 +207,8 @@ class GitHub:
     def _earlier_limit(self) -> GitHubError | None:
         if not self._wait_file.exists():
             return None
-        now, wait = self._clock.now(), files.read_json(_Wait, self._wait_file).value_or(None)
+        now = self._clock.now()
+        wait = files.or_default(None, lambda: files.read_json(_Wait, self._wait_file))
         if wait and now < wait.retry_at <= now + LONGEST_WAIT:
             return GitHubError(
                 "rate_limit", f"GitHub asked us to wait until {format_time(wait.retry_at)}"

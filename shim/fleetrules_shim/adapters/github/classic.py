@@ -9,24 +9,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Success
-
 from fleetrules import Board, Comment, GitHubError, Issue, Lanes, PullRequest
 from fleetrules.board import survey
 from fleetrules.formats import protocol
 from fleetrules.formats.text import split_lines
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL
-from fleetrules_shim.adapters.github.gh import Gh, failure_of
-from fleetrules_shim.adapters.github.graphql import ReadFailed
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, failure_of
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.ports import Written
 
 _ACCOUNT = "the-stub"
 
 
 class Classic:
-    """It reads once, when it is made, and raises ReadFailed if it cannot."""
+    """It reads once, when it is made, and raises GitHubFailed if it cannot."""
 
     def __init__(
         self, gh: Gh, repository: str, clock: Clock, watched: set[int], lanes: Lanes
@@ -67,16 +62,12 @@ class Classic:
             issues.append(Issue(number, self._ready.get(number, ""), labels, comments))
         return Board(now, tuple(issues), self._pulls, _ACCOUNT, classic=True)
 
-    def post(self, issue: int, body: str) -> Written:
+    def post(self, issue: int, body: str) -> None:
         with tempfile.TemporaryDirectory(prefix="fleetrules") as folder:
             file = Path(folder, "body.md")
             file.write_bytes(f"{body}\n".encode())
-            try:
-                self._text("issue", "comment", str(issue), "--body-file", file.as_posix())
-            except ReadFailed as failure:
-                return Failure(failure.error)
+            self._text("issue", "comment", str(issue), "--body-file", file.as_posix())
         self._threads.setdefault(issue, []).append(body)
-        return Success(None)
 
     def _count_files(self, pull: PullRequest) -> int:
         names = split_lines(self._text("pr", "diff", str(pull.number), "--name-only"))
@@ -90,18 +81,16 @@ class Classic:
         for line in filter(str.strip, split_lines(text)):
             number, second, third = [*line.split("\t", 2), "", ""][:3]
             if not number.strip().isdecimal():
-                raise ReadFailed(GitHubError("outage", f"gh {noun} list printed {line[:60]!r}"))
+                raise GitHubFailed(GitHubError("outage", f"gh {noun} list printed {line[:60]!r}"))
             rows.append((int(number), second, third))
         return rows
 
     def _text(self, *arguments: str) -> str:
         # The stub goes by position, so the repository comes last.
         ran = self._gh.run(*arguments, "--repo", self._repository)
-        if not is_successful(ran):
-            raise ReadFailed(ran.failure())
-        if ran.unwrap().code:
-            raise ReadFailed(failure_of(ran.unwrap()))
-        return ran.unwrap().out.decode(errors="replace")
+        if ran.code:
+            raise GitHubFailed(failure_of(ran))
+        return ran.out.decode(errors="replace")
 
 
 def _remembered(issue: int, lanes: Lanes, shown: str, rivals: list[PullRequest]) -> Iterator[str]:

@@ -7,9 +7,6 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
-
 from fleetrules.formats import codec
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
@@ -39,6 +36,14 @@ _SENT_NO_TOKEN = GitHubError(
 )
 
 
+class GitHubFailed(Exception):
+    """A request, or a whole read, has failed. `GitHub` turns this into a `Result` at its port."""
+
+    def __init__(self, error: GitHubError) -> None:
+        super().__init__(error.detail)
+        self.error = error
+
+
 class Reply(NamedTuple):
     """A reply with a 2xx status; a GraphQL one may still carry errors."""
 
@@ -59,35 +64,31 @@ class Gh:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout, self._clock = timeout, clock
 
-    def run(self, *arguments: str, stdin: bytes = b"") -> Result[Finished, GitHubError]:
+    def run(self, *arguments: str, stdin: bytes = b"") -> Finished:
         command = ["gh", *arguments]
-        ran = programs.run(
-            command, self._environ, self._timeout, stdin=stdin, meanwhile=_load_planner
-        )
-        return ran.alt(
-            lambda why: GitHubError("timeout" if why.kind == "timeout" else "no_gh", why.detail)
-        )
+        try:
+            return programs.run(
+                command, self._environ, self._timeout, stdin=stdin, meanwhile=_load_planner
+            )
+        except programs.NotRun as error:
+            cause: Cause = "timeout" if error.kind == "timeout" else "no_gh"
+            raise GitHubFailed(GitHubError(cause, str(error))) from error
 
-    def api(
-        self, method: str, path: str, payload: object = None
-    ) -> Result[Reply | None, GitHubError]:
+    def api(self, method: str, path: str, payload: object = None) -> Reply | None:
         """None is the answer of a stub: success, and not even the headers that we ask for.
 
         The payload goes through stdin, so board text is never part of a command line.
         """
         sending = () if payload is None else ("--input", "-")
         stdin = b"" if payload is None else json.dumps(payload).encode()
-        ran = self.run("api", path, "--include", "--method", method, *sending, stdin=stdin)
-        if not is_successful(ran):
-            return Failure(ran.failure())
-        finished = ran.unwrap()
+        finished = self.run("api", path, "--include", "--method", method, *sending, stdin=stdin)
         if finished.code == 0 and not finished.out.strip():
-            return Success(None)
+            return None
         if not finished.out.startswith(b"HTTP/"):
-            return Failure(failure_of(finished))
+            raise GitHubFailed(failure_of(finished))
         return self._reply(finished)
 
-    def _reply(self, finished: Finished) -> Result[Reply, GitHubError]:
+    def _reply(self, finished: Finished) -> Reply:
         head, *rest = re.split(rb"\r?\n\r?\n", finished.out, maxsplit=1)
         status_line, *lines = head.decode(errors="replace").splitlines()
         status = int(found[0]) if (found := re.search(r"\b\d{3}\b", status_line)) else 0
@@ -99,18 +100,18 @@ class Gh:
         date, message = _date(headers.get("date", "")), _message(body)
 
         if _NO_TOKEN.search(message):
-            return Failure(_SENT_NO_TOKEN)
+            raise GitHubFailed(_SENT_NO_TOKEN)
         if status == 429 or _RATE_LIMIT.search(message) or "RATE_LIMIT" in _error_types(body):
             detail = message or f"HTTP {status}"
-            return Failure(GitHubError("rate_limit", detail, self._retry_at(headers, date)))
+            raise GitHubFailed(GitHubError("rate_limit", detail, self._retry_at(headers, date)))
         if status >= 300:
             detail = f"HTTP {status} {message}".strip()
             retry_at = self._retry_at(headers, date) if "retry-after" in headers else None
-            return Failure(GitHubError(_cause(status), detail, retry_at))
+            raise GitHubFailed(GitHubError(_cause(status), detail, retry_at))
         if body is None:
-            return Failure(GitHubError("outage", "the reply was cut short or is not JSON"))
+            raise GitHubFailed(GitHubError("outage", "the reply was cut short or is not JSON"))
         scopes = tuple(headers.get("x-oauth-scopes", "").replace(",", " ").split())
-        return Success(Reply(body, date, scopes))
+        return Reply(body, date, scopes)
 
     def _retry_at(self, headers: dict[str, str], date: datetime | None) -> datetime | None:
         now = self._clock.now()

@@ -7,12 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from returns.pipeline import is_successful
-
 from fleetrules.board.github_json import MALFORMED
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, GitHubError
-from fleetrules_shim.adapters.github.gh import Gh, errors_in
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, errors_in
 from fleetrules_shim.adapters.system.clock import Clock
 
 # What this GitHub can bear: how large a page may be, and which fields it knows.
@@ -222,12 +220,6 @@ class Stub(Exception):
     """This `gh` is the fleet's test stub."""
 
 
-class ReadFailed(Exception):
-    def __init__(self, error: GitHubError) -> None:
-        super().__init__(error.detail)
-        self.error = error
-
-
 class Ask(NamedTuple):
     """One field of a query. `take` gets its answer, None if it does not exist, and may ask on."""
 
@@ -263,7 +255,7 @@ class Batches:
         self._spare.append((size, ask._replace(counted=False)))
 
     def drain(self, *, spare: bool = True) -> None:
-        """Raises ReadFailed or Stub. Without `spare`, those asks only fill up other requests."""
+        """Raises GitHubFailed or Stub. Without `spare`, those asks only fill up other requests."""
         while self._waiting or (spare and self._spare_asks()):
             batch = self._next_batch()
             data = self._send(batch)
@@ -296,23 +288,24 @@ class Batches:
             for index, ask in enumerate(batch):
                 ask.take((repository if ask.in_repository else data)[f"a{index}"])
         except MALFORMED as error:
-            raise ReadFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
+            raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
         self.shape = self.shape.after_answer()
 
     def _send(self, batch: list[Ask]) -> Any:
         """The reply's data, or None after changing the shape so that a retry may succeed."""
         self._requests += any(ask.counted for ask in batch)
         if self._requests > MAX_REQUESTS:
-            raise ReadFailed(GitHubError("too_large", f"it takes over {MAX_REQUESTS} requests"))
+            raise GitHubFailed(GitHubError("too_large", f"it takes over {MAX_REQUESTS} requests"))
         owner, name = self._repository.split("/")
         payload = {"query": self._query(batch), "variables": {"owner": owner, "name": name}}
-        answer = self._gh.api("POST", "graphql", payload)
-        if not is_successful(answer):
-            return self._retry_or_fail(answer.failure())
-        if (reply := answer.unwrap()) is None:
+        try:
+            reply = self._gh.api("POST", "graphql", payload)
+        except GitHubFailed as failure:
+            return self._retry_or_fail(failure.error)
+        if reply is None:
             if self._requests == 1 and not self.viewer:
                 raise Stub
-            raise ReadFailed(GitHubError("outage", "gh printed nothing"))
+            raise GitHubFailed(GitHubError("outage", "gh printed nothing"))
         self.scopes = reply.scopes
         if reply.date:
             self.skew_sample = reply.date, self._clock.now()
@@ -339,13 +332,13 @@ class Batches:
         if error.cause == "refused" and error.detail.startswith("HTTP 403"):
             error = replace(error, cause="login")  # a read is forbidden only to the wrong login
         if error.cause not in ("outage", "timeout") or error.retry_at:
-            raise ReadFailed(error)
+            raise GitHubFailed(error)
         self.shape = self.shape.after_failure()
         if not self._retries:
-            raise ReadFailed(error)
+            raise GitHubFailed(error)
         self._clock.sleep(self._retries.pop(0))
 
 
 def check_size(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise ReadFailed(GitHubError("too_large", f"{count:,} {what}; the limit is {limit:,}"))
+        raise GitHubFailed(GitHubError("too_large", f"{count:,} {what}; the limit is {limit:,}"))

@@ -16,11 +16,11 @@ from fleetrules.model.board import (
     PullRequest,
 )
 from fleetrules_shim.adapters.github import graphql
+from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.github.graphql import (
     LINKED_PULLS,
     Ask,
     Batches,
-    ReadFailed,
     Shape,
     check_size,
 )
@@ -62,7 +62,7 @@ class Reader:
         self._unfinished_links: set[int] = set()
 
     def read(self, clock: Clock) -> tuple[Board, Cache]:
-        """Raises ReadFailed or Stub."""
+        """Raises GitHubFailed or Stub."""
         batches = self._batches
         self._ask_ready(None)
         self._pulls.ask()
@@ -72,7 +72,7 @@ class Reader:
             detail = f"{batches.full_name} has no issue {self._board_issue} to be the board issue"
             if not batches.has_issues:
                 detail = f"issues are disabled in {batches.full_name}; enable them in its settings"
-            raise ReadFailed(GitHubError("not_found", detail))
+            raise GitHubFailed(GitHubError("not_found", detail))
         try:
             contested = self._contested()
             self._ask_issues(contested)
@@ -82,7 +82,7 @@ class Reader:
             batches.drain()
             board = self._board(self._vital | self._ready | contested, clock)
         except MALFORMED as error:
-            raise ReadFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
+            raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
         learned = Cache(
             repository_id=batches.repository_id,
             viewer=batches.viewer,

@@ -81,7 +81,7 @@ class Cache:
 
 
 def load_cache(path: Path) -> Cache:
-    header, _, body = files.read_bytes(path).value_or(b"").partition(b"\n")
+    header, _, body = files.or_default(b"", lambda: files.read_bytes(path)).partition(b"\n")
     return Cache(**json.loads(body)) if header == _header(body) else Cache()
 
 

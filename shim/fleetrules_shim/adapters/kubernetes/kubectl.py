@@ -5,14 +5,9 @@ import re
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlencode
-
-from returns.pipeline import is_successful
-from returns.result import Result, Success
 
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs
@@ -20,7 +15,7 @@ from fleetrules.kubernetes.jobs import JobState, PodState
 from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
 from fleetrules_shim.adapters.supervisor.records import LOG_LIMIT
 from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.files import once, or_default
 
 # One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
 #
@@ -45,10 +40,8 @@ def kubectl(
     words: Sequence[str], environ: Mapping[str, str], timeout: int, stdin: bytes = b""
 ) -> programs.Finished:
     # Not `--request-timeout`, with which kubectl ignores a pod's service account.
-    ran = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
-    if not is_successful(ran):
-        raise OSError(ran.failure().detail)
-    if (finished := ran.unwrap()).code:
+    finished = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
+    if finished.code:
         message = one_line(scrubber(environ)(finished.complaint), 500)
         refusal = _REFUSAL.search(finished.err.strip())
         raise (
@@ -138,11 +131,9 @@ class Namespace:
         command = programs.command_for(
             ["kubectl", *self._flags, "get", "--raw", path], self._environ
         )
-        if not is_successful(command):
-            raise OSError(command.failure().detail)
         with tempfile.TemporaryFile() as errors:
             with subprocess.Popen(
-                command.unwrap(),
+                command,
                 bufsize=0,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -193,7 +184,6 @@ def _with(path: str, **query: str) -> str:
 
 # One look at a namespace, for any number of lanes. It asks only for what some lane needs.
 
-Answer = TypeVar("Answer")
 _FRESH_SECONDS = 15  # a wake that starts many lanes looks again between them, for overruns
 
 
@@ -201,9 +191,11 @@ class Survey:
     """With `only`, it is of that one Job. A failure is remembered as an answer is."""
 
     def __init__(self, namespace: Namespace, only: str = "") -> None:
-        self.namespace, self._only = namespace, only
-        self._taken = time.monotonic()
+        self._only, self._taken = only, time.monotonic()
         self._created: dict[str, JobState] = {}
+        self._jobs = once(lambda: self._timed(namespace.jobs))
+        self._pods = once(lambda: self._timed(namespace.pods))
+        self._refusals = once(lambda: namespace.refusals(only))
 
     @property
     def is_fresh(self) -> bool:
@@ -213,42 +205,24 @@ class Survey:
         """A Job that was created since."""
         self._created[job.name] = job
 
-    def find(self, name: str) -> Result[tuple[JobState | None, list[PodState]], str]:
-        """Jobs are read before pods, so a Job that has ended is never seen with an older pod."""
-
-        def with_pods(job: JobState | None) -> Result[tuple[JobState | None, list[PodState]], str]:
-            if job and not (job.had_pod or job.ending or job.deleted or self._only):
-                return Success((job, []))
-            return self._pods.map(lambda pods: (job, pods.get(name, [])))
-
+    def find(self, name: str) -> tuple[JobState | None, list[PodState]]:
+        """A Job and its pods. Jobs are read first, so an ended Job has no outdated pod."""
         if name in self._created:
-            return Success((self._created[name], []))
-        return self._jobs.bind(lambda jobs: with_pods(jobs.get(name)))
+            return self._created[name], []
+        job = self._jobs().get(name)
+        if job and not (job.had_pod or job.ending or job.deleted or self._only):
+            return job, []
+        return job, [pod for pod in self._pods() if pod.job == name]
 
     def refusal(self, name: str) -> str:
-        """Only an explanation, so a failure to get it is none."""
-        return "" if name in self._created else self._refusals.get(name, "")
+        """Why the Job has no pod; empty if the events cannot be read."""
+        return (
+            "" if name in self._created else or_default("", lambda: self._refusals().get(name, ""))
+        )
 
-    @cached_property
-    def _jobs(self) -> Result[dict[str, JobState], str]:
-        return self._answered(fallible(self.namespace.jobs)(self._only))
-
-    @cached_property
-    def _pods(self) -> Result[dict[str, list[PodState]], str]:
-        return self._answered(fallible(self.namespace.pods)(self._only).map(_by_job))
-
-    @cached_property
-    def _refusals(self) -> dict[str, str]:
-        return fallible(self.namespace.refusals)(self._only).value_or({})
-
-    def _answered(self, answer: Answer) -> Answer:
-        """A slow answer must not be stale on arrival."""
-        self._taken = time.monotonic()
-        return answer
-
-
-def _by_job(pods: list[PodState]) -> dict[str, list[PodState]]:
-    grouped = defaultdict(list)
-    for pod in pods:
-        grouped[pod.job].append(pod)
-    return grouped
+    def _timed(self, ask: Callable[[str], Value]) -> Value:
+        """Ask the cluster. Freshness counts from the answer, so a slow one is not stale at once."""
+        try:
+            return ask(self._only)
+        finally:
+            self._taken = time.monotonic()

@@ -6,10 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from returns.pipeline import is_successful
-from returns.result import Result, Success
-
-from fleetrules import Attempt, Unknown
+from fleetrules import Attempt
 from fleetrules.formats import script_files
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs, manifest
@@ -50,11 +47,11 @@ class Records:
         self._placement = self._files.folder / f"{attempt.key}.kubernetes.json"
         self.receipts = Receipts(local.receipts, attempt.lane)
 
-    def placement(self) -> Result[Placement | None, Unknown]:
+    def placement(self) -> Placement | None:
         path = self._placement
-        return files.read_json(Placement, path) if path.exists() else Success(None)
+        return files.read_json(Placement, path) if path.exists() else None
 
-    def result(self) -> Result[Supervision | None, Unknown]:
+    def result(self) -> Supervision | None:
         return self._files.read_record()
 
     def place(self, placement: Placement) -> None:
@@ -105,10 +102,7 @@ class JobLane:
 
     def look(self, survey: Survey | None = None) -> tuple[JobState | None, Verdict]:
         placement, survey = self.placement, survey or Survey(self.namespace, self.name)
-        found = survey.find(self.name)
-        if not is_successful(found):
-            raise OSError(found.failure())
-        job, pods = found.unwrap()
+        job, pods = survey.find(self.name)
         job = None if job and job.withdrawn else job
         verdict = jobs.judge(
             job,

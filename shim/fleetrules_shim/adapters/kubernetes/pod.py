@@ -152,11 +152,9 @@ class Rescue:
         ran = programs.run(
             ["git", *settings, *words], environ, self._timeout, cwd=self._worktree, stdin=stdin
         )
-        if not is_successful(ran):
-            raise OSError(ran.failure().detail)
-        if ran.unwrap().code not in codes:
-            raise OSError(f"git {words[0]}: {ran.unwrap().complaint}")
-        return os.fsdecode(ran.unwrap().out).strip()
+        if ran.code not in codes:
+            raise OSError(f"git {words[0]}: {ran.complaint}")
+        return os.fsdecode(ran.out).strip()
 
 
 # `fleetrules pod`: clone, run one turn under the usual supervisor, save the work, and report.
@@ -262,12 +260,8 @@ class _Pod:
                 (root / name.lower()).mkdir(exist_ok=True)
                 os.environ[name] = str(root / name.lower())
         git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
-        made = git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS).bind(
-            lambda _: worktrees.prepare(git, checkout, worktree, order.branch)
-        )
-        if not is_successful(made):
-            raise OSError(made.failure())
-        for warning in made.unwrap():
+        git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
+        for warning in worktrees.prepare(git, checkout, worktree, order.branch):
             _say(warning)
         rescue = Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
         brief = "\n".join(filter(None, (order.brief, rescue.restore())))

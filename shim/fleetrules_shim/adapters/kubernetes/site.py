@@ -6,12 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
+from typing import NamedTuple
 
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
 from fleetrules.formats.text import BOM, scrubber
@@ -24,9 +20,15 @@ from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
 from fleetrules_shim.adapters.sites import KUBERNETES
 from fleetrules_shim.adapters.supervisor.turn import head_on_origin
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.files import (
+    UnknownError,
+    collecting,
+    failing_at,
+    fallible,
+    once,
+    or_raise,
+)
 from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.ports import Warnings
 
 # `job-template`, and all that must be in order before a lane is claimed for it.
 
@@ -50,40 +52,32 @@ def template_path(local: LocalConfig) -> Path:
     return local.checkout / files.native_path(setting, local.environ)
 
 
-def template_text(local: LocalConfig) -> Result[str, Unknown]:
+def template_text(local: LocalConfig) -> str:
     return files.read_text(template_path(local), _LARGEST)
 
 
-def read_template(local: LocalConfig) -> Result[manifest.Template, Unknown]:
-    def parse(text: str) -> object:
-        data = text.removeprefix(BOM).encode()
+def read_template(local: LocalConfig) -> manifest.Template:
+    data = template_text(local).removeprefix(BOM).encode()
+    with failing_at(template_path(local)):
         out = kubectl(_TO_JSON, local.environ, local.settings.gh_timeout, data).out
         try:
-            return json.loads(out)
+            document = json.loads(out)
         except ValueError:  # several manifests
-            return None
-
-    return template_text(local).bind(
-        lambda text: (
-            fallible(parse)(text)
-            .bind(manifest.read_template)
-            .alt(lambda why: Unknown(str(template_path(local)), why))
-        )
-    )
+            document = None
+        return or_raise(manifest.read_template(document))
 
 
-def read_origin(local: LocalConfig, git: Git) -> Result[str, Unknown]:
-    url = git.text(local.checkout, "remote", "get-url", "origin").map(messages.without_login)
-    return url.alt(lambda why: Unknown(str(local.checkout), f"a pod has no origin to clone: {why}"))
+def read_origin(local: LocalConfig, git: Git) -> str:
+    try:
+        return messages.without_login(git.text(local.checkout, "remote", "get-url", "origin"))
+    except OSError as error:
+        raise UnknownError(local.checkout, f"a pod has no origin to clone: {error}") from error
 
 
-def find_target(local: LocalConfig, git: Git) -> Result[Target, Unknown]:
+def find_target(local: LocalConfig, git: Git) -> Target:
     """Asks no cluster."""
     settings, scrub = local.settings, scrubber(local.environ)
     template, origin = read_template(local), read_origin(local, git)
-    for needed in (template, origin):
-        if not is_successful(needed):
-            return Failure(needed.failure())
     in_manifest = {
         "dispatch-command": settings.dispatch_command,
         "setup-command": settings.setup_command,
@@ -92,18 +86,16 @@ def find_target(local: LocalConfig, git: Git) -> Result[Target, Unknown]:
     for name, words in in_manifest.items():
         if any(scrub(word) != word for word in words):
             reason = "holds a secret, which would be written into every Job; use a Secret"
-            return Failure(Unknown(name, reason))
-    context = fallible(current_context)(local.environ, settings.gh_timeout)
-    if not is_successful(context):
-        return Failure(Unknown("kubectl", context.failure()))
-    name = template.unwrap().namespace
-    namespace = Namespace(context.unwrap(), name, local.environ, settings.gh_timeout)
-    return Success(Target(template.unwrap(), namespace, origin.unwrap()))
+            raise UnknownError(name, reason)
+    with failing_at("kubectl"):
+        context = current_context(local.environ, settings.gh_timeout)
+    namespace = Namespace(context, template.namespace, local.environ, settings.gh_timeout)
+    return Target(template, namespace, origin)
 
 
-def missing_permissions(namespace: Namespace) -> Result[list[manifest.Permission], Unknown]:
-    asked = fallible(lambda: [p for p in manifest.PERMISSIONS if not namespace.allows(p)])()
-    return asked.alt(lambda why: Unknown(str(namespace), why))
+def missing_permissions(namespace: Namespace) -> list[manifest.Permission]:
+    with failing_at(namespace):
+        return [each for each in manifest.PERMISSIONS if not namespace.allows(each)]
 
 
 def permission_lacking(namespace: Namespace, permission: manifest.Permission) -> Unknown:
@@ -111,7 +103,7 @@ def permission_lacking(namespace: Namespace, permission: manifest.Permission) ->
     return Unknown(place, f"it is not granted, and is needed to {permission.purpose}")
 
 
-def try_out(local: LocalConfig, target: Target) -> Result[list[str], Unknown]:
+def try_out(local: LocalConfig, target: Target) -> list[str]:
     """The API server judges a lane's Job, and keeps nothing. A success holds its warnings."""
     now = datetime.fromtimestamp(0, UTC)
     attempt = Attempt(1, now, token="dry-run", budget=Decimal(1), timeout=1)
@@ -119,14 +111,12 @@ def try_out(local: LocalConfig, target: Target) -> Result[list[str], Unknown]:
         id="", rule="R1", issue=1, attempt=attempt, command=(), custom=True, brief="", brief_path=""
     )
     order = messages.order_for(dispatch, target.origin, local.settings.gh_timeout)
-    job = manifest.lane_job(target.template, attempt, order, now)
-    tried = job.bind(lambda made: fallible(target.namespace.create)(made, dry_run=True))
-    return tried.alt(lambda why: Unknown(str(template_path(local)), why))
+    with failing_at(template_path(local)):
+        job = or_raise(manifest.lane_job(target.template, attempt, order, now))
+        return target.namespace.create(job, dry_run=True)
 
 
 # A cluster's lanes, from the wake's side: look at them, start one, end one.
-
-Value = TypeVar("Value")
 
 
 class ClusterSite:
@@ -135,6 +125,7 @@ class ClusterSite:
     def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
         self._local, self._git, self._writes = local, git, writes
         self._surveys: dict[tuple[str, str], Survey] = {}
+        self.target = once(lambda: find_target(local, git))
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         self._surveys = {place: each for place, each in self._surveys.items() if each.is_fresh}
@@ -142,14 +133,14 @@ class ClusterSite:
 
     def _sight(self, attempt: Attempt) -> Sighting:
         records, unseen = Records(self._local, attempt), Lane(attempt.key)
-        result, placed = records.result(), records.placement()
-        for stored in (result, placed):
-            if not is_successful(stored):
-                return Sighting(unseen, stored.failure())
-        if record := result.unwrap():
+        try:
+            record, placement = records.result(), records.placement()
+        except UnknownError as error:
+            return Sighting(unseen, error.unknown)
+        if record:
             lane = replace(unseen, receipt=True, alive=False, started_at=record.started_at)
             return Sighting(replace(lane, turn=record.turn, progress=record.progress))
-        if (placement := placed.unwrap()) is None:
+        if placement is None:
             return Sighting(unseen)
         job_lane = JobLane(self._local, attempt, placement)
         try:
@@ -196,11 +187,11 @@ class ClusterSite:
 
     def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
         """The `wanted` programs are the image's affair."""
-        text, unknowns = template_text(self._local), []
+        unknowns = []
         if not programs.find("kubectl", self._local.environ):
             unknowns.append(Unknown("kubectl", "it is not on PATH, and job-template needs it"))
-        if not is_successful(text):
-            unknowns.append(text.failure())
+        with collecting(unknowns):
+            template_text(self._local)
         return Readiness(
             lane_root=messages.LANE_ROOT,
             brief_folder=messages.ROOT,
@@ -210,36 +201,33 @@ class ClusterSite:
             has_preflight=True,
         )
 
-    @cached_property
-    def target(self) -> Result[Target, Unknown]:
-        return find_target(self._local, self._git)
-
     def preflight(self) -> tuple[Unknown, ...]:
-        missing = self.target.bind(lambda found: missing_permissions(found.namespace))
-        if not is_successful(missing):
-            return (missing.failure(),)
-        target = self.target.unwrap()
-        if missing.unwrap():
-            return tuple(permission_lacking(target.namespace, each) for each in missing.unwrap())
-        tried = try_out(self._local, target)
-        return () if is_successful(tried) else (tried.failure(),)
+        unknowns: list[Unknown] = []
+        with collecting(unknowns):
+            target = self.target()
+            for permission in missing_permissions(target.namespace):
+                unknowns.append(permission_lacking(target.namespace, permission))
+            if not unknowns:
+                try_out(self._local, target)
+        return tuple(unknowns)
 
-    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings:
-        return Success(())  # the pod does it
+    @fallible
+    def prepare(self, dispatch: Dispatch, *, classic: bool) -> tuple[str, ...]:
+        return ()  # the pod does it
 
     @fallible
     def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
         attempt, git_timeout = dispatch.attempt, self._local.settings.gh_timeout
         records = Records(self._local, attempt)
-        earlier = _needed(records.placement())
+        earlier = records.placement()
         if earlier and earlier.created:
             return earlier.started_at
-        given, namespace, origin = _needed(self.target)
+        given, namespace, origin = self.target()
         place = namespace.context, namespace.name
         if earlier and (earlier.context, earlier.namespace) != place:
             raise OSError(f"its Job may already be on its way to namespace {earlier.namespace}")
         order = messages.order_for(dispatch, origin, git_timeout)
-        job = _needed(manifest.lane_job(given, attempt, order, now))
+        job = or_raise(manifest.lane_job(given, attempt, order, now))
         lifetime = manifest.deadline_seconds(attempt.timeout, git_timeout) + manifest.GRACE_SECONDS
         expires_at = now + timedelta(seconds=lifetime)
         placement = Placement(*place, given.container, given.image, now, expires_at)
@@ -264,7 +252,7 @@ class ClusterSite:
     @fallible
     def end(self, attempt: Attempt, why: str) -> None:
         records = Records(self._local, attempt)
-        if _needed(records.result()):
+        if records.result():
             return
         if lane := self._lane(attempt):
             lane.end(why)
@@ -279,7 +267,7 @@ class ClusterSite:
     def live_log(self, attempt: Attempt, *, follow: bool) -> Iterator[bytes] | None:
         """None once the log is in the receipts folder. Raises OSError."""
         lane = self._lane(attempt)
-        if lane is None or _needed(Records(self._local, attempt).result()):
+        if lane is None or Records(self._local, attempt).result():
             return None
         _, verdict = lane.look()
         if not verdict.pods:
@@ -288,11 +276,5 @@ class ClusterSite:
         return lane.log(verdict, follow=follow)
 
     def _lane(self, attempt: Attempt) -> JobLane | None:
-        placement = _needed(Records(self._local, attempt).placement())
+        placement = Records(self._local, attempt).placement()
         return JobLane(self._local, attempt, placement) if placement else None
-
-
-def _needed(result: Result[Value, object]) -> Value:
-    if not is_successful(result):
-        raise OSError(str(result.failure()))
-    return result.unwrap()

@@ -8,13 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
-
 from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, decode, parse_time
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 
 if TYPE_CHECKING:
     from fleetrules import Recording
@@ -34,8 +32,11 @@ class Recordings:
         return len(self.paths)
 
     def __iter__(self) -> "Iterator[Recording | Unknown]":
-        for found in map(read, self.paths):
-            yield found.unwrap() if is_successful(found) else found.failure()
+        for path in self.paths:
+            try:
+                yield read(path)
+            except UnknownError as error:
+                yield error.unknown
 
 
 def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
@@ -55,25 +56,23 @@ def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
         total, count = total - sizes[oldest], count - 1
 
 
-def find(state: Path, wake: str) -> Result[Path, Unknown]:
+def find(state: Path, wake: str) -> Path:
     """`last`, or the latest wake that began by a time."""
     folder = state / "wakes"
     recorded = sorted(folder.glob(f"*{_SUFFIX}"))
     if wake != "last":
         time = parse_time(wake) or parse_time(f"{wake}Z")
         if time is None:
-            return Failure(
-                Unknown(wake, "not 'last', a file, or a time such as 2026-09-05T17:18:26Z")
-            )
+            raise UnknownError(wake, "not 'last', a file, or a time such as 2026-09-05T17:18:26Z")
         recorded = [path for path in recorded if path.name.partition("-")[0] <= _stamp(time)]
     if not recorded:
-        return Failure(
-            Unknown(str(folder), "no wake is recorded" + ("" if wake == "last" else f" by {wake}"))
+        raise UnknownError(
+            folder, "no wake is recorded" + ("" if wake == "last" else f" by {wake}")
         )
-    return Success(recorded[-1])
+    return recorded[-1]
 
 
-def since(state: Path, time: datetime | None) -> Result[Recordings, Unknown]:
+def since(state: Path, time: datetime | None) -> Recordings:
     """The wakes that began at a time or after it, oldest first."""
     folder, first = state / "wakes", _stamp(time) if time else ""
     try:
@@ -81,28 +80,25 @@ def since(state: Path, time: datetime | None) -> Result[Recordings, Unknown]:
     except FileNotFoundError:
         names = []
     except OSError as error:
-        return Failure(Unknown(str(folder), error.strerror or str(error)))
-    return Success(Recordings([folder / n for n in names if n.endswith(_SUFFIX) and n >= first]))
+        raise UnknownError(folder, error.strerror or str(error)) from error
+    return Recordings([folder / n for n in names if n.endswith(_SUFFIX) and n >= first])
 
 
-def read(path: Path) -> "Result[Recording, Unknown]":
+def read(path: Path) -> "Recording":
     from fleetrules import Recording  # it brings the planner, which a wake loads later
 
-    return read_document(path).bind(lambda text: codec.from_json(Recording, text, str(path)))
+    return or_raise(codec.from_json(Recording, read_document(path), str(path)))
 
 
-def read_document(path: Path) -> Result[str, Unknown]:
+def read_document(path: Path) -> str:
     """The JSON text of a snapshot or a recording, packed or not."""
-    data = files.read_bytes(path, codec.MAX_CHARACTERS)
-    if not is_successful(data):
-        return Failure(data.failure())
-    content = data.unwrap()
+    content = files.read_bytes(path, codec.MAX_CHARACTERS)
     if content.startswith(b"\x1f\x8b"):
         try:
             content = zlib.decompressobj(wbits=31).decompress(content, codec.MAX_CHARACTERS + 1)
         except zlib.error as error:
-            return Failure(Unknown(str(path), f"cannot be unpacked: {error}"))
-    return decode(content, str(path))
+            raise UnknownError(path, f"cannot be unpacked: {error}") from error
+    return or_raise(decode(content, str(path)))
 
 
 def _stamp(time: datetime) -> str:

@@ -11,9 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
-
 from fleetrules.formats import script_files
 from fleetrules.formats.text import BOM, Scrub, format_time, parse_time, redact
 from fleetrules.model.attempt import Attempt
@@ -22,7 +19,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.wake.requests import CloseBooks
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import fallible
+from fleetrules_shim.adapters.system.files import UnknownError, collecting, fallible, or_default
 
 # Which repository a state folder serves, by the id that a rename or a transfer leaves alone.
 
@@ -46,7 +43,7 @@ class Identity:
 
 
 def load_identity(state: Path) -> Identity:
-    return files.read_json(Identity, state / FILE_NAME).value_or(Identity())
+    return or_default(Identity(), lambda: files.read_json(Identity, state / FILE_NAME))
 
 
 def save_identity(state: Path, identity: Identity) -> None:
@@ -66,18 +63,15 @@ def keys_in(folder: Path) -> set[str]:
 
 
 def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
-    found = [_read_attempt(folder / f"{key}.json") for key in sorted(keys_in(folder))]
-    return (
-        [result.unwrap() for result in found if is_successful(result)],
-        [result.failure() for result in found if not is_successful(result)],
-    )
-
-
-def _read_attempt(path: Path) -> Result[Attempt, Unknown]:
-    attempt = files.read_json(Attempt, path)
-    if is_successful(attempt) and (key := attempt.unwrap().key) != path.stem:
-        return Failure(Unknown(str(path), f"holds the attempt {key}; is it a copy?"))
-    return attempt
+    attempts: list[Attempt] = []
+    unknowns: list[Unknown] = []
+    for key in sorted(keys_in(folder)):
+        with collecting(unknowns):
+            attempt = files.read_json(Attempt, path := folder / f"{key}.json")
+            if attempt.key != key:
+                raise UnknownError(path, f"holds the attempt {attempt.key}; is it a copy?")
+            attempts.append(attempt)
+    return attempts, unknowns
 
 
 # The script's tab-separated files and cost files, in the state folder.
@@ -94,10 +88,11 @@ class Table(Generic[Row]):
         self.path, self._parse, self._show = path, parse, show
 
     def read(self, skip: Container[str] = ()) -> tuple[list[Row], Unknown | None]:
-        text = files.read_text(self.path, optional=True)
-        if not is_successful(text):
-            return [], text.failure()
-        return script_files.parse_table(text.unwrap(), str(self.path), self._parse, skip)
+        try:
+            text = files.read_text(self.path, optional=True)
+        except UnknownError as error:
+            return [], error.unknown
+        return script_files.parse_table(text, str(self.path), self._parse, skip)
 
     def add(self, row: Row) -> None:
         if unknown := self.read()[1]:
@@ -174,10 +169,10 @@ class FolderStore:
 
     def repository(self) -> str:
         """The one that this folder serves; empty until a wake has read it."""
-        return self._memory().map(lambda memory: memory.repository).value_or("")
+        return or_default(_Memory(), self._memory).repository
 
     def remember_repository(self, repository: str) -> None:
-        memory = self._memory().value_or(None)
+        memory = or_default(None, self._memory)
         if memory and memory.repository != repository:
             files.write_json(self._memory_file, replace(memory, repository=repository))
 
@@ -189,20 +184,17 @@ class FolderStore:
         rows = script_files.inherited_attempts(dispatched, reaped)
         attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
-        memory = self._memory()
-        torn_memory = None if is_successful(memory) else memory.failure()
-        problems = (
-            self.unwritable,
-            self._not_a_folder(),
-            torn_dispatched,
-            torn_reaped,
-            torn_memory,
-        )
+        problems = [self.unwritable, self._not_a_folder(), torn_dispatched, torn_reaped]
+        try:
+            markers = self._memory().markers
+        except UnknownError as error:
+            markers = ()
+            problems.append(error.unknown)
         return Lanes(
             attempts=tuple(attempts),
-            markers=(*memory.map(lambda found: found.markers).value_or(()), *self._login_marker()),
+            markers=(*markers, *self._login_marker()),
             collisions=tuple(self.tables.collisions.read()[0]),
-            last_status=files.read_text(self.status_file).value_or("").removeprefix(BOM).strip(),
+            last_status=files.text_or_empty(self.status_file).removeprefix(BOM).strip(),
             host=f"{socket.gethostname()}:{self.folder.as_posix()}",
             unknowns=(*unknowns, *dict.fromkeys(filter(None, problems))),
         )
@@ -214,7 +206,7 @@ class FolderStore:
 
     @cached_property
     def _archived_lanes(self) -> set[str]:
-        rows = files.read_text(self.tables.dispatched.path, optional=True).value_or("")
+        rows = files.text_or_empty(self.tables.dispatched.path)
         return script_files.archived_lanes(rows, self._history)
 
     def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
@@ -257,11 +249,9 @@ class FolderStore:
             self._login_file.unlink(missing_ok=True)
         else:
             stored = self._memory()
-            if not is_successful(stored):
-                raise OSError(str(stored.failure()))
-            others = tuple(other for other in stored.unwrap().markers if other != marker)
+            others = tuple(other for other in stored.markers if other != marker)
             markers = (*others, marker) if present else others
-            files.write_json(self._memory_file, replace(stored.unwrap(), markers=markers))
+            files.write_json(self._memory_file, replace(stored, markers=markers))
 
     @fallible
     def close_books(self, books: CloseBooks) -> tuple[str, ...]:
@@ -301,13 +291,13 @@ class FolderStore:
         self.tables.dispatched.include([row for row, _ in rows if row], self._archived_lanes)
         self.tables.reaped.include([row for _, row in rows if row], self._archived_lanes)
 
-    def _memory(self) -> Result[_Memory, Unknown]:
+    def _memory(self) -> _Memory:
         if not os.path.exists(self._memory_file):
-            return Success(_Memory())
+            return _Memory()
         return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:
-        text = files.read_text(self._login_file).value_or(None)
+        text = or_default(None, lambda: files.read_text(self._login_file))
         if text is None:
             return []
         since = parse_time(text.removeprefix(BOM).strip())

@@ -8,8 +8,6 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from returns.pipeline import is_successful
-
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters.supervisor.records import (
@@ -33,12 +31,12 @@ _TRIES_WITHOUT_A_FOLDER = 60  # a full disk is waited for without end, but not a
 def supervise(state: Path, key: str) -> int:
     lane_files = LaneFiles(state, key)
     with files.locked(lane_files.lock, _LEAVING_SECONDS) as ours:
-        job = files.read_json(Job, lane_files.job)
-        if lane_files.record.exists() or not is_successful(job):
+        job = files.or_default(None, lambda: files.read_json(Job, lane_files.job))
+        if lane_files.record.exists() or job is None:
             return 1
-        if not ours or _stays_occupied(lane_files, job.unwrap().worktree):
+        if not ours or _stays_occupied(lane_files, job.worktree):
             return OCCUPIED
-        _Supervisor(job.unwrap(), lane_files).run()
+        _Supervisor(job, lane_files).run()
         return 0
 
 

@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 import psutil
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
 
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import Oversight, Progress, Turn
-from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.system import files, processes
+from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 
 # What passes between a wake and a lane's supervisor: a job one way, a record the other.
 #
@@ -68,8 +66,8 @@ class LaneFiles:
         self.lock = self.folder / f"{key.partition('-')[0]}.lock"  # the issue's, not the attempt's
         self.mark = str(self.folder / key)
 
-    def read_record(self) -> Result[Supervision | None, Unknown]:
-        return files.read_json(Supervision, self.record) if self.record.exists() else Success(None)
+    def read_record(self) -> Supervision | None:
+        return files.read_json(Supervision, self.record) if self.record.exists() else None
 
 
 # A lane's log and `.done` file, which the fleet's other tools read and write too.
@@ -82,18 +80,17 @@ class Receipts:
     def __init__(self, folder: Path, lane: str) -> None:
         self.log, self.done = folder / f"{lane}.log", folder / f"{lane}.done"
 
-    def is_terminal(self) -> Result[bool, Unknown]:
+    def is_terminal(self) -> bool:
         done = files.read_bytes(self.done, 4096, optional=True)
-        said = done.bind(lambda data: script_files.parse_done(data, str(self.done)))
-        if not is_successful(said) or not said.unwrap():
-            return said
+        if not or_raise(script_files.parse_done(done, str(self.done))):
+            return False
         try:
             with self.log.open("rb") as log:
-                return Success(script_files.has_exit_line(_backwards(log)))
+                return script_files.has_exit_line(_backwards(log))
         except FileNotFoundError:
-            return Success(False)
+            return False
         except OSError as error:
-            return Failure(Unknown(str(self.log), error.strerror or str(error)))
+            raise UnknownError(self.log, error.strerror or str(error)) from error
 
     def log_size(self) -> int:
         try:

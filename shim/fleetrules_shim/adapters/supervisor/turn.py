@@ -12,9 +12,6 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
-
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.reader import Usage, uncoloured
@@ -26,7 +23,8 @@ from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.records import MARK, Job
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git, Origin
+from fleetrules_shim.adapters.system.files import or_default
+from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.processes import Family
 
 # What tokens cost, by the table that `genai-prices` ships. Nothing is fetched.
@@ -81,21 +79,22 @@ class WorktreeWatch:
             pause = _GIT_LOOK_SECONDS
 
 
-def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> Result[list[str], str]:
-    """A linked worktree commits into folders outside itself, which a sandbox must be told of."""
-    folders = {}
-    for word in _GIT_FOLDERS.keys() & command:
-        found = git.text(worktree, "rev-parse", _GIT_FOLDERS[word])
-        if not is_successful(found):
-            return Failure(found.failure())
-        folders[word] = str((worktree / found.unwrap()).resolve())
-    return Success([folders.get(word, word) for word in command])
+def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> tuple[str, ...]:
+    """Fill in `{git_dir}` and `{git_common_dir}`.
+
+    A linked worktree commits into these folders outside itself, so a sandbox must allow them.
+    """
+    folders = {
+        word: str((worktree / git.text(worktree, "rev-parse", _GIT_FOLDERS[word])).resolve())
+        for word in _GIT_FOLDERS.keys() & command
+    }
+    return tuple(folders.get(word, word) for word in command)
 
 
 def stamps(git: Git, worktree: Path) -> Stamps | None:
     """The size and time of each path that differs from HEAD. None when git cannot say."""
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-    status = git.raw(worktree, "status", *flags).value_or(None)
+    status = or_default(None, lambda: git.raw(worktree, "status", *flags))
     if status is None:
         return None
     entries = status.decode(errors="surrogateescape").split("\0")
@@ -116,7 +115,7 @@ def written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | No
 def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
     """Empty when origin has no such branch, and None when it does not answer."""
     ref = f"refs/heads/{branch}"
-    listing = git.text(worktree, "ls-remote", "origin", ref).value_or(None)
+    listing = git.try_text(worktree, "ls-remote", "origin", ref)
     if listing is None:
         return None
     rows = (line.partition("\t") for line in listing.split("\n"))
@@ -129,11 +128,12 @@ def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> boo
     if not after or after == before:
         return False
     if not git.commit_of(worktree, after):
-        Origin.of(git, worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
-    shared = git.text(worktree, "merge-base", after, "HEAD").value_or(None)
+        with suppress(OSError):
+            git.origin(worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+    shared = git.try_text(worktree, "merge-base", after, "HEAD")
     if not shared or not before:
         return bool(shared)
-    return not is_successful(git.text(worktree, "merge-base", "--is-ancestor", shared, before))
+    return not git.contains(worktree, before, shared)
 
 
 # Tells the site what a turn has done so far: soon when it spends, and otherwise now and then.
@@ -252,10 +252,10 @@ class _Run:
             on_setup(())
             return None
         before = stamps(self._git, self._worktree)
-        started = self._start(job.oversight.setup, job.worktree, None)
-        if not is_successful(started):
-            return _failed_setup(started.failure())
-        process = started.unwrap()
+        try:
+            process = self._start(job.oversight.setup, job.worktree, None)
+        except OSError as error:
+            return _failed_setup(files.describe(error))
         assert process.stdout
         assert process.stderr
         out, err = _LastWords(), _LastWords()
@@ -280,19 +280,22 @@ class _Run:
         counts_pushes = job.oversight.counts_pushes
         worktree_watch = WorktreeWatch(git, worktree)
         head = head_on_origin(git, worktree, job.branch) if counts_pushes else None
-        command: Result[list[str], str] = Success(list(job.command))
-        if is_preset(job.oversight):
-            command = with_git_folders(git, worktree, job.command)
-        if self._should_stop():
-            return _evicted(unstarted_turn("", Clock().now()))
         meter = Meter(job.oversight, job.budget, price)
-        started = command.bind(lambda words: self._start(words, job.cwd, job.stdin))
-        if not is_successful(started):
-            return unstarted_turn(started.failure(), Clock().now())
-        on_agent(started.unwrap().pid)
+        try:
+            command = job.command
+            if is_preset(job.oversight):
+                command = with_git_folders(git, worktree, command)
+            agent = None if self._should_stop() else self._start(command, job.cwd, job.stdin)
+        except OSError as error:
+            if not self._should_stop():
+                return unstarted_turn(files.describe(error), Clock().now())
+            agent = None
+        if agent is None:
+            return _evicted(unstarted_turn("", Clock().now()))
+        on_agent(agent.pid)
 
         reporter = Reporter(meter, worktree_watch, self._scrub, on_progress)
-        turn = self._meter(started.unwrap(), meter, reporter)
+        turn = self._meter(agent, meter, reporter)
         return replace(
             turn,
             changed=worktree_watch.finish(),
@@ -340,19 +343,15 @@ class _Run:
 
     def _start(
         self, words: Sequence[str], cwd: str, stdin: str | None
-    ) -> Result["subprocess.Popen[bytes]", str]:
+    ) -> "subprocess.Popen[bytes]":
         command = programs.command_for(words, self._environ)
-        if not is_successful(command):
-            return Failure(command.failure().detail)
         try:
             with Path(stdin or os.devnull).open("rb") as source:
-                process = self._family.start(command.unwrap(), cwd, self._environ, source)
-        except OSError as error:
-            return Failure(files.describe(error))
+                process = self._family.start(command, cwd, self._environ, source)
         except ValueError as error:  # a NUL in the command
-            return Failure(str(error))
+            raise OSError(str(error)) from error
         self._running = True
-        return Success(process)
+        return process
 
     def _goes_on(self, process: "subprocess.Popen[bytes]") -> bool:
         """Waits a moment, dealing with any output."""

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -70,9 +70,7 @@ def describe(error: OSError) -> str:
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 
-def read_bytes(
-    path: Path, limit: int = MAX_BYTES, *, optional: bool = False
-) -> Result[bytes, Unknown]:
+def read_bytes(path: Path, limit: int = MAX_BYTES, *, optional: bool = False) -> bytes:
     """An `optional` file that does not exist is empty."""
 
     def read() -> bytes | None:
@@ -85,21 +83,24 @@ def read_bytes(
         data = patiently(read)
     except OSError as error:
         if optional and isinstance(error, FileNotFoundError | NotADirectoryError):
-            return Success(b"")
-        return Failure(Unknown(str(path), error.strerror or str(error)))
+            return b""
+        raise UnknownError(path, error.strerror or str(error)) from error
     if data is None or len(data) > limit:
-        return Failure(Unknown(str(path), f"larger than the limit of {limit:,} bytes"))
-    return Success(data)
+        raise UnknownError(path, f"larger than the limit of {limit:,} bytes")
+    return data
 
 
-def read_text(
-    path: Path, limit: int = MAX_BYTES, *, optional: bool = False
-) -> Result[str, Unknown]:
-    return read_bytes(path, limit, optional=optional).bind(lambda data: decode(data, str(path)))
+def read_text(path: Path, limit: int = MAX_BYTES, *, optional: bool = False) -> str:
+    return or_raise(decode(read_bytes(path, limit, optional=optional), str(path)))
 
 
-def read_json(kind: type[Value], path: Path) -> Result[Value, Unknown]:
-    return read_text(path).bind(lambda text: codec.from_json(kind, text, str(path)))
+def read_json(kind: type[Value], path: Path) -> Value:
+    return or_raise(codec.from_json(kind, read_text(path), str(path)))
+
+
+def text_or_empty(path: Path) -> str:
+    """For a file that is only a hint: empty if it is missing or cannot be read."""
+    return or_default("", lambda: read_text(path))
 
 
 def write_json(path: Path, value: object) -> None:
@@ -129,10 +130,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 def add_lines(path: Path, lines: list[str]) -> None:
     """Add to a small file, in the encoding and with the line ends that it has."""
     data = patiently(path.read_bytes) if path.exists() else b""
-    text = decode(data, str(path))
-    if not is_successful(text):
-        raise OSError(str(text.failure()))
-    old = text.unwrap().removeprefix(BOM)
+    old = or_raise(decode(data, str(path))).removeprefix(BOM)
     end = line_end_of(old)
     unfinished = old and not old.endswith(("\n", "\r"))
     addition = (end if unfinished else "") + "".join(line + end for line in lines)
@@ -155,9 +153,70 @@ def patiently(operation: Callable[[], Value]) -> Value:
     return operation()
 
 
-# Inside an adapter a failure is an OSError. At its port it becomes a `Result`.
+# Failures. Inside an adapter a failure is an OSError; at its port it becomes a `Result`.
 
 Arguments = ParamSpec("Arguments")
+Default = TypeVar("Default")
+
+
+class UnknownError(OSError):
+    """A failure that knows its place, so that a wake can report it as an `Unknown`."""
+
+    def __init__(self, place: object, reason: str) -> None:
+        self.unknown = Unknown(str(place), reason)
+        super().__init__(str(self.unknown))
+
+
+@contextmanager
+def failing_at(place: object) -> Iterator[None]:
+    """Raise any OSError of the block again, as an UnknownError at `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise UnknownError(place, describe(error)) from error
+
+
+@contextmanager
+def collecting(unknowns: list[Unknown]) -> Iterator[None]:
+    """Add an UnknownError of the block to `unknowns`, and go on after the block."""
+    try:
+        yield
+    except UnknownError as error:
+        unknowns.append(error.unknown)
+
+
+def or_raise(result: Result[Value, Unknown | str]) -> Value:
+    """The value in one of the library's results. Its failure is raised."""
+    if is_successful(result):
+        return result.unwrap()
+    why = result.failure()
+    raise UnknownError(why.place, why.reason) if isinstance(why, Unknown) else OSError(why)
+
+
+def or_default(default: Default, work: Callable[[], Value]) -> Value | Default:
+    """What `work` returns, or `default` if it raises an OSError."""
+    try:
+        return work()
+    except OSError:
+        return default
+
+
+def once(work: Callable[[], Value]) -> Callable[[], Value]:
+    """Like `functools.cache`, but an OSError is remembered too, and raised at each call."""
+
+    @cache
+    def outcome() -> Value | OSError:
+        try:
+            return work()
+        except OSError as error:
+            return error
+
+    def repeat() -> Value:
+        if isinstance(found := outcome(), OSError):
+            raise found
+        return found
+
+    return repeat
 
 
 def fallible(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, str]]:

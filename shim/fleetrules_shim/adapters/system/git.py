@@ -1,17 +1,13 @@
 """Calls to `git`, a checkout's git folders, and its origin."""
 
 import os
-import subprocess
-import threading
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
+from typing import NamedTuple
 
 from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system.files import once, or_default
 
 # Where git keeps a working tree's records, read from its files: no process, and no listing.
 
@@ -68,81 +64,52 @@ class Git:
     def __init__(self, environ: Mapping[str, str], timeout: int) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout = timeout
-        self.origins: dict[Path, Any] = {}
+        self._origins: dict[Path, Origin] = {}
 
-    def raw(
-        self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = ""
-    ) -> Result[bytes, str]:
-        """`timeouts` multiplies the timeout."""
-        import tempfile  # a steady wake calls no git
-
+    def raw(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> bytes:
+        """Run git in `folder` and return its output. `timeouts` multiplies the timeout."""
         argv = ["git", "-C", str(folder), *_NO_HOUSEKEEPING, *arguments]
-        command = programs.command_for(argv, self._environ)
-        if not is_successful(command):
-            return Failure(command.failure().detail)
-        try:
-            # Files, not pipes, which a hook's background job would hold open after git's exit.
-            with ExitStack() as stack:
-                given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-                given.write(stdin.encode())
-                given.seek(0)
-                process = subprocess.Popen(
-                    command.unwrap(),
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    env=self._environ,
-                    creationflags=programs.NO_WINDOW,
-                )
-                if not _ends_within(process, self._timeout * timeouts):
-                    return Failure(f"git did not answer within {self._timeout * timeouts} s")
-                answer = err if process.returncode else out
-                answer.seek(0)
-                data = answer.read()
-        except (OSError, ValueError) as error:
-            return Failure(f"git could not be started: {error}")
-        if process.returncode:
-            return Failure(
-                f"git {arguments[0]}: {_complaint(data) or f'exit {process.returncode}'}"
-            )
-        return Success(data)
+        seconds = self._timeout * timeouts
+        # Not through pipes, which a hook's background job would hold open after git's exit.
+        ran = programs.run(argv, self._environ, seconds, stdin=stdin.encode(), through_files=True)
+        if ran.code:
+            raise OSError(f"git {arguments[0]}: {_complaint(ran.err) or f'exit {ran.code}'}")
+        return ran.out
 
-    def text(
-        self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = ""
-    ) -> Result[str, str]:
+    def text(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> str:
         out = self.raw(folder, *arguments, timeouts=timeouts, stdin=stdin)
-        return out.map(lambda data: data.decode(errors="replace").rstrip("\r\n"))
+        return out.decode(errors="replace").rstrip("\r\n")
 
-    def lines(self, folder: Path, *arguments: str, stdin: str = "") -> Result[list[str], str]:
-        out = self.text(folder, *arguments, stdin=stdin)
-        return out.map(lambda text: [line for line in text.split("\n") if line])
+    def lines(self, folder: Path, *arguments: str, stdin: str = "") -> list[str]:
+        return [line for line in self.text(folder, *arguments, stdin=stdin).split("\n") if line]
+
+    def try_text(self, folder: Path, *arguments: str) -> str | None:
+        """git's output, or None if the call fails."""
+        return or_default(None, lambda: self.text(folder, *arguments))
+
+    def succeeds(self, folder: Path, *arguments: str) -> bool:
+        return self.try_text(folder, *arguments) is not None
 
     def commit_of(self, folder: Path, ref: str) -> str | None:
-        found = self.text(folder, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-        return found.value_or(None)
+        return self.try_text(folder, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
 
-    def common_dir(self, checkout: Path) -> Result[Path, str]:
-        """git itself is asked only about a checkout that lies inside another's folder."""
-        if found := common_git_dir(checkout):
-            return Success(found)
-        return self.text(checkout, "rev-parse", "--git-common-dir").map(checkout.joinpath)
+    def contains(self, folder: Path, later: str, earlier: str) -> bool:
+        return self.succeeds(folder, "merge-base", "--is-ancestor", earlier, later)
 
+    def common_dir(self, checkout: Path) -> Path:
+        """The folder with the refs. git is asked only if `checkout` has no `.git` of its own."""
+        found = common_git_dir(checkout)
+        return found or checkout / self.text(checkout, "rev-parse", "--git-common-dir")
 
-def _ends_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
-    waiting = threading.Thread(target=process.wait, daemon=True)  # `wait` with a timeout polls
-    waiting.start()
-    waiting.join(seconds)
-    if not waiting.is_alive():
-        return True
-    from fleetrules_shim.adapters.system import processes  # psutil is slow to import
-
-    processes.end_tree(process.pid)
-    return False
+    def origin(self, checkout: Path) -> "Origin":
+        """The same `Origin` for all worktrees of a repository."""
+        key = or_default(checkout, lambda: self.common_dir(checkout))
+        return self._origins.setdefault(key, Origin(self, checkout))
 
 
-def _complaint(stderr: bytes) -> str:
+def _complaint(stderr: str) -> str:
     """git's last verdict with what led to it, and without the general advice that follows."""
-    lines = [line.strip() for line in stderr.decode(errors="replace").splitlines() if line.strip()]
+    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     verdicts = [n for n, line in enumerate(lines, 1) if line.startswith(("fatal:", "error:"))]
     end = verdicts[-1] if verdicts else len(lines)
     listed = lines[end : end + 1] if lines and lines[end - 1].endswith(":") else []
@@ -171,85 +138,66 @@ class Listing(NamedTuple):
 class Origin:
     def __init__(self, git: Git, checkout: Path) -> None:
         self._git, self._checkout = git, checkout
-        self._listing: Result[Listing, str] | None = None
-        self._tips: dict[str, Result[str | None, str]] = {}
+        self.listing = once(self._list_branches)
+        self._tips: dict[str, Callable[[], str | None]] = {}
 
-    @staticmethod
-    def of(git: Git, checkout: Path) -> "Origin":
-        """The same one for all worktrees of a repository, for as long as `git` lives."""
-        key = git.common_dir(checkout).value_or(checkout)
-        found: Origin = git.origins.setdefault(key, Origin(git, checkout))
-        return found
+    def pull_heads(self) -> dict[int, str]:
+        """Each pull request's last commit, which GitHub keeps after its branch is deleted."""
+        rows = self._ls_remote("origin", "refs/pull/*/head")
+        numbered = ((ref.split("/")[2], commit) for commit, ref in rows)
+        return {int(number): commit for number, commit in numbered if number.isdecimal()}
 
-    def listing(self) -> Result[Listing, str]:
-        """Writes nothing."""
-        if self._listing is None:
-            self._listing = self._ask("--symref", "origin", "HEAD", "refs/heads/*").map(_listing)
-        return self._listing
+    def tip(self, branch: str) -> str | None:
+        """The branch's commit, fetched into its tracking ref. None if origin lacks the branch."""
+        return self._tips.setdefault(branch, once(lambda: self._update_with_retry(branch)))()
 
-    def pull_heads(self) -> Result[dict[int, str], str]:
-        """GitHub keeps each pull request's last commit, also once its branch is deleted."""
+    def default_tip(self) -> str | None:
+        default = self.listing().default
+        return self.tip(default) if default else None
 
-        def by_number(rows: list[tuple[str, str]]) -> dict[int, str]:
-            numbered = ((ref.split("/")[2], commit) for commit, ref in rows)
-            return {int(number): commit for number, commit in numbered if number.isdecimal()}
+    def fetch(self, *refspecs: str) -> None:
+        self._git.text(self._checkout, *_FETCH, "origin", *refspecs, timeouts=_NETWORK_TIMEOUTS)
 
-        return self._ask("origin", "refs/pull/*/head").map(by_number)
+    def _update_with_retry(self, branch: str) -> str | None:
+        try:
+            return self._update(branch)
+        except OSError as error:
+            if not any(words in str(error) for words in _CURABLE):
+                raise
+        self.listing = once(self._list_branches)
+        below = ("for-each-ref", "--format=%(refname)", f"{TRACKING}{branch}/")
+        with suppress(OSError):
+            self._delete_refs(self._git.lines(self._checkout, *below))
+        return self._update(branch)
 
-    def tip(self, branch: str) -> Result[str | None, str]:
-        """The branch's commit, fetched and in its tracking ref. None if origin has no such one."""
-        if branch not in self._tips:
-            tip = self._bring(branch)
-            if not is_successful(tip) and any(words in tip.failure() for words in _CURABLE):
-                self._listing = None
-                below = ("for-each-ref", "--format=%(refname)", f"{TRACKING}{branch}/")
-                self._forget(self._git.lines(self._checkout, *below).value_or([]))
-                tip = self._bring(branch)
-            self._tips[branch] = tip
-        return self._tips[branch]
-
-    def default_tip(self) -> Result[str | None, str]:
-        return self.listing().bind(
-            lambda found: self.tip(found.default) if found.default else Success(None)
-        )
-
-    def fetch(self, *refspecs: str) -> Result[str, str]:
-        return self._git.text(
-            self._checkout, *_FETCH, "origin", *refspecs, timeouts=_NETWORK_TIMEOUTS
-        )
-
-    def _bring(self, branch: str) -> Result[str | None, str]:
-        listing = self.listing()
-        if not is_successful(listing):
-            return Failure(listing.failure())
+    def _update(self, branch: str) -> str | None:
         git, checkout, ref = self._git, self._checkout, TRACKING + branch
-        default, branches = listing.unwrap()
+        default, branches = self.listing()
         # `docs` blocks `docs/intro`, for our fetch and for the note that git makes of a push.
         above = [branch[:at] for at, character in enumerate(branch) if character == "/"]
         gone = [TRACKING + name for name in (*above, branch) if name not in branches]
-        self._forget([each for each in gone if git.commit_of(checkout, each)])
+        self._delete_refs([each for each in gone if git.commit_of(checkout, each)])
         if branch not in branches:
-            return Success(None)
+            return None
         tip = git.commit_of(checkout, ref)
         if tip != branches[branch]:
-            fetched = self.fetch(f"+refs/heads/{branch}:{ref}")
-            if not is_successful(fetched):
-                return Failure(fetched.failure())
+            self.fetch(f"+refs/heads/{branch}:{ref}")
             tip = git.commit_of(checkout, ref) or branches[branch]
         head = f"{TRACKING}HEAD"
-        if branch == default and git.text(checkout, "symbolic-ref", head).value_or("") != ref:
-            git.text(checkout, "symbolic-ref", head, ref)
-        return Success(tip)
+        if branch == default and git.try_text(checkout, "symbolic-ref", head) != ref:
+            git.try_text(checkout, "symbolic-ref", head, ref)
+        return tip
 
-    def _forget(self, refs: list[str]) -> None:
+    def _delete_refs(self, refs: list[str]) -> None:
         for ref in refs:
-            self._git.text(self._checkout, "update-ref", "--no-deref", "-d", ref)
+            self._git.try_text(self._checkout, "update-ref", "--no-deref", "-d", ref)
 
-    def _ask(self, *arguments: str) -> Result[list[tuple[str, str]], str]:
+    def _ls_remote(self, *arguments: str) -> list[tuple[str, str]]:
         out = self._git.text(self._checkout, "ls-remote", *arguments, timeouts=_NETWORK_TIMEOUTS)
-        return out.map(
-            lambda text: [line.partition("\t")[::2] for line in text.split("\n") if line]
-        )
+        return [line.partition("\t")[::2] for line in out.split("\n") if line]
+
+    def _list_branches(self) -> Listing:
+        return _listing(self._ls_remote("--symref", "origin", "HEAD", "refs/heads/*"))
 
 
 def branch_named_by(ref: str) -> str | None:

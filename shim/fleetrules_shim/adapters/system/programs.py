@@ -3,13 +3,12 @@
 import os
 import re
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
-
-from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
 
 from fleetrules_shim.adapters.system.files import WINDOWS
 
@@ -32,9 +31,12 @@ class Finished(NamedTuple):
         return " ".join(lines[-3:]) or f"exit {self.code}"
 
 
-class NotRun(NamedTuple):
-    kind: Literal["missing", "unrunnable", "timeout"]
-    detail: str
+class NotRun(OSError):
+    """A program could not be started, or did not end in time."""
+
+    def __init__(self, kind: Literal["missing", "unrunnable", "timeout"], detail: str) -> None:
+        super().__init__(detail)
+        self.kind = kind
 
 
 def find(name: str, environ: Mapping[str, str]) -> Path | None:
@@ -56,25 +58,25 @@ def find(name: str, environ: Mapping[str, str]) -> Path | None:
     return None
 
 
-def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Result[Command, NotRun]:
+def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Command:
     name, *arguments = argv
     program = find(name, environ)
     if program is None:
-        return Failure(NotRun("missing", f"{name} is not on PATH"))
+        raise NotRun("missing", f"{name} is not on PATH")
     if WINDOWS and (launched := behind_npm_launcher(program, environ)):
-        return Success([*launched, *arguments])
+        return [*launched, *arguments]
     if WINDOWS and program.suffix.lower() in _BATCH:
         return _batch_command(program, arguments, environ)
     if program.suffix.lower() in (".exe", ".com") if WINDOWS else os.access(program, os.X_OK):
-        return Success([str(program), *arguments])
+        return [str(program), *arguments]
     shell = find("sh.exe" if WINDOWS else "sh", environ)
     if shell:
         words = [str(shell), program.as_posix(), *arguments]
-        return Success(_quoted(words) if WINDOWS else words)
+        return _quoted(words) if WINDOWS else words
     twin = Path(f"{program}.cmd")  # npm installs each command as both
     if WINDOWS and twin.is_file():
         return _batch_command(twin, arguments, environ)
-    return Failure(NotRun("unrunnable", f"{program} is a script, and sh is not on PATH"))
+    raise NotRun("unrunnable", f"{program} is a script, and sh is not on PATH")
 
 
 def behind_npm_launcher(program: Path, environ: Mapping[str, str]) -> list[str] | None:
@@ -97,16 +99,14 @@ def behind_npm_launcher(program: Path, environ: Mapping[str, str]) -> list[str] 
     return [str(node), *found["flags"].split(), str(target)] if runs_node else None
 
 
-def _batch_command(
-    program: Path, arguments: list[str], environ: Mapping[str, str]
-) -> Result[Command, NotRun]:
+def _batch_command(program: Path, arguments: list[str], environ: Mapping[str, str]) -> Command:
     """cmd.exe parses the line again. Quotes tame all but these few characters."""
     words = [str(program), *arguments]
     if any(character in word for word in words for character in '"%\r\n'):
         reason = f'{program} is a batch file, which cannot safely be given " or % or a line end'
-        return Failure(NotRun("unrunnable", reason))
+        raise NotRun("unrunnable", reason)
     shell = environ.get("COMSPEC") or Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
-    return Success(f'"{shell}" /d /v:off /s /c "{_quoted(words)}"')
+    return f'"{shell}" /d /v:off /s /c "{_quoted(words)}"'
 
 
 def _quoted(words: list[str]) -> str:
@@ -122,37 +122,48 @@ def run(
     *,
     cwd: Path | None = None,
     stdin: bytes = b"",
+    through_files: bool = False,
     meanwhile: Callable[[], object] = lambda: None,
-) -> Result[Finished, NotRun]:
-    command = command_for(argv, environ)
-    if not is_successful(command):
-        return Failure(command.failure())
-    pipe = subprocess.PIPE
-    try:
-        process = subprocess.Popen(
-            command.unwrap(),
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            cwd=cwd,
-            env=environ,
-            creationflags=NO_WINDOW,
+) -> Finished:
+    """Run a program to its end, calling `meanwhile` once it has started. Raises NotRun.
+
+    The call waits until every process has closed the program's output. With `through_files` it
+    waits only for the program itself.
+    """
+    command, pipe = command_for(argv, environ), subprocess.PIPE
+    with ExitStack() as stack:
+        try:
+            files = [
+                stack.enter_context(tempfile.TemporaryFile()) for _ in range(2) if through_files
+            ]
+            out, err = files or (pipe, pipe)
+            process = subprocess.Popen(
+                command,
+                stdin=pipe,
+                stdout=out,
+                stderr=err,
+                cwd=cwd,
+                env=environ,
+                creationflags=NO_WINDOW,
+            )
+        except (OSError, ValueError) as error:
+            raise NotRun("unrunnable", f"{argv[0]} could not be started: {error}") from error
+
+        # In a thread that can be left behind: a grandchild may hold the pipes open after any kill.
+        streams: list[bytes] = []
+        reader = threading.Thread(
+            target=lambda: streams.extend(process.communicate(stdin)), daemon=True
         )
-    except (OSError, ValueError) as error:
-        return Failure(NotRun("unrunnable", f"{argv[0]} could not be started: {error}"))
+        reader.start()
+        meanwhile()
+        reader.join(timeout)
+        if not streams:
+            from fleetrules_shim.adapters.system import processes  # psutil is slow to import
 
-    # In a thread that can be left behind: a grandchild may hold the pipes open after any kill.
-    streams: list[bytes] = []
-    reader = threading.Thread(
-        target=lambda: streams.extend(process.communicate(stdin)), daemon=True
-    )
-    reader.start()
-    meanwhile()
-    reader.join(timeout)
-    if not streams:
-        from fleetrules_shim.adapters.system import processes
-
-        if process.poll() is None:
-            processes.end_tree(process.pid)
-        return Failure(NotRun("timeout", f"{argv[0]} did not answer within {timeout:g} s"))
-    return Success(Finished(process.returncode, streams[0], streams[1].decode(errors="replace")))
+            if process.poll() is None:
+                processes.end_tree(process.pid)
+            raise NotRun("timeout", f"{argv[0]} did not answer within {timeout:g} s")
+        for index, file in enumerate(files):
+            file.seek(0)
+            streams[index] = file.read()
+    return Finished(process.returncode, streams[0], streams[1].decode(errors="replace"))

@@ -7,8 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from returns.pipeline import is_successful
-
 from fleetrules.formats.text import scrubber
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules_shim.adapters import config
@@ -91,7 +89,7 @@ class _Fleet:
         chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
         chosen["dispatch-command"] = json.dumps(agent)
         given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
-        self._local = config.make_config(checkout, environ, given).unwrap()
+        self._local = config.make_config(checkout, environ, given)
         self.board, self.log = MemoryBoard(_BOARD, Clock()), Log(scrubber(environ))
         self._wakes = 0
 
@@ -130,6 +128,5 @@ def _make_checkout(root: Path, git: Git) -> Path:
         ("clone", "-q", "--bare", ".", "../origin.git"),
         ("remote", "add", "origin", str(root / "origin.git")),
     ):
-        if not is_successful(ran := git.text(checkout, *step)):
-            raise OSError(ran.failure())
+        git.text(checkout, *step)
     return checkout

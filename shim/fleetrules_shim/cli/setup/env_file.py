@@ -34,11 +34,12 @@ def read(path: Path) -> Result[dict[str, str], Unknown]:
     """Values are quoted as for a shell, and nothing is expanded. No failure repeats a value."""
     if is_exposed(path):
         return Failure(Unknown(str(path), "others may read or change it; chmod 600 it"))
-    text = files.read_text(path, optional=True)
-    if not is_successful(text):
-        return Failure(text.failure())
+    try:
+        text = files.read_text(path, optional=True)
+    except files.UnknownError as error:
+        return Failure(error.unknown)
     variables = {}
-    for number, line in enumerate(split_lines(text.unwrap().removeprefix(BOM)), start=1):
+    for number, line in enumerate(split_lines(text.removeprefix(BOM)), start=1):
         if line.strip()[:1] in ("", "#"):
             continue
         found = _LINE.fullmatch(line.strip())

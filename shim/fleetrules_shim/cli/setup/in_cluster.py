@@ -13,7 +13,7 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.printing import print_json
-from fleetrules_shim.cli.refusal import Refusal, required
+from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.setup.schedule import WAKE_LIMIT, cron_times
 
 
@@ -21,7 +21,7 @@ def schedule(options: Namespace, machine: Machine, interval: int) -> int:
     local = machine.local
     if not local.settings.job_template:
         raise Refusal("set job-template first: the manager gets its namespace and image from it")
-    template, origin = required(read_template(local)), required(read_origin(local, machine.git))
+    template, origin = read_template(local), read_origin(local, machine.git)
     made = manifest.manager_manifests(
         template, _settings(local), origin, cron=cron_times(interval), wake_limit=WAKE_LIMIT
     )

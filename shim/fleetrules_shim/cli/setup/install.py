@@ -9,13 +9,13 @@ from pathlib import Path
 
 import platformdirs
 import tomlkit
-from returns.pipeline import is_successful
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
+from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
@@ -92,7 +92,7 @@ def _kept_copies(script: Path) -> list[Path]:
 def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     """Write the checkout's part of `config.toml`, keeping whatever else a person has put there."""
     path = config.config_path()
-    document = tomlkit.parse(files.read_text(path, optional=True).value_or("").removeprefix(BOM))
+    document = tomlkit.parse(files.text_or_empty(path).removeprefix(BOM))
     document.setdefault("format_version", config.CONFIG_VERSION)
     checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
     table = checkouts.setdefault(config.key_for(before.checkout, checkouts), tomlkit.table())
@@ -118,13 +118,16 @@ def _serves_another(local: LocalConfig, repository: str) -> bool:
     if served.lower() in ("", repository.lower()):
         return False
     renamed = replace(local, settings=replace(local.settings, repo=repository))
-    same = GitHub(renamed, Clock(), remember=False).is_same_as(served)
-    if not is_successful(same) and store.load().attempts:
-        raise Refusal(
-            f"{local.state} holds attempts on {served}, and GitHub did not say whether that is"
-            f" {repository} now ({log_lines.github_error(same.failure())}); try again once it can"
-        )
-    return not same.value_or(False)
+    try:
+        return not GitHub(renamed, Clock(), remember=False).is_same_as(served)
+    except GitHubFailed as failure:
+        if store.load().attempts:
+            raise Refusal(
+                f"{local.state} holds attempts on {served}, and GitHub did not say whether that is"
+                f" {repository} now ({log_lines.github_error(failure.error)});"
+                " try again once it can"
+            ) from failure
+    return True
 
 
 def _has_work_for(local: LocalConfig, repository: str) -> bool:

@@ -92,7 +92,7 @@ def _preset(agent: str) -> list[Assignment]:
 def uninstall(options: Namespace) -> int:
     from fleetrules_shim.cli.setup import install as installing
 
-    print(installing.uninstall(required(config.find_checkout(options.checkout))))
+    print(installing.uninstall(config.find_checkout(options.checkout)))
     return 0
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from returns.pipeline import is_successful
-
 from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
@@ -69,11 +67,13 @@ def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> I
     if not (found := find(local, name)):
         return
     environ = lane_environment(local.environ, None)
-    ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
-    if is_successful(ran) and not ran.unwrap().code:
-        printed = said(ran.unwrap().out.decode(errors="replace") + ran.unwrap().err)
+    try:
+        ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
+    except programs.NotRun as error:
+        ran = programs.Finished(1, b"", str(error))
+    if not ran.code:
+        printed = said(ran.out.decode(errors="replace") + ran.err)
         yield Finding("ok", "agent", f"{found}: {printed[0][:100] if printed else 'it runs'}")
     else:
-        why = ran.unwrap().complaint if is_successful(ran) else ran.failure().detail
-        message = f"{found} --version fails: {error_reason(why)}"
+        message = f"{found} --version fails: {error_reason(ran.complaint)}"
         yield Finding(level, "agent", message, f"install {name} again")

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterator
 
-from returns.pipeline import is_successful
-
 from fleetrules import Unknown
 from fleetrules.kubernetes.manifest import PERMISSIONS
 from fleetrules.operator.doctor import Finding
@@ -28,26 +26,28 @@ def examine(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
 
 
 def _findings(machine: Machine) -> Iterator[Finding]:
-    found = machine.site.cluster.target
-    missing = found.bind(lambda target: missing_permissions(target.namespace))
-    if not is_successful(missing):
-        yield Finding("fail", "cluster", str(missing.failure()), _GUIDE)
+    try:
+        target = machine.site.cluster.target()
+        missing = missing_permissions(target.namespace)
+    except OSError as error:
+        yield Finding("fail", "cluster", str(error), _GUIDE)
         return
-    target = found.unwrap()
     for permission in PERMISSIONS:
-        if permission in missing.unwrap():
+        if permission in missing:
             lacking = permission_lacking(target.namespace, permission)
             yield Finding("fail", "cluster", str(lacking), _GRANT)
         else:
             allowed = f"may {permission.verb} {permission.resource} in {target.namespace}"
             yield Finding("ok", "cluster", allowed)
-    if any(permission.verb == "create" for permission in missing.unwrap()):
+    if any(permission.verb == "create" for permission in missing):
         return
-    tried, path = try_out(machine.local, target), template_path(machine.local)
-    if not is_successful(tried):
-        yield Finding("fail", "cluster", str(tried.failure()), f"mend {path}")
+    path = template_path(machine.local)
+    try:
+        warnings = try_out(machine.local, target)
+    except OSError as error:
+        yield Finding("fail", "cluster", str(error), f"mend {path}")
         return
     yield Finding("ok", "cluster", f"a Job from {path} passes a dry run on the server")
-    for warning in tried.unwrap():
+    for warning in warnings:
         yield Finding("warn", "cluster", warning, f"mend {path}")
     yield Finding("ok", "cluster", f"lanes clone {target.origin} in {target.template.image}")

@@ -9,8 +9,8 @@ from fleetrules.model.board import REWORK_LABEL
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
 from fleetrules_shim.adapters import notifier
-from fleetrules_shim.adapters.github.gh import Gh
-from fleetrules_shim.adapters.github.graphql import Ask, Batches, ReadFailed, Shape, Stub
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
+from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.machine import Machine
 
 
@@ -30,7 +30,7 @@ def _rework_label(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
     gh = Gh(machine.local.environ, settings.gh_timeout, machine.clock)
     batches, found = Batches(gh, settings.repo, machine.clock, Shape()), list[Node | None]()
     batches.ask(Ask(lambda _: f'label(name:"{REWORK_LABEL}"){{name}}', found.append))
-    with suppress(ReadFailed, Stub):  # the look at the repository says that labels are unreadable
+    with suppress(GitHubFailed, Stub):  # the look at the repository says that labels are unreadable
         batches.drain()
     if found == [None]:
         message = f"there is no {REWORK_LABEL} label, which would give #{issues[0]} one more turn"

@@ -3,12 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
-
-from returns.pipeline import is_successful
 
 from fleetrules.formats.text import decode, split_lines
 from fleetrules.operator.doctor import Finding
@@ -16,7 +14,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.git import TRACKING, Listing, Origin, branch_named_by
+from fleetrules_shim.adapters.system.git import TRACKING, Listing, branch_named_by
 from fleetrules_shim.cli.setup.doctor import disk
 
 _STALE_SECONDS = 60  # git holds a ref's lock for a moment
@@ -31,14 +29,14 @@ def examine(machine: Machine) -> Iterator[Finding]:
         yield Finding("fail", "folders", message, config.TWO_STATES_REMEDY)
     if not programs.find("git", local.environ):  # the snapshot tells of it
         return
-    opened = git.text(local.checkout, "rev-parse", "--git-common-dir")
-    if not is_successful(opened):
+    try:
+        common = local.checkout / git.text(local.checkout, "rev-parse", "--git-common-dir")
+    except OSError as error:
         remedy = "git status"
-        if "dubious ownership" in opened.failure() or "unsafe repository" in opened.failure():
+        if "dubious ownership" in str(error) or "unsafe repository" in str(error):
             remedy = f'git config --global --add safe.directory "{local.checkout.as_posix()}"'
-        yield Finding("fail", "checkout", opened.failure(), remedy)
+        yield Finding("fail", "checkout", str(error), remedy)
         return
-    common = local.checkout / opened.unwrap()
     listing = yield from _origin(machine)
     yield from _repository(machine, common)
     yield from _locks(common, listing, local.settings.rules_ref)
@@ -54,22 +52,22 @@ def awaits_fetch(machine: Machine) -> bool:
     git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
     if not (branch := branch_named_by(ref)) or git.commit_of(checkout, ref):
         return False
-    listing = Origin.of(git, checkout).listing().value_or(None)
+    listing = files.or_default(None, git.origin(checkout).listing)
     return bool(listing and (listing.default if branch == "HEAD" else branch) in listing.branches)
 
 
 def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
     git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
-    if not is_successful(git.text(checkout, "remote", "get-url", "origin")):
+    if not git.succeeds(checkout, "remote", "get-url", "origin"):
         remedy = "git remote add origin URL"
         yield Finding("fail", "checkout", "it has no origin to fetch from", remedy)
         return None
-    answer = Origin.of(git, checkout).listing()
-    if not is_successful(answer):
+    try:
+        listing = git.origin(checkout).listing()
+    except OSError as error:
         remedy = "make `git ls-remote origin` work unprompted: gh auth setup-git"
-        yield Finding("fail", "origin", f"no fetch can work: {answer.failure()}", remedy)
+        yield Finding("fail", "origin", f"no fetch can work: {error}", remedy)
         return None
-    listing = answer.unwrap()
     if listing.default:
         yield Finding("ok", "origin", f"it answers, and its default branch is {listing.default}")
     else:
@@ -92,9 +90,10 @@ def _repository(machine: Machine, common: Path) -> Iterator[Finding]:
         message = "a branch named fleet keeps git from making any fleet/ghN"
         yield Finding("fail", "checkout", message, "git branch -m fleet fleet-old")
     # A fetch checks what it brought against every ref and every worktree's HEAD.
-    refs = git.text(checkout, "rev-list", "--quiet", "--no-walk", "--all", timeouts=4)
-    if not is_successful(refs):
-        message = f"a damaged ref fails every fetch: {refs.failure()}"
+    try:
+        git.text(checkout, "rev-list", "--quiet", "--no-walk", "--all", timeouts=4)
+    except OSError as error:
+        message = f"a damaged ref fails every fetch: {error}"
         yield Finding("fail", "checkout", message, "git fsck, then delete or restore that ref")
     for folder in (common, *(common / name for name in ("objects", "refs/heads", "worktrees"))):
         if folder.is_dir() and not os.access(folder, os.W_OK):
@@ -127,18 +126,18 @@ def _outlasts_a_moment(lock: Path) -> bool:
 
 def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     git, checkout = machine.git, machine.local.checkout
-    if not all(is_successful(git.text(checkout, "var", who)) for who in _IDENTITIES):
+    if not all(git.succeeds(checkout, "var", who) for who in _IDENTITIES):
         remedy = "git config user.name NAME; git config user.email ADDRESS"
         yield Finding("warn", "checkout", "git has no identity, so lanes cannot commit", remedy)
-    veto = git.text(checkout, "rev-parse", "--git-path", "hooks/reference-transaction").value_or("")
+    veto = git.try_text(checkout, "rev-parse", "--git-path", "hooks/reference-transaction") or ""
     if os.path.isfile(checkout / veto) and os.access(checkout / veto, os.X_OK):
         message = "its reference-transaction hook fails every start if it refuses a new branch"
         yield Finding("warn", "checkout", message, "make sure that it allows fleet/ghN")
     # A hook that fails is only a warning in the log, unless it stands for files that are missing.
-    hook = git.text(checkout, "rev-parse", "--git-path", "hooks/post-checkout").value_or("")
-    script = files.read_bytes(checkout / hook).value_or(b"")
+    hook = git.try_text(checkout, "rev-parse", "--git-path", "hooks/post-checkout") or ""
+    script = files.or_default(b"", lambda: files.read_bytes(checkout / hook))
     lfs = b"git lfs" in script or b"git-lfs" in script
-    if lfs and not is_successful(git.text(checkout, "lfs", "version")):
+    if lfs and not git.succeeds(checkout, "lfs", "version"):
         message = "the post-checkout hook needs git-lfs, so a lane's large files would be missing"
         yield Finding("warn", "checkout", message, "install git-lfs, on the scheduler's PATH too")
 
@@ -146,16 +145,16 @@ def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
 def _filters(machine: Machine) -> Iterator[Finding]:
     """git refuses to check a file out without its required filter, as with git-lfs off PATH."""
     git, local = machine.git, machine.local
-    required = git.text(
+    required = git.try_text(
         local.checkout, "config", "--type=bool", "--get-regexp", r"^filter\..*\.required$"
     )
-    for name in re.findall(r"(?m)^filter\.([\w.-]+)\.required true$", required.value_or("")):
-        commands = (git.text(local.checkout, "config", f"filter.{name}.{key}") for key in _FILTERS)
-        words = next(
-            (command.unwrap() for command in commands if is_successful(command)), ""
-        ).split()
+    for name in re.findall(r"(?m)^filter\.([\w.-]+)\.required true$", required or ""):
+        commands = (
+            git.try_text(local.checkout, "config", f"filter.{name}.{key}") for key in _FILTERS
+        )
+        words = next((command for command in commands if command is not None), "").split()
         program = words[0].strip("\"'") if words else f"filter.{name}.smudge"
-        used = git.text(local.checkout, "ls-files", f":(attr:filter={name})").value_or("")
+        used = git.try_text(local.checkout, "ls-files", f":(attr:filter={name})") or ""
         if used and not programs.find(program, local.environ):
             message = f"no worktree can be checked out: the filter {name} needs {program}"
             yield Finding("fail", "checkout", message, "install it, on the scheduler's PATH too")
@@ -164,12 +163,17 @@ def _filters(machine: Machine) -> Iterator[Finding]:
 def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
     """As of the last fetch. Line ends may differ: git converts them."""
     rulebook, ref = machine.rulebook, machine.local.settings.rules_ref
-    theirs = rulebook.at_ref(ref or "origin/HEAD", fetch=False).lash(
-        lambda _: rulebook.at_ref("origin/main", fetch=False)
-    )
-    local, origin = (
-        data.bind(lambda content: decode(content, "")).map(split_lines).value_or(None)
-        for data in (rulebook.in_checkout(), theirs)
+
+    def lines(*reads: Callable[[], bytes]) -> list[str] | None:
+        for read in reads:
+            with suppress(OSError):
+                return decode(read(), "").map(split_lines).value_or(None)
+        return None
+
+    local = lines(rulebook.in_checkout)
+    origin = lines(
+        lambda: rulebook.at_ref(ref or "origin/HEAD", fetch=False),
+        lambda: rulebook.at_ref("origin/main", fetch=False),
     )
     path = rulebook.path_in_repository
     if local is not None and origin is None and not awaits_fetch(machine):

@@ -8,13 +8,12 @@ from fleetrules.formats import log_lines
 from fleetrules.model.board import READY_LABEL
 from fleetrules.operator.doctor import Finding
 from fleetrules_shim.adapters.github import graphql
-from fleetrules_shim.adapters.github.gh import Gh
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import (
     OPTIONAL,
     PAGES,
     Ask,
     Batches,
-    ReadFailed,
     Shape,
     Stub,
 )
@@ -30,8 +29,10 @@ def examine(machine: Machine) -> Iterator[Finding]:
     batches = Batches(gh, settings.repo, machine.clock, Shape(PAGES[0]))
     try:
         found = _look(batches, settings.board_issue)
-    except (ReadFailed, Stub) as failure:
-        why = log_lines.github_error(failure.error) if isinstance(failure, ReadFailed) else "a stub"
+    except (GitHubFailed, Stub) as failure:
+        why = (
+            log_lines.github_error(failure.error) if isinstance(failure, GitHubFailed) else "a stub"
+        )
         yield Finding("warn", "labels", f"they could not be read ({why})", "fleetrules doctor")
         return
     repo = batches.full_name

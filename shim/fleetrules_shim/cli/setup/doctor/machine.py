@@ -41,7 +41,7 @@ def _programs(machine: Machine) -> Iterator[Finding]:
 def _installation(machine: Machine) -> Iterator[Finding]:
     checkout = machine.local.checkout
     remedy = f'fleetrules install "{checkout}"'
-    record = files.read_text(install.python_records(machine.local.environ)[0]).value_or("")
+    record = files.text_or_empty(install.python_records(machine.local.environ)[0])
     if not install.is_ours(checkout / install.SCRIPT):
         yield Finding("warn", "checkout", f"{install.SCRIPT} is not fleetrules' script", remedy)
     elif not Path(split_lines(record)[0]).is_file():
