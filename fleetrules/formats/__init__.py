@@ -1,1 +1,1 @@
-"""Text in, values out, and back: every format that the fleet reads or writes."""
+"""Parses and writes every text format that the fleet uses."""

@@ -1,4 +1,4 @@
-"""The one JSON codec: strict about types, versioned, and blind to keys that it does not know."""
+"""The one JSON codec. It is versioned, strict about types, and ignores unknown keys."""
 
 import functools
 import json
@@ -19,16 +19,16 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MAX_CHARACTERS = 64_000_000
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
 
 
 def to_plain(value: object) -> Any:
-    """Dicts, lists and scalars; money as decimal strings and times as UTC strings."""
+    """Convert a value to dicts, lists and scalars. Money and UTC times become strings."""
     return _converter().unstructure(value)
 
 
 def prepare(kind: type) -> None:
-    """Do the slow, one-time part of encoding a type now."""
+    """Build a type's encoder ahead of time, since the first use of a type is slow."""
     _converter().get_unstructure_hook(kind)
 
 
@@ -41,7 +41,7 @@ def to_json(value: object, *, indent: int | None = 2) -> str:
 
 
 @explains_failure
-def from_json(kind: type[Value], text: str, place: str = "JSON") -> Result[Value, Unknown]:
+def from_json(kind: type[_Value], text: str, place: str = "JSON") -> Result[_Value, Unknown]:
     """Read a `Snapshot`, `Plan` or `Recording`. A failure names `place` and the bad value."""
     from cattrs import BaseValidationError, transform_error
 
@@ -72,8 +72,8 @@ def _converter() -> "Converter":
 
     converter = Converter(unstruct_collection_overrides={tuple: list})
     for scalar in (str, int, bool):
-        converter.register_structure_hook(scalar, _exactly)
-    converter.register_structure_hook(Decimal, _from_string(_decimal))
+        converter.register_structure_hook(scalar, _require_type)
+    converter.register_structure_hook(Decimal, _from_string(_parse_decimal))
     converter.register_structure_hook(date, _from_string(date.fromisoformat))
     converter.register_structure_hook(datetime, _from_string(parse_time))
     converter.register_unstructure_hook(Decimal, lambda amount: f"{amount:f}")
@@ -83,10 +83,10 @@ def _converter() -> "Converter":
     # By default cattrs would take a string for a list, and a list for an object of defaults.
     converter.register_structure_hook_factory(
         _is_tuple,
-        lambda kind: _only_from(list, _tuple_hook(converter, get_args(kind))),
+        lambda kind: _requiring(list, _tuple_hook(converter, get_args(kind))),
     )
     converter.register_structure_hook_factory(
-        is_dataclass, lambda kind: _only_from(dict, converter.gen_structure_attrs_fromdict(kind))
+        is_dataclass, lambda kind: _requiring(dict, converter.gen_structure_attrs_fromdict(kind))
     )
     actions = {action.type: action for action in get_args(Action)}
     converter.register_structure_hook_func(
@@ -112,11 +112,12 @@ def _tuple_hook(converter: "Converter", items: tuple[Any, ...]) -> Callable[[Any
     return structure
 
 
-def _only_from(shape: type, hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda value, kind: hook(_exactly(value, shape), kind)
+def _requiring(shape: type, hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Wrap a structuring hook so that it refuses a JSON value of any type but `shape`."""
+    return lambda value, kind: hook(_require_type(value, shape), kind)
 
 
-def _exactly(value: Any, kind: type) -> Any:
+def _require_type(value: Any, kind: type) -> Any:
     if type(value) is not kind:
         raise TypeError(value)
     return value
@@ -124,14 +125,14 @@ def _exactly(value: Any, kind: type) -> Any:
 
 def _from_string(parse: Callable[[str], Any]) -> Callable[[Any, Any], Any]:
     def structure(value: Any, _: Any) -> Any:
-        if (parsed := parse(_exactly(value, str))) is None:
+        if (parsed := parse(_require_type(value, str))) is None:
             raise ValueError(value)
         return parsed
 
     return structure
 
 
-def _decimal(text: str) -> Decimal | None:
+def _parse_decimal(text: str) -> Decimal | None:
     whole, _, fraction = text.partition(".")
     plain = (whole + fraction).isascii() and (whole + fraction).isdigit()
     return Decimal(text) if plain and len(whole) <= 12 and len(fraction) <= 40 else None

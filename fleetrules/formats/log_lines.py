@@ -1,4 +1,7 @@
-"""The wake's log lines, and the rules that they cite."""
+"""The wake's log lines, and the rules that they cite.
+
+People grep the log, so the lines that the shell script also wrote keep their exact wording.
+"""
 
 from decimal import Decimal
 
@@ -20,10 +23,8 @@ from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import Cause, GitHubError, PullRequest
 from fleetrules.model.trouble import Failed, Unknown
 
-# The wake's log. People grep these lines, so those of the contract are kept to the letter.
-
 CLASSIC_MODE = "classic mode: `gh api` printed nothing, so this gh is taken for a test stub"
-_CAUSES: dict[Cause, str] = {
+_GITHUB_CAUSES: dict[Cause, str] = {
     "login": "the login was refused",
     "unexplained": "no known cause",
     "rate_limit": "rate limit",
@@ -34,6 +35,35 @@ _CAUSES: dict[Cause, str] = {
     "too_large": "too large",
     "no_gh": "gh cannot be run",
 }
+# What each rule that our output cites covers here; `docs/words.md` lists them. The numbers are
+# those of edda's fleet rules. The manager follows these rules whatever `rules.md` says.
+MEANINGS = {
+    "R1": "Who may start what: a ready, free issue is claimed first and then waits its turn for a"
+    " lane. The first claim wins.",
+    "R2": "Of several pull requests for one issue, the one with more changed files is kept. None"
+    " is closed.",
+    "R3": "A lane is watched until it ends. One that ends without a pull request has died, and its"
+    " work is kept.",
+    "R7": "Nothing irreversible: where something is unknown or in the way, nothing is started,"
+    " deleted or overspent.",
+    "R8": "Where no rule covers a case, the manager adds one to its own section, once, and follows"
+    " it.",
+    "R9": "A manager is known by `machine/role`.",
+    "R10": "The truth goes on the issue: the manager says there what failed or why it gave up, and"
+    " asks nobody.",
+    "R11": "Nothing starts through a dead login, a provider that is down or a failing machine,"
+    " until that has passed.",
+    "R13": "A claim stands until it is struck through. After a release, the next attempt waits"
+    " longer each time.",
+    "R14": "A machine spends at most its daily budget in one UTC day. A lane counts at its whole"
+    " budget until it is measured.",
+    "R15": "Each turn is judged once. A cost of exactly zero is a failure, and an unmeasured one"
+    " is never zero.",
+    "R17": "Only a receipt says that a lane has ended; silence does not.",
+    "R21": "No work is started twice or too early: not while a pull request delivers the issue, or"
+    " another issue must come first.",
+    "R25": "Machines share the rules on `origin/main`, once `rules-ref` names it.",
+}
 
 
 def failed(failure: Failed) -> str:
@@ -41,17 +71,17 @@ def failed(failure: Failed) -> str:
 
 
 def unknown(problem: Unknown) -> Failed:
-    # The end of a long path says the most.
+    # A long path is cut at its start, to keep the file's name.
     place = problem.place if len(problem.place) <= 200 else "…" + problem.place[-199:]
     return Failed(f"cannot use {quote(place.replace(' — ', ' - '), 200)}", problem.reason)
 
 
 def github_error(error: GitHubError) -> str:
-    return f"{_CAUSES[error.cause]}: {error.detail}"
+    return f"{_GITHUB_CAUSES[error.cause]}: {error.detail}"
 
 
 def read_failed(error: GitHubError) -> Failed:
-    return Failed(f"GitHub read failed ({_CAUSES[error.cause]})", error.detail)
+    return Failed(f"GitHub read failed ({_GITHUB_CAUSES[error.cause]})", error.detail)
 
 
 def relogin(machine: str) -> str:
@@ -102,21 +132,19 @@ def would(action: Action) -> str | None:
 
 
 def done(action: Action) -> str | None:
-    """The line for an action that succeeded. A dispatch has its line once it has not failed."""
+    """The log line for an action that succeeded, if any. A dispatch is logged by `dispatched`."""
     match action:
         case Post(topic="reap", issue=issue):
-            return (
-                f"reaped lane {lane_name(issue)} (issue #{issue}) at {action.subject.split()[-1]}"
-            )
+            head = action.subject.split()[-1]
+            return f"reaped lane {lane_name(issue)} (issue #{issue}) at {head}"
         case Post(topic="collision"):
             return f"R2 collision on #{action.issue} resolved: {action.subject}"
         case Post(topic="patch"):
             return f"R8 patch posted for: {action.subject}"
         case Post(topic="alarm" | "resolve" | "give_up"):
-            # Not the subject as it stands: a grep for an alarm's line must find one per incident.
-            return (
-                f"posted on #{action.issue} ({action.topic}): {action.subject.partition(': ')[2]}"
-            )
+            # Drop the subject's prefix, so that a grep for an alarm finds one line per incident.
+            text = action.subject.partition(": ")[2]
+            return f"posted on #{action.issue} ({action.topic}): {text}"
         case AppendRule():
             return f"R8 rule appended to {action.path}: {action.case}"
         case Release():
@@ -127,7 +155,7 @@ def done(action: Action) -> str | None:
 
 
 def not_done(action: Action, why: str) -> Failed | str:
-    """What an action's failure means: a FAILED line, or only a warning."""
+    """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
     match action:
         case PostStatus():
             return f"warning: status post to #{action.issue} failed — {one_line(why)}"
@@ -144,36 +172,3 @@ def not_done(action: Action, why: str) -> Failed | str:
         case Dispatch() | Label() | Release() | EndLane() | AppendRule():
             return Failed(f"{action.type} for #{action.issue} failed", why)
     return Failed("could not write the state", why)
-
-
-# The rules that our output cites, and what each covers here. `docs/words.md` lists them.
-#
-# The numbers are those of edda's fleet rules. The manager follows them whatever `rules.md` says.
-
-MEANINGS = {
-    "R1": "Who may start what: a ready, free issue is claimed first and then waits its turn for a"
-    " lane. The first claim wins.",
-    "R2": "Of several pull requests for one issue, the one with more changed files is kept. None"
-    " is closed.",
-    "R3": "A lane is watched until it ends. One that ends without a pull request has died, and its"
-    " work is kept.",
-    "R7": "Nothing irreversible: where something is unknown or in the way, nothing is started,"
-    " deleted or overspent.",
-    "R8": "Where no rule covers a case, the manager adds one to its own section, once, and follows"
-    " it.",
-    "R9": "A manager is known by `machine/role`.",
-    "R10": "The truth goes on the issue: the manager says there what failed or why it gave up, and"
-    " asks nobody.",
-    "R11": "Nothing starts through a dead login, a provider that is down or a failing machine,"
-    " until that has passed.",
-    "R13": "A claim stands until it is struck through. After a release, the next attempt waits"
-    " longer each time.",
-    "R14": "A machine spends at most its daily budget in one UTC day. A lane counts at its whole"
-    " budget until it is measured.",
-    "R15": "Each turn is judged once. A cost of exactly zero is a failure, and an unmeasured one"
-    " is never zero.",
-    "R17": "Only a receipt says that a lane has ended; silence does not.",
-    "R21": "No work is started twice or too early: not while a pull request delivers the issue, or"
-    " another issue must come first.",
-    "R25": "Machines share the rules on `origin/main`, once `rules-ref` names it.",
-}

@@ -38,13 +38,14 @@ Kind = Literal[
 ]
 
 _AS_REWORK = " It is a rework."
-RELEASED = "RELEASED — this claim is withdrawn"
+_RELEASED = "RELEASED — this claim is withdrawn"
+MANAGERS_CLAIM = "R1: claimed before dispatch, for "
 DIED = "lane died at "
 _GAVE_UP = "no attempts left on "
 PATCH_FAILED = "R8 patch comment failed for: "
-_PATCH = "manager: R8 rule appended by "
+_PATCH_HEADING = "manager: R8 rule appended by "
 _WHOSE_LANE = "R3/R17: the lane claimed by "
-_DETAIL = " — "
+_DETAIL_SEPARATOR = " — "
 _PREFIXES: dict[str, Kind] = {
     "~~taking:": "struck_claim",
     "blocked:": "blocked",
@@ -58,7 +59,7 @@ _PREFIXES: dict[str, Kind] = {
     "manager-tick: FAILED ": "failed",
 }
 _PREFIX = re.compile("|".join(map(re.escape, _PREFIXES)))
-# Most comments are prose; these spare them the line-by-line reading.
+# Most comments are prose. Only one with a hint of a protocol line is read line by line.
 _BOARD_HINTS = ("needs-operator", "resolved:", "manager")
 _STATUS = re.compile(
     r"(\d{1,9}) · blocked (\d{1,9}) · needs-operator (\d{1,9}) · cost today \S+"
@@ -71,13 +72,14 @@ _OUR_ALARM = (
     rf"|manager on {_NAME} silent|board issue nearly full"
     rf"|lane-gh\d+ on {_NAME} is overdue, run fleetrules stop \d+"
 )
-# The phrases that managers read back from a comment. A secret's value may happen to be one of their
-# words, or a machine's name. Hiding it there would lose a claim, or raise an alarm on every wake.
+# The phrases that managers parse out of comments, and that must never be redacted. A secret's value
+# may happen to equal one of their words, or a machine's name. Redacting it there would lose a
+# claim, or raise an alarm on every wake.
 READ_BACK = re.compile(
     "|".join(
         [
             rf"^(?:~~|[ \t]*)taking:(?: {_NAME} at {_TIME})?",
-            r"^R1: claimed before dispatch, for lane-gh\d+ with a budget of [\d.]+ USD"
+            rf"^{MANAGERS_CLAIM}lane-gh\d+ with a budget of [\d.]+ USD"
             rf" \(attempt `[\w-]{{1,64}}`\)\.(?:{_AS_REWORK})?",
             rf"^blocked: (?:{DIED}(?:[0-9a-f]+|unknown)|{_GAVE_UP}{_NAME})",
             rf"^{_WHOSE_LANE}{_NAME} at {_TIME}",
@@ -85,7 +87,7 @@ READ_BACK = re.compile(
             rf"^in-progress {_STATUS.pattern}",
             rf"^(?:needs-operator|resolved): (?:{_OUR_ALARM})",
             rf"^R11: gh was refused from {_TIME} until this wake; nothing started\.",
-            rf"^{_PATCH}|^`{{3,}}diff|^\+- \d{{4}}-\d\d-\d\d ",
+            rf"^{_PATCH_HEADING}|^`{{3,}}diff|^\+- \d{{4}}-\d\d-\d\d ",
             rf" — added by {_NAME} under R8; case: |; reason: no rule covered it",
             rf"^(?:{_PREFIX.pattern})",
             re.escape(REDACTED),
@@ -96,7 +98,7 @@ READ_BACK = re.compile(
 
 
 class Line(NamedTuple):
-    """A protocol line: `text` is what follows its prefix, `place` its comment id and line."""
+    """A protocol line. `text` follows its prefix; `place` is (comment id, line index)."""
 
     place: tuple[int, int]
     kind: Kind
@@ -117,16 +119,16 @@ class StatusLine(NamedTuple):
 
 def read_comment(comment: Comment) -> list[Line]:
     body = comment.body
-    hinted = any(hint in body for hint in _BOARD_HINTS) or _hints_at_work(body)
+    hinted = any(hint in body for hint in _BOARD_HINTS) or _may_have_work_line(body)
     return list(_protocol_lines(comment)) if hinted else []
 
 
 def read_work_thread(comments: Iterable[Comment]) -> list[Line]:
-    """For any issue but the board issue, where only claims, blocks and collisions count."""
-    return [line for c in comments if _hints_at_work(c.body) for line in _protocol_lines(c)]
+    """The protocol lines of an ordinary issue, where only claims, blocks and collisions count."""
+    return [line for c in comments if _may_have_work_line(c.body) for line in _protocol_lines(c)]
 
 
-def _hints_at_work(body: str) -> bool:
+def _may_have_work_line(body: str) -> bool:
     return ":" in body and ("taking:" in body or "blocked:" in body or "R2 collision:" in body)
 
 
@@ -134,13 +136,13 @@ def _protocol_lines(comment: Comment) -> Iterator[Line]:
     in_patch = False
     for index, (line, fenced) in enumerate(mark_fenced(split_lines(comment.body))):
         place = (comment.id, index)
-        # R13 knows no fences: the fleet's other tools would honour this claim too.
+        # A claim counts even inside a code fence, as it does for the fleet's other tools (R13).
         if (bare := line.lstrip()).startswith("taking:"):
             yield Line(place, "claim", bare.removeprefix("taking:").strip(), comment)
         elif fenced:
             if in_patch and line.startswith("+- "):
                 yield Line(place, "patch", line[1:], comment)
-        elif line.startswith(_PATCH):
+        elif line.startswith(_PATCH_HEADING):
             in_patch = True
         elif prefix := _PREFIX.match(line):
             kind, text = _PREFIXES[prefix[0]], line[prefix.end() :].strip()
@@ -176,18 +178,18 @@ def read_collision(text: str) -> list[int]:
 
 
 def read_failure_reason(text: str) -> str:
-    return text.partition(_DETAIL)[0]
+    return text.partition(_DETAIL_SEPARATOR)[0]
 
 
 # Writing
 
 
 def claim(attempt: Attempt) -> str:
-    return (
-        f"taking: {attempt.identity} at {format_time(attempt.claimed_at)}\n\n"
-        f"R1: claimed before dispatch, for {attempt.lane} with a budget of"
-        f" {attempt.budget:f} USD (attempt `{attempt.token}`).{_AS_REWORK * attempt.rework}"
+    body = (
+        f"taking: {attempt.identity} at {format_time(attempt.claimed_at)}\n\n{MANAGERS_CLAIM}"
+        f"{attempt.lane} with a budget of {attempt.budget:f} USD (attempt `{attempt.token}`)."
     )
+    return body + _AS_REWORK if attempt.rework else body
 
 
 def claims_a_rework(body: str) -> bool:
@@ -195,12 +197,12 @@ def claims_a_rework(body: str) -> bool:
 
 
 def releases(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:
-    """The id and the new body of each comment that holds some of these claims."""
+    """Strike these claims through. Yields the id and the new body of each comment to edit."""
     for comment, group in groupby(claims, key=lambda claim: claim.comment):
         lines = split_lines(comment.body)
         for _, index in (claim.place for claim in group):
             lines[index] = f"~~{lines[index].strip()}~~"
-        yield comment.id, "\n".join(lines).rstrip() + f"\n\n{RELEASED}\n\nR13: {why}."
+        yield comment.id, "\n".join(lines).rstrip() + f"\n\n{_RELEASED}\n\nR13: {why}."
 
 
 def died_subject(head: str | None) -> str:
@@ -213,7 +215,7 @@ def died(
     reworked = attempt.reworked_pull
     lacking = f"pushed nothing to #{reworked}" if reworked else "no pull request"
     kept = "Its worktree and branch are kept."
-    if attempt.site:  # whose disk is gone
+    if not attempt.keeps_worktree:
         kept = (
             f"Its commits are on its branch, other changes in `refs/fleetrules/{attempt.branch}`."
         )
@@ -234,7 +236,7 @@ def died(
 
 
 def reaps_another(body: str, attempt: Attempt, identity: str) -> bool:
-    """Whether a comment is the verdict on some other attempt, perhaps another machine's."""
+    """Whether a `lane died` comment is about a different attempt, perhaps another machine's."""
     return _WHOSE_LANE in body and _WHOSE_LANE + _attempt_name(attempt, identity) not in body
 
 
@@ -279,7 +281,7 @@ def patch(identity: str, diff: str) -> str:
     longest = max(map(len, re.findall(r"^ *(`{3,})", diff, re.MULTILINE)), default=2)
     fence = "`" * (longest + 1)
     return (
-        f"{_PATCH}{identity}\n\n{fence}diff\n{diff}{fence}\n\n"
+        f"{_PATCH_HEADING}{identity}\n\n{fence}diff\n{diff}{fence}\n\n"
         "R8: no rule covered this case. To share the new one, `git apply` the patch and commit it."
     )
 
@@ -301,14 +303,14 @@ def resolved(text: str, explanation: str) -> str:
 
 
 def failure_reason(failed: Failed) -> str:
-    """The reason as the board shows it. One reason holds board text, which the log shows bare."""
+    """A failure's reason for the board. A failed patch's reason holds board text: quote that."""
     if failed.reason.startswith(PATCH_FAILED):
         return PATCH_FAILED + quote(failed.reason.removeprefix(PATCH_FAILED))
     return failed.reason
 
 
 def failure(failed: Failed, identity: str) -> str:
-    detail = f"{_DETAIL}{quote(failed.detail, 300)}" if failed.detail else ""
+    detail = f"{_DETAIL_SEPARATOR}{quote(failed.detail, 300)}" if failed.detail else ""
     return (
         f"manager-tick: FAILED {failure_reason(failed)}{detail}\n\n"
         f"R10: reported by {identity}, once a day. `tick.log` there has every occurrence."

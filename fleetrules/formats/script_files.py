@@ -6,7 +6,6 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.protocol import read_collision
@@ -23,12 +22,17 @@ from fleetrules.model.actions import Action, Outcome, Post
 from fleetrules.model.attempt import Attempt, Turn, lane_name
 from fleetrules.model.trouble import Unknown
 
-# The shell script's state files, which we read and keep up to date.
+_Row = TypeVar("_Row")
+_EXIT = b"=== EXIT "
+_EXIT_LINE = re.compile(rb"[\r\n](?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?=== EXIT ")
+_CHUNK_OVERLAP = 64
 
-Row = TypeVar("Row")
+# The script's state tables, which we read and keep up to date
 
 
 class Dispatched(NamedTuple):
+    """A row of `dispatched.tsv`."""
+
     issue: int
     worktree: str
     time: datetime
@@ -38,7 +42,7 @@ class Dispatched(NamedTuple):
 
 
 class Reaped(NamedTuple):
-    """`head` is None for a lane that delivered."""
+    """A row of `reaped.tsv`. `head` is None for a lane that delivered."""
 
     issue: int
     head: str | None
@@ -50,9 +54,9 @@ class Reaped(NamedTuple):
 
 
 def parse_table(
-    text: str, path: str, parse_row: Callable[[list[str]], Row | None], skip: Container[str] = ()
-) -> tuple[list[Row], Unknown | None]:
-    """The rows that can be read, and the first that cannot. `skip` names lanes to pass over."""
+    text: str, path: str, parse_row: Callable[[list[str]], _Row | None], skip: Container[str] = ()
+) -> tuple[list[_Row], Unknown | None]:
+    """Return the readable rows, and the first bad row's error. Lanes in `skip` are ignored."""
     rows, unknown = [], None
     for number, line in enumerate(split_lines(text), start=1):
         if not line.strip() or line.partition("\t")[0] in skip:
@@ -68,9 +72,9 @@ def parse_table(
 
 
 def archived_lanes(dispatched: str, history: Container[str]) -> set[str]:
-    """The lanes of `dispatched.tsv` whose every row is an attempt with its key in `history`.
+    """The lanes whose rows in `dispatched.tsv` are all attempts with a key in `history`.
 
-    They are nearly all of an old fleet's rows, and no wake needs to parse them.
+    In an old fleet nearly all rows are of such lanes, and a wake need not parse them.
     """
     archived: set[str] = set()
     others: set[str] = set()
@@ -84,7 +88,7 @@ def archived_lanes(dispatched: str, history: Container[str]) -> set[str]:
 def dispatched_row(cells: list[str]) -> Dispatched | None:
     match cells:
         case [lane, number, worktree, stamp]:
-            issue, time = _issue(number), parse_time(stamp)
+            issue, time = _parse_number(number), parse_time(stamp)
             if issue and time and lane == lane_name(issue):
                 return Dispatched(issue, worktree, time)
     return None
@@ -93,13 +97,13 @@ def dispatched_row(cells: list[str]) -> Dispatched | None:
 def reaped_row(cells: list[str]) -> Reaped | None:
     match cells:
         case [_, number, head, "blocked", stamp] | [_, number, head, "", "delivered", stamp]:
-            if (issue := _issue(number)) and (time := parse_time(stamp)):
+            if (issue := _parse_number(number)) and (time := parse_time(stamp)):
                 return Reaped(issue, head if cells[3] else None, time)
     return None
 
 
 def collision_row(cells: list[str]) -> tuple[int, int] | None:
-    if len(cells) == 2 and (issue := _issue(cells[0])) and (kept := _issue(cells[1])):
+    if len(cells) == 2 and (issue := _parse_number(cells[0])) and (kept := _parse_number(cells[1])):
         return issue, kept
     return None
 
@@ -108,26 +112,27 @@ def cost_row(cells: list[str]) -> Decimal | None:
     return parse_money(cells[0].removeprefix("$")) if len(cells) == 1 else None
 
 
-def _issue(text: str) -> int | None:
+def _parse_number(text: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
 
 
 def inherited_attempts(dispatched: Iterable[Dispatched], reaped: Iterable[Reaped]) -> list[Attempt]:
-    """Each row of `dispatched.tsv` as the attempt that it stands for."""
+    """Convert each row of `dispatched.tsv` to an attempt, ended if `reaped.tsv` says so."""
     verdicts: dict[int, list[Reaped]] = {}
     for verdict in sorted(reaped, key=lambda row: row.time):
         verdicts.setdefault(verdict.issue, []).append(verdict)
     attempts = []
     next_rows: dict[int, datetime] = {}
-    for (time, issue), row in sorted(
-        {(r.time, r.issue): r for r in dispatched}.items(), reverse=True
-    ):
-        attempts.append(_inherit(row, verdicts.get(issue, []), next_rows.get(issue)))
+    distinct = {(row.time, row.issue): row for row in dispatched}
+    for (time, issue), row in sorted(distinct.items(), reverse=True):
+        attempts.append(_attempt_from_row(row, verdicts.get(issue, []), next_rows.get(issue)))
         next_rows[issue] = time
     return sorted(attempts, key=lambda attempt: (attempt.claimed_at, attempt.issue))
 
 
-def _inherit(row: Dispatched, verdicts: list[Reaped], next_row: datetime | None) -> Attempt:
+def _attempt_from_row(
+    row: Dispatched, verdicts: list[Reaped], next_row: datetime | None
+) -> Attempt:
     attempt = Attempt(row.issue, row.time, "running", worktree=row.worktree, started_at=row.time)
     if own := [v for v in verdicts if row.time <= v.time <= (next_row or v.time)]:
         _, head, time = own[-1]
@@ -159,11 +164,7 @@ def collision_rows(ran: Iterable[tuple[Action, Outcome]]) -> list[tuple[int, int
     ]
 
 
-# A lane's terminal receipt.
-
-_EXIT = b"=== EXIT "
-_EXIT_LINE = re.compile(rb"[\r\n](?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?=== EXIT ")
-_OVERLAP = 64
+# Receipts: the `.done` file or the log's EXIT line, which say that a lane has ended
 
 
 def exit_line(code: int) -> str:
@@ -176,28 +177,28 @@ def stopped_line(why: str) -> str:
 
 def parse_done(data: bytes, path: str) -> Result[bool, Unknown]:
     """Whether a `.done` file says that the lane ended. An empty one is still being written."""
-    text = decode(data, path)
-    if not is_successful(text):
-        return Failure(text.failure())
-    word = text.unwrap().removeprefix(BOM).strip()
+    decoded = decode(data, path)
+    if isinstance(decoded, Failure):
+        return decoded
+    word = decoded.unwrap().removeprefix(BOM).strip()
     if word and not re.fullmatch(r"-?[0-9]+|stopped", word):
         return Failure(Unknown(f"{path}:1", "holds neither an exit code nor 'stopped'"))
     return Success(bool(word))
 
 
 def has_exit_line(chunks_from_the_end: Iterable[bytes]) -> bool:
-    """Search a log of any size. One log can mix UTF-8 with UTF-16, so NUL bytes are dropped."""
+    """Whether a log of any size has an EXIT line. NULs are dropped, as it may be partly UTF-16."""
     following = b""
     for chunk in chunks_from_the_end:
         window = chunk.replace(b"\x00", b"") + following
         if _EXIT in window and _EXIT_LINE.search(window):
             return True
-        following = window[:_OVERLAP]
+        following = window[:_CHUNK_OVERLAP]
     return _EXIT_LINE.match(b"\n" + following) is not None
 
 
 def was_relaunched(log_size: int, size_at_our_exit: int, *, terminal: bool) -> bool:
-    """The fleet's launcher removes `.done`, and writes on below our EXIT line."""
+    """Whether the fleet's launcher restarted our lane: it removes `.done` and extends the log."""
     return not terminal and 0 < size_at_our_exit < log_size
 
 

@@ -1,39 +1,65 @@
-"""Text in and out: bytes, lines, times and money, and quoting that hides secrets."""
+"""Helpers for text: decoding, lines, times and money, hiding secrets, and safe quoting."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from decimal import ROUND_HALF_UP, ROUND_UP, Decimal, InvalidOperation
+from decimal import ROUND_HALF_UP, ROUND_UP, Decimal
 
 import webencodings
 from returns.result import Failure, Result, Success
 
 from fleetrules.model.trouble import Unknown
 
-# Bytes, lines, times and money, as the fleet's files spell them.
-
 BOM = "\ufeff"
-MAX_DOLLARS = Decimal(1_000_000)
-_FINEST = Decimal("1e-12")
+_MAX_DOLLARS = Decimal(1_000_000)
+_SMALLEST_AMOUNT = Decimal("1e-12")
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})?", re.ASCII)
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})(.*)")
+Scrub = Callable[[str], str]  # returns the text with its secrets hidden
+REDACTED = "[redacted]"
+_ELLIPSIS = "…"
+_SHORTEST_SECRET = 8  # a shorter value would also be found inside ordinary words
+# PGPASSWORD is a secret's name, but MONKEY and MAX_TOKENS are not.
+_SECRET_NAME = re.compile(
+    r"(?<![A-Z])(TOKEN|SECRET|PASSWORD|KEY)(?![A-Z])|(TOKEN|SECRET|PASSWORD)$"
+)
+# `sk-` must begin a word. It also does so right after a JSON escape, URL escape or colour code.
+_STARTS_A_WORD = (
+    r"(?:(?<![A-Za-z0-9]sk-)|(?<=\\[bfnrt]sk-)|(?<=\\u[0-9a-fA-F]{4}sk-)|(?<=%[0-9A-F]{2}sk-)"
+    r"|(?<=\[msk-)|(?<=[\[;]\dmsk-)|(?<=[\[;]\d\dmsk-))"
+)
+_KEY_SHAPED = re.compile(
+    r"gh[pousr]_[A-Za-z0-9]{16,}"
+    r"|github_pat_\w{16,}"
+    rf"|sk-{_STARTS_A_WORD}[\w-]{{20,}}"
+    r"|://(?:[^\s/@\":]{0,99}:[^\s/@\"]{1,300}|\w{20,300})@",  # a password or token inside a URL
+    re.ASCII,
+)
+# Control characters, line separators, direction overrides and lone surrogates. gh also rewrites
+# the literal text of a control character's escape, which would defeat our deduplication.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
+    r"|\\u00[0189][0-9a-fA-F]"
+)
+# Other tools grep for these anywhere in a comment, code span or not.
+_PROTOCOL_WORD = re.compile(r"(taking|blocked|resolved|manager-tick|R2 collision|needs-operator):+")
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec with which text that `decode` gave is written back as it was."""
+    """The name of the encoding that `decode` finds in these bytes, for writing the text back."""
     return webencodings.decode(data, webencodings.UTF8)[1].codec_info.name
 
 
 def decode(data: bytes, place: str) -> Result[str, Unknown]:
-    """UTF-8, or UTF-16 with a BOM. The BOM stays in the text, for a patch or an append to keep."""
+    """Decode UTF-8, or UTF-16 with a BOM. A BOM stays in the text, so that an edit keeps it."""
     try:
         text, encoding = webencodings.decode(data, webencodings.UTF8, "strict")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         reason = "neither UTF-8 nor UTF-16 with a BOM; save it as UTF-8"
         return Failure(Unknown(f"{place}:{line}", reason))
-    return Success(BOM * data.startswith(webencodings.encode(BOM, encoding)) + text)
+    return Success(BOM + text if data.startswith(webencodings.encode(BOM, encoding)) else text)
 
 
 def split_lines(text: str) -> list[str]:
@@ -65,7 +91,7 @@ def format_time(time: datetime) -> str:
 
 
 def parse_time(text: str) -> datetime | None:
-    """An ISO time with a zone, in UTC. Years near the calendar's ends would overflow our sums."""
+    """Parse an ISO time with a zone into UTC. Extreme years, which would overflow, are refused."""
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
@@ -74,17 +100,11 @@ def parse_time(text: str) -> datetime | None:
 
 
 def parse_money(text: str) -> Decimal | None:
-    """A plain amount of dollars that is neither negative nor absurd."""
-    if not _NUMBER.fullmatch(text):
+    """Parse a plain number of dollars, from zero to a million."""
+    if not _NUMBER.fullmatch(text) or (amount := Decimal(text)) > _MAX_DOLLARS:
         return None
-    try:
-        amount = Decimal(text)
-        if amount > MAX_DOLLARS:
-            return None
-        # Rounding up keeps a tiny cost from becoming the zero that means a dead login.
-        return min(amount, amount.quantize(_FINEST, ROUND_UP), key=lambda d: len(f"{d:f}"))
-    except InvalidOperation:
-        return None
+    # Rounding up keeps a tiny cost from becoming the zero that means a dead login.
+    return min(amount, amount.quantize(_SMALLEST_AMOUNT, ROUND_UP), key=lambda d: len(f"{d:f}"))
 
 
 def dollars(amount: Decimal) -> str:
@@ -92,7 +112,7 @@ def dollars(amount: Decimal) -> str:
 
 
 def measured(cost: Decimal | None) -> str:
-    """An unmeasured cost is never shown as zero (R15)."""
+    """Format a cost as dollars, or as `n/a` if it was not measured: never as zero (R15)."""
     return "n/a" if cost is None else dollars(cost)
 
 
@@ -103,66 +123,39 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h" if minutes < 2880 else f"{minutes // 1440} days"
 
 
-# Text made harmless before we write it: secrets are hidden, and other people's words quoted.
-
-Scrub = Callable[[str], str]
-REDACTED = "[redacted]"
-_CUT = "…"
-_SHORTEST = 8  # a shorter value would also be found inside ordinary words
-# PGPASSWORD is a secret's name, but MONKEY and MAX_TOKENS are not.
-_SECRET_NAME = re.compile(
-    r"(?<![A-Z])(TOKEN|SECRET|PASSWORD|KEY)(?![A-Z])|(TOKEN|SECRET|PASSWORD)$"
-)
-# `sk-` must begin a word. An escape of JSON or of a URL, or a colour code, is no part of one.
-_STARTS_A_WORD = (
-    r"(?:(?<![A-Za-z0-9]sk-)|(?<=\\[bfnrt]sk-)|(?<=\\u[0-9a-fA-F]{4}sk-)|(?<=%[0-9A-F]{2}sk-)"
-    r"|(?<=\[msk-)|(?<=[\[;]\dmsk-)|(?<=[\[;]\d\dmsk-))"
-)
-SECRET = re.compile(
-    r"gh[pousr]_[A-Za-z0-9]{16,}"
-    r"|github_pat_\w{16,}"
-    rf"|sk-{_STARTS_A_WORD}[\w-]{{20,}}"
-    r"|://(?:[^\s/@\":]{0,99}:[^\s/@\"]{1,300}|\w{20,300})@",  # a password or token inside a URL
-    re.ASCII,
-)
-# Control characters, line separators, direction overrides and lone surrogates. gh also rewrites
-# the literal text of a control character's escape, which would defeat our deduplication.
-_UNPRINTABLE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]"
-    r"|\\u00[0189][0-9a-fA-F]"
-)
-# Other tools grep for these anywhere in a comment, code span or not.
-_TRIGGER = re.compile(r"(taking|blocked|resolved|manager-tick|R2 collision|needs-operator):+")
+# Hiding secrets, and quoting other people's words
 
 
 def redact(text: str) -> str:
-    return SECRET.sub(lambda found: f"://{REDACTED}@" if found[0][0] == ":" else REDACTED, text)
+    return _KEY_SHAPED.sub(
+        lambda found: f"://{REDACTED}@" if found[0][0] == ":" else REDACTED, text
+    )
 
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable holds a secret, by its name or by the look of its value."""
     name = name.upper()
     has_login = name.endswith("_PROXY") and "@" in value
-    return bool(_SECRET_NAME.search(name) or has_login or SECRET.search(value))
+    return bool(_SECRET_NAME.search(name) or has_login or _KEY_SHAPED.search(value))
 
 
 def scrubber(environ: Mapping[str, str], keep: re.Pattern[str] | None = None) -> Scrub:
-    """Makes a function that hides text shaped like a key, and the value of each secret variable.
+    """Return a function that hides text shaped like a key, and each secret variable's value.
 
-    A value stays where it is only a part of a phrase that `keep` matches.
+    A value is left as it is inside a phrase that `keep` matches.
     """
-    values = (v for name, v in environ.items() if len(v) >= _SHORTEST and is_secret(name, v))
-    spellings = {form for value in values for form in _spellings(value)}
+    values = (value for name, value in environ.items() if is_secret(name, value))
+    spellings = {form for v in values if len(v) >= _SHORTEST_SECRET for form in _spellings(v)}
     secrets = sorted(spellings, key=lambda secret: (-len(secret), secret))
 
     def scrub(text: str) -> str:
         for secret in secrets:
             if secret in text:
-                text = _without(secret, text, keep)
-        for secret in secrets if _CUT in text else ():
-            if secret[:_SHORTEST] in text:
-                *cut, rest = text.split(_CUT)
-                text = _CUT.join([*(_without_start(secret, part) for part in cut), rest])
+                text = _redact_value(secret, text, keep)
+        for secret in secrets:
+            if _ELLIPSIS in text and secret[:_SHORTEST_SECRET] in text:
+                *cut, rest = text.split(_ELLIPSIS)
+                text = _ELLIPSIS.join([*(_redact_cut_value(secret, part) for part in cut), rest])
         return redact(text)
 
     return scrub
@@ -173,7 +166,7 @@ def _spellings(secret: str) -> tuple[str, ...]:
     return secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]
 
 
-def _without(secret: str, text: str, keep: re.Pattern[str] | None) -> str:
+def _redact_value(secret: str, text: str, keep: re.Pattern[str] | None) -> str:
     phrases = [found.span() for found in keep.finditer(text)] if keep else []
 
     def shown(found: re.Match[str]) -> str:
@@ -183,16 +176,16 @@ def _without(secret: str, text: str, keep: re.Pattern[str] | None) -> str:
     return re.sub(re.escape(secret), shown, text)
 
 
-def _without_start(secret: str, shortened: str) -> str:
-    """Hides the first part of a secret at the end of a line that was shortened."""
-    start = shortened.find(secret[:_SHORTEST], max(0, len(shortened) - len(secret)))
+def _redact_cut_value(secret: str, shortened: str) -> str:
+    """Hide the start of a secret that remains at the end of a shortened line."""
+    start = shortened.find(secret[:_SHORTEST_SECRET], max(0, len(shortened) - len(secret)))
     while start >= 0 and not secret.startswith(shortened[start:]):
-        start = shortened.find(secret[:_SHORTEST], start + 1)
+        start = shortened.find(secret[:_SHORTEST_SECRET], start + 1)
     return shortened if start < 0 else shortened[:start] + REDACTED
 
 
 def stands_for(posted: str, text: str) -> bool:
-    """Whether `posted` is `text`, perhaps with some secrets hidden."""
+    """Whether `posted` equals `text`, or is `text` with some parts redacted."""
     if REDACTED not in posted:
         return posted == text
     first, *middle, last = posted.split(REDACTED)
@@ -207,12 +200,15 @@ def stands_for(posted: str, text: str) -> bool:
 def one_line(text: str, limit: int = 300) -> str:
     """One printable line without secrets, cut to `limit` characters."""
     line = redact(_UNPRINTABLE.sub(" ", text[: 4 * limit + 400])).strip()
-    return line if len(line) <= limit else line[: limit - 1] + _CUT
+    return line if len(line) <= limit else line[: limit - 1] + _ELLIPSIS
 
 
 def quote(text: str, limit: int = 80) -> str:
-    """A code span that cannot end early, split a table, mention anyone or pass for protocol."""
-    line = _TRIGGER.sub(r"\1 ", one_line(text, limit))
+    """Put untrusted text in a code span that is safe to post.
+
+    The text cannot end the span early, split a table, mention anyone or pass for a protocol line.
+    """
+    line = _PROTOCOL_WORD.sub(r"\1 ", one_line(text, limit))
     line = line.replace("`", "'").replace("|", "¦").replace("needs-operator", "needs‑operator")
     return f"`{line or ' '}`"
 
