@@ -9,10 +9,10 @@ from fleetrules.model.rules import RULES_PATH, Rules
 from fleetrules.model.trouble import Unknown
 
 PLACEHOLDERS = ("issue", "repo", "lane", "branch", "identity", "budget", "timeout", "resume")
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([^\W\d][\w-]{0,59})\}")
-_AT_REF = re.compile(r"\w[\w./-]*:\w[\w./-]*")
-_RELATIVE = re.compile(r"(?!.*\.\./)[\w.][\w ./-]*")
+_PATH_AT_GIT_REF = re.compile(r"\w[\w./-]*:\w[\w./-]*")
+_RELATIVE_PATH = re.compile(r"(?!.*\.\./)[\w.][\w ./-]*")
 
 _OPENING = """\
 # Issue #{issue} of {repo}
@@ -56,7 +56,7 @@ def problems(rules: Rules) -> list[Unknown]:
         if "\x00" in line:
             return [Unknown(place, "holds NUL bytes: torn, or UTF-16 without a BOM")]
         for word in dict.fromkeys(_PLACEHOLDER.findall(line)):
-            if word not in PLACEHOLDERS and len(found) < _MOST_PROBLEMS:
+            if word not in PLACEHOLDERS and len(found) < _MAX_PROBLEMS:
                 [nearest] = get_close_matches(word.lower(), PLACEHOLDERS, n=1, cutoff=0)
                 reason = f"there is no placeholder {{{word}}}; did you mean {{{nearest}}}?"
                 found.append(Unknown(place, reason))
@@ -72,11 +72,14 @@ def render(
     rework: bool,
     pull_request: int | None,
 ) -> str:
-    """`earlier` is the last attempt that ran, and `pull_request` the open one that is reworked."""
+    """Fill in the brief's template for an attempt.
+
+    `earlier` is the last attempt that ran, and `pull_request` the open one that is reworked.
+    """
     pull_request = pull_request if rework else None
-    resume = _resume(attempt, repository, earlier, rework, pull_request)
+    resume = _resume_text(attempt, repository, earlier, rework, pull_request)
     if rules.brief is None:
-        template = _default(rules, bool(resume), rework, pull_request)
+        template = _default_template(rules, bool(resume), rework, pull_request)
     else:
         template = "\n".join(split_lines(rules.brief))
         if resume and "resume" not in _PLACEHOLDER.findall(template):
@@ -94,30 +97,33 @@ def render(
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
 
 
-def _default(rules: Rules, resumes: bool, rework: bool, pull_request: int | None) -> str:
+def _default_template(rules: Rules, resumes: bool, rework: bool, pull_request: int | None) -> str:
     # The guard refuses any issue that has a pull request, which a rework's always has.
     steps = [_GUARD] if rules.has_guard and not rework else []
     steps += [_TASK, _CONVENTIONS, _COMMITS]
     steps += [_KEEP_PULL_REQUEST if pull_request else _OPEN_PULL_REQUEST, _GIVING_UP]
     numbered = (f"{n}. " + step.replace("\n", "\n   ") for n, step in enumerate(steps, start=1))
-    parts = [_OPENING + _where_the_rules_are(rules.path), "{resume}" * resumes, "\n".join(numbered)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    opening = _OPENING + _where_the_rules_are(rules.path) + ("\n\n{resume}" if resumes else "")
+    return opening + "\n\n" + "\n".join(numbered) + "\n"
 
 
 def _where_the_rules_are(path: str) -> str:
-    """Nothing, if that is outside the worktree: an agent sent there might also work there."""
+    """A sentence that says where the rules are.
+
+    It is empty for a path outside the worktree: an agent sent there might also work there.
+    """
     path = path.replace("\\", "/")
-    if _AT_REF.fullmatch(path):
+    if _PATH_AT_GIT_REF.fullmatch(path):
         return f"\n`git show {path}` prints the fleet's rules."
-    if not _RELATIVE.fullmatch(path):
+    if not _RELATIVE_PATH.fullmatch(path):
         path = RULES_PATH if path.endswith(f"/{RULES_PATH}") else ""
-    return path and f"\nThe fleet's rules are in `{path}`, if this worktree has that file."
+    return f"\nThe fleet's rules are in `{path}`, if this worktree has that file." if path else ""
 
 
-def _resume(
+def _resume_text(
     attempt: Attempt, repo: str, earlier: Attempt | None, rework: bool, pull_request: int | None
 ) -> str:
-    """What a retry or a rework must know. It cannot say what a fetch has yet to bring."""
+    """The instructions for a retry or rework. They name no new commits: the fetch comes later."""
     parts = []
     if earlier and earlier.branch != attempt.branch:
         earlier = None  # its work was merged, and is not on this branch to go on from

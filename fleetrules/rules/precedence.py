@@ -1,4 +1,4 @@
-"""Whose value of a setting wins, and what is wrong with the others."""
+"""Decides the effective value of each setting, from all its sources, and reports bad values."""
 
 import json
 import unicodedata
@@ -17,15 +17,18 @@ from fleetrules.rules import brief
 from fleetrules.rules.rules_file import RulesFile, parse_rules
 from fleetrules.rules.settings import PLAIN_COMMAND, TABLE, VARIABLE_PREFIX, Setting, Settings, show
 
-# Settings for the issues that carry one label, written as `lane-budget[size:L]`.
-
-SETTABLE = ("agent", "model", "lane-budget", "lane-timeout")
+MAX_DECISIONS = 1000
+PLACE = "the ledger (edda ask)"
+_LEDGER_PREFIX = "fleet.manager."
+_SETTABLE_BY_LABEL = ("agent", "model", "lane-budget", "lane-timeout")
+_RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
+_LOCAL_TIERS = ("command", "variable", "config")
 
 
 class LabelSetting(NamedTuple):
-    """A valid one. `name` is the plain setting's, and `assignment` is how it was written."""
+    """A valid setting for the issues with one label, written as `lane-budget[size:L]`."""
 
-    name: str
+    name: str  # without the label
     label: str
     value: Any
     assignment: Assignment
@@ -33,80 +36,6 @@ class LabelSetting(NamedTuple):
     @property
     def place(self) -> str:
         return self.assignment.place
-
-
-def split_name(written: str) -> tuple[str, str | None]:
-    """The plain name and the label, if there is one. A label may itself hold brackets."""
-    name, bracket, rest = written.partition("[")
-    return (name.strip(), rest[:-1].strip()) if bracket and rest.endswith("]") else (written, None)
-
-
-def fold_label(label: str) -> str:
-    """GitHub ignores a label's case, and the rules file is read with full-width forms narrowed."""
-    return unicodedata.normalize("NFKC", label).casefold().strip()
-
-
-def label_winners(
-    ranked: Sequence[LabelSetting], labels: Iterable[str], plain_agent: str
-) -> dict[str, LabelSetting]:
-    """For each setting, the first of `ranked` that one of these labels selects."""
-    carried = set(map(fold_label, labels))
-    matching = [setting for setting in ranked if fold_label(setting.label) in carried]
-    agents = {
-        fold_label(setting.label): setting.value for setting in matching if setting.name == "agent"
-    }
-    agent = next(iter(agents.values()), plain_agent)
-    found: dict[str, LabelSetting] = {}
-    for setting in matching:
-        # A label that sets both means its model for its own agent, which may have lost.
-        if setting.name != "model" or agents.get(fold_label(setting.label), agent) == agent:
-            found.setdefault(setting.name, setting)
-    return found
-
-
-# The settings among the decisions that `edda ask` prints.
-
-MAX_DECISIONS = 1000
-PLACE = "the ledger (edda ask)"
-_PREFIX = "fleet.manager."
-
-
-def parse_ledger(text: str) -> Result[tuple[Assignment, ...], Unknown]:
-    try:
-        decisions = json.loads(text.removeprefix(BOM))["decisions"]
-        if not isinstance(decisions, list):
-            raise TypeError("decisions")
-        if len(decisions) >= MAX_DECISIONS:
-            reason = f"has {MAX_DECISIONS} decisions or more, so some may have been cut off"
-            return Failure(Unknown(PLACE, reason))
-        return Success(
-            tuple(
-                Assignment(
-                    key.removeprefix(_PREFIX), _text(row["value"]), "ledger", f"ledger {key}"
-                )
-                for row in sorted(decisions, key=_decided_at)
-                if (key := row["key"]).startswith(_PREFIX)
-                and row.get("is_active") is True
-                and (row.get("governance") or {}).get("status") == "ratified"
-            )
-        )
-    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return Failure(Unknown(PLACE, "did not print an object with a list of decisions"))
-
-
-def _decided_at(row: dict[str, object]) -> str:
-    """Of two settings for different labels, the one that was decided first wins."""
-    return str(row.get("ts") or "")
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
-
-
-# Whose value wins, and what is wrong with the others.
-
-_RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
-_LOCAL_TIERS = ("command", "variable", "config")
 
 
 @dataclass
@@ -148,16 +77,109 @@ class Policy:
 
     def for_labels(self, labels: Iterable[str]) -> "Policy":
         """The policy for an issue with these labels."""
-        if not (
-            chosen := self.by_label and label_winners(self.by_label, labels, self.settings.agent)
-        ):
+        chosen = _label_winners(self.by_label, labels, self.settings.agent)
+        if not chosen:
             return self
         values = {name.replace("-", "_"): setting.value for name, setting in chosen.items()}
         sources = self.sources | {name: setting.assignment for name, setting in chosen.items()}
         if "model" not in chosen and values.get("agent") not in (None, self.settings.agent):
-            values["model"] = ""  # the plain model is the plain agent's
+            values["model"] = ""  # the general `model` is meant for the general `agent`
             sources.pop("model", None)
         return replace(self, settings=replace(self.settings, **values), sources=sources)
+
+
+def resolve(rules: Rules) -> Policy:
+    policy = Policy(unknowns=[*rules.unknowns, *brief.problems(rules)])
+    assignments = list(rules.assignments)
+    if rules.text is not None:
+        parsed = parse_rules(rules.text, rules.path)
+        if is_successful(parsed):
+            policy.file = file = parsed.unwrap()
+            assignments += file.assignments
+            policy.unknowns += file.unknowns
+            policy.warnings += [*file.warnings, *_lookalike_warnings(file)]
+        else:
+            policy.unknowns.append(parsed.failure())
+    elif not rules.unknowns:
+        policy.unknowns.append(Unknown(rules.path, "could not be read"))
+    _apply(policy, assignments)
+    return policy
+
+
+def resolve_local(assignments: Iterable[Assignment]) -> Policy:
+    """The machine's own settings alone, which say where the rules and the board are."""
+    policy = Policy()
+    _apply(policy, assignments)
+    return policy
+
+
+def _lookalike_warnings(file: RulesFile) -> list[Unknown]:
+    return [
+        Unknown(a.place, f"'{one_line(a.value, 60)}' sets nothing; write manager.{a.name} = ...")
+        for a in file.lookalikes
+        if a.name in TABLE and TABLE[a.name].scope in ("shared", "cap")
+    ]
+
+
+def _split_name(written: str) -> tuple[str, str | None]:
+    """Split `name[label]` into the name and the label, if any. A label may hold brackets."""
+    name, bracket, rest = written.partition("[")
+    return (name.strip(), rest[:-1].strip()) if bracket and rest.endswith("]") else (written, None)
+
+
+def _fold_label(label: str) -> str:
+    """Normalise a label: GitHub ignores case, and the rules lose their full-width forms."""
+    return unicodedata.normalize("NFKC", label).casefold().strip()
+
+
+def _label_winners(
+    ranked: Sequence[LabelSetting], labels: Iterable[str], plain_agent: str
+) -> dict[str, LabelSetting]:
+    """For each setting's name, the first of `ranked` whose label is among `labels`."""
+    carried = set(map(_fold_label, labels))
+    matching = [setting for setting in ranked if _fold_label(setting.label) in carried]
+    agents = {
+        _fold_label(setting.label): setting.value for setting in matching if setting.name == "agent"
+    }
+    agent = next(iter(agents.values()), plain_agent)
+    found: dict[str, LabelSetting] = {}
+    for setting in matching:
+        # A label that sets both an agent and a model gives its model only if its agent won.
+        if setting.name != "model" or agents.get(_fold_label(setting.label), agent) == agent:
+            found.setdefault(setting.name, setting)
+    return found
+
+
+# Reading assignments from the environment, and from the decisions that `edda ask` prints
+
+
+def parse_ledger(text: str) -> Result[tuple[Assignment, ...], Unknown]:
+    """The active, ratified `fleet.manager.*` decisions. Oldest first, which wins among labels."""
+    try:
+        decisions = json.loads(text.removeprefix(BOM))["decisions"]
+        if not isinstance(decisions, list):
+            raise TypeError("decisions")
+        if len(decisions) >= MAX_DECISIONS:
+            reason = f"has {MAX_DECISIONS} decisions or more, so some may have been cut off"
+            return Failure(Unknown(PLACE, reason))
+        oldest_first = sorted(decisions, key=lambda row: str(row.get("ts") or ""))
+        return Success(tuple(_from_decision(row) for row in oldest_first if _applies(row)))
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return Failure(Unknown(PLACE, "did not print an object with a list of decisions"))
+
+
+def _applies(decision: dict[str, Any]) -> bool:
+    return (
+        decision["key"].startswith(_LEDGER_PREFIX)
+        and decision.get("is_active") is True
+        and bool((decision.get("governance") or {}).get("status") == "ratified")
+    )
+
+
+def _from_decision(decision: dict[str, Any]) -> Assignment:
+    key, value = decision["key"], decision["value"]
+    text = value if isinstance(value, str) else json.dumps(value)
+    return Assignment(key.removeprefix(_LEDGER_PREFIX), text, "ledger", f"ledger {key}")
 
 
 def from_variables(environ: Mapping[str, str]) -> tuple[Assignment, ...]:
@@ -170,75 +192,41 @@ def from_variables(environ: Mapping[str, str]) -> tuple[Assignment, ...]:
     )
 
 
-def resolve(rules: Rules) -> Policy:
-    policy = Policy(unknowns=[*rules.unknowns, *brief.problems(rules)])
-    assignments = list(rules.assignments)
-    if rules.text is not None:
-        parsed = parse_rules(rules.text, rules.path)
-        if is_successful(parsed):
-            policy.file = file = parsed.unwrap()
-            assignments += file.assignments
-            policy.unknowns += file.unknowns
-            policy.warnings += [*file.warnings, *_lookalikes(file)]
-        else:
-            policy.unknowns.append(parsed.failure())
-    elif not rules.unknowns:
-        policy.unknowns.append(Unknown(rules.path, "could not be read"))
-    _apply(policy, assignments)
-    return policy
-
-
-def _lookalikes(file: RulesFile) -> list[Unknown]:
-    return [
-        Unknown(a.place, f"'{one_line(a.value, 60)}' sets nothing; write manager.{a.name} = ...")
-        for a in file.lookalikes
-        if a.name in TABLE and TABLE[a.name].scope in ("shared", "cap")
-    ]
-
-
-def resolve_local(assignments: Iterable[Assignment]) -> Policy:
-    """The machine's own settings alone, which say where the rules and the board are."""
-    policy = Policy()
-    _apply(policy, assignments)
-    return policy
+# Parsing one assignment, and ranking it against the others
 
 
 def parse(assignment: Assignment) -> Result[Any, Unknown]:
     if reason := _fault_in_name(assignment):
         return Failure(Unknown(assignment.place, reason))
-    setting, text = TABLE[split_name(assignment.name)[0]], assignment.value.strip()
+    setting, text = TABLE[_split_name(assignment.name)[0]], assignment.value.strip()
     try:
-        is_tried = assignment.tier == "command"
-        return Success(_parse_tried(setting, text) if is_tried else setting.type.parse(text))
+        is_what_if = assignment.tier == "command"
+        return Success(_parse_what_if(setting, text) if is_what_if else setting.type.parse(text))
     except ValueError:
         name, value = one_line(assignment.name, 80), one_line(assignment.value, 60)
         reason = f"{name} must be {setting.type.description}, not '{value}'"
         return Failure(Unknown(assignment.place, reason))
 
 
-def _parse_tried(setting: Setting, text: str) -> object:
-    """`--set` and `with_setting` may also empty a setting, and give any list as a JSON array."""
+def _parse_what_if(setting: Setting, text: str) -> object:
+    """Parse a value of `--set` or `with_setting`. It may also be empty, or a JSON array."""
     if text in ("", "[]", "{}") and setting.default in ("", ()):
         return setting.default
     if text.startswith("[") and not setting.type.is_json:
-        return setting.type.parse(_comma_separated(text))
+        items = PLAIN_COMMAND.parse(text) if text != "[]" else ()
+        if not isinstance(items, tuple) or any("," in item for item in items):
+            raise ValueError
+        text = ",".join(items)
     return setting.type.parse(text)
 
 
-def _comma_separated(array: str) -> str:
-    items = PLAIN_COMMAND.parse(array) if array != "[]" else ()
-    if not isinstance(items, tuple) or any("," in item for item in items):
-        raise ValueError
-    return ",".join(items)
-
-
 def _fault_in_name(assignment: Assignment) -> str | None:
-    name, label = split_name(assignment.name)
+    name, label = _split_name(assignment.name)
     if name not in TABLE:
         typed = one_line(assignment.name, 60)
-        return f"there is no setting {typed}; did you mean {_nearest(assignment)}?"
-    if label is not None and name not in SETTABLE:
-        return f"{name} cannot be set for a label; only {', '.join(SETTABLE)} can"
+        return f"there is no setting {typed}; did you mean {_nearest_name(assignment)}?"
+    if label is not None and name not in _SETTABLE_BY_LABEL:
+        return f"{name} cannot be set for a label; only {', '.join(_SETTABLE_BY_LABEL)} can"
     if label == "":
         return f"{name}[] names no label; write one between the brackets"
     if label and assignment.tier == "manager":
@@ -253,7 +241,7 @@ def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
     for assignment in _ranked(assignments):
         name, parsed = assignment.name, parse(assignment)
         if assignment.tier == "manager":
-            _tighten(policy, values, assignment, parsed)
+            _apply_managers_rule(policy, values, assignment, parsed)
         elif not is_successful(parsed):
             policy.unknowns.append(parsed.failure())
             if name in TABLE and name not in policy.sources:
@@ -271,7 +259,7 @@ def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
                 policy.overridden.append(assignment)
     plain = {}
     for written, value in values.items():
-        name, label = split_name(written)
+        name, label = _split_name(written)
         if label:
             policy.by_label.append(LabelSetting(name, label, value, policy.sources[written]))
         else:
@@ -280,22 +268,22 @@ def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
 
 
 def _ranked(assignments: Iterable[Assignment]) -> list[Assignment]:
-    """Highest tier first, then as written. One setting for one label gets one spelling."""
+    """Sort by tier, highest first, and give all spellings of one `name[label]` the same name."""
     spellings: dict[tuple[str, str], str] = {}
     ranked = []
     for assignment in sorted(assignments, key=lambda a: _RANK[a.tier]):
-        name, label = split_name(assignment.name)
+        name, label = _split_name(assignment.name)
         if label:
-            spelling = spellings.setdefault((name, fold_label(label)), f"{name}[{label}]")
+            spelling = spellings.setdefault((name, _fold_label(label)), f"{name}[{label}]")
             assignment = replace(assignment, name=spelling)
         ranked.append(assignment)
     return ranked
 
 
-def _tighten(
+def _apply_managers_rule(
     policy: Policy, values: dict[str, Any], assignment: Assignment, parsed: Result[Any, Unknown]
 ) -> None:
-    """The manager's own rule: it may add a hold label, or lower a cap that nobody above has set."""
+    """Apply a manager's rule, which may only add a hold label or lower a cap nobody else set."""
     if not is_successful(parsed):
         policy.warnings.append(parsed.failure())
         return
@@ -316,10 +304,10 @@ def _tighten(
         policy.warnings.append(Unknown(assignment.place, reason))
 
 
-def _nearest(assignment: Assignment) -> str:
+def _nearest_name(assignment: Assignment) -> str:
     typed, bracket, label = assignment.name.removeprefix(VARIABLE_PREFIX).partition("[")
     typed = typed.lower().replace("_", "-")[:60]
-    [name] = get_close_matches(typed, SETTABLE if bracket else TABLE, n=1, cutoff=0)
+    [name] = get_close_matches(typed, _SETTABLE_BY_LABEL if bracket else TABLE, n=1, cutoff=0)
     if bracket:
         return f"{name}[{one_line(label, 60).removesuffix(']')}]"
     return f"{TABLE[name].variable} ({name})" if assignment.tier == "variable" else name

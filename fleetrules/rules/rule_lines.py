@@ -13,9 +13,9 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules.markdown import HEADINGS
 from fleetrules.rules.rules_file import RulesFile, parse_rules
 
-_CONTEXT = 3
+_DIFF_CONTEXT = 3
 _DATED = re.compile(r"- \d{4}-\d\d-\d\d (.*)")
-_OURS = re.compile(r"(.*?) — added by \S+ under R8; case: \1; reason: ")
+_OUR_RULE = re.compile(r"(.*?) — added by \S+ under R8; case: \1; reason: ")
 # The script's lines go on with who added them, after punctuation or a word or two.
 _AFTER_CASE = re.compile(r"\s*($|[（(：:；;，,。—–|\[]|-+ |\. )|\s+(added |appended )?by ")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -34,7 +34,7 @@ def rule_line(day: date, case: str, identity: str) -> str:
 
 def case_of(line: str) -> str | None:
     """The case of a line that `rule_line` wrote."""
-    found = (dated := _DATED.match(line)) and _OURS.match(dated[1])
+    found = (dated := _DATED.match(line)) and _OUR_RULE.match(dated[1])
     return found[1] if found else None
 
 
@@ -60,19 +60,21 @@ def append_rule(text: str, line: str, path: str) -> Result[Appended, Unknown]:
     if not before[-1].endswith(("\n", "\r")):
         removed = [before.pop()]
         added.insert(0, removed[0] + end)
-    diff = _diff(len(before), before[-_CONTEXT:], removed, added, after[:_CONTEXT])
+    diff = _diff(len(before), before[-_DIFF_CONTEXT:], removed, added, after[:_DIFF_CONTEXT])
     longer = "".join([*before, *added, *after])
     # A rule that took the file past its limit would make all the others unreadable.
     reread = parse_rules(longer, path)
     if not is_successful(reread):
         return Failure(reread.failure())
-    if _operators_part(reread.unwrap()) != _operators_part(parsed.unwrap()):
+    if _operator_settings(reread.unwrap()) != _operator_settings(parsed.unwrap()):
         return Failure(Unknown(path, "the new rule's markup would change the operator's rules"))
     return Success(Appended(longer, diff))
 
 
-def _operators_part(file: RulesFile) -> tuple[list[tuple[str, str]], int]:
-    return [(a.name, a.value) for a in file.assignments if a.tier == "operator"], len(file.unknowns)
+def _operator_settings(file: RulesFile) -> tuple[list[tuple[str, str]], int]:
+    """What an appended rule must not change: the operator's settings, and the number of errors."""
+    own = [(a.name, a.value) for a in file.assignments if a.tier == "operator"]
+    return own, len(file.unknowns)
 
 
 def _diff(at: int, lead: list[str], removed: list[str], added: list[str], trail: list[str]) -> str:

@@ -4,26 +4,40 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from fleetrules.formats.text import parse_money
 from fleetrules.model.attempt import Price
 
-# The types of settings. Each parser raises ValueError with what it expects.
+VARIABLE_PREFIX = "EDDA_MANAGER_"
+# cap: the manager's own rules may lower it. local: only the machine may set it.
+# vital: like local, and without a good value the wake cannot even report.
+Scope = Literal["shared", "cap", "local", "vital"]
 
-PLACEHOLDERS = ("issue", "lane", "brief", "cwd", "budget", "timeout", "checkout", "model")
+_PLACEHOLDERS = ("issue", "lane", "brief", "cwd", "budget", "timeout", "checkout", "model")
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
-_NAME = r"\w[\w.-]{0,63}"
+_NAME_PATTERN = r"\w[\w.-]{0,63}"
 _RATES = ("input", "cached", "output")
-_MODEL = r"\w[\w.:/@+\[\]-]{0,199}"
+_MODEL_PATTERN = r"\w[\w.:/@+\[\]-]{0,199}"
 
 
 class ValueType(NamedTuple):
+    """The type of a setting. `parse` raises ValueError for text that `description` rules out."""
+
     description: str
     parse: Callable[[str], object]
     is_json: bool = False
+
+
+class Setting(NamedTuple):
+    name: str
+    type: ValueType
+    default: Any
+    meaning: str
+    scope: Scope
+    variable: str
 
 
 class AgentChoice(NamedTuple):
@@ -55,7 +69,7 @@ def _positive_money(text: str) -> Decimal:
     return amount
 
 
-def _whole(least: int, most: int) -> ValueType:
+def _whole_number(least: int, most: int) -> ValueType:
     def parse(text: str) -> int:
         if not (text.isdecimal() and least <= int(text) <= most):
             raise ValueError
@@ -106,17 +120,16 @@ def _words(words: object) -> tuple[str, ...]:
     return tuple(words)
 
 
-def _command(text: str) -> tuple[str, ...]:
+def _plain_command(text: str) -> tuple[str, ...]:
     words = _words(_json(text))
-    placeholders = {name for word in words for name in PLACEHOLDER.findall(word)}
-    if not (words and words[0] and placeholders.issubset(PLACEHOLDERS)):
+    if not (words and words[0]):
         raise ValueError
     return words
 
 
-def _plain_command(text: str) -> tuple[str, ...]:
-    words = _words(_json(text))
-    if not (words and words[0]):
+def _command(text: str) -> tuple[str, ...]:
+    words = _plain_command(text)
+    if any(name not in _PLACEHOLDERS for word in words for name in PLACEHOLDER.findall(word)):
         raise ValueError
     return words
 
@@ -126,7 +139,7 @@ def _agent_arguments(text: str) -> tuple[AgentArguments, ...]:
 
 
 def _agent_choice(text: str) -> AgentChoice:
-    if not (found := re.fullmatch(f"({_NAME})(?::({_MODEL}))?", text)):
+    if not (found := re.fullmatch(f"({_NAME_PATTERN})(?::({_MODEL_PATTERN}))?", text)):
         raise ValueError
     return AgentChoice(found[1], found[2] or "")
 
@@ -143,64 +156,47 @@ def _prices(text: str) -> tuple[Price, ...]:
     return tuple(_price(model, rates) for model, rates in _json_items(text))
 
 
-MONEY = ValueType("an amount in USD, such as 5 or 0.25", _money)
-POSITIVE_MONEY = ValueType("an amount in USD above zero", _positive_money)
-COUNT = _whole(0, 1000)
-POSITIVE_COUNT = _whole(1, 1000)
-SECONDS = _whole(0, 10_000_000)
-POSITIVE_SECONDS = _whole(1, 100_000)
-ISSUE_NUMBER = _whole(1, 999_999_999)
-BOOLEAN = ValueType("true or false", _boolean)
-NAME = _matching(_NAME, "a name of letters, digits, '.', '_' and '-'")
-REPOSITORY = _matching(r"(?a)\w[\w-]*/(?!\.\.?$)[\w.-]+", "a repository, as owner/name")
-PATH = _matching(r"[^\x00-\x1f]+", "a path")
-GIT_REF = _matching(r"\w[\w./-]*", "a git ref, such as origin/main")
+_MONEY = ValueType("an amount in USD, such as 5 or 0.25", _money)
+_POSITIVE_MONEY = ValueType("an amount in USD above zero", _positive_money)
+_COUNT = _whole_number(0, 1000)
+_POSITIVE_COUNT = _whole_number(1, 1000)
+_SECONDS = _whole_number(0, 10_000_000)
+_POSITIVE_SECONDS = _whole_number(1, 100_000)
+_ISSUE_NUMBER = _whole_number(1, 999_999_999)
+_BOOLEAN = ValueType("true or false", _boolean)
+_NAME = _matching(_NAME_PATTERN, "a name of letters, digits, '.', '_' and '-'")
+_REPOSITORY = _matching(r"(?a)\w[\w-]*/(?!\.\.?$)[\w.-]+", "a repository, as owner/name")
+_PATH = _matching(r"[^\x00-\x1f]+", "a path")
+_GIT_REF = _matching(r"\w[\w./-]*", "a git ref, such as origin/main")
 # Quotes and brackets mean that the list was written in another syntax, and would match no label.
-LABELS = _list_of(_matching(r"[^\x00-\x1f\"'\[\]][^\x00-\x1f\"]{0,49}", "labels"))
-NAMES = _list_of(_matching(_NAME, "machine names"))
-LOGINS = _list_of(_matching(r"(?a)[\w-]+(\[bot\])?", "GitHub logins"))
-COMMAND = ValueType(
+_LABELS = _list_of(_matching(r"[^\x00-\x1f\"'\[\]][^\x00-\x1f\"]{0,49}", "labels"))
+_NAMES = _list_of(_matching(_NAME_PATTERN, "machine names"))
+_LOGINS = _list_of(_matching(r"(?a)[\w-]+(\[bot\])?", "GitHub logins"))
+_COMMAND = ValueType(
     "a JSON array of strings, with no placeholders but "
-    + ", ".join(f"{{{name}}}" for name in PLACEHOLDERS),
+    + ", ".join(f"{{{name}}}" for name in _PLACEHOLDERS),
     _command,
     is_json=True,
 )
 PLAIN_COMMAND = ValueType("a JSON array of strings", _plain_command, is_json=True)
-RUNNER = _matching("edda|direct", "edda or direct")
-MODEL = _matching(_MODEL, "a model's name, as its agent spells it")
-AGENT_CHOICES = _list_of(ValueType("agents, each `name` or `name:model`", _agent_choice))
-AGENT_ARGUMENTS = ValueType(
+_RUNNER = _matching("edda|direct", "edda or direct")
+_MODEL = _matching(_MODEL_PATTERN, "a model's name, as its agent spells it")
+_AGENT_CHOICES = _list_of(ValueType("agents, each `name` or `name:model`", _agent_choice))
+_AGENT_ARGUMENTS = ValueType(
     "a JSON object with an array of strings for each agent", _agent_arguments, is_json=True
 )
-PRICES = ValueType(
+_PRICES = ValueType(
     'a JSON object with {"input": 1, "cached": 0.1, "output": 4} for each model',
     _prices,
     is_json=True,
 )
-VARIABLES = _list_of(_matching(r"[\w*()]+", "variable names, with * for any run of characters"))
-
-
-# The one table of settings. The reference in the docs is generated from it.
-
-VARIABLE_PREFIX = "EDDA_MANAGER_"
-# cap: the manager's own rules may lower it. local: only the machine may set it.
-# vital: local, and without a good value the wake cannot even report.
-Scope = Literal["shared", "cap", "local", "vital"]
-
-
-class Setting(NamedTuple):
-    name: str
-    type: ValueType
-    default: Any
-    meaning: str
-    scope: Scope
-    variable: str
+_VARIABLES = _list_of(_matching(r"[\w*()]+", "variable names, with * for any run of characters"))
 
 
 def _row(
     kind: ValueType, default: object, meaning: str, scope: Scope = "shared", variable: str = ""
 ) -> Any:
-    return field(default=default, metadata={"row": (kind, default, meaning, scope, variable)})
+    return field(default=default, metadata={"row": (kind, meaning, scope, variable)})
 
 
 # fmt: off
@@ -208,86 +204,86 @@ def _row(
 class Settings:
     """The effective value of every setting."""
 
-    daily_budget: Decimal = _row(MONEY, Decimal(5),
+    daily_budget: Decimal = _row(_MONEY, Decimal(5),
         "The most that this machine may be charged in one UTC day. R14's amount sets it.", "cap")
-    lane_budget: Decimal = _row(POSITIVE_MONEY, Decimal("0.2"),
+    lane_budget: Decimal = _row(_POSITIVE_MONEY, Decimal("0.2"),
         "What one attempt may spend, and is charged until its cost is measured.", "cap")
-    lane_timeout: int = _row(POSITIVE_SECONDS, 1800,
+    lane_timeout: int = _row(_POSITIVE_SECONDS, 1800,
         "Seconds that one turn may take.", "cap")
-    max_lanes: int = _row(COUNT, 4,
+    max_lanes: int = _row(_COUNT, 4,
         "Lanes that run at once on this machine. 0 drains it; reaping and reporting go on.", "cap")
-    max_attempts: int = _row(POSITIVE_COUNT, 3,
+    max_attempts: int = _row(_POSITIVE_COUNT, 3,
         "Attempts on one issue by this machine, before it waits for `fleetrules release`.", "cap")
-    retry_after: int = _row(SECONDS, 600,
+    retry_after: int = _row(_SECONDS, 600,
         "Seconds from the end of an attempt to the next one. It doubles each time.")
-    retry_dead_lanes: bool = _row(BOOLEAN, False,
+    retry_dead_lanes: bool = _row(_BOOLEAN, False,
         "Release the claim of a reaped lane without waiting for the operator.")
-    priority_labels: tuple[str, ...] = _row(LABELS, ("P0", "P1", "P2"),
+    priority_labels: tuple[str, ...] = _row(_LABELS, ("P0", "P1", "P2"),
         "The order of the queue; within one label, the lowest number goes first.")
-    hold_labels: tuple[str, ...] = _row(LABELS, ("fleet:stale", "needs-operator"),
+    hold_labels: tuple[str, ...] = _row(_LABELS, ("fleet:stale", "needs-operator"),
         "An issue with one of these, or one of its family (`name:…`), waits.")
-    only_labels: tuple[str, ...] = _row(LABELS, (),
+    only_labels: tuple[str, ...] = _row(_LABELS, (),
         "A canary: when set, only an issue with one of these starts.")
-    machines: tuple[str, ...] = _row(NAMES, (),
+    machines: tuple[str, ...] = _row(_NAMES, (),
         "The fleet's machines. `lane:<one of these>` routes an issue, and silence is noticed.")
-    interval: int = _row(POSITIVE_SECONDS, 300,
+    interval: int = _row(_POSITIVE_SECONDS, 300,
         "Seconds between wakes, for `schedule` and for noticing silence.")
-    agent: str = _row(NAME, "pi",
+    agent: str = _row(_NAME, "pi",
         "The agent that edda runs, or the preset under `runner = direct`.")
-    model: str = _row(MODEL, "",
+    model: str = _row(_MODEL, "",
         "Passed to the agent, also through edda.")
-    fallback_agents: tuple[AgentChoice, ...] = _row(AGENT_CHOICES, (),
+    fallback_agents: tuple[AgentChoice, ...] = _row(_AGENT_CHOICES, (),
         "Tried in order while the agent is paused; never for a dead login (R11).")
-    stall_timeout: int = _row(SECONDS, 900,
+    stall_timeout: int = _row(_SECONDS, 900,
         "Seconds of silence after which a preset's turn is ended; 0 never.")
-    zero_cost_fails: bool = _row(BOOLEAN, True,
+    zero_cost_fails: bool = _row(_BOOLEAN, True,
         "Take a turn that cost exactly zero for a dead login (R15). Turn it off for a free model.")
-    hold_assigned: bool = _row(BOOLEAN, False,
+    hold_assigned: bool = _row(_BOOLEAN, False,
         "An issue that is assigned to somebody other than our account waits.")
-    hold_parents: bool = _row(BOOLEAN, True,
+    hold_parents: bool = _row(_BOOLEAN, True,
         "An issue with an open sub-issue waits.")
-    stop_on_close: bool = _row(BOOLEAN, True,
+    stop_on_close: bool = _row(_BOOLEAN, True,
         "End the lane of an issue that is closed without a delivery. Its work is kept.")
-    claim_removes_ready: bool = _row(BOOLEAN, False,
+    claim_removes_ready: bool = _row(_BOOLEAN, False,
         "Take `fleet:ready` off with our claim, and put it back with our release.")
-    trusted_authors: tuple[str, ...] = _row(LOGINS, (),
+    trusted_authors: tuple[str, ...] = _row(_LOGINS, (),
         "Trusted besides the account itself, owners, members and collaborators.")
 
-    repo: str = _row(REPOSITORY, "fagemx/edda",
+    repo: str = _row(_REPOSITORY, "fagemx/edda",
         "The repository whose issues are the board.", "vital", "EDDA_REPO")
-    board_issue: int = _row(ISSUE_NUMBER, 613,
+    board_issue: int = _row(_ISSUE_NUMBER, 613,
         "The issue that carries status and alarms.", "vital", "EDDA_BOARD_ISSUE")
-    machine: str = _row(NAME, "4090",
+    machine: str = _row(_NAME, "4090",
         "The first half of the identity (R9). Give each machine its own.", "vital")
-    role: str = _row(NAME, "manager",
+    role: str = _row(_NAME, "manager",
         "The second half of the identity.", "vital")
-    state: str = _row(PATH, "",
+    state: str = _row(_PATH, "",
         "The state folder; else `$HOME/.edda-fleet-manager`.", "vital")
-    lanes_dir: str = _row(PATH, "",
+    lanes_dir: str = _row(_PATH, "",
         "The receipts folder; else `$TMPDIR/edda-lanes`.", "vital", "EDDA_LANES_DIR")
-    lane_root: str = _row(PATH, "",
+    lane_root: str = _row(_PATH, "",
         "The folder of the worktrees; else `$HOME/edda-lanes`.", "vital", "EDDA_LANE_ROOT")
-    rules_file: str = _row(PATH, "",
+    rules_file: str = _row(_PATH, "",
         "The rules; else `docs/fleet/rules.md` in the checkout.", "local", "EDDA_RULES_FILE")
-    rules_ref: str = _row(GIT_REF, "",
+    rules_ref: str = _row(_GIT_REF, "",
         "Read the rules from this git ref, as origin has it now. `origin/main` gives R25.", "local")
-    gh_timeout: int = _row(POSITIVE_SECONDS, 30,
+    gh_timeout: int = _row(_POSITIVE_SECONDS, 30,
         "Seconds for a call to gh, git or edda; 4 times that to fetch, 10 to check out.", "local")
-    dispatch_command: tuple[str, ...] = _row(COMMAND, (),
+    dispatch_command: tuple[str, ...] = _row(_COMMAND, (),
         "Runs in place of `edda dispatch`: in the worktree, no shell, the brief on stdin.", "local")
-    runner: str = _row(RUNNER, "edda",
+    runner: str = _row(_RUNNER, "edda",
         "`direct` runs the agent's preset in place of `edda dispatch`.", "local")
-    agent_args: tuple[AgentArguments, ...] = _row(AGENT_ARGUMENTS, (),
+    agent_args: tuple[AgentArguments, ...] = _row(_AGENT_ARGUMENTS, (),
         "More arguments for each preset.", "local")
-    prices: tuple[Price, ...] = _row(PRICES, (),
+    prices: tuple[Price, ...] = _row(_PRICES, (),
         "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
-    lane_env: tuple[str, ...] | None = _row(VARIABLES, None,
+    lane_env: tuple[str, ...] | None = _row(_VARIABLES, None,
         "More variables for a lane. Until it is set, edda and a command get all.", "local")
-    setup_command: tuple[str, ...] = _row(COMMAND, (),
+    setup_command: tuple[str, ...] = _row(_COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
     notify_command: tuple[str, ...] = _row(PLAIN_COMMAND, (),
         "Runs once for each thing that needs a person, with a text and a link on stdin.", "local")
-    job_template: str = _row(PATH, "",
+    job_template: str = _row(_PATH, "",
         "A Kubernetes Job manifest. With it, each lane runs as a Job.", "local")
 
     @property
@@ -296,19 +292,13 @@ class Settings:
 # fmt: on
 
 
-def _table() -> dict[str, Setting]:
-    table = {}
-    for column in fields(Settings):
-        kind, default, meaning, scope, variable = column.metadata["row"]
-        name, variable = (
-            column.name.replace("_", "-"),
-            variable or VARIABLE_PREFIX + column.name.upper(),
-        )
-        table[name] = Setting(name, kind, default, meaning, scope, variable)
-    return table
+def _setting(column: Field[Any]) -> Setting:
+    kind, meaning, scope, variable = column.metadata["row"]
+    variable = variable or VARIABLE_PREFIX + column.name.upper()
+    return Setting(column.name.replace("_", "-"), kind, column.default, meaning, scope, variable)
 
 
-TABLE = _table()
+TABLE = {setting.name: setting for setting in map(_setting, fields(Settings))}
 
 
 def show(value: object) -> str:
