@@ -1,4 +1,4 @@
-"""Why a turn failed, and what follows: one table for presets, edda and a command alike."""
+"""Finds why a turn failed, and what follows: one table for presets, edda and a command alike."""
 
 import re
 from typing import Literal, NamedTuple
@@ -6,14 +6,74 @@ from typing import Literal, NamedTuple
 from fleetrules.model.attempt import Turn, TurnCause
 from fleetrules.model.lanes import HaltCause
 
-# Reads from an agent's error whether its provider is the cause, and how.
+
+class Consequence(NamedTuple):
+    """What follows when a turn fails for one cause.
+
+    A turn that is not `released` keeps its claim, and is reaped unless it delivered. The halt
+    `failing` begins only once a second issue fails likewise, and neither turn changed anything.
+    """
+
+    words: str
+    uses_attempt: bool
+    released: Literal["always", "if it changed nothing", "never"]
+    halt: HaltCause | None = None
+
+
+CONSEQUENCES: dict[TurnCause, Consequence] = {
+    "login": Consequence("login refused, no key or no credit", False, "always", "login"),
+    "limit": Consequence("usage or rate limit", False, "always", "pause"),
+    "outage": Consequence("provider's outage, or no network", False, "always", "pause"),
+    "silence": Consequence("stall before any token", False, "always", "pause"),
+    "evicted": Consequence("evicted", False, "always"),
+    "unplaced": Consequence("no room at its site", False, "always", "failing"),
+    "setup": Consequence("set-up failed", True, "always", "failing"),
+    "budget": Consequence("over budget", True, "if it changed nothing"),
+    "timeout": Consequence("timeout", True, "if it changed nothing"),
+    "stall": Consequence("stall", True, "if it changed nothing"),
+    "max_turns": Consequence("too many turns", True, "if it changed nothing"),
+    "crash": Consequence("crash", True, "if it changed nothing", "failing"),
+    "denied": Consequence("permission denied, and no delivery", True, "never"),
+}
+# The keys are edda's words for how a turn ended.
+CAUSE_BY_OUTCOME: dict[str, TurnCause] = {
+    "timeout": "timeout",
+    "budget_exceeded": "budget",
+    "max_turns": "max_turns",
+}
+
+
+def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause | None:
+    """Why a turn failed, or None. The cause is inferred for format 1 results, which name none."""
+    cause = turn.cause
+    if cause == "denied" and delivered:
+        cause = None
+    if cause is None and (turn.exit_code or not turn.printed):
+        stated = cause_of(turn.error) if turn.ran else None
+        cause = stated or CAUSE_BY_OUTCOME.get(turn.outcome, "crash")
+    if was_free(turn) and zero_cost_fails and cause in (None, "crash"):
+        return "login"  # R15: a cost of zero may be the only sign of a dead login
+    return cause
+
+
+def was_free(turn: Turn) -> bool:
+    """Whether the turn cost exactly zero and used no token. A free model does use tokens."""
+    return turn.cost == 0 and not (turn.tokens and turn.tokens.total)
+
+
+def consequence_of(turn: Turn | None) -> Consequence | None:
+    """What follows from a judged turn's cause, or None if the turn did not fail."""
+    return CONSEQUENCES[turn.cause] if turn and turn.cause else None
+
+
+# Recognising a provider's errors
 #
 # The patterns are the providers' and the programs' own phrases. A bare number or a word such as
 # "unauthorized" is not enough: tests, package managers, git and gh print those too.
 
 
 def _any_of(*patterns: str) -> str:
-    """Left for `re` to compile at first use: most wakes read no error."""
+    """Join patterns into one. It is compiled only on first use, as most wakes read no error."""
     return "(?i)" + "|".join(patterns)
 
 
@@ -29,21 +89,21 @@ _PROVIDERS_REPLY = _any_of(r"(api error:|unexpected status) [45]\d\d\b", r'[45]\
 _NO_CREDIT = _any_of(
     r"credit balance is too low|insufficient[ _](quota|credits?|balance|funds)|out of credits",
     r"billing_error|billing_hard_limit|billing_not_active|quota exceeded\. check your plan",
-    # Google words a mere rate limit like OpenAI's empty account, but links to its limits.
+    # OpenAI means an empty account by this. Google means a rate limit, and goes on to say so.
     r"exceeded your current quota(?!.{0,400}(rate.limit|retry in))",
 )
 _STATUS = _any_of(
     r"(?:^(?:error: )?|api error:? \(?|(?:unexpected|last) status:? |error code: |rejected \()"
     r"([45]\d\d)(?=$|[:)]| (?:[{(-]|status|(?-i:[A-Z])))",
 )
-_BY_STATUS: dict[int, TurnCause] = {
+_CAUSE_BY_STATUS: dict[int, TurnCause] = {
     401: "login",
     402: "login",
     403: "login",
     408: "outage",
     429: "limit",
 }
-_BY_WORDS: dict[TurnCause, str] = {
+_PHRASES_BY_CAUSE: dict[TurnCause, str] = {
     "login": _any_of(
         r"authentication_?(error|failed)|invalid_api_key|api_key_invalid|no_credential",
         r"\b(invalid|incorrect|missing|no|expired) (x-)?api[ -]key|ProviderAuthError",
@@ -77,9 +137,10 @@ _BY_WORDS: dict[TurnCause, str] = {
 
 
 def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
-    """`login`, `limit`, `outage` or None. `status` is the provider's, from an error's own field.
+    """Classify an error as `login`, `limit` or `outage`; None if the provider is not the cause.
 
-    Give it an error field or a failed turn's error text, never what the model said.
+    Pass an error field or a failed turn's error text, never what the model said. `status` is the
+    provider's HTTP status, if the error has a field for it.
     """
     text = " ".join(error_text[:4000].splitlines()).strip()
     if not (status or re.match(_PROVIDERS_REPLY, text)) and re.search(_ANOTHER_TOOL, text):
@@ -90,67 +151,7 @@ def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
         status = int(found[1])
     if status and 500 <= status < 600:
         return "outage"
-    by_words = (cause for cause, words in _BY_WORDS.items() if re.search(words, text))
-    if status == 403:  # some providers refuse a spent allowance with it
+    by_words = (cause for cause, words in _PHRASES_BY_CAUSE.items() if re.search(words, text))
+    if status == 403:  # some providers also send 403 for a usage limit
         return next(by_words, "login")
-    return _BY_STATUS.get(status or 0) or next(by_words, None)
-
-
-# Why a turn failed, and what follows: one table for presets, edda and a command alike.
-
-
-class Consequence(NamedTuple):
-    """A turn that is not `released` keeps its claim, and is reaped unless it delivered.
-
-    The halt `failing` needs a second issue to fail likewise, with nothing changed by either.
-    """
-
-    words: str
-    uses_attempt: bool
-    released: Literal["always", "if it changed nothing", "never"]
-    halt: HaltCause | None = None
-
-
-CONSEQUENCES: dict[TurnCause, Consequence] = {
-    "login": Consequence("login refused, no key or no credit", False, "always", "login"),
-    "limit": Consequence("usage or rate limit", False, "always", "pause"),
-    "outage": Consequence("provider's outage, or no network", False, "always", "pause"),
-    "silence": Consequence("stall before any token", False, "always", "pause"),
-    "evicted": Consequence("evicted", False, "always"),
-    "unplaced": Consequence("no room at its site", False, "always", "failing"),
-    "setup": Consequence("set-up failed", True, "always", "failing"),
-    "budget": Consequence("over budget", True, "if it changed nothing"),
-    "timeout": Consequence("timeout", True, "if it changed nothing"),
-    "stall": Consequence("stall", True, "if it changed nothing"),
-    "max_turns": Consequence("too many turns", True, "if it changed nothing"),
-    "crash": Consequence("crash", True, "if it changed nothing", "failing"),
-    "denied": Consequence("permission denied, and no delivery", True, "never"),
-}
-_BY_OUTCOME: dict[str, TurnCause] = {
-    "timeout": "timeout",
-    "budget_exceeded": "budget",
-    "max_turns": "max_turns",
-}
-
-
-def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause | None:
-    """None for a turn that did not fail. A supervisor of format 1 names no cause itself."""
-    cause = turn.cause
-    if cause == "denied" and delivered:
-        cause = None
-    if cause is None and (turn.exit_code or not turn.printed):
-        stated = cause_of(turn.error) if turn.ran else None
-        cause = stated or _BY_OUTCOME.get(turn.outcome, "crash")
-    if was_free(turn) and zero_cost_fails and cause in (None, "crash"):
-        return "login"  # R15: it is how a dead login shows when nothing else does
-    return cause
-
-
-def was_free(turn: Turn) -> bool:
-    """Whether it cost exactly zero without a token used. Tokens at a price of zero are no alarm."""
-    return turn.cost == 0 and not (turn.tokens and turn.tokens.total)
-
-
-def consequence_of(turn: Turn | None) -> Consequence | None:
-    """Of a turn that has been judged."""
-    return CONSEQUENCES[turn.cause] if turn and turn.cause else None
+    return _CAUSE_BY_STATUS.get(status or 0) or next(by_words, None)

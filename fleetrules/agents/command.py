@@ -1,4 +1,4 @@
-"""edda, or the operator's command: any text, with a report somewhere in it."""
+"""Reads the output of edda or of `dispatch-command`: any text, with a report somewhere in it."""
 
 import re
 from decimal import Decimal
@@ -12,6 +12,7 @@ from fleetrules.agents.reader import (
     Reader,
     fault,
     message_of,
+    most_telling,
     said,
     uncoloured,
 )
@@ -31,7 +32,7 @@ _AMOUNT = re.compile(
 _FIELD = r'"(?:total_)?cost_usd"\s{0,99}:\s{0,99}([\d.eE+-]{1,40})\s{0,99}'
 # An object's last member may have a line to itself.
 _COST_FIELD = re.compile(rf"{_FIELD}[,}}]|^{_FIELD}$")
-# Claude prints these on stdout, where all else may be the model's words.
+# Claude prints these errors on stdout, where any other text may be the model's own words.
 _REFUSAL = re.compile(
     r"API Error: |(Invalid API key|Not logged in|You've hit your [\w -]+) ·"
     r"|Credit balance is too low$"
@@ -39,22 +40,22 @@ _REFUSAL = re.compile(
 
 
 class CommandReader(Reader):
-    """The last cost in a JSON object counts, else the last `Cost:` line."""
+    """Takes the cost from the last JSON object that has one, else from the last `Cost:` line."""
 
     def __init__(self, bill: Bill) -> None:
         super().__init__(bill)
         self.outcome = ""  # in edda's words, if the report has one
         self._documents = Documents()
-        self._in_json: Decimal | None = None
-        self._in_line: Decimal | None = None
-        self._in_fragment: Decimal | None = None
-        self._logged: Fault | None = None  # an error among its events
-        self._last_word: Fault | None = None  # an object with an error, and nothing after it
+        self._json_cost: Decimal | None = None
+        self._line_cost: Decimal | None = None
+        self._fragment_cost: Decimal | None = None
+        self._logged_error: Fault | None = None  # the latest error among the JSON events
+        self._final_error: Fault | None = None  # an error that no output has followed
         self._last_line = ""
 
     def read(self, line: str) -> list[str]:
         if text := uncoloured(line).strip():
-            self.answered, self._last_line, self._last_word = True, text[:2000], None
+            self.answered, self._last_line, self._final_error = True, text[:2000], None
             objects = self._documents.read(text)
             for each in objects:
                 self.event(each)
@@ -66,22 +67,21 @@ class CommandReader(Reader):
         error = _error_in(event)
         self.resets_at = reset_in(event) or self.resets_at
         if any(key in event for key in _REPORT_KEYS):
-            self._report(event, error)
+            self._read_report(event, error)
         elif error:
-            self._logged = error
+            self._logged_error = error
             if not self.reported and not any(key in event for key in _LOG_KEYS):
-                self._last_word = error
+                self._final_error = error
         return []
 
     def end(self, exit_code: int) -> None:
-        self.failure = self.failure or self._last_word
+        self.failure = self.failure or self._final_error
 
     def complaint(self) -> Fault | None:
         refusal = fault(self._last_line) if _REFUSAL.match(self._last_line) else None
-        found = [each for each in (refusal, self._logged, super().complaint()) if each]
-        return next((each for each in found if each.cause), found[0] if found else None)
+        return most_telling(refusal, self._logged_error, super().complaint())
 
-    def _report(self, report: Json, error: Fault | None) -> None:
+    def _read_report(self, report: Json, error: Fault | None) -> None:
         self.reported = True
         if report["outcome"].text in _OUTCOMES:
             self.outcome, self.failure = report["outcome"].text, None
@@ -89,27 +89,27 @@ class CommandReader(Reader):
             read_result(self, report)
         if error and self.outcome != "done" and report["is_error"].value is not False:
             self.failure = self.failure if self.failure and self.failure.cause else error
-        self._logged = error
+        self._logged_error = error
         costs = (report[key].money for key in _COST_KEYS)
-        self._in_json = next((cost for cost in costs if cost is not None), self._in_json)
-        if self._in_json is not None:
-            self.bill.settle(self._in_json)
-        elif self._in_line is not None:  # a report of tokens alone does not unsay it
-            self.bill.restate(self._in_line)
+        self._json_cost = next((cost for cost in costs if cost is not None), self._json_cost)
+        if self._json_cost is not None:
+            self.bill.settle(self._json_cost)
+        elif self._line_cost is not None:  # a report with only tokens leaves that cost in force
+            self.bill.restate(self._line_cost)
 
     def _read_text(self, text: str) -> None:
-        self._logged = None  # amid prose, it may have been the model's example
-        if "ost" not in text:  # far quicker than the patterns, on a flood of output
+        self._logged_error = None  # JSON amid prose may have been the model's example
+        if "ost" not in text:  # "Cost" or "cost"; far quicker than the patterns on a flood
             return
-        before = self._in_line, self._in_fragment
+        before = self._line_cost, self._fragment_cost
         for line in _COST_LINE.finditer(text):
             amount = _AMOUNT.match(line[1])
-            self._in_line = parse_money(amount[1].replace(",", "")) if amount else None
+            self._line_cost = parse_money(amount[1].replace(",", "")) if amount else None
         # JSON behind a prefix, or too long to parse.
         for field in _COST_FIELD.finditer(text):
-            self._in_fragment = parse_money(field[1] or field[2])
-        if self._in_json is None and before != (self._in_line, self._in_fragment):
-            self.bill.restate(self._in_fragment if self._in_line is None else self._in_line)
+            self._fragment_cost = parse_money(field[1] or field[2])
+        if self._json_cost is None and before != (self._line_cost, self._fragment_cost):
+            self.bill.restate(self._fragment_cost if self._line_cost is None else self._line_cost)
 
 
 def _error_in(event: Json) -> Fault | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-_ANY_PROGRAM = (
+_ALWAYS_PASSED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "XDG_*"),
     *("LANG", "LANGUAGE", "LC_*", "TMPDIR", "TEMP", "TMP"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
@@ -17,7 +17,7 @@ _ANY_PROGRAM = (
     *("PROGRAMFILES*", "PROGRAMW6432", "COMMONPROGRAM*", "PROCESSOR_*", "NUMBER_OF_PROCESSORS"),
 )
 # These would send the agent's work to another repository or folder. A git hook has them set.
-_ELSEWHERE = frozenset(
+_NEVER_PASSED = frozenset(
     (
         *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_PREFIX"),
         *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
@@ -43,15 +43,15 @@ EVERY_PROVIDER = (
 
 
 def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None) -> dict[str, str]:
-    """What any program needs, and what `patterns` name; with None, everything.
+    """A lane's variables: those that any program needs, and those that `patterns` match.
 
-    A pattern `NAME=value` gives that variable a value, unless the lane gets one otherwise.
+    `None` matches all. A pattern `NAME=value` sets a default for that variable.
     """
-    wanted = ["*"] if patterns is None else [*_ANY_PROGRAM, *patterns]
+    wanted = ["*"] if patterns is None else [*_ALWAYS_PASSED, *patterns]
     defaults = dict(pattern.split("=", 1) for pattern in wanted if "=" in pattern)
     return defaults | {
         name: value
         for name, value in environ.items()
-        if name.upper() not in _ELSEWHERE
+        if name.upper() not in _NEVER_PASSED
         and any(fnmatchcase(name.upper(), pattern.upper()) for pattern in wanted)
     }

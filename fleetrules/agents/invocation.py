@@ -11,8 +11,6 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.rules.settings import PLACEHOLDER, Settings
 
-# What to run for an attempt, and how its supervisor is to watch it.
-
 
 class Invocation(NamedTuple):
     """With `in_worktree`, the command runs there and gets the brief on stdin."""
@@ -25,9 +23,12 @@ class Invocation(NamedTuple):
 def invocation(
     settings: Settings, attempt: Attempt, *, brief: str, checkout: str, is_first: bool
 ) -> Invocation:
-    """`brief` and `checkout` are paths at the lane's site. `is_first` is of the issue's lanes."""
+    """Build the command for an attempt, and the supervisor's instructions.
+
+    `brief` and `checkout` are paths at the lane's site. `is_first` marks the issue's first lane.
+    """
     agent, model = attempt.agent or settings.agent, attempt.model
-    filling = {
+    values = {
         "issue": str(attempt.issue),
         "lane": attempt.lane,
         "brief": brief,
@@ -38,20 +39,20 @@ def invocation(
         "model": model,
     }
     preset = PRESETS.get(agent)
-    family = preset.variables if preset else ()
-    variables = None if settings.lane_env is None else (*settings.lane_env, *family)
+    preset_variables = preset.variables if preset else ()
+    variables = None if settings.lane_env is None else (*settings.lane_env, *preset_variables)
     if settings.dispatch_command:
-        reader, command = "command", _filled(settings.dispatch_command, filling)
+        reader, command = "command", _fill_in(settings.dispatch_command, values)
     elif settings.runner == "direct":
         # An agent without a preset is `unusable`, and is not dispatched.
         extra = dict(settings.agent_args).get(agent, ())
-        overriding = _model_in(extra)
-        reader, command = agent, (agent, *_filled(preset.arguments if preset else (), filling))
-        command += (*_model_option("" if overriding else model), *extra)
-        model, variables = overriding or model, variables or family
+        model_in_extra = _model_in(extra)
+        reader, command = agent, (agent, *_fill_in(preset.arguments if preset else (), values))
+        command += (*_model_option("" if model_in_extra else model), *extra)
+        model, variables = model_in_extra or model, variables or preset_variables
     else:
         model = "" if agent == "codex" else model  # edda refuses to pass it on
-        reader, command = "edda", _through_edda(agent, model, attempt, filling, is_first=is_first)
+        reader, command = "edda", _edda_command(agent, model, attempt, brief, is_first)
         variables = None if variables is None else (*variables, "EDDA_*")
     oversight = Oversight(
         reader=reader,
@@ -59,7 +60,7 @@ def invocation(
         stall_timeout=settings.stall_timeout if reader in PRESETS else 0,
         prices=settings.prices,
         variables=variables,
-        setup=_filled(settings.setup_command, filling),
+        setup=_fill_in(settings.setup_command, values),
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)
@@ -73,7 +74,7 @@ def program_for(settings: Settings, agent: str) -> str:
 
 
 def name_of(settings: Settings, agent: str) -> str:
-    """What alarms and pauses call it: for a command, its program's name."""
+    """The agent's name in alarms and pauses. With `dispatch-command`, that is the program's."""
     if settings.dispatch_command:
         return one_line(re.split(r"[\\/]", settings.dispatch_command[0])[-1], 64)
     return agent
@@ -89,24 +90,35 @@ def unusable(settings: Settings, agent: str) -> str | None:
     )
 
 
-def _through_edda(
-    agent: str, model: str, attempt: Attempt, filling: Mapping[str, str], *, is_first: bool
+def setup_program(settings: Settings) -> str | None:
+    """The program that `setup-command` needs, relative to the checkout if it is a path.
+
+    None for a path like `{cwd}/setup`, which cannot be checked before the lane exists.
+    """
+    if not settings.setup_command:
+        return None
+    program = re.sub(r"^\{checkout\}[\\/]", "./", settings.setup_command[0])
+    return None if PLACEHOLDER.search(program) else program
+
+
+def _edda_command(
+    agent: str, model: str, attempt: Attempt, brief: str, is_first: bool
 ) -> tuple[str, ...]:
     # A session that is resumed reports the cost of its earlier turns again.
     session = attempt.lane if is_first else f"{attempt.lane}-{attempt.token}"
     if agent == "claude":
         session = str(uuid5(NAMESPACE_OID, attempt.token))
     return (
-        *("edda", "dispatch", "--agent", agent, "--prompt-file", filling["brief"]),
+        *("edda", "dispatch", "--agent", agent, "--prompt-file", brief),
         *("--session-id", session, "--cwd", attempt.worktree),
-        *("--budget-usd", filling["budget"], "--timeout-sec", filling["timeout"]),
+        *("--budget-usd", f"{attempt.budget:f}", "--timeout-sec", str(attempt.timeout)),
         *_model_option(model),
         "--json",
     )
 
 
-def _filled(words: Iterable[str], filling: Mapping[str, str]) -> tuple[str, ...]:
-    return tuple(PLACEHOLDER.sub(lambda found: filling.get(found[1], found[0]), w) for w in words)
+def _fill_in(words: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), w) for w in words)
 
 
 def _model_option(model: str) -> tuple[str, ...]:
@@ -114,17 +126,6 @@ def _model_option(model: str) -> tuple[str, ...]:
 
 
 def _model_in(arguments: Iterable[str]) -> str:
-    """The model that the operator's own arguments choose. Some programs refuse to be told twice."""
+    """The model named in `agent-args`, if any. Some programs refuse a second `--model`."""
     words = (part for word in arguments for part in word.split("=", 1))
     return next((value for flag, value in pairwise(words) if flag in ("--model", "-m")), "")
-
-
-# Which program the operator's `setup-command` needs, as far as can be told before a claim.
-
-
-def setup_program(settings: Settings) -> str | None:
-    """A relative path is the checkout's. One like `{cwd}/setup` exists only once a lane does."""
-    if not settings.setup_command:
-        return None
-    program = re.sub(r"^\{checkout\}[\\/]", "./", settings.setup_command[0])
-    return None if PLACEHOLDER.search(program) else program

@@ -5,44 +5,43 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from fleetrules.agents.causes import CAUSE_BY_OUTCOME
 from fleetrules.agents.command import CommandReader
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import (
     Bill,
     Fault,
-    Json,
     PriceLookup,
     parse_event,
     said,
     uncoloured,
-    warned,
+    warning_lines,
 )
 from fleetrules.formats.text import measured, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 
-# Follows a turn line by line: what it has spent, what it did, and how it ended.
-
 EndedBy = Literal["budget", "timeout", "stall"]
+# The exit code in the receipt of a turn that we ended. The fleet's tools know these from edda.
+EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
 
-_EDDA_EXITS = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
-_CAUSES: dict[str, TurnCause] = {
-    "timeout": "timeout",
-    "budget_exceeded": "budget",
-    "max_turns": "max_turns",
-}
-_OUTCOMES: dict[TurnCause | None, str] = {cause: word for word, cause in _CAUSES.items()}
-_REFUSALS = ("login", "limit", "outage", "silence")
+_OUTCOME_BY_EDDA_EXIT = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
+_OUTCOME_BY_CAUSE: dict[TurnCause | None, str] = {c: word for word, c in CAUSE_BY_OUTCOME.items()}
+_PROVIDER_CAUSES = ("login", "limit", "outage", "silence")
 _LONGEST_ERROR_LINE = 8000
+# The supervisor looks many times a second, so a longer gap means that the machine slept.
+# Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
+_LONGEST_GAP = 5.0
 
 
 class Meter:
-    """One for each turn. Its memory is bounded, whatever the turn prints."""
+    """Reads one turn's output line by line. Its memory is bounded, whatever the turn prints."""
 
     def __init__(self, oversight: Oversight, budget: Decimal, price: PriceLookup) -> None:
         self._oversight, self._budget = oversight, budget
-        self._preset = PRESETS.get(oversight.reader)
+        preset = PRESETS.get(oversight.reader)
+        self._is_preset = preset is not None
         self._bill = Bill(oversight, price)
-        self._reader = (self._preset.reader if self._preset else CommandReader)(self._bill)
+        self._reader = preset.reader(self._bill) if preset else CommandReader(self._bill)
         self._printed = False
         self._activity = ""
 
@@ -67,20 +66,26 @@ class Meter:
 
     @property
     def over_budget(self) -> bool:
-        """Whether to end the turn. One that has made its last report would save nothing by it."""
-        spending = self._preset is not None and not self._reader.reported
+        """Whether to end the turn for its cost. After its final report that would save nothing."""
+        spending = self._is_preset and not self._reader.reported
         return spending and (self._bill.cost or 0) > self._budget
 
     def finish(self, exit_code: int, ended_at: datetime, ended_by: EndedBy | None = None) -> Turn:
         reader, bill = self._reader, self._bill
-        outcome, failure = self._ended_by_us(ended_by) if ended_by else self._ended(exit_code)
+        outcome, failure = (
+            self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
+        )
         cause = failure.cause if failure else "denied" if reader.denied else None
         tokens = bill.tokens
-        if self._preset and not reader.answered and (reader.failure or cause in _REFUSALS):
+        if (
+            self._is_preset
+            and not reader.answered
+            and (reader.failure or cause in _PROVIDER_CAUSES)
+        ):
             tokens = tokens or Tokens()
-        elif tokens == Tokens() and self._preset and reader.answered:
-            tokens = None  # it answered, so its count of none is no count
-        unreported = self._preset is not None and reader.answered and not reader.reported
+        elif tokens == Tokens() and self._is_preset and reader.answered:
+            tokens = None  # the model answered, so a count of zero means that none was given
+        unreported = self._is_preset and reader.answered and not reader.reported
         return Turn(
             outcome=outcome,
             exit_code=exit_code,
@@ -101,7 +106,7 @@ class Meter:
         if ended_by == "budget":
             return "budget_exceeded", Fault(f"passed its budget of ${self._budget:f}", "budget")
         trouble = reader.failure or reader.retrying
-        if self._preset and trouble and trouble.cause in _REFUSALS:
+        if self._is_preset and trouble and trouble.cause in _PROVIDER_CAUSES:
             return "timeout", trouble
         if ended_by == "timeout":
             return "timeout", Fault("ran out of time", "timeout")
@@ -110,36 +115,30 @@ class Meter:
             return "timeout", Fault(quiet, "stall")
         return "timeout", Fault(f"{quiet}, and its model never answered", "silence")
 
-    def _ended(self, exit_code: int) -> tuple[str, Fault | None]:
+    def _ended_by_itself(self, exit_code: int) -> tuple[str, Fault | None]:
         reader = self._reader
         reader.end(exit_code)
         stated = reader.outcome if isinstance(reader, CommandReader) else ""
         if not stated and self._oversight.reader == "edda":
-            stated = _EDDA_EXITS.get(exit_code, "")
+            stated = _OUTCOME_BY_EDDA_EXIT.get(exit_code, "")
         if not exit_code and not reader.failure and stated in ("", "done"):
             return "done", None
-        failure = reader.failure or reader.retrying or reader.complaint() or Fault("")
+        failure = reader.failure or reader.retrying or Fault("")
         if not failure.reason:
             failure = reader.complaint() or failure
-        if stated in _CAUSES:
-            # A program that waits for its provider until its time is up has not used that time.
+        if stated in CAUSE_BY_OUTCOME:
+            # A timeout spent waiting for the provider keeps the provider's error as its cause.
             waited = stated == "timeout" and reader.failure and failure.cause
-            return stated, failure if waited else failure._replace(cause=_CAUSES[stated])
-        outcome = stated or _OUTCOMES.get(failure.cause, "crash")
+            return stated, failure if waited else failure._replace(cause=CAUSE_BY_OUTCOME[stated])
+        outcome = stated or _OUTCOME_BY_CAUSE.get(failure.cause, "crash")
         return outcome, failure._replace(cause=failure.cause or "crash")
 
 
-# When the supervisor ends a turn.
-
-# What the receipt of a turn that we ended says: edda's codes, which the fleet's tools know.
-EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
-# The supervisor looks many times a second, so a longer gap means that the machine slept.
-# Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
-_LONGEST_GAP = 5.0
+# When the supervisor ends a turn
 
 
 def kill_after(timeout: int) -> float:
-    """Seconds until the supervisor ends a turn: the agent first gets to time out in good order."""
+    """Seconds until the supervisor kills a turn: a little longer than the agent's own timeout."""
     return timeout + min(30, max(2, timeout / 20))
 
 
@@ -163,7 +162,7 @@ class Stopwatch:
 def limit_passed(
     oversight: Oversight, timeout: int, *, seconds: float, silence: float, over_budget: bool
 ) -> EndedBy | None:
-    """What ends the turn now. Only a preset is known to talk, and to count, as it works."""
+    """The limit that ends the turn now, if any. Only presets report cost and progress live."""
     watched = is_preset(oversight)
     if watched and over_budget:
         return "budget"
@@ -172,26 +171,25 @@ def limit_passed(
     return "timeout" if seconds >= kill_after(timeout) else None
 
 
-# A lane's log as a transcript. The log mixes stdout with stderr, and does not say who wrote it.
+# A lane's log as a transcript
 
 
 def transcribe(lines: Iterable[str], agent: str) -> Iterator[str]:
-    """Printable lines. Every preset's events have a `type`; what is no event is shown as it is."""
+    """Turn a lane's log into printable lines.
+
+    The log mixes stdout with stderr, and does not say which program wrote it. So a JSON line with a
+    `type` is taken for a preset's event, one with an `outcome` for edda's report, the rest for
+    text.
+    """
     meter = Meter(Oversight(agent), Decimal(0), lambda *_: None) if agent in PRESETS else None
     for line in lines:
         event = parse_event(line.strip())
         if meter and event["type"].text:
             yield from meter.read(line)
         elif event["outcome"].text:
-            yield from _eddas_report(event)
+            yield from said(event["result_text"].text)
+            yield from warning_lines(event["error"].text)
+            cost = measured(event["cost_usd"].money)
+            yield from said(f"({event['outcome'].text[:40]}, cost {cost})")
         else:
             yield from said(line)
-
-
-def _eddas_report(report: Json) -> list[str]:
-    ending = f"{report['outcome'].text[:40]}, cost {measured(report['cost_usd'].money)}"
-    return [
-        *said(report["result_text"].text),
-        *warned(report["error"].text),
-        *said(f"({ending})"),
-    ]

@@ -15,17 +15,29 @@ from fleetrules.agents.causes import cause_of
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
 from fleetrules.model.attempt import Oversight, Tokens, TurnCause
 
-# The JSON that an agent prints, read without trusting its shape or its size.
-
-# A parsed value takes many times the memory of its text.
-_MOST_VALUES = 50_000
+# These limit the JSON that we parse: a value takes many times the memory of its text.
+_MAX_VALUES = 50_000
 _LONGEST_DOCUMENT = 4 << 20
-_LINE_OVERHEAD = 64
-_MOST_TOKENS = 10**12
+_LINE_OVERHEAD = 64  # the memory that keeping a line costs, besides its text
+_MAX_TOKENS = 10**12
+_LONGEST_SPEECH = 20_000
+_RESULT_LINES = 6
+_SLICE_LENGTH = 1 << 16
+_MAX_RECENT_REQUESTS = 256  # agents that work side by side may each report a request again
+_MAX_DENIED = 10
+_MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "query", "url")
 _DECODER = json.JSONDecoder(parse_float=Decimal)
 _OPENING = re.compile(r"\s*+(?=[{\[])")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _OUTSIDE_STRINGS = re.compile(r"(?:[\s\d{}\[\],:.eE+-]|true|false|null)*+")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,999}(?:\x07|\x1b\\)|\(B)")
+# Lines of stderr that explain nothing: warnings, advice, stack frames and bits of a dumped object.
+_NOISE = re.compile(
+    r"(?i:warn(ing)?\b|hint:|note:|- |at \S.{0,999}[\d)]( \{)?$|node\.js v|reading prompt from)"
+    r'|\W*$|"\w+": |[a-z]\w*: (\d+|undefined|\{(?!").*),?$'
+)
+
+# An agent's JSON, read without trusting its shape or its size
 
 
 class Json:
@@ -55,7 +67,7 @@ class Json:
 
     @property
     def count(self) -> int:
-        return self.value if type(self.value) is int and 0 < self.value < _MOST_TOKENS else 0
+        return self.value if type(self.value) is int and 0 < self.value < _MAX_TOKENS else 0
 
     @property
     def money(self) -> Decimal | None:
@@ -70,11 +82,11 @@ class Json:
 
 def parse_event(text: str) -> Json:
     """The object or array that the text starts with; empty if there is none."""
-    return next(_in_a_row(text), Json())
+    return next(_parse_all(text), Json())
 
 
-def _in_a_row(text: str) -> Iterator[Json]:
-    """A program that prints no line ends leaves several on one line."""
+def _parse_all(text: str) -> Iterator[Json]:
+    """Yield each JSON value at the text's start: without line ends, a line can hold several."""
     if not text.startswith(("{", "[")) or _has_too_many_values(text):
         return
     end = 0
@@ -85,12 +97,12 @@ def _in_a_row(text: str) -> Iterator[Json]:
 
 
 def _has_too_many_values(text: str) -> bool:
-    """Commas and brackets in a string, such as a file that the model writes, make no values."""
+    """Whether parsing would take too much memory. Commas and brackets in strings do not count."""
     marks = sum(map(text.count, ",[{"))
-    strings = islice(_STRING.finditer(text), _MOST_VALUES)
-    while marks > _MOST_VALUES and (string := next(strings, None)):
+    strings = islice(_STRING.finditer(text), _MAX_VALUES)
+    while marks > _MAX_VALUES and (string := next(strings, None)):
         marks -= sum(text.count(mark, *string.span()) for mark in ",[{")
-    return marks > _MOST_VALUES
+    return marks > _MAX_VALUES
 
 
 class Documents:
@@ -101,20 +113,21 @@ class Documents:
         self._size = self._depth = 0
 
     def read(self, line: str) -> list[Json]:
-        """The objects that this line, which is stripped, completes."""
+        """Take one stripped line, and return the objects that it completes."""
         if not (self._open or line.startswith(("{", "["))):
             return []
-        found = list(_in_a_row(line))
+        found = list(_parse_all(line))
         if (self._open or not any(found)) and (gathered := self._gather(line)):
             found = [gathered]
         return [each for one in found for each in (one, *one) if isinstance(each.value, dict)]
 
     def _gather(self, line: str) -> Json:
+        """Add a line to the unfinished document, and return the document once it is complete."""
         opens = line.startswith(("{", "["))
         if not self._open or (opens and not self._open[-1].endswith(("[", ",", ":"))):
             self._open, self._size, self._depth = [], 0, 0
         self._size += len(line) + _LINE_OVERHEAD
-        fits = self._size <= _LONGEST_DOCUMENT and line.count('"') <= _MOST_VALUES
+        fits = self._size <= _LONGEST_DOCUMENT and line.count('"') <= _MAX_VALUES
         if not (fits and _OUTSIDE_STRINGS.fullmatch(bare := _STRING.sub("", line))):
             self._open = []
             return Json()
@@ -126,35 +139,42 @@ class Documents:
         return parse_event(whole)
 
 
-# The lines of a transcript: what the model said and did, without JSON or terminal codes.
-
-_LONGEST_SPEECH = 20_000
-_RESULT_LINES = 6
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,999}(?:\x07|\x1b\\)|\(B)")
-_SLICE = 1 << 16
-_MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "query", "url")
+# The lines of a transcript: what the model said and did, without JSON or terminal codes
 
 
 def uncoloured(text: str) -> str:
-    """Without terminal codes. A slice at a time, since a substitution keeps all its pieces."""
+    """Strip terminal codes. It works in slices, since `re.sub` keeps all its pieces in memory."""
     if "\x1b" not in text:
         return text.removeprefix(BOM)
     pieces, start = [], 0
     while start < len(text):
-        end = text.find("\x1b[", start + _SLICE)
+        end = text.find("\x1b[", start + _SLICE_LENGTH)
         end = len(text) if end < 0 else end
-        pieces.append(_ESCAPE.sub("", text[start:end], count=_SLICE))
+        pieces.append(_ESCAPE.sub("", text[start:end], count=_SLICE_LENGTH))
         start = end
     return "".join(pieces).removeprefix(BOM)
 
 
 def said(text: str) -> list[str]:
+    """The transcript's lines for plain text, such as the model's words."""
     lines = split_lines(uncoloured(text[:_LONGEST_SPEECH]))
-    return [_indented(line, 2000) for line in lines if line.strip()]
+    indented = ((min(len(line) - len(line.lstrip()), 40), line) for line in lines if line.strip())
+    return [" " * indent + one_line(line, 2000) for indent, line in indented]
 
 
-def called(tool: str, arguments: Json) -> list[str]:
+def call_lines(tool: str, arguments: Json) -> list[str]:
     return [one_line(f"> {tool[:80]}: {main_argument(arguments)}", 400).rstrip(":")]
+
+
+def content_lines(blocks: Json, call_type: str, arguments_key: str) -> list[str]:
+    """The transcript's lines for a message, whose blocks are texts and tool calls."""
+    lines = []
+    for block in blocks:
+        if block["type"].text == call_type:
+            lines += call_lines(block["name"].text, block[arguments_key])
+        else:
+            lines += said(block["text"].text)
+    return lines
 
 
 def main_argument(arguments: Json) -> str:
@@ -164,15 +184,15 @@ def main_argument(arguments: Json) -> str:
     return next((each.text[:2000] for each in candidates if each.text), "")
 
 
-def returned(content: Json) -> list[str]:
-    """The start of a tool's result, which is a text or a list of blocks of text."""
+def result_lines(content: Json) -> list[str]:
+    """The first lines of a tool's result, which is a text or a list of text blocks."""
     text = content.text or next((block["text"].text for block in content if "text" in block), "")
     lines = said(text[:4000])
     shown = [f"  {line[:200]}" for line in lines[:_RESULT_LINES]]
     return [*shown, "  …"] if len(lines) > _RESULT_LINES else shown
 
 
-def warned(error: str) -> list[str]:
+def warning_lines(error: str) -> list[str]:
     return [f"! {line}"] if (line := error_reason(error)) else []
 
 
@@ -194,14 +214,7 @@ def message_of(error: Json) -> str:
     return next((place.text for place in (error, *places) if place.text), "")
 
 
-def _indented(line: str, limit: int) -> str:
-    return " " * min(len(line) - len(line.lstrip()), 40) + one_line(line, limit)
-
-
-# Adds up what a turn spends: what the program reports, else its tokens at their price.
-
-_MILLION = 1_000_000
-_REMEMBERED = 256  # requests that may be told again: those of agents that work side by side
+# What a turn spends
 
 
 class Usage(NamedTuple):
@@ -223,7 +236,10 @@ class _Entry(NamedTuple):
 
 
 class Bill:
-    """`cost` and `tokens` are None until something measures them."""
+    """Adds up a turn's spending: the cost that the program reports, else its tokens' price.
+
+    `cost` and `tokens` are None until something measures them.
+    """
 
     def __init__(self, oversight: Oversight, lookup: PriceLookup) -> None:
         self.model = oversight.model
@@ -257,7 +273,7 @@ class Bill:
     def add(
         self, usage: Usage, *, model: str = "", reported: Decimal | None = None, request: str = ""
     ) -> None:
-        """One more request. Told again under the same `request`, it replaces itself."""
+        """Count one request. A second report with the same `request` id replaces the first."""
         # Programs report zero for a model whose price they do not know.
         cost = reported or (self._price(model or self.model, usage) if any(usage) else reported)
         if earlier := self._recent.pop(request, None):
@@ -265,11 +281,11 @@ class Bill:
         self._count(entry := _Entry(usage, cost), 1)
         if 0 < len(request) < 200:
             self._recent[request] = entry
-        if len(self._recent) > _REMEMBERED:
+        if len(self._recent) > _MAX_RECENT_REQUESTS:
             del self._recent[next(iter(self._recent))]
 
     def settle(self, total: Decimal | None, by_model: Iterable[tuple[str, Usage]] = ()) -> None:
-        """The program's account of the whole turn replaces ours, unless it shows nothing."""
+        """Replace our running totals by the program's own for the whole turn, unless empty."""
         accounts = list(by_model)
         if any(any(usage) for _, usage in accounts) or (accounts and self._usage is None):
             self._clear()
@@ -279,6 +295,7 @@ class Bill:
             self.restate(total)
 
     def restate(self, total: Decimal | None) -> None:
+        """Replace the cost, and keep the tokens."""
         self._cost, self._unpriced = total, 0
         self._recent.clear()
 
@@ -307,17 +324,10 @@ class Bill:
             (usage.input + usage.cache_write) * price.input
             + usage.cache_read * price.cached
             + usage.output * price.output
-        ) / _MILLION
+        ) / 1_000_000
 
 
-# What every reader of an agent's output has in common, and what a preset is.
-
-_MOST_DENIED = 10
-# Lines of stderr that explain nothing: warnings, advice, stack frames and bits of a dumped object.
-_NOISE = re.compile(
-    r"(?i:warn(ing)?\b|hint:|note:|- |at \S.{0,999}[\d)]( \{)?$|node\.js v|reading prompt from)"
-    r'|\W*$|"\w+": |[a-z]\w*: (\d+|undefined|\{(?!").*),?$'
-)
+# The base of every reader, and what a preset is
 
 
 class Fault(NamedTuple):
@@ -328,21 +338,27 @@ class Fault(NamedTuple):
 
 
 def fault(error: str, status: int = 0, kind: str = "") -> Fault:
-    """`kind` is the error's code, where the program gives one beside its words."""
+    """Build a `Fault` from an error's text, its HTTP status and its error code (`kind`)."""
     text = uncoloured(error[:8000])
     cause = cause_of(f"{text} {kind[:200]}".strip(), status or None)
     return Fault(error_reason(text) or one_line(kind, 200), cause)
 
 
+def most_telling(*candidates: Fault | None) -> Fault | None:
+    """The first fault that has a known cause, else the first of all."""
+    faults = [each for each in candidates if each]
+    return next((each for each in faults if each.cause), faults[0] if faults else None)
+
+
 class Reader:
-    """Folds one turn's output into a bill and an ending. A preset's reader defines `event`."""
+    """Reads one turn's output, to fill in its bill and its failure. Subclasses define `event`."""
 
     def __init__(self, bill: Bill) -> None:
         self.bill = bill
         self.answered = False  # the model has said or done something
-        self.reported = False  # the program has given its last word, so the bill is whole
+        self.reported = False  # the program has made its final report, so the bill is complete
         self.failure: Fault | None = None
-        self.retrying: Fault | None = None  # what it met since the model last answered
+        self.retrying: Fault | None = None  # an error that the program is retrying
         self.resets_at: datetime | None = None
         self.denied: list[str] = []
         self._complaints: deque[str | Fault] = deque(maxlen=5)
@@ -363,32 +379,33 @@ class Reader:
                 self._complaints.append(fault(message, document["error"]["code"].count))
 
     def end(self, exit_code: int) -> None:
-        """The program has exited by itself."""
+        """Called once the program has exited by itself."""
 
     def complaint(self) -> Fault | None:
-        """Why it failed by its stderr: of the last lines one that names a cause, else the last."""
+        """The likeliest reason for a failure among the last lines of stderr."""
         faults = [fault(c) if isinstance(c, str) else c for c in reversed(self._complaints)]
-        # It got past an error that it retried, if it went on to say something else.
-        final = [*faults[:1], *(f for f in faults[1:] if "retrying" not in f.reason.lower())]
-        return next((f for f in final if f.cause), faults[0] if faults else None)
+        # A retried error was overcome, unless it is the last line.
+        earlier = [each for each in faults[1:] if "retrying" not in each.reason.lower()]
+        return most_telling(*faults[:1], *earlier)
 
     def hear_model(self) -> None:
-        """The model answered, so whatever went wrong before is over."""
+        """Note that the model answered, which clears any earlier error."""
         self.answered, self.reported = True, False
         self.failure = self.retrying = self.resets_at = None
 
     def fail(self, failure: Fault) -> list[str]:
+        """Record the turn's failure. Returns its transcript line, unless that was shown before."""
         told = failure in (self.failure, self.retrying)
         self.failure = failure
-        return [] if told else warned(failure.reason)
+        return [] if told else warning_lines(failure.reason)
 
     def retry(self, trouble: Fault) -> list[str]:
         self.retrying = trouble
-        return warned(trouble.reason)
+        return warning_lines(trouble.reason)
 
     def deny(self, tool: str, argument: str = "") -> None:
         name = one_line(tool, 60) + (f"({one_line(argument, 60)})" if argument else "")
-        if name and name not in self.denied and len(self.denied) < _MOST_DENIED:
+        if name and name not in self.denied and len(self.denied) < _MAX_DENIED:
             self.denied.append(name)
 
 

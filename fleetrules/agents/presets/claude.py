@@ -1,4 +1,4 @@
-"""Claude Code. It gives tokens with each message and the cost at the end, and stops itself."""
+"""Claude Code. It reports tokens with each message and the cost last, and obeys a budget."""
 
 from datetime import datetime
 
@@ -8,24 +8,23 @@ from fleetrules.agents.reader import (
     Preset,
     Reader,
     Usage,
-    called,
+    content_lines,
     error_reason,
     fault,
     main_argument,
     message_of,
-    returned,
-    said,
+    result_lines,
 )
 from fleetrules.model.attempt import TurnCause
 
-_OWN_LIMITS: dict[str, TurnCause] = {
+_CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {
     "error_max_budget_usd": "budget",
     "error_max_turns": "max_turns",
 }
-_KINDS: dict[str, TurnCause] = {"rate_limit": "limit", "server_error": "outage"}
+_CAUSE_BY_ERROR: dict[str, TurnCause] = {"rate_limit": "limit", "server_error": "outage"}
 
 
-class ClaudeReader(Reader):
+class _ClaudeReader(Reader):
     def event(self, event: Json) -> list[str]:
         match event["type"].text, event["subtype"].text:
             case "system", "init":
@@ -42,40 +41,36 @@ class ClaudeReader(Reader):
                 return self._message(event)
             case "user", _:
                 results = (block["content"] for block in event["message"]["content"])
-                return [line for result in results for line in returned(result)]
+                return [line for result in results for line in result_lines(result)]
             case "result", _:
                 return read_result(self, event)
         return []
 
     def _message(self, event: Json) -> list[str]:
         message = event["message"]
-        if message["model"].text == "<synthetic>":  # the program's own words, in the model's place
+        if message["model"].text == "<synthetic>":  # from the program, not from the model
             text = " ".join(block["text"].text for block in message["content"])
             trouble = fault(text, event["api_error_status"].count, event["error"].text)
-            trouble = trouble._replace(cause=trouble.cause or _KINDS.get(event["error"].text))
+            trouble = trouble._replace(
+                cause=trouble.cause or _CAUSE_BY_ERROR.get(event["error"].text)
+            )
             return self.retry(trouble) if event["error"] else []
         self.hear_model()
         # Each block of a message is a line of its own, with the whole message's tokens.
         usage, model = _usage(message["usage"]), message["model"].text
         self.bill.add(usage, model=model, request=message["id"].text)
-        lines = []
-        for block in message["content"]:
-            if block["type"].text == "tool_use":
-                lines += called(block["name"].text, block["input"])
-            else:
-                lines += said(block["text"].text)
-        return lines
+        return content_lines(message["content"], "tool_use", "input")
 
 
 def reset_in(event: Json) -> datetime | None:
-    """The end of a limit that holds Claude up. With paid extra usage, it goes on regardless."""
+    """When the usage limit that blocks Claude ends. With paid extra usage, no limit blocks it."""
     limit = event["rate_limit_info"]
     holds = limit["status"].text == "rejected" and not limit["isUsingOverage"]
     return limit["resetsAt"].time if holds else None
 
 
 def read_result(reader: Reader, result: Json) -> list[str]:
-    """Claude's last line. An operator's command that runs Claude prints it too."""
+    """Read Claude's final report. A `dispatch-command` that runs Claude prints one too."""
     names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
     by_model = [
         (model, Usage(*(used[name].count for name in names)))
@@ -96,7 +91,7 @@ def read_result(reader: Reader, result: Json) -> list[str]:
     text = "; ".join(error.text for error in result["errors"]) or result["result"].text
     kind = f"{result['api_error_type'].text} {result['api_error'].text}".strip()
     failure = fault(text or message_of(result), result["api_error_status"].count, kind)
-    cause = _OWN_LIMITS.get(subtype, failure.cause)
+    cause = _CAUSE_BY_SUBTYPE.get(subtype, failure.cause)
     if not cause and reader.retrying and reader.retrying.reason == failure.reason:
         cause = reader.retrying.cause  # the result repeats the words, but not their kind
     return reader.fail(Fault(failure.reason or error_reason(subtype), cause))
@@ -113,7 +108,7 @@ PRESET = Preset(
         *("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
         *("--allowedTools", "Bash(git *)", "Bash(gh *)", "--permission-mode", "acceptEdits"),
     ),
-    reader=ClaudeReader,
+    reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     login_files=(".claude/.credentials.json",),

@@ -1,4 +1,4 @@
-"""Codex. It gives tokens only when a turn ends well, no cost, and its model only in its log."""
+"""Codex. It reports no cost, tokens only after a successful turn, and its model only on stderr."""
 
 import re
 
@@ -7,12 +7,12 @@ from fleetrules.agents.reader import (
     Preset,
     Reader,
     Usage,
-    called,
+    call_lines,
     fault,
     message_of,
-    returned,
+    result_lines,
     said,
-    warned,
+    warning_lines,
 )
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
@@ -22,7 +22,7 @@ _MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
 _SANDBOX_REFUSAL = "Read-only file system"
 
 
-class CodexReader(Reader):
+class _CodexReader(Reader):
     _used: Usage | None = None
 
     def event(self, event: Json) -> list[str]:
@@ -51,8 +51,8 @@ class CodexReader(Reader):
 
     def _item(self, item: Json, *, done: bool) -> list[str]:
         kind = item["type"].text
-        if kind in ("error", ""):  # the program's warning, and nothing of the model's
-            return warned(item["message"].text)
+        if kind in ("error", ""):  # a warning from the program, not an answer from the model
+            return warning_lines(item["message"].text)
         self.hear_model()
         if kind == "command_execution":
             return self._command(item, done=done)
@@ -62,23 +62,23 @@ class CodexReader(Reader):
             return said(item["text"].text)
         if kind == "file_change":
             paths = ", ".join(change["path"].text for change in item["changes"])
-            return called("edit", Json(paths))
-        return called(item["tool"].text or kind, item["arguments"] or item["query"])
+            return call_lines("edit", Json(paths))
+        return call_lines(item["tool"].text or kind, item["arguments"] or item["query"])
 
     def _command(self, item: Json, *, done: bool) -> list[str]:
         command = item["command"].text[:2000]
         if found := _SHELL.fullmatch(command):
             command = found[2]
         if not done:
-            return called("shell", Json(command))
+            return call_lines("shell", Json(command))
         status, output = item["status"].text, item["aggregated_output"]
         if status == "declined" or (status == "failed" and _SANDBOX_REFUSAL in output.text):
             self.deny("shell", command)
-        return returned(output)
+        return result_lines(output)
 
 
 def _usage(usage: Json) -> Usage:
-    """Its `input_tokens` include the cached ones, and its `output_tokens` the reasoning."""
+    """Codex counts cached tokens in `input_tokens`, and reasoning in `output_tokens`."""
     read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
     fresh = max(0, usage["input_tokens"].count - read - written)
     return Usage(fresh, read, written, usage["output_tokens"].count)
@@ -92,7 +92,7 @@ PRESET = Preset(
         # A worktree's index and objects lie outside it, where the sandbox would forbid a commit.
         *("--add-dir", "{git_common_dir}", "--add-dir", "{git_dir}"),
     ),
-    reader=CodexReader,
+    reader=_CodexReader,
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
     login_files=(".codex/auth.json",),

@@ -3,22 +3,21 @@
 import re
 
 from fleetrules.agents.reader import (
-    Bill,
     Fault,
     Json,
     Preset,
     Reader,
     Usage,
-    called,
+    call_lines,
     fault,
     message_of,
-    returned,
+    result_lines,
     said,
 )
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
-# It exits with its provider's status, of which Unix keeps the low byte.
+# Gemini exits with its provider's HTTP status, of which Unix keeps the low byte.
 _STATUS_BY_EXIT = {
     code: status
     for status in (401, 403, 429, 500, 502, 503, 504)
@@ -28,11 +27,9 @@ _REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspa
 _LONGEST_LINE = 2000
 
 
-class GeminiReader(Reader):
-    def __init__(self, bill: Bill) -> None:
-        super().__init__(bill)
-        self._unfinished = ""  # its speech comes a few words at a time
-        self._tool = ""
+class _GeminiReader(Reader):
+    _unfinished = ""  # the model's current line, which arrives a few words at a time
+    _tool = ""  # the tool that was called last
 
     def event(self, event: Json) -> list[str]:
         kind = event["type"].text
@@ -46,7 +43,7 @@ class GeminiReader(Reader):
         if not kind:
             return []
         rest, self._unfinished = self._unfinished, ""
-        return said(rest) + self._act(kind, event)
+        return said(rest) + self._other_event(kind, event)
 
     def read_error(self, line: str) -> None:
         super().read_error(line)
@@ -59,18 +56,18 @@ class GeminiReader(Reader):
         if self.failure and (status := _STATUS_BY_EXIT.get(exit_code)):
             self.failure = fault(self.failure.reason, status)
 
-    def _act(self, kind: str, event: Json) -> list[str]:
+    def _other_event(self, kind: str, event: Json) -> list[str]:
         match kind:
             case "init":
                 self.bill.name_model(event["model"].text)
             case "tool_use":
                 self.hear_model()
                 self._tool = event["tool_name"].text[:80]
-                return called(self._tool, event["parameters"])
+                return call_lines(self._tool, event["parameters"])
             case "tool_result":
                 if event["error"]["type"].text in _REFUSED_TOOL:
                     self.deny(self._tool)
-                return returned(event["output"] or event["error"]["message"])
+                return result_lines(event["output"] or event["error"]["message"])
             case "error":
                 return self.retry(fault(event["message"].text))
             case "result":
@@ -96,7 +93,7 @@ class GeminiReader(Reader):
 
 
 def _usage(used: Json) -> Usage:
-    """Its thoughts are billed as output, and show only in the total."""
+    """Gemini's thinking tokens are billed as output, but show only in `total_tokens`."""
     read, cached = used["input_tokens"].count, used["cached"].count
     written = max(used["output_tokens"].count, used["total_tokens"].count - read)
     return Usage(max(0, read - cached), cached, 0, written)
@@ -105,7 +102,7 @@ def _usage(used: Json) -> Usage:
 PRESET = Preset(
     name="gemini",
     arguments=("--skip-trust", "--yolo", "--output-format", "stream-json"),
-    reader=GeminiReader,
+    reader=_GeminiReader,
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
     login_files=(".gemini/oauth_creds.json", ".gemini/.env"),

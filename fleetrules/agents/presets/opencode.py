@@ -6,18 +6,18 @@ from fleetrules.agents.reader import (
     Preset,
     Reader,
     Usage,
-    called,
+    call_lines,
     fault,
     main_argument,
     message_of,
-    returned,
+    result_lines,
     said,
 )
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 
 
-class OpencodeReader(Reader):
+class _OpencodeReader(Reader):
     def event(self, event: Json) -> list[str]:
         part = event["part"]
         match event["type"].text:
@@ -31,8 +31,8 @@ class OpencodeReader(Reader):
                 tool, state = part["tool"].text, part["state"]
                 if state["error"].text.startswith(_REFUSALS):
                     self.deny(tool, main_argument(state["input"]))
-                result = returned(state["output"] or state["error"])
-                return called(tool, state["input"]) + result
+                result = result_lines(state["output"] or state["error"])
+                return call_lines(tool, state["input"]) + result
             case "step_finish":
                 self.bill.add(_usage(part["tokens"]), reported=part["cost"].money)
                 self.answered, self.reported = True, part["reason"].text != "tool-calls"
@@ -45,7 +45,7 @@ class OpencodeReader(Reader):
         return []
 
     def end(self, exit_code: int) -> None:
-        """After a refused tool it leaves in good order, though its last step asked for more."""
+        """Take a clean exit after a refused tool as final, though the last step wanted more."""
         self.reported = self.reported or bool(self.denied and not exit_code)
 
 
@@ -58,7 +58,7 @@ def _usage(tokens: Json) -> Usage:
 PRESET = Preset(
     name="opencode",
     arguments=("run", "--format", "json"),
-    reader=OpencodeReader,
+    reader=_OpencodeReader,
     variables=("OPENCODE_*", *EVERY_PROVIDER),
     keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
     login_files=(".local/share/opencode/auth.json",),

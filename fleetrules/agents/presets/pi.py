@@ -1,11 +1,11 @@
 """pi. Each message has its cost. It exits with 0 even when its provider refused."""
 
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import Json, Preset, Reader, Usage, called, fault, returned, said
+from fleetrules.agents.reader import Json, Preset, Reader, Usage, content_lines, fault, result_lines
 
 
-class PiReader(Reader):
-    _retried = ""  # the last error that it tried to get past
+class _PiReader(Reader):
+    _retried = ""  # the last error that pi retried
 
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
@@ -16,11 +16,11 @@ class PiReader(Reader):
             case "auto_retry_start":
                 self._retried = fault(event["errorMessage"].text).reason
             case "tool_execution_end":
-                return returned(event["result"]["content"])
+                return result_lines(event["result"]["content"])
         return []
 
     def end(self, exit_code: int) -> None:
-        """It retries only what it knows to pass, such as a connection that was `terminated`."""
+        """An error that pi retried is an outage: pi retries only errors known to be temporary."""
         if self.failure and not self.failure.cause and self.failure.reason == self._retried:
             self.failure = self.failure._replace(cause="outage")
 
@@ -32,12 +32,7 @@ class PiReader(Reader):
         if message["content"] or any(usage):
             self.hear_model()
         self.reported = stop != "toolUse"
-        lines = []
-        for block in message["content"]:
-            if block["type"].text == "toolCall":
-                lines += called(block["name"].text, block["arguments"])
-            else:
-                lines += said(block["text"].text)
+        lines = content_lines(message["content"], "toolCall", "arguments")
         if stop in ("error", "aborted"):
             lines += self.fail(fault(message["errorMessage"].text or stop))
         return lines
@@ -46,7 +41,7 @@ class PiReader(Reader):
 PRESET = Preset(
     name="pi",
     arguments=("-p", "--mode", "json"),
-    reader=PiReader,
+    reader=_PiReader,
     variables=("PI_*", *EVERY_PROVIDER),
     keys=USUAL_KEYS,
     login_files=(".pi/agent/auth.json",),
