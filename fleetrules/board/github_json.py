@@ -1,4 +1,7 @@
-"""GitHub's JSON as board values, with threads cut down to what a plan can depend on."""
+"""Parses GitHub's JSON into board values, and trims threads to what a plan can depend on.
+
+The JSON is either GraphQL nodes, or what `gh issue list --json` prints.
+"""
 
 import json
 from collections import Counter
@@ -9,17 +12,24 @@ from typing import Any, TypeVar
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats.protocol import patch, read_comment, read_status
+from fleetrules.formats.protocol import MANAGERS_CLAIM, patch, read_comment, read_status
 from fleetrules.formats.text import BOM, parse_time, split_lines
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
 from fleetrules.model.trouble import Unknown, explains_failure
 
-# GitHub's JSON as board values: GraphQL nodes, and what `gh issue list --json` prints.
-
 Node = dict[str, Any]
-Scalar = TypeVar("Scalar", str, int)
-# What a node of the wrong shape raises on its way through this module.
+_Scalar = TypeVar("_Scalar", str, int)
+# What this module's functions raise for a node of the wrong shape.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+# Listed as an issue's blocker while strangers have put more on the issue than one read can take.
+UNREAD = "comments or links that are not all read yet"
+# How much we keep from authors who may be strangers, as measured by `_parsed_size`.
+_ROOM_IN_COMMENT = 6_000
+_ROOM_IN_THREAD = 30_000
+_ROOM_ON_BOARD = 500_000
+_SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
+_MAX_LINES = 1_000  # past these only a claim is looked for
+_LONGEST_LINE = 600  # more than a request for a rule may have
 
 
 @explains_failure
@@ -97,14 +107,14 @@ def issue(node: Node, repository: str, comments: tuple[Comment, ...]) -> Issue:
 def _still_open(linked: Node | list[Any] | None, repository: str) -> tuple[str, ...]:
     # An issue that we may not see comes as null; it may well be open.
     return tuple(
-        f"{_elsewhere(other, repository)}#{other['number']}" if other else "a hidden issue"
+        f"{_foreign_repository(other, repository)}#{other['number']}" if other else "a hidden issue"
         for other in nodes(linked)
         if not other or other["state"] == "OPEN"
     )
 
 
 def _author_edited_at(node: Node) -> datetime | None:
-    """Where the history does not tell, the latest time at which it can have been."""
+    """When the issue's author last edited its body. If unclear, the latest possible time."""
     if not node.get("lastEditedAt"):
         return None
     history = node.get("userContentEdits")
@@ -150,7 +160,7 @@ def closed_issues(pull_node: Node, repository: str) -> tuple[int, ...]:
     return tuple(
         _typed(closed["number"], int)
         for closed in nodes(pull_node.get("closingIssuesReferences"))
-        if closed and not _elsewhere(closed, repository)
+        if closed and not _foreign_repository(closed, repository)
     )
 
 
@@ -163,15 +173,15 @@ def linked_pull_requests(issue_node: Node, repository: str) -> list[PullRequest]
             closes=(issue_node["number"],),
             author=login(node["author"]),
             association=node["authorAssociation"],
-            repository=_elsewhere(node, repository),
+            repository=_foreign_repository(node, repository),
         )
         for node in nodes(issue_node.get("closedByPullRequestsReferences"))
         if node and node["state"] != "CLOSED"
     ]
 
 
-def _elsewhere(node: Node, repository: str) -> str:
-    """The node's repository, unless it is ours or we cannot tell."""
+def _foreign_repository(node: Node, repository: str) -> str:
+    """The name of the node's repository; empty if it is ours, or if we cannot tell."""
     if not repository or not (home := node.get("repository")):
         return ""
     name: str = home.get("nameWithOwner") or f"{home['owner']['login']}/{home['name']}"
@@ -184,29 +194,17 @@ def _time(text: str) -> datetime:
     return time
 
 
-def _typed(value: object, kind: type[Scalar]) -> Scalar:
+def _typed(value: object, kind: type[_Scalar]) -> _Scalar:
     if not isinstance(value, kind):
         raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
     return value
 
 
-# Cuts a thread down to what a plan can depend on, so that caches and recordings stay small.
-
-# Stands among an issue's blockers while strangers have put more on it than one read can take.
-UNREAD = "comments or links that are not all read yet"
-
-# The room for authors who may be strangers, in units of `_weight`.
-_ROOM_IN_COMMENT = 6_000
-_ROOM_IN_THREAD = 30_000
-_ROOM_ON_BOARD = 500_000
-_SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
-_MANAGERS_CLAIM = "R1: claimed before dispatch, for "
-_MAX_LINES = 1_000  # past these only a claim is looked for
-_LONGEST_LINE = 600  # more than a request for a rule may have
+# Trimming threads, so that caches and recordings stay small
 
 
 def essence(body: str) -> str | None:
-    """All of a comment that a plan can depend on: none of prose, and of a status its first line."""
+    """The part of a comment that a plan can use: None for prose, the first line for a status."""
     lines = read_comment(Comment(0, body))
     if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
         return split_lines(body)[0]
@@ -215,11 +213,14 @@ def essence(body: str) -> str | None:
 
 def is_oversized(body: str) -> bool:
     """Whether a comment is too large to keep whole if its author may be a stranger."""
-    return _weight(body) > _ROOM_IN_COMMENT
+    return _parsed_size(body) > _ROOM_IN_COMMENT
 
 
 def shortened(body: str) -> str:
-    """Its first claim, and the other protocol lines that fit: the rules may trust its author."""
+    """Cut an oversized comment down to its first claim and the other protocol lines that fit.
+
+    Those other lines are kept because `trusted-authors` may name the author.
+    """
     text = split_lines(body)
     late_claims = (
         line for line in text[_MAX_LINES:] if "taking:" in line and claims_in(Comment(0, line))
@@ -232,7 +233,7 @@ def shortened(body: str) -> str:
         if line is first_claim or (room > 0 and line.kind != "claim"):
             part = text[line.place[1]].lstrip()[:_LONGEST_LINE]
             parts.append(patch("", f"{part}\n") if line.kind == "patch" else part)
-            room -= _weight(parts[-1])
+            room -= _parsed_size(parts[-1])
     return "\n".join([*parts, _SHORTENED])
 
 
@@ -241,23 +242,23 @@ def is_shortened(body: str) -> bool:
 
 
 def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
-    """Of a thread's comments whose authors may be strangers, those that there is no room for.
+    """The comments to drop when possible strangers have written more than a thread has room for.
 
-    The authors share the room evenly, each with their latest comments, so a flood displaces
-    only itself. The earliest claim always stays: it holds the issue, and beats any later one.
+    The authors share the room evenly and keep their latest comments, so a flood displaces only
+    itself. The earliest claim always stays: it holds the issue, and beats any later one.
     """
     room = _ROOM_ON_BOARD if on_board else _ROOM_IN_THREAD
-    weights = {comment.id: _weight(comment.body) for comment in comments}
-    if sum(weights.values()) <= room:
+    sizes = {comment.id: _parsed_size(comment.body) for comment in comments}
+    if sum(sizes.values()) <= room:
         return []
     oldest_first = sorted(comments, key=lambda comment: comment.id)
     first_claim = next(filter(claims_in, oldest_first), None)
     used, ranks, left_out = Counter[str | None](), {}, []
     for comment in reversed(oldest_first):
-        used[comment.author] += weights[comment.id]
+        used[comment.author] += sizes[comment.id]
         ranks[comment.id] = used[comment.author]
     for comment in sorted(oldest_first, key=lambda comment: ranks[comment.id]):
-        room -= weights[comment.id]
+        room -= sizes[comment.id]
         if room < 0 and comment is not first_claim:
             left_out.append(comment)
     return left_out
@@ -268,19 +269,20 @@ def claims_in(comment: Comment) -> bool:
 
 
 def has_managers_claim(comment: Comment) -> bool:
-    """Whether it holds a live claim that a manager made, and no person or other tool."""
-    return _MANAGERS_CLAIM in comment.body and claims_in(comment)
+    """Whether the comment holds a live claim by a manager, not by a person or another tool."""
+    return MANAGERS_CLAIM in comment.body and claims_in(comment)
 
 
-def _weight(body: str) -> int:
-    """Roughly the bytes that it takes once it is parsed."""
+def _parsed_size(body: str) -> int:
+    """Roughly the bytes of memory that a comment takes once it is parsed."""
     return 200 + len(body) + 100 * max(body.count("\n"), body.count("\r"))
 
 
 def without_old_statuses(comments: Iterable[Comment]) -> tuple[Comment, ...]:
-    """Of the bare status lines of one author and manager, keep the last posted and the last woken.
+    """Drop old one-line status comments, of which the shell script left thousands.
 
-    The script left thousands. The two are one comment unless a clock has been wrong.
+    For each author and manager, keep the last one posted and the one with the latest wake time.
+    These are the same comment unless a clock has been wrong.
     """
     kept: set[Comment] = set()
     statuses: dict[tuple[str | None, str], dict[Comment, datetime]] = {}

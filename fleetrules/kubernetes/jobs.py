@@ -1,4 +1,8 @@
-"""What a Job and its pods say of a lane."""
+"""Reads Jobs, pods and events, and judges from them how a lane stands.
+
+In doubt, a turn is taken to have run, spent money and left work. The readers raise LookupError,
+TypeError or AttributeError for a reply of the wrong shape.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,16 +18,15 @@ from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.manifest import JOB_LABEL, STARTED_AT, WITHDRAWN
 from fleetrules.model.attempt import Progress, Turn
 
-# The little that we keep of the API server's Jobs, pods and events.
-#
-# A reply of another shape raises LookupError, TypeError or AttributeError.
-
-Item = Mapping[str, Any]
+_Item = Mapping[str, Any]
 _SUCCEEDED, _FAILED = ("Complete", "SuccessCriteriaMet"), ("Failed", "FailureTarget")
+_UNSTARTABLE = ("StartError", "ContainerCannotRun")
+NO_POD = "the Job has no pod yet"
+OLD_IMAGE = "the image's fleetrules cannot read this job"
 
 
 class JobState(NamedTuple):
-    """`ending` is empty while it goes on, then `Complete` or the reason of its failure."""
+    """`ending` is empty while the Job runs, then `Complete` or the reason for its failure."""
 
     name: str
     started_at: datetime | None = None
@@ -48,7 +51,7 @@ class ContainerState(NamedTuple):
 
 
 class PodState(NamedTuple):
-    """`trouble` is the pod's own reason for waiting or failing. `disruption` is an eviction's."""
+    """`trouble` says why the pod waits or failed; `disruption` says why it was evicted."""
 
     name: str
     job: str
@@ -60,7 +63,7 @@ class PodState(NamedTuple):
     init_containers: Mapping[str, ContainerState]
 
 
-def read_job(item: Item) -> JobState:
+def read_job(item: _Item) -> JobState:
     head, status = item["metadata"], item.get("status", {})
     notes, conditions = head.get("annotations", {}), _conditions(status, "True")
     end = next((conditions[kind] for kind in (*_SUCCEEDED, *_FAILED) if kind in conditions), None)
@@ -80,7 +83,7 @@ def read_job(item: Item) -> JobState:
     return job._replace(ending=ending, message=end.get("message", ""), ended_at=ended_at)
 
 
-def read_pod(item: Item) -> PodState:
+def read_pod(item: _Item) -> PodState:
     head, status = item["metadata"], item.get("status", {})
     disruption = _conditions(status, "True").get("DisruptionTarget")
     return PodState(
@@ -88,20 +91,21 @@ def read_pod(item: Item) -> PodState:
         job=head["labels"][JOB_LABEL],
         phase=status.get("phase", "Pending"),
         deleted="deletionTimestamp" in head,
-        trouble=_said(status) or _said(_conditions(status, "False").get("PodScheduled", {})),
-        disruption=(_said(disruption) or "disrupted") if disruption else "",
+        trouble=_reason_and_message(status)
+        or _reason_and_message(_conditions(status, "False").get("PodScheduled", {})),
+        disruption=(_reason_and_message(disruption) or "disrupted") if disruption else "",
         containers=_containers(status.get("containerStatuses", ())),
         init_containers=_containers(status.get("initContainerStatuses", ())),
     )
 
 
-def refusals(events: Iterable[Item]) -> dict[str, str]:
+def refusals(events: Iterable[_Item]) -> dict[str, str]:
     """For each Job, why the cluster last refused to make its pod."""
     in_order = sorted(events, key=lambda event: event.get("lastTimestamp") or "")
     return {event["involvedObject"]["name"]: event.get("message", "") for event in in_order}
 
 
-def _containers(statuses: Iterable[Item]) -> dict[str, ContainerState]:
+def _containers(statuses: Iterable[_Item]) -> dict[str, ContainerState]:
     return {
         status["name"]: ContainerState(
             state,
@@ -116,28 +120,24 @@ def _containers(statuses: Iterable[Item]) -> dict[str, ContainerState]:
     }
 
 
-def _conditions(status: Item, value: str) -> dict[str, Item]:
+def _conditions(status: _Item, value: str) -> dict[str, _Item]:
     return {each["type"]: each for each in status.get("conditions", ()) if each["status"] == value}
 
 
-def _said(about: Item) -> str:
+def _reason_and_message(about: _Item) -> str:
     return ": ".join(filter(None, (about.get("reason"), about.get("message"))))
 
 
 def _time(text: str | None) -> datetime | None:
-    """A container that could not be started is said to have started in 1970."""
+    """Parse a time. 1970 means never: a container that could not start is given that date."""
     return parse_time(text) if text and not text.startswith("1970") else None
 
 
-# What a Job and its pods say of a lane. In doubt, a turn has run, has spent and has left work.
-
-NO_POD = "the Job has no pod yet"
-OLD_IMAGE = "the image's fleetrules cannot read this job"
-_UNSTARTABLE = ("StartError", "ContainerCannotRun")
+# Judging a lane
 
 
 class Verdict(NamedTuple):
-    """A lane that is `over` without a turn was stopped, or its Job has vanished.
+    """How a lane stands. One that is `over` with no `turn` was stopped, or its Job has vanished.
 
     `pods` are those whose lane container has started, and so have a log.
     """
@@ -158,9 +158,10 @@ def judge(
     expires_at: datetime,
     stopped: bool = False,
 ) -> Verdict:
-    """`stopped` says that we asked the lane to end.
+    """Judge a lane by its Job and pods. `stopped` says that we asked the lane to end.
 
-    A pod on a lost node never ends. By `expires_at` its own supervisor has ended the turn.
+    A pod on a lost node never ends. So a deleted pod counts as ended after `expires_at`, by when
+    its own supervisor has ended the turn.
     """
     lanes = {pod.name: pod.containers.get(container, ContainerState()) for pod in pods}
     started = tuple(name for name, lane in lanes.items() if lane.started_at)
@@ -181,8 +182,12 @@ def judge(
     lane = lanes[pod.name] if pod else None
     report = messages.read_report(lane.message if lane else "").value_or(messages.Report())
     turn = report.turn
-    if turn is None or turn.cause == "evicted":  # which is all that a pod can tell of a signal
-        turn = None if stopped or not job or job.deleted else _cut_off(job, pod, lane, report, now)
+    if turn is None or turn.cause == "evicted":  # a pod reports any signal as an eviction
+        turn = (
+            None
+            if stopped or not job or job.deleted
+            else _interrupted_turn(job, pod, lane, report, now)
+        )
     return Verdict(True, turn=turn, progress=report.progress, pods=started)
 
 
@@ -197,14 +202,14 @@ def _why_waiting(pod: PodState, lane: ContainerState) -> str:
     return pod.trouble or lane.reason or "its pod is pending"
 
 
-def _cut_off(
+def _interrupted_turn(
     job: JobState,
     pod: PodState | None,
     lane: ContainerState | None,
     report: messages.Report,
     now: datetime,
 ) -> Turn:
-    """The turn of a pod that did not get to the end of it, or whose report is gone."""
+    """Reconstruct the turn of a pod that was interrupted, or whose report is gone."""
     at = (lane and lane.ended_at) or job.ended_at or now
     if pod and lane and (unstarted := _never_ran(pod, lane, at)):
         return unstarted
@@ -223,10 +228,10 @@ def _cut_off(
         code, error = EXIT_CODES["timeout"], "the Job passed its deadline"
         return replace(turn, outcome="timeout", exit_code=code, cause="timeout", error=error)
     if pod and lane:
-        # A pod that is evicted for passing a limit of its own is no disruption, and would be again.
+        # Eviction for passing the pod's own limit (`trouble`) would recur, so it counts as a crash.
         if not pod.trouble and (pod.deleted or report.turn):
             return _evicted(turn, "its pod was told to stop")
-        error = one_line(pod.trouble or _last_words(lane))
+        error = one_line(pod.trouble or _crash_reason(lane))
         return replace(
             turn, outcome="crash", exit_code=lane.exit_code or 1, cause="crash", error=error
         )
@@ -256,7 +261,7 @@ def _evicted(turn: Turn, why: str) -> Turn:
     return replace(turn, outcome="stopped", cause="evicted", error=one_line(why))
 
 
-def _last_words(lane: ContainerState) -> str:
+def _crash_reason(lane: ContainerState) -> str:
     if lane.reason == "OOMKilled":
         return "OOMKilled: the lane passed its memory limit"
     report = messages.read_report(lane.message)

@@ -15,21 +15,35 @@ from fleetrules.kubernetes import messages
 from fleetrules.model.attempt import Attempt
 from fleetrules.rules.settings import TABLE
 
-# A lane's Job: the operator's template, with what the planner's guarantees need filled in.
-
 Manifest = dict[str, Any]
 JOB_LABEL = "fleetrules/job"  # on a lane's Job and on its pod; the value is the Job's name
 STARTED_AT, WITHDRAWN = "fleetrules/started-at", "fleetrules/withdrawn"
-VOLUME = "fleetrules"
+_VOLUME = "fleetrules"
 GRACE_SECONDS = 120  # to end the agent and push its work
 _PLACEMENT_SECONDS = 900  # ten minutes of waiting, and the wake that notices
 _KEPT_SECONDS = 7 * 86400  # for a Job that no wake comes to collect
 _LONGEST_ORDER = 120_000  # Linux takes 128 kB for one variable
-_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+_DNS_LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
 # Each of these could run a turn twice, or keep it from counting as ended.
-_NOT_THE_TEMPLATES = (
+_DROPPED_JOB_FIELDS = (
     *("completionMode", "backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"),
     *("podReplacementPolicy", "selector", "manualSelector"),
+)
+
+NAME = "fleetrules-manager"  # of each resource of a manager in the cluster
+_ROOT, _TEMPLATE_FOLDER = messages.ROOT, "/etc/fleetrules"
+# The settings that are local paths, with the values that replace them in the cluster.
+PLACES = {
+    "state": f"{_ROOT}/state",
+    "lanes-dir": f"{_ROOT}/receipts",
+    "lane-root": f"{_ROOT}/lanes",
+    "job-template": f"{_TEMPLATE_FOLDER}/job.json",
+}
+# `$0` is origin's URL. The clone is renamed once complete, so a partial one is never used.
+_MANAGER_SCRIPT = (
+    f"set -e; cd {_ROOT}; mkdir -p home tmp; if [ ! -d checkout ]; then"
+    ' rm -rf cloning; git clone --quiet -- "$0" cloning; mv cloning checkout; fi;'
+    ' cd checkout; exec fleetrules "$@"'
 )
 
 
@@ -54,7 +68,7 @@ PERMISSIONS = (
 
 
 class Template(NamedTuple):
-    """`container` is the name of the first one, which runs the lane."""
+    """The operator's Job manifest. `container` names its first container, which runs the lane."""
 
     document: Manifest
     namespace: str
@@ -63,11 +77,11 @@ class Template(NamedTuple):
 
 
 def read_template(document: object) -> Result[Template, str]:
-    """Checks only what we build on. The rest is the API server's to judge."""
+    """Check the parts of a Job template that we build on. The API server checks the rest."""
     if not isinstance(document, dict) or document.get("kind") != "Job":
         return Failure("it must hold one manifest, of kind Job")
     namespace = _at(document, "metadata", "namespace")
-    if not (isinstance(namespace, str) and _NAME.fullmatch(namespace)):
+    if not (isinstance(namespace, str) and _DNS_LABEL.fullmatch(namespace)):
         return Failure("metadata.namespace must name the lanes' namespace")
     pod = _at(document, "spec", "template", "spec")
     containers = _at(pod, "containers")
@@ -92,19 +106,20 @@ def job_name(attempt: Attempt) -> str:
 
 
 def deadline_seconds(timeout: int, git_timeout: int) -> int:
-    """The Job's clock also runs while it waits and clones. The supervisor's must run out first."""
+    """The Job's deadline. It allows for waiting and cloning, so the turn's timeout comes first."""
     return round(_PLACEMENT_SECONDS + 20 * git_timeout + kill_after(timeout) + GRACE_SECONDS)
 
 
 def lane_job(
     template: Template, attempt: Attempt, order: messages.Order, now: datetime
 ) -> Result[Manifest, str]:
+    """The Job for a lane: the operator's template, with what our guarantees need filled in."""
     text = messages.order_text(order)
     if len(text.encode()) > _LONGEST_ORDER:
         return Failure(f"the brief and the command take over {_LONGEST_ORDER:,} bytes")
     name, spec = job_name(attempt), deepcopy(template.document["spec"])
     labels = {JOB_LABEL: name, "fleetrules/issue": str(attempt.issue)}
-    for key in _NOT_THE_TEMPLATES:
+    for key in _DROPPED_JOB_FIELDS:
         spec.pop(key, None)
     disrupted = {"type": "DisruptionTarget", "status": "True"}
     stopped = {"containerName": template.container, "operator": "In"}
@@ -122,22 +137,22 @@ def lane_job(
             ]
         },
     }
-    spec["template"]["metadata"] = _marked(spec["template"].get("metadata"), labels, {})
-    _fill_pod(spec["template"]["spec"], text)
-    head = _marked(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
+    spec["template"]["metadata"] = _metadata(spec["template"].get("metadata"), labels, {})
+    _fill_lane_pod(spec["template"]["spec"], text)
+    head = _metadata(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
     return Success(_job(name, template.namespace, head, spec))
 
 
 def placeholder_job(attempt: Attempt, namespace: str, image: str) -> Manifest:
-    """Runs nothing, and takes the attempt's name so that a create still under way must fail."""
+    """A Job that runs nothing. It takes the attempt's name, so a create in flight must fail."""
     name = job_name(attempt)
     pod = {"restartPolicy": "Never", "containers": [{"name": "withdrawn", "image": image}]}
     spec = {"completions": 0, "parallelism": 0, "ttlSecondsAfterFinished": 86400}
-    head = _marked(None, {JOB_LABEL: name}, {WITHDRAWN: "true"})
+    head = _metadata(None, {JOB_LABEL: name}, {WITHDRAWN: "true"})
     return _job(name, namespace, head, spec | {"template": {"spec": pod}})
 
 
-def _fill_pod(pod: Manifest, order: str) -> None:
+def _fill_lane_pod(pod: Manifest, order: str) -> None:
     pod["restartPolicy"] = "Never"
     pod.setdefault("automountServiceAccountToken", False)
     pod.setdefault("terminationGracePeriodSeconds", GRACE_SECONDS)
@@ -149,18 +164,20 @@ def _fill_pod(pod: Manifest, order: str) -> None:
         "command": list(messages.COMMAND),
         "env": [*(lane.get("env") or ()), {"name": messages.ORDER_VARIABLE, "value": order}],
         "terminationMessagePath": messages.REPORT_PATH,
-        "terminationMessagePolicy": "FallbackToLogsOnError",  # all that an old image can say
+        "terminationMessagePolicy": "FallbackToLogsOnError",  # an old image writes no report
     }
     mounts = lane.get("volumeMounts") or []
     if not any(mount.get("mountPath") == messages.ROOT for mount in mounts):
-        lane["volumeMounts"] = [*mounts, {"name": VOLUME, "mountPath": messages.ROOT}]
-        pod["volumes"] = [*(pod.get("volumes") or ()), {"name": VOLUME, "emptyDir": {}}]
+        lane["volumeMounts"] = [*mounts, {"name": _VOLUME, "mountPath": messages.ROOT}]
+        pod["volumes"] = [*(pod.get("volumes") or ()), {"name": _VOLUME, "emptyDir": {}}]
 
 
-def _marked(head: Manifest | None, labels: dict[str, str], notes: dict[str, str]) -> Manifest:
+def _metadata(
+    head: Manifest | None, labels: dict[str, str], annotations: dict[str, str]
+) -> Manifest:
     return {
         "labels": (_at(head, "labels") or {}) | labels,
-        "annotations": (_at(head, "annotations") or {}) | notes,
+        "annotations": (_at(head, "annotations") or {}) | annotations,
     }
 
 
@@ -175,31 +192,18 @@ def _at(value: object, *keys: str) -> Any:
     return value
 
 
-# A manager that lives in the cluster: a CronJob, a volume for its state, and the least Role.
-
-NAME = "fleetrules-manager"
-_ROOT, _TEMPLATE_FOLDER = messages.ROOT, "/etc/fleetrules"
-# The settings that are paths on the machine which prints this.
-PLACES = {
-    "state": f"{_ROOT}/state",
-    "lanes-dir": f"{_ROOT}/receipts",
-    "lane-root": f"{_ROOT}/lanes",
-    "job-template": f"{_TEMPLATE_FOLDER}/job.json",
-}
-# A clone that is cut short never gets the checkout's name. Its first argument is origin.
-_SCRIPT = (
-    f"set -e; cd {_ROOT}; mkdir -p home tmp; if [ ! -d checkout ]; then"
-    ' rm -rf cloning; git clone --quiet -- "$0" cloning; mv cloning checkout; fi;'
-    ' cd checkout; exec fleetrules "$@"'
-)
+# A manager in the cluster: a CronJob, a volume for its state, and a minimal Role
 
 
 def manager_manifests(
     template: Template, settings: Mapping[str, str], origin: str, *, cron: str, wake_limit: int
 ) -> Manifest:
-    """`settings` are the machine's own, by name. Nobody pulls this checkout, hence `rules-ref`."""
+    """The resources of a manager in the cluster. `settings` are the machine's own, by name.
 
-    def thing(version: str, kind: str, **body: object) -> Manifest:
+    `rules-ref` gets a default because nobody pulls this manager's checkout.
+    """
+
+    def resource(version: str, kind: str, **body: object) -> Manifest:
         head = {"name": NAME, "namespace": template.namespace}
         return {"apiVersion": version, "kind": kind, "metadata": head, **body}
 
@@ -207,21 +211,21 @@ def manager_manifests(
     account = {"kind": "ServiceAccount", "name": NAME, "namespace": template.namespace}
     role = {"apiGroup": rbac, "kind": "Role", "name": NAME}
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-    pod = _pod(template, {"rules-ref": "origin/HEAD", **settings, **PLACES}, origin)
+    pod = _manager_pod(template, {"rules-ref": "origin/HEAD", **settings, **PLACES}, origin)
     wake = {"backoffLimit": 0, "activeDeadlineSeconds": wake_limit, "template": {"spec": pod}}
     timer = {"schedule": cron, "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": wake}}
     items = [
-        thing("v1", "ServiceAccount"),
-        thing(f"{rbac}/v1", "Role", rules=_rules()),
-        thing(f"{rbac}/v1", "RoleBinding", subjects=[account], roleRef=role),
-        thing("v1", "PersistentVolumeClaim", spec=claim),
-        thing("v1", "ConfigMap", data={"job.json": json.dumps(template.document)}),
-        thing("batch/v1", "CronJob", spec=timer),
+        resource("v1", "ServiceAccount"),
+        resource(f"{rbac}/v1", "Role", rules=_role_rules()),
+        resource(f"{rbac}/v1", "RoleBinding", subjects=[account], roleRef=role),
+        resource("v1", "PersistentVolumeClaim", spec=claim),
+        resource("v1", "ConfigMap", data={"job.json": json.dumps(template.document)}),
+        resource("batch/v1", "CronJob", spec=timer),
     ]
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
-def _rules() -> list[Manifest]:
+def _role_rules() -> list[Manifest]:
     verbs: dict[tuple[str, str], list[str]] = {}
     for permission in PERMISSIONS:
         verbs.setdefault((permission.group, permission.resource), []).append(permission.verb)
@@ -231,8 +235,8 @@ def _rules() -> list[Manifest]:
     ]
 
 
-def _pod(template: Template, settings: Mapping[str, str], origin: str) -> Manifest:
-    """A lane's pod, since that is known to be admitted and to reach GitHub."""
+def _manager_pod(template: Template, settings: Mapping[str, str], origin: str) -> Manifest:
+    """Build the manager's pod from a lane's, which is known to be admitted and to reach GitHub."""
     pod: Manifest = deepcopy(template.document["spec"]["template"]["spec"])
     lane = pod["containers"][0]
     variables = {TABLE[name].variable: value for name, value in settings.items()}
@@ -242,11 +246,11 @@ def _pod(template: Template, settings: Mapping[str, str], origin: str) -> Manife
     kept = ("image", "imagePullPolicy", "securityContext")
     container = {key: lane[key] for key in kept if key in lane} | {
         "name": "manager",
-        "command": ["sh", "-c", _SCRIPT, _literal(messages.without_login(origin))],
+        "command": ["sh", "-c", _MANAGER_SCRIPT, _escape_dollars(messages.without_login(origin))],
         "args": ["tick"],
         "env": [
             *(each for each in lane.get("env") or () if each.get("name") not in variables),
-            *({"name": name, "value": _literal(value)} for name, value in variables.items()),
+            *({"name": name, "value": _escape_dollars(value)} for name, value in variables.items()),
         ],
         "envFrom": [*(lane.get("envFrom") or ()), {"secretRef": {"name": NAME, "optional": True}}],
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
@@ -276,6 +280,6 @@ def _pod(template: Template, settings: Mapping[str, str], origin: str) -> Manife
     }
 
 
-def _literal(text: str) -> str:
+def _escape_dollars(text: str) -> str:
     """Kubernetes reads `$(NAME)` as that variable, and `$$` as `$`."""
     return text.replace("$", "$$")

@@ -24,7 +24,7 @@ WhatIf = Callable[[Snapshot], Snapshot]
 
 @dataclass(frozen=True)
 class ChangedWake:
-    """A wake that goes otherwise for `issues`. Bookkeeping is left out of its actions."""
+    """A wake whose new plan differs for `issues`. Bookkeeping actions are left out."""
 
     time: datetime
     issues: tuple[int, ...]
@@ -35,11 +35,12 @@ class ChangedWake:
 
 @dataclass(frozen=True)
 class AffectedIssue:
-    """An issue that fares otherwise in `wakes` wakes.
+    """An issue whose treatment differs in `wakes` wakes.
 
-    `before` and `after` are its verdicts at `time`: the first of those wakes that starts it on one
-    side only, or else the first of all. `started_later` is when a start that is new at `time` came
-    anyway. `extra_spend` counts each attempt's budget once, however many wakes would start it.
+    `before` and `after` are its verdicts at `time`: the first of those wakes in which only one plan
+    starts it, or else the first of all. If only the new plan starts it then, `started_later` is
+    when the old plans did. `extra_spend` counts each attempt's budget once, however many wakes
+    would start it.
     """
 
     issue: int
@@ -70,7 +71,7 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
     Every wake is judged on its own recorded inputs; a changed one does not alter the next.
     """
     wakes, changed, skipped = 0, [], []
-    courses: dict[int, _Course] = {}
+    histories: dict[int, _IssueHistory] = {}
     for recording in recordings:
         if isinstance(recording, Unknown):
             skipped.append(recording)
@@ -83,8 +84,10 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
         if affected:
             time = recording.board.taken_at
             changed.append(ChangedWake(time, affected, found.added, found.removed, found.edits))
-        _follow(courses, recording, before, after, affected)
-    issues = tuple(filter(None, (courses[number].summary(number) for number in sorted(courses))))
+        _record_wake(histories, recording, before, after, affected)
+    issues = tuple(
+        filter(None, (histories[number].summary(number) for number in sorted(histories)))
+    )
     extra_spend = sum((issue.extra_spend for issue in issues), Decimal(0))
     return Backtest(wakes, tuple(changed), issues, extra_spend, tuple(skipped))
 
@@ -102,11 +105,11 @@ def compare(recording: Recording, what_if: WhatIf | None) -> tuple[Plan, Plan, D
 
 
 @dataclass
-class _Course:
-    """One issue through the wakes.
+class _IssueHistory:
+    """What the replayed wakes have shown of one issue so far.
 
-    A start that never took place comes up again in every later wake. So the budgets on each side
-    are kept by `latest`, the last attempt that did take place: all starts after it are one.
+    A start that never took place is planned again in every later wake. To count it once, the
+    budgets are keyed by `latest`, the last attempt that did take place.
     """
 
     title: str = ""
@@ -117,12 +120,14 @@ class _Course:
     budgets_before: dict[str, Decimal] = field(default_factory=dict)
     budgets_after: dict[str, Decimal] = field(default_factory=dict)
 
-    def differs(self, time: datetime, before: Verdict | None, after: Verdict | None) -> None:
+    def note_difference(
+        self, time: datetime, before: Verdict | None, after: Verdict | None
+    ) -> None:
         self.wakes += 1
         if self.shown is None or (_starts(before) != _starts(after) and not self._shown_gain()):
             self.shown = time, before, after
 
-    def started(self, time: datetime) -> None:
+    def note_start(self, time: datetime) -> None:
         if self._shown_gain() > 0:
             self.started_later = self.started_later or time
 
@@ -137,30 +142,34 @@ class _Course:
         return _starts(self.shown[2]) - _starts(self.shown[1]) if self.shown else 0
 
 
-def _follow(
-    courses: dict[int, _Course], seen: Snapshot, before: Plan, after: Plan, affected: Iterable[int]
+def _record_wake(
+    histories: dict[int, _IssueHistory],
+    seen: Snapshot,
+    before: Plan,
+    after: Plan,
+    affected: Iterable[int],
 ) -> None:
     time, titles = seen.board.taken_at, {issue.number: issue.title for issue in seen.board.issues}
     old, new = ({verdict.issue: verdict for verdict in plan.verdicts} for plan in (before, after))
 
-    def course_of(number: int) -> _Course:
-        course = courses.setdefault(number, _Course())
-        course.title = titles.get(number, course.title)
-        return course
+    def history_of(number: int) -> _IssueHistory:
+        history = histories.setdefault(number, _IssueHistory())
+        history.title = titles.get(number, history.title)
+        return history
 
     for attempt in seen.lanes.attempts:
         if attempt.tried:
-            course = course_of(attempt.issue)
-            course.latest = max(course.latest, attempt.key)  # one issue's keys sort by time
+            history = history_of(attempt.issue)
+            history.latest = max(history.latest, attempt.key)  # one issue's keys sort by time
     for number in affected:
-        course_of(number).differs(time, old.get(number), new.get(number))
+        history_of(number).note_difference(time, old.get(number), new.get(number))
     for dispatch in before.dispatches:
-        course = course_of(dispatch.issue)
-        course.started(time)
-        course.budgets_before.setdefault(course.latest, dispatch.attempt.budget)
+        history = history_of(dispatch.issue)
+        history.note_start(time)
+        history.budgets_before.setdefault(history.latest, dispatch.attempt.budget)
     for dispatch in after.dispatches:
-        course = course_of(dispatch.issue)
-        course.budgets_after.setdefault(course.latest, dispatch.attempt.budget)
+        history = history_of(dispatch.issue)
+        history.budgets_after.setdefault(history.latest, dispatch.attempt.budget)
 
 
 def _starts(verdict: Verdict | None) -> bool:

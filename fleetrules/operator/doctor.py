@@ -22,7 +22,7 @@ _READ_REMEDIES: dict[Cause, str] = {
 
 
 class Finding(NamedTuple):
-    """Only `fail` would fail a wake."""
+    """One line of `doctor`'s output. Only the level `fail` means that a wake would fail."""
 
     level: Literal["ok", "warn", "fail"]
     topic: str
@@ -32,17 +32,17 @@ class Finding(NamedTuple):
 
 def examine(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Iterator[Finding]:
     state = State(rules, board, lanes, budget)
-    yield from _inputs(state)
+    yield from _check_inputs(state)
     if board.error:
         remedy = _READ_REMEDIES.get(board.error.cause, "try again later")
         yield Finding("fail", "github", log_lines.github_error(board.error), remedy)
     else:
-        yield from _board(state)
-        yield from _standing(state)
-        yield from _leftovers(state)
+        yield from _check_board(state)
+        yield from _check_halts_and_alarms(state)
+        yield from _check_leftovers(state)
 
 
-def _inputs(state: State) -> Iterator[Finding]:
+def _check_inputs(state: State) -> Iterator[Finding]:
     policy = state.policy
     for unknown in state.unknowns:
         topic = "rules" if unknown in policy.unknowns else "machine"
@@ -58,13 +58,13 @@ def _inputs(state: State) -> Iterator[Finding]:
             verb = "unset" if winner.tier == "variable" else f"remove {loser.name} from"
             yield Finding("warn", "rules", message, f"{verb} {winner.place}")
     program = state.lanes.missing_program
-    if program and program != setup_program(state.settings):  # the machine's own check names that
+    if program and program != setup_program(state.settings):  # that one has its own check
         level: Literal["warn", "fail"] = "fail" if state.settings.max_lanes else "warn"
         remedy = "install it, or set dispatch-command"
         yield Finding(level, "programs", f"{program} is not on PATH", remedy)
 
 
-def _board(state: State) -> Iterator[Finding]:
+def _check_board(state: State) -> Iterator[Finding]:
     settings, board = state.settings, state.board
     yield Finding("ok", "github", f"logged in as {board.viewer}; we are {settings.identity}")
     count = state.survey.board_issue.comment_count
@@ -74,44 +74,42 @@ def _board(state: State) -> Iterator[Finding]:
         yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")
 
 
-def _standing(state: State) -> Iterator[Finding]:
+def _check_halts_and_alarms(state: State) -> Iterator[Finding]:
     """Halts, alarms and notices, each named once."""
-    told = set()
+    named_by_halts = set()
     for halt in halts.standing(state):
-        told.add(halt.alarm)
-        yield _halt(halt)
+        named_by_halts.add(halt.alarm)
+        yield _halt_finding(halt)
     for alarm in state.open_alarms:
-        if alarm not in told:
+        if alarm not in named_by_halts:
             yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
     # The board has been read, so a notice about gh's login or a closed alarm is out of date.
     blocked = fate.blocked(state)
     for notice in state.marked("notice"):
         if notice.issue in blocked:
-            yield Finding(
-                "warn", "notices", f"{notice.text}: {blocked[notice.issue]}", notice.remedy
-            )
+            message = f"{notice.text}: {blocked[notice.issue]}"
+            yield Finding("warn", "notices", message, notice.remedy)
 
 
-def _halt(halt: Halt) -> Finding:
+def _halt_finding(halt: Halt) -> Finding:
     message = f"nothing starts through {halt.agent}" if halt.agent else "nothing starts here"
     if halt.on_trial:
         message += ", but for one lane that is trying"
     elif halt.trial_at:
         message += f" before a trial at {format_time(halt.trial_at)}"
     remedy = holds.resolve_command(halt.alarm) if halt.alarm else "wait, or set fallback-agents"
-    return Finding(
-        "warn", "halts", ": ".join(filter(None, (message, halt.alarm, halt.reason))), remedy
-    )
+    message = ": ".join(filter(None, (message, halt.alarm, halt.reason)))
+    return Finding("warn", "halts", message, remedy)
 
 
 def open_to_rework(rules: Rules, board: Board, lanes: Lanes) -> list[int]:
-    """The issues with an open pull request of our lane's, to which `fleet:rework` gives a turn."""
+    """The issues that `fleet:rework` would give another turn on our open pull request."""
     state = State(rules, board, lanes, Budget())
     targets = {number: rework.target(state, number) for number in sorted(state.survey.issues)}
     return [number for number, target in targets.items() if target and target.pull_request]
 
 
-def _leftovers(state: State) -> Iterator[Finding]:
+def _check_leftovers(state: State) -> Iterator[Finding]:
     for number, issue in sorted(state.survey.issues.items()):
         if issue.state != "open" or state.survey.any_pull_request(number):
             continue

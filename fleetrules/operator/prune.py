@@ -1,4 +1,4 @@
-"""Which worktrees of finished issues may go: those that hold nothing of which there is no copy."""
+"""Decides which worktrees of finished issues may be removed without losing any work."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from fleetrules.rules.settings import Settings
 Reason = Literal[
     "running", "foreign", "in_use", "locked", "unreadable", "submodules", "changed", "unpushed"
 ]
-_NAMED = 3
+_MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Folder:
 
 @dataclass(frozen=True)
 class Ruling:
-    """Without a `reason` to keep it, the worktree may go. `size` is in bytes."""
+    """Whether to keep a worktree: with no `reason`, it may be removed. `size` is in bytes."""
 
     issue: int
     path: str
@@ -50,7 +50,7 @@ class Ruling:
 
 
 class Pruning:
-    """`past` are the attempts that a wake no longer reads."""
+    """Rules on lanes' folders. `past` are the archived attempts, which a wake no longer reads."""
 
     def __init__(
         self, settings: Settings, board: Board, lanes: Lanes, past: Iterable[Attempt] = ()
@@ -62,7 +62,7 @@ class Pruning:
             issue: {pull.number for pull in pulls if pull.state == "merged" and not pull.repository}
             for issue, pulls in survey.pulls_by_issue(board.pull_requests).items()
         }
-        # The board has only the recent ones among those that no closing keyword links.
+        # The board lacks old merged pull requests that no closing keyword links to their issue.
         for attempt in (*lanes.attempts, *past):
             if attempt.ending == "merged" and attempt.pull_request:
                 self._merged.setdefault(attempt.issue, set()).add(attempt.pull_request)
@@ -71,19 +71,19 @@ class Pruning:
         return self._survey.is_finished(issue)
 
     def merged_pulls(self, issue: int) -> set[int]:
-        """Those whose commits need no branch on origin to be safe."""
+        """The issue's merged pull requests. Their commits are safe without a branch on origin."""
         return self._merged.get(issue, set())
 
     def rule_on(self, folder: Folder) -> Ruling:
-        """For a folder of a finished issue."""
+        """Decide whether to keep the folder of a finished issue."""
         reasons: tuple[tuple[Reason, object, str], ...] = (
             ("running", folder.issue in self._running, "its lane may still be running"),
             ("foreign", not folder.ours, "it is not a worktree of this checkout"),
             ("in_use", folder.in_use, "this command runs inside it"),
             ("locked", folder.locked, "it is locked (git worktree unlock)"),
             ("unreadable", folder.fault, one_line(folder.fault)),
-            ("changed", folder.changed, f"not committed: {_some(folder.changed)}"),
-            ("unpushed", folder.unpushed, f"not on origin: {_some(folder.unpushed)}"),
+            ("changed", folder.changed, f"not committed: {_first_few(folder.changed)}"),
+            ("unpushed", folder.unpushed, f"not on origin: {_first_few(folder.unpushed)}"),
             ("submodules", folder.submodules, "it has submodules, which need force"),
         )
         kept = next(((reason, detail) for reason, holds, detail in reasons if holds), (None, ""))
@@ -102,6 +102,6 @@ class Pruning:
         return self._now <= (attempt.started_at or attempt.claimed_at) + 2 * timeout
 
 
-def _some(items: tuple[str, ...]) -> str:
-    more = " and more" if len(items) > _NAMED else ""
-    return ", ".join(one_line(item, 60) for item in items[:_NAMED]) + more
+def _first_few(items: tuple[str, ...]) -> str:
+    more = " and more" if len(items) > _MAX_NAMED else ""
+    return ", ".join(one_line(item, 60) for item in items[:_MAX_NAMED]) + more

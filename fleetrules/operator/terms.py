@@ -18,10 +18,10 @@ from fleetrules.state import State
 
 @dataclass(frozen=True)
 class Terms:
-    """`sources` cites the setting behind each of `agent`, `model`, `budget` and `timeout`.
+    """The agent, model, budget and timeout of one issue's lane.
 
-    It lacks a default, and a setting that has changed since a `running` lane began. A fallback
-    `stands_in_for` the agent that is paused.
+    `sources` cites the setting behind each of the four, unless it is a default or has changed since
+    a `running` lane began. If the agent is a fallback, `stands_in_for` names the paused one.
     """
 
     agent: str
@@ -34,7 +34,7 @@ class Terms:
 
 
 class Prospects:
-    """Each issue's start: the one in a plan, the one that it had, or the one that it waits for."""
+    """Tells how an issue starts: as the plan says, as its running lane did, or as it would."""
 
     def __init__(self, seen: Snapshot, plan: Plan) -> None:
         self._planned = {a.issue: a for a in plan.actions if isinstance(a, Dispatch)}
@@ -70,8 +70,8 @@ class Prospects:
         )
 
     def brief_problems(self) -> list[Unknown]:
-        """With any, no agent is given a brief at all."""
-        return list(brief.problems(self._state.rules))
+        """The errors in the brief's template. While there are any, no lane starts."""
+        return brief.problems(self._state.rules)
 
     def _running(self, issue: int) -> Attempt | None:
         ours = (a for a in self._state.attempts_on(issue) if a.started_at and not a.inherited)
@@ -81,15 +81,15 @@ class Prospects:
 def _sources(policy: Policy, attempt: Attempt, model: str, *, is_fallback: bool) -> dict[str, str]:
     settings = policy.settings
     names = {
-        "agent": attempt.agent == settings.agent and "agent",
-        "model": model == settings.model and "model",
-        "budget": attempt.budget == settings.lane_budget and "lane-budget",
-        "timeout": attempt.timeout == settings.lane_timeout and "lane-timeout",
+        "agent": "agent" if attempt.agent == settings.agent else "",
+        "model": "model" if model == settings.model else "",
+        "budget": "lane-budget" if attempt.budget == settings.lane_budget else "",
+        "timeout": "lane-timeout" if attempt.timeout == settings.lane_timeout else "",
     }
     if settings.dispatch_command:
         names["agent"] = "dispatch-command"
     elif is_fallback:
-        names |= {"agent": "fallback-agents", "model": False}
+        names |= {"agent": "fallback-agents", "model": ""}
     if model and model != attempt.model:
         names["model"] = "agent-args"
     return {term: policy.cite(name) for term, name in names.items() if name in policy.sources}
