@@ -27,7 +27,7 @@ ABOUT_THE_BRIEF = (
 
 
 def recording(path):
-    return lambda: from_json(Snapshot, read_document(path).unwrap(), path.name).unwrap()
+    return lambda: from_json(Snapshot, read_document(path), path.name).unwrap()
 
 
 CASES = SITUATIONS | {
