@@ -223,15 +223,14 @@ def _our_standing_claim(state: State, candidate: Candidate) -> Attempt | None:
 
 
 def _delivered(state: State, candidate: Candidate) -> Why | None:
-    pulls, own = state.survey.pull_requests_of(candidate.number), candidate.own
+    number, own = candidate.number, candidate.own
+    pulls = state.survey.pull_requests_of(number)
     if not candidate.is_rework:
         return _why_delivered(state, candidate, pulls[0]) if pulls else None
-    target = rework.target(state, candidate.number)
+    target = rework.target(state, number)
     if target is None:
-        theirs = (
-            p for p in reversed(pulls) if not rework.is_from_our_lane(state, p, candidate.number)
-        )
-        return _why_delivered(state, candidate, next(theirs))
+        theirs = [pull for pull in pulls if not rework.is_from_our_lane(state, pull, number)]
+        return _why_delivered(state, candidate, theirs[-1])
     if own and target != rework.target_of(own):
         return Why("its pull requests have changed since our claim")
     return None

@@ -152,10 +152,8 @@ class State:
         result = outcome.state if outcome else "done"
         self._comments += isinstance(action, actions.Claim | actions.Post) and result != "skipped"
         # A label whose reply was lost may be on; a release must then take it off.
-        may_have_landed = (
-            isinstance(action, actions.Label) and action.present and result == "failed"
-        )
-        if result == "done" or may_have_landed:
+        adds_label = isinstance(action, actions.Label) and action.present
+        if result == "done" or (adds_label and result == "failed"):
             self._change_board(action, outcome.comment_id if outcome else None)
             self._change_machine(action)
 

@@ -48,9 +48,6 @@ class Survey:
         self.issues[issue.number] = issue
         self._lines.pop(issue.number, None)
 
-    def is_by_our_account(self, item: Comment | Issue | PullRequest) -> bool:
-        return self.is_our_account(item.author)
-
     def is_our_account(self, login: str | None) -> bool:
         """Whether a login is ours, with or without the `[bot]` that GraphQL sometimes omits."""
         viewer = self._board.viewer.lower()
@@ -84,11 +81,11 @@ class Survey:
         if line.comment.id == attempt.claim_id:
             return True
         identity = attempt.identity or self._settings.identity
-        return (
-            protocol.read_claim(line.text) == (identity, attempt.claimed_at)
-            and attempt.token in line.comment.body
-            and (self.trusts if attempt.inherited else self.is_by_our_account)(line.comment)
-        )
+        if protocol.read_claim(line.text) != (identity, attempt.claimed_at):
+            return False
+        if attempt.inherited:
+            return self.trusts(line.comment)
+        return attempt.token in line.comment.body and self.is_our_account(line.comment.author)
 
     def claims_under_our_name(self, issue: int) -> list[Line]:
         """Live claims that bear our identity, whether or not we hold a record of them."""

@@ -37,9 +37,8 @@ def lift_resolved_halts(draft: Draft) -> None:
 
 def blame_the_machine(draft: Draft) -> None:
     """Halt a failing machine and excuse its failed attempts; lift the halt once it recovers."""
-    if unexcused := [
-        a for a in halts.failures_blamed_on_machine(draft) if not _is_blamed_on_machine(a)
-    ]:
+    failures = halts.failures_blamed_on_machine(draft)
+    if unexcused := [attempt for attempt in failures if not _is_blamed_on_machine(attempt)]:
         needs = _begin_halt(draft, halts.breaker_alarm(draft), reason=unexcused[-1].reason)
         for attempt in unexcused:
             draft.record(replace(attempt, excused=True, halted=True), "excused", "R11", needs)
@@ -195,7 +194,7 @@ def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
     machine = re.escape(draft.settings.machine)
     if re.fullmatch(rf"lane-gh\d+ on {machine} is overdue, .*|\S+ unavailable on {machine}", text):
         return draft.clock_is_sound and not draft.lanes.unknowns
-    # Not our own silence: under --no-board it goes on, and the others would raise it again.
+    # Not the alarm about our own silence: under --no-board the others would raise it again.
     return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))
 
 
@@ -273,9 +272,8 @@ def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:
     standing = {need.text for need in _current_needs(draft)}
     for marker in draft.marked("notice"):
         if marker.text not in standing:
-            draft.mark(
-                marker, "R10", present=False, needs=(*needs, *_records_of_issue(draft, marker))
-            )
+            records = _records_of_issue(draft, marker)
+            draft.mark(marker, "R10", present=False, needs=(*needs, *records))
 
 
 def _records_of_issue(draft: Draft, need: Marker) -> Needs:

@@ -61,7 +61,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
                 release.release(draft, attempt, f"no lane was started for it ({verdict.rule})")
         # All claims go first, so that one wait and one more read serve them all.
         _start(draft, claims)
-    draft.set_verdicts(verdicts.values())
+    draft.verdicts = tuple(verdicts[number] for number in sorted(verdicts))
 
 
 def give_up(draft: Draft) -> None:
@@ -160,10 +160,9 @@ def _start(draft: Draft, claims: Sequence[tuple[Attempt, Needs]]) -> None:
         release.set_claim_labels(draft, *labelling)
     for attempt, needs in won:
         # No turn starts while its label is still on, or that one label could buy another.
-        if attempt.rework and draft.survey.issues[attempt.issue].has_label(REWORK_LABEL):
-            needs = release.set_label(
-                draft, attempt.issue, REWORK_LABEL, present=False, needs=needs
-            )
+        number = attempt.issue
+        if attempt.rework and draft.survey.issues[number].has_label(REWORK_LABEL):
+            needs = release.set_label(draft, number, REWORK_LABEL, present=False, needs=needs)
         draft.add(dispatch(draft, attempt, needs))
     for labelling in to_label[1:]:
         release.set_claim_labels(draft, *labelling)

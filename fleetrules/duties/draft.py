@@ -6,9 +6,6 @@ the same action has the same id in every plan. That is how the follow-up knows w
 tried already, and how two plans are compared.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
-
 from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
@@ -29,7 +26,7 @@ class Draft(State):
         """`as_read` is the state with the rules as they were read, before this wake added any."""
         super().__init__(rules, board, lanes, budget)
         self._as_read = as_read
-        self._verdicts: tuple[Verdict, ...] = ()
+        self.verdicts: tuple[Verdict, ...] = ()
         self._actions: list[Action] = []
         self._failures = dict.fromkeys(map(log_lines.unknown, self.unknowns))
         self._notes = [f"warning: {warning}" for warning in self.policy.warnings]
@@ -48,15 +45,8 @@ class Draft(State):
         return tuple(self._notes)
 
     @property
-    def verdicts(self) -> tuple[Verdict, ...]:
-        return self._verdicts
-
-    @property
     def as_read(self) -> State:
         return self._as_read or self
-
-    def set_verdicts(self, verdicts: Iterable[Verdict]) -> None:
-        self._verdicts = tuple(sorted(verdicts, key=lambda verdict: verdict.issue))
 
     def note(self, line: str) -> None:
         self._notes.append(line)
@@ -86,8 +76,16 @@ class Draft(State):
     ) -> Needs:
         id = f"{'mark' if present else 'unmark'} {marker.kind} {marker.text}"
         issue = self.settings.board_issue
-        mark = Mark(id=id, rule=rule, issue=issue, marker=marker, present=present, needs=needs)
-        return self.add(replace(mark, notice=notice))
+        mark = Mark(
+            id=id,
+            rule=rule,
+            issue=issue,
+            marker=marker,
+            present=present,
+            needs=needs,
+            notice=notice,
+        )
+        return self.add(mark)
 
     def post(
         self, topic: Topic, rule: str, issue: int, subject: str, body: str, needs: Needs = ()
@@ -96,5 +94,7 @@ class Draft(State):
         if self.comments_left <= 0:
             return None
         id = f"{topic} #{issue} {subject}"
-        post = Post(id=id, rule=rule, issue=issue, topic=topic, subject=subject, body=body)
-        return self.add(replace(post, needs=needs))
+        post = Post(
+            id=id, rule=rule, issue=issue, topic=topic, subject=subject, body=body, needs=needs
+        )
+        return self.add(post)

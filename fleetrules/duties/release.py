@@ -30,11 +30,9 @@ def release_failed(draft: Draft) -> None:
         if attempt.stage == "releasing":
             why = "the attempt is over" if attempt.tried else "no lane was started for it"
             release(draft, attempt, why)
-        elif (
-            attempt.stage == "judged"
-            and (found := fate.of_attempt(draft, attempt)).ending == "released"
-        ):
-            release(draft, attempt, _why_released(found))
+        elif attempt.stage == "judged":
+            if (found := fate.of_attempt(draft, attempt)).ending == "released":
+                release(draft, attempt, _why_released(found))
         elif _landed_late(draft, attempt):
             release(draft, attempt, "it reached the board after we had given it up")
 

@@ -38,7 +38,7 @@ def post_status(draft: Draft, current: Status) -> None:
         line.comment.id
         for said, line in survey.statuses()
         if said.identity == settings.identity and said.wake.date() == draft.now.date()
-        if line.place[1] == 0 and survey.is_by_our_account(line.comment)
+        if line.place[1] == 0 and survey.is_our_account(line.comment.author)
         if survey.is_today(line.comment.created_at)
     ]
     comment_id = todays[-1] if todays else None

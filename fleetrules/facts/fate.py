@@ -84,12 +84,9 @@ def of_attempt(state: State, attempt: Attempt) -> Fate:
 
 
 def evidence_on_board(state: State, attempt: Attempt) -> Evidence:
-    return Evidence(
-        state.survey.delivery_of(attempt),
-        agents_blocked_reason(state, attempt),
-        state.survey.is_closed(attempt.issue),
-        state.settings.zero_cost_fails,
-    )
+    pull, closed = state.survey.delivery_of(attempt), state.survey.is_closed(attempt.issue)
+    own_words = agents_blocked_reason(state, attempt)
+    return Evidence(pull, own_words, closed, state.settings.zero_cost_fails)
 
 
 def stored_evidence(attempt: Attempt) -> Evidence:

@@ -11,7 +11,7 @@ from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.model.actions import Action, EndLane
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lanes
+from fleetrules.model.lanes import Budget, Lanes, lane_finder
 from fleetrules.model.rules import Rules
 
 Actions = Result[tuple[Action, ...], str]
@@ -20,17 +20,14 @@ _RELEASE_REASON = "released by the operator"
 
 def stop_lane(lanes: Lanes, issue: int) -> Actions:
     """End the issue's lane, unless it has ended. This needs no board, so it works in an outage."""
-    seen = {lane.attempt: lane for lane in lanes.seen}
-    started = [
-        attempt
-        for attempt in sorted(lanes.attempts, key=lambda a: a.claimed_at)
-        if attempt.issue == issue
-        if attempt.started_at or (attempt.key in seen and seen[attempt.key].started_at)
-    ]
+    lane_of = lane_finder(lanes)
+    history = sorted((a for a in lanes.attempts if a.issue == issue), key=lambda a: a.claimed_at)
+    started = [a for a in history if a.started_at or lane_of(a).started_at]
     if not started:
         return Failure(f"this machine has no lane for #{issue}; see `fleetrules lanes`")
-    attempt, lane = started[-1], seen.get(started[-1].key)
-    if lane is None or not (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
+    attempt, lane = started[-1], lane_of(started[-1])
+    may_run = lane.alive or (attempt.stage != "ended" and not lane.receipt)
+    if not (may_run and lane in lanes.seen):
         return Success(())
     why = "stopped by the operator"
     end = EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=why)

@@ -10,21 +10,8 @@ from returns.result import Failure, Success
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, duration, format_time, measured, one_line, split_lines
-from fleetrules.model.actions import (
-    Action,
-    AppendRule,
-    Archive,
-    Book,
-    Claim,
-    Confirm,
-    Dispatch,
-    EndLane,
-    Label,
-    Mark,
-    Post,
-    PostStatus,
-    Release,
-)
+from fleetrules.model import actions
+from fleetrules.model.actions import Action
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.board import EPOCH, Comment, Issue, PullRequest
 from fleetrules.model.lanes import Lane, Marker, lane_finder
@@ -49,7 +36,7 @@ def describe(snapshot: Snapshot, *, brief: bool = False) -> str:
     recording = machine.result
     ran = zip((*recording.planned.actions, *recording.follow_up), recording.outcomes, strict=True)
     done = [action for action, outcome in ran if outcome.state == "done"]
-    dispatches = [action for action in done if isinstance(action, Dispatch)]
+    dispatches = [action for action in done if isinstance(action, actions.Dispatch)]
     sections = {
         "Given": _given(snapshot),
         "The wake": _steps(done),
@@ -75,7 +62,7 @@ class _Rehearsal:
         match request:
             case requests.Perform(action=action):
                 state.apply(action)
-                if isinstance(action, EndLane):
+                if isinstance(action, actions.EndLane):
                     ended = replace(state.lane(action.attempt), alive=False)
                     self._lanes[action.attempt.key] = ended
                 return Success(None)
@@ -123,11 +110,11 @@ class _Rehearsal:
 # What the wake does, decides and stores
 
 
-def _steps(actions: Sequence[Action]) -> Iterator[str]:
+def _steps(done: Sequence[Action]) -> Iterator[str]:
     """Number the actions. Bookkeeping is left out; a step that needs it inherits its needs."""
     stands_for: dict[str, set[int]] = {}
     number = 0
-    for action in actions:
+    for action in done:
         needed = set().union(*(stands_for.get(need, ()) for need in action.needs))
         stands_for[action.id] = needed
         if told := _step(action):
@@ -141,29 +128,29 @@ def _steps(actions: Sequence[Action]) -> Iterator[str]:
 def _step(action: Action) -> list[str] | None:
     issue = f"#{action.issue}"
     match action:
-        case Claim():
+        case actions.Claim():
             return [f"Claim {issue}", *_quoted(action.body)]
-        case Confirm():
+        case actions.Confirm():
             return [f"Wait, read again, and check that our claim on {issue} won"]
-        case Dispatch(attempt=attempt):
+        case actions.Dispatch(attempt=attempt):
             limits = f"up to {dollars(attempt.budget)} and {attempt.timeout} s"
             commands = filter(None, (action.oversight.setup, action.command))
             lines = (f"$ {shlex.join(command)}" for command in commands)
             return [f"Start {attempt.lane} on {attempt.branch}, {limits}", *lines]
-        case Label(name=name):
+        case actions.Label(name=name):
             return [f"Put {name} on {issue}" if action.present else f"Take {name} off {issue}"]
-        case Release():
+        case actions.Release():
             return [f"Strike our claim on {issue} through", *_quoted(action.body)]
-        case Post():
+        case actions.Post():
             return [f"Comment on {issue}", *_quoted(action.body)]
-        case PostStatus():
+        case actions.PostStatus():
             verb = "Post" if action.comment_id is None else "Edit"
             return [f"{verb} today's status on {issue}", *_quoted(action.body)]
-        case AppendRule():
+        case actions.AppendRule():
             return [f"Add a rule to {action.path}", *_quoted(action.line)]
-        case EndLane():
+        case actions.EndLane():
             return [f"End {action.attempt.lane} and write its receipt: {action.why}"]
-        case Mark() if action.notice:
+        case actions.Mark() if action.notice:
             return ["Run notify-command", *_quoted(action.notice)]
     return None
 
@@ -189,20 +176,18 @@ def _verdicts(verdicts: Sequence[Verdict]) -> Iterator[str]:
                 yield f"    to unblock: {first.remedy}"
 
 
-def _stored(
-    snapshot: Snapshot, actions: Sequence[Action], attempts: Iterable[Attempt]
-) -> Iterator[str]:
+def _stored(snapshot: Snapshot, done: Sequence[Action], attempts: list[Attempt]) -> Iterator[str]:
     for attempt in sorted(attempts, key=lambda a: (a.issue, a.claimed_at)):
         if attempt not in snapshot.lanes.attempts:
             yield _attempt_in_words(attempt, snapshot.board.taken_at)
-    for action in actions:
+    for action in done:
         match action:
-            case Book():
+            case actions.Book():
                 yield f"Booked on {action.day}: {measured(action.amount)} for #{action.issue}"
-            case Mark():
+            case actions.Mark():
                 word = "Marked here" if action.present else "No longer marked"
                 yield f"{word}: {_marker_in_words(action.marker)}"
-            case Archive():
+            case actions.Archive():
                 yield f"Moved to the history: an attempt on #{action.issue}"
 
 
