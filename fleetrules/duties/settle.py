@@ -45,17 +45,19 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
     _book_costs(draft)
 
 
-def failed_at_once(state: State, keys: Container[str]) -> list[Attempt]:
-    """Of the attempts with these keys, those whose turn never ran or failed at once."""
-    attempts = (a for a in state.attempts() if a.key in keys and a.judged_at is None)
-    with_turns = (replace(a, turn=a.turn or state.lane(a).turn) for a in attempts)
-    return [
-        a for a in with_turns if a.turn and (not a.turn.ran or fate.of_attempt(state, a).at_once)
-    ]
+def failed_at_once(state: State, keys: Container[str]) -> dict[str, Turn]:
+    """The turns that never ran or failed at once, of the unjudged attempts with these keys."""
+    return {
+        attempt.key: turn
+        for attempt in state.attempts()
+        if attempt.key in keys and attempt.judged_at is None
+        if (turn := attempt.turn or state.lane(attempt).turn)
+        if not turn.ran or fate.of_attempt(state, attempt).at_once
+    }
 
 
 def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
-    found = fate.of_attempt(draft, replace(attempt, turn=turn))
+    found = fate.of_attempt(draft, attempt)
     turn = replace(turn, cause=found.cause, ended_at=_true_end(draft, attempt, turn))
     reason, consequence = _failure_reason(turn), found.consequence
     free = was_free(turn) and draft.settings.zero_cost_fails

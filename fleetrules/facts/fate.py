@@ -4,6 +4,7 @@ Judging, release, reap, the breaker and reports all ask `decide`. Its evidence m
 board that was read after the turn ended, so that the answer does not depend on which wake asks.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from fleetrules.agents.causes import CONSEQUENCES, Consequence, diagnose
@@ -80,7 +81,8 @@ def of_attempt(state: State, attempt: Attempt) -> Fate:
     """
     if attempt.judged_at and attempt.stage in ("releasing", "ended"):
         return decide(attempt, attempt.turn, stored_evidence(attempt))
-    return decide(attempt, attempt.turn, evidence_on_board(state, attempt))
+    turn = attempt.turn or state.lane(attempt).turn
+    return decide(attempt, turn, evidence_on_board(state, replace(attempt, turn=turn)))
 
 
 def evidence_on_board(state: State, attempt: Attempt) -> Evidence:

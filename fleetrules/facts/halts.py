@@ -153,11 +153,13 @@ def _breaker_evidence(state: State) -> list[tuple[Attempt, bool]]:
 
 
 def _is_undecided(state: State, attempt: Attempt) -> bool:
-    """Whether the attempt runs, and has changed and delivered nothing yet."""
+    """Whether the attempt is not judged yet, and may still count against the machine."""
     if attempt.stage != "running" or attempt.inherited:
         return False
-    progress = state.lane(attempt).progress
-    return not (progress and progress.changed) and not fate.of_attempt(state, attempt).delivery
+    lane, found = state.lane(attempt), fate.of_attempt(state, attempt)
+    if lane.turn:
+        return found.blames_machine  # a later board may show its pull request
+    return not (lane.progress and lane.progress.changed) and not found.delivery
 
 
 def _tried_at(attempt: Attempt) -> datetime:

@@ -72,14 +72,14 @@ def _failed_at_once(
     if not (own := {dispatch.attempt.key for dispatch in plan.dispatches}):
         return now, set()
     failed = settle.failed_at_once(state_of(now), own)
-    never_ran = {attempt.key for attempt in failed if attempt.turn and not attempt.turn.ran}
+    never_ran = {key for key, turn in failed.items() if not turn.ran}
     if len(never_ran) == len(failed) or (yield from performer.is_paused()):
         return now, never_ran
     board = yield from read_board(issues_of(now.lanes.attempts))
     if board.error:
         return now, never_ran
     now = replace(now, board=board)
-    return now, {attempt.key for attempt in settle.failed_at_once(state_of(now), own)}
+    return now, set(settle.failed_at_once(state_of(now), own))
 
 
 def _log_notes(plan: Plan, *, with_failures: bool = True) -> Steps[None]:

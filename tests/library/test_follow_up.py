@@ -193,6 +193,18 @@ def test_a_lane_that_fails_at_once_is_released_in_the_same_wake(failing):
     )
 
 
+@pytest.mark.parametrize(("between", "alarms"), [(turn(seconds=1), 0), (None, 1)])
+def test_a_good_turn_that_waits_for_the_next_wake_still_parts_two_failures(between, alarms):
+    before = scene(board_issue(), ready(7), ready(8), ready(9))
+    lanes = [
+        replace(dispatch.attempt, stage="running", started_at=ago(1 - place / 10))
+        for place, dispatch in enumerate(before.plan().dispatches)
+    ]
+    middle = ended(lanes[1], between) if between else alive(lanes[1])
+    final = after(before, *lanes, middle, *(ended(lane, failed_at_once()) for lane in lanes[::2]))
+    assert len(posts(final, "alarm")) == alarms
+
+
 def test_a_lane_that_could_not_start_uses_an_attempt_and_no_money():
     before, running = just_started()
     unstarted = act.not_started(replace(running, stage="claimed", started_at=None), "no fetch", NOW)

@@ -27,7 +27,7 @@ def after(before, *things, failing=()):
     ]
     inputs = before.rules, before.board, lanes, before.budget
     own = {dispatch.attempt.key for dispatch in first.dispatches}
-    failed = {attempt.key for attempt in settle.failed_at_once(State(*inputs), own)}
+    failed = settle.failed_at_once(State(*inputs), own)
     return follow_up(*inputs, first, outcomes, failed)
 
 
