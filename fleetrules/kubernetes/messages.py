@@ -5,13 +5,12 @@ The two sides may be different releases, so both formats carry the codec's versi
 
 import re
 from dataclasses import dataclass, replace
-from decimal import Decimal
 
 from returns.result import Result
 
 from fleetrules.formats import codec
-from fleetrules.model.actions import Dispatch
-from fleetrules.model.attempt import Oversight, Progress, Turn
+from fleetrules.model.actions import Dispatch, LaneSpec, lane_spec
+from fleetrules.model.attempt import Progress, Turn
 from fleetrules.model.trouble import Unknown
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"
@@ -25,24 +24,19 @@ REPORT_BYTES = 2000
 _LOGIN = re.compile(r"\A(?P<scheme>[\w+.-]+://)(?P<user>[^/:]*)(?::[^/]*)?@")
 
 
-@dataclass(frozen=True)
-class Order:
-    """With `in_worktree`, the command runs there and gets the brief on stdin."""
+@dataclass(frozen=True, kw_only=True)
+class Order(LaneSpec):
+    """A lane's spec, with what its pod needs to clone and to write the brief.
+
+    With `in_worktree`, the command runs in the worktree and gets the brief on stdin.
+    """
 
     attempt: str
-    lane: str
     origin: str
-    branch: str
     checkout: str
-    worktree: str
-    command: tuple[str, ...]
     in_worktree: bool
     brief: str
     brief_path: str
-    budget: Decimal
-    timeout: int
-    git_timeout: int
-    oversight: Oversight
 
 
 @dataclass(frozen=True)
@@ -54,23 +48,17 @@ class Report:
 
 
 def order_for(dispatch: Dispatch, origin: str, git_timeout: int) -> Order:
-    attempt, oversight = dispatch.attempt, dispatch.oversight
+    spec = lane_spec(dispatch, git_timeout)
+    # The template chose the variables, so all pass; a preset's may also give one a value.
+    oversight = replace(spec.oversight, variables=("*", *(spec.oversight.variables or ())))
     return Order(
-        attempt=attempt.key,
-        lane=attempt.lane,
+        **vars(replace(spec, oversight=oversight)),
+        attempt=dispatch.attempt.key,
         origin=without_login(origin),
-        branch=attempt.branch,
         checkout=CHECKOUT,
-        worktree=attempt.worktree,
-        command=dispatch.command,
         in_worktree=dispatch.custom,
         brief=dispatch.brief,
         brief_path=dispatch.brief_path,
-        budget=attempt.budget,
-        timeout=attempt.timeout,
-        git_timeout=git_timeout,
-        # The template chose the variables, so all pass; a preset's may also give one a value.
-        oversight=replace(oversight, variables=("*", *(oversight.variables or ()))),
     )
 
 

@@ -1,9 +1,10 @@
 """Everything that a plan can ask for. Each action carries the exact text that it writes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
 from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.model.lanes import Marker
@@ -172,3 +173,43 @@ class Outcome:
     state: OutcomeState
     comment_id: int | None = None
     failed: Failed | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaneSpec:
+    """What a supervisor needs to run one turn, at any site.
+
+    A local lane's job file and a pod's order are this, with the fields that only their site
+    needs. A supervisor may be of another release, so give a new field a default.
+    """
+
+    lane: str
+    branch: str = ""
+    worktree: str
+    command: tuple[str, ...]
+    budget: Decimal
+    timeout: int
+    git_timeout: int
+    oversight: Oversight = field(default_factory=Oversight)
+
+    def with_programs(self, locate: Callable[[str], str]) -> Self:
+        """The same, with `locate` applied to the agent's program and to set-up's."""
+        command, setup = (
+            words and (locate(words[0]), *words[1:])
+            for words in (self.command, self.oversight.setup)
+        )
+        return replace(self, command=command, oversight=replace(self.oversight, setup=setup))
+
+
+def lane_spec(dispatch: Dispatch, git_timeout: int) -> LaneSpec:
+    attempt = dispatch.attempt
+    return LaneSpec(
+        lane=attempt.lane,
+        branch=attempt.branch,
+        worktree=attempt.worktree,
+        command=dispatch.command,
+        budget=attempt.budget,
+        timeout=attempt.timeout,
+        git_timeout=git_timeout,
+        oversight=dispatch.oversight,
+    )

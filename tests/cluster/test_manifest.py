@@ -128,3 +128,9 @@ def test_what_the_first_format_stored_still_opens():
     assert (order.command, order.budget) == (("agent", "$HOME"), Decimal("0.2"))
     assert (report.turn, report.progress) == (DONE, SPENT)
     assert (placement.namespace, placement.created, placement.started_at) == ("fleet", True, NOW)
+
+
+def test_an_order_has_every_key_that_the_first_format_needs():
+    stored = json.loads((STORED / "order.json").read_text())
+    written = json.loads(messages.order_text(messages.order_for(dispatch(), "", 30)))
+    assert stored.keys() <= written.keys()

@@ -9,12 +9,13 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.agents.reader import Usage
+from fleetrules.model.actions import LaneSpec
 from fleetrules.model.attempt import Oversight, Tokens, Turn
-from fleetrules_shim.adapters.supervisor.records import MARK, Job
+from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until
-from tests.platform.lane import NOW, RESULT
+from tests.platform.lane import RESULT
 
 MODEL = "claude-sonnet-4-5"  # 3 USD for a million input tokens, 15 for output
 
@@ -158,19 +159,28 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
     setup = tuple(stage.command("Path('.env').touch()"))
     agent = tuple(stage.command(f"{RESULT}; say('agent'); linger()"))
     folder, oversight = str(lane.worktree), Oversight(setup=setup)
-    job = Job("lane-gh7", agent, folder, None, folder, "", Decimal(1), 600, 30, NOW, "", oversight)
+    job = LaneSpec(
+        lane="lane-gh7",
+        command=agent,
+        worktree=folder,
+        budget=Decimal(1),
+        timeout=600,
+        git_timeout=30,
+        oversight=oversight,
+    )
     files.write_json(stage.folder / "job", job)
     site = stage.start(
         """
         import signal
         from fleetrules import to_json
-        from fleetrules_shim.adapters.supervisor.records import Job
+        from fleetrules.model.actions import LaneSpec
         from fleetrules_shim.adapters.supervisor.turn import run_turn
         from fleetrules_shim.adapters.system import files
         signals = []
         signal.signal(signal.SIGTERM, lambda *_: signals.append(True))
+        spec = files.read_json(LaneSpec, folder / "job")
         turn = run_turn(
-            files.read_json(Job, folder / "job"), sys.stdout.buffer, os.environ, id,
+            spec, sys.stdout.buffer, os.environ, id, cwd=spec.worktree, stdin=None,
             mark=str(folder), should_stop=lambda: bool(signals),
             on_setup=lambda paths: say("wrote", " ".join(paths)),
         )

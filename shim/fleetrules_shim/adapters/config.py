@@ -15,7 +15,7 @@ from fleetrules.model.rules import RULES_PATH, Assignment, split_setting
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
 from fleetrules_shim.adapters.state.store import load_identity
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
@@ -146,6 +146,10 @@ class LocalConfig:
     lane_root: Path
     rules_file: Path
     home: Home | None = None
+
+    def program(self, name: str) -> str:
+        """What to run for a program that the settings name."""
+        return programs.anchored(name, self.checkout, self.environ)
 
 
 def is_paused(checkout: Path) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
 from fleetrules.formats import script_files
+from fleetrules.model.actions import lane_spec
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig
@@ -57,7 +58,7 @@ class LocalSite:
                 self._git, local.checkout, local.lane_root, issues
             ),
             missing_programs=tuple(
-                name for name in wanted if not programs.find(anchored(name, local), local.environ)
+                name for name in wanted if not programs.find(local.program(name), local.environ)
             ),
         )
 
@@ -115,12 +116,6 @@ class LocalSite:
         lane_files = LaneFiles(self._local.state, attempt.key)
         for path in (lane_files.job, lane_files.record):
             path.unlink(missing_ok=True)
-
-
-def anchored(program: str, local: LocalConfig) -> str:
-    """A program given by a relative path is the checkout's, not the worktree's."""
-    program = files.native_path(program, local.environ)
-    return program if Path(program).name == program else str(local.checkout / program)
 
 
 # One look at a lane: its processes, its receipt and its result, in that order.
@@ -220,23 +215,13 @@ def start_lane(
 
 
 def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
-    def located(command: tuple[str, ...]) -> tuple[str, ...]:
-        return command and (anchored(command[0], local), *command[1:])
-
-    attempt, oversight = dispatch.attempt, dispatch.oversight
+    spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
     return Job(
-        lane=attempt.lane,
-        command=located(dispatch.command),
-        cwd=attempt.worktree if dispatch.custom else str(local.checkout),
+        **vars(spec),
+        cwd=spec.worktree if dispatch.custom else str(local.checkout),
         stdin=dispatch.brief_path if dispatch.custom else None,
-        worktree=attempt.worktree,
         receipts=str(local.receipts),
-        budget=attempt.budget,
-        timeout=attempt.timeout,
-        git_timeout=local.settings.gh_timeout,
         started_at=now,
-        branch=attempt.branch,
-        oversight=replace(oversight, setup=located(oversight.setup)),
     )
 
 

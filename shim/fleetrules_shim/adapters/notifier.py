@@ -8,7 +8,6 @@ from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.local import anchored
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
@@ -26,7 +25,7 @@ class CommandNotifier:
         program, *arguments = local.settings.notify_command
         message = scrubber(local.environ)(f"{text}\n{issue_link(local, issue)}\n")
         ran = programs.run(
-            [anchored(program, local), *arguments],
+            [local.program(program), *arguments],
             local.environ,
             local.settings.gh_timeout,
             cwd=local.checkout,
@@ -44,7 +43,7 @@ def issue_link(local: LocalConfig, number: int) -> str:
 def missing_program(local: LocalConfig) -> Unknown | None:
     """Only ever a warning: that nobody can be told is no reason to stop the work."""
     command = local.settings.notify_command
-    if not command or programs.find(anchored(command[0], local), local.environ):
+    if not command or programs.find(local.program(command[0]), local.environ):
         return None
     place = precedence.resolve_local(local.assignments).source("notify-command")
     return Unknown(place, f"notify-command cannot start: {command[0]} is missing")

@@ -19,7 +19,6 @@ from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.jobs import OLD_IMAGE
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.supervisor.records import Job
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
@@ -233,10 +232,12 @@ class _Pod:
 
         try:
             turn = run_turn(
-                _job(order),
+                order.with_programs(lambda name: programs.anchored(name, Path(order.checkout), {})),
                 sys.stdout.buffer,
                 os.environ,
                 self._report.progress,
+                cwd=order.worktree if order.in_worktree else order.checkout,
+                stdin=order.brief_path if order.in_worktree else None,
                 mark=order.attempt,
                 should_stop=self._stopping.is_set,
                 on_setup=withhold,
@@ -290,28 +291,6 @@ def _save_at_last(rescue: Rescue) -> str:
         if not (failure := _save(rescue)):
             break
     return failure
-
-
-def _job(order: messages.Order) -> Job:
-    def anchored(command: tuple[str, ...]) -> tuple[str, ...]:
-        """As on a machine, a program given by a relative path is the checkout's."""
-        is_path = command and "/" in command[0]
-        return (str(Path(order.checkout, command[0])), *command[1:]) if is_path else command
-
-    return Job(
-        lane=order.lane,
-        command=anchored(order.command),
-        cwd=order.worktree if order.in_worktree else order.checkout,
-        stdin=order.brief_path if order.in_worktree else None,
-        worktree=order.worktree,
-        receipts="",
-        budget=order.budget,
-        timeout=order.timeout,
-        git_timeout=order.git_timeout,
-        started_at=Clock().now(),
-        branch=order.branch,
-        oversight=replace(order.oversight, setup=anchored(order.oversight.setup)),
-    )
 
 
 def _say(text: str) -> None:

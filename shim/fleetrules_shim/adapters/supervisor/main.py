@@ -70,6 +70,8 @@ class _Supervisor:
                 log,
                 os.environ,
                 self._save_progress,
+                cwd=self._job.cwd,
+                stdin=self._job.stdin,
                 mark=self._files.mark,
                 should_stop=lambda: self._stopping,
                 on_agent=self._save_agent,

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from itertools import dropwhile
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +14,8 @@ from typing import BinaryIO
 import psutil
 
 from fleetrules.formats import script_files
-from fleetrules.model.attempt import Oversight, Progress, Turn
+from fleetrules.model.actions import LaneSpec
+from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters.system import files, processes
 from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 
@@ -31,20 +31,14 @@ MARK = "FLEETRULES_ATTEMPT"
 OCCUPIED = 3
 
 
-@dataclass(frozen=True)
-class Job:
-    lane: str
-    command: tuple[str, ...]
+@dataclass(frozen=True, kw_only=True)
+class Job(LaneSpec):
+    """A local lane's spec, with the agent's folder and stdin, and the folder for the receipt."""
+
     cwd: str
     stdin: str | None
-    worktree: str
     receipts: str
-    budget: Decimal
-    timeout: int
-    git_timeout: int
     started_at: datetime
-    branch: str = ""
-    oversight: Oversight = Oversight()  # noqa: RUF009  (it is frozen)
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, lim
 from fleetrules.agents.reader import Usage, uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
+from fleetrules.model.actions import LaneSpec
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.output import Log, Output
-from fleetrules_shim.adapters.supervisor.records import MARK, Job
+from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.files import or_default
@@ -199,11 +200,13 @@ _LAST_WORDS = 2  # lines of a failed set-up
 
 
 def run_turn(
-    job: Job,
+    spec: LaneSpec,
     log: Log,
     environ: Mapping[str, str],
     on_progress: Callable[[Progress], None],
     *,
+    cwd: str,
+    stdin: str | None,
     mark: str,
     should_stop: Callable[[], bool] = lambda: False,
     on_setup: Callable[[tuple[str, ...] | None], None] = lambda _: None,
@@ -216,9 +219,9 @@ def run_turn(
     `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
     `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
     """
-    run = _Run(job, log, environ, mark, should_stop)
+    run = _Run(spec, log, environ, mark, should_stop)
     try:
-        turn = run.set_up(on_setup) or run.agent(on_progress, on_agent)
+        turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
     finally:
         run.end()
     scrub = scrubber(environ)
@@ -230,15 +233,15 @@ def run_turn(
 class _Run:
     def __init__(
         self,
-        job: Job,
+        spec: LaneSpec,
         log: Log,
         environ: Mapping[str, str],
         mark: str,
         should_stop: Callable[[], bool],
     ) -> None:
-        self._job, self._should_stop = job, should_stop
-        self._worktree, self._git = Path(job.worktree), Git(environ, job.git_timeout)
-        self._environ = lane_environment(environ, job.oversight.variables)
+        self._spec, self._should_stop = spec, should_stop
+        self._worktree, self._git = Path(spec.worktree), Git(environ, spec.git_timeout)
+        self._environ = lane_environment(environ, spec.oversight.variables)
         self._scrub = scrubber(environ)
         self._output = Output(log, self._scrub)
         self._family = Family(MARK, mark)
@@ -247,13 +250,13 @@ class _Run:
 
     def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
         """The turn, if it ends here. A server that set-up leaves running serves the agent."""
-        job = self._job
-        if not job.oversight.setup:
+        spec = self._spec
+        if not spec.oversight.setup:
             on_setup(())
             return None
         before = stamps(self._git, self._worktree)
         try:
-            process = self._start(job.oversight.setup, job.worktree, None)
+            process = self._start(spec.oversight.setup, spec.worktree, None)
         except OSError as error:
             return _failed_setup(files.describe(error))
         assert process.stdout
@@ -261,7 +264,7 @@ class _Run:
         out, err = _LastWords(), _LastWords()
         self._output.follow(process.stdout, lambda line: out.add(self._scrub(line)))
         self._output.follow(process.stderr, lambda line: err.add(self._scrub(line)))
-        while self._goes_on(process) and self._stopwatch.seconds < job.timeout:
+        while self._goes_on(process) and self._stopwatch.seconds < spec.timeout:
             pass
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
@@ -270,22 +273,26 @@ class _Run:
         if stopped:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
-            return _failed_setup(f"set-up did not end within {job.timeout} s")
+            return _failed_setup(f"set-up did not end within {spec.timeout} s")
         return _failed_setup(str(err) or str(out) or f"exit {code}") if code else None
 
     def agent(
-        self, on_progress: Callable[[Progress], None], on_agent: Callable[[int], None]
+        self,
+        cwd: str,
+        stdin: str | None,
+        on_progress: Callable[[Progress], None],
+        on_agent: Callable[[int], None],
     ) -> Turn:
-        job, git, worktree = self._job, self._git, self._worktree
-        counts_pushes = job.oversight.counts_pushes
+        spec, git, worktree = self._spec, self._git, self._worktree
+        counts_pushes = spec.oversight.counts_pushes
         worktree_watch = WorktreeWatch(git, worktree)
-        head = head_on_origin(git, worktree, job.branch) if counts_pushes else None
-        meter = Meter(job.oversight, job.budget, price)
+        head = head_on_origin(git, worktree, spec.branch) if counts_pushes else None
+        meter = Meter(spec.oversight, spec.budget, price)
         try:
-            command = job.command
-            if is_preset(job.oversight):
+            command = spec.command
+            if is_preset(spec.oversight):
                 command = with_git_folders(git, worktree, command)
-            agent = None if self._should_stop() else self._start(command, job.cwd, job.stdin)
+            agent = None if self._should_stop() else self._start(command, cwd, stdin)
         except OSError as error:
             if not self._should_stop():
                 return unstarted_turn(files.describe(error), Clock().now())
@@ -299,7 +306,7 @@ class _Run:
         return replace(
             turn,
             changed=worktree_watch.finish(),
-            pushed=was_pushed(git, worktree, job.branch, head),
+            pushed=was_pushed(git, worktree, spec.branch, head),
         )
 
     def end(self) -> None:
@@ -313,7 +320,7 @@ class _Run:
     def _meter(self, agent: "subprocess.Popen[bytes]", meter: Meter, reporter: Reporter) -> Turn:
         assert agent.stdout
         assert agent.stderr
-        job = self._job
+        spec = self._spec
         stdout = self._output.follow(agent.stdout, reporter.read)
         self._output.follow(agent.stderr, meter.read_error)
         began = heard_at = self._seconds()
@@ -324,8 +331,8 @@ class _Run:
                 heard, heard_at = stdout.size, now
             reporter.report_if_due(now)
             limit = limit_passed(
-                job.oversight,
-                job.timeout,
+                spec.oversight,
+                spec.timeout,
                 seconds=now,
                 silence=now - heard_at,
                 over_budget=meter.over_budget,

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fleetrules_shim.adapters.system.files import WINDOWS
+from fleetrules_shim.adapters.system.files import WINDOWS, native_path
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
@@ -56,6 +56,12 @@ def find(name: str, environ: Mapping[str, str]) -> Path | None:
             if os.path.isfile(candidate):
                 return candidate.absolute()
     return None
+
+
+def anchored(name: str, checkout: Path, environ: Mapping[str, str]) -> str:
+    """A program's name as it is, or its path made absolute: a relative one is the checkout's."""
+    name = native_path(name, environ)
+    return name if Path(name).name == name else str(checkout / name)
 
 
 def command_for(argv: Sequence[str], environ: Mapping[str, str]) -> Command:
