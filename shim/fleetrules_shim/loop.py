@@ -1,14 +1,15 @@
 """The shim proper: hands each request of a wake to a port, and tells the wake the answer."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
-from returns.result import Result
+from returns.result import Failure, Result
 
 import fleetrules
-from fleetrules import Action
+from fleetrules import Action, Attempt
 from fleetrules.formats.log_lines import github_error
 from fleetrules.wake import StateMachine, Steps, requests
-from fleetrules_shim.ports import Ports
+from fleetrules_shim.ports import LaneSite, Ports
 
 Value = TypeVar("Value")
 
@@ -21,7 +22,7 @@ def run(steps: Steps[Value], ports: Ports) -> Value:
 
 
 def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat case for each)
-    board, rulebook, store, site, notifier, clock, log = ports
+    board, rulebook, store, site_for, notifier, clock, log = ports
     match request:
         case requests.ReadClock():
             return clock.now()
@@ -32,35 +33,43 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
         case requests.ReadCosts():
             return store.budget(request.days)
         case requests.SightLanes():
-            return site.sight(request.attempts)
+            found = {
+                site: iter(site.sight(group)) for site, group in _by_site(request.attempts, ports)
+            }
+            return tuple(next(found[site_for(attempt)]) for attempt in request.attempts)
         case requests.InspectWorktree():
-            return site.worktree(request.attempt)
+            return site_for(request.attempt).worktree(request.attempt)
         case requests.ReadBoard():
             return board.read(set(request.issues))
         case requests.ReadRules():
             return rulebook.read(offline=request.offline)
         case requests.CheckSite():
-            return site.readiness(request.issues, request.programs)
+            return site_for(None).readiness(request.issues, request.programs)
         case requests.Preflight():
-            return site.preflight()
+            return site_for(None).preflight()
         case requests.Perform():
             return _perform(request.action, ports)
         case requests.PrepareLane():
+            site = site_for(request.dispatch.attempt)
+            if site is not site_for(None):  # its command has the other site's paths
+                return Failure("job-template was set or unset between its claim and its start")
             return site.prepare(request.dispatch, classic=request.classic)
         case requests.StartLane():
-            return site.launch(request.dispatch, request.now)
+            return site_for(request.dispatch.attempt).launch(request.dispatch, request.now)
         case requests.CancelStart():
-            return site.cancel(request.attempt)
+            return site_for(request.attempt).cancel(request.attempt)
         case requests.Notify():
             return notifier.notify(request.text, request.issue)
         case requests.CloseBooks():
             return store.close_books(request)
         case requests.ExpectLanes():
-            site.expect(request.attempts)
+            for site, group in _by_site(request.attempts, ports):
+                site.expect(group)
         case requests.Wait(attempts=()):
             clock.sleep(request.seconds)
         case requests.Wait():
-            site.wait(request.attempts, request.seconds)
+            for site, group in _by_site(request.attempts, ports):
+                site.wait(group, request.seconds)
         case requests.Report(message=str(line)):
             (log.out if request.to_stdout else log.note)(line)
         case requests.Report(message=fleetrules.Failed() as failure):
@@ -70,8 +79,15 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat ca
     return None
 
 
+def _by_site(attempts: Sequence[Attempt], ports: Ports) -> list[tuple[LaneSite, list[Attempt]]]:
+    groups: dict[LaneSite, list[Attempt]] = {}
+    for attempt in attempts:
+        groups.setdefault(ports.site_for(attempt), []).append(attempt)
+    return list(groups.items())
+
+
 def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
-    board, rulebook, store, site, *_ = ports
+    board, rulebook, store, site_for, *_ = ports
     match action:
         case fleetrules.Release(comment_id=id) | fleetrules.PostStatus(comment_id=int(id)):
             return board.edit(id, action.body).alt(github_error)
@@ -82,11 +98,11 @@ def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
         case fleetrules.AppendRule():
             return rulebook.append(action.line)
         case fleetrules.EndLane():
-            return site.end(action.attempt, action.why)
+            return site_for(action.attempt).end(action.attempt, action.why)
         case fleetrules.Record():
             return store.save(action.attempt)
         case fleetrules.Archive(attempt=attempt):
-            return site.forget(attempt).bind(lambda _: store.archive(attempt))
+            return site_for(attempt).forget(attempt).bind(lambda _: store.archive(attempt))
         case fleetrules.Book():
             return store.book(action.day, action.amount)
         case fleetrules.Mark():

@@ -3,7 +3,7 @@
 Whatever can fail returns a `Result`. A read that can fail in part names that part in its value.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple, Protocol
@@ -94,7 +94,7 @@ class Ports(NamedTuple):
     board: BoardPort
     rulebook: RuleBook
     store: Store
-    site: LaneSite
+    site_for: Callable[[Attempt | None], LaneSite]  # for None, the site of new lanes
     notifier: Notifier
     clock: Clock
     log: Journal

@@ -39,7 +39,7 @@ def lay_lanes(team, count):
         attempt = replace(planned.attempt, claimed_at=now, identity="desk/manager")
         team.github.ready(issue, labels=["fleet:claimed"])
         team.github.comment(issue, protocol.claim(attempt))
-        machine.site.launch(replace(planned, attempt=attempt), now).unwrap()
+        machine.cluster.launch(replace(planned, attempt=attempt), now).unwrap()
         machine.store.save(attempt.moved("running", started_at=now)).unwrap()
 
 

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from fleetrules.wake.requests import ask
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.sites import Sites
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.machine import Machine
 from tests.cluster.shapes import template
 
 
@@ -41,7 +41,10 @@ class StandIn:
 
     def site(self, *, writes=True):
         """As a new wake has it."""
-        return Sites(self.local, Git(self.environ, 30), writes=writes)
+        return Machine(self.local, writes=writes).cluster
+
+    def answer(self, request):
+        return Machine(self.local, writes=True).run(ask(request))
 
     def __getitem__(self, key):
         return json.loads(self._file.read_text())[key]

@@ -10,6 +10,7 @@ import pytest
 from returns.pipeline import is_successful
 
 from fleetrules import Lane
+from fleetrules.wake import requests
 from fleetrules_shim.adapters.kubernetes import kubectl
 from tests.cluster.shapes import (
     DONE,
@@ -144,10 +145,12 @@ def test_a_lane_keeps_its_cluster_when_the_context_and_the_setting_change(cluste
     cluster["context"] = "elsewhere"
     del cluster.environ["EDDA_MANAGER_JOB_TEMPLATE"]
     local_one = replace(dispatch(8).attempt, site="")
-    sightings = cluster.site().sight([local_one, ATTEMPT])
+    sightings = cluster.answer(requests.SightLanes((local_one, ATTEMPT)))
     assert [each.lane.alive for each in sightings] == [None, True]
-    assert cluster.site().readiness((), ()).site == ""
-    assert "job-template" in cluster.site().prepare(dispatch(9), classic=False).failure()
+    assert cluster.answer(requests.CheckSite(frozenset(), ())).site == ""
+    assert (
+        "job-template" in cluster.answer(requests.PrepareLane(dispatch(9), classic=False)).failure()
+    )
 
 
 def test_a_steady_wake_asks_twice_for_any_mix_of_lanes(cluster, monkeypatch):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from fleetrules import Lanes, wake
+from fleetrules import Attempt, Lanes, wake
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
@@ -12,20 +13,21 @@ from fleetrules_shim import loop
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
+from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.notifier import CommandNotifier
-from fleetrules_shim.adapters.sites import Sites
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
-from fleetrules_shim.ports import BoardPort, Journal, Ports
+from fleetrules_shim.ports import BoardPort, Journal, LaneSite, Ports
 
 # The real ports of one checkout.
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot
+    from fleetrules_shim.adapters.kubernetes.site import ClusterSite
 
 Value = TypeVar("Value")
 
@@ -36,10 +38,10 @@ class Machine:
     def __init__(
         self, local: LocalConfig, *, writes: bool, board_port: BoardPort | None = None
     ) -> None:
-        self.local, self.clock = local, Clock()
+        self.local, self.clock, self._writes = local, Clock(), writes
         self.git = Git(local.environ, local.settings.gh_timeout)
         self.store = FolderStore(local.state, scrubber(local.environ))
-        self.site = Sites(local, self.git, writes=writes)
+        self.local_site = LocalSite(local, self.git)
         self.rulebook = LocalRuleBook(local, self.git, fetch=writes)
         self.board = board_port or GitHub(local, self.clock, remember=writes)
 
@@ -49,12 +51,23 @@ class Machine:
             self.board,
             self.rulebook,
             self.store,
-            self.site,
+            self.site_for,
             CommandNotifier(self.local),
             self.clock,
             log,
         )
         return loop.run(steps, ports)
+
+    def site_for(self, attempt: Attempt | None) -> LaneSite:
+        """An attempt stays at the site where it began. New lanes go where the settings say."""
+        on_cluster = attempt.site if attempt else self.local.settings.job_template
+        return self.cluster if on_cluster else self.local_site
+
+    @cached_property
+    def cluster(self) -> "ClusterSite":
+        from fleetrules_shim.adapters.kubernetes.site import ClusterSite  # few fleets need it
+
+        return ClusterSite(self.local, self.git, writes=self._writes)
 
     def gather(self, issues: Iterable[int] = ()) -> "Snapshot":
         self.ask_ledger_early()

@@ -62,7 +62,7 @@ def _turn_bytes(
     machine: Machine, issue: int, attempt: Attempt | None, *, follow: bool
 ) -> Iterator[bytes]:
     """All that this verb knows of the lane's site."""
-    on_cluster = attempt and attempt.site and machine.site.cluster.live_log(attempt, follow=follow)
+    on_cluster = attempt and attempt.site and machine.cluster.live_log(attempt, follow=follow)
     if on_cluster:
         return on_cluster
     receipts = Receipts(machine.local.receipts, lane_name(issue))

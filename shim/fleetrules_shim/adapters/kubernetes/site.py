@@ -17,7 +17,6 @@ from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
-from fleetrules_shim.adapters.sites import KUBERNETES
 from fleetrules_shim.adapters.supervisor.turn import head_on_origin
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import (
@@ -196,7 +195,7 @@ class ClusterSite:
             lane_root=messages.LANE_ROOT,
             brief_folder=messages.ROOT,
             checkout=messages.CHECKOUT,
-            site=KUBERNETES,
+            site="kubernetes",
             unknowns=tuple(unknowns),
             has_preflight=True,
         )
@@ -210,6 +209,9 @@ class ClusterSite:
             if not unknowns:
                 try_out(self._local, target)
         return tuple(unknowns)
+
+    def expect(self, attempts: Sequence[Attempt]) -> None:
+        """Nothing of a Job can be made ready before its claim has won."""
 
     @fallible
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> tuple[str, ...]:

@@ -101,7 +101,7 @@ class _Fleet:
         running = [
             attempt for attempt in machine.store.load().attempts if attempt.stage == "running"
         ]
-        machine.site.wait(running, 10)  # on a slow machine, in place of the five minutes
+        machine.local_site.wait(running, 10)  # on a slow machine, in place of the five minutes
 
 
 def _path_with_only(git: Path, root: Path) -> str:

@@ -19,7 +19,7 @@ _GRANT = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 def examine(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
     """What the snapshot has `told` already is not said again."""
-    if machine.site.cluster.readiness((), ()).unknowns:
+    if machine.cluster.readiness((), ()).unknowns:
         return
     said = set(map(str, told))
     yield from (finding for finding in _findings(machine) if finding.message not in said)
@@ -27,7 +27,7 @@ def examine(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
 
 def _findings(machine: Machine) -> Iterator[Finding]:
     try:
-        target = machine.site.cluster.target()
+        target = machine.cluster.target()
         missing = missing_permissions(target.namespace)
     except OSError as error:
         yield Finding("fail", "cluster", str(error), _GUIDE)
