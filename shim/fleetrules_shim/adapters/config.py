@@ -145,7 +145,11 @@ class LocalConfig:
     receipts: Path
     lane_root: Path
     rules_file: Path
-    home: Home | None = None
+    home: Home
+
+    def path(self, setting: str) -> Path:
+        """The file that a setting names: below the home for `~/`, else below the checkout."""
+        return _place(setting, Path(), self.checkout, self.home.folder, self.environ)
 
     def program(self, name: str) -> str:
         """What to run for a program that the settings name."""
@@ -224,7 +228,7 @@ def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
     Only a wake settles where receipts go: running lanes write theirs where the scheduler's
     wakes look. Raises OSError.
     """
-    if local.home and not _is_redirected(local.assignments):
+    if not _is_redirected(local.assignments):
         temporary = local.home.temporary or (
             files.temporary_folder(local.environ) if wake else None
         )

@@ -56,8 +56,7 @@ _HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")
 
 
 def repository_address(local: LocalConfig) -> str:
-    known, configured = load_identity(local.state), local.settings.repo
-    name = known.name if known.answers_to(configured) else configured
+    name = load_identity(local.state).current_name(local.settings.repo)
     return f"https://{local.environ.get('GH_HOST') or _host(local)}/{name}"
 
 

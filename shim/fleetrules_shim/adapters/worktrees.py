@@ -57,6 +57,9 @@ def is_free(folder: Path) -> bool:
 
 # What is in a worktree. Nothing here writes.
 
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
+Stamps = dict[str, tuple[int, int] | None]
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
 
 
@@ -74,26 +77,29 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
 
 
 def fingerprint(git: Git, folder: Path) -> object | None:
-    """Equal before and after a turn that changed nothing. None when git cannot say."""
+    """A value that is equal before and after a turn that changed nothing; None if git fails."""
     if not (folder / ".git").exists():
         return "no worktree"
-    head = git.commit_of(folder, "HEAD")
-    changed = or_default(None, lambda: changed_files(git, folder))
-    if head is None or changed is None:
+    head, changed = git.commit_of(folder, "HEAD"), stamps(git, folder)
+    return None if head is None or changed is None else (head, changed)
+
+
+def stamps(git: Git, folder: Path, *flags: str) -> Stamps | None:
+    """The size and time of each path that differs from HEAD; None if git fails."""
+    try:
+        entries = git.raw(folder, *_STATUS, *flags).decode(errors="surrogateescape").split("\0")
+    except OSError:
         return None
-    stamps = {}
-    for name in changed:
+    found: Stamps = dict.fromkeys(entry[3:] for entry in entries if entry)
+    for name in found:
         with suppress(OSError):  # deleted
             stat = (folder / name).lstat()
-            stamps[name] = stat.st_size, stat.st_mtime_ns
-    return head, changed, stamps
+            found[name] = stat.st_size, stat.st_mtime_ns
+    return found
 
 
 def changed_files(git: Git, folder: Path) -> list[str]:
-    status = git.text(
-        folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"
-    )
-    return [entry[3:] for entry in status.split("\0") if entry]
+    return [entry[3:] for entry in git.text(folder, *_STATUS).split("\0") if entry]
 
 
 def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -> list[str]:
@@ -106,6 +112,42 @@ def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -
 def current_branch(git: Git, folder: Path) -> str | None:
     ref = git.try_text(folder, "symbolic-ref", "--quiet", "HEAD")
     return ref and ref.removeprefix("refs/heads/")
+
+
+def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
+    """Empty when origin has no such branch, and None when it does not answer."""
+    ref = f"refs/heads/{branch}"
+    listing = git.try_text(worktree, "ls-remote", "origin", ref)
+    if listing is None:
+        return None
+    rows = (line.partition("\t") for line in listing.split("\n"))
+    return next((commit for commit, _, name in rows if name == ref), "")
+
+
+def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> bool:
+    """Whether origin's branch has gained a commit of the worktree's, whatever others put on top."""
+    after = None if before is None else head_on_origin(git, worktree, branch)
+    if not after or after == before:
+        return False
+    if not git.commit_of(worktree, after):
+        with suppress(OSError):
+            git.origin(worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+    shared = git.try_text(worktree, "merge-base", after, "HEAD")
+    if not shared or not before:
+        return bool(shared)
+    return not git.contains(worktree, before, shared)
+
+
+def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> tuple[str, ...]:
+    """Fill in `{git_dir}` and `{git_common_dir}`.
+
+    A linked worktree commits into these folders outside itself, so a sandbox must allow them.
+    """
+    folders = {
+        word: str((worktree / git.text(worktree, "rev-parse", _GIT_FOLDERS[word])).resolve())
+        for word in _GIT_FOLDERS.keys() & command
+    }
+    return tuple(folders.get(word, word) for word in command)
 
 
 def _pushed_without_a_trace(git: Git, folder: Path) -> set[str]:

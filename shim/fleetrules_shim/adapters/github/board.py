@@ -182,8 +182,7 @@ class GitHub:
             raise GitHubFailed(self._halted)
         self._clock.sleep(max(0, self._next_write - time.monotonic()))
         # GitHub redirects a write to an old name, and gh does not follow.
-        known, configured = self._identity, self._settings.repo
-        repository = known.name if known.answers_to(configured) else configured
+        repository = self._identity.current_name(self._settings.repo)
         self._next_write = time.monotonic() + _WRITE_SPACING
         try:
             reply = self._gh.api(method, f"repos/{repository}/{path}", payload)

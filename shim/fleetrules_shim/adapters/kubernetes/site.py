@@ -17,7 +17,6 @@ from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
-from fleetrules_shim.adapters.supervisor.turn import head_on_origin
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import (
     UnknownError,
@@ -28,6 +27,7 @@ from fleetrules_shim.adapters.system.files import (
     or_raise,
 )
 from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.worktrees import head_on_origin
 
 # `job-template`, and all that must be in order before a lane is claimed for it.
 
@@ -45,10 +45,7 @@ class Target(NamedTuple):
 
 
 def template_path(local: LocalConfig) -> Path:
-    setting = local.settings.job_template
-    if setting.startswith(("~/", "~\\")):
-        return (local.home.folder if local.home else files.home(local.environ)) / setting[2:]
-    return local.checkout / files.native_path(setting, local.environ)
+    return local.path(local.settings.job_template)
 
 
 def template_text(local: LocalConfig) -> str:

@@ -37,6 +37,10 @@ class Identity:
     def answers_to(self, name: str) -> bool:
         return name.lower() in (self.name.lower(), *self.aliases)
 
+    def current_name(self, configured: str) -> str:
+        """The configured repository's name today, which differs after a rename."""
+        return self.name if self.answers_to(configured) else configured
+
     def confirmed(self, repository_id: int | None, name: str, asked_for: str) -> "Identity":
         aliases = {*self.aliases, self.name.lower(), asked_for.lower()} - {name.lower(), ""}
         return Identity(repository_id, name, tuple(sorted(aliases)))

@@ -24,9 +24,9 @@ from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.processes import Family
+from fleetrules_shim.adapters.worktrees import Stamps
 
 # What tokens cost, by the table that `genai-prices` ships. Nothing is fetched.
 
@@ -51,8 +51,6 @@ def price(model: str, usage: Usage) -> Decimal | None:
 
 # What git says about a turn's worktree and branch, before the turn and after.
 
-Stamps = dict[str, tuple[int, int] | None]
-_GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
 _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
 
 
@@ -80,61 +78,10 @@ class WorktreeWatch:
             pause = _GIT_LOOK_SECONDS
 
 
-def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> tuple[str, ...]:
-    """Fill in `{git_dir}` and `{git_common_dir}`.
-
-    A linked worktree commits into these folders outside itself, so a sandbox must allow them.
-    """
-    folders = {
-        word: str((worktree / git.text(worktree, "rev-parse", _GIT_FOLDERS[word])).resolve())
-        for word in _GIT_FOLDERS.keys() & command
-    }
-    return tuple(folders.get(word, word) for word in command)
-
-
-def stamps(git: Git, worktree: Path) -> Stamps | None:
-    """The size and time of each path that differs from HEAD. None when git cannot say."""
-    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-    status = or_default(None, lambda: git.raw(worktree, "status", *flags))
-    if status is None:
-        return None
-    entries = status.decode(errors="surrogateescape").split("\0")
-    found: Stamps = dict.fromkeys(entry[3:] for entry in entries if entry)
-    for name in found:
-        with suppress(OSError):  # deleted
-            stat = (worktree / name).lstat()
-            found[name] = stat.st_size, stat.st_mtime_ns
-    return found
-
-
 def written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | None:
     if before is None or after is None:
         return None
     return tuple(name for name in after if name not in before or before[name] != after[name])
-
-
-def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
-    """Empty when origin has no such branch, and None when it does not answer."""
-    ref = f"refs/heads/{branch}"
-    listing = git.try_text(worktree, "ls-remote", "origin", ref)
-    if listing is None:
-        return None
-    rows = (line.partition("\t") for line in listing.split("\n"))
-    return next((commit for commit, _, name in rows if name == ref), "")
-
-
-def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> bool:
-    """Whether origin's branch has gained a commit of the worktree's, whatever others put on top."""
-    after = None if before is None else head_on_origin(git, worktree, branch)
-    if not after or after == before:
-        return False
-    if not git.commit_of(worktree, after):
-        with suppress(OSError):
-            git.origin(worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
-    shared = git.try_text(worktree, "merge-base", after, "HEAD")
-    if not shared or not before:
-        return bool(shared)
-    return not git.contains(worktree, before, shared)
 
 
 # Tells the site what a turn has done so far: soon when it spends, and otherwise now and then.
@@ -254,7 +201,7 @@ class _Run:
         if not spec.oversight.setup:
             on_setup(())
             return None
-        before = stamps(self._git, self._worktree)
+        before = worktrees.stamps(self._git, self._worktree, "--ignored=matching")
         try:
             process = self._start(spec.oversight.setup, spec.worktree, None)
         except OSError as error:
@@ -269,7 +216,7 @@ class _Run:
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
             self.end()
-        on_setup(written(before, stamps(self._git, self._worktree)))
+        on_setup(written(before, worktrees.stamps(self._git, self._worktree, "--ignored=matching")))
         if stopped:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
@@ -286,12 +233,12 @@ class _Run:
         spec, git, worktree = self._spec, self._git, self._worktree
         counts_pushes = spec.oversight.counts_pushes
         worktree_watch = WorktreeWatch(git, worktree)
-        head = head_on_origin(git, worktree, spec.branch) if counts_pushes else None
+        head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         meter = Meter(spec.oversight, spec.budget, price)
         try:
             command = spec.command
             if is_preset(spec.oversight):
-                command = with_git_folders(git, worktree, command)
+                command = worktrees.with_git_folders(git, worktree, command)
             agent = None if self._should_stop() else self._start(command, cwd, stdin)
         except OSError as error:
             if not self._should_stop():
@@ -306,7 +253,7 @@ class _Run:
         return replace(
             turn,
             changed=worktree_watch.finish(),
-            pushed=was_pushed(git, worktree, spec.branch, head),
+            pushed=worktrees.was_pushed(git, worktree, spec.branch, head),
         )
 
     def end(self) -> None:
