@@ -2,6 +2,7 @@
 
 import json
 import os
+import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -265,8 +266,6 @@ def saved_settings(checkout: Path) -> tuple[Assignment, ...]:
     text = files.read_text(path, optional=True).removeprefix(BOM)
     if not text.strip():
         return ()
-    import tomllib  # many fleets have no config.toml
-
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -18,12 +18,14 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.supervisor.records import (
     MARK,
     OCCUPIED,
+    SUPERVISOR_MODULE,
     Job,
     LaneFiles,
     Receipts,
     Supervision,
     other_attempt,
     recorded_processes,
+    recorded_supervisor,
     supervisors,
 )
 from fleetrules_shim.adapters.system import files, processes, programs
@@ -147,13 +149,6 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
 def _with_processes(
     lane: Lane, attempt: Attempt, record: Supervision, lane_files: LaneFiles
 ) -> Lane:
-    # psutil is slow to import, and a wake without lanes of its own needs none.
-    from fleetrules_shim.adapters.supervisor.records import (
-        recorded_processes,
-        recorded_supervisor,
-    )
-    from fleetrules_shim.adapters.system import processes
-
     supervised = bool(recorded_supervisor(lane_files, record))
     alive = supervised or bool(recorded_processes(lane_files, record))
     # A search of every process is slow, so it is kept for a supervisor that died without a word.
@@ -164,9 +159,6 @@ def _with_processes(
 
 def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
     """A state from a backup has no record of it until its supervisor next writes one."""
-    from fleetrules_shim.adapters.supervisor.records import supervisors
-    from fleetrules_shim.adapters.system import processes
-
     if not processes.bearing(MARK, lane_files.mark):
         return lane
     supervised = bool(supervisors(lane_files))
@@ -182,7 +174,7 @@ _spawned: list["subprocess.Popen[bytes]"] = []
 def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
     """A supervisor that waits for its cue. If we end without giving it, it ends too."""
     python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
-    argv = [*python, "fleetrules_shim.lanes.supervisor", str(local.state), attempt.key, "--on-cue"]
+    argv = [*python, SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
     _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
     return _spawned[-1]
 

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 from returns.result import Failure, Result, Success
 
 from fleetrules.board import github_json
-from fleetrules.formats import protocol
+from fleetrules.formats import codec, protocol
 from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
 from fleetrules_shim.adapters.config import LocalConfig
@@ -52,6 +52,7 @@ class GitHub:
     def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
         self._settings, self._clock, self._remember = local.settings, clock, remember
         self._gh = Gh(local.environ, local.settings.gh_timeout, clock)
+        self._reading_gh = Gh(local.environ, local.settings.gh_timeout, clock, _load_planner)
         self._scrub = scrubber(local.environ, keep=protocol.READ_BACK)
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
@@ -105,7 +106,7 @@ class GitHub:
         if self._classic:
             return self._classic.board()
         settings, today = self._settings, self._clock.now().date()
-        batches = Batches(self._gh, settings.repo, self._clock, self._cache.shape(today))
+        batches = Batches(self._reading_gh, settings.repo, self._clock, self._cache.shape(today))
         batches.ask(Ask(lambda _: "databaseId", self._refuse_another))
         reader = Reader(
             batches,
@@ -216,3 +217,10 @@ class GitHub:
             with suppress(OSError):
                 self._wait_file.unlink()
         return None
+
+
+def _load_planner() -> None:
+    """Import the planner while GitHub answers the read. It is a third of a wake's own time."""
+    from fleetrules import Recording
+
+    codec.prepare(Recording)

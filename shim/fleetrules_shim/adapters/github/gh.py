@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from fleetrules.formats import codec
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
 from fleetrules_shim.adapters.system import programs
@@ -52,23 +51,24 @@ class Reply(NamedTuple):
     scopes: tuple[str, ...] = ()  # only a classic token has any
 
 
-def _load_planner() -> None:
-    """This is a third of a wake's own time, and costs nothing while GitHub answers."""
-    from fleetrules.wake.cycle import Recording
-
-    codec.prepare(Recording)
-
-
 class Gh:
-    def __init__(self, environ: Mapping[str, str], timeout: int, clock: Clock) -> None:
+    """Runs `gh`, and calls `meanwhile` during each wait for it. Raises GitHubFailed."""
+
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        timeout: int,
+        clock: Clock,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
-        self._timeout, self._clock = timeout, clock
+        self._timeout, self._clock, self._meanwhile = timeout, clock, meanwhile
 
     def run(self, *arguments: str, stdin: bytes = b"") -> Finished:
         command = ["gh", *arguments]
         try:
             return programs.run(
-                command, self._environ, self._timeout, stdin=stdin, meanwhile=_load_planner
+                command, self._environ, self._timeout, stdin=stdin, meanwhile=self._meanwhile
             )
         except programs.NotRun as error:
             cause: Cause = "timeout" if error.kind == "timeout" else "no_gh"

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import dropwhile
 from pathlib import Path
-from typing import BinaryIO
-
-import psutil
+from typing import TYPE_CHECKING, BinaryIO
 
 from fleetrules.formats import script_files
 from fleetrules.model.actions import LaneSpec
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters.system import files, processes
 from fleetrules_shim.adapters.system.files import UnknownError, or_raise
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 # What passes between a wake and a lane's supervisor: a job one way, a record the other.
 #
@@ -203,20 +204,20 @@ def _read_on(path: Path, offset: int) -> tuple[bytes, int, int | None]:
 
 # Whose processes work in a lane's worktree. The state may not know: it can have been restored.
 
-_MODULE = "fleetrules_shim.lanes.supervisor"
+SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
 
 
-def supervisors(lane_files: LaneFiles) -> list[psutil.Process]:
+def supervisors(lane_files: LaneFiles) -> list["Process"]:
     return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
 
 
-def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
     """The record's supervisor, if it lives. After a step of the clock its command line tells."""
     mark = Path(lane_files.mark)
     return processes.living(record.processes[:1], lambda each: _supervised(each) == mark)
 
 
-def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list[psutil.Process]:
+def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
     """The record's living processes, the supervisor first. The agent is also known by its mark."""
     mark = lane_files.mark
     agent = processes.living(record.processes[1:], lambda each: processes.bears(each, MARK, mark))
@@ -224,30 +225,24 @@ def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list[psuti
 
 
 def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
-    """Names another living attempt at this issue: one of our state folder, or in our worktree."""
+    """The name of another living attempt at this issue, of our state folder or in our worktree."""
     ours = Path(lane_files.mark)
     issue = ours.name.partition("-")[0]
     for process in processes.others():
-        with suppress(psutil.Error, OSError):
-            supervised = _supervised(process)
-            theirs = supervised or Path(process.environ().get(MARK, ""))
-            # An agent of this very attempt counts too; only its supervisors may be we ourselves.
-            if supervised == ours or not theirs.name.startswith(f"{issue}-"):
-                continue
-            same_state = _real(theirs.parent) == _real(ours.parent)
-            if same_state or (worktree and _real(process.cwd()).is_relative_to(_real(worktree))):
-                return f"attempt {theirs.name} (process {process.pid})"
+        supervised = _supervised(process)
+        theirs = supervised or Path(processes.variable_of(process, MARK))
+        # An agent of this very attempt counts too. Its supervisor does not: that may be us.
+        if supervised == ours or not theirs.name.startswith(f"{issue}-"):
+            continue
+        same_state = os.path.realpath(theirs.parent) == os.path.realpath(ours.parent)
+        if same_state or (worktree and processes.works_in(process, worktree)):
+            return f"attempt {theirs.name} (process {process.pid})"
     return None
 
 
-def _supervised(process: psutil.Process) -> Path | None:
-    """The mark of the attempt whose supervisor this is."""
-    with suppress(psutil.Error, OSError):
-        match list(dropwhile(lambda word: word != "-m", process.cmdline())):
-            case [_, module, state, key, *_] if module == _MODULE:
-                return Path(LaneFiles(Path(state), key).mark)
+def _supervised(process: "Process") -> Path | None:
+    """The mark of the attempt that this process supervises, if it is a supervisor."""
+    match list(dropwhile(lambda word: word != "-m", processes.command_of(process))):
+        case [_, module, state, key, *_] if module == SUPERVISOR_MODULE:
+            return Path(LaneFiles(Path(state), key).mark)
     return None
-
-
-def _real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))

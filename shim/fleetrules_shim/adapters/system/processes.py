@@ -1,21 +1,29 @@
 """Processes: knowing one again, starting one that outlives us, and ending all its descendants."""
 
-import ctypes
+from __future__ import annotations
+
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-import psutil
-
-from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.files import WINDOWS
 
-# Knowing a process again, starting one that outlives us, and ending a whole tree.
+if TYPE_CHECKING:
+    import psutil
+    from psutil import Process
+else:
+    # psutil is slow to import, and a wake without lanes of its own never uses it.
+    class _ImportedOnUse:
+        def __getattr__(self, name: str) -> object:
+            return getattr(import_module("psutil"), name)
+
+    psutil = _ImportedOnUse()
 
 # Process ids are reused, so a process is its id together with its creation time in milliseconds.
 Identity = tuple[int, int]
@@ -33,8 +41,8 @@ def identify(pid: int) -> Identity:
 
 
 def living(
-    identities: Iterable[Identity], is_ours: Callable[[psutil.Process], bool] = lambda _: False
-) -> list[psutil.Process]:
+    identities: Iterable[Identity], is_ours: Callable[[Process], bool] = lambda _: False
+) -> list[Process]:
     """Those of these processes that still run.
 
     A step of the clock moves every creation time on Linux. So where the time differs, `is_ours`
@@ -50,24 +58,40 @@ def living(
     return found
 
 
-def others() -> list[psutil.Process]:
+def others() -> list[Process]:
     return [process for process in psutil.process_iter() if process.pid != os.getpid()]
 
 
-def bearing(variable: str, value: str) -> list[psutil.Process]:
+def bearing(variable: str, value: str) -> list[Process]:
     """Processes known by what they inherited, even after their parent died."""
     return [each for each in others() if bears(each, variable, value) and _is_alive(each)]
 
 
-def bears(process: psutil.Process, variable: str, value: str) -> bool:
+def bears(process: Process, variable: str, value: str) -> bool:
+    return variable_of(process, variable) == value
+
+
+def variable_of(process: Process, name: str) -> str:
     with suppress(psutil.Error, OSError):
-        return process.environ().get(variable) == value
+        return process.environ().get(name, "")
+    return ""
+
+
+def command_of(process: Process) -> list[str]:
+    with suppress(psutil.Error, OSError):
+        return process.cmdline()
+    return []
+
+
+def works_in(process: Process, folder: str) -> bool:
+    with suppress(psutil.Error, OSError):
+        return Path(os.path.realpath(process.cwd())).is_relative_to(os.path.realpath(folder))
     return False
 
 
-def end(roots: Iterable[psutil.Process]) -> bool:
+def end(roots: Iterable[Process]) -> bool:
     """End these, in order, and their descendants. Returns whether all are gone."""
-    doomed: dict[int, psutil.Process] = {}
+    doomed: dict[int, Process] = {}
     for root in roots:
         with suppress(psutil.Error):
             doomed |= {process.pid: process for process in (root, *root.children(recursive=True))}
@@ -84,7 +108,7 @@ def end(roots: Iterable[psutil.Process]) -> bool:
     return False
 
 
-def end_all(find: Callable[[], Iterable[psutil.Process]]) -> bool:
+def end_all(find: Callable[[], Iterable[Process]]) -> bool:
     """End all that are found, even one that was started while the others died."""
     for _ in range(6):
         if not (doomed := list(filter(_is_alive, find()))):
@@ -101,10 +125,10 @@ def end_tree(pid: int) -> None:
 
 def start_detached(
     argv: list[str], cwd: Path, environ: Mapping[str, str], stdin: int = subprocess.DEVNULL
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     """It holds none of our streams, or the wrapper's pipe would stay open while it lives."""
 
-    def start(flags: int) -> "subprocess.Popen[bytes]":
+    def start(flags: int) -> subprocess.Popen[bytes]:
         null = subprocess.DEVNULL
         return subprocess.Popen(
             argv,
@@ -125,7 +149,7 @@ def start_detached(
         return start(NO_WINDOW_NEW_GROUP)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def _is_alive(process: Process) -> bool:
     try:
         return process.is_running() and (WINDOWS or process.status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
@@ -139,8 +163,6 @@ def _is_alive(process: psutil.Process) -> bool:
 # Linux hands their orphans to us, and Windows keeps them in a job. Elsewhere only the process group
 # and an inherited variable tell them from the rest.
 
-if sys.platform == "win32":
-    from fleetrules_shim.adapters.system.windows_job import WindowsJob
 
 _SET_CHILD_SUBREAPER = 36
 _SUSPENDED = 0x00000004  # until it is in the job, or its first child could escape
@@ -153,13 +175,17 @@ class Family:
         self._variable, self._value = variable, value
         self._started: list[subprocess.Popen[bytes]] = []
         if sys.platform == "win32":
+            from fleetrules_shim.adapters.system.windows_job import WindowsJob
+
             self._job = WindowsJob()
         elif sys.platform == "linux":
+            import ctypes  # only a supervisor needs it
+
             ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
     def start(
-        self, command: programs.Command, cwd: str, environ: Mapping[str, str], stdin: BinaryIO
-    ) -> "subprocess.Popen[bytes]":
+        self, command: list[str] | str, cwd: str, environ: Mapping[str, str], stdin: BinaryIO
+    ) -> subprocess.Popen[bytes]:
         """In a session and a group of its own, so that its `kill 0` does not reach us."""
         process = subprocess.Popen(
             command,
@@ -194,7 +220,7 @@ class Family:
         end_all(self._members)
         self.collect_orphans()
 
-    def _members(self) -> list[psutil.Process]:
+    def _members(self) -> list[Process]:
         found = bearing(self._variable, self._value)
         if sys.platform == "linux":
             return found + _children_apart()
@@ -206,7 +232,7 @@ class Family:
 
 if sys.platform != "win32":
 
-    def _children_apart() -> list[psutil.Process]:
+    def _children_apart() -> list[Process]:
         """Our own calls of git run in our session, which no member can join."""
         ours = os.getsid(0)
         return [child for child in psutil.Process().children() if _session(child.pid) != ours]

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from fleetrules_shim.adapters.system import processes
 from fleetrules_shim.adapters.system.files import WINDOWS, native_path
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
@@ -164,8 +165,6 @@ def run(
         meanwhile()
         reader.join(timeout)
         if not streams:
-            from fleetrules_shim.adapters.system import processes  # psutil is slow to import
-
             if process.poll() is None:
                 processes.end_tree(process.pid)
             raise NotRun("timeout", f"{argv[0]} did not answer within {timeout:g} s")
