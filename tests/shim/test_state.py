@@ -163,3 +163,15 @@ def test_rows_of_archived_lanes_are_passed_over_but_no_other(store):
     assert store.tables.dispatched.path.read_bytes() == before
     store.tables.dispatched.path.write_bytes(before + b"lane-gh7\t7\0")
     assert [u.place[-6:] for u in FolderStore(store.folder).load().unknowns] == [".tsv:4"]
+
+
+@pytest.mark.parametrize("secret", ["status_line", "123456789"])
+def test_a_secret_that_equals_a_key_or_a_number_leaves_a_recording_readable(tmp_path, secret):
+    seen = scene(ready(123456789))
+    recording = Recording(
+        **vars(seen), planned=seen.plan(), follow_up=(), outcomes=(), status_line=f"a {secret}"
+    )
+    recordings.save(tmp_path, recording, lambda text: text.replace(secret, "[hidden]"))
+    read = recordings.read(recordings.find(tmp_path, "last"))
+    assert read.status_line == "a [hidden]"
+    assert 123456789 in [issue.number for issue in read.board.issues]

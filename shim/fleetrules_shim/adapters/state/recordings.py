@@ -1,6 +1,7 @@
 """Each real wake's inputs, plan and outcome, for `replay`. The oldest are dropped first."""
 
 import gzip
+import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
     sizes = {e.name: e.stat().st_size for e in os.scandir(folder) if e.name.endswith(_SUFFIX)}
     stamp = _stamp(recording.board.taken_at)
     name = f"{stamp}-{sum(name.startswith(stamp) for name in sizes):02}{_SUFFIX}"
-    data = gzip.compress(scrub(codec.to_json(recording, indent=None)).encode(), compresslevel=6)
+    data = gzip.compress(_scrubbed_json(recording, scrub).encode(), compresslevel=6)
     files.write_atomically(folder / name, data, durable=False)
 
     total, count = sum(sizes.values()) + len(data), len(sizes) + 1
@@ -99,6 +100,21 @@ def read_document(path: Path) -> str:
         except zlib.error as error:
             raise UnknownError(path, f"cannot be unpacked: {error}") from error
     return or_raise(decode(content, str(path)))
+
+
+def _scrubbed_json(recording: "Recording", scrub: Scrub) -> str:
+    """Hide secrets in string values only: hiding a key or a number would spoil the JSON."""
+
+    def scrubbed(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: scrubbed(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(scrubbed, value))
+        return scrub(value) if isinstance(value, str) else value
+
+    text = codec.to_json(recording, indent=None)
+    # One pass over the text is much faster than the walk, and nearly always finds nothing.
+    return text if scrub(text) == text else codec.to_json(scrubbed(json.loads(text)), indent=None)
 
 
 def _stamp(time: datetime) -> str:
