@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from fleetrules import Recording, to_json
 from fleetrules.formats.log_lines import MEANINGS
 from fleetrules_shim.adapters import config
-from fleetrules_shim.cli.main import build_parser, main
+from fleetrules_shim.cli.main import main, parse_arguments
 from tests.library.situations import SITUATIONS
 from tests.support.build import past_failure, ready, rules, scene, turn
 
@@ -36,7 +36,7 @@ def test_each_help_has_an_example_that_parses(capsys, monkeypatch, verb):
     with pytest.raises(SystemExit, match="0"):
         main([verb, "--help"])
     example = shlex.split(capsys.readouterr().out.partition("example: fleetrules ")[2])
-    assert build_parser().parse_args(example).run.__name__ == verb
+    assert parse_arguments(example).run.__name__ == verb
 
 
 @pytest.mark.parametrize("arguments", [[], ["why", "x"], ["plan", "--set", "x"], ["tick", "--dry"]])

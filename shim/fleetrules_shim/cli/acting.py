@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -23,39 +23,49 @@ from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.script import add_wake_flags
-from fleetrules_shim.cli.verbs import Verbs, issue_number
+from fleetrules_shim.cli.setup import env_file
+from fleetrules_shim.cli.verbs import add_checkout, add_checkout_and_json, issue_number
 from fleetrules_shim.preview import snapshot_of
 
 _WAKE_WAIT_SECONDS = 120
 
 
-def register(verbs: Verbs) -> None:
-    waking = verbs.add("tick --log manager.log", tick, "run one wake")
-    add_wake_flags(waking)
-    waking.add_argument(
+def tick_arguments(parser: ArgumentParser) -> None:
+    add_checkout(parser)
+    add_wake_flags(parser)
+    parser.add_argument(
         "--log", type=Path, metavar="FILE", help="append the output and the exit line"
     )
-    waking.add_argument(
+    parser.add_argument(
         "--env-file",
         action="append",
+        default=[],
         type=Path,
         metavar="FILE",
         help="NAME=value lines that only their owner can read, if the file exists",
     )
-    for verb in (
-        verbs.add("stop 7 8", stop, "end lanes and write their receipts"),
-        verbs.add("release 7 8", release, "release our claims, and clear attempts and back-off"),
-    ):
-        verb.add_argument("issues", nargs="+", type=issue_number, metavar="N")
-    resolving = verbs.add('resolve "relogin pi on desk"', resolve, "resolve one open alarm, or all")
-    resolving.add_argument("text", nargs="?", metavar="TEXT")
-    pruning = verbs.add(
-        "prune --yes", prune, "list the worktrees of finished issues that can go", view=True
-    )
-    pruning.add_argument("--yes", action="store_true", help="remove them; their branches stay")
+
+
+def stop_arguments(parser: ArgumentParser) -> None:
+    add_checkout(parser)
+    parser.add_argument("issues", nargs="+", type=issue_number, metavar="N")
+
+
+release_arguments = stop_arguments
+
+
+def resolve_arguments(parser: ArgumentParser) -> None:
+    add_checkout(parser)
+    parser.add_argument("text", nargs="?", metavar="TEXT")
+
+
+def prune_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument("--yes", action="store_true", help="remove them; their branches stay")
 
 
 def tick(options: Namespace) -> int:
+    env_file.load(options)
     if options.log:
         options.log.parent.mkdir(parents=True, exist_ok=True)
         # Say now if it cannot be written; later lines are best effort.

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 
 from fleetrules.formats.text import scrubber
@@ -14,14 +14,14 @@ from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal
-from fleetrules_shim.cli.verbs import Verbs, add_issue
+from fleetrules_shim.cli.verbs import add_checkout_and_json, add_issue
 
 
-def register(verbs: Verbs) -> None:
-    verb = verbs.add("logs 7 --follow", logs, "a lane's latest turn, as a transcript", view=True)
-    add_issue(verb)
-    verb.add_argument("--follow", "-f", action="store_true", help="go on until the turn ends")
-    verb.add_argument("--raw", action="store_true", help="the bytes, terminal codes and all")
+def logs_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_issue(parser)
+    parser.add_argument("--follow", "-f", action="store_true", help="go on until the turn ends")
+    parser.add_argument("--raw", action="store_true", help="the bytes, terminal codes and all")
 
 
 def logs(options: Namespace) -> int:

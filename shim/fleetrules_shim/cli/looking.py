@@ -1,7 +1,7 @@
 """The verbs that only read. Each prints JSON, or hands its values to a view for people."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fleetrules.formats.log_lines import MEANINGS
@@ -16,27 +16,37 @@ from fleetrules_shim.cli.opening import open_config, open_machine
 from fleetrules_shim.cli.printing import print_json
 from fleetrules_shim.cli.refusal import Refusal
 from fleetrules_shim.cli.trying import load_snapshot, with_settings
-from fleetrules_shim.cli.verbs import Verbs, add_from, add_issue, add_set, add_since, since
+from fleetrules_shim.cli.verbs import (
+    add_checkout_and_json,
+    add_from,
+    add_issue,
+    add_set,
+    add_since,
+    since,
+)
 
 
-def register(verbs: Verbs) -> None:
-    asking = verbs.add("why 7", why, "why one issue starts or waits", view=True)
-    add_issue(asking)
-    add_from(asking)
-    add_set(asking)
-    asking.add_argument("--brief", action="store_true", help="print what its agent is given")
-    add_set(
-        verbs.add("rules", rules, "each setting's value and source; exit 1 on a bad one", view=True)
-    )
-    verbs.add("lanes", lanes, "what runs on this machine", view=True)
-    add_since(
-        verbs.add(
-            "report --since 24h",
-            report,
-            "what needs a person, what was delivered, and its cost",
-            view=True,
-        )
-    )
+def why_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_issue(parser)
+    add_from(parser)
+    add_set(parser)
+    parser.add_argument("--brief", action="store_true", help="print what its agent is given")
+    parser.set_defaults(rules_file=None)
+
+
+def rules_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_set(parser)
+
+
+def lanes_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+
+
+def report_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_since(parser)
 
 
 def why(options: Namespace) -> int:

@@ -1,6 +1,11 @@
-"""The `fleetrules` command. Each module of verbs registers its own flags."""
+"""The `fleetrules` command: the table of verbs. Only the chosen verb's module is loaded.
+
+To add a verb, add a row and a file. For the verb `why`, the file defines `why(options)`, which
+returns the exit code, and `why_arguments(parser)` if the verb takes any.
+"""
 
 import argparse
+import importlib
 import io
 import os
 import sys
@@ -8,23 +13,43 @@ from collections.abc import Sequence
 
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli import acting, logs, looking, pod, trying
 from fleetrules_shim.cli.refusal import Refusal
-from fleetrules_shim.cli.setup import env_file
-from fleetrules_shim.cli.setup import verbs as setup
-from fleetrules_shim.cli.verbs import Verbs
 from fleetrules_shim.tick import describe_bug
 
-_VERB_MODULES = (setup, trying, looking, logs, acting, pod)  # in the order of --help
+# The verb with the arguments of its example, its module, and its help. In the order of --help.
+_VERBS = (
+    ("demo", "setup.verbs", "watch a small fleet work, in a temporary folder"),
+    (
+        "install . --repo acme/app --board 1 --machine desk --agent claude",
+        "setup.verbs",
+        "put the tick script into a checkout",
+    ),
+    ("uninstall .", "setup.verbs", "put back the script that install replaced"),
+    ("doctor", "setup.verbs", "check programs, login, board, rules and leftovers"),
+    ("schedule systemd", "setup.verbs", "print a systemd timer, launchd job, cron line or CronJob"),
+    ("plan --set max-lanes=8", "trying", "what a wake would do now, and why not the rest"),
+    ("snapshot --out wake.json", "trying", "save the four inputs of a plan"),
+    ("replay --since 7d --set max-lanes=8", "trying", "plan recorded wakes again, offline"),
+    ("why 7", "looking", "why one issue starts or waits"),
+    ("rules", "looking", "each setting's value and source; exit 1 on a bad one"),
+    ("lanes", "looking", "what runs on this machine"),
+    ("report --since 24h", "looking", "what needs a person, what was delivered, and its cost"),
+    ("logs 7 --follow", "logs", "a lane's latest turn, as a transcript"),
+    ("tick --log manager.log", "acting", "run one wake"),
+    ("stop 7 8", "acting", "end lanes and write their receipts"),
+    ("release 7 8", "acting", "release our claims, and clear attempts and back-off"),
+    ('resolve "relogin pi on desk"', "acting", "resolve one open alarm, or all"),
+    ("prune --yes", "acting", "list the worktrees of finished issues that can go"),
+    ("pod", "pod", "not for people: run a lane inside its Kubernetes Job"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a Windows pipe would use the ANSI code page
             stream.reconfigure(encoding="utf-8", errors="replace")
-    options = build_parser().parse_args(argv)
     try:
-        env_file.load(options)
+        options = parse_arguments(sys.argv[1:] if argv is None else argv)
         code: int = options.run(options)
     except BrokenPipeError:  # as in `fleetrules plan | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,14 +70,28 @@ def _give_up(reason: str) -> int:
     return 1
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """Parse a command line. `run` in the result is the chosen verb's function."""
     parser = argparse.ArgumentParser(
         prog="fleetrules",
         description="The manager of a fleet of AI coding agents. Run it inside the checkout.",
         epilog="example: fleetrules plan",
         allow_abbrev=False,
     )
-    verbs = Verbs(parser)
-    for module in _VERB_MODULES:
-        module.register(verbs)
-    return parser
+    verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
+    chosen = next((word for word in argv if not word.startswith("-")), None)
+    for example, module_name, summary in _VERBS:
+        name = example.split()[0]
+        verb = verbs.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example: fleetrules {example}",
+            allow_abbrev=False,
+        )
+        if name == chosen:
+            module = importlib.import_module(f"fleetrules_shim.cli.{module_name}")
+            verb.set_defaults(run=getattr(module, name))
+            if add_arguments := getattr(module, f"{name}_arguments", None):
+                add_arguments(verb)
+    return parser.parse_args(argv)

@@ -3,12 +3,6 @@
 import os
 from argparse import Namespace
 
-from fleetrules_shim.cli.verbs import Verbs
-
-
-def register(verbs: Verbs) -> None:
-    verbs.add("pod", pod, "not for people: run a lane inside its Kubernetes Job", checkout=False)
-
 
 def pod(_: Namespace) -> int:
     from fleetrules_shim.adapters.kubernetes.pod import run

@@ -1,7 +1,7 @@
 """The verbs that try rules out, on today's board or a saved one. None changes the fleet."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fleetrules import Snapshot, from_json
@@ -13,33 +13,38 @@ from fleetrules_shim.cli import what_if
 from fleetrules_shim.cli.opening import open_machine
 from fleetrules_shim.cli.printing import print_json, progress
 from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.cli.verbs import Verbs, add_from, add_rules, add_set, add_since
+from fleetrules_shim.cli.verbs import (
+    add_checkout_and_json,
+    add_from,
+    add_rules,
+    add_set,
+    add_since,
+)
 from fleetrules_shim.preview import snapshot_of
 
 
-def register(verbs: Verbs) -> None:
-    planning = verbs.add(
-        "plan --set max-lanes=8", plan, "what a wake would do now, and why not the rest", view=True
-    )
-    add_from(planning)
-    saving = verbs.add(
-        "snapshot --out wake.json", snapshot, "save the four inputs of a plan", view=True
-    )
-    saving.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
-    again = verbs.add(
-        "replay --since 7d --set max-lanes=8",
-        replay,
-        "plan recorded wakes again, offline",
-        view=True,
-    )
-    which = again.add_mutually_exclusive_group(required=True)
+def plan_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_from(parser)
+    add_set(parser)
+    add_rules(parser)
+
+
+def snapshot_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    parser.set_defaults(source=None)
+
+
+def replay_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument(
         "wake", nargs="?", metavar="WAKE", help="last, a UTC time, or a recording's file"
     )
     add_since(which)
-    for verb in (planning, again):
-        add_set(verb)
-        add_rules(verb)
+    add_set(parser)
+    add_rules(parser)
 
 
 def plan(options: Namespace) -> int:

@@ -1,8 +1,7 @@
-"""How a module adds its verbs to the command line, and the flags that several verbs share."""
+"""The flags that several verbs share."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -11,53 +10,38 @@ from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.cli.refusal import Refusal
 
 
-class Verbs:
-    def __init__(self, parser: ArgumentParser) -> None:
-        self._parsers = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
-
-    def add(
-        self,
-        example: str,
-        run: Callable[[Namespace], int],
-        summary: str,
-        *,
-        view: bool = False,
-        checkout: bool = True,
-    ) -> ArgumentParser:
-        """The example's first word names the verb. A view takes `--json`."""
-        verb = self._parsers.add_parser(
-            example.split(maxsplit=1)[0],
-            help=summary,
-            description=summary,
-            epilog=f"example: fleetrules {example}",
-            allow_abbrev=False,
-        )
-        verb.set_defaults(run=run, set=[], source=None, rules_file=None, env_file=[])
-        if checkout:
-            verb.add_argument(
-                "--checkout", type=Path, default=Path(), metavar="DIR", help="default: here"
-            )
-        if view:
-            verb.add_argument("--json", action="store_true", help="print JSON, for programs")
-        return verb
-
-
-def add_issue(verb: ArgumentParser) -> None:
-    verb.add_argument("issue", type=issue_number, metavar="N")
-
-
-def add_from(verb: ArgumentParser) -> None:
-    verb.add_argument("--from", dest="source", type=Path, metavar="FILE", help="a saved snapshot")
-
-
-def add_set(verb: ArgumentParser) -> None:
-    verb.add_argument(
-        "--set", action="append", type=setting, metavar="NAME=VALUE", help="try a setting"
+def add_checkout(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkout", type=Path, default=Path(), metavar="DIR", help="default: here"
     )
 
 
-def add_rules(verb: ArgumentParser) -> None:
-    verb.add_argument(
+def add_checkout_and_json(parser: ArgumentParser) -> None:
+    add_checkout(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+
+
+def add_issue(parser: ArgumentParser) -> None:
+    parser.add_argument("issue", type=issue_number, metavar="N")
+
+
+def add_from(parser: ArgumentParser) -> None:
+    parser.add_argument("--from", dest="source", type=Path, metavar="FILE", help="a saved snapshot")
+
+
+def add_set(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=setting,
+        metavar="NAME=VALUE",
+        help="try a setting",
+    )
+
+
+def add_rules(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--rules",
         dest="rules_file",
         type=Path,
@@ -66,8 +50,8 @@ def add_rules(verb: ArgumentParser) -> None:
     )
 
 
-def add_since(verb: _ActionsContainer) -> None:
-    verb.add_argument("--since", metavar="WHEN", help="a UTC date or time, or an age: 12h, 7d")
+def add_since(parser: _ActionsContainer) -> None:
+    parser.add_argument("--since", metavar="WHEN", help="a UTC date or time, or an age: 12h, 7d")
 
 
 def issue_number(text: str) -> int:

@@ -1,7 +1,7 @@
 """The verbs that set a machine up."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fleetrules.model.rules import Assignment
@@ -13,37 +13,31 @@ from fleetrules_shim.cli.printing import print_json, progress
 from fleetrules_shim.cli.refusal import Refusal, required
 from fleetrules_shim.cli.setup import env_file
 from fleetrules_shim.cli.setup import schedule as scheduling
-from fleetrules_shim.cli.verbs import Verbs
+from fleetrules_shim.cli.verbs import add_checkout_and_json
 
 
-def register(verbs: Verbs) -> None:
-    verbs.add("demo", demo, "watch a small fleet work, in a temporary folder", checkout=False)
-    add = verbs.add(
-        "install . --repo acme/app --board 1 --machine desk --agent claude",
-        install,
-        "put the tick script into a checkout",
-        checkout=False,
-    )
-    add.add_argument("checkout", type=Path, metavar="CHECKOUT")
-    add.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
-    add.add_argument("--board", metavar="N", help="the issue for status and alarms")
-    add.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
-    add.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
-    remove = verbs.add(
-        "uninstall .", uninstall, "put back the script that install replaced", checkout=False
-    )
-    remove.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
-    verbs.add("doctor", doctor, "check programs, login, board, rules and leftovers", view=True)
-    timer = verbs.add(
-        "schedule systemd",
-        schedule,
-        "print a systemd timer, launchd job, cron line or CronJob",
-        view=True,
-    )
-    timer.add_argument(
+def install_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("checkout", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
+    parser.add_argument("--board", metavar="N", help="the issue for status and alarms")
+    parser.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
+    parser.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
+
+
+def uninstall_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
+
+
+def doctor_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+
+
+def schedule_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument(
         "kind", nargs="?", choices=scheduling.KINDS, help="default: this system's own"
     )
-    timer.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
 
 
 def demo(_: Namespace) -> int:
