@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.cli.setup.install import SCRIPT, script_bytes
+from fleetrules_shim.cli.install import SCRIPT, script_bytes
 from tests.platform.helpers import PATIENCE, posix_only
 from tests.support.programs import need
 

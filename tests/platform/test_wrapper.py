@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from fleetrules_shim.adapters import config
-from fleetrules_shim.cli.setup import install
+from fleetrules_shim.cli import install
 from tests.platform.helpers import PATIENCE, WINDOWS, is_alive, until
 from tests.support.programs import need
 
@@ -46,7 +46,7 @@ def test_the_wrapper_returns_while_the_lane_runs_on(stage, tmp_path, home):
         "POWERSHELL_TELEMETRY_OPTOUT": "1",
         "POWERSHELL_UPDATECHECK": "Off",
     }
-    list(install.install(config.make_config(checkout, environ, ())))
+    list(install.install_files(config.make_config(checkout, environ, ())))
 
     # Only the wrapper's HOME leads to the record of Python.
     environ |= {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}

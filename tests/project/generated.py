@@ -13,7 +13,7 @@ from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.holds import as_listed
 from fleetrules.model.attempt import TRANSITIONS
 from fleetrules.rules.settings import TABLE, show
-from fleetrules_shim.cli.views.plans import show_plan
+from fleetrules_shim.cli.plan import show_plan
 from tests.project.schemas import schema_of
 from tests.support import build
 

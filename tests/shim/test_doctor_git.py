@@ -8,7 +8,7 @@ import pytest
 from fleetrules_shim.adapters import config, worktrees
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.cli.setup.doctor import git as doctor
+from fleetrules_shim.cli import doctor_repository as doctor
 from tests.platform.helpers import posix_only
 
 
@@ -22,7 +22,7 @@ def problems(checkout, **variables):
         return {p: p.read_bytes() for p in checkout.parent.rglob("*") if p.is_file()}
 
     before = everything()
-    found = [f for f in doctor.examine(machine_of(checkout, **variables)) if f.level != "ok"]
+    found = [f for f in doctor.check_git(machine_of(checkout, **variables)) if f.level != "ok"]
     assert everything() == before
     assert all(finding.remedy for finding in found)
     return found

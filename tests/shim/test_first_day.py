@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from fleetrules_shim.cli.setup import env_file
+from fleetrules_shim.cli import keys
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sh, and file modes")
 KEY = "a made-up $key#1"
@@ -32,8 +32,8 @@ def programs(cli, checkout, tmp_path, monkeypatch):
 
 
 def keep_key(mode=0o600, text=f"# mine\nexport ANTHROPIC_API_KEY='{KEY}'\n"):
-    env_file.keys_path().write_text(text)
-    env_file.keys_path().chmod(mode)
+    keys.keys_path().write_text(text)
+    keys.keys_path().chmod(mode)
 
 
 def findings(cli, *topics):
@@ -54,7 +54,7 @@ def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch
     code, out, err = cli("schedule", kind)
     assert (code, KEY in out + err, "hunter2" in out + err) == (0, False, False)
     assert all(name in out and value in out for name, value in carried.items())
-    assert str(env_file.keys_path()) in out
+    assert str(keys.keys_path()) in out
     assert err.splitlines()[-1].endswith(", ".join(sorted(secret)))
 
 
@@ -83,7 +83,7 @@ def test_the_scheduled_wake_gets_the_variables_and_the_key(cli, programs, monkey
 )
 def test_a_keys_file_that_is_exposed_or_torn_is_refused(cli, home, mode, text, complaint):
     keep_key(mode, text)
-    tick = ("tick", "--env-file", env_file.keys_path(), "--log", home / "wake.log")
+    tick = ("tick", "--env-file", keys.keys_path(), "--log", home / "wake.log")
     for verb in (("schedule", "cron"), tick):
         code, out, err = cli(*verb)
         assert (code, out, complaint in err, "hunter2" in err) == (1, "", True, False)
@@ -94,8 +94,8 @@ def test_a_keys_file_that_is_exposed_or_torn_is_refused(cli, home, mode, text, c
 
 def test_any_value_survives_the_file(home):
     variables = {"A": 'it\'s "x" $HOME #1 \\', "B": "", "C": "規則=1"}
-    env_file.write(home / "some.env", env_file.text_of(variables))
-    assert env_file.read(home / "some.env").unwrap() == variables
+    keys.write(home / "some.env", keys.text_of(variables))
+    assert keys.read(home / "some.env").unwrap() == variables
 
 
 def test_the_doctor_runs_each_agent_that_the_rules_name(cli, checkout, programs):

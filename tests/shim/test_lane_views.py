@@ -15,8 +15,7 @@ from fleetrules.model.lanes import Lane, Lanes
 from fleetrules.operator import report
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.supervisor.records import Receipts, read_latest_turn
-from fleetrules_shim.cli.views import tables
-from fleetrules_shim.cli.views.report import show_report
+from fleetrules_shim.cli.report import show_lanes, show_report
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
 EARLIER = b"an earlier turn\n\n=== EXIT code=1 ===\n"
@@ -93,7 +92,7 @@ def test_lanes_shows_the_title_the_spend_and_the_last_activity(cli, capsys):
     rows = report.current_lanes(
         Lanes((ATTEMPT,), (Lane(ATTEMPT.key, alive=True, progress=progress),))
     )
-    tables.show_lanes(rows, NOW + timedelta(minutes=3), ())
+    show_lanes(rows, NOW + timedelta(minutes=3), ())
     _, lane, activity = shown(capsys)
     assert lane.startswith("lane-gh7  running  3 min  claude  $0.42  [red]x[/red]")
     assert activity.startswith("  3 min ago: > Bash: [red]x")

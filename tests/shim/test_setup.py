@@ -9,7 +9,7 @@ import pytest
 
 import fleetrules_shim
 from fleetrules_shim.adapters import config
-from fleetrules_shim.cli.setup import install
+from fleetrules_shim.cli import install
 from tests.support.programs import need
 
 FLAGS = ("--repo", "acme/app", "--board", "5", "--machine", "desk")

@@ -162,7 +162,7 @@ def as_on_the_page(wakes, monkeypatch):
     Path("docs/fleet/board.json").write_text(to_json(BOARD), "utf-8")
     for name in ("docs/fleet/rules.md", "proposed.md"):
         Path(name).write_text(HOLD_DESIGN, "utf-8")
-    monkeypatch.setattr("fleetrules_shim.cli.trying.snapshot_of", lambda *_: Success(BOARD))
+    monkeypatch.setattr("fleetrules_shim.cli.plan.snapshot_of", lambda *_: Success(BOARD))
 
 
 def test_every_command_of_the_page_runs(cli, as_on_the_page):

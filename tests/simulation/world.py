@@ -14,7 +14,7 @@ from fleetrules.model.attempt import Progress, Tokens
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim import loop
-from fleetrules_shim.cli.demo.board import VIEWER, MemoryBoard
+from fleetrules_shim.cli.demo import VIEWER, MemoryBoard
 from tests.simulation.machine import Machine
 from tests.simulation.referee import GIVING_UP, Referee
 

@@ -11,10 +11,13 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.output import Lines
 from fleetrules_shim.adapters.supervisor.records import LaneFiles, Receipts, read_latest_turn
 from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.cli.opening import open_machine
-from fleetrules_shim.cli.printing import print_json
-from fleetrules_shim.cli.refusal import Refusal
-from fleetrules_shim.cli.verbs import add_checkout_and_json, add_issue
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout_and_json,
+    add_issue,
+    open_machine,
+    print_json,
+)
 
 
 def logs_arguments(parser: ArgumentParser) -> None:

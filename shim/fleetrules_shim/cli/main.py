@@ -13,33 +13,33 @@ from collections.abc import Sequence
 
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli.refusal import Refusal
+from fleetrules_shim.cli.common import Refusal
 from fleetrules_shim.tick import describe_bug
 
 # The verb with the arguments of its example, its module, and its help. In the order of --help.
 _VERBS = (
-    ("demo", "setup.verbs", "watch a small fleet work, in a temporary folder"),
+    ("demo", "demo", "watch a small fleet work, in a temporary folder"),
     (
         "install . --repo acme/app --board 1 --machine desk --agent claude",
-        "setup.verbs",
+        "install",
         "put the tick script into a checkout",
     ),
-    ("uninstall .", "setup.verbs", "put back the script that install replaced"),
-    ("doctor", "setup.verbs", "check programs, login, board, rules and leftovers"),
-    ("schedule systemd", "setup.verbs", "print a systemd timer, launchd job, cron line or CronJob"),
-    ("plan --set max-lanes=8", "trying", "what a wake would do now, and why not the rest"),
-    ("snapshot --out wake.json", "trying", "save the four inputs of a plan"),
-    ("replay --since 7d --set max-lanes=8", "trying", "plan recorded wakes again, offline"),
-    ("why 7", "looking", "why one issue starts or waits"),
-    ("rules", "looking", "each setting's value and source; exit 1 on a bad one"),
-    ("lanes", "looking", "what runs on this machine"),
-    ("report --since 24h", "looking", "what needs a person, what was delivered, and its cost"),
+    ("uninstall .", "install", "put back the script that install replaced"),
+    ("doctor", "doctor", "check programs, login, board, rules and leftovers"),
+    ("schedule systemd", "schedule", "print a systemd timer, launchd job, cron line or CronJob"),
+    ("plan --set max-lanes=8", "plan", "what a wake would do now, and why not the rest"),
+    ("snapshot --out wake.json", "plan", "save the four inputs of a plan"),
+    ("replay --since 7d --set max-lanes=8", "replay", "plan recorded wakes again, offline"),
+    ("why 7", "why", "why one issue starts or waits"),
+    ("rules", "rules", "each setting's value and source; exit 1 on a bad one"),
+    ("lanes", "report", "what runs on this machine"),
+    ("report --since 24h", "report", "what needs a person, what was delivered, and its cost"),
     ("logs 7 --follow", "logs", "a lane's latest turn, as a transcript"),
-    ("tick --log manager.log", "acting", "run one wake"),
-    ("stop 7 8", "acting", "end lanes and write their receipts"),
-    ("release 7 8", "acting", "release our claims, and clear attempts and back-off"),
-    ('resolve "relogin pi on desk"', "acting", "resolve one open alarm, or all"),
-    ("prune --yes", "acting", "list the worktrees of finished issues that can go"),
+    ("tick --log manager.log", "tick", "run one wake"),
+    ("stop 7 8", "stop", "end lanes and write their receipts"),
+    ("release 7 8", "stop", "release our claims, and clear attempts and back-off"),
+    ('resolve "relogin pi on desk"', "stop", "resolve one open alarm, or all"),
+    ("prune --yes", "prune", "list the worktrees of finished issues that can go"),
     ("pod", "pod", "not for people: run a lane inside its Kubernetes Job"),
 )
 

@@ -1,10 +1,12 @@
-"""`prune`: lists the worktrees that finished issues have left, and removes them when told to."""
+"""`prune`: list the worktrees that finished issues have left, and remove them with `--yes`."""
 
 import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+
+from rich.filesize import decimal
 
 from fleetrules.model.attempt import Attempt
 from fleetrules.operator.prune import Pruning, Ruling
@@ -13,14 +15,22 @@ from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli.opening import open_machine
-from fleetrules_shim.cli.printing import print_json
-from fleetrules_shim.cli.refusal import Refusal, required
-from fleetrules_shim.cli.views import pruning as view
-from fleetrules_shim.cli.views import screen
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout_and_json,
+    open_machine,
+    print_json,
+    required,
+)
+from fleetrules_shim.cli.terminal import Screen, console, text
 from fleetrules_shim.preview import snapshot_of
 
 _WAKE_WAIT_SECONDS = 120
+
+
+def prune_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument("--yes", action="store_true", help="remove them; their branches stay")
 
 
 def prune(options: Namespace) -> int:
@@ -30,7 +40,7 @@ def prune(options: Namespace) -> int:
     failed: dict[str, str] = {}
     with ExitStack() as stack:
         if sys.stderr.isatty():
-            stack.enter_context(screen.console(sys.stderr).status("Looking at the worktrees…"))
+            stack.enter_context(console(sys.stderr).status("Looking at the worktrees…"))
         # From before the first look, so that no wake starts a lane in what was found idle.
         if options.yes and not stack.enter_context(machine.locked(_WAKE_WAIT_SECONDS)):
             raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
@@ -48,7 +58,7 @@ def prune(options: Namespace) -> int:
         failures = [{"path": path, "detail": detail} for path, detail in failed.items()]
         print_json(removable=removable, kept=kept, removed=removed, failed=failures)
     else:
-        view.show(removed if options.yes else removable, kept, failed, done=options.yes)
+        _show_rulings(removed if options.yes else removable, kept, failed, done=options.yes)
     return 1 if failed or any(ruling.reason == "unreadable" for ruling in kept) else 0
 
 
@@ -81,3 +91,35 @@ def rule_on(
     for issue, path in found:
         if pruning.is_finished(issue):
             yield pruning.rule_on(leftovers.look_at(issue, path, pruning.merged_pulls(issue)))
+
+
+def _show_rulings(
+    going: Sequence[Ruling], kept: Sequence[Ruling], failed: Mapping[str, str], *, done: bool
+) -> None:
+    screen = Screen()
+    if not (going or kept or failed):
+        screen.line(text("No finished issue has a worktree here."))
+        return
+    if going:
+        screen.heading("Removed" if done else "Clean, with every commit on origin")
+        rows = ((Path(r.path).name, decimal(r.size), Path(r.path).parent) for r in going)
+        screen.table(("Worktree", ">Size", "In"), (map(text, row) for row in rows), indent=2)
+        screen.line()
+    if kept:
+        screen.heading("Kept")
+        why = ((Path(r.path).name, decimal(r.size) if r.size else "", r.detail) for r in kept)
+        screen.table(("Worktree", ">Size", "Why"), (map(text, row) for row in why), indent=2)
+        screen.line()
+    for path, reason in failed.items():
+        screen.command("could not remove", path)
+        screen.line(text(reason, "red"), indent=4)
+        screen.line()
+    count, size = f"{len(going)} worktree(s)", decimal(sum(ruling.size for ruling in going))
+    if not going:
+        screen.heading("Nothing was removed." if done else "Nothing can be removed.")
+    elif done:
+        screen.heading(f"Removed {count} and freed {size}. Their branches are kept.")
+    else:
+        screen.heading(f"Removing {count} would free {size}.")
+        screen.line(text("Their branches stay. Ignored files in them, such as .env, go too."))
+        screen.command("run:", "fleetrules prune --yes")

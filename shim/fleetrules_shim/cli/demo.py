@@ -1,13 +1,21 @@
-"""Several real wakes of a small fleet. Only the board and the agent are stand-ins."""
+"""`demo`: several real wakes of a small fleet. Only the board and the agent are stand-ins."""
 
 import json
 import os
 import shlex
 import sys
 import tempfile
+from argparse import Namespace
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+from returns.result import Result, Success
+
+from fleetrules import Board, Comment, GitHubError, Issue, PullRequest
+from fleetrules.board import survey
 from fleetrules.formats.text import scrubber
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
@@ -15,7 +23,7 @@ from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
-from fleetrules_shim.cli.demo.board import MemoryBoard
+from fleetrules_shim.ports import Written
 from fleetrules_shim.tick import wake_alone
 
 _BOARD = 1
@@ -30,9 +38,10 @@ _RULES = """\
 ## Manager rules
 """
 _NEEDED_TO_RUN = ("SYSTEMROOT", "COMSPEC", "PYTHONPATH", "LD_LIBRARY_PATH")
+VIEWER = "fleet-account"
 
 
-def run_demo() -> int:
+def demo(_: Namespace) -> int:
     with tempfile.TemporaryDirectory(
         prefix="fleetrules-demo-", ignore_cleanup_errors=True
     ) as folder:
@@ -85,7 +94,13 @@ class _Fleet:
             environ |= {f"GIT_{role}_NAME": "demo", f"GIT_{role}_EMAIL": "demo@example.invalid"}
         checkout = _make_checkout(root, Git(environ, 30))
 
-        agent = [sys.executable, "-I", str(Path(__file__).with_name("agent.py")), "{issue}", "8"]
+        agent = [
+            sys.executable,
+            "-I",
+            str(Path(__file__).with_name("demo_agent.py")),
+            "{issue}",
+            "8",
+        ]
         chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
         chosen["dispatch-command"] = json.dumps(agent)
         given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
@@ -130,3 +145,49 @@ def _make_checkout(root: Path, git: Git) -> Path:
     ):
         git.text(checkout, *step)
     return checkout
+
+
+class MemoryBoard:
+    def __init__(self, board_issue: int, clock: Clock) -> None:
+        self.issues = {board_issue: Issue(board_issue, "Fleet board")}
+        self.pulls: dict[int, PullRequest] = {}
+        self._board_issue, self._clock = board_issue, clock
+        self._ids = count(1)
+        self._homes: dict[int, int] = {}
+
+    def add_ready(self, number: int, title: str) -> None:
+        self.issues[number] = Issue(number, title, (READY_LABEL,))
+
+    def open_pull(self, number: int, branch: str, changed_files: int) -> None:
+        self.pulls[number] = PullRequest(number, branch, changed_files=changed_files, author=VIEWER)
+
+    def read(self, issues: set[int]) -> Result[Board, GitHubError]:
+        ready = (
+            n
+            for n, i in self.issues.items()
+            if i.state == "open" and (i.has_label(READY_LABEL) or i.has_label(REWORK_LABEL))
+        )
+        pulls = tuple(self.pulls.values())
+        wanted = {self._board_issue, *ready, *issues, *survey.rival_pulls(pulls)}
+        found = (
+            self.issues.get(number) or Issue(number, state="gone") for number in sorted(wanted)
+        )
+        return Success(Board(self._clock.now(), tuple(found), pulls, VIEWER))
+
+    def post(self, issue: int, body: str, author: str = VIEWER) -> Written:
+        comment = Comment(next(self._ids), body, author, created_at=self._clock.now())
+        old = self.issues[issue]
+        self.issues[issue] = replace(
+            old, comments=(*old.comments, comment), comment_count=old.comment_count + 1
+        )
+        self._homes[comment.id] = issue
+        return Success(comment.id)
+
+    def edit(self, comment_id: int, body: str) -> Written:
+        issue = self._homes[comment_id]
+        self.issues[issue] = with_comment_body(self.issues[issue], comment_id, body)
+        return Success(comment_id)
+
+    def label(self, issue: int, name: str, *, present: bool) -> Written:
+        self.issues[issue] = with_label(self.issues[issue], name, present=present)
+        return Success(None)

@@ -1,13 +1,47 @@
-"""The flags that several verbs share."""
+"""What verbs share: refusing, opening a checkout, flags, and JSON output."""
 
+import json
+import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any, TypeVar
 
-from fleetrules.formats.text import parse_time
+from returns.pipeline import is_successful
+from returns.result import Result
+
+from fleetrules.formats import codec
+from fleetrules.formats.text import parse_time, scrubber
 from fleetrules.model.rules import Assignment, split_setting
-from fleetrules_shim.cli.refusal import Refusal
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.machine import Machine
+
+Value = TypeVar("Value")
+
+
+class Refusal(Exception):
+    pass
+
+
+def required(result: Result[Value, object]) -> Value:
+    if not is_successful(result):
+        raise Refusal(str(result.failure()))
+    return result.unwrap()
+
+
+def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:
+    checkout = config.find_checkout(options.checkout)
+    return config.open_config(checkout, os.environ, overrides)
+
+
+def open_machine(options: Namespace) -> Machine:
+    """For reading. A command that writes does so through the runner, under the wake's lock."""
+    machine = Machine(open_config(options), writes=False)
+    if wrong := machine.wrong_repository():
+        raise Refusal(str(wrong))
+    return machine
 
 
 def add_checkout(parser: ArgumentParser) -> None:
@@ -76,3 +110,10 @@ def since(text: str, now: datetime) -> datetime:
     if time is None:
         raise Refusal(f"--since {text}: not a date (2026-09-05), a UTC time or an age (12h, 7d)")
     return time
+
+
+def print_json(value: object = None, **more: object) -> None:
+    document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
+    document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
+    # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.
+    print(scrubber(os.environ)(json.dumps(document, indent=2)))

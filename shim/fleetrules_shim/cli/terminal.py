@@ -2,17 +2,21 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
 from fleetrules import Unknown
 from fleetrules.formats.text import one_line, scrubber
+
+Item = TypeVar("Item")
 
 
 def console(stream: TextIO | None = None) -> Console:
@@ -115,3 +119,18 @@ class Screen:
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             self._console.print(line, soft_wrap=True)
+
+
+def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return wakes
+    return track(wakes, "Planning each wake again", console=console(sys.stderr), transient=True)
+
+
+@contextmanager
+def progress() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    with console(sys.stderr).status("Reading the board…"):
+        yield

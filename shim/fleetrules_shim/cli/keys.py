@@ -1,14 +1,25 @@
-"""Which of this shell's variables a scheduled wake needs. A scheduler has none of them."""
+"""The variables that a scheduled wake needs, and the private file for the secret ones."""
 
+import re
+import shlex
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
+
+from returns.result import Failure, Result, Success
 
 from fleetrules.agents.environment import EVERY_PROVIDER
 from fleetrules.agents.presets import PRESETS
-from fleetrules.formats.text import is_secret, scrubber
+from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
+from fleetrules.model.trouble import Unknown
 from fleetrules.rules.precedence import Policy
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.files import WINDOWS
 
+_LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
 # Where an agent keeps its login, if not under the home folder.
 AGENT_FOLDERS = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME", "pi": "PI_CODING_AGENT_DIR"}
 # These say where things are, so they may be printed, unless one proves to hold a secret.
@@ -22,6 +33,51 @@ _PLACES = (
 )
 _AGENT_PLACES = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
 _GH_KEYS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+def keys_path() -> Path:
+    return config.config_path().with_name("keys.env")
+
+
+def is_exposed(path: Path) -> bool:
+    return not WINDOWS and path.is_file() and bool(path.stat().st_mode & 0o077)
+
+
+def read(path: Path) -> Result[dict[str, str], Unknown]:
+    """Values are quoted as for a shell, and nothing is expanded. No failure repeats a value."""
+    if is_exposed(path):
+        return Failure(Unknown(str(path), "others may read or change it; chmod 600 it"))
+    try:
+        text = files.read_text(path, optional=True)
+    except files.UnknownError as error:
+        return Failure(error.unknown)
+    variables = {}
+    for number, line in enumerate(split_lines(text.removeprefix(BOM)), start=1):
+        if line.strip()[:1] in ("", "#"):
+            continue
+        found = _LINE.fullmatch(line.strip())
+        if not found or (value := _unquoted(found[2])) is None:
+            return Failure(Unknown(f"{path}:{number}", "not NAME=value, with any spaces in quotes"))
+        variables[found[1]] = value
+    return Success(variables)
+
+
+def _unquoted(text: str) -> str | None:
+    with suppress(ValueError):
+        if len(words := shlex.split(text)) < 2:
+            return "".join(words)
+    return None
+
+
+def text_of(variables: Mapping[str, str]) -> str:
+    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    path.chmod(0o600)  # which the new file takes over
+    files.write_atomically(path, text.encode())
 
 
 class Needs(NamedTuple):

@@ -3,6 +3,7 @@
 import os
 import sys
 import zlib
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,10 @@ from pathlib import Path
 import platformdirs
 import tomlkit
 
+from fleetrules.agents.presets import PRESETS
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
+from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
@@ -19,15 +22,65 @@ from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.cli.refusal import Refusal
+from fleetrules_shim.cli.common import Refusal, open_config
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
 _KEPT = ".before-fleetrules"
 _SIGNATURE = b"Written by `fleetrules install`"
 
 
+def install_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("checkout", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
+    parser.add_argument("--board", metavar="N", help="the issue for status and alarms")
+    parser.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
+    parser.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
+
+
+def install(options: Namespace) -> int:
+    flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
+    given = [
+        Assignment(name, getattr(options, flag), place=f"--{flag}")
+        for name, flag in flags.items()
+        if getattr(options, flag) is not None
+    ]
+    if options.agent is not None:
+        given += _preset(options.agent)
+    open_config(options, given)  # refuses a bad value before anything is written
+    if given:
+        saved = save_settings(open_config(options), {a.name: a.value for a in given})
+        print(f"saved the settings of this checkout in {saved}")
+    local = open_config(options)
+    for line in install_files(local):
+        print(line)
+    config.remember_folders(local, wake=False)
+    settings = local.settings
+    print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
+    if options.agent and settings.dispatch_command:
+        print(f"dispatch-command is set, and runs in place of {options.agent} until you remove it")
+    print(f"its state is in {local.state}")
+    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
+    return 0
+
+
+def _preset(agent: str) -> list[Assignment]:
+    if agent not in PRESETS:
+        raise Refusal(f"--agent {agent}: there is no such preset; choose {', '.join(PRESETS)}")
+    chosen = {"runner": "direct", "agent": agent}
+    return [Assignment(name, value, place="--agent") for name, value in chosen.items()]
+
+
+def uninstall_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("checkout", type=Path, nargs="?", default=Path(), metavar="CHECKOUT")
+
+
+def uninstall(options: Namespace) -> int:
+    print(_remove_script(config.find_checkout(options.checkout)))
+    return 0
+
+
 def script_bytes() -> bytes:
-    package = Path(__file__).parents[2]
+    package = Path(__file__).parents[1]
     # Inside the package in a wheel, beside it in a source tree.
     places = (folder / "manager-tick.sh" for folder in (package, package.parent))
     return next(place for place in places if place.exists()).read_bytes().replace(b"\r\n", b"\n")
@@ -45,7 +98,7 @@ def python_records(environ: Mapping[str, str]) -> list[Path]:
     return [home / ".config/fleetrules/python" for home in dict.fromkeys(homes)]
 
 
-def install(local: LocalConfig) -> Iterator[str]:
+def install_files(local: LocalConfig) -> Iterator[str]:
     """Yields a line for each thing that it does."""
     for record in python_records(local.environ):
         record.parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +126,7 @@ def install(local: LocalConfig) -> Iterator[str]:
         yield f"wrote starter rules to {local.rules_file}"
 
 
-def uninstall(checkout: Path) -> str:
+def _remove_script(checkout: Path) -> str:
     """The state, the settings and the record of Python stay: other checkouts may use them."""
     script = checkout / SCRIPT
     if not is_ours(script):

@@ -1,12 +1,49 @@
-"""The morning report: what needs a person, what was delivered, and what it cost."""
+"""`report` and `lanes`: what needs a person, what was delivered at what cost, and what runs now."""
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from fleetrules import Unknown
 from fleetrules.formats.text import dollars, duration, measured
-from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
-from fleetrules_shim.cli.views.screen import Screen, aligned, text
+from fleetrules.operator.report import (
+    AttemptRow,
+    PausedAgent,
+    Report,
+    Totals,
+    build_report,
+    current_lanes,
+    with_needs,
+)
+from fleetrules_shim.adapters.notifier import repository_address
+from fleetrules_shim.cli.common import (
+    add_checkout_and_json,
+    add_since,
+    open_machine,
+    print_json,
+    since,
+)
+from fleetrules_shim.cli.terminal import Screen, aligned, text
+
+
+def report_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_since(parser)
+
+
+def report(options: Namespace) -> int:
+    machine = open_machine(options)
+    now, address = machine.clock.now(), repository_address(machine.local)
+    start = since(options.since, now) if options.since else None
+    seen = machine.lanes()
+    past, unreadable = machine.store.past_attempts()
+    found, problems = build_report(seen, past, start, address), (*seen.unknowns, *unreadable)
+    found = with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
+    if options.json:
+        print_json(found, problems=problems)
+    else:
+        show_report(found, problems, now)
+    return 1 if problems else 0
 
 
 def show_report(report: Report, problems: Iterable[Unknown], now: datetime) -> None:
@@ -135,3 +172,52 @@ def _usage(row: AttemptRow) -> str:
     if row.cost is None and row.spent is not None:
         parts.append(f"seen to spend {dollars(row.spent)}")
     return " · ".join(filter(None, parts))
+
+
+def lanes_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+
+
+def lanes(options: Namespace) -> int:
+    machine = open_machine(options)
+    seen = machine.lanes()
+    rows = current_lanes(seen)
+    if options.json:
+        print_json(lanes=rows, problems=seen.unknowns)
+    else:
+        show_lanes(rows, machine.clock.now(), seen.unknowns)
+    return 1 if seen.unknowns else 0
+
+
+def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unknown]) -> None:
+    screen = Screen()
+    if rows:
+        cells = [
+            (
+                row.lane,
+                row.result,
+                duration((now - row.started_at).total_seconds()),
+                row.agent,
+                measured(row.spent),
+                row.title,
+            )
+            for row in rows
+        ]
+        head, *lines = aligned(("Lane", "State", ">Age", "Agent", ">Spent", "Title"), cells)
+        screen.clipped(head)
+        for row, line in zip(rows, lines, strict=True):
+            screen.clipped(line)
+            if row.reason:
+                screen.line(text(row.reason), indent=2)
+            elif row.activity:
+                screen.clipped(text(_activity(row, now), "dim"), indent=2)
+    else:
+        screen.line(text("No lane runs on this machine."))
+    screen.problems(problems)
+
+
+def _activity(row: AttemptRow, now: datetime) -> str:
+    if row.active_at is None:
+        return row.activity
+    silence = (now - row.active_at).total_seconds()
+    return f"{'just now' if silence < 60 else f'{duration(silence)} ago'}: {row.activity}"

@@ -1,1 +1,0 @@
-"""A small fleet on an embedded board."""

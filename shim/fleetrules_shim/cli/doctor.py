@@ -1,0 +1,319 @@
+"""`doctor`: check this machine, and add what the library and `doctor_repository` find."""
+
+import os
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Iterator, Sequence, Set
+from pathlib import Path
+from typing import Literal
+
+from returns.pipeline import is_successful
+
+from fleetrules import Snapshot, Unknown
+from fleetrules.agents import invocation
+from fleetrules.agents.environment import lane_environment
+from fleetrules.agents.presets import PRESETS
+from fleetrules.agents.reader import Preset, error_reason, said
+from fleetrules.formats.text import split_lines
+from fleetrules.kubernetes.manifest import PERMISSIONS
+from fleetrules.operator.doctor import Finding
+from fleetrules.operator.doctor import examine as examine_snapshot
+from fleetrules.rules import precedence
+from fleetrules.rules.precedence import Policy
+from fleetrules_shim.adapters import config, notifier
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.kubernetes.site import (
+    missing_permissions,
+    permission_lacking,
+    template_path,
+    try_out,
+)
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.cli import install, keys
+from fleetrules_shim.cli.common import add_checkout_and_json, open_config, print_json
+from fleetrules_shim.cli.doctor_repository import (
+    awaits_fetch,
+    check_git,
+    check_github,
+    check_rework_label,
+)
+from fleetrules_shim.cli.terminal import Screen, progress, text
+
+_LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
+_COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
+_STOPPABLE = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
+_LIMIT_IT = "set a spending limit at the provider"
+_GUIDE = "see docs/kubernetes.md"
+_GRANT = "grant the Role that `fleetrules schedule kubernetes` prints"
+
+
+def doctor_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+
+
+def doctor(options: Namespace) -> int:
+    with progress():
+        findings = examine(Machine(open_config(options), writes=False))
+    if options.json:
+        print_json(findings=[finding._asdict() for finding in findings])
+    else:
+        show_findings(findings)
+    return 1 if any(finding.level == "fail" for finding in findings) else 0
+
+
+def show_findings(findings: Sequence[Finding]) -> None:
+    screen = Screen()
+    for finding in sorted(findings, key=lambda finding: list(_LEVEL_STYLES).index(finding.level)):
+        level = text(finding.level, _LEVEL_STYLES[finding.level])
+        level.align("left", 4)
+        screen.labelled(level, text(f"{finding.topic}:", "bold"), text(finding.message))
+        if finding.remedy and finding.remedy.startswith(_COMMANDS):
+            screen.command("remedy:", finding.remedy, indent=5)
+        elif finding.remedy:
+            screen.labelled("remedy:", text(finding.remedy, "cyan"), indent=5)
+    failing = sum(finding.level == "fail" for finding in findings)
+    screen.line()
+    screen.heading(
+        f"{failing} problem(s) would fail a wake." if failing else "Nothing here would fail a wake."
+    )
+
+
+def examine(machine: Machine) -> list[Finding]:
+    findings = _check_machine(machine)
+    if wrong := machine.wrong_repository():
+        return [
+            *findings,
+            Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
+        ]
+    snapshot = machine.gather()
+    found = examine_snapshot(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
+    if awaits_fetch(machine):  # which a look may not do
+        message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
+        found = (finding for finding in found if finding.topic != "rules")
+        findings.append(Finding("warn", "rules", message, "git fetch origin"))
+    findings += found
+    findings += _check_fittings(machine, snapshot)
+    if machine.local.settings.job_template:
+        findings += _check_cluster(machine, told=snapshot.lanes.unknowns)
+    if snapshot.board.error is None and not snapshot.board.classic:
+        findings += check_github(machine)
+    return [*findings, *check_git(machine)]
+
+
+def _check_machine(machine: Machine) -> list[Finding]:
+    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    return [
+        *_programs(machine),
+        *_check_agents(machine.local, policy),
+        *_check_keys(machine.local, policy),
+        *_installation(machine),
+        *_folders(machine),
+    ]
+
+
+def _programs(machine: Machine) -> Iterator[Finding]:
+    local = machine.local
+    for name in ("gh", "git"):
+        if found := programs.find(name, local.environ):  # the snapshot tells of a missing one
+            yield Finding("ok", "programs", str(found))
+    for word in () if local.settings.job_template else local.settings.setup_command[:1]:
+        name = word.replace("{checkout}", str(local.checkout))
+        # Any other placeholder is filled in only for a lane.
+        if "{" not in word.replace("{checkout}", "") and not find(local, name):
+            remedy = "install it, or mend setup-command"
+            yield Finding("fail", "programs", f"set-up cannot start: {name} is missing", remedy)
+
+
+def _installation(machine: Machine) -> Iterator[Finding]:
+    checkout = machine.local.checkout
+    remedy = f'fleetrules install "{checkout}"'
+    record = files.text_or_empty(install.python_records(machine.local.environ)[0])
+    if not install.is_ours(checkout / install.SCRIPT):
+        yield Finding("warn", "checkout", f"{install.SCRIPT} is not fleetrules' script", remedy)
+    elif not Path(split_lines(record)[0]).is_file():
+        yield Finding(
+            "fail", "checkout", "the script finds no Python recorded for this user", remedy
+        )
+    else:
+        yield Finding("ok", "checkout", f"{install.SCRIPT} runs {split_lines(record)[0]}")
+    if config.is_paused(checkout):
+        yield Finding(
+            "warn", "checkout", "the fleet is paused", f"remove {checkout / 'FLEET_PAUSE'}"
+        )
+
+
+def _folders(machine: Machine) -> Iterator[Finding]:
+    local = machine.local
+    for folder in (local.state, local.receipts, local.lane_root):
+        existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        if existing.is_dir() and os.access(existing, os.W_OK):
+            yield Finding("ok", "folders", str(folder))
+        else:
+            yield Finding(
+                "fail",
+                "folders",
+                f"{folder} cannot be written",
+                f"make {existing} a writable folder",
+            )
+
+
+def _check_fittings(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
+    if lack := notifier.missing_program(machine.local):
+        yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
+    if not snapshot.board.error and not snapshot.board.classic:
+        yield from check_rework_label(machine, snapshot)
+
+
+def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
+    settings = policy.settings
+    if settings.dispatch_command:
+        name = settings.dispatch_command[0]
+        # It is not run: an operator's command may start work, whatever it is asked.
+        if found := find(local, name):
+            yield Finding("ok", "programs", str(found))
+        message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
+        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_LIMIT_IT}")
+    elif settings.runner == "direct":
+        for agent in policy.agents():
+            yield from _preset(local, policy, agent)
+    else:
+        for program in ("edda", *(agent for agent in policy.agents() if agent in PRESETS)):
+            yield from _version(local, program, "warn")  # edda may know another way to its agent
+        message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
+        direct = settings.agent if settings.agent in _STOPPABLE else _STOPPABLE[0]
+        yield Finding("warn", "budget", message, f"fleetrules install . --agent {direct}")
+
+
+def find(local: LocalConfig, name: str) -> Path | None:
+    """A program given by a relative path is the checkout's. A Job's programs are its image's."""
+    if local.settings.job_template:
+        return None
+    name = files.native_path(name, local.environ)
+    anchored = name if Path(name).name == name else str(local.checkout / name)
+    return programs.find(anchored, local.environ)
+
+
+def _preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]:
+    usual = agent == policy.settings.agent
+    if reason := invocation.unusable(policy.settings, agent):
+        remedy = "fleetrules install . --agent NAME" if usual else "fleetrules rules"
+        yield Finding("fail" if usual else "warn", "agent", reason, remedy)
+        return
+    # The snapshot tells of the usual one.
+    if not (usual or local.settings.job_template or find(local, agent)):
+        yield Finding("warn", "agent", f"{agent} is not on PATH", f"install {agent}")
+    yield from _version(local, agent, "fail" if usual else "warn")
+    if PRESETS[agent].stops_at_budget:
+        yield Finding("ok", "budget", f"{agent} is stopped once a turn passes its budget")
+    else:
+        message = f"{agent} cannot be stopped at its budget: it reports only when its turn ends"
+        yield Finding("warn", "budget", message, f"lower lane-timeout, or {_LIMIT_IT}")
+
+
+def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> Iterator[Finding]:
+    if not (found := find(local, name)):
+        return
+    environ = lane_environment(local.environ, None)
+    try:
+        ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
+    except programs.NotRun as error:
+        ran = programs.Finished(1, b"", str(error))
+    if not ran.code:
+        printed = said(ran.out.decode(errors="replace") + ran.err)
+        yield Finding("ok", "agent", f"{found}: {printed[0][:100] if printed else 'it runs'}")
+    else:
+        message = f"{found} --version fails: {error_reason(ran.complaint)}"
+        yield Finding(level, "agent", message, f"install {name} again")
+
+
+def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
+    path = keys.keys_path()
+    kept = keys.read(path)
+    if not is_successful(kept):
+        fault = kept.failure()
+        exposed = keys.is_exposed(path)
+        remedy = f"chmod 600 {shlex.quote(str(path))}" if exposed else f"mend {fault.place}"
+        yield Finding("fail", "keys", str(fault), remedy)
+        return
+    needs = keys.needs(local.environ, policy)
+    if sys.platform == "win32":  # Task Scheduler gives a task the variables that Windows keeps
+        seen, place = _windows_variables(), "Windows' variables for your account"
+    else:
+        in_file = (name for name, value in kept.unwrap().items() if value)
+        seen, place = {*in_file, *needs.carried}, f"{path} (NAME=value, chmod 600)"
+
+    if missing := ", ".join(name for name in needs.withheld if name not in seen):
+        message = f"a scheduled wake will not see what only this shell has: {missing}"
+        yield Finding("warn", "keys", message, f"add to {place}")
+    logs_in_elsewhere = policy.settings.dispatch_command or policy.settings.job_template
+    for agent in () if logs_in_elsewhere else policy.agents():
+        if not (preset := PRESETS.get(agent)):
+            continue
+        if login := _login(local, preset, seen):
+            yield Finding("ok", "keys", f"a scheduled wake will see {agent}'s {login}")
+        elif not any(local.environ.get(key) for key in preset.keys):
+            message = f"found no key or login file for {agent}; a keychain may hold its login"
+            yield Finding("warn", "keys", message, f"log in to {agent}, or add its key to {place}")
+
+
+def _login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | None:
+    if key := next((key for key in preset.keys if key in seen), None):
+        return key
+    folder = local.environ.get(keys.AGENT_FOLDERS.get(preset.name, ""))
+    for name in preset.login_files:
+        file = Path(folder, Path(name).name) if folder else files.home(local.environ) / name
+        if file.is_file():
+            return f"login in {file}"
+    return None
+
+
+if sys.platform == "win32":
+    import winreg
+
+    def _windows_variables() -> set[str]:
+        machine = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"
+        places = {winreg.HKEY_CURRENT_USER: "Environment", winreg.HKEY_LOCAL_MACHINE: machine}
+        names: set[str] = set()
+        for root, place in places.items():
+            with winreg.OpenKey(root, place) as key:
+                count = winreg.QueryInfoKey(key)[1]
+                names |= {winreg.EnumValue(key, index)[0].upper() for index in range(count)}
+        return names
+
+
+def _check_cluster(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
+    """What the snapshot has `told` already is not said again."""
+    if machine.cluster.readiness((), ()).unknowns:
+        return
+    said = set(map(str, told))
+    yield from (finding for finding in _findings(machine) if finding.message not in said)
+
+
+def _findings(machine: Machine) -> Iterator[Finding]:
+    try:
+        target = machine.cluster.target()
+        missing = missing_permissions(target.namespace)
+    except OSError as error:
+        yield Finding("fail", "cluster", str(error), _GUIDE)
+        return
+    for permission in PERMISSIONS:
+        if permission in missing:
+            lacking = permission_lacking(target.namespace, permission)
+            yield Finding("fail", "cluster", str(lacking), _GRANT)
+        else:
+            allowed = f"may {permission.verb} {permission.resource} in {target.namespace}"
+            yield Finding("ok", "cluster", allowed)
+    if any(permission.verb == "create" for permission in missing):
+        return
+    path = template_path(machine.local)
+    try:
+        warnings = try_out(machine.local, target)
+    except OSError as error:
+        yield Finding("fail", "cluster", str(error), f"mend {path}")
+        return
+    yield Finding("ok", "cluster", f"a Job from {path} passes a dry run on the server")
+    for warning in warnings:
+        yield Finding("warn", "cluster", warning, f"mend {path}")
+    yield Finding("ok", "cluster", f"lanes clone {target.origin} in {target.template.image}")

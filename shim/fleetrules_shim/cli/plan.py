@@ -1,0 +1,334 @@
+"""`plan` and `snapshot`: what a wake would do now, and what `--set` or `--rules` would change."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from rich.text import Text
+
+from fleetrules import (
+    Action,
+    AppendRule,
+    Difference,
+    Dispatch,
+    Edit,
+    EndLane,
+    Plan,
+    Post,
+    Release,
+    Rules,
+    Snapshot,
+    Verdict,
+    diff,
+    from_json,
+    holds,
+)
+from fleetrules.formats import codec, log_lines
+from fleetrules.formats.text import dollars, scrubber
+from fleetrules.model.plans import without_bookkeeping
+from fleetrules.operator.terms import Prospects, Terms
+from fleetrules.rules import precedence
+from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout_and_json,
+    add_from,
+    add_rules,
+    add_set,
+    open_machine,
+    print_json,
+    required,
+)
+from fleetrules_shim.cli.terminal import Screen, aligned, cited, progress, text
+from fleetrules_shim.preview import snapshot_of
+
+_MAX_IN_GROUP = 8
+# What waits for nothing comes first: it is what runs.
+_GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
+Row = tuple[Text, Text]
+_MAX_ROWS = 30
+_MAX_ISSUES_NAMED = 4
+
+
+def plan_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_from(parser)
+    add_set(parser)
+    add_rules(parser)
+
+
+def plan(options: Namespace) -> int:
+    change = what_if_from_flags(options)  # a bad flag is refused before the board is read
+    actual = load_snapshot(options)
+    tried = change(actual) if change else actual
+    planned = tried.plan()
+    difference = diff(actual.plan(), planned) if change else None
+    if options.json:
+        print_json(planned, **({"difference": difference} if change else {}))
+    else:
+        show_plan(planned, Prospects(tried, planned).terms)
+        if difference is not None:
+            show_difference(difference, f"With {flags_given(options)}")
+    return 1 if planned.failures else 0
+
+
+def snapshot_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+    parser.set_defaults(source=None)
+
+
+def snapshot(options: Namespace) -> int:
+    text = scrubber(os.environ)(codec.to_json(load_snapshot(options)))
+    if options.out is None:
+        print(text)
+        return 0
+    if options.out.is_dir():
+        raise Refusal(f"{options.out} is a folder; --out needs a file")
+    files.write_atomically(options.out, f"{text}\n".encode())
+    if options.json:
+        print_json(out=str(options.out))
+    else:
+        print(f"saved; try: fleetrules plan --from {options.out}")
+    return 0
+
+
+def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
+    if options.source:
+        text = recordings.read_document(options.source)
+        return required(from_json(Snapshot, text, str(options.source)))
+    with progress():
+        return required(snapshot_of(open_machine(options), issues))
+
+
+def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | None:
+    """None if neither flag is given. Raises Refusal for whatever would fail a wake."""
+    if not flags_given(options):
+        return None
+    for assignment in options.set:
+        required(precedence.parse(assignment))
+    proposed = _read_rules(options.rules_file) if options.rules_file else None
+
+    def what_if(seen: Snapshot) -> Snapshot:
+        if proposed:
+            seen = seen.with_rules(*proposed)
+        for assignment in options.set:
+            seen = seen.with_setting(assignment.name, assignment.value)
+        return seen
+
+    return what_if
+
+
+def flags_given(options: Namespace) -> str:
+    given = {"--rules": options.rules_file, "--set": options.set}
+    return " and ".join(flag for flag, value in given.items() if value)
+
+
+def _read_rules(file: Path) -> tuple[str, str | None]:
+    """Its text and its brief. Problems are cited here, where the files' own names are known."""
+    text, beside = files.read_text(file), file.parent / "brief.md"
+    brief = files.read_text(beside) if os.path.lexists(beside) else None
+    rules = Rules(text, str(file), brief=brief, brief_path=str(beside))
+    if problems := precedence.resolve(rules).unknowns:
+        raise Refusal("; ".join(map(str, problems)))
+    return text, brief
+
+
+def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> None:
+    """Without `terms_of`, a start shows only what the plan itself says of it."""
+    screen = Screen()
+    titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
+    steps = [(action, row) for action in plan.actions if (row := describe_step(action, titles))]
+    screen.heading(
+        "A wake would now:" if steps else "A wake would now change nothing but its status."
+    )
+    labels = aligned(("", ""), [(sign.plain, rule.plain) for _, (sign, rule, _) in steps])
+    width = max(label.cell_len for label in labels)
+    for (action, (sign, rule, what)), label in zip(steps, labels[1:], strict=True):
+        label.stylize(sign.style, 0, len(sign))
+        label.stylize(rule.style, len(sign))
+        label.align("left", width + 1)
+        if isinstance(action, Dispatch):
+            screen.clipped(label, text(f"#{action.issue} {titles[action.issue]}"), indent=2)
+            for detail in _what_it_gets(action, plan, terms_of):
+                screen.line(detail, indent=6)
+        else:
+            screen.labelled(label, what, indent=2)
+
+    waiting = 0
+    for reason, hold in _GROUPS.items():
+        group = sorted(
+            (v for v in plan.verdicts if v.reason == reason), key=lambda v: v.position or 0
+        )
+        if group:
+            waiting += len(group) * (hold.waits_for != "nothing")
+            _show_group(screen, hold.words, group)
+
+    warnings = [note for note in plan.notes if note.startswith("warning")]
+    if plan.failures or warnings:
+        screen.line()
+    for failure in plan.failures:
+        screen.line(text(log_lines.failed(failure), "red"))
+    for warning in warnings:
+        screen.line(text(warning, "yellow"))
+    starts = sum(isinstance(action, Dispatch) for action in plan.actions)
+    comments = sum(isinstance(action, Post) for action in plan.actions)
+    screen.line()
+    screen.line(
+        text("Plan:", "bold"),
+        text(f"{starts} to start, {comments} to post, {waiting} waiting;"),
+        text(f"spends up to {dollars(plan.max_spend)}"),
+        text(f"({dollars(plan.status.charged_today)} of {dollars(plan.status.daily_budget)})."),
+    )
+
+
+def describe_step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, Text] | None:
+    """None for bookkeeping, and for what a dispatch implies."""
+    issue = f"#{action.issue}"
+    match action:
+        case Dispatch():
+            sign = text("+ start", "green")
+            title = titles.get(action.issue, "")[:60]
+            what = f"{issue} {title} (up to {dollars(action.attempt.budget)})"
+        case Post(topic="patch"):
+            sign, what = text("~ post", "yellow"), f"the patch for a rule on: {action.subject}"
+        case Post():
+            sign, what = text("~ post", "yellow"), f"{issue} {action.subject}"
+        case AppendRule():
+            sign, what = text("+ append", "green"), f"a rule for: {action.case}"
+        case Release():
+            sign, what = text("- release", "red"), f"our claim on {issue}"
+        case EndLane():
+            sign, what = text("- end", "red"), f"{action.attempt.lane}: {action.why}"
+        case _:
+            return None
+    return sign, text(action.rule, "dim"), text(what, limit=200)
+
+
+def _what_it_gets(
+    start: Dispatch, plan: Plan, terms_of: Callable[[int], Terms] | None
+) -> Iterator[Text]:
+    attempt, verdict = start.attempt, plan.verdict(start.issue)
+    terms = terms_of(start.issue) if terms_of else None
+    parts = (
+        agent_in_words(attempt.agent, terms.stands_in_for if terms else None),
+        start.oversight.model,
+        f"up to {dollars(attempt.budget)} and {timeout_in_words(attempt.timeout)}",
+        f"a rework of #{attempt.reworked_pull}" * bool(attempt.reworked_pull),
+        f"afresh on {attempt.branch}" * bool(attempt.earlier_pulls and not attempt.reworked_pull),
+    )
+    yield text(" · ".join(filter(None, parts)), "dim")
+    for setting in verdict.by_label if verdict else ():
+        # A fallback brings its own model, whatever a label says.
+        if terms is None or setting in terms.sources.values():
+            yield cited(setting)
+
+
+def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
+    screen.line()
+    screen.heading(f"{words.capitalize()} ({group[0].rule}):")
+    shared = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
+    for verdict in group[:_MAX_IN_GROUP]:
+        screen.clipped(text(f"#{verdict.issue}", "cyan"), text(verdict.title), indent=2)
+        if not shared:
+            screen.line(text(verdict.evidence, "dim"), indent=6)
+        for setting in verdict.by_label if verdict.reason in ("budget", "never_fits") else ():
+            screen.line(cited(setting), indent=6)
+    if len(group) > _MAX_IN_GROUP:
+        screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
+    if shared:
+        screen.line(text(group[0].evidence, "dim"), indent=6)
+
+
+def agent_in_words(agent: str, stands_in_for: str | None) -> str:
+    return agent + f" (a fallback for {stands_in_for})" * bool(stands_in_for)
+
+
+def timeout_in_words(seconds: int) -> str:
+    return f"{seconds} s" if seconds % 60 else f"{seconds // 60} min"
+
+
+def show_difference(difference: Difference, title: str) -> None:
+    screen = Screen()
+    screen.line()
+    if not difference:
+        screen.heading(f"{title}, nothing changes.")
+        return
+    deeds = without_bookkeeping(difference)
+    if not deeds:
+        screen.heading(f"{title}, only what this machine stores changes; --json shows it.")
+        return
+    screen.heading(f"{title}, this changes:")
+    rows = [
+        (text(f"#{change.issue}", "cyan"), text(move(change.before, change.after)))
+        for change in deeds.verdicts
+    ]
+    show_rows(screen, [*rows, *action_rows(deeds.added, deeds.removed, deeds.edits)])
+    if deeds.extra_spend:
+        screen.line(text(f"{more_or_less(deeds.extra_spend)} is spent"), indent=2)
+
+
+def show_rows(screen: Screen, rows: Sequence[Row]) -> None:
+    if rows:
+        screen.table(("", ""), rows[:_MAX_ROWS], indent=2)
+    if len(rows) > _MAX_ROWS:
+        screen.line(text(f"and {len(rows) - _MAX_ROWS} more", "dim"), indent=2)
+
+
+def move(before: Verdict | None, after: Verdict | None) -> str:
+    return f"{standing(before)} → {standing(after)}"
+
+
+def standing(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "not considered"
+    hold = holds.as_listed().get(verdict.reason)
+    # A recording may hold a reason that this version no longer gives.
+    words = "starts" if verdict.reason == "dispatch" else hold.words if hold else verdict.reason
+    return words + (f" (place {verdict.position})" if verdict.position else "")
+
+
+def more_or_less(extra: Decimal) -> str:
+    return f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'}"
+
+
+def action_rows(
+    added: Iterable[Action], removed: Iterable[Action], edits: Iterable[Edit]
+) -> Iterator[Row]:
+    """Each step and each edit once. A start, and all that it implies, is left to its verdict."""
+    for word, actions in (("now", added), ("no longer", removed)):
+        distinct = {action.id: action for action in actions}.values()
+        starting = {action.issue for action in distinct if isinstance(action, Dispatch)}
+        for action in distinct:
+            if not isinstance(action, Dispatch) and (step := describe_step(action, {})):
+                yield text(word, "dim"), Text(" ").join((step[0], step[-1]))
+            elif action.issue not in starting:
+                yield text(word, "dim"), text(action.id, limit=200)
+    alike: dict[str, dict[int, None]] = {}
+    for edit in edits:
+        alike.setdefault(_in_words(edit), {})[edit.issue] = None
+    for words, issues in alike.items():
+        named = " ".join(f"#{number}" for number in issues)
+        whose = named if len(issues) <= _MAX_ISSUES_NAMED else f"{len(issues)} issues"
+        yield text(whose, "cyan"), text(words)
+
+
+def _in_words(edit: Edit) -> str:
+    """Only the stretch that differs, with the word before it."""
+    old, new = edit.before.split(), edit.after.split()
+    start = _in_common(old, new)
+    end = _in_common(old[start:][::-1], new[start:][::-1])
+    what = f"text of the {edit.action.split()[0]}" if edit.field == "body" else edit.field
+    if old == new:
+        return f"{what}: its spacing"
+    sides = (" ".join(words[max(start - 1, 0) : len(words) - end]) for words in (old, new))
+    return f"{what}: " + " → ".join(text(side or "none", limit=60).plain for side in sides)
+
+
+def _in_common(old: list[str], new: list[str]) -> int:
+    """How many words both begin with."""
+    unlike = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(unlike, min(len(old), len(new)))

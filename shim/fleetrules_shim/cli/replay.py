@@ -1,0 +1,196 @@
+"""`replay`: one recorded wake planned again, or all of them since a time."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+from fleetrules import Action, AffectedIssue, Backtest, ChangedWake, Difference, Plan, Recording
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import format_time
+from fleetrules.operator.backtest import backtest, compare
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.cli.common import (
+    add_checkout_and_json,
+    add_rules,
+    add_set,
+    add_since,
+    open_config,
+    print_json,
+    since,
+)
+from fleetrules_shim.cli.plan import (
+    action_rows,
+    flags_given,
+    more_or_less,
+    move,
+    show_difference,
+    show_plan,
+    show_rows,
+    standing,
+    what_if_from_flags,
+)
+from fleetrules_shim.cli.terminal import Screen, text, with_progress_bar
+
+CAVEAT = (
+    "Every wake is judged on its own recorded inputs: a start that differs neither takes nor frees"
+    " a lane or money in the wakes after it."
+)
+_MAX_IN_GROUP = 12
+_WOULD_START, _WOULD_WAIT = "Would have started", "Would have waited"
+_OTHER_WAIT = "Would have stood otherwise"
+
+
+def replay_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "wake", nargs="?", metavar="WAKE", help="last, a UTC time, or a recording's file"
+    )
+    add_since(which)
+    add_set(parser)
+    add_rules(parser)
+
+
+def replay(options: Namespace) -> int:
+    return _replay_one(options) if options.since is None else _replay_since(options)
+
+
+def _replay_one(options: Namespace) -> int:
+    change, path = what_if_from_flags(options), Path(options.wake)
+    if options.wake == "last" or not os.path.isfile(path):
+        path = recordings.find(open_config(options).state, options.wake)
+    recording = recordings.read(path)
+    _, planned, difference = compare(recording, change)
+    if options.json:
+        extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
+        print_json(planned, recording=str(path), **extra)
+    else:
+        flags = flags_given(options)
+        show_replay(path, recording, planned, difference, flags)
+    return 0
+
+
+def _replay_since(options: Namespace) -> int:
+    change, local = what_if_from_flags(options), open_config(options)
+    start = since(options.since, Machine(local, writes=False).clock.now())
+    recorded = recordings.since(local.state, start)
+    found = backtest(with_progress_bar(recorded), change)
+    if options.json:
+        print_json(
+            since=start,
+            note=CAVEAT,
+            wakes=found.wakes,
+            extra_spend=found.extra_spend,
+            issues=found.issues,
+            skipped=found.skipped,
+            changed=[_outline(wake) for wake in found.changed],
+        )
+    else:
+        _show_backtest(found, start, flags_given(options))
+    return 1 if found.skipped and not found.wakes else 0
+
+
+def _outline(wake: ChangedWake) -> dict[str, object]:
+    """Whole actions would repeat a brief thousands of times. `replay TIME --json` has them."""
+
+    def named(actions: tuple[Action, ...]) -> list[dict[str, object]]:
+        return [{"id": a.id, "type": a.type, "rule": a.rule, "issue": a.issue} for a in actions]
+
+    return vars(wake) | {"added": named(wake.added), "removed": named(wake.removed)}
+
+
+def show_replay(
+    path: Path, recording: Recording, plan: Plan, difference: Difference, flags: str
+) -> None:
+    screen = Screen()
+    screen.heading(f"The wake of {format_time(recording.board.taken_at)}, planned again")
+    screen.command("recorded in", str(path))
+    screen.line()
+    show_plan(plan)
+    counts = Counter(outcome.state for outcome in recording.outcomes)
+    screen.line(
+        text(
+            f"Then: {counts['done']} steps done, {counts['failed']} failed,"
+            f" {counts['skipped']} skipped."
+        )
+    )
+    for outcome in recording.outcomes:
+        if outcome.failed:
+            screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
+    if difference or flags:
+        show_difference(difference, title_for(flags))
+    else:
+        screen.line(text("Today's code decides the same.", "green"))
+
+
+def title_for(flags: str) -> str:
+    return f"With {flags}" if flags else "With today's code"
+
+
+def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
+    screen, period = Screen(), f"since {format_time(since)}"
+    for unknown in found.skipped:
+        screen.command("skipped", str(unknown))
+    if not found.wakes:
+        screen.heading(f"No wake {period} {'can be read' if found.skipped else 'is recorded'}.")
+        return
+    title, wakes = title_for(flags), _wakes(found.wakes)
+    if not found.changed:
+        screen.heading(f"{title}, nothing changes in {wakes} {period}.")
+    else:
+        screen.heading(f"{title}, {len(found.changed):,} of {wakes} {period} would differ.")
+        _show_changes(screen, found)
+        screen.line()
+        extra = found.extra_spend
+        spent = more_or_less(extra) if extra else "no more and no less"
+        screen.line(text("In all:", "bold"), text(f"{spent} to spend, each start counted once."))
+        first = f"fleetrules replay {format_time(found.changed[0].time)}"
+        screen.command(f"The first in full{', with the same flags' * bool(flags)}:", first)
+    screen.line(text(CAVEAT, "dim"))
+
+
+def _show_changes(screen: Screen, found: Backtest) -> None:
+    for heading in (_WOULD_START, _WOULD_WAIT, _OTHER_WAIT):
+        if group := [issue for issue in found.issues if _group_of(issue) == heading]:
+            screen.line()
+            screen.heading(f"{heading} ({len(group)}):")
+            for issue in group[:_MAX_IN_GROUP]:
+                _show_issue(screen, issue)
+            if len(group) > _MAX_IN_GROUP:
+                more = f"and {len(group) - _MAX_IN_GROUP} more; --json lists them all"
+                screen.line(text(more, "dim"), indent=2)
+    added = (action for wake in found.changed for action in wake.added)
+    removed = (action for wake in found.changed for action in wake.removed)
+    edits = (edit for wake in found.changed for edit in wake.edits)
+    if rows := list(action_rows(added, removed, edits)):
+        screen.line()
+        screen.heading("Steps that differ:")
+        show_rows(screen, rows)
+
+
+def _group_of(issue: AffectedIssue) -> str | None:
+    """None if only its actions differ."""
+    before, after = (verdict and verdict.reason for verdict in (issue.before, issue.after))
+    if before != after and "dispatch" in (before, after):
+        return _WOULD_START if after == "dispatch" else _WOULD_WAIT
+    stands_alike = standing(issue.before) == standing(issue.after)
+    return None if stands_alike else _OTHER_WAIT
+
+
+def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
+    screen.line(text(f"#{issue.issue}", "cyan"), text(issue.title, limit=60), indent=2)
+    change = move(issue.before, issue.after)
+    screen.line(text(format_time(issue.time), "dim"), text(change), indent=6)
+    notes = [f"differs in {_wakes(issue.wakes)}"]
+    if issue.started_later:
+        notes.append(f"it started at {format_time(issue.started_later)} anyway")
+    if issue.extra_spend:
+        notes.append(more_or_less(issue.extra_spend))
+    screen.line(text("; ".join(notes), "dim"), indent=6)
+
+
+def _wakes(count: int) -> str:
+    return f"{count:,} wake{'s' * (count != 1)}"

@@ -1,0 +1,222 @@
+"""`schedule`: scheduler entries that wake the manager and let its lanes outlive the wake."""
+
+import json
+import os
+import plistlib
+import shlex
+import sys
+import zlib
+from argparse import ArgumentParser, Namespace
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from fleetrules.formats.text import scrubber
+from fleetrules.kubernetes import manifest
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.cli import keys
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout_and_json,
+    open_config,
+    print_json,
+    required,
+)
+
+KINDS = ("systemd", "launchd", "cron", "kubernetes")
+WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
+_LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
+
+
+def schedule_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    parser.add_argument("kind", nargs="?", choices=KINDS, help="default: this system's own")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
+
+
+def schedule(options: Namespace) -> int:
+    kind = options.kind or {"darwin": "launchd", "linux": "systemd"}.get(sys.platform, "cron")
+    if sys.platform == "win32" and not options.kind:
+        raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
+    machine = Machine(open_config(options), writes=False)
+    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    if kind == "kubernetes":
+        return _schedule_in_cluster(options, machine, policy.settings.interval)
+    needs, keys_file = keys.needs(machine.local.environ, policy), keys.keys_path()
+    kept = required(keys.read(keys_file))
+    try:
+        entries, variables = make(kind, machine.local, needs.carried, policy.settings.interval)
+    except ValueError as error:
+        raise Refusal(str(error)) from error
+    notes = [f"a wake reads its keys from {keys_file}: NAME=value lines, for you alone (chmod 600)"]
+    if missing := [name for name in needs.withheld if name not in kept]:
+        notes.append(f"set in this shell, and not yet in that file: {', '.join(missing)}")
+    if variables:
+        keys.write(Path(variables.name), variables.text)
+        notes.append(f"wrote {variables.name}, since a cron line has no room for the variables")
+    if options.json:
+        files = [entry._asdict() for entry in entries]
+        print_json(files=files, keys_file=str(keys_file), missing_keys=missing)
+    else:
+        print(*notes, sep="\n", file=sys.stderr)  # stdout is for the scheduler
+    for entry in [] if options.json else entries:
+        if options.out and kind != "cron":
+            options.out.mkdir(parents=True, exist_ok=True)
+            (target := options.out / Path(entry.name).name).write_bytes(entry.text.encode())
+            print(f"wrote {target}")
+        else:
+            print(f"# {entry.name}\n{entry.text}" if len(entries) > 1 else entry.text.rstrip())
+    return 0
+
+
+class Entry(NamedTuple):
+    """One file of the scheduler's. `name` is where it goes."""
+
+    name: str
+    text: str
+
+
+class Schedule(NamedTuple):
+    """`variables` is a file that the entries need, where they have no room for the variables."""
+
+    entries: list[Entry]
+    variables: Entry | None = None
+
+
+def make(kind: str, local: LocalConfig, environ: dict[str, str], interval: int) -> Schedule:
+    """`environ` holds no secret. Raises ValueError for what this scheduler cannot express."""
+    name = f"fleetrules-{zlib.crc32(local.checkout.as_posix().encode(errors='replace')):08x}"
+    command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
+    command += ["--checkout", str(local.checkout), "--log", str(local.state / "manager.log")]
+    keys_flag = ["--env-file", str(keys.keys_path())]
+    for place, word in (*(("a path", word) for word in (*command, *keys_flag)), *environ.items()):
+        if "\n" in word or "\r" in word:
+            raise ValueError(f"{place} holds a line end, which a scheduler cannot carry")
+    write = {"systemd": _systemd, "launchd": _launchd, "cron": _cron}[kind]
+    entries = write(name, [*command, *keys_flag], environ, interval)
+    if kind != "cron" or _fits_cron(entries):
+        return Schedule(entries)
+
+    beside = Entry(str(keys.keys_path().with_name(f"{name}.env")), keys.text_of(environ))
+    entries = _cron(name, [*command, "--env-file", beside.name, *keys_flag], {}, interval)
+    if not _fits_cron(entries):
+        raise ValueError("the paths of the checkout and its state are too long for a cron line")
+    return Schedule(entries, beside)
+
+
+def _fits_cron(entries: list[Entry]) -> bool:
+    return len(os.fsencode(entries[0].text)) <= _LONGEST_CRON_LINE
+
+
+def _systemd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+    def word(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+    # Through env, because systemd refuses a program whose own path holds a quote or a backslash.
+    start = " ".join(word(part).replace("$", "$$") for part in ("/usr/bin/env", *command))
+    service = [
+        "[Unit]",
+        "Description=One wake of the fleet's manager",
+        "",
+        "[Service]",
+        "Type=oneshot",
+        "# Lanes must outlive the wake that starts them.",
+        "KillMode=process",
+        f"TimeoutStartSec={WAKE_LIMIT}",
+        *(f"Environment={word(f'{key}={value}')}" for key, value in environ.items()),
+        f"ExecStart={start}",
+    ]
+    timer = [
+        "[Unit]",
+        "Description=Wake the fleet's manager",
+        "",
+        "[Timer]",
+        "OnActiveSec=10",
+        f"OnUnitActiveSec={interval}",
+        "AccuracySec=5",
+        "",
+        "[Install]",
+        "WantedBy=timers.target",
+    ]
+    return [
+        Entry(f"~/.config/systemd/user/{name}.{suffix}", "\n".join(lines) + "\n")
+        for suffix, lines in (("service", service), ("timer", timer))
+    ]
+
+
+def _launchd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+    job = {
+        "Label": name,
+        "ProgramArguments": command,
+        "EnvironmentVariables": environ,
+        "StartInterval": interval,
+        "RunAtLoad": True,
+        "AbandonProcessGroup": True,
+    }
+    return [Entry(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
+
+
+def cron_times(interval: int) -> str:
+    minutes = max(1, interval // 60)  # never less often than asked, or others would call us silent
+    return f"*/{minutes} * * * *" if minutes < 60 else f"0 */{min(minutes // 60, 23)} * * *"
+
+
+def _cron(_: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+    when = cron_times(interval)
+    line = shlex.join(["env", *(f"{key}={value}" for key, value in environ.items()), *command])
+    return [Entry("crontab -e", f"{when} " + line.replace("%", "\\%") + " >/dev/null 2>&1\n")]
+
+
+def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) -> int:
+    local = machine.local
+    if not local.settings.job_template:
+        raise Refusal("set job-template first: the manager gets its namespace and image from it")
+    template, origin = read_template(local), read_origin(local, machine.git)
+    made = manifest.manager_manifests(
+        template, _settings(local), origin, cron=cron_times(interval), wake_limit=WAKE_LIMIT
+    )
+    name, text = f"{manifest.NAME}.json", json.dumps(made, indent=2) + "\n"
+    if options.json:
+        print_json(files=[{"name": name, "text": text}])
+        return 0
+    print(
+        f"it wakes as {local.settings.identity} with a state of its own, so let this machine's"
+        " lanes end, and then wake it no more",
+        file=sys.stderr,
+    )
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+        (options.out / name).write_bytes(text.encode())
+        print(f"wrote {options.out / name}")
+    else:
+        print(text, end="")
+    return 0
+
+
+def _settings(local: LocalConfig) -> dict[str, str]:
+    """This machine's own. What cannot go along is refused, not left behind in silence."""
+    policy, scrub = precedence.resolve_local(local.assignments), scrubber(local.environ)
+    if policy.unknowns:
+        raise Refusal(str(policy.unknowns[0]))
+    carried = {}
+    for given in (*policy.sources.values(), *(each.assignment for each in policy.by_label)):
+        fault = ""
+        if given.name in manifest.PLACES:
+            continue
+        if given.name not in TABLE:
+            fault = "has no variable to carry it; move it into the rules"
+        elif scrub(given.value) != given.value:
+            fault = "holds a secret, which belongs in a Secret"
+        elif given.name == "rules-file" and _is_elsewhere(given.value):
+            fault = "must be a path inside the checkout"
+        if fault:
+            raise Refusal(f"{given.place}: for a manager in the cluster, {given.name} {fault}")
+        carried[given.name] = given.value
+    return carried
+
+
+def _is_elsewhere(path: str) -> bool:
+    return bool(PureWindowsPath(path).anchor) or path.startswith(("~", ".."))

@@ -1,1 +1,0 @@
-"""Putting fleetrules on a machine, and checking that it can work there."""

@@ -1,1 +1,0 @@
-"""What people see in a terminal. Only these modules import rich, and only when needed."""

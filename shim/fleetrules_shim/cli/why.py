@@ -1,0 +1,111 @@
+"""`why`: why one issue starts or waits, and what its lane gets."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fleetrules import Snapshot, Verdict
+from fleetrules.formats.log_lines import MEANINGS
+from fleetrules.formats.text import dollars
+from fleetrules.operator.terms import Prospects, Terms
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout_and_json,
+    add_from,
+    add_issue,
+    add_set,
+    print_json,
+)
+from fleetrules_shim.cli.plan import (
+    agent_in_words,
+    load_snapshot,
+    timeout_in_words,
+    what_if_from_flags,
+)
+from fleetrules_shim.cli.terminal import Screen, cited, text
+
+_STANDINGS = {"dispatch": "starts at the next wake", "running": "is running"}
+
+
+def why_arguments(parser: ArgumentParser) -> None:
+    add_checkout_and_json(parser)
+    add_issue(parser)
+    add_from(parser)
+    add_set(parser)
+    parser.add_argument("--brief", action="store_true", help="print what its agent is given")
+    parser.set_defaults(rules_file=None)
+
+
+def why(options: Namespace) -> int:
+    seen, number = with_settings(load_snapshot(options, options.issue), options), options.issue
+    issue = next((issue for issue in seen.board.issues if issue.number == number), None)
+    if issue is None or issue.state == "gone":
+        raise Refusal(
+            f"there is no issue #{number} "
+            + ("in that snapshot" if issue is None else "in the repository")
+        )
+    plan = seen.plan()
+    verdict = plan.verdict(number)
+    if verdict is None:
+        raise Refusal(f"#{number} is the board issue, which is never dispatched")
+    prospects = Prospects(seen, plan)
+    terms = prospects.terms(number)
+    brief = _brief(prospects, number, options) if options.brief else None
+    if options.json:
+        extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
+        print_json(verdict, meaning=MEANINGS[verdict.rule], terms=terms, **extra)
+    elif brief is not None:
+        sys.stdout.buffer.write(brief)
+    else:
+        show_verdict(verdict, terms)
+    return 0
+
+
+def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
+    dispatch = prospects.dispatch(issue)
+    if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
+        # The template may have changed since this lane began.
+        given = files.or_default(None, lambda: files.read_bytes(Path(dispatch.brief_path)))
+        if given is not None:
+            return given
+    if problems := prospects.brief_problems():
+        raise Refusal(str(problems[0]))
+    return dispatch.brief.encode(errors="replace")
+
+
+def with_settings(seen: Snapshot, options: Namespace) -> Snapshot:
+    change = what_if_from_flags(options)
+    return change(seen) if change else seen
+
+
+def show_verdict(verdict: Verdict, terms: Terms) -> None:
+    screen = Screen()
+    screen.labelled(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
+    standing = f"{_STANDINGS.get(verdict.reason, 'waits')} ({verdict.rule}):"
+    colour = "green" if verdict.reason in _STANDINGS else "yellow"
+    screen.labelled(text(standing, colour), text(verdict.evidence), indent=2)
+    if verdict.position:
+        screen.labelled("place in the queue:", text(verdict.position), indent=2)
+    if verdict.source:
+        screen.labelled("setting:", cited(verdict.source), indent=2)
+    if verdict.remedy:
+        screen.command("to unblock:", verdict.remedy, indent=2)
+    screen.labelled(f"{verdict.rule}:", text(MEANINGS[verdict.rule], "dim"), indent=2)
+    if verdict.reason != "closed":
+        screen.line()
+        _show_terms(screen, terms)
+
+
+def _show_terms(screen: Screen, terms: Terms) -> None:
+    screen.heading("Its lane has:" if terms.running else "Its lane would get:")
+    values = {
+        "agent": agent_in_words(terms.agent, terms.stands_in_for),
+        "model": terms.model or "the agent's own choice",
+        "budget": dollars(terms.budget),
+        "timeout": timeout_in_words(terms.timeout),
+    }
+    for name, value in values.items():
+        screen.labelled(f"{name:7}", text(value), indent=2)
+        if name in terms.sources:
+            screen.labelled("from", cited(terms.sources[name]), indent=10)
