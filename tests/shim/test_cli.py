@@ -1,6 +1,8 @@
 import gzip
 import json
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -43,6 +45,28 @@ def test_each_help_has_an_example_that_parses(capsys, monkeypatch, verb):
 def test_wrong_usage_is_exit_2(arguments):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
+
+
+def modules_loaded(entry, *arguments):
+    code = (
+        f"import sys; from fleetrules_shim.cli.{entry} import main; main({', '.join(arguments)});"
+        "print(); print(*sys.modules)"
+    )
+    out = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8")
+    return set(out.splitlines()[-1].split())
+
+
+def test_a_scheduled_tick_loads_no_more_than_the_script(checkout):
+    by_script = modules_loaded("script", "'.'")
+    by_verb = modules_loaded("main", "['tick', '--log', '../log', '--env-file', 'none']")
+    own = {f"fleetrules_shim.cli.{name}" for name in ("main", "tick", "common", "keys")}
+    assert "fleetrules_shim.tick" in by_script
+    assert by_verb - by_script <= {*own, "shlex"}
+
+
+def test_json_does_not_load_rich(saved):
+    arguments = ["plan", "--json", "--from", str(saved(scene(ready(7))))]
+    assert "rich" not in modules_loaded("main", repr(arguments))
 
 
 @pytest.mark.parametrize("name", SITUATIONS)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -13,10 +14,12 @@ from returns.pipeline import is_successful
 from returns.result import Result
 
 from fleetrules.formats import codec
-from fleetrules.formats.text import parse_time, scrubber
+from fleetrules.formats.text import one_line, parse_time, scrubber
 from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.tick import describe_bug
 
 Value = TypeVar("Value")
 
@@ -29,6 +32,17 @@ def required(result: Result[Value, object]) -> Value:
     if not is_successful(result):
         raise Refusal(str(result.failure()))
     return result.unwrap()
+
+
+def print_error(error: Exception) -> None:
+    """Say in one line, with secrets hidden, why a verb gave up."""
+    if isinstance(error, Refusal):
+        reason = str(error)
+    elif isinstance(error, OSError):
+        reason = files.describe(error)
+    else:
+        reason = f"internal error: {describe_bug(error)}"
+    print(f"fleetrules: {one_line(scrubber(os.environ)(reason), 1000)}", file=sys.stderr)
 
 
 def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:

@@ -5,11 +5,17 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 
+from fleetrules.agents.meter import transcribe
 from fleetrules.formats.text import scrubber
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.output import Lines
-from fleetrules_shim.adapters.supervisor.records import LaneFiles, Receipts, read_latest_turn
+from fleetrules_shim.adapters.supervisor.records import (
+    LaneFiles,
+    Receipts,
+    read_latest_turn,
+    recorded_processes,
+)
 from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.common import (
     Refusal,
@@ -28,8 +34,6 @@ def logs_arguments(parser: ArgumentParser) -> None:
 
 
 def logs(options: Namespace) -> int:
-    from fleetrules.agents.meter import transcribe
-
     if options.json and (options.raw or options.follow):
         raise Refusal("--json goes with neither --raw nor --follow")
     machine = open_machine(options)
@@ -73,10 +77,6 @@ def _turn_bytes(
         raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
 
     def may_grow() -> bool:
-        from fleetrules_shim.adapters.supervisor.records import (
-            recorded_processes,  # psutil is slow to import
-        )
-
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
         lane_files = LaneFiles(machine.local.state, attempt.key)

@@ -5,16 +5,12 @@ returns the exit code, and `why_arguments(parser)` if the verb takes any.
 """
 
 import argparse
+import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
-
-from fleetrules.formats.text import one_line, scrubber
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli.common import Refusal
-from fleetrules_shim.tick import describe_bug
 
 # The verb with the arguments of its example, its module, and its help. In the order of --help.
 _VERBS = (
@@ -45,29 +41,32 @@ _VERBS = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a verb and return its exit code. Without `argv`, a `tick` ends the process itself."""
+    if argv is None and sys.argv[1:2] == ["tick"]:
+        gc.disable()  # as fast as `script.py`, which says why
+        os._exit(_run(sys.argv[1:]))
+    return _run(sys.argv[1:] if argv is None else argv)
+
+
+def _run(argv: Sequence[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a Windows pipe would use the ANSI code page
             stream.reconfigure(encoding="utf-8", errors="replace")
     try:
-        options = parse_arguments(sys.argv[1:] if argv is None else argv)
+        options = parse_arguments(argv)
         code: int = options.run(options)
     except BrokenPipeError:  # as in `fleetrules plan | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130
-    except Refusal as refusal:
-        return _give_up(str(refusal))
-    except OSError as error:
-        return _give_up(files.describe(error))
     except Exception as error:
-        return _give_up(f"internal error: {describe_bug(error)}")
+        # Imported here, since it loads the whole shim, which must come after `gc.disable`.
+        from fleetrules_shim.cli.common import print_error
+
+        print_error(error)
+        return 1
     return code
-
-
-def _give_up(reason: str) -> int:
-    print(f"fleetrules: {one_line(scrubber(os.environ)(reason), 1000)}", file=sys.stderr)
-    return 1
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:

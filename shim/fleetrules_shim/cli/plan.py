@@ -1,12 +1,13 @@
 """`plan` and `snapshot`: what a wake would do now, and what `--set` or `--rules` would change."""
 
+from __future__ import annotations
+
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
-
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from fleetrules import (
     Action,
@@ -42,13 +43,15 @@ from fleetrules_shim.cli.common import (
     print_json,
     required,
 )
-from fleetrules_shim.cli.terminal import Screen, aligned, cited, progress, text
+from fleetrules_shim.cli.terminal import Screen, aligned, cited, joined, progress, text
 from fleetrules_shim.preview import snapshot_of
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 _MAX_IN_GROUP = 8
 # What waits for nothing comes first: it is what runs.
 _GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
-Row = tuple[Text, Text]
 _MAX_ROWS = 30
 _MAX_ISSUES_NAMED = 4
 
@@ -271,7 +274,7 @@ def show_difference(difference: Difference, title: str) -> None:
         screen.line(text(f"{more_or_less(deeds.extra_spend)} is spent"), indent=2)
 
 
-def show_rows(screen: Screen, rows: Sequence[Row]) -> None:
+def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:
     if rows:
         screen.table(("", ""), rows[:_MAX_ROWS], indent=2)
     if len(rows) > _MAX_ROWS:
@@ -297,14 +300,14 @@ def more_or_less(extra: Decimal) -> str:
 
 def action_rows(
     added: Iterable[Action], removed: Iterable[Action], edits: Iterable[Edit]
-) -> Iterator[Row]:
+) -> Iterator[tuple[Text, Text]]:
     """Each step and each edit once. A start, and all that it implies, is left to its verdict."""
     for word, actions in (("now", added), ("no longer", removed)):
         distinct = {action.id: action for action in actions}.values()
         starting = {action.issue for action in distinct if isinstance(action, Dispatch)}
         for action in distinct:
             if not isinstance(action, Dispatch) and (step := describe_step(action, {})):
-                yield text(word, "dim"), Text(" ").join((step[0], step[-1]))
+                yield text(word, "dim"), joined(" ", (step[0], step[-1]))
             elif action.issue not in starting:
                 yield text(word, "dim"), text(action.id, limit=200)
     alike: dict[str, dict[int, None]] = {}

@@ -3,9 +3,9 @@
 import os
 from argparse import Namespace
 
+from fleetrules_shim.adapters.kubernetes.pod import run
+
 
 def pod(_: Namespace) -> int:
-    from fleetrules_shim.adapters.kubernetes.pod import run
-
     # Not a return: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
     os._exit(run())

@@ -1,25 +1,31 @@
-"""The terminal. Everything reaches it as plain text with a style, never as markup."""
+"""The terminal. Everything reaches it as plain text with a style, never as markup.
+
+rich is imported only when something is drawn, so that `--json` does not wait for it.
+"""
+
+from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO, TypeVar
-
-from rich.console import Console
-from rich.padding import Padding
-from rich.progress import track
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from fleetrules import Unknown
 from fleetrules.formats.text import one_line, scrubber
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.style import Style
+    from rich.text import Text
 
 Item = TypeVar("Item")
 
 
 def console(stream: TextIO | None = None) -> Console:
+    from rich.console import Console
+
     stream = stream or sys.stdout
     coloured = stream.isatty() and not os.environ.get("NO_COLOR")
     return Console(
@@ -32,8 +38,18 @@ def console(stream: TextIO | None = None) -> Console:
     )
 
 
+def _raw(content: str, style: str | Style = "") -> Text:
+    from rich.text import Text
+
+    return Text(content, style)
+
+
+def joined(separator: str, parts: Iterable[Text]) -> Text:
+    return _raw(separator).join(parts)
+
+
 def text(content: object, style: str = "", limit: int = 1000) -> Text:
-    return Text(one_line(scrubber(os.environ)(str(content)), limit), style)
+    return _raw(one_line(scrubber(os.environ)(str(content)), limit), style)
 
 
 def cited(setting: str) -> Text:
@@ -49,7 +65,7 @@ def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]
         width = max(cell.cell_len for cell in column)
         for cell in column:
             cell.align("right" if header.startswith(">") else "left", width)
-    lines = [Text("  ").join(row) for row in table]
+    lines = [joined("  ", row) for row in table]
     for line in lines:
         line.rstrip()
     return lines
@@ -61,23 +77,23 @@ class Screen:
 
     def line(self, *parts: Text, indent: int = 0) -> None:
         """Wrapped at words, under its own indent."""
-        self._wrapped(Text(" " * indent), Text(" ").join(parts))
+        self._wrapped(_raw(" " * indent), joined(" ", parts))
 
     def labelled(self, label: str | Text, *parts: Text, indent: int = 0) -> None:
         """Wrapped beside its label."""
-        shown = Text(label, "dim") if isinstance(label, str) else label
-        self._wrapped(Text.assemble(" " * indent, shown, " "), Text(" ").join(parts))
+        shown = _raw(label, "dim") if isinstance(label, str) else label
+        self._wrapped(joined("", [_raw(" " * indent), shown, _raw(" ")]), joined(" ", parts))
 
     def _wrapped(self, margin: Text, content: Text) -> None:
         for row in content.wrap(self._console, max(20, self._console.width - margin.cell_len)):
             line = margin + row
             line.rstrip()
             self._console.print(line, soft_wrap=True)
-            margin = Text(" " * margin.cell_len)
+            margin = _raw(" " * margin.cell_len)
 
     def clipped(self, *parts: Text, indent: int = 0) -> None:
         """One line, however long a title is."""
-        line = Text(" " * indent) + Text(" ").join(parts)
+        line = _raw(" " * indent) + joined(" ", parts)
         line.rstrip()
         line.truncate(self._console.width, overflow="ellipsis")
         self._console.print(line, soft_wrap=True)
@@ -93,7 +109,7 @@ class Screen:
     def command(self, label: str, command: str, indent: int = 0) -> None:
         """Never wrapped, so that it can be pasted."""
         self._console.print(
-            Text(f"{' ' * indent}{label} ", "dim") + text(command, "cyan"), soft_wrap=True
+            _raw(f"{' ' * indent}{label} ", "dim") + text(command, "cyan"), soft_wrap=True
         )
 
     def heading(self, title: str) -> None:
@@ -103,6 +119,9 @@ class Screen:
         self, headers: Iterable[str], rows: Iterable[Iterable[Text]], indent: int = 0
     ) -> None:
         """Headers that start with `>` are aligned right. Empty ones give no header row."""
+        from rich.padding import Padding
+        from rich.table import Table
+
         headers = list(headers)
         table = Table(box=None, pad_edge=False, show_header=any(headers), header_style="bold")
         for header in headers:
@@ -116,7 +135,7 @@ class Screen:
         for segments in self._console.render_lines(
             Padding(table, (0, 0, 0, indent), expand=False), pad=False
         ):
-            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line = joined("", (_raw(part.text, part.style or "") for part in segments))
             line.rstrip()
             self._console.print(line, soft_wrap=True)
 
@@ -124,6 +143,8 @@ class Screen:
 def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return wakes
+    from rich.progress import track
+
     return track(wakes, "Planning each wake again", console=console(sys.stderr), transient=True)
 
 
