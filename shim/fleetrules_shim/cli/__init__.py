@@ -1,1 +1,1 @@
-"""The `fleetrules` command, and what `manager-tick.sh` hands over to."""
+"""The `fleetrules` command: `main` lists the verbs, and each verb has a file named for it."""

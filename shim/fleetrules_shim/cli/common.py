@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,8 +25,11 @@ from fleetrules_shim.tick import describe_bug
 Value = TypeVar("Value")
 
 
+_WAKE_WAIT_SECONDS = 120
+
+
 class Refusal(Exception):
-    pass
+    """A verb cannot go on. `main` prints the message as one line, and exits with 1."""
 
 
 def required(result: Result[Value, object]) -> Value:
@@ -51,11 +55,20 @@ def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> con
 
 
 def open_machine(options: Namespace) -> Machine:
-    """For reading. A command that writes does so through the runner, under the wake's lock."""
+    """Open the checkout for reading. Refuse a state folder that is another repository's."""
     machine = Machine(open_config(options), writes=False)
     if wrong := machine.wrong_repository():
         raise Refusal(str(wrong))
     return machine
+
+
+@contextmanager
+def between_wakes(machine: Machine) -> Iterator[None]:
+    """Hold the wake's lock, as every verb that writes must. Wait for a running wake to end."""
+    with machine.locked(_WAKE_WAIT_SECONDS) as ours:
+        if not ours:
+            raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
+        yield
 
 
 def add_checkout(parser: ArgumentParser) -> None:
@@ -82,7 +95,7 @@ def add_set(parser: ArgumentParser) -> None:
         "--set",
         action="append",
         default=[],
-        type=setting,
+        type=_assignment,
         metavar="NAME=VALUE",
         help="try a setting",
     )
@@ -109,14 +122,15 @@ def issue_number(text: str) -> int:
     return int(digits)
 
 
-def setting(text: str) -> Assignment:
+def _assignment(text: str) -> Assignment:
     if (parts := split_setting(text)) is None:
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     name, value = parts
     return Assignment(name.strip().removeprefix("manager."), value)
 
 
-def since(text: str, now: datetime) -> datetime:
+def parse_since(text: str, now: datetime) -> datetime:
+    """The time that `--since` means. Refuse text that is no date, time or age."""
     if age := re.fullmatch(r"([0-9]{1,4})([mhdw])", text):
         minutes = {"m": 1, "h": 60, "d": 1440, "w": 10080}[age[2]]
         return now - timedelta(minutes=int(age[1]) * minutes)
@@ -127,6 +141,7 @@ def since(text: str, now: datetime) -> datetime:
 
 
 def print_json(value: object = None, **more: object) -> None:
+    """Print one JSON object: `format_version`, the fields of `value`, and `more`."""
     document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
     document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
     # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.

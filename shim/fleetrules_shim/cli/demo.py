@@ -52,9 +52,8 @@ def demo(_: Namespace) -> int:
 
 def _tell_story(fleet: "_Fleet") -> None:
     board = fleet.board
-    for number, title in enumerate(
-        ("Parse dates", "Fix the cache", "Add a flag", "Tidy the docs"), 7
-    ):
+    titles = ("Parse dates", "Fix the cache", "Add a flag", "Tidy the docs")
+    for number, title in enumerate(titles, start=7):
         board.add_ready(number, title)
     fleet.wake(
         "Four issues are ready and two lanes are free: it claims #7 and #8, and starts them."
@@ -113,14 +112,12 @@ class _Fleet:
         print(f"\nWake {self._wakes}. {sentence}\n", flush=True)
         machine = Machine(self._local, writes=True, board_port=self.board)
         wake_alone(machine, self.log)
-        running = [
-            attempt for attempt in machine.store.load().attempts if attempt.stage == "running"
-        ]
-        machine.local_site.wait(running, 10)  # on a slow machine, in place of the five minutes
+        running = [a for a in machine.store.load().attempts if a.stage == "running"]
+        machine.local_site.wait(running, 10)  # a real fleet has five minutes between wakes
 
 
 def _path_with_only(git: Path, root: Path) -> str:
-    """A PATH on which the user's gh and edda are not to be found."""
+    """A PATH that has git, and neither the user's gh nor edda."""
     if sys.platform == "win32":
         return str(git.parent)  # Git for Windows has a folder to itself
     (root / "bin").mkdir()
@@ -148,12 +145,14 @@ def _make_checkout(root: Path, git: Git) -> Path:
 
 
 class MemoryBoard:
+    """A board in memory, for the demo and for the tests' simulation."""
+
     def __init__(self, board_issue: int, clock: Clock) -> None:
         self.issues = {board_issue: Issue(board_issue, "Fleet board")}
         self.pulls: dict[int, PullRequest] = {}
         self._board_issue, self._clock = board_issue, clock
         self._ids = count(1)
-        self._homes: dict[int, int] = {}
+        self._issue_of_comment: dict[int, int] = {}
 
     def add_ready(self, number: int, title: str) -> None:
         self.issues[number] = Issue(number, title, (READY_LABEL,))
@@ -180,11 +179,11 @@ class MemoryBoard:
         self.issues[issue] = replace(
             old, comments=(*old.comments, comment), comment_count=old.comment_count + 1
         )
-        self._homes[comment.id] = issue
+        self._issue_of_comment[comment.id] = issue
         return Success(comment.id)
 
     def edit(self, comment_id: int, body: str) -> Written:
-        issue = self._homes[comment_id]
+        issue = self._issue_of_comment[comment_id]
         self.issues[issue] = with_comment_body(self.issues[issue], comment_id, body)
         return Success(comment_id)
 

@@ -1,4 +1,7 @@
-"""The demo's stand-in agent: it commits one file, pushes it if told to, and reports a cost."""
+"""The demo's stand-in agent: it commits one file, pushes it, and reports a cost.
+
+Its arguments are its issue, and then the issues for which it must not push.
+"""
 
 import json
 import subprocess
@@ -6,7 +9,7 @@ import sys
 from pathlib import Path
 
 
-def work(issue: str, deliver: bool) -> None:
+def _work(issue: str, deliver: bool) -> None:
     Path(f"issue-{issue}.txt").write_bytes(sys.stdin.buffer.read())
     steps = [["add", "."], ["commit", "-q", "-m", f"Work on issue {issue}"]]
     for step in [*steps, ["push", "-q", "origin", "HEAD"]] if deliver else steps:
@@ -15,4 +18,4 @@ def work(issue: str, deliver: bool) -> None:
 
 
 if __name__ == "__main__":
-    work(sys.argv[1], deliver=sys.argv[1] not in sys.argv[2:])
+    _work(sys.argv[1], deliver=sys.argv[1] not in sys.argv[2:])

@@ -39,7 +39,7 @@ from fleetrules_shim.cli.doctor_repository import (
     check_github,
     check_rework_label,
 )
-from fleetrules_shim.cli.terminal import Screen, progress, text
+from fleetrules_shim.cli.terminal import Screen, spinner, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
@@ -54,28 +54,26 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 
 
 def doctor(options: Namespace) -> int:
-    with progress():
+    with spinner():
         findings = examine(Machine(open_config(options), writes=False))
     if options.json:
         print_json(findings=[finding._asdict() for finding in findings])
     else:
-        show_findings(findings)
+        _show_findings(findings)
     return 1 if any(finding.level == "fail" for finding in findings) else 0
 
 
-def show_findings(findings: Sequence[Finding]) -> None:
+def _show_findings(findings: Sequence[Finding]) -> None:
     screen = Screen()
     for finding in sorted(findings, key=lambda finding: list(_LEVEL_STYLES).index(finding.level)):
-        level = text(finding.level, _LEVEL_STYLES[finding.level])
-        level.align("left", 4)
+        level = text(finding.level, _LEVEL_STYLES[finding.level], width=4)
         screen.labelled(level, text(f"{finding.topic}:", "bold"), text(finding.message))
         if finding.remedy and finding.remedy.startswith(_COMMANDS):
             screen.command("remedy:", finding.remedy, indent=5)
         elif finding.remedy:
             screen.labelled("remedy:", text(finding.remedy, "cyan"), indent=5)
     failing = sum(finding.level == "fail" for finding in findings)
-    screen.line()
-    screen.heading(
+    screen.section(
         f"{failing} problem(s) would fail a wake." if failing else "Nothing here would fail a wake."
     )
 
@@ -130,7 +128,7 @@ def _installation(machine: Machine) -> Iterator[Finding]:
     checkout = machine.local.checkout
     remedy = f'fleetrules install "{checkout}"'
     record = files.text_or_empty(install.python_records(machine.local.environ)[0])
-    if not install.is_ours(checkout / install.SCRIPT):
+    if not install.is_our_script(checkout / install.SCRIPT):
         yield Finding("warn", "checkout", f"{install.SCRIPT} is not fleetrules' script", remedy)
     elif not Path(split_lines(record)[0]).is_file():
         yield Finding(
@@ -237,14 +235,14 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         remedy = f"chmod 600 {shlex.quote(str(path))}" if exposed else f"mend {fault.place}"
         yield Finding("fail", "keys", str(fault), remedy)
         return
-    needs = keys.needs(local.environ, policy)
+    needed = keys.wake_variables(local.environ, policy)
     if sys.platform == "win32":  # Task Scheduler gives a task the variables that Windows keeps
         seen, place = _windows_variables(), "Windows' variables for your account"
     else:
         in_file = (name for name, value in kept.unwrap().items() if value)
-        seen, place = {*in_file, *needs.carried}, f"{path} (NAME=value, chmod 600)"
+        seen, place = {*in_file, *needed.public}, f"{path} (NAME=value, chmod 600)"
 
-    if missing := ", ".join(name for name in needs.withheld if name not in seen):
+    if missing := ", ".join(name for name in needed.secret_names if name not in seen):
         message = f"a scheduled wake will not see what only this shell has: {missing}"
         yield Finding("warn", "keys", message, f"add to {place}")
     logs_in_elsewhere = policy.settings.dispatch_command or policy.settings.job_template

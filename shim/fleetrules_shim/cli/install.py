@@ -25,7 +25,7 @@ from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.common import Refusal, open_config
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
-_KEPT = ".before-fleetrules"
+_BACKUP_SUFFIX = ".before-fleetrules"
 _SIGNATURE = b"Written by `fleetrules install`"
 
 
@@ -40,15 +40,15 @@ def install_arguments(parser: ArgumentParser) -> None:
 def install(options: Namespace) -> int:
     flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
     given = [
-        Assignment(name, getattr(options, flag), place=f"--{flag}")
+        Assignment(name, value, place=f"--{flag}")
         for name, flag in flags.items()
-        if getattr(options, flag) is not None
+        if (value := getattr(options, flag)) is not None
     ]
     if options.agent is not None:
-        given += _preset(options.agent)
+        given += _settings_for_agent(options.agent)
     open_config(options, given)  # refuses a bad value before anything is written
     if given:
-        saved = save_settings(open_config(options), {a.name: a.value for a in given})
+        saved = _save_settings(open_config(options), {a.name: a.value for a in given})
         print(f"saved the settings of this checkout in {saved}")
     local = open_config(options)
     for line in install_files(local):
@@ -63,7 +63,7 @@ def install(options: Namespace) -> int:
     return 0
 
 
-def _preset(agent: str) -> list[Assignment]:
+def _settings_for_agent(agent: str) -> list[Assignment]:
     if agent not in PRESETS:
         raise Refusal(f"--agent {agent}: there is no such preset; choose {', '.join(PRESETS)}")
     chosen = {"runner": "direct", "agent": agent}
@@ -86,12 +86,15 @@ def script_bytes() -> bytes:
     return next(place for place in places if place.exists()).read_bytes().replace(b"\r\n", b"\n")
 
 
-def is_ours(script: Path) -> bool:
+def is_our_script(script: Path) -> bool:
     return script.is_file() and _SIGNATURE in script.read_bytes()
 
 
 def python_records(environ: Mapping[str, str]) -> list[Path]:
-    """Where the script looks. Not platformdirs' folder, which a few lines of sh could not find."""
+    """The files in which the tick script looks for the path of its Python.
+
+    They are not in platformdirs' folder, which a few lines of sh could not find.
+    """
     homes = [files.home(environ)]
     if files.WINDOWS and environ.get("USERPROFILE"):  # the scheduler's HOME may not be ours
         homes.append(Path(environ["USERPROFILE"]))
@@ -99,7 +102,7 @@ def python_records(environ: Mapping[str, str]) -> list[Path]:
 
 
 def install_files(local: LocalConfig) -> Iterator[str]:
-    """Yields a line for each thing that it does."""
+    """Write the record of Python, the script and any starter rules. Yield a line for each."""
     for record in python_records(local.environ):
         record.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(
@@ -109,9 +112,9 @@ def install_files(local: LocalConfig) -> Iterator[str]:
 
     script = local.checkout / SCRIPT
     script.parent.mkdir(parents=True, exist_ok=True)
-    if script.exists() and not is_ours(script):
-        kept = _kept_copies(script)
-        backup = Path(f"{script}{_KEPT}" + (f".{len(kept) + 1}" if kept else ""))
+    if script.exists() and not is_our_script(script):
+        kept = _backups(script)
+        backup = Path(f"{script}{_BACKUP_SUFFIX}" + (f".{len(kept) + 1}" if kept else ""))
         script.rename(backup)
         yield f"kept the script that was there as {backup}"
     files.write_atomically(script, script_bytes())
@@ -127,22 +130,28 @@ def install_files(local: LocalConfig) -> Iterator[str]:
 
 
 def _remove_script(checkout: Path) -> str:
-    """The state, the settings and the record of Python stay: other checkouts may use them."""
+    """Remove our script, put back the one that it replaced, and return a line that says so.
+
+    The state, the settings and the record of Python stay: other checkouts may use them.
+    """
     script = checkout / SCRIPT
-    if not is_ours(script):
+    if not is_our_script(script):
         raise OSError(f"{script} is not fleetrules' script, so it is left alone")
-    if kept := _kept_copies(script):
+    if kept := _backups(script):
         kept[-1].replace(script)
         return f"put the earlier script back at {script}"
     script.unlink()
     return f"removed {script}"
 
 
-def _kept_copies(script: Path) -> list[Path]:
-    return sorted(script.parent.glob(f"{script.name}{_KEPT}*"), key=lambda p: (len(p.name), p.name))
+def _backups(script: Path) -> list[Path]:
+    """The backups of scripts that `install` replaced, oldest first."""
+    return sorted(
+        script.parent.glob(f"{script.name}{_BACKUP_SUFFIX}*"), key=lambda p: (len(p.name), p.name)
+    )
 
 
-def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
+def _save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     """Write the checkout's part of `config.toml`, keeping whatever else a person has put there."""
     path = config.config_path()
     document = tomlkit.parse(files.text_or_empty(path).removeprefix(BOM))
@@ -150,9 +159,9 @@ def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
     table = checkouts.setdefault(config.key_for(before.checkout, checkouts), tomlkit.table())
     repository = chosen.get("repo", before.settings.repo)
-    moved = _serves_another(before, repository)
-    if moved or not _has_work_for(before, repository):
-        for name, folder in _own_folders(before.checkout, repository).items():
+    moved = _state_serves_another(before, repository)
+    if moved or not _has_state_for(before, repository):
+        for name, folder in _new_folders(before.checkout, repository).items():
             if name not in table or moved:
                 table[name] = folder.as_posix()
     table.update(chosen)
@@ -161,8 +170,8 @@ def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     return path
 
 
-def _serves_another(local: LocalConfig, repository: str) -> bool:
-    """Whether the state folder is another repository's. After a rename, two names are one.
+def _state_serves_another(local: LocalConfig, repository: str) -> bool:
+    """Whether the state folder is another repository's. A renamed repository is the same one.
 
     Raises Refusal if GitHub cannot say, since new folders would forget the lanes in the old ones.
     """
@@ -183,17 +192,17 @@ def _serves_another(local: LocalConfig, repository: str) -> bool:
     return True
 
 
-def _has_work_for(local: LocalConfig, repository: str) -> bool:
+def _has_state_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
     store, script = FolderStore(local.state), local.checkout / SCRIPT
     if not (script.exists() and store.tables.dispatched.path.exists()):
         return False
     # The old script's state names no repository, but the script itself shows where it ran.
-    ran_here = not is_ours(script) or bool(_kept_copies(script))
+    ran_here = not is_our_script(script) or bool(_backups(script))
     return bool(store.repository()) or ran_here or local.settings.repo.lower() == repository.lower()
 
 
-def _own_folders(checkout: Path, repository: str) -> dict[str, Path]:
+def _new_folders(checkout: Path, repository: str) -> dict[str, Path]:
     tag = zlib.crc32(os.fsencode(checkout.resolve()))
     root = (
         platformdirs.user_data_path("fleetrules", appauthor=False)

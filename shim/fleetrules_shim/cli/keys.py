@@ -22,8 +22,8 @@ from fleetrules_shim.adapters.system.files import WINDOWS
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
 # Where an agent keeps its login, if not under the home folder.
 AGENT_FOLDERS = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME", "pi": "PI_CODING_AGENT_DIR"}
-# These say where things are, so they may be printed, unless one proves to hold a secret.
-_PLACES = (
+# Variables that say where things are. They may be printed, unless the value holds a secret.
+_LOCATIONS = (
     *("PATH", "HOME", "TMPDIR", "XDG_*_HOME", "GH_CONFIG_DIR", "GH_HOST", "KUBECONFIG", "EDDA_*"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
     *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA*"),
@@ -31,7 +31,7 @@ _PLACES = (
     "DBUS_SESSION_BUS_ADDRESS",  # gh's keyring
     *AGENT_FOLDERS.values(),
 )
-_AGENT_PLACES = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
+_AGENT_LOCATIONS = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
 _GH_KEYS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
@@ -40,11 +40,15 @@ def keys_path() -> Path:
 
 
 def is_exposed(path: Path) -> bool:
+    """Whether anyone but its owner may read or change the file."""
     return not WINDOWS and path.is_file() and bool(path.stat().st_mode & 0o077)
 
 
 def read(path: Path) -> Result[dict[str, str], Unknown]:
-    """Values are quoted as for a shell, and nothing is expanded. No failure repeats a value."""
+    """The `NAME=value` lines of a file, which may be absent. No error quotes a value.
+
+    Values are quoted as for a shell, and nothing is expanded.
+    """
     if is_exposed(path):
         return Failure(Unknown(str(path), "others may read or change it; chmod 600 it"))
     try:
@@ -76,38 +80,41 @@ def text_of(variables: Mapping[str, str]) -> str:
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
-    path.chmod(0o600)  # which the new file takes over
+    path.chmod(0o600)  # the file that replaces it keeps this mode
     files.write_atomically(path, text.encode())
 
 
-class Needs(NamedTuple):
-    """`carried` goes into the scheduler's entry. `withheld` names what belongs in the keys file."""
+class WakeVariables(NamedTuple):
+    """`public` goes into the scheduler's entry. `secret_names` belong in the keys file."""
 
-    carried: dict[str, str]
-    withheld: list[str]
+    public: dict[str, str]
+    secret_names: list[str]
 
 
-def needs(environ: Mapping[str, str], policy: Policy) -> Needs:
+def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
+    """Pick the variables of this shell that a scheduled wake needs, since a scheduler has none."""
     presets = [PRESETS[agent] for agent in policy.agents() if agent in PRESETS]
-    families = [pattern for preset in presets for pattern in preset.variables]
+    agent_patterns = [pattern for preset in presets for pattern in preset.variables]
     if policy.settings.dispatch_command or not presets:
-        families += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)
-    found, scrub = Needs({}, []), scrubber(environ)
+        agent_patterns += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)
+    found, scrub = WakeVariables({}, []), scrubber(environ)
     for name, value in sorted(environ.items()):
-        agents = _among(name, families)
+        for_an_agent = _matches(name, agent_patterns)
         secret = is_secret(name, value) or scrub(value) != value
         if not value:
             continue
-        if _among(name, _PLACES) or (agents and _among(name, _AGENT_PLACES)):
+        if _matches(name, _LOCATIONS) or (for_an_agent and _matches(name, _AGENT_LOCATIONS)):
             if secret:
-                found.withheld.append(name)
+                found.secret_names.append(name)
             else:
-                found.carried[name] = value
-        # What `lane-env` lists may be a secret that nothing about it gives away.
-        elif (agents and secret) or _among(name, (*_GH_KEYS, *(policy.settings.lane_env or ()))):
-            found.withheld.append(name)
+                found.public[name] = value
+        # A variable listed in `lane-env` may be a secret without looking like one.
+        elif (for_an_agent and secret) or _matches(
+            name, (*_GH_KEYS, *(policy.settings.lane_env or ()))
+        ):
+            found.secret_names.append(name)
     return found
 
 
-def _among(name: str, patterns: Iterable[str]) -> bool:
+def _matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)

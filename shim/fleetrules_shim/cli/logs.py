@@ -68,7 +68,7 @@ def _latest_attempt(machine: Machine, issue: int) -> Attempt | None:
 def _turn_bytes(
     machine: Machine, issue: int, attempt: Attempt | None, *, follow: bool
 ) -> Iterator[bytes]:
-    """All that this verb knows of the lane's site."""
+    """The output of the lane's latest turn: from its pod if that is there, else from its log."""
     on_cluster = attempt and attempt.site and machine.cluster.live_log(attempt, follow=follow)
     if on_cluster:
         return on_cluster
@@ -76,18 +76,18 @@ def _turn_bytes(
     if not receipts.log.exists():
         raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
 
-    def may_grow() -> bool:
+    def may_still_run() -> bool:
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
         lane_files = LaneFiles(machine.local.state, attempt.key)
         record = or_default(None, lane_files.read_record)
         return bool(record and recorded_processes(lane_files, record))
 
-    return read_latest_turn(receipts, lambda: follow and may_grow())
+    return read_latest_turn(receipts, lambda: follow and may_still_run())
 
 
 def _lines(pieces: Iterable[bytes]) -> Iterator[str]:
-    """One of the script's logs can mix UTF-8 with UTF-16, so NUL bytes and its mark are dropped."""
+    """Split output into lines. NULs and BOMs are dropped: the script's logs mix in UTF-16."""
     lines = Lines()
     for piece in pieces:
         yield from lines.take(piece.replace(b"\x00", b"").replace(b"\xff\xfe", b""))

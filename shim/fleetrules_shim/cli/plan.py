@@ -43,14 +43,14 @@ from fleetrules_shim.cli.common import (
     print_json,
     required,
 )
-from fleetrules_shim.cli.terminal import Screen, aligned, cited, joined, progress, text
+from fleetrules_shim.cli.terminal import Screen, cited, joined, spinner, text
 from fleetrules_shim.preview import snapshot_of
 
 if TYPE_CHECKING:
     from rich.text import Text
 
 _MAX_IN_GROUP = 8
-# What waits for nothing comes first: it is what runs.
+# The reasons to wait, in the order shown. Running lanes, which wait for nothing, come first.
 _GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
 _MAX_ROWS = 30
 _MAX_ISSUES_NAMED = 4
@@ -100,15 +100,19 @@ def snapshot(options: Namespace) -> int:
 
 
 def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
+    """The snapshot in the file of `--from`, or else a fresh one that includes `issues`."""
     if options.source:
         text = recordings.read_document(options.source)
         return required(from_json(Snapshot, text, str(options.source)))
-    with progress():
+    with spinner():
         return required(snapshot_of(open_machine(options), issues))
 
 
 def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | None:
-    """None if neither flag is given. Raises Refusal for whatever would fail a wake."""
+    """A function that applies `--rules` and `--set` to a snapshot; None if neither is given.
+
+    Refuse a setting or a rules file that would fail a wake.
+    """
     if not flags_given(options):
         return None
     for assignment in options.set:
@@ -131,7 +135,10 @@ def flags_given(options: Namespace) -> str:
 
 
 def _read_rules(file: Path) -> tuple[str, str | None]:
-    """Its text and its brief. Problems are cited here, where the files' own names are known."""
+    """The text of a rules file, and of the `brief.md` beside it if there is one.
+
+    The rules are checked here, so that a problem is cited with the file's real name.
+    """
     text, beside = files.read_text(file), file.parent / "brief.md"
     brief = files.read_text(beside) if os.path.lexists(beside) else None
     rules = Rules(text, str(file), brief=brief, brief_path=str(beside))
@@ -141,34 +148,21 @@ def _read_rules(file: Path) -> tuple[str, str | None]:
 
 
 def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> None:
-    """Without `terms_of`, a start shows only what the plan itself says of it."""
-    screen = Screen()
-    titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
-    steps = [(action, row) for action in plan.actions if (row := describe_step(action, titles))]
-    screen.heading(
-        "A wake would now:" if steps else "A wake would now change nothing but its status."
-    )
-    labels = aligned(("", ""), [(sign.plain, rule.plain) for _, (sign, rule, _) in steps])
-    width = max(label.cell_len for label in labels)
-    for (action, (sign, rule, what)), label in zip(steps, labels[1:], strict=True):
-        label.stylize(sign.style, 0, len(sign))
-        label.stylize(rule.style, len(sign))
-        label.align("left", width + 1)
-        if isinstance(action, Dispatch):
-            screen.clipped(label, text(f"#{action.issue} {titles[action.issue]}"), indent=2)
-            for detail in _what_it_gets(action, plan, terms_of):
-                screen.line(detail, indent=6)
-        else:
-            screen.labelled(label, what, indent=2)
+    """Print the steps, the waiting issues by reason, any failures, and the totals.
 
+    Without `terms_of`, a start shows only what the plan itself says of it.
+    """
+    screen = Screen()
+    _show_steps(screen, plan, terms_of)
     waiting = 0
     for reason, hold in _GROUPS.items():
         group = sorted(
             (v for v in plan.verdicts if v.reason == reason), key=lambda v: v.position or 0
         )
         if group:
-            waiting += len(group) * (hold.waits_for != "nothing")
             _show_group(screen, hold.words, group)
+        if hold.waits_for != "nothing":
+            waiting += len(group)
 
     warnings = [note for note in plan.notes if note.startswith("warning")]
     if plan.failures or warnings:
@@ -188,41 +182,58 @@ def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> Non
     )
 
 
-def describe_step(action: Action, titles: dict[int, str]) -> tuple[Text, Text, Text] | None:
-    """None for bookkeeping, and for what a dispatch implies."""
-    issue = f"#{action.issue}"
+def _show_steps(screen: Screen, plan: Plan, terms_of: Callable[[int], Terms] | None) -> None:
+    steps = [(action, step) for action in plan.actions if (step := _describe_step(action))]
+    if not steps:
+        screen.heading("A wake would now change nothing but its status.")
+        return
+    screen.heading("A wake would now:")
+    titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
+    sign_width = max(len(sign) for _, (sign, _, _) in steps)
+    rule_width = max(len(action.rule) for action, _ in steps)
+    for action, (sign, colour, what) in steps:
+        rule = text(action.rule, "dim", width=rule_width + 1)
+        label = joined("  ", (text(sign, colour, width=sign_width), rule))
+        if isinstance(action, Dispatch):
+            screen.clipped(label, text(f"{what} {titles[action.issue]}"), indent=2)
+            for detail in _start_details(action, plan, terms_of):
+                screen.line(detail, indent=6)
+        else:
+            screen.labelled(label, text(what, limit=200), indent=2)
+
+
+def _describe_step(action: Action) -> tuple[str, str, str] | None:
+    """An action's sign, colour and words. None for bookkeeping, and for what a start implies."""
     match action:
         case Dispatch():
-            sign = text("+ start", "green")
-            title = titles.get(action.issue, "")[:60]
-            what = f"{issue} {title} (up to {dollars(action.attempt.budget)})"
+            return "+ start", "green", f"#{action.issue}"
         case Post(topic="patch"):
-            sign, what = text("~ post", "yellow"), f"the patch for a rule on: {action.subject}"
+            return "~ post", "yellow", f"the patch for a rule on: {action.subject}"
         case Post():
-            sign, what = text("~ post", "yellow"), f"{issue} {action.subject}"
+            return "~ post", "yellow", f"#{action.issue} {action.subject}"
         case AppendRule():
-            sign, what = text("+ append", "green"), f"a rule for: {action.case}"
+            return "+ append", "green", f"a rule for: {action.case}"
         case Release():
-            sign, what = text("- release", "red"), f"our claim on {issue}"
+            return "- release", "red", f"our claim on #{action.issue}"
         case EndLane():
-            sign, what = text("- end", "red"), f"{action.attempt.lane}: {action.why}"
-        case _:
-            return None
-    return sign, text(action.rule, "dim"), text(what, limit=200)
+            return "- end", "red", f"{action.attempt.lane}: {action.why}"
+    return None
 
 
-def _what_it_gets(
+def _start_details(
     start: Dispatch, plan: Plan, terms_of: Callable[[int], Terms] | None
 ) -> Iterator[Text]:
     attempt, verdict = start.attempt, plan.verdict(start.issue)
     terms = terms_of(start.issue) if terms_of else None
-    parts = (
+    parts = [
         agent_in_words(attempt.agent, terms.stands_in_for if terms else None),
         start.oversight.model,
         f"up to {dollars(attempt.budget)} and {timeout_in_words(attempt.timeout)}",
-        f"a rework of #{attempt.reworked_pull}" * bool(attempt.reworked_pull),
-        f"afresh on {attempt.branch}" * bool(attempt.earlier_pulls and not attempt.reworked_pull),
-    )
+    ]
+    if attempt.reworked_pull:
+        parts.append(f"a rework of #{attempt.reworked_pull}")
+    elif attempt.earlier_pulls:
+        parts.append(f"afresh on {attempt.branch}")
     yield text(" · ".join(filter(None, parts)), "dim")
     for setting in verdict.by_label if verdict else ():
         # A fallback brings its own model, whatever a label says.
@@ -231,23 +242,22 @@ def _what_it_gets(
 
 
 def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
-    screen.line()
-    screen.heading(f"{words.capitalize()} ({group[0].rule}):")
-    shared = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
+    screen.section(f"{words.capitalize()} ({group[0].rule}):")
+    same_evidence = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
     for verdict in group[:_MAX_IN_GROUP]:
         screen.clipped(text(f"#{verdict.issue}", "cyan"), text(verdict.title), indent=2)
-        if not shared:
+        if not same_evidence:
             screen.line(text(verdict.evidence, "dim"), indent=6)
         for setting in verdict.by_label if verdict.reason in ("budget", "never_fits") else ():
             screen.line(cited(setting), indent=6)
     if len(group) > _MAX_IN_GROUP:
         screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
-    if shared:
+    if same_evidence:
         screen.line(text(group[0].evidence, "dim"), indent=6)
 
 
 def agent_in_words(agent: str, stands_in_for: str | None) -> str:
-    return agent + f" (a fallback for {stands_in_for})" * bool(stands_in_for)
+    return f"{agent} (a fallback for {stands_in_for})" if stands_in_for else agent
 
 
 def timeout_in_words(seconds: int) -> str:
@@ -256,22 +266,21 @@ def timeout_in_words(seconds: int) -> str:
 
 def show_difference(difference: Difference, title: str) -> None:
     screen = Screen()
-    screen.line()
     if not difference:
-        screen.heading(f"{title}, nothing changes.")
+        screen.section(f"{title}, nothing changes.")
         return
-    deeds = without_bookkeeping(difference)
-    if not deeds:
-        screen.heading(f"{title}, only what this machine stores changes; --json shows it.")
+    visible = without_bookkeeping(difference)
+    if not visible:
+        screen.section(f"{title}, only what this machine stores changes; --json shows it.")
         return
-    screen.heading(f"{title}, this changes:")
+    screen.section(f"{title}, this changes:")
     rows = [
-        (text(f"#{change.issue}", "cyan"), text(move(change.before, change.after)))
-        for change in deeds.verdicts
+        (text(f"#{change.issue}", "cyan"), text(describe_change(change.before, change.after)))
+        for change in visible.verdicts
     ]
-    show_rows(screen, [*rows, *action_rows(deeds.added, deeds.removed, deeds.edits)])
-    if deeds.extra_spend:
-        screen.line(text(f"{more_or_less(deeds.extra_spend)} is spent"), indent=2)
+    show_rows(screen, [*rows, *action_rows(visible.added, visible.removed, visible.edits)])
+    if visible.extra_spend:
+        screen.line(text(f"{more_or_less(visible.extra_spend)} is spent"), indent=2)
 
 
 def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:
@@ -281,17 +290,17 @@ def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:
         screen.line(text(f"and {len(rows) - _MAX_ROWS} more", "dim"), indent=2)
 
 
-def move(before: Verdict | None, after: Verdict | None) -> str:
-    return f"{standing(before)} → {standing(after)}"
+def describe_change(before: Verdict | None, after: Verdict | None) -> str:
+    return f"{verdict_in_words(before)} → {verdict_in_words(after)}"
 
 
-def standing(verdict: Verdict | None) -> str:
+def verdict_in_words(verdict: Verdict | None) -> str:
     if verdict is None:
         return "not considered"
     hold = holds.as_listed().get(verdict.reason)
     # A recording may hold a reason that this version no longer gives.
     words = "starts" if verdict.reason == "dispatch" else hold.words if hold else verdict.reason
-    return words + (f" (place {verdict.position})" if verdict.position else "")
+    return f"{words} (place {verdict.position})" if verdict.position else words
 
 
 def more_or_less(extra: Decimal) -> str:
@@ -301,29 +310,33 @@ def more_or_less(extra: Decimal) -> str:
 def action_rows(
     added: Iterable[Action], removed: Iterable[Action], edits: Iterable[Edit]
 ) -> Iterator[tuple[Text, Text]]:
-    """Each step and each edit once. A start, and all that it implies, is left to its verdict."""
+    """A row for each distinct action and edit that differs between two plans.
+
+    A start and its bookkeeping get no row, since the issue's changed verdict shows the start.
+    """
     for word, actions in (("now", added), ("no longer", removed)):
         distinct = {action.id: action for action in actions}.values()
         starting = {action.issue for action in distinct if isinstance(action, Dispatch)}
         for action in distinct:
-            if not isinstance(action, Dispatch) and (step := describe_step(action, {})):
-                yield text(word, "dim"), joined(" ", (step[0], step[-1]))
+            if not isinstance(action, Dispatch) and (step := _describe_step(action)):
+                sign, colour, what = step
+                yield text(word, "dim"), joined(" ", (text(sign, colour), text(what, limit=200)))
             elif action.issue not in starting:
                 yield text(word, "dim"), text(action.id, limit=200)
-    alike: dict[str, dict[int, None]] = {}
+    issues_by_edit: dict[str, dict[int, None]] = {}
     for edit in edits:
-        alike.setdefault(_in_words(edit), {})[edit.issue] = None
-    for words, issues in alike.items():
+        issues_by_edit.setdefault(_edit_in_words(edit), {})[edit.issue] = None
+    for words, issues in issues_by_edit.items():
         named = " ".join(f"#{number}" for number in issues)
-        whose = named if len(issues) <= _MAX_ISSUES_NAMED else f"{len(issues)} issues"
-        yield text(whose, "cyan"), text(words)
+        label = named if len(issues) <= _MAX_ISSUES_NAMED else f"{len(issues)} issues"
+        yield text(label, "cyan"), text(words)
 
 
-def _in_words(edit: Edit) -> str:
-    """Only the stretch that differs, with the word before it."""
+def _edit_in_words(edit: Edit) -> str:
+    """An edit as `old → new`: only the words that differ, and one word before them."""
     old, new = edit.before.split(), edit.after.split()
-    start = _in_common(old, new)
-    end = _in_common(old[start:][::-1], new[start:][::-1])
+    start = _common_prefix_length(old, new)
+    end = _common_prefix_length(old[start:][::-1], new[start:][::-1])
     what = f"text of the {edit.action.split()[0]}" if edit.field == "body" else edit.field
     if old == new:
         return f"{what}: its spacing"
@@ -331,7 +344,6 @@ def _in_words(edit: Edit) -> str:
     return f"{what}: " + " → ".join(text(side or "none", limit=60).plain for side in sides)
 
 
-def _in_common(old: list[str], new: list[str]) -> int:
-    """How many words both begin with."""
+def _common_prefix_length(old: list[str], new: list[str]) -> int:
     unlike = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(unlike, min(len(old), len(new)))

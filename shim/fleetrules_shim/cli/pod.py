@@ -1,4 +1,4 @@
-"""`pod`: the command of a lane's container. It is a verb so that an image needs only our PATH."""
+"""`pod`: what a lane's container runs. As a verb, it needs only `fleetrules` on PATH."""
 
 import os
 from argparse import Namespace
@@ -7,5 +7,5 @@ from fleetrules_shim.adapters.kubernetes.pod import run
 
 
 def pod(_: Namespace) -> int:
-    # Not a return: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
+    # Exit at once: a thread that still reads the agent's pipe would hold up a normal shutdown.
     os._exit(run())

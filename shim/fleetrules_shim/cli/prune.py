@@ -1,9 +1,8 @@
 """`prune`: list the worktrees that finished issues have left, and remove them with `--yes`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -18,14 +17,13 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.common import (
     Refusal,
     add_checkout_and_json,
+    between_wakes,
     open_machine,
     print_json,
     required,
 )
-from fleetrules_shim.cli.terminal import Screen, console, text
+from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.preview import snapshot_of
-
-_WAKE_WAIT_SECONDS = 120
 
 
 def prune_arguments(parser: ArgumentParser) -> None:
@@ -38,12 +36,9 @@ def prune(options: Namespace) -> int:
     leftovers = Leftovers(machine.git, machine.local.checkout, fetch=True)
     removed: list[Ruling] = []
     failed: dict[str, str] = {}
-    with ExitStack() as stack:
-        if sys.stderr.isatty():
-            stack.enter_context(console(sys.stderr).status("Looking at the worktrees…"))
-        # From before the first look, so that no wake starts a lane in what was found idle.
-        if options.yes and not stack.enter_context(machine.locked(_WAKE_WAIT_SECONDS)):
-            raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
+    # The lock is taken before looking, so that no wake starts a lane in a worktree found idle.
+    lock = between_wakes(machine) if options.yes else nullcontext()
+    with spinner("Looking at the worktrees…"), lock:
         past = machine.store.past_attempts()[0]
         rulings = list(rule_on(machine, lane_folders(machine, past), leftovers, past))
         removable = [ruling for ruling in rulings if ruling.reason is None]
@@ -63,7 +58,7 @@ def prune(options: Namespace) -> int:
 
 
 def lane_folders(machine: Machine, past: Sequence[Attempt] = ()) -> list[tuple[int, Path]]:
-    """Those in the lane root, and those that attempts have left in an earlier one."""
+    """Each lane folder with its issue: in the lane root, or wherever an attempt left one."""
     local = machine.local
     named = list(worktrees.lane_folders(local.lane_root).items())
     for attempt in (*machine.store.load().attempts, *past):
@@ -79,7 +74,7 @@ def rule_on(
     leftovers: Leftovers,
     past: Sequence[Attempt] = (),
 ) -> Iterator[Ruling]:
-    """One ruling for each folder of a finished issue. Raises Refusal."""
+    """Say for each folder of a finished issue whether it can be removed. Raises Refusal."""
     if not found:
         return
     seen = required(snapshot_of(machine, [issue for issue, _ in found]))

@@ -10,31 +10,31 @@ from fleetrules import Action, AffectedIssue, Backtest, ChangedWake, Difference,
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import format_time
 from fleetrules.operator.backtest import backtest, compare
-from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.common import (
     add_checkout_and_json,
     add_rules,
     add_set,
     add_since,
     open_config,
+    parse_since,
     print_json,
-    since,
 )
 from fleetrules_shim.cli.plan import (
     action_rows,
+    describe_change,
     flags_given,
     more_or_less,
-    move,
     show_difference,
     show_plan,
     show_rows,
-    standing,
+    verdict_in_words,
     what_if_from_flags,
 )
 from fleetrules_shim.cli.terminal import Screen, text, with_progress_bar
 
-CAVEAT = (
+_CAVEAT = (
     "Every wake is judged on its own recorded inputs: a start that differs neither takes nor frees"
     " a lane or money in the wakes after it."
 )
@@ -68,41 +68,43 @@ def _replay_one(options: Namespace) -> int:
         extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
         print_json(planned, recording=str(path), **extra)
     else:
-        flags = flags_given(options)
-        show_replay(path, recording, planned, difference, flags)
+        _show_replay(path, recording, planned, difference, flags_given(options))
     return 0
 
 
 def _replay_since(options: Namespace) -> int:
     change, local = what_if_from_flags(options), open_config(options)
-    start = since(options.since, Machine(local, writes=False).clock.now())
+    start = parse_since(options.since, Clock().now())
     recorded = recordings.since(local.state, start)
     found = backtest(with_progress_bar(recorded), change)
     if options.json:
         print_json(
             since=start,
-            note=CAVEAT,
+            note=_CAVEAT,
             wakes=found.wakes,
             extra_spend=found.extra_spend,
             issues=found.issues,
             skipped=found.skipped,
-            changed=[_outline(wake) for wake in found.changed],
+            changed=[_changed_wake_as_json(wake) for wake in found.changed],
         )
     else:
         _show_backtest(found, start, flags_given(options))
     return 1 if found.skipped and not found.wakes else 0
 
 
-def _outline(wake: ChangedWake) -> dict[str, object]:
-    """Whole actions would repeat a brief thousands of times. `replay TIME --json` has them."""
+def _changed_wake_as_json(wake: ChangedWake) -> dict[str, object]:
+    """A changed wake with its actions only named, since whole ones would repeat each brief.
 
-    def named(actions: tuple[Action, ...]) -> list[dict[str, object]]:
+    `replay TIME --json` gives the whole actions of one wake.
+    """
+
+    def outlined(actions: tuple[Action, ...]) -> list[dict[str, object]]:
         return [{"id": a.id, "type": a.type, "rule": a.rule, "issue": a.issue} for a in actions]
 
-    return vars(wake) | {"added": named(wake.added), "removed": named(wake.removed)}
+    return vars(wake) | {"added": outlined(wake.added), "removed": outlined(wake.removed)}
 
 
-def show_replay(
+def _show_replay(
     path: Path, recording: Recording, plan: Plan, difference: Difference, flags: str
 ) -> None:
     screen = Screen()
@@ -111,22 +113,18 @@ def show_replay(
     screen.line()
     show_plan(plan)
     counts = Counter(outcome.state for outcome in recording.outcomes)
-    screen.line(
-        text(
-            f"Then: {counts['done']} steps done, {counts['failed']} failed,"
-            f" {counts['skipped']} skipped."
-        )
-    )
+    done, failed, skipped = counts["done"], counts["failed"], counts["skipped"]
+    screen.line(text(f"Then: {done} steps done, {failed} failed, {skipped} skipped."))
     for outcome in recording.outcomes:
         if outcome.failed:
             screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
     if difference or flags:
-        show_difference(difference, title_for(flags))
+        show_difference(difference, _title(flags))
     else:
         screen.line(text("Today's code decides the same.", "green"))
 
 
-def title_for(flags: str) -> str:
+def _title(flags: str) -> str:
     return f"With {flags}" if flags else "With today's code"
 
 
@@ -137,7 +135,7 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
     if not found.wakes:
         screen.heading(f"No wake {period} {'can be read' if found.skipped else 'is recorded'}.")
         return
-    title, wakes = title_for(flags), _wakes(found.wakes)
+    title, wakes = _title(flags), _count_of_wakes(found.wakes)
     if not found.changed:
         screen.heading(f"{title}, nothing changes in {wakes} {period}.")
     else:
@@ -148,15 +146,15 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
         spent = more_or_less(extra) if extra else "no more and no less"
         screen.line(text("In all:", "bold"), text(f"{spent} to spend, each start counted once."))
         first = f"fleetrules replay {format_time(found.changed[0].time)}"
-        screen.command(f"The first in full{', with the same flags' * bool(flags)}:", first)
-    screen.line(text(CAVEAT, "dim"))
+        label = "The first in full, with the same flags:" if flags else "The first in full:"
+        screen.command(label, first)
+    screen.line(text(_CAVEAT, "dim"))
 
 
 def _show_changes(screen: Screen, found: Backtest) -> None:
     for heading in (_WOULD_START, _WOULD_WAIT, _OTHER_WAIT):
-        if group := [issue for issue in found.issues if _group_of(issue) == heading]:
-            screen.line()
-            screen.heading(f"{heading} ({len(group)}):")
+        if group := [issue for issue in found.issues if _heading_for(issue) == heading]:
+            screen.section(f"{heading} ({len(group)}):")
             for issue in group[:_MAX_IN_GROUP]:
                 _show_issue(screen, issue)
             if len(group) > _MAX_IN_GROUP:
@@ -166,25 +164,24 @@ def _show_changes(screen: Screen, found: Backtest) -> None:
     removed = (action for wake in found.changed for action in wake.removed)
     edits = (edit for wake in found.changed for edit in wake.edits)
     if rows := list(action_rows(added, removed, edits)):
-        screen.line()
-        screen.heading("Steps that differ:")
+        screen.section("Steps that differ:")
         show_rows(screen, rows)
 
 
-def _group_of(issue: AffectedIssue) -> str | None:
-    """None if only its actions differ."""
+def _heading_for(issue: AffectedIssue) -> str | None:
+    """The heading that an issue is listed under; None if only its actions differ."""
     before, after = (verdict and verdict.reason for verdict in (issue.before, issue.after))
     if before != after and "dispatch" in (before, after):
         return _WOULD_START if after == "dispatch" else _WOULD_WAIT
-    stands_alike = standing(issue.before) == standing(issue.after)
-    return None if stands_alike else _OTHER_WAIT
+    same_verdict = verdict_in_words(issue.before) == verdict_in_words(issue.after)
+    return None if same_verdict else _OTHER_WAIT
 
 
 def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     screen.line(text(f"#{issue.issue}", "cyan"), text(issue.title, limit=60), indent=2)
-    change = move(issue.before, issue.after)
+    change = describe_change(issue.before, issue.after)
     screen.line(text(format_time(issue.time), "dim"), text(change), indent=6)
-    notes = [f"differs in {_wakes(issue.wakes)}"]
+    notes = [f"differs in {_count_of_wakes(issue.wakes)}"]
     if issue.started_later:
         notes.append(f"it started at {format_time(issue.started_later)} anyway")
     if issue.extra_spend:
@@ -192,5 +189,5 @@ def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     screen.line(text("; ".join(notes), "dim"), indent=6)
 
 
-def _wakes(count: int) -> str:
-    return f"{count:,} wake{'s' * (count != 1)}"
+def _count_of_wakes(count: int) -> str:
+    return "1 wake" if count == 1 else f"{count:,} wakes"

@@ -20,8 +20,8 @@ from fleetrules_shim.cli.common import (
     add_checkout_and_json,
     add_since,
     open_machine,
+    parse_since,
     print_json,
-    since,
 )
 from fleetrules_shim.cli.terminal import Screen, aligned, text
 
@@ -34,7 +34,7 @@ def report_arguments(parser: ArgumentParser) -> None:
 def report(options: Namespace) -> int:
     machine = open_machine(options)
     now, address = machine.clock.now(), repository_address(machine.local)
-    start = since(options.since, now) if options.since else None
+    start = parse_since(options.since, now) if options.since else None
     seen = machine.lanes()
     past, unreadable = machine.store.past_attempts()
     found, problems = build_report(seen, past, start, address), (*seen.unknowns, *unreadable)
@@ -51,13 +51,10 @@ def show_report(report: Report, problems: Iterable[Unknown], now: datetime) -> N
     _show_needs(screen, report, now)
     _show_deliveries(screen, report)
     if report.attempts:
-        screen.line()
-        _show_agents(screen, report)
+        _show_cost_by_agent(screen, report)
     if report.by_issue:
-        screen.line()
-        _show_issues(screen, report)
+        _show_cost_by_issue(screen, report)
     if report.attempts:
-        screen.line()
         _show_attempts(screen, report.attempts)
     screen.line()
     screen.line(
@@ -82,15 +79,14 @@ def _show_needs(screen: Screen, report: Report, now: datetime) -> None:
             screen.command("see:", need.url, indent=4)
         screen.command("to unblock:", need.remedy, indent=4)
     if report.paused:
-        screen.line()
-        screen.heading("Waits for its provider:")
+        screen.section("Waits for its provider:")
     for paused in report.paused:
-        screen.line(text(_pause(paused, now), "yellow"), indent=2)
+        screen.line(text(_pause_in_words(paused, now), "yellow"), indent=2)
         if paused.reason:
             screen.line(text(paused.reason), indent=4)
 
 
-def _pause(paused: PausedAgent, now: datetime) -> str:
+def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
     if paused.on_trial:
         return f"{paused.agent} is paused while one lane tries it"
     if paused.until <= now:
@@ -99,17 +95,17 @@ def _pause(paused: PausedAgent, now: datetime) -> str:
 
 
 def _show_deliveries(screen: Screen, report: Report) -> None:
-    screen.line()
-    screen.heading("Delivered:" if report.deliveries else "Nothing was delivered.")
+    screen.section("Delivered:" if report.deliveries else "Nothing was delivered.")
     for delivery in report.deliveries:
         screen.clipped(text(f"#{delivery.issue}", "cyan"), text(delivery.title), indent=2)
         label = "merged" if delivery.merged else "delivered"
-        label += f" after {delivery.reworks} rework(s)" * bool(delivery.reworks)
+        if delivery.reworks:
+            label += f" after {delivery.reworks} rework(s)"
         screen.command(f"{label}:", delivery.url or f"#{delivery.pull_request}", indent=4)
 
 
-def _show_agents(screen: Screen, report: Report) -> None:
-    screen.heading("Cost by agent:")
+def _show_cost_by_agent(screen: Screen, report: Report) -> None:
+    screen.section("Cost by agent:")
     headers = ("Agent", ">Attempts", ">Delivered", ">Tokens", ">Out", ">Cost", ">Charged")
     rows = [
         (
@@ -127,8 +123,8 @@ def _show_agents(screen: Screen, report: Report) -> None:
     screen.table(headers, (map(text, row) for row in rows), indent=2)
 
 
-def _show_issues(screen: Screen, report: Report) -> None:
-    screen.heading("Cost of each delivered issue, over all its attempts:")
+def _show_cost_by_issue(screen: Screen, report: Report) -> None:
+    screen.section("Cost of each delivered issue, over all its attempts:")
     rows = [
         (f"#{found.issue}", str(found.totals.attempts), _cost(found.totals), found.title)
         for found in report.by_issue
@@ -138,14 +134,15 @@ def _show_issues(screen: Screen, report: Report) -> None:
 
 
 def _cost(totals: Totals) -> str:
-    """An unmeasured attempt is never counted as zero (R15)."""
+    """The measured cost, with `n/a` for any unmeasured attempts: they are not zero (R15)."""
     if totals.unmeasured == totals.attempts:
         return measured(None)
-    return dollars(totals.cost) + f" + {measured(None)}" * bool(totals.unmeasured)
+    cost = dollars(totals.cost)
+    return f"{cost} + {measured(None)}" if totals.unmeasured else cost
 
 
 def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
-    screen.heading("Attempts:")
+    screen.section("Attempts:")
     cells = [
         (
             f"#{row.issue}",
@@ -153,7 +150,7 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
             duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else "",
             row.agent,
             measured(row.cost),
-            row.result + f" #{row.pull_request}" * bool(row.pull_request),
+            f"{row.result} #{row.pull_request}" if row.pull_request else row.result,
         )
         for row in rows
     ]
@@ -161,11 +158,11 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
     screen.line(head, indent=2)
     for row, line in zip(rows, lines, strict=True):
         screen.line(line, indent=2)
-        for detail in filter(None, (text(row.reason), text(_usage(row), "dim"))):
+        for detail in filter(None, (text(row.reason), text(_model_and_tokens(row), "dim"))):
             screen.line(detail, indent=4)
 
 
-def _usage(row: AttemptRow) -> str:
+def _model_and_tokens(row: AttemptRow) -> str:
     parts = [row.model]
     if used := row.tokens:
         parts.append(f"{used.total:,} tokens, {used.output:,} out")
@@ -210,13 +207,13 @@ def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unk
             if row.reason:
                 screen.line(text(row.reason), indent=2)
             elif row.activity:
-                screen.clipped(text(_activity(row, now), "dim"), indent=2)
+                screen.clipped(text(_latest_activity(row, now), "dim"), indent=2)
     else:
         screen.line(text("No lane runs on this machine."))
     screen.problems(problems)
 
 
-def _activity(row: AttemptRow, now: datetime) -> str:
+def _latest_activity(row: AttemptRow, now: datetime) -> str:
     if row.active_at is None:
         return row.activity
     silence = (now - row.active_at).total_seconds()

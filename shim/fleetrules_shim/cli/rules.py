@@ -30,25 +30,25 @@ def rules(options: Namespace) -> int:
             settings=rows, by_label=by_label, problems=policy.unknowns, warnings=policy.warnings
         )
     else:
-        show_settings(policy)
+        _show_settings(policy)
     return 1 if policy.unknowns else 0
 
 
-def show_settings(policy: Policy) -> None:
+def _show_settings(policy: Policy) -> None:
     screen = Screen()
-    for name in TABLE:
-        given = name in policy.sources
-        setting = text(f"{name} = {show(policy.value(name))}", "bold" if given else "")
-        screen.line(setting, *([] if given else [text("(default)", "dim")]))
-        if given:
-            screen.command("from", policy.source(name), indent=4)
+
+    def show_given(name: str, value: str, place: str) -> None:
+        screen.heading(f"{name} = {value}")
+        screen.command("from", place, indent=4)
         for loser in (a for a in policy.overridden if a.name == name):
             screen.command(f"overrides {text(loser.value, limit=40)} from", loser.place, indent=4)
+
+    for name in TABLE:
+        if name in policy.sources:
+            show_given(name, show(policy.value(name)), policy.source(name))
+        else:
+            screen.line(text(f"{name} = {show(policy.value(name))}"), text("(default)", "dim"))
     for labelled in policy.by_label:
-        written = labelled.assignment
-        screen.line(text(f"{written.name} = {show(labelled.value)}", "bold"))
-        screen.command("from", written.place, indent=4)
-        for loser in (a for a in policy.overridden if a.name == written.name):
-            screen.command(f"overrides {text(loser.value, limit=40)} from", loser.place, indent=4)
+        show_given(labelled.assignment.name, show(labelled.value), labelled.assignment.place)
     screen.problems(policy.unknowns)
     screen.problems(policy.warnings, "warning:", "yellow")

@@ -26,14 +26,14 @@ from fleetrules_shim.cli.common import (
     required,
 )
 
-KINDS = ("systemd", "launchd", "cron", "kubernetes")
-WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
+_KINDS = ("systemd", "launchd", "cron", "kubernetes")
+_WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
 _LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
 
 
 def schedule_arguments(parser: ArgumentParser) -> None:
     add_checkout_and_json(parser)
-    parser.add_argument("kind", nargs="?", choices=KINDS, help="default: this system's own")
+    parser.add_argument("kind", nargs="?", choices=_KINDS, help="default: this system's own")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
 
 
@@ -43,16 +43,14 @@ def schedule(options: Namespace) -> int:
         raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
     machine = Machine(open_config(options), writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
+    interval = policy.settings.interval
     if kind == "kubernetes":
-        return _schedule_in_cluster(options, machine, policy.settings.interval)
-    needs, keys_file = keys.needs(machine.local.environ, policy), keys.keys_path()
+        return _schedule_in_cluster(options, machine, interval)
+    needed, keys_file = keys.wake_variables(machine.local.environ, policy), keys.keys_path()
     kept = required(keys.read(keys_file))
-    try:
-        entries, variables = make(kind, machine.local, needs.carried, policy.settings.interval)
-    except ValueError as error:
-        raise Refusal(str(error)) from error
+    entries, variables = _scheduler_files(kind, machine.local, needed.public, interval)
     notes = [f"a wake reads its keys from {keys_file}: NAME=value lines, for you alone (chmod 600)"]
-    if missing := [name for name in needs.withheld if name not in kept]:
+    if missing := [name for name in needed.secret_names if name not in kept]:
         notes.append(f"set in this shell, and not yet in that file: {', '.join(missing)}")
     if variables:
         keys.write(Path(variables.name), variables.text)
@@ -60,58 +58,58 @@ def schedule(options: Namespace) -> int:
     if options.json:
         files = [entry._asdict() for entry in entries]
         print_json(files=files, keys_file=str(keys_file), missing_keys=missing)
-    else:
-        print(*notes, sep="\n", file=sys.stderr)  # stdout is for the scheduler
-    for entry in [] if options.json else entries:
+        return 0
+    print(*notes, sep="\n", file=sys.stderr)  # stdout is for the scheduler
+    for entry in entries:
         if options.out and kind != "cron":
-            options.out.mkdir(parents=True, exist_ok=True)
-            (target := options.out / Path(entry.name).name).write_bytes(entry.text.encode())
-            print(f"wrote {target}")
+            _write_into(options.out, entry)
         else:
             print(f"# {entry.name}\n{entry.text}" if len(entries) > 1 else entry.text.rstrip())
     return 0
 
 
-class Entry(NamedTuple):
-    """One file of the scheduler's. `name` is where it goes."""
+class _File(NamedTuple):
+    """A file to be written. `name` says where it goes."""
 
     name: str
     text: str
 
 
-class Schedule(NamedTuple):
-    """`variables` is a file that the entries need, where they have no room for the variables."""
+def _write_into(folder: Path, file: _File) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    target = folder / Path(file.name).name
+    target.write_bytes(file.text.encode())
+    print(f"wrote {target}")
 
-    entries: list[Entry]
-    variables: Entry | None = None
 
+def _scheduler_files(
+    kind: str, local: LocalConfig, environ: dict[str, str], interval: int
+) -> tuple[list[_File], _File | None]:
+    """The scheduler's files, and a file of variables if a cron line has no room for them.
 
-def make(kind: str, local: LocalConfig, environ: dict[str, str], interval: int) -> Schedule:
-    """`environ` holds no secret. Raises ValueError for what this scheduler cannot express."""
+    `environ` must hold no secret. Refuse what this scheduler cannot express.
+    """
     name = f"fleetrules-{zlib.crc32(local.checkout.as_posix().encode(errors='replace')):08x}"
     command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
     command += ["--checkout", str(local.checkout), "--log", str(local.state / "manager.log")]
     keys_flag = ["--env-file", str(keys.keys_path())]
     for place, word in (*(("a path", word) for word in (*command, *keys_flag)), *environ.items()):
         if "\n" in word or "\r" in word:
-            raise ValueError(f"{place} holds a line end, which a scheduler cannot carry")
-    write = {"systemd": _systemd, "launchd": _launchd, "cron": _cron}[kind]
-    entries = write(name, [*command, *keys_flag], environ, interval)
-    if kind != "cron" or _fits_cron(entries):
-        return Schedule(entries)
+            raise Refusal(f"{place} holds a line end, which a scheduler cannot carry")
+    if kind != "cron":
+        write = _systemd if kind == "systemd" else _launchd
+        return write(name, [*command, *keys_flag], environ, interval), None
 
-    beside = Entry(str(keys.keys_path().with_name(f"{name}.env")), keys.text_of(environ))
-    entries = _cron(name, [*command, "--env-file", beside.name, *keys_flag], {}, interval)
-    if not _fits_cron(entries):
-        raise ValueError("the paths of the checkout and its state are too long for a cron line")
-    return Schedule(entries, beside)
-
-
-def _fits_cron(entries: list[Entry]) -> bool:
-    return len(os.fsencode(entries[0].text)) <= _LONGEST_CRON_LINE
+    line, variables = _cron_line([*command, *keys_flag], environ, interval), None
+    if len(os.fsencode(line)) > _LONGEST_CRON_LINE:
+        variables = _File(str(keys.keys_path().with_name(f"{name}.env")), keys.text_of(environ))
+        line = _cron_line([*command, "--env-file", variables.name, *keys_flag], {}, interval)
+    if len(os.fsencode(line)) > _LONGEST_CRON_LINE:
+        raise Refusal("the paths of the checkout and its state are too long for a cron line")
+    return [_File("crontab -e", line)], variables
 
 
-def _systemd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+def _systemd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[_File]:
     def word(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
@@ -125,7 +123,7 @@ def _systemd(name: str, command: list[str], environ: dict[str, str], interval: i
         "Type=oneshot",
         "# Lanes must outlive the wake that starts them.",
         "KillMode=process",
-        f"TimeoutStartSec={WAKE_LIMIT}",
+        f"TimeoutStartSec={_WAKE_LIMIT}",
         *(f"Environment={word(f'{key}={value}')}" for key, value in environ.items()),
         f"ExecStart={start}",
     ]
@@ -142,12 +140,12 @@ def _systemd(name: str, command: list[str], environ: dict[str, str], interval: i
         "WantedBy=timers.target",
     ]
     return [
-        Entry(f"~/.config/systemd/user/{name}.{suffix}", "\n".join(lines) + "\n")
+        _File(f"~/.config/systemd/user/{name}.{suffix}", "\n".join(lines) + "\n")
         for suffix, lines in (("service", service), ("timer", timer))
     ]
 
 
-def _launchd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
+def _launchd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[_File]:
     job = {
         "Label": name,
         "ProgramArguments": command,
@@ -156,27 +154,32 @@ def _launchd(name: str, command: list[str], environ: dict[str, str], interval: i
         "RunAtLoad": True,
         "AbandonProcessGroup": True,
     }
-    return [Entry(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
+    return [_File(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
 
 
-def cron_times(interval: int) -> str:
-    minutes = max(1, interval // 60)  # never less often than asked, or others would call us silent
+def _cron_times(interval: int) -> str:
+    minutes = max(1, interval // 60)  # rounded down: a late manager looks dead to the others
     return f"*/{minutes} * * * *" if minutes < 60 else f"0 */{min(minutes // 60, 23)} * * *"
 
 
-def _cron(_: str, command: list[str], environ: dict[str, str], interval: int) -> list[Entry]:
-    when = cron_times(interval)
+def _cron_line(command: list[str], environ: dict[str, str], interval: int) -> str:
     line = shlex.join(["env", *(f"{key}={value}" for key, value in environ.items()), *command])
-    return [Entry("crontab -e", f"{when} " + line.replace("%", "\\%") + " >/dev/null 2>&1\n")]
+    escaped = line.replace("%", "\\%")
+    return f"{_cron_times(interval)} {escaped} >/dev/null 2>&1\n"
 
 
 def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) -> int:
+    """Print the manifests that run this checkout's manager in the lanes' namespace."""
     local = machine.local
     if not local.settings.job_template:
         raise Refusal("set job-template first: the manager gets its namespace and image from it")
     template, origin = read_template(local), read_origin(local, machine.git)
     made = manifest.manager_manifests(
-        template, _settings(local), origin, cron=cron_times(interval), wake_limit=WAKE_LIMIT
+        template,
+        _settings_for_cluster(local),
+        origin,
+        cron=_cron_times(interval),
+        wake_limit=_WAKE_LIMIT,
     )
     name, text = f"{manifest.NAME}.json", json.dumps(made, indent=2) + "\n"
     if options.json:
@@ -188,29 +191,27 @@ def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) ->
         file=sys.stderr,
     )
     if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
-        (options.out / name).write_bytes(text.encode())
-        print(f"wrote {options.out / name}")
+        _write_into(options.out, _File(name, text))
     else:
         print(text, end="")
     return 0
 
 
-def _settings(local: LocalConfig) -> dict[str, str]:
-    """This machine's own. What cannot go along is refused, not left behind in silence."""
+def _settings_for_cluster(local: LocalConfig) -> dict[str, str]:
+    """This machine's settings, for the manager's pod. Refuse one that the pod cannot be given."""
     policy, scrub = precedence.resolve_local(local.assignments), scrubber(local.environ)
     if policy.unknowns:
         raise Refusal(str(policy.unknowns[0]))
     carried = {}
     for given in (*policy.sources.values(), *(each.assignment for each in policy.by_label)):
-        fault = ""
         if given.name in manifest.PLACES:
             continue
+        fault = ""
         if given.name not in TABLE:
             fault = "has no variable to carry it; move it into the rules"
         elif scrub(given.value) != given.value:
             fault = "holds a secret, which belongs in a Secret"
-        elif given.name == "rules-file" and _is_elsewhere(given.value):
+        elif given.name == "rules-file" and _is_outside_checkout(given.value):
             fault = "must be a path inside the checkout"
         if fault:
             raise Refusal(f"{given.place}: for a manager in the cluster, {given.name} {fault}")
@@ -218,5 +219,5 @@ def _settings(local: LocalConfig) -> dict[str, str]:
     return carried
 
 
-def _is_elsewhere(path: str) -> bool:
+def _is_outside_checkout(path: str) -> bool:
     return bool(PureWindowsPath(path).anchor) or path.startswith(("~", ".."))

@@ -1,4 +1,4 @@
-"""What `manager-tick.sh` hands over to: its checkout, then the flags that it was given."""
+"""The module that `manager-tick.sh` runs, with its checkout and then the script's own flags."""
 
 import argparse
 import gc
@@ -22,6 +22,7 @@ def main(checkout: str, *flags: str) -> int:
     add_wake_flags(parser)
     options = parser.parse_args(flags)
 
+    # Imported here, so that they come after `gc.disable` and a usage error need not wait.
     from fleetrules.formats.text import scrubber
     from fleetrules_shim.adapters.system import files
     from fleetrules_shim.adapters.system.log import Log

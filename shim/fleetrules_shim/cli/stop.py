@@ -2,8 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from returns.pipeline import is_successful
@@ -12,10 +11,15 @@ from fleetrules import Action, Board, EndLane, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import Refusal, add_checkout, issue_number, open_machine, required
+from fleetrules_shim.cli.common import (
+    Refusal,
+    add_checkout,
+    between_wakes,
+    issue_number,
+    open_machine,
+    required,
+)
 from fleetrules_shim.preview import snapshot_of
-
-_WAKE_WAIT_SECONDS = 120
 
 
 def stop_arguments(parser: ArgumentParser) -> None:
@@ -24,11 +28,12 @@ def stop_arguments(parser: ArgumentParser) -> None:
 
 
 def stop(options: Namespace) -> int:
-    with _between_wakes(options) as machine:
+    machine = open_machine(options)
+    with between_wakes(machine):
         lanes = machine.lanes()
         wanted = {issue: commands.stop_lane(lanes, issue) for issue in options.issues}
         offline = Snapshot(machine.rulebook.read(offline=True), Board(machine.clock.now()), lanes)
-        done = _run_each(machine, offline, wanted)
+        done = _carry_out_by_issue(machine, offline, wanted)
     for issue, actions in done.items():
         if not actions:
             print(f"the lane of #{issue} had ended already")
@@ -44,10 +49,11 @@ release_arguments = stop_arguments
 
 
 def release(options: Namespace) -> int:
-    with _between_wakes(options) as machine:
-        seen = _read(machine, *options.issues)
+    machine = open_machine(options)
+    with between_wakes(machine):
+        seen = _read_board(machine, *options.issues)
         wanted = commands.release_issues(seen.rules, seen.board, seen.lanes, options.issues)
-        done = _run_each(machine, seen, wanted)
+        done = _carry_out_by_issue(machine, seen, wanted)
     for issue, actions in done.items():
         standing = "has no claim, attempts or back-off of ours now"
         print(f"#{issue} {standing if actions else 'was released already'}")
@@ -60,34 +66,32 @@ def resolve_arguments(parser: ArgumentParser) -> None:
 
 
 def resolve(options: Namespace) -> int:
-    with _between_wakes(options) as machine:
-        seen = _read(machine)
+    machine = open_machine(options)
+    with between_wakes(machine):
+        seen = _read_board(machine)
         actions = required(
             commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
         )
-        return _run(machine, seen, actions, "no alarm is open")
+        if not actions:
+            print("no alarm is open")
+        outcomes = machine.run(carry_out(seen, actions))
+    return 0 if all(outcome.state == "done" for outcome in outcomes) else 1
 
 
-@contextmanager
-def _between_wakes(options: Namespace) -> Iterator[Machine]:
-    machine = open_machine(options)
-    with machine.locked(_WAKE_WAIT_SECONDS) as ours:
-        if not ours:
-            raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
-        yield machine
-
-
-def _read(machine: Machine, *issues: int) -> Snapshot:
+def _read_board(machine: Machine, *issues: int) -> Snapshot:
     snapshot = required(snapshot_of(machine, issues))
     if snapshot.board.classic:
         raise Refusal("this gh is a test stub, which cannot edit the board")
     return snapshot
 
 
-def _run_each(
+def _carry_out_by_issue(
     machine: Machine, snapshot: Snapshot, wanted: Mapping[int, commands.Actions]
 ) -> dict[int, Sequence[Action]]:
-    """Returns the issues for which all was done. One that is refused holds up no other."""
+    """Carry out each issue's actions, and return those of the issues where all succeeded.
+
+    An issue that the library refused is reported, and the others go on.
+    """
     accepted = {}
     for issue, actions in wanted.items():
         if is_successful(actions):
@@ -102,10 +106,3 @@ def _run_each(
         for issue, actions in accepted.items()
         if not any(action.id in undone for action in actions)
     }
-
-
-def _run(machine: Machine, snapshot: Snapshot, actions: Sequence[Action], idle: str) -> int:
-    if not actions:
-        print(idle)
-    outcomes = machine.run(carry_out(snapshot, actions))
-    return 0 if all(outcome.state == "done" for outcome in outcomes) else 1

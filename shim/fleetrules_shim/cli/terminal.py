@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
-def console(stream: TextIO | None = None) -> Console:
+def _console(stream: TextIO | None = None) -> Console:
     from rich.console import Console
 
     stream = stream or sys.stdout
@@ -48,17 +48,23 @@ def joined(separator: str, parts: Iterable[Text]) -> Text:
     return _raw(separator).join(parts)
 
 
-def text(content: object, style: str = "", limit: int = 1000) -> Text:
-    return _raw(one_line(scrubber(os.environ)(str(content)), limit), style)
+def text(content: object, style: str = "", limit: int = 1000, *, width: int = 0) -> Text:
+    """`content` as one safe line: secrets hidden, cut at `limit`, and padded to `width`."""
+    line = _raw(one_line(scrubber(os.environ)(str(content)), limit), style)
+    line.pad_right(max(0, width - line.cell_len))
+    return line
 
 
 def cited(setting: str) -> Text:
-    """A setting and its place. A file below the current folder is named from there."""
+    """A setting with the place that sets it. Paths below the current folder are made relative."""
     return text(setting.replace(f"({Path.cwd()}{os.sep}", "("), "dim")
 
 
 def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]:
-    """A table as one line for each row, so that details can stand between them."""
+    """A table as a list of lines, header first, so that details can be printed between rows.
+
+    A column whose header starts with `>` is aligned right.
+    """
     table = [[text(header.lstrip(">"), "bold") for header in headers]]
     table += [list(map(text, row)) for row in rows]
     for header, column in zip(headers, zip(*table, strict=True), strict=True):
@@ -73,26 +79,24 @@ def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]
 
 class Screen:
     def __init__(self) -> None:
-        self._console = console()
+        self._console = _console()
 
     def line(self, *parts: Text, indent: int = 0) -> None:
-        """Wrapped at words, under its own indent."""
+        """Print a line, wrapped at words and indented. With no parts, print an empty line."""
         self._wrapped(_raw(" " * indent), joined(" ", parts))
 
     def labelled(self, label: str | Text, *parts: Text, indent: int = 0) -> None:
-        """Wrapped beside its label."""
+        """Print a label, and beside it text that wraps without running under the label."""
         shown = _raw(label, "dim") if isinstance(label, str) else label
         self._wrapped(joined("", [_raw(" " * indent), shown, _raw(" ")]), joined(" ", parts))
 
     def _wrapped(self, margin: Text, content: Text) -> None:
         for row in content.wrap(self._console, max(20, self._console.width - margin.cell_len)):
-            line = margin + row
-            line.rstrip()
-            self._console.print(line, soft_wrap=True)
+            self._print(margin + row)
             margin = _raw(" " * margin.cell_len)
 
     def clipped(self, *parts: Text, indent: int = 0) -> None:
-        """One line, however long a title is."""
+        """Print a line, cut off at the terminal's width."""
         line = _raw(" " * indent) + joined(" ", parts)
         line.rstrip()
         line.truncate(self._console.width, overflow="ellipsis")
@@ -107,7 +111,7 @@ class Screen:
             self.line(text(problem.reason, style), indent=4)
 
     def command(self, label: str, command: str, indent: int = 0) -> None:
-        """Never wrapped, so that it can be pasted."""
+        """Print a label and a command or path, unwrapped so that it can be pasted."""
         self._console.print(
             _raw(f"{' ' * indent}{label} ", "dim") + text(command, "cyan"), soft_wrap=True
         )
@@ -115,10 +119,14 @@ class Screen:
     def heading(self, title: str) -> None:
         self.line(text(title, "bold"))
 
+    def section(self, title: str) -> None:
+        self.line()
+        self.heading(title)
+
     def table(
         self, headers: Iterable[str], rows: Iterable[Iterable[Text]], indent: int = 0
     ) -> None:
-        """Headers that start with `>` are aligned right. Empty ones give no header row."""
+        """Print a table. A header that starts with `>` aligns right; all empty means no header."""
         from rich.padding import Padding
         from rich.table import Table
 
@@ -135,9 +143,11 @@ class Screen:
         for segments in self._console.render_lines(
             Padding(table, (0, 0, 0, indent), expand=False), pad=False
         ):
-            line = joined("", (_raw(part.text, part.style or "") for part in segments))
-            line.rstrip()
-            self._console.print(line, soft_wrap=True)
+            self._print(joined("", (_raw(part.text, part.style or "") for part in segments)))
+
+    def _print(self, line: Text) -> None:
+        line.rstrip()
+        self._console.print(line, soft_wrap=True)
 
 
 def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
@@ -145,13 +155,9 @@ def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
         return wakes
     from rich.progress import track
 
-    return track(wakes, "Planning each wake again", console=console(sys.stderr), transient=True)
+    return track(wakes, "Planning each wake again", console=_console(sys.stderr), transient=True)
 
 
-@contextmanager
-def progress() -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    with console(sys.stderr).status("Reading the board…"):
-        yield
+def spinner(message: str = "Reading the board…") -> AbstractContextManager[object]:
+    """Show a spinner on stderr while the block runs, if stderr is a terminal."""
+    return _console(sys.stderr).status(message) if sys.stderr.isatty() else nullcontext()

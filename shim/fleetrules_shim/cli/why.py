@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from fleetrules import Snapshot, Verdict
+from fleetrules import Verdict
 from fleetrules.formats.log_lines import MEANINGS
 from fleetrules.formats.text import dollars
 from fleetrules.operator.terms import Prospects, Terms
@@ -25,7 +25,7 @@ from fleetrules_shim.cli.plan import (
 )
 from fleetrules_shim.cli.terminal import Screen, cited, text
 
-_STANDINGS = {"dispatch": "starts at the next wake", "running": "is running"}
+_NOT_WAITING = {"dispatch": "starts at the next wake", "running": "is running"}
 
 
 def why_arguments(parser: ArgumentParser) -> None:
@@ -38,13 +38,15 @@ def why_arguments(parser: ArgumentParser) -> None:
 
 
 def why(options: Namespace) -> int:
-    seen, number = with_settings(load_snapshot(options, options.issue), options), options.issue
+    number = options.issue
+    seen = load_snapshot(options, number)
+    if change := what_if_from_flags(options):
+        seen = change(seen)
     issue = next((issue for issue in seen.board.issues if issue.number == number), None)
-    if issue is None or issue.state == "gone":
-        raise Refusal(
-            f"there is no issue #{number} "
-            + ("in that snapshot" if issue is None else "in the repository")
-        )
+    if issue is None:
+        raise Refusal(f"there is no issue #{number} in that snapshot")
+    if issue.state == "gone":
+        raise Refusal(f"there is no issue #{number} in the repository")
     plan = seen.plan()
     verdict = plan.verdict(number)
     if verdict is None:
@@ -58,11 +60,12 @@ def why(options: Namespace) -> int:
     elif brief is not None:
         sys.stdout.buffer.write(brief)
     else:
-        show_verdict(verdict, terms)
+        _show_verdict(verdict, terms)
     return 0
 
 
 def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
+    """The brief that the issue's lane was given here, or else the one that it would get."""
     dispatch = prospects.dispatch(issue)
     if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
         # The template may have changed since this lane began.
@@ -74,16 +77,11 @@ def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
     return dispatch.brief.encode(errors="replace")
 
 
-def with_settings(seen: Snapshot, options: Namespace) -> Snapshot:
-    change = what_if_from_flags(options)
-    return change(seen) if change else seen
-
-
-def show_verdict(verdict: Verdict, terms: Terms) -> None:
+def _show_verdict(verdict: Verdict, terms: Terms) -> None:
     screen = Screen()
     screen.labelled(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
-    standing = f"{_STANDINGS.get(verdict.reason, 'waits')} ({verdict.rule}):"
-    colour = "green" if verdict.reason in _STANDINGS else "yellow"
+    standing = f"{_NOT_WAITING.get(verdict.reason, 'waits')} ({verdict.rule}):"
+    colour = "green" if verdict.reason in _NOT_WAITING else "yellow"
     screen.labelled(text(standing, colour), text(verdict.evidence), indent=2)
     if verdict.position:
         screen.labelled("place in the queue:", text(verdict.position), indent=2)
@@ -93,12 +91,11 @@ def show_verdict(verdict: Verdict, terms: Terms) -> None:
         screen.command("to unblock:", verdict.remedy, indent=2)
     screen.labelled(f"{verdict.rule}:", text(MEANINGS[verdict.rule], "dim"), indent=2)
     if verdict.reason != "closed":
-        screen.line()
         _show_terms(screen, terms)
 
 
 def _show_terms(screen: Screen, terms: Terms) -> None:
-    screen.heading("Its lane has:" if terms.running else "Its lane would get:")
+    screen.section("Its lane has:" if terms.running else "Its lane would get:")
     values = {
         "agent": agent_in_words(terms.agent, terms.stands_in_for),
         "model": terms.model or "the agent's own choice",
