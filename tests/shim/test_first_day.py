@@ -95,7 +95,7 @@ def test_a_keys_file_that_is_exposed_or_torn_is_refused(cli, home, mode, text, c
 def test_any_value_survives_the_file(home):
     variables = {"A": 'it\'s "x" $HOME #1 \\', "B": "", "C": "規則=1"}
     keys.write(home / "some.env", keys.text_of(variables))
-    assert keys.read(home / "some.env").unwrap() == variables
+    assert keys.read(home / "some.env") == variables
 
 
 def test_the_doctor_runs_each_agent_that_the_rules_name(cli, checkout, programs):

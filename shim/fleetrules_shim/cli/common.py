@@ -9,10 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
-
-from returns.pipeline import is_successful
-from returns.result import Result
+from typing import Any
 
 from fleetrules.formats import codec
 from fleetrules.formats.text import one_line, parse_time, scrubber
@@ -22,20 +19,11 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.tick import describe_bug
 
-Value = TypeVar("Value")
-
-
 _WAKE_WAIT_SECONDS = 120
 
 
 class Refusal(Exception):
     """A verb cannot go on. `main` prints the message as one line, and exits with 1."""
-
-
-def required(result: Result[Value, object]) -> Value:
-    if not is_successful(result):
-        raise Refusal(str(result.failure()))
-    return result.unwrap()
 
 
 def print_error(error: Exception) -> None:

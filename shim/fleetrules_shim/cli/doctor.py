@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterator, Sequence, Set
 from pathlib import Path
 from typing import Literal
 
-from returns.pipeline import is_successful
-
 from fleetrules import Snapshot, Unknown
 from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
@@ -228,9 +226,10 @@ def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> I
 
 def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
     path = keys.keys_path()
-    kept = keys.read(path)
-    if not is_successful(kept):
-        fault = kept.failure()
+    try:
+        kept = keys.read(path)
+    except files.UnknownError as error:
+        fault = error.unknown
         exposed = keys.is_exposed(path)
         remedy = f"chmod 600 {shlex.quote(str(path))}" if exposed else f"mend {fault.place}"
         yield Finding("fail", "keys", str(fault), remedy)
@@ -239,7 +238,7 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
     if sys.platform == "win32":  # Task Scheduler gives a task the variables that Windows keeps
         seen, place = _windows_variables(), "Windows' variables for your account"
     else:
-        in_file = (name for name, value in kept.unwrap().items() if value)
+        in_file = (name for name, value in kept.items() if value)
         seen, place = {*in_file, *needed.public}, f"{path} (NAME=value, chmod 600)"
 
     if missing := ", ".join(name for name in needed.secret_names if name not in seen):

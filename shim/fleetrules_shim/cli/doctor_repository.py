@@ -214,7 +214,7 @@ def _check_disk(machine: Machine) -> Iterator[Finding]:
             if time.monotonic() > deadline:
                 whole = False
                 break
-    except Refusal:  # other findings name the cause
+    except (Refusal, files.UnknownError):  # other findings name the cause
         return
     if sizes:
         least = "" if whole and not unsure else "at least "

@@ -8,16 +8,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from returns.result import Failure, Result, Success
-
 from fleetrules.agents.environment import EVERY_PROVIDER
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
-from fleetrules.model.trouble import Unknown
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import WINDOWS
+from fleetrules_shim.adapters.system.files import WINDOWS, UnknownError
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
 # Where an agent keeps its login, if not under the home folder.
@@ -44,26 +41,23 @@ def is_exposed(path: Path) -> bool:
     return not WINDOWS and path.is_file() and bool(path.stat().st_mode & 0o077)
 
 
-def read(path: Path) -> Result[dict[str, str], Unknown]:
+def read(path: Path) -> dict[str, str]:
     """The `NAME=value` lines of a file, which may be absent. No error quotes a value.
 
     Values are quoted as for a shell, and nothing is expanded.
     """
     if is_exposed(path):
-        return Failure(Unknown(str(path), "others may read or change it; chmod 600 it"))
-    try:
-        text = files.read_text(path, optional=True)
-    except files.UnknownError as error:
-        return Failure(error.unknown)
+        raise UnknownError(path, "others may read or change it; chmod 600 it")
+    text = files.read_text(path, optional=True)
     variables = {}
     for number, line in enumerate(split_lines(text.removeprefix(BOM)), start=1):
         if line.strip()[:1] in ("", "#"):
             continue
         found = _LINE.fullmatch(line.strip())
         if not found or (value := _unquoted(found[2])) is None:
-            return Failure(Unknown(f"{path}:{number}", "not NAME=value, with any spaces in quotes"))
+            raise UnknownError(f"{path}:{number}", "not NAME=value, with any spaces in quotes")
         variables[found[1]] = value
-    return Success(variables)
+    return variables
 
 
 def _unquoted(text: str) -> str | None:
@@ -97,6 +91,8 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
     agent_patterns = [pattern for preset in presets for pattern in preset.variables]
     if policy.settings.dispatch_command or not presets:
         agent_patterns += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)
+    # A variable listed in `lane-env` may be a secret without looking like one.
+    always_secret = (*_GH_KEYS, *(policy.settings.lane_env or ()))
     found, scrub = WakeVariables({}, []), scrubber(environ)
     for name, value in sorted(environ.items()):
         for_an_agent = _matches(name, agent_patterns)
@@ -108,10 +104,7 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
                 found.secret_names.append(name)
             else:
                 found.public[name] = value
-        # A variable listed in `lane-env` may be a secret without looking like one.
-        elif (for_an_agent and secret) or _matches(
-            name, (*_GH_KEYS, *(policy.settings.lane_env or ()))
-        ):
+        elif (for_an_agent and secret) or _matches(name, always_secret):
             found.secret_names.append(name)
     return found
 

@@ -33,6 +33,7 @@ from fleetrules.operator.terms import Prospects, Terms
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import (
     Refusal,
     add_checkout_and_json,
@@ -41,7 +42,6 @@ from fleetrules_shim.cli.common import (
     add_set,
     open_machine,
     print_json,
-    required,
 )
 from fleetrules_shim.cli.terminal import Screen, cited, joined, spinner, text
 from fleetrules_shim.preview import snapshot_of
@@ -103,9 +103,9 @@ def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
     """The snapshot in the file of `--from`, or else a fresh one that includes `issues`."""
     if options.source:
         text = recordings.read_document(options.source)
-        return required(from_json(Snapshot, text, str(options.source)))
+        return or_raise(from_json(Snapshot, text, str(options.source)))
     with spinner():
-        return required(snapshot_of(open_machine(options), issues))
+        return or_raise(snapshot_of(open_machine(options), issues))
 
 
 def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | None:
@@ -116,7 +116,7 @@ def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | N
     if not flags_given(options):
         return None
     for assignment in options.set:
-        required(precedence.parse(assignment))
+        or_raise(precedence.parse(assignment))
     proposed = _read_rules(options.rules_file) if options.rules_file else None
 
     def what_if(seen: Snapshot) -> Snapshot:

@@ -23,7 +23,6 @@ from fleetrules_shim.cli.common import (
     add_checkout_and_json,
     open_config,
     print_json,
-    required,
 )
 
 _KINDS = ("systemd", "launchd", "cron", "kubernetes")
@@ -47,7 +46,7 @@ def schedule(options: Namespace) -> int:
     if kind == "kubernetes":
         return _schedule_in_cluster(options, machine, interval)
     needed, keys_file = keys.wake_variables(machine.local.environ, policy), keys.keys_path()
-    kept = required(keys.read(keys_file))
+    kept = keys.read(keys_file)
     entries, variables = _scheduler_files(kind, machine.local, needed.public, interval)
     notes = [f"a wake reads its keys from {keys_file}: NAME=value lines, for you alone (chmod 600)"]
     if missing := [name for name in needed.secret_names if name not in kept]:

@@ -11,13 +11,13 @@ from fleetrules import Action, Board, EndLane, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import (
     Refusal,
     add_checkout,
     between_wakes,
     issue_number,
     open_machine,
-    required,
 )
 from fleetrules_shim.preview import snapshot_of
 
@@ -69,7 +69,7 @@ def resolve(options: Namespace) -> int:
     machine = open_machine(options)
     with between_wakes(machine):
         seen = _read_board(machine)
-        actions = required(
+        actions = or_raise(
             commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
         )
         if not actions:
@@ -79,7 +79,7 @@ def resolve(options: Namespace) -> int:
 
 
 def _read_board(machine: Machine, *issues: int) -> Snapshot:
-    snapshot = required(snapshot_of(machine, issues))
+    snapshot = or_raise(snapshot_of(machine, issues))
     if snapshot.board.classic:
         raise Refusal("this gh is a test stub, which cannot edit the board")
     return snapshot

@@ -4,17 +4,17 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from returns.pipeline import is_successful
-
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
-from fleetrules_shim import tick as ticking
+from fleetrules_shim import tick as shim
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.system import log as logs
 from fleetrules_shim.adapters.system.files import UnknownError
+from fleetrules_shim.adapters.system.log import Log, append
 from fleetrules_shim.cli import keys
-from fleetrules_shim.cli.common import add_checkout, required
+from fleetrules_shim.cli.common import add_checkout
 from fleetrules_shim.cli.script import add_wake_flags
+
+_EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
 
 
 def tick_arguments(parser: ArgumentParser) -> None:
@@ -34,33 +34,37 @@ def tick_arguments(parser: ArgumentParser) -> None:
 
 
 def tick(options: Namespace) -> int:
-    _load_env_files(options)
+    _load_env_files(options.env_file, options.log)
     if options.log:
         options.log.parent.mkdir(parents=True, exist_ok=True)
-        # Say now if it cannot be written; later lines are best effort.
+        # Fail now if the log cannot be written: later writes to it fail in silence.
         options.log.open("ab").close()
-    log = logs.Log(scrubber(os.environ), options.log)
+    log = Log(scrubber(os.environ), options.log)
     try:
-        found = config.find_checkout(options.checkout)
+        checkout = config.find_checkout(options.checkout)
     except UnknownError as error:
         log.failed(log_lines.unknown(error.unknown))
         code = 1
     else:
-        code = ticking.tick(
-            found, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board
+        code = shim.tick(
+            checkout, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board
         )
     if options.log:
-        logs.append(options.log, f"=== MANAGER TICK EXIT code={code} ===")
+        append(options.log, _EXIT_LINE.format(code))
     return code
 
 
-def _load_env_files(options: Namespace) -> None:
-    """Into this process. A scheduler throws stderr away, so a failure also goes to the log."""
-    for path in options.env_file:
-        variables = keys.read(path)
-        if not is_successful(variables) and options.log:
-            options.log.parent.mkdir(parents=True, exist_ok=True)
-            failure = log_lines.failed(log_lines.unknown(variables.failure()))
-            logs.append(options.log, f"manager-tick: {failure}")
-            logs.append(options.log, "=== MANAGER TICK EXIT code=1 ===")
-        os.environ.update(required(variables))
+def _load_env_files(paths: list[Path], log_file: Path | None) -> None:
+    """Add the files' variables to this process's environment.
+
+    A scheduler throws stderr away, so a failure is also written to the log.
+    """
+    try:
+        for path in paths:
+            os.environ.update(keys.read(path))
+    except UnknownError as error:
+        if log_file:
+            log_file.parent.mkdir(parents=True, exist_ok=True)
+            append(log_file, f"manager-tick: {log_lines.failed(log_lines.unknown(error.unknown))}")
+            append(log_file, _EXIT_LINE.format(1))
+        raise
