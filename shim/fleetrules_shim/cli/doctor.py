@@ -4,11 +4,10 @@ import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Literal
 
-from fleetrules import Snapshot, Unknown
 from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
@@ -41,10 +40,9 @@ from fleetrules_shim.cli.terminal import Screen, spinner, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
-_STOPPABLE = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
-_LIMIT_IT = "set a spending limit at the provider"
-_GUIDE = "see docs/kubernetes.md"
-_GRANT = "grant the Role that `fleetrules schedule kubernetes` prints"
+_STOPPABLE_AGENTS = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
+_SET_A_LIMIT = "set a spending limit at the provider"
+_GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 
 def doctor_arguments(parser: ArgumentParser) -> None:
@@ -53,7 +51,7 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 
 def doctor(options: Namespace) -> int:
     with spinner():
-        findings = examine(Machine(open_config(options), writes=False))
+        findings = list(_examine(Machine(open_config(options), writes=False)))
     if options.json:
         print_json(findings=[finding._asdict() for finding in findings])
     else:
@@ -76,114 +74,101 @@ def _show_findings(findings: Sequence[Finding]) -> None:
     )
 
 
-def examine(machine: Machine) -> list[Finding]:
-    findings = _check_machine(machine)
+def _examine(machine: Machine) -> Iterator[Finding]:
+    local, policy = machine.local, precedence.resolve(machine.rulebook.read(offline=False))
+    yield from _check_programs(local)
+    yield from _check_agents(local, policy)
+    yield from _check_keys(local, policy)
+    yield from _check_installation(local)
+    yield from _check_folders(local)
     if wrong := machine.wrong_repository():
-        return [
-            *findings,
-            Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME"),
-        ]
+        yield Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME")
+        return
     snapshot = machine.gather()
     found = examine_snapshot(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
-    if awaits_fetch(machine):  # which a look may not do
+    if awaits_fetch(machine):  # `doctor` writes nothing, so it cannot fetch the rules itself
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
+        yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
-        findings.append(Finding("warn", "rules", message, "git fetch origin"))
-    findings += found
-    findings += _check_fittings(machine, snapshot)
-    if machine.local.settings.job_template:
-        findings += _check_cluster(machine, told=snapshot.lanes.unknowns)
-    if snapshot.board.error is None and not snapshot.board.classic:
-        findings += check_github(machine)
-    return [*findings, *check_git(machine)]
+    yield from found
+    if lack := notifier.missing_program(local):
+        yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
+    github_answers = snapshot.board.error is None and not snapshot.board.classic
+    if github_answers:
+        yield from check_rework_label(machine, snapshot)
+    # `examine_snapshot` has reported a cluster that is not ready, and each of the lanes' unknowns.
+    if local.settings.job_template and not machine.cluster.readiness((), ()).unknowns:
+        reported = set(map(str, snapshot.lanes.unknowns))
+        yield from (each for each in _check_cluster(machine) if each.message not in reported)
+    if github_answers:
+        yield from check_github(machine)
+    yield from check_git(machine)
 
 
-def _check_machine(machine: Machine) -> list[Finding]:
-    policy = precedence.resolve(machine.rulebook.read(offline=False))
-    return [
-        *_programs(machine),
-        *_check_agents(machine.local, policy),
-        *_check_keys(machine.local, policy),
-        *_installation(machine),
-        *_folders(machine),
-    ]
-
-
-def _programs(machine: Machine) -> Iterator[Finding]:
-    local = machine.local
+def _check_programs(local: LocalConfig) -> Iterator[Finding]:
     for name in ("gh", "git"):
-        if found := programs.find(name, local.environ):  # the snapshot tells of a missing one
+        if found := programs.find(name, local.environ):  # `examine_snapshot` reports a missing one
             yield Finding("ok", "programs", str(found))
-    for word in () if local.settings.job_template else local.settings.setup_command[:1]:
+    if local.settings.setup_command and not local.settings.job_template:
+        word = local.settings.setup_command[0]
         name = word.replace("{checkout}", str(local.checkout))
         # Any other placeholder is filled in only for a lane.
-        if "{" not in word.replace("{checkout}", "") and not find(local, name):
+        if "{" not in word.replace("{checkout}", "") and not _find_program(local, name):
             remedy = "install it, or mend setup-command"
             yield Finding("fail", "programs", f"set-up cannot start: {name} is missing", remedy)
 
 
-def _installation(machine: Machine) -> Iterator[Finding]:
-    checkout = machine.local.checkout
-    remedy = f'fleetrules install "{checkout}"'
-    record = files.text_or_empty(install.python_records(machine.local.environ)[0])
+def _check_installation(local: LocalConfig) -> Iterator[Finding]:
+    checkout, remedy = local.checkout, f'fleetrules install "{local.checkout}"'
+    python = split_lines(files.text_or_empty(install.python_records(local.environ)[0]))[0]
     if not install.is_our_script(checkout / install.SCRIPT):
         yield Finding("warn", "checkout", f"{install.SCRIPT} is not fleetrules' script", remedy)
-    elif not Path(split_lines(record)[0]).is_file():
-        yield Finding(
-            "fail", "checkout", "the script finds no Python recorded for this user", remedy
-        )
+    elif not Path(python).is_file():
+        message = "the script finds no Python recorded for this user"
+        yield Finding("fail", "checkout", message, remedy)
     else:
-        yield Finding("ok", "checkout", f"{install.SCRIPT} runs {split_lines(record)[0]}")
+        yield Finding("ok", "checkout", f"{install.SCRIPT} runs {python}")
     if config.is_paused(checkout):
-        yield Finding(
-            "warn", "checkout", "the fleet is paused", f"remove {checkout / 'FLEET_PAUSE'}"
-        )
+        remedy = f"remove {checkout / 'FLEET_PAUSE'}"
+        yield Finding("warn", "checkout", "the fleet is paused", remedy)
 
 
-def _folders(machine: Machine) -> Iterator[Finding]:
-    local = machine.local
+def _check_folders(local: LocalConfig) -> Iterator[Finding]:
     for folder in (local.state, local.receipts, local.lane_root):
         existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if existing.is_dir() and os.access(existing, os.W_OK):
             yield Finding("ok", "folders", str(folder))
         else:
-            yield Finding(
-                "fail",
-                "folders",
-                f"{folder} cannot be written",
-                f"make {existing} a writable folder",
-            )
-
-
-def _check_fittings(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
-    if lack := notifier.missing_program(machine.local):
-        yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
-    if not snapshot.board.error and not snapshot.board.classic:
-        yield from check_rework_label(machine, snapshot)
+            remedy = f"make {existing} a writable folder"
+            yield Finding("fail", "folders", f"{folder} cannot be written", remedy)
 
 
 def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
+    """Check that each agent runs, and that it can be stopped at its budget."""
     settings = policy.settings
     if settings.dispatch_command:
         name = settings.dispatch_command[0]
-        # It is not run: an operator's command may start work, whatever it is asked.
-        if found := find(local, name):
+        # Not run with --version: an operator's command may start work on any arguments.
+        if found := _find_program(local, name):
             yield Finding("ok", "programs", str(found))
         message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
-        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_LIMIT_IT}")
+        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_SET_A_LIMIT}")
     elif settings.runner == "direct":
         for agent in policy.agents():
-            yield from _preset(local, policy, agent)
+            yield from _check_preset(local, policy, agent)
     else:
         for program in ("edda", *(agent for agent in policy.agents() if agent in PRESETS)):
-            yield from _version(local, program, "warn")  # edda may know another way to its agent
+            yield from _check_version(local, program, "warn")  # edda may have its own copy
         message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
-        direct = settings.agent if settings.agent in _STOPPABLE else _STOPPABLE[0]
+        direct = settings.agent if settings.agent in _STOPPABLE_AGENTS else _STOPPABLE_AGENTS[0]
         yield Finding("warn", "budget", message, f"fleetrules install . --agent {direct}")
 
 
-def find(local: LocalConfig, name: str) -> Path | None:
-    """A program given by a relative path is the checkout's. A Job's programs are its image's."""
+def _find_program(local: LocalConfig, name: str) -> Path | None:
+    """The program that a lane would run, looking in the checkout for a relative path.
+
+    None if it is missing, or if lanes run in a cluster, where the image holds the programs.
+    """
     if local.settings.job_template:
         return None
     name = files.native_path(name, local.environ)
@@ -191,25 +176,27 @@ def find(local: LocalConfig, name: str) -> Path | None:
     return programs.find(anchored, local.environ)
 
 
-def _preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]:
-    usual = agent == policy.settings.agent
+def _check_preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]:
+    is_main_agent = agent == policy.settings.agent
     if reason := invocation.unusable(policy.settings, agent):
-        remedy = "fleetrules install . --agent NAME" if usual else "fleetrules rules"
-        yield Finding("fail" if usual else "warn", "agent", reason, remedy)
+        remedy = "fleetrules install . --agent NAME" if is_main_agent else "fleetrules rules"
+        yield Finding("fail" if is_main_agent else "warn", "agent", reason, remedy)
         return
-    # The snapshot tells of the usual one.
-    if not (usual or local.settings.job_template or find(local, agent)):
+    # `examine_snapshot` reports the main agent if that is missing.
+    if not (is_main_agent or local.settings.job_template or _find_program(local, agent)):
         yield Finding("warn", "agent", f"{agent} is not on PATH", f"install {agent}")
-    yield from _version(local, agent, "fail" if usual else "warn")
+    yield from _check_version(local, agent, "fail" if is_main_agent else "warn")
     if PRESETS[agent].stops_at_budget:
         yield Finding("ok", "budget", f"{agent} is stopped once a turn passes its budget")
     else:
         message = f"{agent} cannot be stopped at its budget: it reports only when its turn ends"
-        yield Finding("warn", "budget", message, f"lower lane-timeout, or {_LIMIT_IT}")
+        yield Finding("warn", "budget", message, f"lower lane-timeout, or {_SET_A_LIMIT}")
 
 
-def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> Iterator[Finding]:
-    if not (found := find(local, name)):
+def _check_version(
+    local: LocalConfig, name: str, level: Literal["warn", "fail"]
+) -> Iterator[Finding]:
+    if not (found := _find_program(local, name)):
         return
     environ = lane_environment(local.environ, None)
     try:
@@ -225,6 +212,7 @@ def _version(local: LocalConfig, name: str, level: Literal["warn", "fail"]) -> I
 
 
 def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
+    """Check that a scheduled wake will see the keys that this shell has. No value is shown."""
     path = keys.keys_path()
     try:
         kept = keys.read(path)
@@ -248,14 +236,15 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
     for agent in () if logs_in_elsewhere else policy.agents():
         if not (preset := PRESETS.get(agent)):
             continue
-        if login := _login(local, preset, seen):
+        if login := _find_login(local, preset, seen):
             yield Finding("ok", "keys", f"a scheduled wake will see {agent}'s {login}")
         elif not any(local.environ.get(key) for key in preset.keys):
             message = f"found no key or login file for {agent}; a keychain may hold its login"
             yield Finding("warn", "keys", message, f"log in to {agent}, or add its key to {place}")
 
 
-def _login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | None:
+def _find_login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | None:
+    """The agent's key among the variables in `seen`, or else its login file, in words."""
     if key := next((key for key in preset.keys if key in seen), None):
         return key
     folder = local.environ.get(keys.AGENT_FOLDERS.get(preset.name, ""))
@@ -280,25 +269,18 @@ if sys.platform == "win32":
         return names
 
 
-def _check_cluster(machine: Machine, told: Collection[Unknown]) -> Iterator[Finding]:
-    """What the snapshot has `told` already is not said again."""
-    if machine.cluster.readiness((), ()).unknowns:
-        return
-    said = set(map(str, told))
-    yield from (finding for finding in _findings(machine) if finding.message not in said)
-
-
-def _findings(machine: Machine) -> Iterator[Finding]:
+def _check_cluster(machine: Machine) -> Iterator[Finding]:
+    """Check each permission, and have the API server judge a lane's Job in a dry run."""
     try:
         target = machine.cluster.target()
         missing = missing_permissions(target.namespace)
     except OSError as error:
-        yield Finding("fail", "cluster", str(error), _GUIDE)
+        yield Finding("fail", "cluster", str(error), "see docs/kubernetes.md")
         return
     for permission in PERMISSIONS:
         if permission in missing:
             lacking = permission_lacking(target.namespace, permission)
-            yield Finding("fail", "cluster", str(lacking), _GRANT)
+            yield Finding("fail", "cluster", str(lacking), _GRANT_THE_ROLE)
         else:
             allowed = f"may {permission.verb} {permission.resource} in {target.namespace}"
             yield Finding("ok", "cluster", allowed)

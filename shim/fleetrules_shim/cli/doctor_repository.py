@@ -30,21 +30,22 @@ from fleetrules_shim.adapters.system.git import TRACKING, Listing, branch_named_
 from fleetrules_shim.cli import prune
 from fleetrules_shim.cli.common import Refusal
 
-_STALE_SECONDS = 60  # git holds a ref's lock for a moment
-_FILTERS = ("process", "smudge")
+_STALE_LOCK_SECONDS = 60  # git holds a ref's lock for a moment
+_FILTER_COMMANDS = ("process", "smudge")
 _IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
-_FOLDERS = 100  # about two requests
-_SECONDS = 10
+_MAX_FOLDERS_MEASURED = 100  # their issues take about two requests to read
+_MEASURING_SECONDS = 10
 _MAX_COMMENTS = 2_500
 _MAY_WRITE = ("WRITE", "MAINTAIN", "ADMIN")
 
 
 def check_git(machine: Machine) -> Iterator[Finding]:
+    """Find what in the checkout or its origin would make every start fail."""
     git, local = machine.git, machine.local
     for rival in config.rival_state_folders(local):
         message = f"{rival} holds attempts too, which wakes in {local.state} do not see"
         yield Finding("fail", "folders", message, config.TWO_STATES_REMEDY)
-    if not programs.find("git", local.environ):  # the snapshot tells of it
+    if not programs.find("git", local.environ):  # the library's findings report that
         return
     try:
         common = local.checkout / git.text(local.checkout, "rev-parse", "--git-common-dir")
@@ -54,18 +55,18 @@ def check_git(machine: Machine) -> Iterator[Finding]:
             remedy = f'git config --global --add safe.directory "{local.checkout.as_posix()}"'
         yield Finding("fail", "checkout", str(error), remedy)
         return
-    listing = yield from _origin(machine)
-    yield from _repository(machine, common)
-    yield from _locks(common, listing, local.settings.rules_ref)
-    yield from _commits_and_hooks(machine)
-    yield from _filters(machine)
-    yield from _rules_against_origin(machine)
+    listing = yield from _check_origin(machine)
+    yield from _check_refs_and_folders(machine, common)
+    yield from _check_locks(common, listing, local.settings.rules_ref)
+    yield from _check_commits_and_hooks(machine)
+    yield from _check_filters(machine)
+    yield from _check_rules_against_origin(machine)
     if listing:
         yield from _check_disk(machine)
 
 
 def awaits_fetch(machine: Machine) -> bool:
-    """Whether origin has the branch of `rules-ref`, and only no wake has fetched it yet."""
+    """Whether the branch of `rules-ref` is on origin, but has not been fetched yet."""
     git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
     if not (branch := branch_named_by(ref)) or git.commit_of(checkout, ref):
         return False
@@ -73,7 +74,8 @@ def awaits_fetch(machine: Machine) -> bool:
     return bool(listing and (listing.default if branch == "HEAD" else branch) in listing.branches)
 
 
-def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
+def _check_origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
+    """Check origin's branches, and return their listing if origin answers."""
     git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref
     if not git.succeeds(checkout, "remote", "get-url", "origin"):
         remedy = "git remote add origin URL"
@@ -101,7 +103,7 @@ def _origin(machine: Machine) -> Generator[Finding, None, Listing | None]:
     return listing
 
 
-def _repository(machine: Machine, common: Path) -> Iterator[Finding]:
+def _check_refs_and_folders(machine: Machine, common: Path) -> Iterator[Finding]:
     git, checkout = machine.git, machine.local.checkout
     if git.commit_of(checkout, "refs/heads/fleet"):
         message = "a branch named fleet keeps git from making any fleet/ghN"
@@ -118,8 +120,8 @@ def _repository(machine: Machine, common: Path) -> Iterator[Finding]:
             yield Finding("fail", "checkout", f"{folder} cannot be written", remedy)
 
 
-def _locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Finding]:
-    """A git that was killed leaves them. Those on what every start fetches stop the fleet."""
+def _check_locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Finding]:
+    """Find locks that a killed git has left. One that blocks every start's fetch is a failure."""
     fetched = filter(None, (listing and listing.default, branch_named_by(ref)))
     vital = {common / f"{TRACKING}{branch}.lock" for branch in fetched}
     vital.add(common / "reftable/tables.list.lock")
@@ -128,20 +130,20 @@ def _locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Finding]
         found.update(common.glob(pattern))
     for lock in sorted(found):
         with suppress(OSError):
-            old = time.time() - lock.stat().st_mtime > _STALE_SECONDS
-            if old or (lock in vital and _outlasts_a_moment(lock)):
+            old = time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS
+            if old or (lock in vital and _stays_for_a_second(lock)):
                 remedy = f'if no git is running, delete "{lock}"'
                 name = lock.relative_to(common).as_posix()
                 level: Literal["fail", "warn"] = "fail" if lock in vital else "warn"
                 yield Finding(level, "checkout", f"git has left the lock {name}", remedy)
 
 
-def _outlasts_a_moment(lock: Path) -> bool:
+def _stays_for_a_second(lock: Path) -> bool:
     time.sleep(1)
     return lock.exists()
 
 
-def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
+def _check_commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     git, checkout = machine.git, machine.local.checkout
     if not all(git.succeeds(checkout, "var", who) for who in _IDENTITIES):
         remedy = "git config user.name NAME; git config user.email ADDRESS"
@@ -150,7 +152,7 @@ def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     if os.path.isfile(checkout / veto) and os.access(checkout / veto, os.X_OK):
         message = "its reference-transaction hook fails every start if it refuses a new branch"
         yield Finding("warn", "checkout", message, "make sure that it allows fleet/ghN")
-    # A hook that fails is only a warning in the log, unless it stands for files that are missing.
+    # A wake only warns of a failed hook. Without git-lfs, that failure leaves files missing.
     hook = git.try_text(checkout, "rev-parse", "--git-path", "hooks/post-checkout") or ""
     script = files.or_default(b"", lambda: files.read_bytes(checkout / hook))
     lfs = b"git lfs" in script or b"git-lfs" in script
@@ -159,15 +161,16 @@ def _commits_and_hooks(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "checkout", message, "install git-lfs, on the scheduler's PATH too")
 
 
-def _filters(machine: Machine) -> Iterator[Finding]:
-    """git refuses to check a file out without its required filter, as with git-lfs off PATH."""
+def _check_filters(machine: Machine) -> Iterator[Finding]:
+    """Find required filters whose program is missing: git then refuses to check files out."""
     git, local = machine.git, machine.local
     required = git.try_text(
         local.checkout, "config", "--type=bool", "--get-regexp", r"^filter\..*\.required$"
     )
     for name in re.findall(r"(?m)^filter\.([\w.-]+)\.required true$", required or ""):
         commands = (
-            git.try_text(local.checkout, "config", f"filter.{name}.{key}") for key in _FILTERS
+            git.try_text(local.checkout, "config", f"filter.{name}.{key}")
+            for key in _FILTER_COMMANDS
         )
         words = next((command for command in commands if command is not None), "").split()
         program = words[0].strip("\"'") if words else f"filter.{name}.smudge"
@@ -177,50 +180,52 @@ def _filters(machine: Machine) -> Iterator[Finding]:
             yield Finding("fail", "checkout", message, "install it, on the scheduler's PATH too")
 
 
-def _rules_against_origin(machine: Machine) -> Iterator[Finding]:
-    """As of the last fetch. Line ends may differ: git converts them."""
+def _check_rules_against_origin(machine: Machine) -> Iterator[Finding]:
+    """Compare the rules with origin's as last fetched, ignoring line ends, which git converts."""
     rulebook, ref = machine.rulebook, machine.local.settings.rules_ref
 
-    def lines(*reads: Callable[[], bytes]) -> list[str] | None:
+    def first_readable(*reads: Callable[[], bytes]) -> list[str] | None:
         for read in reads:
             with suppress(OSError):
                 return decode(read(), "").map(split_lines).value_or(None)
         return None
 
-    local = lines(rulebook.in_checkout)
-    origin = lines(
+    local = first_readable(rulebook.in_checkout)
+    origin = first_readable(
         lambda: rulebook.at_ref(ref or "origin/HEAD", fetch=False),
         lambda: rulebook.at_ref("origin/main", fetch=False),
     )
     path = rulebook.path_in_repository
     if local is not None and origin is None and not awaits_fetch(machine):
-        yield Finding(
-            "warn", "rules", f"origin has no {path}", f"git add {path}, then commit and push"
-        )
+        remedy = f"git add {path}, then commit and push"
+        yield Finding("warn", "rules", f"origin has no {path}", remedy)
     elif local is not None and origin not in (None, local):
         remedy = f"git diff {ref or 'origin/HEAD'} -- {path}"
         yield Finding("warn", "rules", f"{path} differs from origin's (R25)", remedy)
 
 
 def _check_disk(machine: Machine) -> Iterator[Finding]:
+    """Say how much disk `prune` would free, as far as a few seconds can tell."""
     found = prune.lane_folders(machine)
-    deadline, whole = time.monotonic() + _SECONDS, len(found) <= _FOLDERS
+    deadline, saw_all = time.monotonic() + _MEASURING_SECONDS, len(found) <= _MAX_FOLDERS_MEASURED
     leftovers = Leftovers(machine.git, machine.local.checkout, fetch=False, deadline=deadline)
-    sizes, unsure = [], 0
+    sizes, unsure = [], False
     try:
-        for ruling in prune.rule_on(machine, found[:_FOLDERS], leftovers):
-            sizes += [] if ruling.reason else [ruling.size]
-            unsure += ruling.reason == "unpushed"  # only a fetch can tell
+        for ruling in prune.rule_on(machine, found[:_MAX_FOLDERS_MEASURED], leftovers):
+            if not ruling.reason:
+                sizes.append(ruling.size)
+            elif ruling.reason == "unpushed":
+                unsure = True  # a fetch might show that origin has the commits
             if time.monotonic() > deadline:
-                whole = False
+                saw_all = False
                 break
     except (Refusal, files.UnknownError):  # other findings name the cause
         return
     if sizes:
-        least = "" if whole and not unsure else "at least "
+        least = "" if saw_all and not unsure else "at least "
         freed = f"{least}{decimal(sum(sizes))} in {len(sizes)} worktree(s) of finished issues"
         yield Finding("ok", "disk", f"prune would free {freed}", "fleetrules prune")
-    elif unsure or not whole:
+    elif unsure or not saw_all:
         message = f"there are {len(found)} worktree(s); prune can tell which may go"
         yield Finding("ok", "disk", message, "fleetrules prune")
     elif found:
@@ -228,32 +233,37 @@ def _check_disk(machine: Machine) -> Iterator[Finding]:
 
 
 def check_github(machine: Machine) -> Iterator[Finding]:
-    settings = machine.local.settings
-    gh = Gh(machine.local.environ, settings.gh_timeout, machine.clock)
-    batches = Batches(gh, settings.repo, machine.clock, Shape(PAGES[0]))
+    """Find what would keep this login from claiming, labelling or reporting on GitHub."""
+    settings, batches = machine.local.settings, _new_batches(machine, Shape(PAGES[0]))
     try:
-        found = _look(batches, settings.board_issue)
+        found = _ask_about_repository(batches, settings.board_issue)
     except (GitHubFailed, Stub) as failure:
-        why = (
-            log_lines.github_error(failure.error) if isinstance(failure, GitHubFailed) else "a stub"
-        )
+        why = "a stub" if isinstance(failure, Stub) else log_lines.github_error(failure.error)
         yield Finding("warn", "labels", f"they could not be read ({why})", "fleetrules doctor")
         return
     repo = batches.full_name
     if repo.lower() != settings.repo.lower():
         remedy = f"name {repo} in EDDA_REPO, or run fleetrules install . --repo {repo}"
         yield Finding("warn", "github", f"{settings.repo} is now {repo}", remedy)
-    yield from _repository_settings(found, batches)
-    yield from _access(found["permission"], batches)
+    yield from _check_repository_settings(found, batches)
+    yield from _check_access(found["permission"], batches)
     if found["board"]:
-        yield from _board_issue(found["board"], found["permission"], repo)
+        yield from _check_board_issue(found["board"], found["permission"], repo)
     for name in sorted(batches.shape.lacks):
         message = f"this server lacks {name}: {OPTIONAL[name]}"
         yield Finding("warn", "github", message, "have the Enterprise Server upgraded")
 
 
-def _look(batches: Batches, board_issue: int) -> Node:
-    """Also asks for every field that a wake may use, to learn which of them the server lacks."""
+def _new_batches(machine: Machine, shape: Shape) -> Batches:
+    gh = Gh(machine.local.environ, machine.local.settings.gh_timeout, machine.clock)
+    return Batches(gh, machine.local.settings.repo, machine.clock, shape)
+
+
+def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
+    """Ask GitHub for our permission, the ready label and the board issue.
+
+    The query also names every field that a wake may use, to learn which the server lacks.
+    """
 
     def board(shape: Shape) -> str:
         fields = f"locked {graphql.issue_fields(shape, 1)} {graphql.history_fields(shape)}"
@@ -272,7 +282,7 @@ def _look(batches: Batches, board_issue: int) -> Node:
     return found
 
 
-def _repository_settings(found: Node, batches: Batches) -> Iterator[Finding]:
+def _check_repository_settings(found: Node, batches: Batches) -> Iterator[Finding]:
     repo = batches.full_name
     if found["archived"]:
         message = f"{repo} is archived, so nothing can be claimed"
@@ -287,7 +297,7 @@ def _repository_settings(found: Node, batches: Batches) -> Iterator[Finding]:
         yield Finding("warn", "labels", message, f"gh label create {READY_LABEL} --repo {repo}")
 
 
-def _access(permission: str | None, batches: Batches) -> Iterator[Finding]:
+def _check_access(permission: str | None, batches: Batches) -> Iterator[Finding]:
     repo, remedy = batches.full_name, f"ask for write access to {batches.full_name}"
     if permission is None and batches.viewer.endswith("[bot]"):
         message = "GitHub does not say whether an app has write access"
@@ -304,7 +314,7 @@ def _access(permission: str | None, batches: Batches) -> Iterator[Finding]:
         yield Finding("fail", "github", message, "gh auth refresh --scopes repo")
 
 
-def _board_issue(issue: Node, permission: str | None, repo: str) -> Iterator[Finding]:
+def _check_board_issue(issue: Node, permission: str | None, repo: str) -> Iterator[Finding]:
     which = f"{issue['number']} --repo {repo}"
     if issue["locked"] and permission in _MAY_WRITE:
         message = "the board issue is locked: only those with write access can report there"
@@ -322,15 +332,16 @@ def _board_issue(issue: Node, permission: str | None, repo: str) -> Iterator[Fin
 
 
 def check_rework_label(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
-    """`gh issue edit --add-label`, which we advise for these issues, refuses an unknown label."""
+    """Warn if an issue could be reworked, but the label for that does not exist.
+
+    We advise `gh issue edit --add-label` for such issues, and gh refuses an unknown label.
+    """
     issues = doctor.open_to_rework(snapshot.rules, snapshot.board, snapshot.lanes)
     if not issues:
         return
-    settings = machine.local.settings
-    gh = Gh(machine.local.environ, settings.gh_timeout, machine.clock)
-    batches, found = Batches(gh, settings.repo, machine.clock, Shape()), list[Node | None]()
+    batches, found = _new_batches(machine, Shape()), list[Node | None]()
     batches.ask(Ask(lambda _: f'label(name:"{REWORK_LABEL}"){{name}}', found.append))
-    with suppress(GitHubFailed, Stub):  # the look at the repository says that labels are unreadable
+    with suppress(GitHubFailed, Stub):  # `check_github` reports that labels cannot be read
         batches.drain()
     if found == [None]:
         message = f"there is no {REWORK_LABEL} label, which would give #{issues[0]} one more turn"
