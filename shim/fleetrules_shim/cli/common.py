@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from argparse import ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -59,51 +59,7 @@ def between_wakes(machine: Machine) -> Iterator[None]:
         yield
 
 
-def add_checkout(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--checkout", type=Path, default=Path(), metavar="DIR", help="default: here"
-    )
-
-
-def add_checkout_and_json(parser: ArgumentParser) -> None:
-    add_checkout(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
-
-
-def add_issue(parser: ArgumentParser) -> None:
-    parser.add_argument("issue", type=issue_number, metavar="N")
-
-
-def add_from(parser: ArgumentParser) -> None:
-    parser.add_argument("--from", dest="source", type=Path, metavar="FILE", help="a saved snapshot")
-
-
-def add_set(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        type=_assignment,
-        metavar="NAME=VALUE",
-        help="try a setting",
-    )
-
-
-def add_rules(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--rules",
-        dest="rules_file",
-        type=Path,
-        metavar="FILE",
-        help="try this in place of rules.md, with the brief.md beside it",
-    )
-
-
-def add_since(parser: _ActionsContainer) -> None:
-    parser.add_argument("--since", metavar="WHEN", help="a UTC date or time, or an age: 12h, 7d")
-
-
-def issue_number(text: str) -> int:
+def _issue_number(text: str) -> int:
     digits = text.removeprefix("#")
     if not (digits.isdecimal() and 0 < int(digits) < 10**9):
         raise ArgumentTypeError(f"{text!r} is not an issue number")
@@ -115,6 +71,35 @@ def _assignment(text: str) -> Assignment:
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     name, value = parts
     return Assignment(name.strip().removeprefix("manager."), value)
+
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "issue": {"type": _issue_number, "metavar": "N"},
+    "issues": {"type": _issue_number, "metavar": "N", "nargs": "+"},
+    "--checkout": {"type": Path, "default": Path(), "metavar": "DIR", "help": "default: here"},
+    "--json": {"action": "store_true", "help": "print JSON, for programs"},
+    "--from": {"dest": "source", "type": Path, "metavar": "FILE", "help": "a saved snapshot"},
+    "--since": {"metavar": "WHEN", "help": "a UTC date or time, or an age: 12h, 7d"},
+    "--set": {
+        "action": "append",
+        "default": [],
+        "type": _assignment,
+        "metavar": "NAME=VALUE",
+        "help": "try a setting",
+    },
+    "--rules": {
+        "dest": "rules_file",
+        "type": Path,
+        "metavar": "FILE",
+        "help": "try this in place of rules.md, with the brief.md beside it",
+    },
+}
+
+
+def add_flags(parser: _ActionsContainer, *names: str) -> None:
+    """Add arguments that several verbs share."""
+    for name in names:
+        parser.add_argument(name, **_FLAGS[name])
 
 
 def parse_since(text: str, now: datetime) -> datetime:

@@ -29,7 +29,7 @@ from fleetrules_shim.adapters.kubernetes.site import (
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.cli import install, keys
-from fleetrules_shim.cli.common import add_checkout_and_json, open_config, print_json
+from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.doctor_repository import (
     awaits_fetch,
     check_git,
@@ -46,7 +46,7 @@ _GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 
 def doctor_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
 
 
 def doctor(options: Namespace) -> int:

@@ -19,16 +19,14 @@ from fleetrules_shim.adapters.supervisor.records import (
 from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout_and_json,
-    add_issue,
+    add_flags,
     open_machine,
     print_json,
 )
 
 
 def logs_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
-    add_issue(parser)
+    add_flags(parser, "--checkout", "--json", "issue")
     parser.add_argument("--follow", "-f", action="store_true", help="go on until the turn ends")
     parser.add_argument("--raw", action="store_true", help="the bytes, terminal codes and all")
 

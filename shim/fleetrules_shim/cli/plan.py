@@ -36,10 +36,7 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout_and_json,
-    add_from,
-    add_rules,
-    add_set,
+    add_flags,
     open_machine,
     print_json,
 )
@@ -57,10 +54,7 @@ _MAX_ISSUES_NAMED = 4
 
 
 def plan_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
-    add_from(parser)
-    add_set(parser)
-    add_rules(parser)
+    add_flags(parser, "--checkout", "--json", "--from", "--set", "--rules")
 
 
 def plan(options: Namespace) -> int:
@@ -79,7 +73,7 @@ def plan(options: Namespace) -> int:
 
 
 def snapshot_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
     parser.set_defaults(source=None)
 

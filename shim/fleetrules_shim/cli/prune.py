@@ -17,7 +17,7 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout_and_json,
+    add_flags,
     between_wakes,
     open_machine,
     print_json,
@@ -27,7 +27,7 @@ from fleetrules_shim.preview import snapshot_of
 
 
 def prune_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
     parser.add_argument("--yes", action="store_true", help="remove them; their branches stay")
 
 

@@ -13,10 +13,7 @@ from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.common import (
-    add_checkout_and_json,
-    add_rules,
-    add_set,
-    add_since,
+    add_flags,
     open_config,
     parse_since,
     print_json,
@@ -44,14 +41,13 @@ _OTHER_WAIT = "Would have stood otherwise"
 
 
 def replay_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument(
         "wake", nargs="?", metavar="WAKE", help="last, a UTC time, or a recording's file"
     )
-    add_since(which)
-    add_set(parser)
-    add_rules(parser)
+    add_flags(which, "--since")
+    add_flags(parser, "--set", "--rules")
 
 
 def replay(options: Namespace) -> int:

@@ -17,8 +17,7 @@ from fleetrules.operator.report import (
 )
 from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.cli.common import (
-    add_checkout_and_json,
-    add_since,
+    add_flags,
     open_machine,
     parse_since,
     print_json,
@@ -27,8 +26,7 @@ from fleetrules_shim.cli.terminal import Screen, aligned, text
 
 
 def report_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
-    add_since(parser)
+    add_flags(parser, "--checkout", "--json", "--since")
 
 
 def report(options: Namespace) -> int:
@@ -172,7 +170,7 @@ def _model_and_tokens(row: AttemptRow) -> str:
 
 
 def lanes_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
 
 
 def lanes(options: Namespace) -> int:

@@ -6,13 +6,16 @@ from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import add_checkout_and_json, add_set, open_config, print_json
+from fleetrules_shim.cli.common import (
+    add_flags,
+    open_config,
+    print_json,
+)
 from fleetrules_shim.cli.terminal import Screen, text
 
 
 def rules_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
-    add_set(parser)
+    add_flags(parser, "--checkout", "--json", "--set")
 
 
 def rules(options: Namespace) -> int:

@@ -20,7 +20,7 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout_and_json,
+    add_flags,
     open_config,
     print_json,
 )
@@ -31,7 +31,7 @@ _LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
 
 
 def schedule_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
+    add_flags(parser, "--checkout", "--json")
     parser.add_argument("kind", nargs="?", choices=_KINDS, help="default: this system's own")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
 

@@ -14,17 +14,15 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout,
+    add_flags,
     between_wakes,
-    issue_number,
     open_machine,
 )
 from fleetrules_shim.preview import snapshot_of
 
 
 def stop_arguments(parser: ArgumentParser) -> None:
-    add_checkout(parser)
-    parser.add_argument("issues", nargs="+", type=issue_number, metavar="N")
+    add_flags(parser, "--checkout", "issues")
 
 
 def stop(options: Namespace) -> int:
@@ -61,7 +59,7 @@ def release(options: Namespace) -> int:
 
 
 def resolve_arguments(parser: ArgumentParser) -> None:
-    add_checkout(parser)
+    add_flags(parser, "--checkout")
     parser.add_argument("text", nargs="?", metavar="TEXT")
 
 

@@ -11,14 +11,14 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.adapters.system.log import Log, append
 from fleetrules_shim.cli import keys
-from fleetrules_shim.cli.common import add_checkout
+from fleetrules_shim.cli.common import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
 
 _EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
 
 
 def tick_arguments(parser: ArgumentParser) -> None:
-    add_checkout(parser)
+    add_flags(parser, "--checkout")
     add_wake_flags(parser)
     parser.add_argument(
         "--log", type=Path, metavar="FILE", help="append the output and the exit line"

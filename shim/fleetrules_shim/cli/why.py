@@ -11,10 +11,7 @@ from fleetrules.operator.terms import Prospects, Terms
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.common import (
     Refusal,
-    add_checkout_and_json,
-    add_from,
-    add_issue,
-    add_set,
+    add_flags,
     print_json,
 )
 from fleetrules_shim.cli.plan import (
@@ -29,10 +26,7 @@ _NOT_WAITING = {"dispatch": "starts at the next wake", "running": "is running"}
 
 
 def why_arguments(parser: ArgumentParser) -> None:
-    add_checkout_and_json(parser)
-    add_issue(parser)
-    add_from(parser)
-    add_set(parser)
+    add_flags(parser, "--checkout", "--json", "issue", "--from", "--set")
     parser.add_argument("--brief", action="store_true", help="print what its agent is given")
     parser.set_defaults(rules_file=None)
 
