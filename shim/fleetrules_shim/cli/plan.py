@@ -124,6 +124,7 @@ def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | N
 
 
 def flags_given(options: Namespace) -> str:
+    """`--rules`, `--set` or both in words, for a heading; empty if neither is given."""
     given = {"--rules": options.rules_file, "--set": options.set}
     return " and ".join(flag for flag, value in given.items() if value)
 
@@ -149,11 +150,9 @@ def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> Non
     screen = Screen()
     _show_steps(screen, plan, terms_of)
     waiting = 0
+    in_queue_order = sorted(plan.verdicts, key=lambda verdict: verdict.position or 0)
     for reason, hold in _GROUPS.items():
-        group = sorted(
-            (v for v in plan.verdicts if v.reason == reason), key=lambda v: v.position or 0
-        )
-        if group:
+        if group := [verdict for verdict in in_queue_order if verdict.reason == reason]:
             _show_group(screen, hold.words, group)
         if hold.waits_for != "nothing":
             waiting += len(group)
@@ -274,12 +273,12 @@ def show_difference(difference: Difference, title: str) -> None:
     ]
     show_rows(screen, [*rows, *action_rows(visible.added, visible.removed, visible.edits)])
     if visible.extra_spend:
-        screen.line(text(f"{more_or_less(visible.extra_spend)} is spent"), indent=2)
+        screen.line(text(f"{extra_spend_in_words(visible.extra_spend)} is spent"), indent=2)
 
 
 def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:
     if rows:
-        screen.table(("", ""), rows[:_MAX_ROWS], indent=2)
+        screen.table(("", ""), rows[:_MAX_ROWS])
     if len(rows) > _MAX_ROWS:
         screen.line(text(f"and {len(rows) - _MAX_ROWS} more", "dim"), indent=2)
 
@@ -297,7 +296,7 @@ def verdict_in_words(verdict: Verdict | None) -> str:
     return f"{words} (place {verdict.position})" if verdict.position else words
 
 
-def more_or_less(extra: Decimal) -> str:
+def extra_spend_in_words(extra: Decimal) -> str:
     return f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'}"
 
 

@@ -97,13 +97,13 @@ def _show_rulings(
         return
     if going:
         screen.heading("Removed" if done else "Clean, with every commit on origin")
-        rows = ((Path(r.path).name, decimal(r.size), Path(r.path).parent) for r in going)
-        screen.table(("Worktree", ">Size", "In"), (map(text, row) for row in rows), indent=2)
+        rows = ((Path(r.path).name, decimal(r.size), str(Path(r.path).parent)) for r in going)
+        screen.table(("Worktree", ">Size", "In"), rows)
         screen.line()
     if kept:
         screen.heading("Kept")
         why = ((Path(r.path).name, decimal(r.size) if r.size else "", r.detail) for r in kept)
-        screen.table(("Worktree", ">Size", "Why"), (map(text, row) for row in why), indent=2)
+        screen.table(("Worktree", ">Size", "Why"), why)
         screen.line()
     for path, reason in failed.items():
         screen.command("could not remove", path)

@@ -21,8 +21,8 @@ from fleetrules_shim.cli.common import (
 from fleetrules_shim.cli.plan import (
     action_rows,
     describe_change,
+    extra_spend_in_words,
     flags_given,
-    more_or_less,
     show_difference,
     show_plan,
     show_rows,
@@ -139,7 +139,7 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
         _show_changes(screen, found)
         screen.line()
         extra = found.extra_spend
-        spent = more_or_less(extra) if extra else "no more and no less"
+        spent = extra_spend_in_words(extra) if extra else "no more and no less"
         screen.line(text("In all:", "bold"), text(f"{spent} to spend, each start counted once."))
         first = f"fleetrules replay {format_time(found.changed[0].time)}"
         label = "The first in full, with the same flags:" if flags else "The first in full:"
@@ -181,7 +181,7 @@ def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     if issue.started_later:
         notes.append(f"it started at {format_time(issue.started_later)} anyway")
     if issue.extra_spend:
-        notes.append(more_or_less(issue.extra_spend))
+        notes.append(extra_spend_in_words(issue.extra_spend))
     screen.line(text("; ".join(notes), "dim"), indent=6)
 
 

@@ -105,20 +105,14 @@ def _show_deliveries(screen: Screen, report: Report) -> None:
 def _show_cost_by_agent(screen: Screen, report: Report) -> None:
     screen.section("Cost by agent:")
     headers = ("Agent", ">Attempts", ">Delivered", ">Tokens", ">Out", ">Cost", ">Charged")
-    rows = [
-        (
-            found.agent or "unknown",
-            str(totals.attempts),
-            str(totals.delivered),
-            f"{totals.tokens.total:,}" if totals.tokens else "n/a",
-            f"{totals.tokens.output:,}" if totals.tokens else "n/a",
-            _cost(totals),
-            dollars(totals.charged),
-        )
-        for found in report.by_agent
-        for totals in [found.totals]
-    ]
-    screen.table(headers, (map(text, row) for row in rows), indent=2)
+    rows = []
+    for found in report.by_agent:
+        totals, used = found.totals, found.totals.tokens
+        counts = (str(totals.attempts), str(totals.delivered))
+        tokens = (f"{used.total:,}", f"{used.output:,}") if used else ("n/a", "n/a")
+        money = (_cost(totals), dollars(totals.charged))
+        rows.append((found.agent or "unknown", *counts, *tokens, *money))
+    screen.table(headers, rows)
 
 
 def _show_cost_by_issue(screen: Screen, report: Report) -> None:
@@ -141,17 +135,12 @@ def _cost(totals: Totals) -> str:
 
 def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
     screen.section("Attempts:")
-    cells = [
-        (
-            f"#{row.issue}",
-            f"{row.started_at:%Y-%m-%d %H:%M}",
-            duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else "",
-            row.agent,
-            measured(row.cost),
-            f"{row.result} #{row.pull_request}" if row.pull_request else row.result,
-        )
-        for row in rows
-    ]
+    cells = []
+    for row in rows:
+        started = f"{row.started_at:%Y-%m-%d %H:%M}"
+        took = duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else ""
+        result = f"{row.result} #{row.pull_request}" if row.pull_request else row.result
+        cells.append((f"#{row.issue}", started, took, row.agent, measured(row.cost), result))
     head, *lines = aligned(("Issue", "Started (UTC)", ">Took", "Agent", ">Cost", "Result"), cells)
     screen.line(head, indent=2)
     for row, line in zip(rows, lines, strict=True):
@@ -186,28 +175,21 @@ def lanes(options: Namespace) -> int:
 
 def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unknown]) -> None:
     screen = Screen()
+    cells = []
+    for row in rows:
+        age = duration((now - row.started_at).total_seconds())
+        cells.append((row.lane, row.result, age, row.agent, measured(row.spent), row.title))
+    head, *lines = aligned(("Lane", "State", ">Age", "Agent", ">Spent", "Title"), cells)
     if rows:
-        cells = [
-            (
-                row.lane,
-                row.result,
-                duration((now - row.started_at).total_seconds()),
-                row.agent,
-                measured(row.spent),
-                row.title,
-            )
-            for row in rows
-        ]
-        head, *lines = aligned(("Lane", "State", ">Age", "Agent", ">Spent", "Title"), cells)
         screen.clipped(head)
-        for row, line in zip(rows, lines, strict=True):
-            screen.clipped(line)
-            if row.reason:
-                screen.line(text(row.reason), indent=2)
-            elif row.activity:
-                screen.clipped(text(_latest_activity(row, now), "dim"), indent=2)
     else:
         screen.line(text("No lane runs on this machine."))
+    for row, line in zip(rows, lines, strict=True):
+        screen.clipped(line)
+        if row.reason:
+            screen.line(text(row.reason), indent=2)
+        elif row.activity:
+            screen.clipped(text(_latest_activity(row, now), "dim"), indent=2)
     screen.problems(problems)
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
 
 from fleetrules import Unknown
 from fleetrules.formats.text import one_line, scrubber
@@ -70,14 +70,20 @@ def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]
     for header, column in zip(headers, zip(*table, strict=True), strict=True):
         width = max(cell.cell_len for cell in column)
         for cell in column:
-            cell.align("right" if header.startswith(">") else "left", width)
+            cell.align(_alignment(header), width)
     lines = [joined("  ", row) for row in table]
     for line in lines:
         line.rstrip()
     return lines
 
 
+def _alignment(header: str) -> Literal["left", "right"]:
+    return "right" if header.startswith(">") else "left"
+
+
 class Screen:
+    """Standard output, fitted to the terminal's width."""
+
     def __init__(self) -> None:
         self._console = _console()
 
@@ -100,7 +106,7 @@ class Screen:
         line = _raw(" " * indent) + joined(" ", parts)
         line.rstrip()
         line.truncate(self._console.width, overflow="ellipsis")
-        self._console.print(line, soft_wrap=True)
+        self._print(line)
 
     def problems(
         self, problems: Iterable[Unknown], word: str = "error:", style: str = "red"
@@ -112,9 +118,8 @@ class Screen:
 
     def command(self, label: str, command: str, indent: int = 0) -> None:
         """Print a label and a command or path, unwrapped so that it can be pasted."""
-        self._console.print(
-            _raw(f"{' ' * indent}{label} ", "dim") + text(command, "cyan"), soft_wrap=True
-        )
+        margin = _raw(f"{' ' * indent}{label} ", "dim")
+        self._console.print(margin + text(command, "cyan"), soft_wrap=True)
 
     def heading(self, title: str) -> None:
         self.line(text(title, "bold"))
@@ -123,26 +128,18 @@ class Screen:
         self.line()
         self.heading(title)
 
-    def table(
-        self, headers: Iterable[str], rows: Iterable[Iterable[Text]], indent: int = 0
-    ) -> None:
-        """Print a table. A header that starts with `>` aligns right; all empty means no header."""
+    def table(self, headers: Sequence[str], rows: Iterable[Iterable[str | Text]]) -> None:
+        """Print an indented table. Headers are as for `aligned`; empty ones give no header row."""
         from rich.padding import Padding
         from rich.table import Table
 
-        headers = list(headers)
         table = Table(box=None, pad_edge=False, show_header=any(headers), header_style="bold")
         for header in headers:
-            table.add_column(
-                header.lstrip(">"),
-                justify="right" if header.startswith(">") else "left",
-                overflow="fold",
-            )
+            table.add_column(header.lstrip(">"), justify=_alignment(header), overflow="fold")
         for row in rows:
-            table.add_row(*row)
-        for segments in self._console.render_lines(
-            Padding(table, (0, 0, 0, indent), expand=False), pad=False
-        ):
+            table.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
+        indented = Padding(table, (0, 0, 0, 2), expand=False)
+        for segments in self._console.render_lines(indented, pad=False):
             self._print(joined("", (_raw(part.text, part.style or "") for part in segments)))
 
     def _print(self, line: Text) -> None:
