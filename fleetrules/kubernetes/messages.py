@@ -41,7 +41,7 @@ class Order(LaneSpec):
 
 @dataclass(frozen=True)
 class Report:
-    """Rewritten as the turn goes on, so that a pod which is killed has said what it spent."""
+    """A pod's result. It is rewritten during the turn, so a killed pod has said what it spent."""
 
     turn: Turn | None = None
     progress: Progress | None = None
@@ -63,13 +63,13 @@ def order_for(dispatch: Dispatch, origin: str, git_timeout: int) -> Order:
 
 
 def without_login(url: str) -> str:
-    """ssh needs its user's name. Anywhere else that name may be a token, and so may a query."""
+    """The URL without a password, user or query, which may be a token. ssh keeps its user."""
     url = _LOGIN.sub(lambda m: m["scheme"] + (f"{m['user']}@" if "ssh" in m["scheme"] else ""), url)
     return url.partition("?")[0] if "://" in url else url
 
 
 def order_text(order: Order) -> str:
-    """Without a `$`: Kubernetes would replace `$(NAME)` by that variable, and `$$` by `$`."""
+    """The order as JSON with every `$` escaped, since Kubernetes expands `$(NAME)` and `$$`."""
     return codec.to_json(order, indent=None).replace("$", "\\u0024")
 
 
@@ -78,7 +78,7 @@ def read_order(text: str) -> Result[Order, Unknown]:
 
 
 def report_bytes(report: Report) -> bytes:
-    """Words give way until it fits; figures never do."""
+    """The report as JSON, its texts shortened until it fits. Cost and tokens are always kept."""
     for most in (300, 100, 30, 0):
         turn, progress = report.turn, report.progress
         if turn:

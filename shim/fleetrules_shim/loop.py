@@ -21,7 +21,7 @@ def run(steps: Steps[Value], ports: Ports) -> Value:
     return machine.result
 
 
-def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one flat case for each)
+def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case for each request)
     board, rulebook, store, site_for, notifier, clock, log = ports
     match request:
         case requests.ReadClock():

@@ -1,6 +1,7 @@
-"""All that a wake needs of the world. The demo and the simulation bring some of their own.
+"""The interfaces through which a wake reaches the world.
 
-Whatever can fail returns a `Result`. A read that can fail in part names that part in its value.
+The demo and the simulation replace some of them. A call that can fail returns a `Result`; a read
+that can fail in part lists that part among the `unknowns` of its value.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -85,6 +86,8 @@ class Clock(Protocol):
 
 
 class Journal(Protocol):
+    """The wake's output: results, notes and FAILED lines."""
+
     def out(self, line: str) -> None: ...
     def note(self, line: str) -> None: ...
     def failed(self, failure: Failed) -> None: ...

@@ -1,4 +1,4 @@
-"""A checkout's inputs and its recorded wakes, read without a trace."""
+"""The public API: reads a checkout's inputs or its recorded wakes, and writes nothing."""
 
 import os
 from collections.abc import Iterable
@@ -45,6 +45,7 @@ def recorded_wakes(
 
 
 def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
+    """A snapshot from this machine. A wrong repository or an unreadable board is a failure."""
     if wrong := machine.wrong_repository():
         return Failure(wrong)
     snapshot = machine.gather(issues)

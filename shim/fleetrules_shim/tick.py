@@ -1,4 +1,4 @@
-"""A wake of a real checkout, with what surrounds it: the pause, the settings and the lock."""
+"""One wake of a real checkout: check the pause, read the settings, take the lock, and run."""
 
 import traceback
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from fleetrules_shim.adapters.system.log import Log
 def tick(
     checkout: Path, environ: Mapping[str, str], log: Log, *, dry_run: bool, post_status: bool
 ) -> int:
-    """The exit code: 0 for a clean wake, 1 after any failure."""
+    """Run one wake, and return the exit code: 0 if it was clean, 1 after any failure."""
     if config.is_paused(checkout):
         log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
         return 0
@@ -46,11 +46,13 @@ def tick(
 
 
 def describe_bug(error: Exception) -> str:
+    """An unexpected exception and the line that raised it, as one line."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{error!r} at {Path(place.filename).name}:{place.lineno}"
 
 
 def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
+    """Run a wake under the machine's lock, or say that another one is running."""
     store = machine.store
     log.failure_log = store.folder / "tick.log"
     with ExitStack() as stack:

@@ -1,4 +1,9 @@
-"""One checkout on this machine: its own settings (variables, `config.toml`) and its folders."""
+"""One checkout on this machine: its own settings (variables, `config.toml`) and its folders.
+
+The default folders lie in a home. On Windows, Git Bash has a `$HOME`, which may be anywhere, and a
+console has none. So that every shell finds the same folders, a wake notes its home in the
+checkout's git folder; without such a note, the likely homes are searched.
+"""
 
 import json
 import os
@@ -20,123 +25,24 @@ from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
-# Which home a checkout's default folders are in, so that every shell finds the same ones.
-#
-# On Windows, Git Bash has a `$HOME`, which may be anywhere, and a console has none. So a wake notes
-# its home in the checkout's git folder, and without such a note the likely homes are searched.
-
-HOME_RECORD_VERSION = 1
+_HOME_RECORD_VERSION = 1
 TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
 _RECORD = "fleetrules-home.json"
-StateIn = Callable[[Path], Path]  # the state folder that a home would give
+_StateIn = Callable[[Path], Path]  # the state folder that a home would give
+
+CONFIG_VERSION = 1
 
 
 class Home(NamedTuple):
-    """`temporary` holds the receipts. It is None in a note that no wake has written."""
+    """The user's home, and the folder for receipts, which is None until a wake has noted it."""
 
     folder: Path
     temporary: Path | None = None
 
 
-def choose_home(
-    checkout: Path, environ: Mapping[str, str], state_in: StateIn, repository: str
-) -> Home:
-    """The noted home or `$HOME` if wakes have run there, else another where they have."""
-    noted = _read_home_record(checkout)
-    if noted and not os.access(noted.folder, os.W_OK):  # gone, or another user's
-        noted = None
-    named = [noted.folder] if noted else []
-    named += [files.home(environ)] if environ.get("HOME") else []
-    used = _used(named, state_in) or _used(_others(environ, state_in, repository), state_in)
-    busy = [home for home in used if _has_attempts(state_in(home))]
-    if len(busy) > 1:
-        first, second = map(state_in, busy[:2])
-        raise UnknownError(first, f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
-    folder = next(iter(busy or used), noted.folder if noted else files.home(environ))
-    if noted and folder == noted.folder and noted.temporary and os.access(noted.temporary, os.W_OK):
-        return noted
-    return Home(folder)
-
-
-def _rival_states(
-    state: Path, environ: Mapping[str, str], state_in: StateIn, repository: str
-) -> list[Path]:
-    """The state folders besides `state` that hold attempts on this repository."""
-    found = map(state_in, _used(_others(environ, state_in, repository), state_in))
-    return [other for other in found if _has_attempts(other) and not files.same_path(other, state)]
-
-
-def note_home(checkout: Path, home: Home) -> None:
-    """Raises OSError. An exported copy has no git folder, and gets no note."""
-    path = _record_path(checkout)
-    if path and or_default(None, lambda: _read_home_record(checkout)) != home:
-        record = {
-            "format_version": HOME_RECORD_VERSION,
-            "home": home.folder.as_posix(),
-            "temporary": home.temporary and home.temporary.as_posix(),
-        }
-        files.write_atomically(path, f"{json.dumps(record, indent=2)}\n".encode())
-
-
-def _record_path(checkout: Path) -> Path | None:
-    common = common_git_dir(checkout)
-    return common and common / _RECORD
-
-
-def _read_home_record(checkout: Path) -> Home | None:
-    path = _record_path(checkout)
-    if path is None or not os.path.exists(path):
-        return None
-    data = files.read_bytes(path)
-    with suppress(ValueError, RecursionError):
-        match json.loads(data):
-            case {"format_version": version} if version != HOME_RECORD_VERSION:
-                reason = f"has format_version {version}; upgrade fleetrules"
-                raise UnknownError(path, reason)
-            case {"home": str(folder), "temporary": str() | None as temporary}:
-                return Home(Path(folder), Path(temporary) if temporary else None)
-    raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
-
-
-def _others(environ: Mapping[str, str], state_in: StateIn, repository: str) -> list[Path]:
-    """The homes that Git Bash may have had, less those whose state is another fleet's."""
-
-    def serves_another(state: Path) -> bool:
-        with suppress(OSError, ValueError, RecursionError):
-            match json.loads(files.read_bytes(state / "fleetrules.json")):
-                case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
-                    known = load_identity(state)  # after a rename, two names are one
-                    return not (known.answers_to(served) and known.answers_to(repository))
-        return False
-
-    return [home for home in files.homes(environ) if not serves_another(state_in(home))]
-
-
-def _used(homes: Iterable[Path], state_in: StateIn) -> list[Path]:
-    """One home for each state folder that a wake, ours or the script's, has run in."""
-    found: list[Path] = []
-    for home in homes:
-        state = state_in(home)
-        again = any(files.same_path(state, state_in(earlier)) for earlier in found)
-        if os.path.exists(state / "dispatched.tsv") and not again:
-            found.append(home)
-    return found
-
-
-def _has_attempts(state: Path) -> bool:
-    with suppress(OSError):
-        return (state / "dispatched.tsv").stat().st_size > 0 or any((state / "attempts").iterdir())
-    return False
-
-
-# One checkout on this machine: its own settings (variables, `config.toml`) and its folders.
-
-CONFIG_VERSION = 1
-
-
 @dataclass(frozen=True)
 class LocalConfig:
-    """`settings` are the machine's alone: what the rules and the ledger say is not yet known."""
+    """A checkout's folders and settings. The rules and the ledger are not yet applied."""
 
     checkout: Path
     environ: Mapping[str, str]
@@ -157,39 +63,11 @@ class LocalConfig:
         return programs.anchored(name, self.checkout, self.environ)
 
 
-def is_paused(checkout: Path) -> bool:
-    return (checkout / "FLEET_PAUSE").exists()
-
-
-def config_path() -> Path:
-    return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
-
-
-def find_checkout(start: Path) -> Path:
-    start = start.resolve()
-    roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
-    # An exported copy has no .git, and the fleet's test suite needs none.
-    found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
-    if found is None or not start.is_dir():
-        raise UnknownError(start, "not inside a git checkout")
-    return found
-
-
 def open_config(
     checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
 ) -> LocalConfig:
     """Read the settings. Raises UnknownError for a bad repository, board number or identity."""
     return make_config(checkout, environ, (*overrides, *saved_settings(checkout)))
-
-
-def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
-    """The state folder, if it can be found although other settings are bad, to log them there."""
-    known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
-    variables = {name: environ[name] for name in known if name in environ}
-    with suppress(UnknownError):
-        given = [each for each in saved_settings(checkout) if each.name == "state"]
-        return make_config(checkout, variables, given).state
-    return None
 
 
 def make_config(
@@ -204,7 +82,7 @@ def make_config(
     if _is_redirected(assignments):
         home = Home(files.home(environ))
     else:
-        home = choose_home(checkout, environ, state_in, settings.repo)
+        home = _choose_home(checkout, environ, state_in, settings.repo)
 
     def place(setting: str, default: Path) -> Path:
         return _place(setting, default, checkout, home.folder, environ)
@@ -223,23 +101,28 @@ def make_config(
     )
 
 
-def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
-    """Lets other shells find these folders. For a real wake, and without `wake` for `install`.
-
-    Only a wake settles where receipts go: running lanes write theirs where the scheduler's
-    wakes look. Raises OSError.
-    """
-    if not _is_redirected(local.assignments):
-        temporary = local.home.temporary or (
-            files.temporary_folder(local.environ) if wake else None
-        )
-        note_home(local.checkout, local.home._replace(temporary=temporary))
+def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+    """The state folder, if it can be found although other settings are bad, to log them there."""
+    known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
+    variables = {name: environ[name] for name in known if name in environ}
+    with suppress(UnknownError):
+        given = [each for each in saved_settings(checkout) if each.name == "state"]
+        return make_config(checkout, variables, given).state
+    return None
 
 
-def rival_state_folders(local: LocalConfig) -> list[Path]:
-    """Those that wakes have used from a shell with another home."""
-    state_in = _state_finder(local.settings, local.checkout, local.environ)
-    return _rival_states(local.state, local.environ, state_in, local.settings.repo)
+def is_paused(checkout: Path) -> bool:
+    return (checkout / "FLEET_PAUSE").exists()
+
+
+def find_checkout(start: Path) -> Path:
+    start = start.resolve()
+    roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
+    # An exported copy has no .git, and the fleet's test suite needs none.
+    found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
+    if found is None or not start.is_dir():
+        raise UnknownError(start, "not inside a git checkout")
+    return found
 
 
 def _is_redirected(assignments: Sequence[Assignment]) -> bool:
@@ -247,7 +130,7 @@ def _is_redirected(assignments: Sequence[Assignment]) -> bool:
     return any(a.name == "state" and a.tier != "config" for a in assignments)
 
 
-def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> StateIn:
+def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> _StateIn:
     return lambda home: _place(
         settings.state, home / ".edda-fleet-manager", checkout, home, environ
     )
@@ -256,12 +139,21 @@ def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]
 def _place(
     setting: str, default: Path, checkout: Path, home: Path, environ: Mapping[str, str]
 ) -> Path:
+    """The path that a setting names, or `default` if the setting is empty."""
     if setting.startswith(("~/", "~\\")):
         return home / setting[2:]
     return checkout / (files.native_path(setting, environ) if setting else default)
 
 
+# config.toml
+
+
+def config_path() -> Path:
+    return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
+
+
 def saved_settings(checkout: Path) -> tuple[Assignment, ...]:
+    """The checkout's settings in `config.toml`."""
     path = config_path()
     text = files.read_text(path, optional=True).removeprefix(BOM)
     if not text.strip():
@@ -301,7 +193,7 @@ def _as_text(name: str, value: object) -> str:
 
 
 def _line_of(lines: list[str], key: str, name: str) -> str:
-    """tomllib keeps no positions, so look for the name below the checkout's header."""
+    """`:N` for the line of a setting, or nothing. It is searched: tomllib keeps no positions."""
     below = False
     for number, line in enumerate(lines, start=1):
         if line.lstrip().startswith("[checkouts"):
@@ -312,6 +204,114 @@ def _line_of(lines: list[str], key: str, name: str) -> str:
 
 
 def _key_of(line: str) -> str:
-    """A label's setting is a quoted key, which may hold the sign: `"agent[size=L]" = "pi"`."""
+    """The key on a line. A quoted key may itself hold `=`, as in `"agent[size=L]" = "pi"`."""
     name, _ = split_setting(line.replace('"', "").replace("'", "")) or ("", "")
     return name
+
+
+# The home
+
+
+def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
+    """Note the home in the checkout's git folder, so that other shells find the same folders.
+
+    `install` passes `wake=False`. Only a wake settles the folder for receipts, since running lanes
+    must write theirs where the scheduler's wakes look. An exported copy has no git folder, and
+    gets no note.
+    """
+    home, path = local.home, _record_path(local.checkout)
+    if path is None or _is_redirected(local.assignments):
+        return
+    if wake and not home.temporary:
+        home = home._replace(temporary=files.temporary_folder(local.environ))
+    if or_default(None, lambda: _read_home_record(local.checkout)) != home:
+        record = {
+            "format_version": _HOME_RECORD_VERSION,
+            "home": home.folder.as_posix(),
+            "temporary": home.temporary and home.temporary.as_posix(),
+        }
+        files.write_atomically(path, f"{json.dumps(record, indent=2)}\n".encode())
+
+
+def rival_state_folders(local: LocalConfig) -> list[Path]:
+    """Other state folders with attempts on this repository, left by shells with another home."""
+    state_in = _state_finder(local.settings, local.checkout, local.environ)
+    found = map(
+        state_in, _used_homes(_other_homes(local.environ, state_in, local.settings.repo), state_in)
+    )
+    return [
+        each for each in found if _has_attempts(each) and not files.same_path(each, local.state)
+    ]
+
+
+def _choose_home(
+    checkout: Path, environ: Mapping[str, str], state_in: _StateIn, repository: str
+) -> Home:
+    """The noted home or `$HOME`, if wakes have run there; else another home where they have."""
+    noted = _read_home_record(checkout)
+    if noted and not os.access(noted.folder, os.W_OK):  # gone, or another user's
+        noted = None
+    named = [noted.folder] if noted else []
+    named += [files.home(environ)] if environ.get("HOME") else []
+    used = _used_homes(named, state_in) or _used_homes(
+        _other_homes(environ, state_in, repository), state_in
+    )
+    busy = [home for home in used if _has_attempts(state_in(home))]
+    if len(busy) > 1:
+        first, second = map(state_in, busy[:2])
+        raise UnknownError(first, f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
+    folder = next(iter(busy or used), noted.folder if noted else files.home(environ))
+    if noted and folder == noted.folder and noted.temporary and os.access(noted.temporary, os.W_OK):
+        return noted
+    return Home(folder)
+
+
+def _record_path(checkout: Path) -> Path | None:
+    common = common_git_dir(checkout)
+    return common and common / _RECORD
+
+
+def _read_home_record(checkout: Path) -> Home | None:
+    path = _record_path(checkout)
+    if path is None or not os.path.exists(path):
+        return None
+    data = files.read_bytes(path)
+    with suppress(ValueError, RecursionError):
+        match json.loads(data):
+            case {"format_version": version} if version != _HOME_RECORD_VERSION:
+                reason = f"has format_version {version}; upgrade fleetrules"
+                raise UnknownError(path, reason)
+            case {"home": str(folder), "temporary": str() | None as temporary}:
+                return Home(Path(folder), Path(temporary) if temporary else None)
+    raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
+
+
+def _other_homes(environ: Mapping[str, str], state_in: _StateIn, repository: str) -> list[Path]:
+    """The homes that Git Bash may have had, except those whose state is of another repository."""
+
+    def serves_another(state: Path) -> bool:
+        with suppress(OSError, ValueError, RecursionError):
+            match json.loads(files.read_bytes(state / "fleetrules.json")):
+                case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
+                    known = load_identity(state)  # after a rename, two names are one
+                    return not (known.answers_to(served) and known.answers_to(repository))
+        return False
+
+    return [home for home in files.homes(environ) if not serves_another(state_in(home))]
+
+
+def _used_homes(homes: Iterable[Path], state_in: _StateIn) -> list[Path]:
+    """One home for each state folder that a wake, ours or the script's, has run in."""
+    found: list[Path] = []
+    for home in homes:
+        state = state_in(home)
+        again = any(files.same_path(state, state_in(earlier)) for earlier in found)
+        if os.path.exists(state / "dispatched.tsv") and not again:
+            found.append(home)
+    return found
+
+
+def _has_attempts(state: Path) -> bool:
+    with suppress(OSError):
+        return (state / "dispatched.tsv").stat().st_size > 0 or any((state / "attempts").iterdir())
+    return False

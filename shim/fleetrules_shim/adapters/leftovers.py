@@ -16,10 +16,10 @@ _REMOVAL_TIMEOUTS = 20
 
 
 class Leftovers:
-    """Origin's own word counts, never a tracking ref.
+    """Looks at worktrees for `prune`. What is pushed is asked of origin, not of tracking refs.
 
-    Without `fetch`, a commit counts as unpushed if only commits that we lack lead to it.
-    Sizes stop growing at `deadline`, a time of `time.monotonic`.
+    Without `fetch`, a commit counts as unpushed if only commits that we lack lead to it. Measuring
+    sizes stops at `deadline`, a time of `time.monotonic`.
     """
 
     def __init__(
@@ -67,22 +67,23 @@ class Leftovers:
         return changed + [name for name in hidden if os.path.lexists(path / name)]
 
     def _unpushed(self, path: Path, merged_pulls: Iterable[int]) -> list[str]:
+        """The commits of the worktree that origin does not have."""
         git, head = self._git, self._git.commit_of(path, "HEAD")
         if head is None:
             raise OSError("its HEAD names no commit")
-        tips = self._copies(merged_pulls)
+        tips = self._refs_on_origin(merged_pulls)
         if head in tips.values():
             return []
         unpushed = worktrees.commits_beyond(git, path, tips.values())
         if not unpushed or not self._fetch:
             return unpushed
-        lacking = [r for r in self._likely(path, tips) if not git.commit_of(path, tips[r])]
+        lacking = [r for r in self._worth_fetching(path, tips) if not git.commit_of(path, tips[r])]
         if not lacking:
             return unpushed
         self._origin.fetch(*lacking)  # with no destination, it changes no ref
         return worktrees.commits_beyond(git, path, tips.values())
 
-    def _copies(self, merged_pulls: Iterable[int]) -> dict[str, str]:
+    def _refs_on_origin(self, merged_pulls: Iterable[int]) -> dict[str, str]:
         """Origin's refs that keep a commit safe, each with the commit that it is at."""
         tips = {f"refs/heads/{name}": tip for name, tip in self._origin.listing().branches.items()}
         for number in sorted(merged_pulls):
@@ -90,10 +91,10 @@ class Leftovers:
                 tips[f"refs/pull/{number}/head"] = head
         return tips
 
-    def _likely(self, path: Path, tips: dict[str, str]) -> list[str]:
-        """Those of `tips` that may have grown from this worktree's HEAD."""
-        had_it = ("for-each-ref", "--format=%(refname)", "--contains", "HEAD", TRACKING)
-        refs = (self._git.try_text(path, *had_it) or "").split()
+    def _worth_fetching(self, path: Path, tips: dict[str, str]) -> list[str]:
+        """The refs among `tips` that may have grown from this worktree's HEAD."""
+        containing = ("for-each-ref", "--format=%(refname)", "--contains", "HEAD", TRACKING)
+        refs = (self._git.try_text(path, *containing) or "").split()
         names = [ref.removeprefix(TRACKING) for ref in refs]
         default = self._origin.listing().default
         own = worktrees.current_branch(self._git, path)
@@ -101,7 +102,7 @@ class Leftovers:
         return [ref for ref in tips if ref in branches or ref.startswith("refs/pull/")]
 
     def _size(self, path: Path) -> int:
-        """Links are not followed, and a file that has a second name elsewhere frees nothing."""
+        """The bytes that removal would free: no link is followed, and no hard link counted."""
         total, waiting = 0, [str(path)]
         while waiting and time.monotonic() < self._deadline:
             with suppress(OSError), os.scandir(waiting.pop()) as entries:

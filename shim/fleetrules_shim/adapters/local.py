@@ -32,11 +32,14 @@ from fleetrules_shim.adapters.system import files, processes, programs
 from fleetrules_shim.adapters.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.adapters.system.git import Git
 
-# This machine's lanes, from the wake's side: look at them, start one, end one.
+# Supervisors outlive us. Their handles are kept, since Python warns when a live one is dropped.
+_spawned: list["subprocess.Popen[bytes]"] = []
+
+_LOCK_WAIT_SECONDS = 2  # Windows takes a moment to free a dead process's lock
 
 
 class LocalSite:
-    """Starting and ending need psutil, which is slow to import; a steady wake does neither."""
+    """The `LaneSite` of this machine. `wake/requests.py` says what each method must do."""
 
     def __init__(self, local: LocalConfig, git: Git) -> None:
         self._local, self._git = local, git
@@ -44,7 +47,7 @@ class LocalSite:
         self._last_start: float | None = None
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
-        return tuple(look_at(attempt, self._local) for attempt in attempts)
+        return tuple(_look_at(attempt, self._local) for attempt in attempts)
 
     def worktree(self, attempt: Attempt) -> Worktree | None:
         folder = files.native_path(attempt.worktree, self._local.environ)
@@ -68,8 +71,7 @@ class LocalSite:
         return ()
 
     def expect(self, attempts: Sequence[Attempt]) -> None:
-
-        with suppress(OSError):  # `launch` tries again, and names it
+        with suppress(OSError):  # `launch` tries again, and reports the failure
             for attempt in attempts:
                 self._ready[attempt.key] = spawn(self._local, attempt)
 
@@ -87,7 +89,7 @@ class LocalSite:
     def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
         ready = self._ready.pop(dispatch.attempt.key, None)
         try:
-            return start_lane(self._local, dispatch, now, ready)
+            return _start_lane(self._local, dispatch, now, ready)
         finally:
             self._last_start = time.monotonic()
 
@@ -110,8 +112,32 @@ class LocalSite:
 
     @fallible
     def end(self, attempt: Attempt, why: str) -> None:
+        """End this attempt's processes, and write its receipt. Its record keeps what it spent."""
+        local = self._local
+        lane_files = LaneFiles(local.state, attempt.key)
+        record = or_default(None, lane_files.read_record)
+        # The supervisor first, or it would report the agent's death as a failed turn.
+        if not processes.end_all(
+            lambda: [
+                *supervisors(lane_files),
+                *(recorded_processes(lane_files, record) if record else ()),
+                *processes.bearing(MARK, lane_files.mark),
+            ]
+        ):
+            raise OSError(f"some processes of {attempt.lane} would not end")
 
-        end_lane(self._local, attempt, why)
+        receipts = Receipts(local.receipts, attempt.lane)
+        if or_default(False, receipts.is_terminal):
+            return
+        # Every attempt at an issue has the same receipt, and ours would pass for the other's.
+        with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
+            other = other_attempt(lane_files, files.native_path(attempt.worktree, local.environ))
+            if other or not ours:
+                raise OSError(
+                    f"{attempt.lane} is in use by {other or 'another attempt'}, "
+                    f"so {attempt.key} gets no receipt until that has ended"
+                )
+            receipts.write("stopped", script_files.stopped_line(why))
 
     @fallible
     def forget(self, attempt: Attempt) -> None:
@@ -120,11 +146,15 @@ class LocalSite:
             path.unlink(missing_ok=True)
 
 
-# One look at a lane: its processes, its receipt and its result, in that order.
+# Looking at a lane
 
 
-def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
-    """What a dead process has written is final, and a result is written before its receipt."""
+def _look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
+    """Read a lane's processes, then its receipt, then its result.
+
+    That order leaves no race: what a dead process has written is final, and a result is written
+    before its receipt.
+    """
     lane_files, lane = LaneFiles(local.state, attempt.key), Lane(attempt.key)
     try:
         record = lane_files.read_record()
@@ -149,45 +179,42 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
 def _with_processes(
     lane: Lane, attempt: Attempt, record: Supervision, lane_files: LaneFiles
 ) -> Lane:
+    """The lane, with whether its recorded processes are alive."""
     supervised = bool(recorded_supervisor(lane_files, record))
     alive = supervised or bool(recorded_processes(lane_files, record))
-    # A search of every process is slow, so it is kept for a supervisor that died without a word.
+    # A search of every process is slow, so it is only for a supervisor that left no result.
     if not alive and record.turn is None and attempt.stage != "ended":
         alive = bool(processes.bearing(MARK, lane_files.mark))
     return replace(lane, alive=alive, supervised=supervised)
 
 
 def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
-    """A state from a backup has no record of it until its supervisor next writes one."""
+    """Find a running lane that has no record, by the mark that its processes inherit.
+
+    A state restored from a backup lacks the record until the supervisor next writes it.
+    """
     if not processes.bearing(MARK, lane_files.mark):
         return lane
     supervised = bool(supervisors(lane_files))
     return replace(lane, alive=True, supervised=supervised, started_at=attempt.claimed_at)
 
 
-# Hands a job to a detached supervisor, and waits until that has recorded itself.
-
-# They are meant to outlive us; a handle that is dropped would warn of just that.
-_spawned: list["subprocess.Popen[bytes]"] = []
+# Starting a lane
 
 
-def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
-    """A supervisor that waits for its cue. If we end without giving it, it ends too."""
-    python = [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m"]
-    argv = [*python, SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
-    _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
-    return _spawned[-1]
-
-
-def start_lane(
+def _start_lane(
     local: LocalConfig, dispatch: Dispatch, now: datetime, ready: "subprocess.Popen[bytes] | None"
 ) -> datetime:
-    """The time of the start, which is earlier than `now` if a killed wake had made it."""
+    """Hand the job to a supervisor, and wait until the supervisor has written its record.
+
+    Returns the time of the start, which is earlier than `now` if a killed wake had started the
+    lane.
+    """
     job, lane_files = job_for(local, dispatch, now), LaneFiles(local.state, dispatch.attempt.key)
     files.write_json(lane_files.job, job)
     supervisor = ready or spawn(local, dispatch.attempt)
     assert supervisor.stdin
-    with suppress(OSError), supervisor.stdin as cue:  # if it has died, its exit code says more
+    with suppress(OSError), supervisor.stdin as cue:  # if it has died, we report its exit code
         cue.write(b"\n")
 
     give_up = time.monotonic() + 30 + 2 * job.git_timeout
@@ -206,6 +233,14 @@ def start_lane(
     return record.started_at if record else now
 
 
+def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
+    """Start a supervisor that waits for its cue on stdin. It ends if we end without giving one."""
+    python = [sys.executable, *(["-E"] if sys.flags.ignore_environment else []), "-P", "-m"]
+    argv = [*python, SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
+    _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
+    return _spawned[-1]
+
+
 def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
     spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
     return Job(
@@ -215,36 +250,3 @@ def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
         receipts=str(local.receipts),
         started_at=now,
     )
-
-
-# Ends a lane from outside its supervisor.
-
-_LOCK_WAIT_SECONDS = 2  # Windows takes a moment to free a dead process's lock
-
-
-def end_lane(local: LocalConfig, attempt: Attempt, why: str) -> None:
-    """Ends only this attempt's processes. Its record stays, with what it was seen to spend."""
-    lane_files = LaneFiles(local.state, attempt.key)
-    record = or_default(None, lane_files.read_record)
-    # The supervisor first, or it would report the agent's death as a failed turn.
-    if not processes.end_all(
-        lambda: [
-            *supervisors(lane_files),
-            *(recorded_processes(lane_files, record) if record else ()),
-            *processes.bearing(MARK, lane_files.mark),
-        ]
-    ):
-        raise OSError(f"some processes of {attempt.lane} would not end")
-
-    lane_receipts = Receipts(local.receipts, attempt.lane)
-    if or_default(False, lane_receipts.is_terminal):
-        return
-    # Every attempt at an issue has the same receipt, and ours would pass for the other's.
-    with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
-        other = other_attempt(lane_files, files.native_path(attempt.worktree, local.environ))
-        if other or not ours:
-            raise OSError(
-                f"{attempt.lane} is in use by {other or 'another attempt'}, "
-                f"so {attempt.key} gets no receipt until that has ended"
-            )
-        lane_receipts.write("stopped", script_files.stopped_line(why))

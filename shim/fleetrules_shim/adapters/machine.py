@@ -23,17 +23,19 @@ from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.ports import BoardPort, Journal, LaneSite, Ports
 
-# The real ports of one checkout.
-
 if TYPE_CHECKING:
     from fleetrules import Snapshot
     from fleetrules_shim.adapters.kubernetes.site import ClusterSite
+
 
 Value = TypeVar("Value")
 
 
 class Machine:
-    """With `writes` false, reading leaves no trace: no cache is saved and nothing is fetched."""
+    """Makes the adapters, and runs a wake's steps on them.
+
+    With `writes` false, reading changes nothing: no cache is saved and nothing is fetched.
+    """
 
     def __init__(
         self, local: LocalConfig, *, writes: bool, board_port: BoardPort | None = None
@@ -47,14 +49,9 @@ class Machine:
 
     def run(self, steps: wake.Steps[Value], log: Journal | None = None) -> Value:
         log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
+        notifier = CommandNotifier(self.local)
         ports = Ports(
-            self.board,
-            self.rulebook,
-            self.store,
-            self.site_for,
-            CommandNotifier(self.local),
-            self.clock,
-            log,
+            self.board, self.rulebook, self.store, self.site_for, notifier, self.clock, log
         )
         return loop.run(steps, ports)
 
@@ -83,32 +80,26 @@ class Machine:
             self.rulebook.ask_ledger_early()
 
     def wrong_repository(self) -> Unknown | None:
-        return repository_mismatch(self.local, self.store.repository(), self.clock)
+        """Why the state folder cannot serve the configured repository, if it cannot.
+
+        Attempts are keyed by issue number, so two repositories must not share a folder. Two names
+        may be one repository; if GitHub cannot say so, this wake takes them for two.
+        """
+        served, wanted = self.store.repository(), self.local.settings.repo
+        if not served or served.lower() == wanted.lower():
+            return None
+        try:
+            if GitHub(self.local, self.clock, remember=False).is_same_as(served):
+                return None
+            reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
+        except GitHubFailed as failure:
+            why = log_lines.github_error(failure.error)
+            reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
+        return Unknown(str(self.local.state), reason)
 
     @contextmanager
     def locked(self, wait_seconds: float = 0) -> Iterator[bool]:
-        """One writer at a time. Raises OSError if the state folder cannot be written."""
+        """Take the wake's lock, and yield whether we got it. Raises OSError."""
         self.local.state.mkdir(parents=True, exist_ok=True)
         with files.locked(self.local.state / "wake.lock", wait_seconds) as ours:
             yield ours
-
-
-# Whether a state folder belongs to the repository that is configured.
-
-
-def repository_mismatch(local: LocalConfig, served: str, clock: Clock) -> Unknown | None:
-    """Attempts are keyed by issue number, so two repositories must not share a state folder.
-
-    Two names may be one repository. If GitHub cannot say, the answer is no, for this once.
-    """
-    wanted = local.settings.repo
-    if not served or served.lower() == wanted.lower():
-        return None
-    try:
-        if GitHub(local, clock, remember=False).is_same_as(served):
-            return None
-        reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
-    except GitHubFailed as failure:
-        why = log_lines.github_error(failure.error)
-        reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
-    return Unknown(str(local.state), reason)

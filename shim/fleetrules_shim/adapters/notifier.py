@@ -1,4 +1,4 @@
-"""Runs `notify-command`, with a link to the repository's page."""
+"""Runs `notify-command`. The message goes on its stdin, never into its arguments."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,8 @@ from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
 
-# Runs `notify-command`. What it is told goes on its stdin, never into its arguments.
+_PUBLIC = "github.com"
+_HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")
 
 
 class CommandNotifier:
@@ -36,12 +37,12 @@ class CommandNotifier:
 
 
 def issue_link(local: LocalConfig, number: int) -> str:
-    """GitHub leads from an issue's address to a pull request of that number too."""
+    """An issue's address. GitHub redirects it if the number is a pull request's."""
     return f"{repository_address(local)}/issues/{number}"
 
 
 def missing_program(local: LocalConfig) -> Unknown | None:
-    """Only ever a warning: that nobody can be told is no reason to stop the work."""
+    """Why `notify-command` cannot start, if it cannot. That is only a warning: work goes on."""
     command = local.settings.notify_command
     if not command or programs.find(local.program(command[0]), local.environ):
         return None
@@ -49,21 +50,17 @@ def missing_program(local: LocalConfig) -> Unknown | None:
     return Unknown(place, f"notify-command cannot start: {command[0]} is missing")
 
 
-# The repository's address on the web, without a request.
-
-_PUBLIC = "github.com"
-_HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")
-
-
 def repository_address(local: LocalConfig) -> str:
+    """The repository's address on the web, found without a request."""
     name = load_identity(local.state).current_name(local.settings.repo)
     return f"https://{local.environ.get('GH_HOST') or _host(local)}/{name}"
 
 
 def _host(local: LocalConfig) -> str:
-    """Where gh reads the board: the only host that it is logged in to, else github.com.
+    """The host on which gh reads the board: the only one it is logged in to, else github.com.
 
-    With several that are all other hosts it can read nothing, and origin's is the one meant.
+    If gh is logged in to several and none is github.com, it can read nothing; origin's host is then
+    the one meant.
     """
     text = files.text_or_empty(_gh_folder(local.environ) / "hosts.yml")
     hosts: list[str] = re.findall(r"""^["']?([\w.-]+(?::\d+)?)["']?:(?=\s|$)""", text, re.MULTILINE)

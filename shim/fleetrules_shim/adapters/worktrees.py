@@ -11,13 +11,22 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.adapters.system.git import Git, own_git_dir, tree_of
 
-# Whose a lane's folder is. There may be thousands, so only those asked about are looked at.
-
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
+
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
+Stamps = dict[str, tuple[int, int] | None]
+_SHOWN = 11  # one more than a comment names, so that it can say "and more"
+
+_CHECKOUT_TIMEOUTS = 10
+_LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
+
+
+# Whose folder it is
 
 
 def lane_folders(root: Path) -> dict[int, Path]:
-    """All of them, by issue."""
+    """Every lane's folder in `root`, by issue."""
     try:
         names = os.listdir(root)
     except OSError:
@@ -28,7 +37,10 @@ def lane_folders(root: Path) -> dict[int, Path]:
 def foreign_folders(
     git: Git, checkout: Path, root: Path, issues: Iterable[int] | None = None
 ) -> tuple[int, ...]:
-    """Those of `issues`, else of all, whose folder holds what is not this checkout's worktree."""
+    """The issues whose lane folder holds something other than a worktree of this checkout.
+
+    There may be thousands of folders, so only those of `issues` are looked at, if it is given.
+    """
     folders = lane_folders(root) if issues is None else {n: root / f"lane-gh{n}" for n in issues}
     taken = {issue: folder for issue, folder in folders.items() if not is_free(folder)}
     common = or_default(None, lambda: git.common_dir(checkout)) if taken else None
@@ -38,7 +50,7 @@ def foreign_folders(
 
 
 def records_of(folder: Path, common: Path) -> Path | None:
-    """git's records of `folder`, if it is a worktree of `common`: each must point at the other."""
+    """git's records of `folder`, if it is a worktree of `common` and each points at the other."""
     records = own_git_dir(folder)
     if records is None or not files.same_path(records.parent, common / "worktrees"):
         return None
@@ -47,7 +59,7 @@ def records_of(folder: Path, common: Path) -> Path | None:
 
 
 def is_free(folder: Path) -> bool:
-    """Absent or empty."""
+    """Whether the folder is absent or empty."""
     try:
         with os.scandir(folder) as entries:
             return next(entries, None) is None
@@ -55,21 +67,17 @@ def is_free(folder: Path) -> bool:
         return not os.path.lexists(folder)
 
 
-# What is in a worktree. Nothing here writes.
-
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-_GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
-Stamps = dict[str, tuple[int, int] | None]
-_SHOWN = 11  # one more than a comment names, so that it can say "and more"
+# What is in a worktree
 
 
 def inspect(git: Git, folder: Path) -> Worktree | None:
+    """A worktree's HEAD, unpushed commits and changed files; None if it is no worktree."""
     # Without its own .git, git would describe whatever repository the folder lies in.
     head = git.commit_of(folder, "HEAD") if (folder / ".git").exists() else None
     if head is None:
         return None
     unpushed = or_default(list[str](), lambda: commits_beyond(git, folder, (), "--remotes"))
-    if unpushed and (pushed := _pushed_without_a_trace(git, folder)):
+    if unpushed and (pushed := _untracked_commits_of_origin(git, folder)):
         with suppress(OSError):
             unpushed = commits_beyond(git, folder, pushed, "--remotes")
     changed = or_default(list[str](), lambda: changed_files(git, folder))
@@ -103,7 +111,10 @@ def changed_files(git: Git, folder: Path) -> list[str]:
 
 
 def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -> list[str]:
-    """HEAD's newest commits that none of these contains. One that we lack contains nothing."""
+    """HEAD's newest commits that none of `commits` and `refs` contains.
+
+    A commit that this repository lacks is ignored.
+    """
     log = ("log", f"-{_SHOWN}", "--no-show-signature", "--format=%h %s", "--ignore-missing")
     excluded = "".join(f"^{commit}\n" for commit in commits)
     return git.lines(folder, *log, "--stdin", "HEAD", "--not", *refs, "--", stdin=excluded)
@@ -115,7 +126,7 @@ def current_branch(git: Git, folder: Path) -> str | None:
 
 
 def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
-    """Empty when origin has no such branch, and None when it does not answer."""
+    """Origin's commit of the branch: empty if it has no such branch, None if it does not answer."""
     ref = f"refs/heads/{branch}"
     listing = git.try_text(worktree, "ls-remote", "origin", ref)
     if listing is None:
@@ -150,8 +161,8 @@ def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> tupl
     return tuple(folders.get(word, word) for word in command)
 
 
-def _pushed_without_a_trace(git: Git, folder: Path) -> set[str]:
-    """Commits of origin's that the tracking refs of a partial copy do not lead to."""
+def _untracked_commits_of_origin(git: Git, folder: Path) -> set[str]:
+    """Origin's commits that a shallow or single-branch clone has no tracking ref for."""
     found: set[str] = set()
     refspecs = git.try_text(folder, "config", "--get-all", "remote.origin.fetch") or ""
     if "refs/heads/*:refs/remotes/" not in refspecs:
@@ -165,10 +176,7 @@ def _pushed_without_a_trace(git: Git, folder: Path) -> set[str]:
     return found
 
 
-# Getting a lane's worktree ready. No commit, branch or uncommitted file is lost on the way.
-
-_CHECKOUT_TIMEOUTS = 10
-_LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
+# Getting a worktree ready
 
 
 def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> tuple[str, ...]:

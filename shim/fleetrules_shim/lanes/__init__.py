@@ -1,1 +1,1 @@
-"""Only the name by which a wake of any release starts a supervisor."""
+"""Keeps the module name by which wakes of every release start a supervisor."""

@@ -1,6 +1,6 @@
 """`python -m fleetrules_shim.lanes.supervisor STATE ATTEMPT`. Released wakes start this name.
 
-With `--on-cue` it loads, and then goes on only if a byte comes on its stdin.
+With `--on-cue` the supervisor does its imports, and then starts only if a byte comes on its stdin.
 """
 
 import os
@@ -12,5 +12,5 @@ from fleetrules_shim.adapters.supervisor.main import supervise
 if __name__ == "__main__":
     state, key, *on_cue = sys.argv[1:]
     wanted = not on_cue or os.read(0, 1)
-    # Not sys.exit: a pump that is still blocked on a pipe would hold up the interpreter's shutdown.
+    # Not sys.exit: a thread still blocked on a pipe would hold up the interpreter's shutdown.
     os._exit(supervise(Path(state), key) if wanted else 1)

@@ -32,10 +32,14 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class _Wait:
+    """The stored time until which GitHub has asked us to make no request."""
+
     retry_at: datetime
 
 
 def _as_result(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, GitHubError]]:
+    """Like `files.fallible`, for the board's port."""
+
     @wraps(work)
     def attempted(*args: Arguments.args, **named: Arguments.kwargs) -> Result[Value, GitHubError]:
         try:
@@ -47,7 +51,7 @@ def _as_result(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[V
 
 
 class GitHub:
-    """With `remember` false it leaves the state folder as it is."""
+    """The `BoardPort` of a real repository. With `remember` false it writes no file."""
 
     def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
         self._settings, self._clock, self._remember = local.settings, clock, remember
@@ -75,7 +79,7 @@ class GitHub:
         try:
             return self._read(issues)
         except GitHubFailed as failure:
-            self._note(failure.error)
+            self._note_failure(failure.error)
             raise
 
     def is_same_as(self, other: str) -> bool:
@@ -90,7 +94,7 @@ class GitHub:
         return ours is not None and ours == theirs
 
     def _id_of(self, repository: str) -> int | None:
-        """None if there is no such repository, or no real GitHub to ask."""
+        """The repository's id; None if it does not exist, or if gh is a stub."""
         batches = Batches(self._gh, repository, self._clock, Shape())
         batches.ask(Ask(lambda _: "databaseId", lambda _: None))
         try:
@@ -107,7 +111,7 @@ class GitHub:
             return self._classic.board()
         settings, today = self._settings, self._clock.now().date()
         batches = Batches(self._reading_gh, settings.repo, self._clock, self._cache.shape(today))
-        batches.ask(Ask(lambda _: "databaseId", self._refuse_another))
+        batches.ask(Ask(lambda _: "databaseId", self._check_repository_id))
         reader = Reader(
             batches,
             self._cache,
@@ -127,21 +131,22 @@ class GitHub:
             # If no size worked, or small pages were the trouble, grow at the first answer.
             if not batches.viewer or failure.error.cause == "too_large":
                 shape = shape._replace(grows_in=0)
-            self._keep(self._cache.with_shape(shape, today))
+            self._keep_cache(self._cache.with_shape(shape, today))
             raise
-        self._keep(learned.with_shape(batches.shape.after_read(), today))
+        self._keep_cache(learned.with_shape(batches.shape.after_read(), today))
         known = self._identity.confirmed(batches.repository_id, batches.full_name, settings.repo)
         if self._remember and known != self._identity:
             save_identity(self._state, known)
         self._identity = known
         return board
 
-    def _keep(self, learned: Cache) -> None:
+    def _keep_cache(self, learned: Cache) -> None:
         if self._remember and learned != self._cache:
             save_cache(self._cache_file, learned)
         self._cache = learned
 
-    def _refuse_another(self, repository_id: int | None) -> None:
+    def _check_repository_id(self, repository_id: int | None) -> None:
+        """Fail the read if the configured name now belongs to another repository."""
         if self._identity.id not in (None, repository_id):
             self._halted = GitHubError(
                 "not_found",
@@ -178,7 +183,10 @@ class GitHub:
         return None
 
     def _write(self, method: str, path: str, payload: object) -> int | None:
-        """Never retried: a write that fails may have landed, and only the next read can tell."""
+        """Send one write, and return the id of its comment, if the reply has one.
+
+        It is never retried: a write that fails may have landed, and only the next read can tell.
+        """
         if self._halted:
             raise GitHubFailed(self._halted)
         self._clock.sleep(max(0, self._next_write - time.monotonic()))
@@ -188,7 +196,7 @@ class GitHub:
         try:
             reply = self._gh.api(method, f"repos/{repository}/{path}", payload)
         except GitHubFailed as failure:
-            self._note(failure.error)
+            self._note_failure(failure.error)
             raise
         self._unanswered = 0
         if reply is None:
@@ -196,7 +204,8 @@ class GitHub:
         comment_id = reply.body.get("id") if isinstance(reply.body, dict) else None
         return comment_id if isinstance(comment_id, int) else None
 
-    def _note(self, error: GitHubError) -> None:
+    def _note_failure(self, error: GitHubError) -> None:
+        """Stop all further requests after a rate limit, or after too many timeouts."""
         self._unanswered += error.cause == "timeout"
         if error.cause == "rate_limit" or error.retry_at or self._unanswered >= _MAX_UNANSWERED:
             self._halted = error
@@ -205,6 +214,7 @@ class GitHub:
                 files.write_json(self._wait_file, _Wait(error.retry_at))
 
     def _earlier_limit(self) -> GitHubError | None:
+        """The rate limit that an earlier wake met, if it still holds."""
         if not self._wait_file.exists():
             return None
         now = self._clock.now()

@@ -21,7 +21,7 @@ _ACCOUNT = "the-stub"
 
 
 class Classic:
-    """It reads once, when it is made, and raises GitHubFailed if it cannot."""
+    """The stub's board. The constructor reads it, and raises GitHubFailed if it cannot."""
 
     def __init__(
         self, gh: Gh, repository: str, clock: Clock, watched: set[int], lanes: Lanes
@@ -46,7 +46,7 @@ class Classic:
             text = self._text(
                 "issue", "view", str(number), "--json", "comments", "--jq", ".comments[].body"
             )
-            # No status is left at a comment's start, where it would be taken for one to edit.
+            # The line end keeps a status off the start, where it would be taken for one to edit.
             remembered = _remembered(number, lanes, text, rivals.get(number, []))
             self._threads[number] = [*remembered, f"\n{text}"]
 
@@ -57,9 +57,10 @@ class Classic:
                 Comment(id, body, _ACCOUNT, created_at=now)
                 for id, body in enumerate(bodies, start=self._first_id)
             )
-            labels = (READY_LABEL,) * (number in self._ready)
-            labels += (CLAIMED_LABEL,) * any("taking:" in body for body in bodies)
-            issues.append(Issue(number, self._ready.get(number, ""), labels, comments))
+            labels = [READY_LABEL] if number in self._ready else []
+            if any("taking:" in body for body in bodies):
+                labels.append(CLAIMED_LABEL)
+            issues.append(Issue(number, self._ready.get(number, ""), tuple(labels), comments))
         return Board(now, tuple(issues), self._pulls, _ACCOUNT, classic=True)
 
     def post(self, issue: int, body: str) -> None:
@@ -94,7 +95,7 @@ class Classic:
 
 
 def _remembered(issue: int, lanes: Lanes, shown: str, rivals: list[PullRequest]) -> Iterator[str]:
-    """What the state folder knows that we posted: a dead lane's claim, and a ruling."""
+    """The comments that the state folder knows we posted: a dead lane's claim, and a ruling."""
     for attempt in lanes.attempts:
         if attempt.issue == issue and attempt.ending == "died" and "taking:" not in shown:
             yield protocol.claim(attempt)

@@ -75,9 +75,10 @@ class Gh:
             raise GitHubFailed(GitHubError(cause, str(error))) from error
 
     def api(self, method: str, path: str, payload: object = None) -> Reply | None:
-        """None is the answer of a stub: success, and not even the headers that we ask for.
+        """Send one request to GitHub's API, and return its reply.
 
-        The payload goes through stdin, so board text is never part of a command line.
+        A stub gives None: it succeeds without even the headers that we ask for. The payload goes
+        through stdin, so board text is never part of a command line.
         """
         sending = () if payload is None else ("--input", "-")
         stdin = b"" if payload is None else json.dumps(payload).encode()
@@ -114,6 +115,7 @@ class Gh:
         return Reply(body, date, scopes)
 
     def _retry_at(self, headers: dict[str, str], date: datetime | None) -> datetime | None:
+        """When GitHub allows the next request, by our clock."""
         now = self._clock.now()
         after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
         if after.isdecimal():
@@ -140,12 +142,11 @@ def failure_of(finished: Finished) -> GitHubError:
 
 
 def errors_in(body: Any) -> list[dict[str, Any]]:
+    """The errors that a reply's body lists."""
     errors = body.get("errors") if isinstance(body, dict) else None
-    return (
-        [e if isinstance(e, dict) else {"message": e} for e in errors]
-        if isinstance(errors, list)
-        else []
-    )
+    if not isinstance(errors, list):
+        return []
+    return [error if isinstance(error, dict) else {"message": error} for error in errors]
 
 
 def _error_types(body: Any) -> str:

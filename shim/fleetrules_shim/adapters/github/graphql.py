@@ -1,4 +1,7 @@
-"""Our GraphQL queries, sent in as few requests as GitHub can bear."""
+"""Our GraphQL queries, sent in as few requests as GitHub can bear.
+
+Only numbers and GitHub's own cursors and ids go into a query.
+"""
 
 import json
 import re
@@ -13,12 +16,10 @@ from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, Git
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, errors_in
 from fleetrules_shim.adapters.system.clock import Clock
 
-# What this GitHub can bear: how large a page may be, and which fields it knows.
-
 PAGES = (5, 10, 25, 50, 100)
-_PATIENCE = 12  # good reads before a size that failed is tried again
+_READS_BEFORE_GROWING = 12  # good reads before a size that failed is tried again
 UNSORTED_COMMENTS = "comments(orderBy)"
-ONLY_OPEN_LINKS = "closedByPullRequestsReferences(includeClosedPrs)"
+_ONLY_OPEN_LINKS = "closedByPullRequestsReferences(includeClosedPrs)"
 
 # The fields and arguments that an Enterprise Server may lack, and what is lost with each.
 OPTIONAL = {
@@ -31,38 +32,13 @@ OPTIONAL = {
     "closedByPullRequestsReferences": (
         "a pull request that is in another repository or was merged long ago holds no issue"
     ),
-    ONLY_OPEN_LINKS: "a pull request that was merged long ago may hold no issue",
+    _ONLY_OPEN_LINKS: "a pull request that was merged long ago may hold no issue",
     "closingIssuesReferences": "a pull request may hold an issue only by its branch or title",
     "isDraft": "a draft pull request counts as a finished one",
     "isCrossRepository": "a pull request from a fork is not told from one of ours",
     "fullDatabaseId": "every hold works; a comment's id is taken from its address",
     UNSORTED_COMMENTS: "every hold works, but each wake reads every comment again",
 }
-
-
-class Shape(NamedTuple):
-    """`grows_in` counts down the good reads until a larger page is tried."""
-
-    page: int = PAGES[-1]
-    grows_in: int = 0
-    lacks: frozenset[str] = frozenset()
-
-    def after_failure(self) -> "Shape":
-        smaller = max((size for size in PAGES if size < self.page), default=self.page)
-        return self._replace(page=smaller, grows_in=_PATIENCE)
-
-    def after_answer(self) -> "Shape":
-        larger = min((size for size in PAGES if size > self.page), default=self.page)
-        return self if self.grows_in else self._replace(page=larger)
-
-    def after_read(self) -> "Shape":
-        return self._replace(grows_in=max(0, self.grows_in - 1))
-
-    def only_known(self, *fields: str) -> list[str]:
-        return [field for field in fields if field not in self.lacks]
-
-
-# The pieces of our GraphQL queries. Only numbers and GitHub's own cursors and ids go into them.
 
 LINKED_PULLS, CLOSES = "closedByPullRequestsReferences", "closingIssuesReferences"
 _AUTHOR = "author{__typename login} authorAssociation"
@@ -79,6 +55,191 @@ NESTED = {
     CLOSES: (10, f"number {_HOME}"),
 }
 
+Error = dict[str, Any]
+_LOGIN_ERRORS = ("FORBIDDEN", "INSUFFICIENT_SCOPES", "UNAUTHENTICATED")
+_SCHEMA_CODES = ("undefinedField", "undefinedType", "argumentNotAccepted")
+# GitHub's words, then those of GraphQL's reference implementation. Older servers give no code.
+_NOT_IN_SCHEMA = (
+    r"Field '(?P<field>\w+)' doesn't (exist on type|accept argument '(?P<argument>\w+)')",
+    r"Argument '(?P<argument>\w+)' on Field '(?P<field>\w+)' has an invalid value",
+    r"Cannot query field .(?P<field>\w+). on type",
+    r"Unknown argument .(?P<argument>\w+). on field .\w+\.(?P<field>\w+)",
+)
+
+MAX_REQUESTS = 500
+MAX_SPARE_REQUESTS = 100
+# GitHub answers a query that is too heavy as it answers in an outage, so each retry also shrinks.
+_RETRY_SECONDS = (0.5, 1, 1, 2)
+
+
+class Stub(Exception):
+    """This `gh` is the fleet's test stub."""
+
+
+class Shape(NamedTuple):
+    """What this server can bear: the size of a page, and the optional fields that it lacks.
+
+    `grows_in` counts down the good reads until a larger page is tried.
+    """
+
+    page: int = PAGES[-1]
+    grows_in: int = 0
+    lacks: frozenset[str] = frozenset()
+
+    def after_failure(self) -> "Shape":
+        smaller = max((size for size in PAGES if size < self.page), default=self.page)
+        return self._replace(page=smaller, grows_in=_READS_BEFORE_GROWING)
+
+    def after_answer(self) -> "Shape":
+        larger = min((size for size in PAGES if size > self.page), default=self.page)
+        return self if self.grows_in else self._replace(page=larger)
+
+    def after_read(self) -> "Shape":
+        return self._replace(grows_in=max(0, self.grows_in - 1))
+
+    def only_known(self, *fields: str) -> list[str]:
+        return [field for field in fields if field not in self.lacks]
+
+
+class Ask(NamedTuple):
+    """One field of a query, and what to do with its answer.
+
+    `take` gets the answer, or None if the thing does not exist, and may add further asks.
+    """
+
+    field: Callable[[Shape], str]
+    take: Callable[[Any], None]
+    weight: int = 0  # a request carries as much weight as a page has rows
+    in_repository: bool = True
+    counted: bool = True  # towards MAX_REQUESTS
+
+
+class Batches:
+    """Sends many small asks as few requests, and shrinks them when GitHub cannot cope.
+
+    `shape` keeps what the answers have taught us, also after a read that fails.
+    """
+
+    def __init__(self, gh: Gh, repository: str, clock: Clock, shape: Shape) -> None:
+        self._gh, self._repository, self._clock = gh, repository, clock
+        self._waiting: list[Ask] = []
+        self._spare: list[tuple[int, Ask]] = []
+        self._retries = list(_RETRY_SECONDS)
+        self._requests = self._spare_requests = 0
+        self.shape = shape
+        self.viewer = ""  # empty until a request has been answered
+        self.full_name = repository  # as GitHub spells it, which differs after a rename
+        self.repository_id: int | None = None
+        self.has_issues = True
+        self.scopes: tuple[str, ...] = ()
+        self.skew_sample: tuple[datetime, datetime] | None = None  # GitHub's time, and ours then
+
+    def ask(self, ask: Ask) -> None:
+        self._waiting.append(ask)
+
+    def ask_if_spare(self, ask: Ask, size: int) -> None:
+        """Ask for a list that a stranger can make long, while spare requests last.
+
+        `size` is the list's length: the shortest lists are read first.
+        """
+        self._spare.append((size, ask._replace(counted=False)))
+
+    def drain(self, *, spare: bool = True) -> None:
+        """Send requests until every ask is answered. Raises GitHubFailed or Stub.
+
+        With `spare` false, the asks of `ask_if_spare` only fill up requests that are sent anyway.
+        """
+        while self._waiting or (spare and self._spare_asks()):
+            batch = self._next_batch()
+            data = self._send(batch)
+            if data is None:
+                continue
+            spare_ones = max(0, len(batch) - len(self._waiting))
+            self._spare_requests += bool(spare_ones)
+            del self._waiting[: len(batch)], self._spare[:spare_ones]
+            self._take(batch, data)
+            del data  # or two pages are in memory at once
+
+    def _spare_asks(self) -> list[Ask]:
+        self._spare.sort(key=lambda entry: entry[0])
+        return [ask for _, ask in self._spare] if self._spare_requests < MAX_SPARE_REQUESTS else []
+
+    def _next_batch(self) -> list[Ask]:
+        asks, weight = self._waiting + self._spare_asks(), 0
+        for count, ask in enumerate(asks):
+            weight += ask.weight
+            if count and weight > self.shape.page:
+                return asks[:count]
+        return asks
+
+    def _take(self, batch: list[Ask], data: Any) -> None:
+        try:
+            repository = data["repository"]
+            self.viewer, self.full_name = data["viewer"]["login"], repository["nameWithOwner"]
+            self.repository_id = repository["databaseId"]
+            self.has_issues = repository["hasIssuesEnabled"]
+            for index, ask in enumerate(batch):
+                ask.take((repository if ask.in_repository else data)[f"a{index}"])
+        except MALFORMED as error:
+            raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
+        self.shape = self.shape.after_answer()
+
+    def _send(self, batch: list[Ask]) -> Any:
+        """The reply's data, or None after changing the shape so that a retry may succeed."""
+        self._requests += any(ask.counted for ask in batch)
+        if self._requests > MAX_REQUESTS:
+            raise GitHubFailed(GitHubError("too_large", f"it takes over {MAX_REQUESTS} requests"))
+        owner, name = self._repository.split("/")
+        payload = {"query": self._query(batch), "variables": {"owner": owner, "name": name}}
+        try:
+            reply = self._gh.api("POST", "graphql", payload)
+        except GitHubFailed as failure:
+            return self._retry_or_fail(failure.error)
+        if reply is None:
+            if self._requests == 1 and not self.viewer:
+                raise Stub
+            raise GitHubFailed(GitHubError("outage", "gh printed nothing"))
+        self.scopes = reply.scopes
+        if reply.date:
+            self.skew_sample = reply.date, self._clock.now()
+
+        harmful = [error for error in errors_in(reply.body) if not _is_harmless(error)]
+        if lacking := can_do_without(harmful) - self.shape.lacks:
+            self.shape = self.shape._replace(lacks=self.shape.lacks | lacking)
+            return None
+        data = reply.body.get("data") if isinstance(reply.body, dict) else None
+        if harmful or not data:
+            return self._retry_or_fail(_failure_in(harmful))
+        return data
+
+    def _query(self, batch: list[Ask]) -> str:
+        fields = {True: ["nameWithOwner databaseId hasIssuesEnabled"], False: ["viewer{login}"]}
+        for index, ask in enumerate(batch):
+            fields[ask.in_repository].append(f"a{index}:{ask.field(self.shape)}")
+        return (
+            f"query($owner:String!,$name:String!){{{' '.join(fields[False])}"
+            f" repository(owner:$owner,name:$name){{{' '.join(fields[True])}}}}}"
+        )
+
+    def _retry_or_fail(self, error: GitHubError) -> None:
+        if error.cause == "refused" and error.detail.startswith("HTTP 403"):
+            error = replace(error, cause="login")  # a read is forbidden only to the wrong login
+        if error.cause not in ("outage", "timeout") or error.retry_at:
+            raise GitHubFailed(error)
+        self.shape = self.shape.after_failure()
+        if not self._retries:
+            raise GitHubFailed(error)
+        self._clock.sleep(self._retries.pop(0))
+
+
+def check_size(count: int, limit: int, what: str) -> None:
+    """Fail the read if `count` is over the limit."""
+    if count > limit:
+        raise GitHubFailed(GitHubError("too_large", f"{count:,} {what}; the limit is {limit:,}"))
+
+
+# The pieces of a query
+
 
 def _connection(name: str, arguments: str, size: int, cursor: str | None, fields: str) -> str:
     after = f" after:{json.dumps(cursor)}" if cursor else ""
@@ -88,9 +249,9 @@ def _connection(name: str, arguments: str, size: int, cursor: str | None, fields
 
 def nested(name: str, shape: Shape, cursor: str | None = None) -> str:
     first, fields = NESTED[name]
-    closed_too = name == LINKED_PULLS and ONLY_OPEN_LINKS not in shape.lacks
+    closed_too = name == LINKED_PULLS and _ONLY_OPEN_LINKS not in shape.lacks
     size = shape.page if cursor else min(first, shape.page)
-    return _connection(name, "includeClosedPrs:true" * closed_too, size, cursor, fields)
+    return _connection(name, "includeClosedPrs:true" if closed_too else "", size, cursor, fields)
 
 
 def comments(shape: Shape, size: int, cursor: str | None, *, latest_first: bool) -> str:
@@ -148,22 +309,11 @@ def author_of(comment_node_id: str) -> str:
     return f"node(id:{json.dumps(comment_node_id)}){{...on IssueComment{{{_AUTHOR}}}}}"
 
 
-# What the errors in a GraphQL reply mean.
-
-Error = dict[str, Any]
-_LOGIN_ERRORS = ("FORBIDDEN", "INSUFFICIENT_SCOPES", "UNAUTHENTICATED")
-_SCHEMA_CODES = ("undefinedField", "undefinedType", "argumentNotAccepted")
-# GitHub's words, then those of GraphQL's reference implementation. Older servers give no code.
-_NOT_IN_SCHEMA = (
-    r"Field '(?P<field>\w+)' doesn't (exist on type|accept argument '(?P<argument>\w+)')",
-    r"Argument '(?P<argument>\w+)' on Field '(?P<field>\w+)' has an invalid value",
-    r"Cannot query field .(?P<field>\w+). on type",
-    r"Unknown argument .(?P<argument>\w+). on field .\w+\.(?P<field>\w+)",
-)
+# The errors in a reply
 
 
-def is_harmless(error: Error) -> bool:
-    """One issue or comment that no longer exists, or a link into a repository hidden from us."""
+def _is_harmless(error: Error) -> bool:
+    """Whether an error is only a deleted issue or comment, or a link into a hidden repository."""
     if str(error.get("message")).startswith("Could not resolve to an Issue"):
         return True  # by its words, since GitHub documents no shape for it
     match error.get("type"), error.get("path"):
@@ -182,7 +332,8 @@ def can_do_without(errors: list[Error]) -> set[str]:
     return {name for name in found if name}
 
 
-def failure_in(errors: list[Error]) -> GitHubError:
+def _failure_in(errors: list[Error]) -> GitHubError:
+    """The failure that a reply's errors amount to."""
     if not errors:
         return GitHubError("outage", "a reply without data")
     if unknown := next(filter(_unknown_names, errors), None):
@@ -195,7 +346,7 @@ def failure_in(errors: list[Error]) -> GitHubError:
 
 
 def _unknown_names(error: Error) -> list[str]:
-    """What the schema lacks, then the fields around it; nothing for any other error."""
+    """The field or argument that the schema lacks, then the fields around it; else nothing."""
     path = error.get("path")
     around = list(map(str, path[::-1])) if isinstance(path, list) else []
     for pattern in _NOT_IN_SCHEMA:
@@ -206,139 +357,3 @@ def _unknown_names(error: Error) -> list[str]:
         case {"code": code, **details} if code in _SCHEMA_CODES:
             return [str(details.get("fieldName")), *around]
     return []
-
-
-# Sends many small questions as few GraphQL requests, shrinking them when GitHub cannot cope.
-
-MAX_REQUESTS = 500
-MAX_SPARE_REQUESTS = 100
-# GitHub answers a query that is too heavy as it answers in an outage, so each retry also shrinks.
-_RETRY_SECONDS = (0.5, 1, 1, 2)
-
-
-class Stub(Exception):
-    """This `gh` is the fleet's test stub."""
-
-
-class Ask(NamedTuple):
-    """One field of a query. `take` gets its answer, None if it does not exist, and may ask on."""
-
-    field: Callable[[Shape], str]
-    take: Callable[[Any], None]
-    weight: int = 0  # a request carries as much weight as a page has rows
-    in_repository: bool = True
-    counted: bool = True  # towards MAX_REQUESTS
-
-
-class Batches:
-    """`shape` changes as GitHub's answers teach us, also in a read that fails."""
-
-    def __init__(self, gh: Gh, repository: str, clock: Clock, shape: Shape) -> None:
-        self._gh, self._repository, self._clock = gh, repository, clock
-        self._waiting: list[Ask] = []
-        self._spare: list[tuple[int, Ask]] = []
-        self._retries = list(_RETRY_SECONDS)
-        self._requests = self._spare_requests = 0
-        self.shape = shape
-        self.viewer = ""  # empty until a request has been answered
-        self.full_name = repository  # as GitHub spells it, which differs after a rename
-        self.repository_id: int | None = None
-        self.has_issues = True
-        self.scopes: tuple[str, ...] = ()
-        self.skew_sample: tuple[datetime, datetime] | None = None  # GitHub's time, and ours then
-
-    def ask(self, ask: Ask) -> None:
-        self._waiting.append(ask)
-
-    def ask_if_spare(self, ask: Ask, size: int) -> None:
-        """For a list that a stranger can make long. The shortest goes first, if any does."""
-        self._spare.append((size, ask._replace(counted=False)))
-
-    def drain(self, *, spare: bool = True) -> None:
-        """Raises GitHubFailed or Stub. Without `spare`, those asks only fill up other requests."""
-        while self._waiting or (spare and self._spare_asks()):
-            batch = self._next_batch()
-            data = self._send(batch)
-            if data is None:
-                continue
-            spare_ones = max(0, len(batch) - len(self._waiting))
-            self._spare_requests += bool(spare_ones)
-            del self._waiting[: len(batch)], self._spare[:spare_ones]
-            self._take(batch, data)
-            del data  # or two pages are in memory at once
-
-    def _spare_asks(self) -> list[Ask]:
-        self._spare.sort(key=lambda entry: entry[0])
-        return [ask for _, ask in self._spare] if self._spare_requests < MAX_SPARE_REQUESTS else []
-
-    def _next_batch(self) -> list[Ask]:
-        asks, weight = self._waiting + self._spare_asks(), 0
-        for count, ask in enumerate(asks):
-            weight += ask.weight
-            if count and weight > self.shape.page:
-                return asks[:count]
-        return asks
-
-    def _take(self, batch: list[Ask], data: Any) -> None:
-        try:
-            repository = data["repository"]
-            self.viewer, self.full_name = data["viewer"]["login"], repository["nameWithOwner"]
-            self.repository_id = repository["databaseId"]
-            self.has_issues = repository["hasIssuesEnabled"]
-            for index, ask in enumerate(batch):
-                ask.take((repository if ask.in_repository else data)[f"a{index}"])
-        except MALFORMED as error:
-            raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
-        self.shape = self.shape.after_answer()
-
-    def _send(self, batch: list[Ask]) -> Any:
-        """The reply's data, or None after changing the shape so that a retry may succeed."""
-        self._requests += any(ask.counted for ask in batch)
-        if self._requests > MAX_REQUESTS:
-            raise GitHubFailed(GitHubError("too_large", f"it takes over {MAX_REQUESTS} requests"))
-        owner, name = self._repository.split("/")
-        payload = {"query": self._query(batch), "variables": {"owner": owner, "name": name}}
-        try:
-            reply = self._gh.api("POST", "graphql", payload)
-        except GitHubFailed as failure:
-            return self._retry_or_fail(failure.error)
-        if reply is None:
-            if self._requests == 1 and not self.viewer:
-                raise Stub
-            raise GitHubFailed(GitHubError("outage", "gh printed nothing"))
-        self.scopes = reply.scopes
-        if reply.date:
-            self.skew_sample = reply.date, self._clock.now()
-
-        harmful = [error for error in errors_in(reply.body) if not is_harmless(error)]
-        if lacking := can_do_without(harmful) - self.shape.lacks:
-            self.shape = self.shape._replace(lacks=self.shape.lacks | lacking)
-            return None
-        data = reply.body.get("data") if isinstance(reply.body, dict) else None
-        if harmful or not data:
-            return self._retry_or_fail(failure_in(harmful))
-        return data
-
-    def _query(self, batch: list[Ask]) -> str:
-        fields = {True: ["nameWithOwner databaseId hasIssuesEnabled"], False: ["viewer{login}"]}
-        for index, ask in enumerate(batch):
-            fields[ask.in_repository].append(f"a{index}:{ask.field(self.shape)}")
-        return (
-            f"query($owner:String!,$name:String!){{{' '.join(fields[False])}"
-            f" repository(owner:$owner,name:$name){{{' '.join(fields[True])}}}}}"
-        )
-
-    def _retry_or_fail(self, error: GitHubError) -> None:
-        if error.cause == "refused" and error.detail.startswith("HTTP 403"):
-            error = replace(error, cause="login")  # a read is forbidden only to the wrong login
-        if error.cause not in ("outage", "timeout") or error.retry_at:
-            raise GitHubFailed(error)
-        self.shape = self.shape.after_failure()
-        if not self._retries:
-            raise GitHubFailed(error)
-        self._clock.sleep(self._retries.pop(0))
-
-
-def check_size(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise GitHubFailed(GitHubError("too_large", f"{count:,} {what}; the limit is {limit:,}"))

@@ -1,4 +1,7 @@
-"""One whole read of the board: every list paged to its end, in as few requests as it takes."""
+"""One whole read of the board: every list paged to its end, in as few requests as it takes.
+
+A list that strangers have made too long for one read holds its own issue, and fails nothing.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -27,14 +30,13 @@ from fleetrules_shim.adapters.github.graphql import (
 from fleetrules_shim.adapters.github.threads import Cache, Threads, Trust
 from fleetrules_shim.adapters.system.clock import Clock
 
-# One whole read of the board: every list paged to its end, in as few requests as it takes.
-#
-# A list that strangers have made too long for one read holds its own issue, and fails nothing.
-
-MAX_READY = 10_000
-MAX_CONTESTED = 2_000
+_MAX_READY = 10_000
+_MAX_CONTESTED = 2_000
 _BOARD_COMMENT_PAGE = 30
 _MAX_OUTSIDE_LINKS = 20  # kept for an issue; one is enough to hold it
+
+_MAX_OPEN = 10_000
+_RECENTLY_MERGED = 100
 
 
 class Reader:
@@ -51,22 +53,22 @@ class Reader:
         watched: set[int],
     ) -> None:
         self._batches, self._cache, self._trust = batches, cache, trust
-        self._board_issue, self._vital = board_issue, {board_issue, *watched}
+        self._board_issue, self._essential = board_issue, {board_issue, *watched}
         self._threads = Threads(
-            batches, cache, trust, scrub, board_issue=board_issue, vital=self._vital
+            batches, cache, trust, scrub, board_issue=board_issue, essential=self._essential
         )
-        self._edits = Edits(batches, cache.edited)
+        self._edits = _Edits(batches, cache.edited)
         self._pulls = Pulls(batches, trust, cache.page_ends)
         self._issues: dict[int, Node | None] = {}
         self._ready: set[int] = set()
         self._unfinished_links: set[int] = set()
 
     def read(self, clock: Clock) -> tuple[Board, Cache]:
-        """Raises GitHubFailed or Stub."""
+        """The board, and the cache for the next read. Raises GitHubFailed or Stub."""
         batches = self._batches
         self._ask_ready(None)
         self._pulls.ask()
-        self._ask_issues({*self._vital, *self._cache.contested})
+        self._ask_issues({*self._essential, *self._cache.contested})
         batches.drain(spare=False)
         if self._issues[self._board_issue] is None:
             detail = f"{batches.full_name} has no issue {self._board_issue} to be the board issue"
@@ -76,11 +78,11 @@ class Reader:
         try:
             contested = self._contested()
             self._ask_issues(contested)
-            for number in sorted((self._ready | self._vital) - {self._board_issue}):
+            for number in sorted((self._ready | self._essential) - {self._board_issue}):
                 if node := self._issues[number]:
                     self._edits.need(node)
             batches.drain()
-            board = self._board(self._vital | self._ready | contested, clock)
+            board = self._board(self._essential | self._ready | contested, clock)
         except MALFORMED as error:
             raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
         learned = Cache(
@@ -97,7 +99,7 @@ class Reader:
 
     def _contested(self) -> set[int]:
         certain, possible = survey.contests(self._pulls.by_number.values(), self._trusts)
-        check_size(len(certain), MAX_CONTESTED, "issues with several pull requests")
+        check_size(len(certain), _MAX_CONTESTED, "issues with several pull requests")
         return certain | possible
 
     def _trusts(self, item: Node | PullRequest) -> bool:
@@ -124,7 +126,7 @@ class Reader:
             # A ruling may be among the comments that we lack, and must not be given again.
             waiting = unread & survey.rival_pulls(pulls).keys()
             issues = [issue for issue in issues if issue.number not in waiting]
-        asked_for = self._vital | survey.rival_pulls(pulls).keys()
+        asked_for = self._essential | survey.rival_pulls(pulls).keys()
         issues = [issue for issue in issues if issue.number in asked_for or _is_in_play(issue)]
         now, sample = clock.now(), batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
@@ -132,7 +134,7 @@ class Reader:
 
     def _ask_ready(self, cursor: str | None) -> None:
         def take(page: Node) -> None:
-            check_size(page["totalCount"], MAX_READY, "ready issues")
+            check_size(page["totalCount"], _MAX_READY, "ready issues")
             for node in page["nodes"]:
                 self._ready.add(node["number"])
                 self._take_issue(node["number"], node)
@@ -164,6 +166,7 @@ class Reader:
                     self._ask_rest(node, name, node[name]["pageInfo"]["endCursor"])
 
     def _ask_rest(self, node: Node, name: str, cursor: str) -> None:
+        """Ask for the next page of one of an issue's lists."""
         number, listed = node["number"], node[name]
 
         def field(shape: Shape) -> str:
@@ -184,6 +187,7 @@ class Reader:
             self._batches.ask(Ask(field, take, weight=2))
 
     def _worth_keeping(self, links: list[Node | None]) -> list[Node]:
+        """The linked pull requests that hold the issue, with only a few of the strangers'."""
         sure, outside = [], []
         for link in filter(None, links):
             ours = link["repository"]["nameWithOwner"] == self._batches.full_name
@@ -197,20 +201,21 @@ class Reader:
 
 
 def _is_in_play(issue: Issue) -> bool:
-    """`fleet:claimed` alone is how we find a reopened issue whose claim took `fleet:ready` off."""
+    """Whether the planner needs this issue.
+
+    One with only `fleet:claimed` is needed if a manager claimed it: that is how we find a reopened
+    issue whose claim took `fleet:ready` off.
+    """
     wanted = issue.has_label(READY_LABEL) or issue.has_label(REWORK_LABEL)
     only_claimed = issue.has_label(CLAIMED_LABEL) and not wanted
     return not only_claimed or any(map(github_json.has_managers_claim, issue.comments))
 
 
-# Reads the open pull requests and the recently merged ones.
-
-MAX_OPEN = 10_000
-RECENTLY_MERGED = 100
-
-
 class Pulls:
-    """`page_ends` maps the cursor at which a page of open ones began to that at which it ended."""
+    """Reads the open pull requests and the recently merged ones.
+
+    `page_ends` maps the cursor at which a page of open ones began to the cursor at which it ended.
+    """
 
     def __init__(self, batches: Batches, trust: Trust, last_page_ends: dict[str, str]) -> None:
         self._batches, self._trust, self._last_page_ends = batches, trust, last_page_ends
@@ -218,11 +223,15 @@ class Pulls:
         self.page_ends: dict[str, str] = {}
 
     def ask(self, cursor: str | None = None) -> None:
-        """A page that will likely end where it did last time is asked for with the one after it."""
+        """Ask for a page of open pull requests.
+
+        If the last read knows where the page ended, the page after it is asked for at the same
+        time.
+        """
         guess = self._last_page_ends.get(cursor or "")
 
         def take(page: Node) -> None:
-            check_size(page["totalCount"], MAX_OPEN, "open pull requests")
+            check_size(page["totalCount"], _MAX_OPEN, "open pull requests")
             if (end := self._take_open(cursor, page)) and end != guess:
                 self.ask(end)
 
@@ -234,10 +243,10 @@ class Pulls:
         if guess:
             self._batches.ask(Ask(lambda shape: graphql.open_pulls(shape, guess), take_next))
         # With each page, or one that is merged while we read would be on neither list.
-        self._ask_merged(None, RECENTLY_MERGED, whole=cursor is None)
+        self._ask_merged(None, _RECENTLY_MERGED, whole=cursor is None)
 
     def _take_open(self, cursor: str | None, page: Node) -> str | None:
-        """Where the next page begins, if there is one."""
+        """Keep a page, and return the cursor of the next one, if there is one."""
         self._take(page)
         end: str | None = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
         if cursor and end:  # the first request is heavy enough as it is
@@ -245,7 +254,7 @@ class Pulls:
         return end
 
     def link(self, number: int, issue: int) -> None:
-        """Note what the issue's own list says, which makes up for a list that we did not page."""
+        """Note that a pull request closes an issue, which its own unpaged list may not say."""
         if (pull := self.by_number.get(number)) and issue not in pull.closes:
             self.by_number[number] = replace(pull, closes=(*pull.closes, issue))
 
@@ -283,12 +292,12 @@ class Pulls:
         self._batches.ask(Ask(field, take, weight=2))
 
 
-# Reads who edited an issue's body and when it was approved, where a stranger may have edited it.
-#
-# The issues that needed this last time are asked about with the first request.
+class _Edits:
+    """Reads who edited an issue and when it was approved, where a stranger may have edited it.
 
+    `expected` are the issues that needed this last time; they go into the first request.
+    """
 
-class Edits:
     def __init__(self, batches: Batches, expected: Iterable[int]) -> None:
         self._batches = batches
         self._histories: dict[int, Node] = {}
@@ -297,7 +306,7 @@ class Edits:
             self._ask(number)
 
     def need(self, issue: Node) -> None:
-        """Call it once the first answers are in."""
+        """Ask for the issue's history if it matters. Call it once the first answers are in."""
         edited = issue.get("lastEditedAt")
         author, association = github_json.login(issue["author"]), issue["authorAssociation"]
         if not edited or survey.is_insider(author, association, self._batches.viewer):

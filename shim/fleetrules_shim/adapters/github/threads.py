@@ -1,4 +1,9 @@
-"""Reads every comment of an issue, mostly from the cache that the last read left."""
+"""Reads every comment of an issue, mostly from the cache that the last read left.
+
+Comments are asked for by their last change, latest first, until one is older than the cache. That
+finds every new comment and every edit. If those and the cached ones add up to more than the issue
+has, one was deleted, and the whole thread is read again.
+"""
 
 import json
 import zlib
@@ -24,11 +29,19 @@ from fleetrules_shim.adapters.github.graphql import (
 )
 from fleetrules_shim.adapters.system import files
 
-# Whom a read can trust. The rules may name more authors, but they are read after the board.
+_VERSION = 4
+
+_MAX_OUTSIDERS = 100  # in one read; they take turns
+
+_MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
+_LONG_COMMENT = 4_000  # characters
 
 
 class Trust:
-    """`named` are the machine's own `trusted-authors`."""
+    """The authors whom a read trusts. `named` are the machine's own `trusted-authors`.
+
+    The rules may name more, but they are read after the board.
+    """
 
     def __init__(self, named: Iterable[str]) -> None:
         self.named = sorted(name.lower() for name in named)
@@ -41,20 +54,13 @@ class Trust:
         return survey.is_insider(author, association, viewer, self.named)
 
 
-# What the last read learned, so that the next one asks only for what changed.
-#
-# It can be deleted at any time; one that is damaged or of another version is ignored.
-
-_VERSION = 4
-
-
 @dataclass
 class Cache:
-    """`threads` maps an issue's number to the fields of its `Thread`.
+    """What the last read learned, so that the next one asks only for what changed.
 
-    They hold only for the same `repository_id`, `viewer` and `trusted`. `contested` and `edited`
-    are the issues that the last read had to ask about in a second request. `page_ends` is that
-    of `Pulls`.
+    `threads` maps an issue's number to the fields of its `Thread`; they hold only for the same
+    `repository_id`, `viewer` and `trusted`. `contested` and `edited` are the issues that the last
+    read had to ask about in a second request. `page_ends` is that of `Pulls`.
     """
 
     repository_id: int | None = None
@@ -71,7 +77,7 @@ class Cache:
     lacks_on: str = ""
 
     def shape(self, today: date) -> Shape:
-        """A server may have been upgraded, so what it lacks is found out anew each day."""
+        """The server's limits. What it lacks is asked anew each day, in case of an upgrade."""
         lacks = self.lacks if self.lacks_on == today.isoformat() else ()
         return Shape(self.page, self.grows_in, frozenset(lacks))
 
@@ -81,6 +87,7 @@ class Cache:
 
 
 def load_cache(path: Path) -> Cache:
+    """The stored cache, or an empty one if it is missing, damaged or of another version."""
     header, _, body = files.or_default(b"", lambda: files.read_bytes(path)).partition(b"\n")
     return Cache(**json.loads(body)) if header == _header(body) else Cache()
 
@@ -95,57 +102,12 @@ def _header(body: bytes) -> bytes:
     return json.dumps({"format_version": _VERSION, "crc32": zlib.crc32(body)}).encode()
 
 
-# Checks the authors of cached comments: joining or leaving the project edits no comment.
-
-_MAX_OUTSIDERS = 100  # in one read; they take turns
-
-
-def check_authors(
-    batches: Batches, cache: Cache, trusts: Callable[[Node], bool], forget: Callable[[str], object]
-) -> int:
-    """Calls `forget` for each thread with an author who has changed. Gives whose turn is next."""
-    authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
-    for issue, thread in cache.threads.items():
-        for node in filter(None, thread["comments"].values()):
-            if (login := github_json.login(node["author"])) and login != cache.viewer:
-                authors.setdefault((login, node["authorAssociation"]), (node, set()))[1].add(issue)
-
-    def ask(sample: Node, issues: set[str]) -> None:
-        def take(now: Node | None) -> None:
-            if now is None or any(sample[key] != value for key, value in now.items()):
-                for issue in issues:
-                    forget(issue)
-
-        batches.ask(Ask(lambda _: graphql.author_of(sample["id"]), take, in_repository=False))
-
-    known = [authors[key] for key in sorted(authors)]
-    insiders = [author for author in known if trusts(author[0])]
-    outsiders = [author for author in known if not trusts(author[0])]
-    start = cache.next_author if cache.next_author < len(outsiders) else 0
-    end = start + _MAX_OUTSIDERS
-    for author in insiders + outsiders[start:end]:
-        ask(*author)
-    return end if end < len(outsiders) else 0
-
-
-# Reads every comment of an issue, mostly without fetching them.
-#
-# Comments are asked for by their last change, latest first, until one is older than the cache. That
-# finds every new comment and every edit. If the cache and those then add up to more than the issue
-# has, one was deleted, and the whole thread is read again.
-#
-# Anyone can make a thread long. The `vital` ones are always read to their end, and the others as
-# far as the spare requests go; what is finished is cached, so the next read gets further.
-
-_MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
-_LONG_COMMENT = 4_000  # characters
-
-
 @dataclass
 class Thread:
-    """A comment that no plan can depend on is only its id. Every edit before `until` is here.
+    """An issue's comments by id, with None for each that no plan can depend on.
 
-    `first_lost_claim` is the lowest id among the claims that there was no room for.
+    Every edit before `until` is included. `first_lost_claim` is the lowest id among the strangers'
+    claims that there was no room for.
     """
 
     until: str = ""
@@ -154,6 +116,12 @@ class Thread:
 
 
 class Threads:
+    """Reads the comments of many issues.
+
+    Anyone can make a thread long. The `essential` ones are always read to their end, and the others
+    as far as the spare requests go. Finished threads are cached, so the next read gets further.
+    """
+
     def __init__(
         self,
         batches: Batches,
@@ -162,15 +130,15 @@ class Threads:
         scrub: Scrub,
         *,
         board_issue: int,
-        vital: set[int],
+        essential: set[int],
     ) -> None:
         self._batches, self._cache, self._trust, self._scrub = batches, cache, trust, scrub
-        self._board_issue, self._vital = board_issue, vital
+        self._board_issue, self._essential = board_issue, essential
         self._cached = dict(cache.threads)
         self._read: dict[int, Thread] = {}
         self._pages: dict[int, int] = {}
         self.unfinished: set[int] = set()
-        self.next_author = check_authors(
+        self.next_author = _check_authors(
             batches,
             cache,
             lambda node: trust.covers(node, cache.viewer),
@@ -200,6 +168,7 @@ class Threads:
             self._start_over(issue, page)
 
     def _known(self, issue: int) -> dict[str, Any] | None:
+        """The issue's cached thread, if the cache still applies."""
         cache, batches = self._cache, self._batches
         then = cache.repository_id, cache.viewer, cache.trusted
         now = batches.repository_id, batches.viewer, self._trust.named
@@ -209,7 +178,9 @@ class Threads:
         thread, info = self._read[issue], page["pageInfo"]
         self._add(issue, page)
         if info["hasNextPage"] and page["nodes"][-1]["updatedAt"] >= cached.until:
-            self._ask_on(issue, page, lambda p: self._take_recent(issue, cached, p), by_change=True)
+            self._ask_next_page(
+                issue, page, lambda p: self._take_recent(issue, cached, p), by_change=True
+            )
             return
         if info["hasNextPage"]:
             thread.comments = cached.comments | thread.comments
@@ -221,14 +192,14 @@ class Threads:
     def _start_over(self, issue: int, page: Node) -> None:
         self._read[issue] = Thread(self._read[issue].until)
         from_the_start = page | {"pageInfo": {"endCursor": None}}
-        self._ask_on(issue, from_the_start, lambda p: self._take_in_order(issue, p))
+        self._ask_next_page(issue, from_the_start, lambda p: self._take_in_order(issue, p))
 
     def _take_in_order(self, issue: int, page: Node) -> None:
         self._add(issue, page)
         if page["pageInfo"]["hasNextPage"]:
-            self._ask_on(issue, page, lambda p: self._take_in_order(issue, p))
+            self._ask_next_page(issue, page, lambda p: self._take_in_order(issue, p))
 
-    def _ask_on(
+    def _ask_next_page(
         self, issue: int, page: Node, take: Callable[[Node], None], *, by_change: bool = False
     ) -> None:
         cursor = page["pageInfo"]["endCursor"]
@@ -248,7 +219,7 @@ class Threads:
         long = sum(len(node["body"]) for node in page["nodes"]) > _LONG_COMMENT * len(page["nodes"])
         ask = Ask(question, answered, weight=100 if long else 10, counted=False)
         self.unfinished.add(issue)
-        if issue in self._vital:
+        if issue in self._essential:
             self._batches.ask(ask)
         else:
             self._batches.ask_if_spare(ask, page["totalCount"] - len(self._read[issue].comments))
@@ -267,6 +238,7 @@ class Threads:
             self._make_room(issue)
 
     def _make_room(self, issue: int) -> None:
+        """Drop the strangers' comments that are over the limit."""
         thread = self._read[issue]
         for comment in github_json.surplus(
             self._outside(thread), on_board=issue == self._board_issue
@@ -280,7 +252,7 @@ class Threads:
             thread.first_lost_claim = min(comment_id, thread.first_lost_claim or comment_id)
 
     def _misses_a_claim(self, thread: Thread) -> bool:
-        """Whether the claim that stood for the lost ones has been withdrawn."""
+        """Whether claims were dropped, and no earlier one is left to hold the issue for them."""
         lost = thread.first_lost_claim
         return lost is not None and not any(
             comment.id < lost and github_json.claims_in(comment)
@@ -295,3 +267,35 @@ class Threads:
 
     def _trusts(self, node: Node) -> bool:
         return self._trust.covers(node, self._batches.viewer)
+
+
+def _check_authors(
+    batches: Batches, cache: Cache, trusts: Callable[[Node], bool], forget: Callable[[str], object]
+) -> int:
+    """Ask whether the authors of cached comments have joined or left, which edits no comment.
+
+    `forget` is called for each thread with an author who has changed. Outsiders take turns; the
+    result is the index of the one whose turn is next.
+    """
+    authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
+    for issue, thread in cache.threads.items():
+        for node in filter(None, thread["comments"].values()):
+            if (login := github_json.login(node["author"])) and login != cache.viewer:
+                authors.setdefault((login, node["authorAssociation"]), (node, set()))[1].add(issue)
+
+    def ask(sample: Node, issues: set[str]) -> None:
+        def take(now: Node | None) -> None:
+            if now is None or any(sample[key] != value for key, value in now.items()):
+                for issue in issues:
+                    forget(issue)
+
+        batches.ask(Ask(lambda _: graphql.author_of(sample["id"]), take, in_repository=False))
+
+    known = [authors[key] for key in sorted(authors)]
+    insiders = [author for author in known if trusts(author[0])]
+    outsiders = [author for author in known if not trusts(author[0])]
+    start = cache.next_author if cache.next_author < len(outsiders) else 0
+    end = start + _MAX_OUTSIDERS
+    for author in insiders + outsiders[start:end]:
+        ask(*author)
+    return end if end < len(outsiders) else 0

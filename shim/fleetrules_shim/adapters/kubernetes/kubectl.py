@@ -1,4 +1,7 @@
-"""One namespace of one cluster, through the operator's `kubectl`."""
+"""One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
+
+Requests go by `--raw`: each is then exactly one request, with no discovery and no cache on disk.
+"""
 
 import json
 import re
@@ -17,10 +20,6 @@ from fleetrules_shim.adapters.supervisor.records import LOG_LIMIT
 from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.files import once, or_default
 
-# One namespace of one cluster, through the operator's `kubectl`. Every failure is an OSError.
-#
-# Requests go by `--raw`: each is then exactly one request, with no discovery and no cache on disk.
-
 Value = TypeVar("Value")
 # With these the server has said no. After any other failure, a write may yet take effect.
 _REFUSAL = re.compile(
@@ -29,39 +28,22 @@ _REFUSAL = re.compile(
     re.MULTILINE,
 )
 
+_FRESH_SECONDS = 15  # a wake that starts many lanes looks again between them, for overruns
+
 
 class Refused(OSError):
+    """The API server has said no, so the request certainly had no effect."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
-def kubectl(
-    words: Sequence[str], environ: Mapping[str, str], timeout: int, stdin: bytes = b""
-) -> programs.Finished:
-    # Not `--request-timeout`, with which kubectl ignores a pod's service account.
-    finished = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
-    if finished.code:
-        message = one_line(scrubber(environ)(finished.complaint), 500)
-        refusal = _REFUSAL.search(finished.err.strip())
-        raise (
-            Refused(next(filter(None, refusal.groups())), message) if refusal else OSError(message)
-        )
-    return finished
-
-
-def current_context(environ: Mapping[str, str], timeout: int) -> str:
-    """Empty inside a pod, where kubectl needs none."""
-    try:
-        return kubectl(["config", "current-context"], environ, timeout).out.decode().strip()
-    except OSError:
-        if environ.get("KUBERNETES_SERVICE_HOST"):
-            return ""
-        raise
-
-
 class Namespace:
-    """It names its context: in any other cluster, our Jobs would seem to have vanished."""
+    """Requests to one namespace.
+
+    Each names the context, since in any other cluster our Jobs would seem to have vanished.
+    """
 
     def __init__(self, context: str, name: str, environ: Mapping[str, str], timeout: int) -> None:
         self.context, self.name = context, name
@@ -74,38 +56,39 @@ class Namespace:
         return f"namespace {self.name}" + (f" of {self.context}" if self.context else "")
 
     def jobs(self, name: str = "") -> dict[str, JobState]:
-        """Every lane's, or only the one of that name."""
-        path = _with(self._jobs, labelSelector=_selector(name))
+        """Every lane's Job by its name, or only the one of that name."""
+        path = _url(self._jobs, labelSelector=_selector(name))
         found = self._read(path, lambda reply: list(map(jobs.read_job, reply["items"])))
         return {job.name: job for job in found}
 
     def pods(self, job: str = "") -> list[PodState]:
-        path = _with(f"{self._core}/pods", labelSelector=_selector(job))
+        path = _url(f"{self._core}/pods", labelSelector=_selector(job))
         return self._read(path, lambda reply: list(map(jobs.read_pod, reply["items"])))
 
     def refusals(self, job: str = "") -> dict[str, str]:
+        """Why the cluster made no pod, by the Job's name."""
         fields = "involvedObject.kind=Job,reason=FailedCreate"
         fields += f",involvedObject.name={job}" if job else ""
-        path = _with(f"{self._core}/events", fieldSelector=fields)
+        path = _url(f"{self._core}/events", fieldSelector=fields)
         return self._read(path, lambda reply: jobs.refusals(reply["items"]))
 
     def create(self, job: Manifest, *, dry_run: bool = False) -> list[str]:
-        """Returns the server's warnings."""
-        path = _with(self._jobs, fieldValidation="Strict", **{"dryRun": "All"} if dry_run else {})
+        """Create a Job, and return the server's warnings."""
+        path = _url(self._jobs, fieldValidation="Strict", **{"dryRun": "All"} if dry_run else {})
         lines = self._post(path, job).err.splitlines()
         return [one_line(line.removeprefix("Warning: ")) for line in lines if "Warning: " in line]
 
     def delete(self, job: str) -> None:
         try:
             self._run(
-                "delete", "--raw", _with(f"{self._jobs}/{job}", propagationPolicy="Background")
+                "delete", "--raw", _url(f"{self._jobs}/{job}", propagationPolicy="Background")
             )
         except Refused as refusal:
             if refusal.reason != "NotFound":
                 raise
 
     def stop(self, pod: str) -> None:
-        """A pod that is deleted takes its log and its report along. One past its deadline stays."""
+        """Stop a pod by moving its deadline. Deleting it would delete its log and its report."""
         patch = json.dumps({"spec": {"activeDeadlineSeconds": 1}})
         self._run("patch", "pod", pod, f"--namespace={self.name}", "--type=merge", "-p", patch)
 
@@ -119,15 +102,15 @@ class Namespace:
             f"/apis/{version}/selfsubjectaccessreviews",
             review | {"spec": {"resourceAttributes": wanted}},
         )
-        return _understood(answer.out, lambda reply: reply["status"]["allowed"] is True)
+        return _parse_reply(answer.out, lambda reply: reply["status"]["allowed"] is True)
 
     def log(self, pod: str, container: str) -> bytes:
-        path = _with(f"{self._core}/pods/{pod}/log", container=container, limitBytes=str(LOG_LIMIT))
+        path = _url(f"{self._core}/pods/{pod}/log", container=container, limitBytes=str(LOG_LIMIT))
         return self._run("get", "--raw", path).out
 
     def follow(self, pod: str, container: str) -> Iterator[bytes]:
-        """For a person who watches, so without a time limit."""
-        path = _with(f"{self._core}/pods/{pod}/log", container=container, follow="true")
+        """Yield a pod's log as it grows. A person watches, so there is no time limit."""
+        path = _url(f"{self._core}/pods/{pod}/log", container=container, follow="true")
         command = programs.command_for(
             ["kubectl", *self._flags, "get", "--raw", path], self._environ
         )
@@ -151,7 +134,7 @@ class Namespace:
                 raise OSError(one_line(errors.read().decode(errors="replace")))
 
     def _read(self, path: str, read: Callable[[Any], Value]) -> Value:
-        return _understood(self._run("get", "--raw", path).out, read)
+        return _parse_reply(self._run("get", "--raw", path).out, read)
 
     def _post(self, path: str, body: Manifest) -> programs.Finished:
         return self._run("create", "--raw", path, "-f", "-", stdin=json.dumps(body).encode())
@@ -160,35 +143,11 @@ class Namespace:
         return kubectl([*self._flags, *words], self._environ, self._timeout, stdin)
 
 
-def _understood(data: bytes, read: Callable[[Any], Value]) -> Value:
-    try:
-        return read(json.loads(data, object_hook=_without_bulk))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise OSError(f"kubectl's answer is not the API server's: {error!r:.200}") from error
-
-
-def _without_bulk(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Most of a listing, dropped as it is parsed so that memory does not fill with it."""
-    mapping.pop("managedFields", None)
-    mapping.pop("spec", None)
-    return mapping
-
-
-def _selector(job: str) -> str:
-    return f"{JOB_LABEL}={job}" if job else JOB_LABEL
-
-
-def _with(path: str, **query: str) -> str:
-    return f"{path}?{urlencode(query)}"
-
-
-# One look at a namespace, for any number of lanes. It asks only for what some lane needs.
-
-_FRESH_SECONDS = 15  # a wake that starts many lanes looks again between them, for overruns
-
-
 class Survey:
-    """With `only`, it is of that one Job. A failure is remembered as an answer is."""
+    """One look at a namespace, for any number of lanes, or for the one Job named by `only`.
+
+    It asks only for what some lane needs, and once: a failure is remembered as an answer is.
+    """
 
     def __init__(self, namespace: Namespace, only: str = "") -> None:
         self._only, self._taken = only, time.monotonic()
@@ -202,7 +161,7 @@ class Survey:
         return time.monotonic() - self._taken < _FRESH_SECONDS
 
     def add(self, job: JobState) -> None:
-        """A Job that was created since."""
+        """Note a Job that was created after the listing."""
         self._created[job.name] = job
 
     def find(self, name: str) -> tuple[JobState | None, list[PodState]]:
@@ -226,3 +185,49 @@ class Survey:
             return ask(self._only)
         finally:
             self._taken = time.monotonic()
+
+
+def kubectl(
+    words: Sequence[str], environ: Mapping[str, str], timeout: int, stdin: bytes = b""
+) -> programs.Finished:
+    # Not `--request-timeout`, with which kubectl ignores a pod's service account.
+    finished = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
+    if finished.code:
+        message = one_line(scrubber(environ)(finished.complaint), 500)
+        refusal = _REFUSAL.search(finished.err.strip())
+        raise (
+            Refused(next(filter(None, refusal.groups())), message) if refusal else OSError(message)
+        )
+    return finished
+
+
+def current_context(environ: Mapping[str, str], timeout: int) -> str:
+    """The name of kubectl's context; empty inside a pod, where kubectl needs none."""
+    try:
+        return kubectl(["config", "current-context"], environ, timeout).out.decode().strip()
+    except OSError:
+        if environ.get("KUBERNETES_SERVICE_HOST"):
+            return ""
+        raise
+
+
+def _parse_reply(data: bytes, read: Callable[[Any], Value]) -> Value:
+    try:
+        return read(json.loads(data, object_hook=_without_bulk))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise OSError(f"kubectl's answer is not the API server's: {error!r:.200}") from error
+
+
+def _without_bulk(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Drop the fields that are most of a listing while it is parsed, to save memory."""
+    mapping.pop("managedFields", None)
+    mapping.pop("spec", None)
+    return mapping
+
+
+def _selector(job: str) -> str:
+    return f"{JOB_LABEL}={job}" if job else JOB_LABEL
+
+
+def _url(path: str, **query: str) -> str:
+    return f"{path}?{urlencode(query)}"

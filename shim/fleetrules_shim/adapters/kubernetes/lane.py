@@ -1,4 +1,8 @@
-"""One attempt's Job, and what the state folder holds of it."""
+"""One attempt's Job, and what the state folder holds of it.
+
+Its placement is stored before the Job is created. The usual record and receipt are written when it
+is over, and from then on the cluster is not asked about it.
+"""
 
 import time
 from collections.abc import Iterator
@@ -17,15 +21,12 @@ from fleetrules_shim.adapters.supervisor.records import CappedLog, LaneFiles, Re
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 
-# What the state folder holds of a lane that is a Job.
-#
-# Its placement is stored before the Job is created. The usual record and receipt are written when
-# it is over, and from then on the cluster is not asked about it.
+_POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Placement:
-    """Until it is `created`, the Job may or may not exist.
+    """Where and when a Job was placed. Until it is `created`, the Job may or may not exist.
 
     `refusal` is why the cluster made no pod for it, and `stopped` why we asked it to end.
     """
@@ -42,6 +43,8 @@ class Placement:
 
 
 class Records:
+    """A Job's files on this machine: its placement, record and receipt."""
+
     def __init__(self, local: LocalConfig, attempt: Attempt) -> None:
         self._files = LaneFiles(local.state, attempt.key)
         self._placement = self._files.folder / f"{attempt.key}.kubernetes.json"
@@ -59,7 +62,7 @@ class Records:
         files.write_json(self._placement, placement)
 
     def close(self, started_at: datetime, verdict: Verdict, log: bytes, why: str) -> None:
-        """The record last, so that after a kill all of this is done again."""
+        """Write the log, the receipt and then the record, so that after a kill all is redone."""
         self.receipts.reopen()
         with closing(CappedLog(self.receipts.log)) as kept:
             kept.write(log)
@@ -80,13 +83,8 @@ class Records:
         self._files.record.unlink(missing_ok=True)
 
 
-# One attempt's Job, once it may exist: look at it, end it, collect what it leaves.
-
-_POLL_SECONDS = 0.5
-
-
 class JobLane:
-    """Every failure is an OSError."""
+    """A Job that may exist: look at it, end it, and collect what it leaves."""
 
     def __init__(self, local: LocalConfig, attempt: Attempt, placement: Placement) -> None:
         self._local, self._attempt, self.placement = local, attempt, placement
@@ -95,7 +93,8 @@ class JobLane:
             placement.context, placement.namespace, local.environ, local.settings.gh_timeout
         )
 
-    def note(self, placement: Placement) -> None:
+    def store(self, placement: Placement) -> None:
+        """Store the placement, if it has changed."""
         if placement != self.placement:
             self._records.place(placement)
             self.placement = placement
@@ -130,11 +129,11 @@ class JobLane:
             if there is None or there.started_at is None:
                 raise OSError(f"the Job {self.name} was withdrawn before it started") from refusal
             started_at = there.started_at
-        self.note(replace(self.placement, created=True, started_at=started_at))
+        self.store(replace(self.placement, created=True, started_at=started_at))
         self._records.receipts.reopen()
 
-    def forestall(self) -> bool:
-        """Whether it is now certain that the attempt's Job will never exist."""
+    def prevent(self) -> bool:
+        """Take the Job's name with a placeholder. Returns whether the Job can now never exist."""
         placement = self.placement
         if placement.created:
             return False
@@ -151,7 +150,7 @@ class JobLane:
         return True
 
     def end(self, why: str) -> None:
-        self.note(replace(self.placement, stopped=why))
+        self.store(replace(self.placement, stopped=why))
         _, verdict = self.look()
         waited_for = verdict.waiting
         if waited_for:
@@ -171,7 +170,10 @@ class JobLane:
         self.collect(verdict)
 
     def collect(self, verdict: Verdict) -> None:
-        """A Job whose log could not be had is left for a person, until it expires."""
+        """Store the Job's log and result, and delete the Job.
+
+        If the log cannot be had, the Job is left for a person until it expires.
+        """
         try:
             log, whole = b"".join(self.log(verdict)), True
         except OSError as error:

@@ -1,5 +1,7 @@
 """What runs in a lane's container: clone, run one turn, save the work on origin, and report."""
 
+from __future__ import annotations
+
 import os
 import re
 import signal
@@ -24,13 +26,6 @@ from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 
-# A pod's disk dies with it, so its work is kept on origin, and taken up from there again.
-#
-# Commits go to the lane's branch. The rest goes to a ref beside it, as a snapshot: a commit of the
-# files as they are, whose first parent is HEAD. Its other parents are the snapshot before it, so
-# that no push needs force, and any other branch that the agent made. The agent's index, HEAD and
-# files are never touched, and no hook runs. Every failure is an OSError.
-
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
 _PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "origin")
 _IDENTITY = {
@@ -39,17 +34,149 @@ _IDENTITY = {
     for key, value in (("NAME", "fleetrules"), ("EMAIL", "fleetrules@localhost"))
 }
 
+_SAVE_SECONDS = 120
+_LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
+_CLONE_TIMEOUTS, _PUSH_TIMEOUTS = 10, 2
 
-def snapshot_ref(branch: str) -> str:
-    """Not a branch: it starts no workflow, and a clone does not fetch it."""
-    return f"refs/fleetrules/{branch}"
+
+def run(report_path: str = messages.REPORT_PATH, save_seconds: float = _SAVE_SECONDS) -> int:
+    """`fleetrules pod`. Its exit code tells how the turn ended, in case the report is lost."""
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    report = _ReportFile(report_path)
+    order = messages.read_order(os.environ.pop(messages.ORDER_VARIABLE, ""))
+    if is_successful(order):
+        turn = _Pod(order.unwrap(), report, stopping, save_seconds).run()
+    else:
+        turn = unstarted_turn(f"{OLD_IMAGE}: {order.failure()}", Clock().now())
+    if not turn.ran:
+        _say(turn.error)
+    report.finish(turn)
+    return messages.STOPPED_EXIT if turn.cause == "evicted" else int(turn.exit_code != 0)
 
 
-class Rescue:
+class _Pod:
+    def __init__(
+        self,
+        order: messages.Order,
+        report: _ReportFile,
+        stopping: threading.Event,
+        save_seconds: float,
+    ) -> None:
+        self._order, self._report = order, report
+        self._stopping, self._save_seconds = stopping, save_seconds
+        self._over = threading.Event()
+
+    def run(self) -> Turn:
+        order = self._order
+        try:
+            rescue = self._prepare()
+        except OSError as error:
+            return unstarted_turn(scrubber(os.environ)(files.describe(error)), Clock().now())
+        saver = threading.Thread(target=self._keep_saving, args=(rescue,), daemon=True)
+        saver.start()
+
+        def withhold(paths: tuple[str, ...] | None) -> None:
+            if paths is None:
+                _say("git cannot tell what set-up wrote, so only commits will be saved")
+            with suppress(OSError):  # they are kept out of our snapshots all the same
+                rescue.withhold(paths)
+
+        try:
+            turn = run_turn(
+                order.with_programs(lambda name: programs.anchored(name, Path(order.checkout), {})),
+                sys.stdout.buffer,
+                os.environ,
+                self._report.progress,
+                cwd=order.worktree if order.in_worktree else order.checkout,
+                stdin=order.brief_path if order.in_worktree else None,
+                mark=order.attempt,
+                should_stop=self._stopping.is_set,
+                on_setup=withhold,
+            )
+            self._report.finish(turn)  # we may be killed while we push
+        finally:
+            self._over.set()
+            saver.join()
+            failure = _save_with_retries(rescue)
+        if failure and turn.ran and turn.changed:
+            both = one_line(f"{failure}; {turn.error}".rstrip("; "))
+            return replace(turn, exit_code=turn.exit_code or 1, error=both)
+        return turn
+
+    def _prepare(self) -> _Rescue:
+        order, checkout = self._order, Path(self._order.checkout)
+        root, worktree = checkout.parent, Path(order.worktree)
+        # The template may choose a user whom the image does not know, and a read-only image.
+        for name, usual in (("HOME", ""), ("TMPDIR", "/tmp")):
+            if not os.access(os.environ.get(name, usual), os.W_OK):
+                (root / name.lower()).mkdir(exist_ok=True)
+                os.environ[name] = str(root / name.lower())
+        git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
+        git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
+        for warning in worktrees.prepare(git, checkout, worktree, order.branch):
+            _say(warning)
+        rescue = _Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
+        brief = "\n".join(filter(None, (order.brief, rescue.restore())))
+        Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
+        return rescue
+
+    def _keep_saving(self, rescue: _Rescue) -> None:
+        while not self._over.wait(self._save_seconds):
+            _save(rescue)
+
+
+class _ReportFile:
+    """The pod's termination message.
+
+    The file is mounted, so it cannot be replaced. Each report is one write, padded to the length of
+    the one before, so that a kill leaves the old report or the new.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path, self._size = Path(path), 0
+        self._progress: Progress | None = None
+
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+        self._write(None)
+
+    def finish(self, turn: Turn) -> None:
+        try:
+            self._write(turn)
+        except OSError as error:
+            _say(f"the result cannot be reported: {files.describe(error)}")
+
+    def _write(self, turn: Turn | None) -> None:
+        data = messages.report_bytes(messages.Report(turn, self._progress)).ljust(self._size)
+        with self._path.open("r+b", buffering=0) as file:
+            self._size = file.write(data)
+            file.truncate()
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):
+        print(f"fleetrules: {one_line(text, 1000)}", file=sys.stderr, flush=True)
+
+
+# Saving the work
+
+
+class _Rescue:
+    """Keeps a pod's work on origin, since its disk dies with it, and takes it up from there.
+
+    Commits go to the lane's branch. The rest goes to a ref beside it, as a snapshot: a commit of
+    the files as they are, whose first parent is HEAD. Its other parents are the snapshot before it,
+    so that no push needs force, and any other branch that the agent made. Saving never touches the
+    agent's index, HEAD or files, and no hook runs.
+    """
+
     def __init__(
         self, worktree: Path, branch: str, environ: Mapping[str, str], timeout: int
     ) -> None:
-        self._worktree, self._branch, self._ref = worktree, branch, snapshot_ref(branch)
+        self._worktree, self._branch = worktree, branch
+        # Not a branch, so it starts no workflow, and a clone does not fetch it.
+        self._ref = f"refs/fleetrules/{branch}"
         self._environ = {**environ, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0"}
         self._timeout = timeout
         self._withheld: tuple[str, ...] | None = None
@@ -57,11 +184,11 @@ class Rescue:
         self._saved: tuple[str, ...] = ()
 
     def restore(self) -> str:
-        """Before set-up. Returns what the agent must be told, if anything."""
+        """Bring back the last snapshot, before set-up. Returns any note for the agent."""
         if not (last := self._last_snapshot()):
             return ""
         base = self._git("rev-parse", f"{last}^")
-        if self._git("rev-list", "-1", base, "--not", "HEAD"):  # the branch did not take them
+        if self._git("rev-list", "-1", base, "--not", "HEAD"):  # the branch lacks its commits
             self._git("reset", "--quiet", "--hard", base)
         try:
             self._git("cherry-pick", "--no-commit", "--mainline=1", last)
@@ -75,7 +202,10 @@ class Rescue:
         return ""
 
     def withhold(self, paths: tuple[str, ...] | None) -> None:
-        """What set-up wrote may hold secrets. Until that is known, only commits are saved."""
+        """Keep the paths that set-up wrote out of snapshots, since they may hold secrets.
+
+        Until the paths are known, only commits are saved.
+        """
         self._withheld = paths
         if not paths:
             return
@@ -127,7 +257,7 @@ class Rescue:
         return self._last
 
     def _tree(self, head: str, withheld: tuple[str, ...]) -> str:
-        """Of the files as they are, made in an index of our own."""
+        """A git tree of the files as they are, made in an index of our own."""
         index = {"GIT_INDEX_FILE": f"{self._worktree}.index", "GIT_LITERAL_PATHSPECS": "1"}
         Path(f"{self._worktree}.index.lock").unlink(missing_ok=True)  # after a timeout
         self._git("read-tree", "--reset", head, variables=index)
@@ -156,126 +286,8 @@ class Rescue:
         return os.fsdecode(ran.out).strip()
 
 
-# `fleetrules pod`: clone, run one turn under the usual supervisor, save the work, and report.
-
-SAVE_SECONDS = 120
-_LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
-_CLONE_TIMEOUTS, _PUSH_TIMEOUTS = 10, 2
-
-
-def run(report_path: str = messages.REPORT_PATH, save_seconds: float = SAVE_SECONDS) -> int:
-    """The exit code tells the Job how the turn ended, for when the pod's report is gone."""
-    stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    report = _ReportFile(report_path)
-    order = messages.read_order(os.environ.pop(messages.ORDER_VARIABLE, ""))
-    if is_successful(order):
-        turn = _Pod(order.unwrap(), report, stopping, save_seconds).run()
-    else:
-        turn = unstarted_turn(f"{OLD_IMAGE}: {order.failure()}", Clock().now())
-    if not turn.ran:
-        _say(turn.error)
-    report.finish(turn)
-    return messages.STOPPED_EXIT if turn.cause == "evicted" else int(turn.exit_code != 0)
-
-
-class _ReportFile:
-    """It is mounted, so it cannot be replaced. One write, never shorter, leaves old or new."""
-
-    def __init__(self, path: str) -> None:
-        self._path, self._size = Path(path), 0
-        self._progress: Progress | None = None
-
-    def progress(self, progress: Progress) -> None:
-        self._progress = progress
-        self._write(None)
-
-    def finish(self, turn: Turn) -> None:
-        try:
-            self._write(turn)
-        except OSError as error:
-            _say(f"the result cannot be reported: {files.describe(error)}")
-
-    def _write(self, turn: Turn | None) -> None:
-        data = messages.report_bytes(messages.Report(turn, self._progress)).ljust(self._size)
-        with self._path.open("r+b", buffering=0) as file:
-            self._size = file.write(data)
-            file.truncate()
-
-
-class _Pod:
-    def __init__(
-        self,
-        order: messages.Order,
-        report: _ReportFile,
-        stopping: threading.Event,
-        save_seconds: float,
-    ) -> None:
-        self._order, self._report = order, report
-        self._stopping, self._save_seconds = stopping, save_seconds
-        self._over = threading.Event()
-
-    def run(self) -> Turn:
-        order = self._order
-        try:
-            rescue = self._prepare()
-        except OSError as error:
-            return unstarted_turn(scrubber(os.environ)(files.describe(error)), Clock().now())
-        saver = threading.Thread(target=self._keep_saving, args=(rescue,), daemon=True)
-        saver.start()
-
-        def withhold(paths: tuple[str, ...] | None) -> None:
-            if paths is None:
-                _say("git cannot tell what set-up wrote, so only commits will be saved")
-            with suppress(OSError):  # they are kept out of our snapshots all the same
-                rescue.withhold(paths)
-
-        try:
-            turn = run_turn(
-                order.with_programs(lambda name: programs.anchored(name, Path(order.checkout), {})),
-                sys.stdout.buffer,
-                os.environ,
-                self._report.progress,
-                cwd=order.worktree if order.in_worktree else order.checkout,
-                stdin=order.brief_path if order.in_worktree else None,
-                mark=order.attempt,
-                should_stop=self._stopping.is_set,
-                on_setup=withhold,
-            )
-            self._report.finish(turn)  # we may be killed while we push
-        finally:
-            self._over.set()
-            saver.join()
-            failure = _save_at_last(rescue)
-        if failure and turn.ran and turn.changed:
-            both = one_line(f"{failure}; {turn.error}".rstrip("; "))
-            return replace(turn, exit_code=turn.exit_code or 1, error=both)
-        return turn
-
-    def _prepare(self) -> Rescue:
-        order, checkout = self._order, Path(self._order.checkout)
-        root, worktree = checkout.parent, Path(order.worktree)
-        # The template may choose a user whom the image does not know, and a read-only image.
-        for name, usual in (("HOME", ""), ("TMPDIR", "/tmp")):
-            if not os.access(os.environ.get(name, usual), os.W_OK):
-                (root / name.lower()).mkdir(exist_ok=True)
-                os.environ[name] = str(root / name.lower())
-        git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
-        git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
-        for warning in worktrees.prepare(git, checkout, worktree, order.branch):
-            _say(warning)
-        rescue = Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
-        brief = "\n".join(filter(None, (order.brief, rescue.restore())))
-        Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
-        return rescue
-
-    def _keep_saving(self, rescue: Rescue) -> None:
-        while not self._over.wait(self._save_seconds):
-            _save(rescue)
-
-
-def _save(rescue: Rescue) -> str:
-    """Returns why it failed, if it did."""
+def _save(rescue: _Rescue) -> str:
+    """Save the work. Returns why that failed, or nothing."""
     try:
         rescue.save()
     except OSError as error:
@@ -285,14 +297,9 @@ def _save(rescue: Rescue) -> str:
     return ""
 
 
-def _save_at_last(rescue: Rescue) -> str:
+def _save_with_retries(rescue: _Rescue) -> str:
     for seconds in _LAST_TRIES:
         time.sleep(seconds)
         if not (failure := _save(rescue)):
             break
     return failure
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):
-        print(f"fleetrules: {one_line(text, 1000)}", file=sys.stderr, flush=True)

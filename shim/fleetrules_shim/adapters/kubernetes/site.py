@@ -29,9 +29,7 @@ from fleetrules_shim.adapters.system.files import (
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.worktrees import head_on_origin
 
-# `job-template`, and all that must be in order before a lane is claimed for it.
-
-_LARGEST = 1_000_000
+_MAX_TEMPLATE_BYTES = 1_000_000
 # An empty patch, applied here: kubectl's way to turn YAML into JSON without asking a cluster.
 _TO_JSON = ("patch", "--local", "--type=merge", "--patch={}", "--output=json", "--filename=-")
 
@@ -44,84 +42,13 @@ class Target(NamedTuple):
     origin: str
 
 
-def template_path(local: LocalConfig) -> Path:
-    return local.path(local.settings.job_template)
-
-
-def template_text(local: LocalConfig) -> str:
-    return files.read_text(template_path(local), _LARGEST)
-
-
-def read_template(local: LocalConfig) -> manifest.Template:
-    data = template_text(local).removeprefix(BOM).encode()
-    with failing_at(template_path(local)):
-        out = kubectl(_TO_JSON, local.environ, local.settings.gh_timeout, data).out
-        try:
-            document = json.loads(out)
-        except ValueError:  # several manifests
-            document = None
-        return or_raise(manifest.read_template(document))
-
-
-def read_origin(local: LocalConfig, git: Git) -> str:
-    try:
-        return messages.without_login(git.text(local.checkout, "remote", "get-url", "origin"))
-    except OSError as error:
-        raise UnknownError(local.checkout, f"a pod has no origin to clone: {error}") from error
-
-
-def find_target(local: LocalConfig, git: Git) -> Target:
-    """Asks no cluster."""
-    settings, scrub = local.settings, scrubber(local.environ)
-    template, origin = read_template(local), read_origin(local, git)
-    in_manifest = {
-        "dispatch-command": settings.dispatch_command,
-        "setup-command": settings.setup_command,
-        "agent-args": [word for _, words in settings.agent_args for word in words],
-    }
-    for name, words in in_manifest.items():
-        if any(scrub(word) != word for word in words):
-            reason = "holds a secret, which would be written into every Job; use a Secret"
-            raise UnknownError(name, reason)
-    with failing_at("kubectl"):
-        context = current_context(local.environ, settings.gh_timeout)
-    namespace = Namespace(context, template.namespace, local.environ, settings.gh_timeout)
-    return Target(template, namespace, origin)
-
-
-def missing_permissions(namespace: Namespace) -> list[manifest.Permission]:
-    with failing_at(namespace):
-        return [each for each in manifest.PERMISSIONS if not namespace.allows(each)]
-
-
-def permission_lacking(namespace: Namespace, permission: manifest.Permission) -> Unknown:
-    place = f"the permission to {permission.verb} {permission.resource} in {namespace}"
-    return Unknown(place, f"it is not granted, and is needed to {permission.purpose}")
-
-
-def try_out(local: LocalConfig, target: Target) -> list[str]:
-    """The API server judges a lane's Job, and keeps nothing. A success holds its warnings."""
-    now = datetime.fromtimestamp(0, UTC)
-    attempt = Attempt(1, now, token="dry-run", budget=Decimal(1), timeout=1)
-    dispatch = Dispatch(
-        id="", rule="R1", issue=1, attempt=attempt, command=(), custom=True, brief="", brief_path=""
-    )
-    order = messages.order_for(dispatch, target.origin, local.settings.gh_timeout)
-    with failing_at(template_path(local)):
-        job = or_raise(manifest.lane_job(target.template, attempt, order, now))
-        return target.namespace.create(job, dry_run=True)
-
-
-# A cluster's lanes, from the wake's side: look at them, start one, end one.
-
-
 class ClusterSite:
-    """With `writes`, a look at a lane that is over also collects it."""
+    """The `LaneSite` of a cluster. With `writes`, a look at an ended lane also collects it."""
 
     def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
         self._local, self._git, self._writes = local, git, writes
         self._surveys: dict[tuple[str, str], Survey] = {}
-        self.target = once(lambda: find_target(local, git))
+        self.target = once(lambda: _find_target(local, git))
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         self._surveys = {place: each for place, each in self._surveys.items() if each.is_fresh}
@@ -151,8 +78,8 @@ class ClusterSite:
         if self._writes:
             refused = job and not (job.had_pod or job.suspended or verdict.waiting == NO_POD)
             refusal = verdict.waiting if refused else ""
-            with suppress(OSError):  # the Job says the same again
-                job_lane.note(
+            with suppress(OSError):  # the next look finds the same, and tries again
+                job_lane.store(
                     replace(placement, created=True, started_at=started_at, refusal=refusal)
                 )
             try:
@@ -182,12 +109,12 @@ class ClusterSite:
         return Worktree(head) if head else None
 
     def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
-        """The `wanted` programs are the image's affair."""
+        """Check kubectl and the template. The `wanted` programs are in the image, unchecked."""
         unknowns = []
         if not programs.find("kubectl", self._local.environ):
             unknowns.append(Unknown("kubectl", "it is not on PATH, and job-template needs it"))
         with collecting(unknowns):
-            template_text(self._local)
+            _template_text(self._local)
         return Readiness(
             lane_root=messages.LANE_ROOT,
             brief_folder=messages.ROOT,
@@ -212,7 +139,7 @@ class ClusterSite:
 
     @fallible
     def prepare(self, dispatch: Dispatch, *, classic: bool) -> tuple[str, ...]:
-        return ()  # the pod does it
+        return ()  # the pod makes its own worktree and brief
 
     @fallible
     def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
@@ -242,7 +169,7 @@ class ClusterSite:
 
     @fallible
     def cancel(self, attempt: Attempt) -> None:
-        if (lane := self._lane(attempt)) and not lane.forestall():
+        if (lane := self._lane(attempt)) and not lane.prevent():
             raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
 
     def wait(self, attempts: Sequence[Attempt], seconds: float) -> None:
@@ -264,7 +191,7 @@ class ClusterSite:
         Records(self._local, attempt).forget()
 
     def live_log(self, attempt: Attempt, *, follow: bool) -> Iterator[bytes] | None:
-        """None once the log is in the receipts folder. Raises OSError."""
+        """The pod's log, or None once the log is in the receipts folder."""
         lane = self._lane(attempt)
         if lane is None or Records(self._local, attempt).result():
             return None
@@ -277,3 +204,75 @@ class ClusterSite:
     def _lane(self, attempt: Attempt) -> JobLane | None:
         placement = Records(self._local, attempt).placement()
         return JobLane(self._local, attempt, placement) if placement else None
+
+
+# What must be in order before a claim
+
+
+def template_path(local: LocalConfig) -> Path:
+    return local.path(local.settings.job_template)
+
+
+def _template_text(local: LocalConfig) -> str:
+    return files.read_text(template_path(local), _MAX_TEMPLATE_BYTES)
+
+
+def read_template(local: LocalConfig) -> manifest.Template:
+    data = _template_text(local).removeprefix(BOM).encode()
+    with failing_at(template_path(local)):
+        out = kubectl(_TO_JSON, local.environ, local.settings.gh_timeout, data).out
+        try:
+            document = json.loads(out)
+        except ValueError:  # several manifests
+            document = None
+        return or_raise(manifest.read_template(document))
+
+
+def read_origin(local: LocalConfig, git: Git) -> str:
+    """The address that a pod clones, without any login."""
+    try:
+        return messages.without_login(git.text(local.checkout, "remote", "get-url", "origin"))
+    except OSError as error:
+        raise UnknownError(local.checkout, f"a pod has no origin to clone: {error}") from error
+
+
+def _find_target(local: LocalConfig, git: Git) -> Target:
+    """Read and check the template, origin and the context, without asking a cluster."""
+    settings, scrub = local.settings, scrubber(local.environ)
+    template, origin = read_template(local), read_origin(local, git)
+    in_manifest = {
+        "dispatch-command": settings.dispatch_command,
+        "setup-command": settings.setup_command,
+        "agent-args": [word for _, words in settings.agent_args for word in words],
+    }
+    for name, words in in_manifest.items():
+        if any(scrub(word) != word for word in words):
+            reason = "holds a secret, which would be written into every Job; use a Secret"
+            raise UnknownError(name, reason)
+    with failing_at("kubectl"):
+        context = current_context(local.environ, settings.gh_timeout)
+    namespace = Namespace(context, template.namespace, local.environ, settings.gh_timeout)
+    return Target(template, namespace, origin)
+
+
+def missing_permissions(namespace: Namespace) -> list[manifest.Permission]:
+    with failing_at(namespace):
+        return [each for each in manifest.PERMISSIONS if not namespace.allows(each)]
+
+
+def permission_lacking(namespace: Namespace, permission: manifest.Permission) -> Unknown:
+    place = f"the permission to {permission.verb} {permission.resource} in {namespace}"
+    return Unknown(place, f"it is not granted, and is needed to {permission.purpose}")
+
+
+def try_out(local: LocalConfig, target: Target) -> list[str]:
+    """Have the API server judge a lane's Job in a dry run, and return its warnings."""
+    now = datetime.fromtimestamp(0, UTC)
+    attempt = Attempt(1, now, token="dry-run", budget=Decimal(1), timeout=1)
+    dispatch = Dispatch(
+        id="", rule="R1", issue=1, attempt=attempt, command=(), custom=True, brief="", brief_path=""
+    )
+    order = messages.order_for(dispatch, target.origin, local.settings.gh_timeout)
+    with failing_at(template_path(local)):
+        job = or_raise(manifest.lane_job(target.template, attempt, order, now))
+        return target.namespace.create(job, dry_run=True)

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from fleetrules import Recording
 
 MAX_TOTAL_BYTES = 48_000_000
-MAX_COUNT = 14 * 288
+_MAX_COUNT = 14 * 288
 _SUFFIX = ".json.gz"
 
 
 class Recordings:
-    """Reads its files one at a time, each time that it is gone through."""
+    """Some recorded wakes. Each pass over them reads one file at a time."""
 
     def __init__(self, paths: list[Path]) -> None:
         self.paths = paths
@@ -51,14 +51,14 @@ def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
 
     total, count = sum(sizes.values()) + len(data), len(sizes) + 1
     for oldest in sorted(sizes):
-        if total <= MAX_TOTAL_BYTES and count <= MAX_COUNT:
+        if total <= MAX_TOTAL_BYTES and count <= _MAX_COUNT:
             break
         (folder / oldest).unlink()
         total, count = total - sizes[oldest], count - 1
 
 
 def find(state: Path, wake: str) -> Path:
-    """`last`, or the latest wake that began by a time."""
+    """The file of a wake: `last`, or the latest that began by the time that `wake` names."""
     folder = state / "wakes"
     recorded = sorted(folder.glob(f"*{_SUFFIX}"))
     if wake != "last":

@@ -19,15 +19,13 @@ from fleetrules_shim.adapters.system.files import (
 )
 from fleetrules_shim.adapters.system.git import Git, Listing, branch_named_by
 
-# Where the rules come from: the file or a git ref, the ledger, and the machine's own settings.
-
 _MAX_BYTES = 4 * rules_file.MAX_CHARACTERS
 _BRIEF = "brief.md"
 _GUARD = "scripts/fleet-claim-issue.sh"
 
 
 class LocalRuleBook:
-    """With `fetch` false, `rules-ref` is read as the last fetch left it."""
+    """The `RuleBook` of a checkout. With `fetch` false, `rules-ref` is read as last fetched."""
 
     def __init__(self, local: LocalConfig, git: Git, *, fetch: bool) -> None:
         self._local, self._git, self._fetch = local, git, fetch
@@ -41,7 +39,7 @@ class LocalRuleBook:
         self._ledger_unknowns = [Unknown(precedence.PLACE, "gave no answer")]
 
     def ask_ledger_early(self) -> None:
-        """So that its answer comes while the board is being read."""
+        """Ask the ledger in a thread, so that its answer comes while the board is being read."""
         if self._asking is None:
             self._asking = threading.Thread(target=self._ask_ledger, daemon=True)
             self._asking.start()
@@ -96,7 +94,7 @@ class LocalRuleBook:
         """The rules file at `ref`. A failed fetch is raised, so no stale copy is used."""
         if fetch:
             with failing_at(f"{ref}:{self.path_in_repository}"):
-                fetch_ref(self._git, self._local.checkout, ref)
+                _fetch_ref(self._git, self._local.checkout, ref)
         return self._read_at_ref(ref, self.path_in_repository)
 
     def _read_brief(self, ref: str) -> bytes | None:
@@ -123,11 +121,11 @@ class LocalRuleBook:
     def _ask_ledger(self) -> None:
         unknowns: list[Unknown] = []
         with collecting(unknowns):
-            self._decisions = _ask(self._local)
+            self._decisions = _read_ledger(self._local)
         self._ledger_unknowns = unknowns
 
 
-def _ask(local: LocalConfig) -> tuple[Assignment, ...]:
+def _read_ledger(local: LocalConfig) -> tuple[Assignment, ...]:
     """The ledger's settings: none without edda or a workspace. Any other failure is raised."""
     argv = ["edda", "ask", "fleet", "--json", "--limit", str(precedence.MAX_DECISIONS)]
     try:
@@ -143,10 +141,8 @@ def _ask(local: LocalConfig) -> tuple[Assignment, ...]:
     raise UnknownError(precedence.PLACE, ran.complaint)
 
 
-# Reading files from `rules-ref`, which must never be older than origin's in silence.
-
-
-def fetch_ref(git: Git, checkout: Path, ref: str) -> None:
+def _fetch_ref(git: Git, checkout: Path, ref: str) -> None:
+    """Bring `rules-ref` up to date with origin."""
     origin, branch = git.origin(checkout), branch_named_by(ref)
     if branch is None:  # a tag, a commit or a local branch: only the first use needs origin
         if not git.commit_of(checkout, ref):

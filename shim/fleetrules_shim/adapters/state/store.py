@@ -21,142 +21,29 @@ from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import UnknownError, collecting, fallible, or_default
 
-# Which repository a state folder serves, by the id that a rename or a transfer leaves alone.
-
 FILE_NAME = "repository.json"
-
-
-@dataclass(frozen=True)
-class Identity:
-    """`name` is the latest that GitHub gave; `aliases` are earlier ones, in lower case."""
-
-    id: int | None = None
-    name: str = ""
-    aliases: tuple[str, ...] = ()
-
-    def answers_to(self, name: str) -> bool:
-        return name.lower() in (self.name.lower(), *self.aliases)
-
-    def current_name(self, configured: str) -> str:
-        """The configured repository's name today, which differs after a rename."""
-        return self.name if self.answers_to(configured) else configured
-
-    def confirmed(self, repository_id: int | None, name: str, asked_for: str) -> "Identity":
-        aliases = {*self.aliases, self.name.lower(), asked_for.lower()} - {name.lower(), ""}
-        return Identity(repository_id, name, tuple(sorted(aliases)))
-
-
-def load_identity(state: Path) -> Identity:
-    return or_default(Identity(), lambda: files.read_json(Identity, state / FILE_NAME))
-
-
-def save_identity(state: Path, identity: Identity) -> None:
-    with suppress(OSError):  # a state folder that cannot be written is reported elsewhere
-        files.write_json(state / FILE_NAME, identity)
-
-
-# A folder with one file for each attempt: `attempts/` or `history/`.
-
-
-def keys_in(folder: Path) -> set[str]:
-    try:
-        names = os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
-    return {name[:-5] for name in names if name.startswith("gh") and name.endswith(".json")}
-
-
-def read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
-    attempts: list[Attempt] = []
-    unknowns: list[Unknown] = []
-    for key in sorted(keys_in(folder)):
-        with collecting(unknowns):
-            attempt = files.read_json(Attempt, path := folder / f"{key}.json")
-            if attempt.key != key:
-                raise UnknownError(path, f"holds the attempt {attempt.key}; is it a copy?")
-            attempts.append(attempt)
-    return attempts, unknowns
-
-
-# The script's tab-separated files and cost files, in the state folder.
 
 Row = TypeVar("Row")
 
 
-class Table(Generic[Row]):
-    """A table with a row that cannot be read is never written to."""
-
-    def __init__(
-        self, path: Path, parse: Callable[[list[str]], Row | None], show: Callable[[Row], str] = str
-    ) -> None:
-        self.path, self._parse, self._show = path, parse, show
-
-    def read(self, skip: Container[str] = ()) -> tuple[list[Row], Unknown | None]:
-        try:
-            text = files.read_text(self.path, optional=True)
-        except UnknownError as error:
-            return [], error.unknown
-        return script_files.parse_table(text, str(self.path), self._parse, skip)
-
-    def add(self, row: Row) -> None:
-        if unknown := self.read()[1]:
-            raise OSError(str(unknown))
-        files.add_lines(self.path, [self._show(row)])
-
-    def include(self, rows: Collection[Row], skip: Container[str] = ()) -> None:
-        """Add those that it lacks. None may be of a lane in `skip`."""
-        if not rows:
-            return
-        known, unknown = self.read(skip)
-        shown = set(map(self._show, known))
-        missing = [line for line in dict.fromkeys(map(self._show, rows)) if line not in shown]
-        if missing and not unknown:
-            files.add_lines(self.path, missing)
-
-    def drop(self, unwanted: Callable[[Row], bool]) -> None:
-        rows, unknown = self.read()
-        if unknown:
-            raise OSError(str(unknown))
-        kept = [row for row in rows if not unwanted(row)]
-        if len(kept) < len(rows):
-            files.write_atomically(
-                self.path, "".join(f"{self._show(row)}\n" for row in kept).encode()
-            )
-
-
-class Tables:
-    def __init__(self, state: Path) -> None:
-        self._state = state
-        self.dispatched = Table(state / "dispatched.tsv", script_files.dispatched_row)
-        self.reaped = Table(state / "reaped.tsv", script_files.reaped_row)
-        self.collisions = Table(
-            state / "collisions.tsv", script_files.collision_row, lambda row: f"{row[0]}\t{row[1]}"
-        )
-
-    def costs(self, day: date) -> Table[Decimal]:
-        return Table(self._state / f"cost-{day}.txt", script_files.cost_row, "{:f}".format)
-
-    def create(self, today: date) -> None:
-        for table in (self.dispatched, self.reaped, self.collisions, self.costs(today)):
-            if not table.path.exists():
-                table.path.touch()
-
-
-# The state folder: one file for each attempt, the markers, and the script's files beside them.
-
-
 @dataclass(frozen=True)
 class _Memory:
+    """The contents of `fleetrules.json`."""
+
     repository: str = ""
     markers: tuple[Marker, ...] = ()
 
 
 class FolderStore:
-    """`unwritable`, if the wake has found that out, goes into the lanes and withholds dispatch."""
+    """The `Store` in a state folder.
+
+    A wake that cannot write the folder sets `unwritable`, which `load` reports as an unknown, so
+    that dispatch is withheld.
+    """
 
     def __init__(self, folder: Path, scrub: Scrub = redact) -> None:
         self.folder, self._scrub = folder, scrub
-        self.tables = Tables(folder)
+        self.tables = _Tables(folder)
         self.attempts_folder, self.history_folder = folder / "attempts", folder / "history"
         self.status_file = folder / "status-latest.txt"
         self.unwritable: Unknown | None = None
@@ -164,7 +51,7 @@ class FolderStore:
         self._login_file = folder / "needs-operator-gh.sent"
 
     def create(self, today: date) -> None:
-        """Raises OSError unless all that a lane's start must write can be written."""
+        """Make the files and folders that a lane's start writes, or raise OSError."""
         self.tables.create(today)
         for folder in (self.attempts_folder, self.folder / "lanes"):
             folder.mkdir(exist_ok=True)
@@ -172,7 +59,7 @@ class FolderStore:
                 raise PermissionError(f"{folder} is read-only")
 
     def repository(self) -> str:
-        """The one that this folder serves; empty until a wake has read it."""
+        """The name of the repository that this folder serves; empty until a wake has read it."""
         return or_default(_Memory(), self._memory).repository
 
     def remember_repository(self, repository: str) -> None:
@@ -181,14 +68,14 @@ class FolderStore:
             files.write_json(self._memory_file, replace(memory, repository=repository))
 
     def load(self) -> Lanes:
-        attempts, unknowns = read_attempts(self.attempts_folder)
-        dispatched, torn_dispatched = self.tables.dispatched.read(self._archived_lanes)
-        reaped, torn_reaped = self.tables.reaped.read(self._archived_lanes)
-        current = keys_in(self.attempts_folder)
+        attempts, unknowns = _read_attempts(self.attempts_folder)
+        dispatched, bad_dispatched = self.tables.dispatched.read(self._archived_lanes)
+        reaped, bad_reaped = self.tables.reaped.read(self._archived_lanes)
+        current = _keys_in(self.attempts_folder)
         rows = script_files.inherited_attempts(dispatched, reaped)
         attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
-        problems = [self.unwritable, self._not_a_folder(), torn_dispatched, torn_reaped]
+        problems = [self.unwritable, self._not_a_folder(), bad_dispatched, bad_reaped]
         try:
             markers = self._memory().markers
         except UnknownError as error:
@@ -205,8 +92,8 @@ class FolderStore:
 
     @cached_property
     def _history(self) -> set[str]:
-        """Listed once: only the holder of the wake's lock changes it, and through this store."""
-        return keys_in(self.history_folder)
+        """The archived attempts' keys, listed once: only we, who hold the lock, change them."""
+        return _keys_in(self.history_folder)
 
     @cached_property
     def _archived_lanes(self) -> set[str]:
@@ -214,7 +101,7 @@ class FolderStore:
         return script_files.archived_lanes(rows, self._history)
 
     def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
-        return read_attempts(self.history_folder)
+        return _read_attempts(self.history_folder)
 
     def budget(self, days: Mapping[date, int | None]) -> Budget:
         costs: list[Cost] = []
@@ -261,7 +148,7 @@ class FolderStore:
     def close_books(self, books: CloseBooks) -> tuple[str, ...]:
         if self.unwritable:
             return ()
-        warnings = [str(torn)] if (torn := self.tables.collisions.read()[1]) else []
+        warnings = [str(unreadable)] if (unreadable := self.tables.collisions.read()[1]) else []
         self.tables.collisions.include(books.rulings)
         self.mirror(books.attempts)
         line = f"{books.recording.status_line}\n"
@@ -311,3 +198,124 @@ class FolderStore:
         if self.unwritable is None and os.path.isfile(self.folder):
             return Unknown(str(self.folder), "a file stands where the state folder should be")
         return None
+
+
+def _keys_in(folder: Path) -> set[str]:
+    """The keys of the attempts in `attempts/` or `history/`."""
+    try:
+        names = os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    return {name[:-5] for name in names if name.startswith("gh") and name.endswith(".json")}
+
+
+def _read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
+    attempts: list[Attempt] = []
+    unknowns: list[Unknown] = []
+    for key in sorted(_keys_in(folder)):
+        with collecting(unknowns):
+            attempt = files.read_json(Attempt, path := folder / f"{key}.json")
+            if attempt.key != key:
+                raise UnknownError(path, f"holds the attempt {attempt.key}; is it a copy?")
+            attempts.append(attempt)
+    return attempts, unknowns
+
+
+# The repository's identity
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The repository that a state folder serves, by the id that survives a rename or a transfer.
+
+    `name` is the latest that GitHub gave; `aliases` are earlier ones, in lower case.
+    """
+
+    id: int | None = None
+    name: str = ""
+    aliases: tuple[str, ...] = ()
+
+    def answers_to(self, name: str) -> bool:
+        return name.lower() in (self.name.lower(), *self.aliases)
+
+    def current_name(self, configured: str) -> str:
+        """The configured repository's name today, which differs after a rename."""
+        return self.name if self.answers_to(configured) else configured
+
+    def confirmed(self, repository_id: int | None, name: str, asked_for: str) -> "Identity":
+        """The identity after a read, in which GitHub answered `asked_for` with this id and name."""
+        aliases = {*self.aliases, self.name.lower(), asked_for.lower()} - {name.lower(), ""}
+        return Identity(repository_id, name, tuple(sorted(aliases)))
+
+
+def load_identity(state: Path) -> Identity:
+    return or_default(Identity(), lambda: files.read_json(Identity, state / FILE_NAME))
+
+
+def save_identity(state: Path, identity: Identity) -> None:
+    with suppress(OSError):  # a state folder that cannot be written is reported elsewhere
+        files.write_json(state / FILE_NAME, identity)
+
+
+# The script's files
+
+
+class Table(Generic[Row]):
+    """One of the script's files of rows. If a row cannot be read, the file is never written."""
+
+    def __init__(
+        self, path: Path, parse: Callable[[list[str]], Row | None], show: Callable[[Row], str] = str
+    ) -> None:
+        self.path, self._parse, self._show = path, parse, show
+
+    def read(self, skip: Container[str] = ()) -> tuple[list[Row], Unknown | None]:
+        try:
+            text = files.read_text(self.path, optional=True)
+        except UnknownError as error:
+            return [], error.unknown
+        return script_files.parse_table(text, str(self.path), self._parse, skip)
+
+    def add(self, row: Row) -> None:
+        if unknown := self.read()[1]:
+            raise OSError(str(unknown))
+        files.add_lines(self.path, [self._show(row)])
+
+    def include(self, rows: Collection[Row], skip: Container[str] = ()) -> None:
+        """Add the rows that the table lacks. No row may be of a lane in `skip`."""
+        if not rows:
+            return
+        known, unknown = self.read(skip)
+        shown = set(map(self._show, known))
+        missing = [line for line in dict.fromkeys(map(self._show, rows)) if line not in shown]
+        if missing and not unknown:
+            files.add_lines(self.path, missing)
+
+    def drop(self, unwanted: Callable[[Row], bool]) -> None:
+        rows, unknown = self.read()
+        if unknown:
+            raise OSError(str(unknown))
+        kept = [row for row in rows if not unwanted(row)]
+        if len(kept) < len(rows):
+            files.write_atomically(
+                self.path, "".join(f"{self._show(row)}\n" for row in kept).encode()
+            )
+
+
+class _Tables:
+    """The script's tab-separated files and cost files."""
+
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self.dispatched = Table(state / "dispatched.tsv", script_files.dispatched_row)
+        self.reaped = Table(state / "reaped.tsv", script_files.reaped_row)
+        self.collisions = Table(
+            state / "collisions.tsv", script_files.collision_row, lambda row: f"{row[0]}\t{row[1]}"
+        )
+
+    def costs(self, day: date) -> Table[Decimal]:
+        return Table(self._state / f"cost-{day}.txt", script_files.cost_row, "{:f}".format)
+
+    def create(self, today: date) -> None:
+        for table in (self.dispatched, self.reaped, self.collisions, self.costs(today)):
+            if not table.path.exists():
+                table.path.touch()

@@ -25,10 +25,11 @@ from fleetrules_shim.adapters.system import files, processes
 
 _LEAVING_SECONDS = 5  # the lane's last supervisor may be just leaving
 _RETRY_SECONDS = 1
-_TRIES_WITHOUT_A_FOLDER = 60  # a full disk is waited for without end, but not a state that is gone
+_TRIES_WITHOUT_A_FOLDER = 60  # only a full disk is waited for without end
 
 
 def supervise(state: Path, key: str) -> int:
+    """Run the attempt's job, unless it was withdrawn or has started. Returns the exit code."""
     lane_files = LaneFiles(state, key)
     with files.locked(lane_files.lock, _LEAVING_SECONDS) as ours:
         job = files.or_default(None, lambda: files.read_json(Job, lane_files.job))
@@ -41,7 +42,10 @@ def supervise(state: Path, key: str) -> int:
 
 
 def _stays_occupied(lane_files: LaneFiles, worktree: str) -> bool:
-    """The lock does not tell: its holder may have died, or its file have been replaced."""
+    """Whether another attempt still works in the worktree after a short wait.
+
+    The lock cannot tell: its holder may have died, or its file may have been replaced.
+    """
     give_up = time.monotonic() + _LEAVING_SECONDS
     while other_attempt(lane_files, worktree):
         if time.monotonic() > give_up:
@@ -78,8 +82,8 @@ class _Supervisor:
             )
         if turn.cause == "evicted":
             return  # whoever stopped us writes the receipt, and the record has what was spent
-        self._insist(lambda: self._save_result(turn))
-        self._insist(lambda: self._receipts.write_done(str(turn.exit_code)))
+        self._retry_write(lambda: self._save_result(turn))
+        self._retry_write(lambda: self._receipts.write_done(str(turn.exit_code)))
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
@@ -90,7 +94,7 @@ class _Supervisor:
     def _save_agent(self, pid: int) -> None:
         identities = (*self._record.processes, processes.identify(pid))
         self._record = replace(self._record, processes=identities)
-        with suppress(OSError):  # the mark finds it too
+        with suppress(OSError):  # the agent can also be found by its mark
             self._save()
 
     def _save_progress(self, progress: Progress) -> None:
@@ -104,8 +108,8 @@ class _Supervisor:
         self._save()
         self._receipts.write_exit_line(exit_line)
 
-    def _insist(self, store: Callable[[], None]) -> None:
-        """Raises the last error once there is no point in trying again."""
+    def _retry_write(self, store: Callable[[], None]) -> None:
+        """Repeat a write until it works. Gives up when told to stop, or if the folder is gone."""
         tries_left = _TRIES_WITHOUT_A_FOLDER
         while True:
             last_try = self._stopping or not tries_left

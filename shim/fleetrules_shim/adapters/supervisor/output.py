@@ -23,7 +23,7 @@ _LONGEST_SECRET = 4096
 
 
 class Log(Protocol):
-    """Any binary file will do."""
+    """Where the output goes: any binary file will do."""
 
     def write(self, data: bytes, /) -> object: ...
     def flush(self) -> None: ...
@@ -54,7 +54,7 @@ class Lines:
 
 
 class Stream:
-    """One pipe's bytes, wherever they happen to be cut."""
+    """One pipe's bytes, which arrive in arbitrary pieces: logged, and read as lines."""
 
     def __init__(self, log: Log, scrub: Scrub, read: Callable[[str], object]) -> None:
         self._log, self._scrub, self._read = log, scrub, read
@@ -90,7 +90,7 @@ class Stream:
         return last
 
     def _clean(self, data: bytes) -> bytes:
-        """Bytes that are not UTF-8 pass through as they are."""
+        """The bytes with secrets hidden. Those that are not UTF-8 pass through as they are."""
         return self._scrub(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def _write(self, data: bytes) -> None:
@@ -101,13 +101,15 @@ class Stream:
 
 
 class Output:
+    """All the pipes of a turn."""
+
     def __init__(self, log: Log, scrub: Scrub) -> None:
         self._log, self._scrub = log, scrub
         self._pieces: Queue[tuple[Stream, bytes]] = Queue(_PIECES_WAITING)
         self.open: list[Stream] = []
 
     def follow(self, pipe: IO[bytes], read: Callable[[str], object]) -> Stream:
-        """`pipe` is unbuffered, so that a read returns what there is."""
+        """Start reading a pipe, which must be unbuffered. `read` gets each of its lines."""
         stream = Stream(self._log, self._scrub, read)
         self.open.append(stream)
         # A daemon, because a stray grandchild can hold the pipe open for ever.
@@ -128,7 +130,7 @@ class Output:
         return True
 
     def drain(self) -> None:
-        """Deal with what is left by programs that have ended. A stray may still hold a pipe."""
+        """Deal with what ended programs have left. It does not wait for a pipe that stays open."""
         for _ in range(_PIECES_LEFT):
             if not (self.open and self.pass_on(_QUIET_SECONDS)):
                 break

@@ -1,4 +1,9 @@
-"""What a wake and a supervisor know of a lane: its job, record, log, receipt and processes."""
+"""What a wake and a supervisor know of a lane: its job, record, log, receipt and processes.
+
+A wake writes the job and the supervisor writes the record; both are named after the attempt. The
+supervisor takes the lane's lock, and starts the agent only if the job is there and the record is
+not. So an attempt starts once at most, and a wake that holds the lock can withdraw a job for good.
+"""
 
 import os
 import re
@@ -20,16 +25,21 @@ from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 if TYPE_CHECKING:
     from psutil import Process
 
-# What passes between a wake and a lane's supervisor: a job one way, a record the other.
-#
-# Both are named after the attempt. The supervisor takes the lane's lock, and starts the agent only
-# if the job is there and the record is not. So an attempt starts once at most, and a wake that
-# holds the lock can withdraw a job for good.
 
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
 MARK = "FLEETRULES_ATTEMPT"
 # The supervisor's exit code when it starts nothing, because another attempt lives in the worktree.
 OCCUPIED = 3
+
+_CHUNK = 1 << 18
+LOG_LIMIT = 20_000_000
+
+_MAX_READ = LOG_LIMIT + 1_000_000  # of one file: other launchers let a log grow without end
+_POLL_SECONDS = 0.25
+# The script's PowerShell may have written UTF-16.
+_EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
+
+SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +54,10 @@ class Job(LaneSpec):
 
 @dataclass(frozen=True)
 class Supervision:
-    """`processes` are the supervisor, then the agent. `log_size` includes our EXIT line."""
+    """A supervisor's record of its turn.
+
+    `processes` are the supervisor, then the agent. `log_size` includes our EXIT line.
+    """
 
     started_at: datetime
     processes: tuple[tuple[int, int], ...]
@@ -65,17 +78,17 @@ class LaneFiles:
         return files.read_json(Supervision, self.record) if self.record.exists() else None
 
 
-# A lane's log and `.done` file, which the fleet's other tools read and write too.
-
-_CHUNK = 1 << 18
-LOG_LIMIT = 20_000_000
+# The log and the receipt
 
 
 class Receipts:
+    """A lane's log and `.done` file, which the fleet's other tools read and write too."""
+
     def __init__(self, folder: Path, lane: str) -> None:
         self.log, self.done = folder / f"{lane}.log", folder / f"{lane}.done"
 
     def is_terminal(self) -> bool:
+        """Whether `.done` says that the lane has ended, and the log has its EXIT line."""
         done = files.read_bytes(self.done, 4096, optional=True)
         if not or_raise(script_files.parse_done(done, str(self.done))):
             return False
@@ -94,7 +107,7 @@ class Receipts:
             return 0
 
     def reopen(self) -> None:
-        """As the fleet's launcher does it: `.done` goes, and the log goes on."""
+        """Get ready for a new turn as the fleet's launcher does: delete `.done`, keep the log."""
         self.log.parent.mkdir(parents=True, exist_ok=True)
         files.patiently(lambda: self.done.unlink(missing_ok=True))
         files.rotate(self.log, LOG_LIMIT)
@@ -113,7 +126,7 @@ class Receipts:
 
 
 class CappedLog:
-    """A log that makes way at its limit: it holds the latest output, and the rest is in `.1`."""
+    """A log that is rotated at its limit: it holds the latest output, and `.1` the earlier."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -141,8 +154,11 @@ class CappedLog:
 
 
 def _append_privately(path: Path) -> BinaryIO:
-    """A log holds whatever the agent has read. On Windows the user's folders keep others out."""
-    with suppress(OSError):  # an earlier launcher's
+    """Open a log so that only its owner can read it, since it holds whatever the agent has read.
+
+    On Windows the user's folders keep others out.
+    """
+    with suppress(OSError):  # an earlier launcher may have made it
         path.chmod(0o600)
     return files.patiently(
         lambda: open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
@@ -150,7 +166,7 @@ def _append_privately(path: Path) -> BinaryIO:
 
 
 def as_logged(exit_line: str) -> bytes:
-    """With a line end before it, since the agent's last line may lack one."""
+    """The EXIT line after a line end, since the agent's last line may lack one."""
     return f"\n{exit_line}\n".encode()
 
 
@@ -162,16 +178,11 @@ def _backwards(file: BinaryIO) -> Iterator[bytes]:
         end = start
 
 
-# Reads the latest turn out of a lane's log, which holds the earlier ones too.
-
-_MOST = LOG_LIMIT + 1_000_000  # of one file: other launchers let a log grow without end
-_POLL_SECONDS = 0.25
-# The script's PowerShell may have written UTF-16.
-_EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
-
-
 def read_latest_turn(receipts: Receipts, may_grow: Callable[[], bool]) -> Iterator[bytes]:
-    """The turn so far, then what is added for as long as it `may_grow` and has no receipt."""
+    """Yield the latest turn out of a lane's log, which holds the earlier turns too.
+
+    It then yields what is added, for as long as `may_grow` says so and there is no receipt.
+    """
     earlier = receipts.log.with_name(f"{receipts.log.name}.1")
     ended = receipts.done.exists()
     data, offset, identity = _read_on(receipts.log, 0)
@@ -192,27 +203,29 @@ def read_latest_turn(receipts: Receipts, may_grow: Callable[[], bool]) -> Iterat
 
 
 def _read_on(path: Path, offset: int) -> tuple[bytes, int, int | None]:
-    """The bytes, where they end, and which file it was. Windows cannot move a file that is open."""
+    """The bytes from `offset` on, the offset of their end, and the file's identity.
+
+    The file is closed in between, since Windows cannot move one that is open.
+    """
     try:
         with files.patiently(lambda: path.open("rb")) as file:
             status = os.fstat(file.fileno())
-            file.seek(max(offset, status.st_size - _MOST))
-            return file.read(_MOST), file.tell(), status.st_ino
+            file.seek(max(offset, status.st_size - _MAX_READ))
+            return file.read(_MAX_READ), file.tell(), status.st_ino
     except FileNotFoundError:
         return b"", 0, None
 
 
-# Whose processes work in a lane's worktree. The state may not know: it can have been restored.
-
-SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
+# The processes
 
 
 def supervisors(lane_files: LaneFiles) -> list["Process"]:
+    """The attempt's supervisors, found by their command lines: a restored state has no record."""
     return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
 
 
 def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
-    """The record's supervisor, if it lives. After a step of the clock its command line tells."""
+    """The record's supervisor, if alive. If the clock has stepped, its command identifies it."""
     mark = Path(lane_files.mark)
     return processes.living(record.processes[:1], lambda each: _supervised(each) == mark)
 

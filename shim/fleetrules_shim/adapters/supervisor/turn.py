@@ -1,5 +1,7 @@
 """Runs one turn, at any site: set-up, then the agent, metered and within its limits."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import threading
@@ -28,34 +30,228 @@ from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.processes import Family
 from fleetrules_shim.adapters.worktrees import Stamps
 
-# What tokens cost, by the table that `genai-prices` ships. Nothing is fetched.
-
-
-def price(model: str, usage: Usage) -> Decimal | None:
-    """`model` may be `provider/name`. None for a model that the table does not know."""
-    import genai_prices  # slow and large, and most agents report their own cost
-
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input + usage.cache_read + usage.cache_write,  # theirs includes both
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-        output_tokens=usage.output,
-    )
-    provider, slash, name = model.partition("/")
-    at_provider = [(name, provider)] if slash else []
-    for reference, provider_id in (*at_provider, (model.rpartition("/")[2], None)):
-        with suppress(LookupError, ValueError):
-            return genai_prices.calc_price(tokens, reference, provider_id=provider_id).total_price
-    return None
-
-
-# What git says about a turn's worktree and branch, before the turn and after.
-
 _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
 
+_SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
 
-class WorktreeWatch:
-    """Whether the worktree has changed since now. git may be slow, so a thread does the looking."""
+_LOOK_SECONDS = 0.1
+_LAST_LINES = 2  # lines of a failed set-up
+
+
+def run_turn(
+    spec: LaneSpec,
+    log: Log,
+    environ: Mapping[str, str],
+    on_progress: Callable[[Progress], None],
+    *,
+    cwd: str,
+    stdin: str | None,
+    mark: str,
+    should_stop: Callable[[], bool] = lambda: False,
+    on_setup: Callable[[tuple[str, ...] | None], None] = lambda _: None,
+    on_agent: Callable[[int], None] = lambda _: None,
+) -> Turn:
+    """Run one turn, at most once in a process. Afterwards nothing that it started is alive.
+
+    `mark` is the attempt's own value of the variable `MARK`. Once `should_stop` says so, as after
+    a signal, the turn is ended and returned as far as it got, with the cause `evicted`.
+    `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
+    `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
+    """
+    run = _Run(spec, log, environ, mark, should_stop)
+    try:
+        turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
+    finally:
+        run.end()
+    scrub = scrubber(environ)
+    return replace(
+        turn, error=scrub(turn.error), model=scrub(turn.model), denied=(*map(scrub, turn.denied),)
+    )
+
+
+class _Run:
+    def __init__(
+        self,
+        spec: LaneSpec,
+        log: Log,
+        environ: Mapping[str, str],
+        mark: str,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self._spec, self._should_stop = spec, should_stop
+        self._worktree, self._git = Path(spec.worktree), Git(environ, spec.git_timeout)
+        self._environ = lane_environment(environ, spec.oversight.variables)
+        self._scrub = scrubber(environ)
+        self._output = Output(log, self._scrub)
+        self._family = Family(MARK, mark)
+        self._stopwatch = Stopwatch(time.monotonic())
+        self._running = False
+
+    def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
+        """Run `setup-command`. Returns None to go on, or the turn if it ends here.
+
+        A server that set-up leaves running stays, to serve the agent.
+        """
+        spec = self._spec
+        if not spec.oversight.setup:
+            on_setup(())
+            return None
+        before = worktrees.stamps(self._git, self._worktree, "--ignored=matching")
+        try:
+            process = self._start(spec.oversight.setup, spec.worktree, None)
+        except OSError as error:
+            return _failed_setup(files.describe(error))
+        assert process.stdout
+        assert process.stderr
+        out, err = _LastLines(), _LastLines()
+        self._output.follow(process.stdout, lambda line: out.add(self._scrub(line)))
+        self._output.follow(process.stderr, lambda line: err.add(self._scrub(line)))
+        while self._goes_on(process) and self._stopwatch.seconds < spec.timeout:
+            pass
+        code, stopped = process.returncode, self._should_stop()
+        if code != 0 or stopped:
+            self.end()
+        on_setup(
+            _written(before, worktrees.stamps(self._git, self._worktree, "--ignored=matching"))
+        )
+        if stopped:
+            return _evicted(unstarted_turn("", Clock().now()))
+        if code is None:
+            return _failed_setup(f"set-up did not end within {spec.timeout} s")
+        return _failed_setup(str(err) or str(out) or f"exit {code}") if code else None
+
+    def agent(
+        self,
+        cwd: str,
+        stdin: str | None,
+        on_progress: Callable[[Progress], None],
+        on_agent: Callable[[int], None],
+    ) -> Turn:
+        spec, git, worktree = self._spec, self._git, self._worktree
+        counts_pushes = spec.oversight.counts_pushes
+        worktree_watch = _WorktreeWatch(git, worktree)
+        head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
+        meter = Meter(spec.oversight, spec.budget, price)
+        try:
+            command = spec.command
+            if is_preset(spec.oversight):
+                command = worktrees.with_git_folders(git, worktree, command)
+            agent = None if self._should_stop() else self._start(command, cwd, stdin)
+        except OSError as error:
+            if not self._should_stop():
+                return unstarted_turn(files.describe(error), Clock().now())
+            agent = None
+        if agent is None:
+            return _evicted(unstarted_turn("", Clock().now()))
+        on_agent(agent.pid)
+
+        reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)
+        turn = self._meter(agent, meter, reporter)
+        return replace(
+            turn,
+            changed=worktree_watch.finish(),
+            pushed=worktrees.was_pushed(git, worktree, spec.branch, head),
+        )
+
+    def end(self) -> None:
+        """End all processes, even after an orderly exit, or one would work on in the worktree."""
+        if not self._running:
+            return
+        self._running = False
+        self._family.end()
+        self._output.drain()
+
+    def _meter(self, agent: subprocess.Popen[bytes], meter: Meter, reporter: _Reporter) -> Turn:
+        """Follow the agent until it ends, passes a limit or must stop."""
+        assert agent.stdout
+        assert agent.stderr
+        spec = self._spec
+        stdout = self._output.follow(agent.stdout, reporter.read)
+        self._output.follow(agent.stderr, meter.read_error)
+        began = heard_at = self._seconds()
+        heard, limit = 0, None
+        while not limit and self._goes_on(agent):
+            now = self._stopwatch.seconds
+            if stdout.size > heard:
+                heard, heard_at = stdout.size, now
+            reporter.report_if_due(now)
+            limit = limit_passed(
+                spec.oversight,
+                spec.timeout,
+                seconds=now,
+                silence=now - heard_at,
+                over_budget=meter.over_budget,
+            )
+        stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
+        reporter.report()  # whoever stops us may not wait for the agent's end
+        self.end()
+        with suppress(subprocess.TimeoutExpired):
+            agent.wait(1)
+        own_code = 1 if agent.returncode is None else agent.returncode
+        code = EXIT_CODES[limit] if limit else own_code
+        turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)
+        reporter.report(turn)
+        return _evicted(turn) if stopped else turn
+
+    def _start(self, words: Sequence[str], cwd: str, stdin: str | None) -> subprocess.Popen[bytes]:
+        command = programs.command_for(words, self._environ)
+        try:
+            with Path(stdin or os.devnull).open("rb") as source:
+                process = self._family.start(command, cwd, self._environ, source)
+        except ValueError as error:  # a NUL in the command
+            raise OSError(str(error)) from error
+        self._running = True
+        return process
+
+    def _goes_on(self, process: subprocess.Popen[bytes]) -> bool:
+        """Wait a moment, passing on any output. Returns whether the process is to go on."""
+        if self._output.open:
+            self._output.pass_on(_LOOK_SECONDS)
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_LOOK_SECONDS)
+        self._seconds()
+        self._family.collect_orphans()
+        return process.poll() is None and not self._should_stop()
+
+    def _seconds(self) -> float:
+        return self._stopwatch.advance(time.monotonic())
+
+
+class _LastLines:
+    """The last lines of a stream, to explain a failed set-up."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=_LAST_LINES)
+
+    def add(self, line: str) -> None:
+        if line.strip():
+            self._lines.append(one_line(uncoloured(line[-8000:]), 140))
+
+    def __str__(self) -> str:
+        return " ".join(self._lines)
+
+
+def _failed_setup(why: str) -> Turn:
+    return replace(unstarted_turn(why, Clock().now()), cause="setup")
+
+
+def _evicted(turn: Turn) -> Turn:
+    return replace(
+        turn,
+        outcome="stopped",
+        exit_code=turn.exit_code or 1,
+        cause="evicted",
+        cut_short=turn.ran,
+        error="the supervisor was told to stop",
+    )
+
+
+# Progress
+
+
+class _WorktreeWatch:
+    """Watches whether the worktree changes from now on. A thread looks, since git may be slow."""
 
     def __init__(self, git: Git, worktree: Path) -> None:
         self._git, self._worktree = git, worktree
@@ -65,7 +261,7 @@ class WorktreeWatch:
         threading.Thread(target=self._look_now_and_then, daemon=True).start()
 
     def finish(self) -> bool:
-        """Whether it differs at the end. Where git cannot say, it may."""
+        """Stop watching, and return whether the worktree differs; true if git cannot say."""
         self._over.set()
         after = worktrees.fingerprint(self._git, self._worktree)
         return self._before is None or self._before != after
@@ -78,20 +274,11 @@ class WorktreeWatch:
             pause = _GIT_LOOK_SECONDS
 
 
-def written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | None:
-    if before is None or after is None:
-        return None
-    return tuple(name for name in after if name not in before or before[name] != after[name])
+class _Reporter:
+    """Tells the site what a turn has done so far: soon when it spends, else now and then."""
 
-
-# Tells the site what a turn has done so far: soon when it spends, and otherwise now and then.
-
-_SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
-
-
-class Reporter:
     def __init__(
-        self, meter: Meter, worktree: WorktreeWatch, scrub: Scrub, tell: Callable[[Progress], None]
+        self, meter: Meter, worktree: _WorktreeWatch, scrub: Scrub, tell: Callable[[Progress], None]
     ) -> None:
         self._meter, self._worktree, self._scrub, self._tell = meter, worktree, scrub, tell
         self._told, self._tried_at = Progress(), -_ACTIVITY_SECONDS
@@ -99,7 +286,7 @@ class Reporter:
         self._active = False
 
     def read(self, line: str) -> None:
-        """The meter gets the line as it came: hiding a secret could spoil the figure beside it."""
+        """Give the meter a line as it came, since hiding a secret could spoil a figure in it."""
         self._active |= bool(self._meter.read(line))
 
     def report_if_due(self, seconds: float) -> None:
@@ -140,210 +327,29 @@ class Reporter:
             self._told = progress
 
 
-# Runs one turn, at any site: set-up, then the agent, metered and within its limits.
+def _written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | None:
+    """The paths that are new or changed; None if either look failed."""
+    if before is None or after is None:
+        return None
+    return tuple(name for name in after if name not in before or before[name] != after[name])
 
-_LOOK_SECONDS = 0.1
-_LAST_WORDS = 2  # lines of a failed set-up
 
+def price(model: str, usage: Usage) -> Decimal | None:
+    """What these tokens cost, by the table that `genai-prices` ships. Nothing is fetched.
 
-def run_turn(
-    spec: LaneSpec,
-    log: Log,
-    environ: Mapping[str, str],
-    on_progress: Callable[[Progress], None],
-    *,
-    cwd: str,
-    stdin: str | None,
-    mark: str,
-    should_stop: Callable[[], bool] = lambda: False,
-    on_setup: Callable[[tuple[str, ...] | None], None] = lambda _: None,
-    on_agent: Callable[[int], None] = lambda _: None,
-) -> Turn:
-    """Call it once in a process. When it returns, nothing that the turn started is alive.
-
-    `mark` is the attempt's own value of the variable `MARK`. Once `should_stop` says so, as after
-    a signal, the turn is ended and returned as far as it got, with the cause `evicted`.
-    `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
-    `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
+    `model` may be `provider/name`. None for a model that the table does not know.
     """
-    run = _Run(spec, log, environ, mark, should_stop)
-    try:
-        turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
-    finally:
-        run.end()
-    scrub = scrubber(environ)
-    return replace(
-        turn, error=scrub(turn.error), model=scrub(turn.model), denied=(*map(scrub, turn.denied),)
+    import genai_prices  # slow and large, and most agents report their own cost
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input + usage.cache_read + usage.cache_write,  # theirs includes both
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
     )
-
-
-class _Run:
-    def __init__(
-        self,
-        spec: LaneSpec,
-        log: Log,
-        environ: Mapping[str, str],
-        mark: str,
-        should_stop: Callable[[], bool],
-    ) -> None:
-        self._spec, self._should_stop = spec, should_stop
-        self._worktree, self._git = Path(spec.worktree), Git(environ, spec.git_timeout)
-        self._environ = lane_environment(environ, spec.oversight.variables)
-        self._scrub = scrubber(environ)
-        self._output = Output(log, self._scrub)
-        self._family = Family(MARK, mark)
-        self._stopwatch = Stopwatch(time.monotonic())
-        self._running = False
-
-    def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
-        """The turn, if it ends here. A server that set-up leaves running serves the agent."""
-        spec = self._spec
-        if not spec.oversight.setup:
-            on_setup(())
-            return None
-        before = worktrees.stamps(self._git, self._worktree, "--ignored=matching")
-        try:
-            process = self._start(spec.oversight.setup, spec.worktree, None)
-        except OSError as error:
-            return _failed_setup(files.describe(error))
-        assert process.stdout
-        assert process.stderr
-        out, err = _LastWords(), _LastWords()
-        self._output.follow(process.stdout, lambda line: out.add(self._scrub(line)))
-        self._output.follow(process.stderr, lambda line: err.add(self._scrub(line)))
-        while self._goes_on(process) and self._stopwatch.seconds < spec.timeout:
-            pass
-        code, stopped = process.returncode, self._should_stop()
-        if code != 0 or stopped:
-            self.end()
-        on_setup(written(before, worktrees.stamps(self._git, self._worktree, "--ignored=matching")))
-        if stopped:
-            return _evicted(unstarted_turn("", Clock().now()))
-        if code is None:
-            return _failed_setup(f"set-up did not end within {spec.timeout} s")
-        return _failed_setup(str(err) or str(out) or f"exit {code}") if code else None
-
-    def agent(
-        self,
-        cwd: str,
-        stdin: str | None,
-        on_progress: Callable[[Progress], None],
-        on_agent: Callable[[int], None],
-    ) -> Turn:
-        spec, git, worktree = self._spec, self._git, self._worktree
-        counts_pushes = spec.oversight.counts_pushes
-        worktree_watch = WorktreeWatch(git, worktree)
-        head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
-        meter = Meter(spec.oversight, spec.budget, price)
-        try:
-            command = spec.command
-            if is_preset(spec.oversight):
-                command = worktrees.with_git_folders(git, worktree, command)
-            agent = None if self._should_stop() else self._start(command, cwd, stdin)
-        except OSError as error:
-            if not self._should_stop():
-                return unstarted_turn(files.describe(error), Clock().now())
-            agent = None
-        if agent is None:
-            return _evicted(unstarted_turn("", Clock().now()))
-        on_agent(agent.pid)
-
-        reporter = Reporter(meter, worktree_watch, self._scrub, on_progress)
-        turn = self._meter(agent, meter, reporter)
-        return replace(
-            turn,
-            changed=worktree_watch.finish(),
-            pushed=worktrees.was_pushed(git, worktree, spec.branch, head),
-        )
-
-    def end(self) -> None:
-        """Even after an orderly exit: a child left behind would work on beside the next attempt."""
-        if not self._running:
-            return
-        self._running = False
-        self._family.end()
-        self._output.drain()
-
-    def _meter(self, agent: "subprocess.Popen[bytes]", meter: Meter, reporter: Reporter) -> Turn:
-        assert agent.stdout
-        assert agent.stderr
-        spec = self._spec
-        stdout = self._output.follow(agent.stdout, reporter.read)
-        self._output.follow(agent.stderr, meter.read_error)
-        began = heard_at = self._seconds()
-        heard, limit = 0, None
-        while not limit and self._goes_on(agent):
-            now = self._stopwatch.seconds
-            if stdout.size > heard:
-                heard, heard_at = stdout.size, now
-            reporter.report_if_due(now)
-            limit = limit_passed(
-                spec.oversight,
-                spec.timeout,
-                seconds=now,
-                silence=now - heard_at,
-                over_budget=meter.over_budget,
-            )
-        stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
-        reporter.report()  # whoever stops us may not wait for the agent's end
-        self.end()
-        with suppress(subprocess.TimeoutExpired):
-            agent.wait(1)
-        own_code = 1 if agent.returncode is None else agent.returncode
-        code = EXIT_CODES[limit] if limit else own_code
-        turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)
-        reporter.report(turn)
-        return _evicted(turn) if stopped else turn
-
-    def _start(
-        self, words: Sequence[str], cwd: str, stdin: str | None
-    ) -> "subprocess.Popen[bytes]":
-        command = programs.command_for(words, self._environ)
-        try:
-            with Path(stdin or os.devnull).open("rb") as source:
-                process = self._family.start(command, cwd, self._environ, source)
-        except ValueError as error:  # a NUL in the command
-            raise OSError(str(error)) from error
-        self._running = True
-        return process
-
-    def _goes_on(self, process: "subprocess.Popen[bytes]") -> bool:
-        """Waits a moment, dealing with any output."""
-        if self._output.open:
-            self._output.pass_on(_LOOK_SECONDS)
-        else:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_LOOK_SECONDS)
-        self._seconds()
-        self._family.collect_orphans()
-        return process.poll() is None and not self._should_stop()
-
-    def _seconds(self) -> float:
-        return self._stopwatch.advance(time.monotonic())
-
-
-class _LastWords:
-    def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=_LAST_WORDS)
-
-    def add(self, line: str) -> None:
-        if line.strip():
-            self._lines.append(one_line(uncoloured(line[-8000:]), 140))
-
-    def __str__(self) -> str:
-        return " ".join(self._lines)
-
-
-def _failed_setup(why: str) -> Turn:
-    return replace(unstarted_turn(why, Clock().now()), cause="setup")
-
-
-def _evicted(turn: Turn) -> Turn:
-    return replace(
-        turn,
-        outcome="stopped",
-        exit_code=turn.exit_code or 1,
-        cause="evicted",
-        cut_short=turn.ran,
-        error="the supervisor was told to stop",
-    )
+    provider, slash, name = model.partition("/")
+    at_provider = [(name, provider)] if slash else []
+    for reference, provider_id in (*at_provider, (model.rpartition("/")[2], None)):
+        with suppress(LookupError, ValueError):
+            return genai_prices.calc_price(tokens, reference, provider_id=provider_id).total_price
+    return None

@@ -19,59 +19,20 @@ from fleetrules.formats import codec
 from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
 from fleetrules.model.trouble import Unknown
 
-# Paths as Git Bash writes them, and the user's folders.
-
 WINDOWS = sys.platform == "win32"
 
-
-def native_path(text: str, environ: Mapping[str, str], *, windows: bool = WINDOWS) -> str:
-    """Git Bash converts arguments for a native program, but not the paths inside files."""
-    if not windows:
-        return text
-    if drive := re.match(r"(?:/cygdrive)?/([a-zA-Z])(?:/|$)", text):
-        return f"{drive[1].upper()}:/{text[drive.end() :]}"
-    if re.match(r"/tmp(/|$)", text) and (temp := environ.get("TEMP") or environ.get("TMP")):
-        return temp + text.removeprefix("/tmp")
-    return text
-
-
-def home(environ: Mapping[str, str]) -> Path:
-    """`$HOME` first, even on Windows: the script kept its state there."""
-    named = environ.get("HOME") or environ.get("USERPROFILE")
-    return Path(native_path(named, environ)) if named else Path.home()
-
-
-def homes(environ: Mapping[str, str]) -> list[Path]:
-    """What Git Bash may take for `$HOME`, in the order in which it tries them."""
-    drive, rest = environ.get("HOMEDRIVE"), environ.get("HOMEPATH")
-    named = (environ.get("HOME"), drive and rest and drive + rest, environ.get("USERPROFILE"))
-    return [Path(native_path(name, environ)) for name in named if name]
-
-
-def same_path(one: Path, other: Path) -> bool:
-    """Whether both exist and are one, however they are spelled."""
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False
-
-
-def temporary_folder(environ: Mapping[str, str]) -> Path:
-    return Path(native_path(environ.get("TMPDIR") or "/tmp", environ))
-
-
-# Reading files as people save them, and writing them so that a kill leaves old or new.
-
-MAX_BYTES = 16_000_000
+_MAX_BYTES = 16_000_000
 Value = TypeVar("Value")
 
+Arguments = ParamSpec("Arguments")
+Default = TypeVar("Default")
 
-def describe(error: OSError) -> str:
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+# Reading and writing
 
 
-def read_bytes(path: Path, limit: int = MAX_BYTES, *, optional: bool = False) -> bytes:
-    """An `optional` file that does not exist is empty."""
+def read_bytes(path: Path, limit: int = _MAX_BYTES, *, optional: bool = False) -> bytes:
+    """A file's bytes. Raises UnknownError, but an `optional` file that is missing is empty."""
 
     def read() -> bytes | None:
         with path.open("rb") as file:
@@ -90,7 +51,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES, *, optional: bool = False) ->
     return data
 
 
-def read_text(path: Path, limit: int = MAX_BYTES, *, optional: bool = False) -> str:
+def read_text(path: Path, limit: int = _MAX_BYTES, *, optional: bool = False) -> str:
     return or_raise(decode(read_bytes(path, limit, optional=optional), str(path)))
 
 
@@ -108,7 +69,10 @@ def write_json(path: Path, value: object) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """`durable` also survives a power cut, at the price of waiting for the disk."""
+    """Replace a file so that a kill leaves the old or the new one.
+
+    With `durable` that also holds after a power cut, at the price of waiting for the disk.
+    """
     path = path.resolve()  # keep a symbolic link, and replace what it points at
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -138,14 +102,14 @@ def add_lines(path: Path, lines: list[str]) -> None:
 
 
 def rotate(path: Path, limit: int) -> None:
-    """Keep one earlier log. One that Windows will not let go of is rotated another time."""
+    """Rename a log that is over the limit to `.1`. If Windows refuses, a later call does it."""
     with suppress(OSError):
         if path.stat().st_size > limit:
             path.replace(path.with_name(path.name + ".1"))
 
 
 def patiently(operation: Callable[[], Value]) -> Value:
-    """Windows refuses to replace a file, or to open it, while another process is at it."""
+    """Retry for two seconds on Windows, which denies access to a file that is in use."""
     for _ in range(40 if WINDOWS else 0):
         with suppress(PermissionError):
             return operation()
@@ -153,10 +117,61 @@ def patiently(operation: Callable[[], Value]) -> Value:
     return operation()
 
 
-# Failures. Inside an adapter a failure is an OSError; at its port it becomes a `Result`.
+@contextmanager
+def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
+    """Take a lock that the system frees if we die. Yields whether we got it in time."""
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=wait_seconds)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        lock.release()
 
-Arguments = ParamSpec("Arguments")
-Default = TypeVar("Default")
+
+# Paths
+
+
+def native_path(text: str, environ: Mapping[str, str], *, windows: bool = WINDOWS) -> str:
+    """A Git Bash path as Windows writes it. Git Bash converts arguments, but not file contents."""
+    if not windows:
+        return text
+    if drive := re.match(r"(?:/cygdrive)?/([a-zA-Z])(?:/|$)", text):
+        return f"{drive[1].upper()}:/{text[drive.end() :]}"
+    if re.match(r"/tmp(/|$)", text) and (temp := environ.get("TEMP") or environ.get("TMP")):
+        return temp + text.removeprefix("/tmp")
+    return text
+
+
+def home(environ: Mapping[str, str]) -> Path:
+    """The user's home. `$HOME` comes first even on Windows, as it did for the script."""
+    named = environ.get("HOME") or environ.get("USERPROFILE")
+    return Path(native_path(named, environ)) if named else Path.home()
+
+
+def homes(environ: Mapping[str, str]) -> list[Path]:
+    """What Git Bash may take for `$HOME`, in the order in which it tries them."""
+    drive, rest = environ.get("HOMEDRIVE"), environ.get("HOMEPATH")
+    named = (environ.get("HOME"), drive and rest and drive + rest, environ.get("USERPROFILE"))
+    return [Path(native_path(name, environ)) for name in named if name]
+
+
+def same_path(one: Path, other: Path) -> bool:
+    """Whether both exist and are one, however they are spelled."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
+
+
+def temporary_folder(environ: Mapping[str, str]) -> Path:
+    return Path(native_path(environ.get("TMPDIR") or "/tmp", environ))
+
+
+# Failures. Inside an adapter they are raised, and at its port they become a `Result`.
 
 
 class UnknownError(OSError):
@@ -220,6 +235,8 @@ def once(work: Callable[[], Value]) -> Callable[[], Value]:
 
 
 def fallible(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, str]]:
+    """For a port's method: return a `Result`, with an OSError as its failure."""
+
     @wraps(work)
     def attempted(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result[Value, str]:
         try:
@@ -230,19 +247,6 @@ def fallible(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Val
     return attempted
 
 
-# Locks that the system lets go of when their holder dies.
-
-
-@contextmanager
-def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
-    """Yields whether the lock was had within `wait_seconds` seconds."""
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=wait_seconds)
-    except Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+def describe(error: OSError) -> str:
+    """An OSError as one line, with its file if it has one."""
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)

@@ -9,42 +9,6 @@ from typing import NamedTuple
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import once, or_default
 
-# Where git keeps a working tree's records, read from its files: no process, and no listing.
-
-
-def own_git_dir(tree: Path) -> Path | None:
-    """The folder with this tree's HEAD and index. It may have been deleted since."""
-    link = tree / ".git"
-    if os.path.isfile(link):
-        return _named_in(link, prefix="gitdir: ")
-    return link if os.path.exists(link) else None
-
-
-def common_git_dir(tree: Path) -> Path | None:
-    """The folder with the refs, which all worktrees of a repository share."""
-    records = own_git_dir(tree)
-    return records and (_named_in(records / "commondir") or records)
-
-
-def tree_of(records: Path) -> Path | None:
-    """The linked worktree that these records were made for, even if it is gone."""
-    link = _named_in(records / "gitdir")
-    return link and link.parent
-
-
-def _named_in(file: Path, prefix: str = "") -> Path | None:
-    try:
-        with file.open("rb") as opened:
-            line = os.fsdecode(opened.readline(8192)).rstrip("\r\n")
-        if not line.startswith(prefix) or line == prefix:
-            return None
-        return (file.parent / files.native_path(line.removeprefix(prefix), {})).resolve()
-    except (OSError, ValueError):
-        return None
-
-
-# One call to `git`.
-
 # Set by a git hook, these would point every call at the hook's repository.
 _UNSET = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Nobody is there to answer a prompt, and a look at a worktree must not write its index.
@@ -57,9 +21,16 @@ _SET = {
 # Housekeeping visits every worktree, and deletes things.
 _NO_HOUSEKEEPING = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
+TRACKING = "refs/remotes/origin/"
+_NETWORK_TIMEOUTS = 4
+# Whatever the user's configuration says: no other ref is written, and none is pruned.
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--refmap=")
+# A stale ref is in the way, or a lane or origin moved one at the same moment.
+_CURABLE = ("cannot lock ref", "unable to update local ref", "couldn't find remote ref")
+
 
 class Git:
-    """One for each wake or command, since `origins` keeps what each origin has answered."""
+    """Runs git. Make one for each wake or command, since it keeps what each origin has answered."""
 
     def __init__(self, environ: Mapping[str, str], timeout: int) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
@@ -94,6 +65,7 @@ class Git:
         return self.try_text(folder, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
 
     def contains(self, folder: Path, later: str, earlier: str) -> bool:
+        """Whether the commit `later` is `earlier` or descends from it."""
         return self.succeeds(folder, "merge-base", "--is-ancestor", earlier, later)
 
     def common_dir(self, checkout: Path) -> Path:
@@ -108,24 +80,15 @@ class Git:
 
 
 def _complaint(stderr: str) -> str:
-    """git's last verdict with what led to it, and without the general advice that follows."""
+    """git's last error with the lines that led to it, without the general advice that follows."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip()]
-    verdicts = [n for n, line in enumerate(lines, 1) if line.startswith(("fatal:", "error:"))]
-    end = verdicts[-1] if verdicts else len(lines)
+    errors = [n for n, line in enumerate(lines, 1) if line.startswith(("fatal:", "error:"))]
+    end = errors[-1] if errors else len(lines)
     listed = lines[end : end + 1] if lines and lines[end - 1].endswith(":") else []
     return " ".join([*lines[:end][-3:], *listed])
 
 
-# A checkout's origin: asked once what it has, and fetched from only where ours differs.
-#
-# Remote-tracking refs are a cache of that answer, and the only refs that are deleted here.
-
-TRACKING = "refs/remotes/origin/"
-_NETWORK_TIMEOUTS = 4
-# Whatever the user's configuration says: no other ref is written, and none is pruned.
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--refmap=")
-# A stale ref is in the way, or a lane or origin moved one at the same moment.
-_CURABLE = ("cannot lock ref", "unable to update local ref", "couldn't find remote ref")
+# Origin
 
 
 class Listing(NamedTuple):
@@ -136,6 +99,11 @@ class Listing(NamedTuple):
 
 
 class Origin:
+    """A checkout's origin: asked once what it has, and fetched from only where our copy differs.
+
+    Remote-tracking refs are a cache of that answer, and the only refs that are deleted here.
+    """
+
     def __init__(self, git: Git, checkout: Path) -> None:
         self._git, self._checkout = git, checkout
         self.listing = once(self._list_branches)
@@ -197,7 +165,7 @@ class Origin:
         return [line.partition("\t")[::2] for line in out.split("\n") if line]
 
     def _list_branches(self) -> Listing:
-        return _listing(self._ls_remote("--symref", "origin", "HEAD", "refs/heads/*"))
+        return _parse_listing(self._ls_remote("--symref", "origin", "HEAD", "refs/heads/*"))
 
 
 def branch_named_by(ref: str) -> str | None:
@@ -206,7 +174,7 @@ def branch_named_by(ref: str) -> str | None:
     return (branch or "HEAD") if remote == "origin" else None
 
 
-def _listing(rows: list[tuple[str, str]]) -> Listing:
+def _parse_listing(rows: list[tuple[str, str]]) -> Listing:
     heads = "refs/heads/"
     branches = {
         ref.removeprefix(heads): value
@@ -215,3 +183,37 @@ def _listing(rows: list[tuple[str, str]]) -> Listing:
     }
     named = (value.removeprefix(f"ref: {heads}") for value, ref in rows if ref == "HEAD")
     return Listing(next((name for name in named if name in branches), None), branches)
+
+
+# git's folders, found by reading its files, with no process
+
+
+def own_git_dir(tree: Path) -> Path | None:
+    """The folder with this tree's HEAD and index. It may have been deleted since."""
+    link = tree / ".git"
+    if os.path.isfile(link):
+        return _named_in(link, prefix="gitdir: ")
+    return link if os.path.exists(link) else None
+
+
+def common_git_dir(tree: Path) -> Path | None:
+    """The folder with the refs, which all worktrees of a repository share."""
+    records = own_git_dir(tree)
+    return records and (_named_in(records / "commondir") or records)
+
+
+def tree_of(records: Path) -> Path | None:
+    """The linked worktree that these records were made for, even if it is gone."""
+    link = _named_in(records / "gitdir")
+    return link and link.parent
+
+
+def _named_in(file: Path, prefix: str = "") -> Path | None:
+    try:
+        with file.open("rb") as opened:
+            line = os.fsdecode(opened.readline(8192)).rstrip("\r\n")
+        if not line.startswith(prefix) or line == prefix:
+            return None
+        return (file.parent / files.native_path(line.removeprefix(prefix), {})).resolve()
+    except (OSError, ValueError):
+        return None

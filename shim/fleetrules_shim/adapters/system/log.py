@@ -17,7 +17,7 @@ _MAX_LINE = 4000
 
 
 class Log:
-    """`copy` gets every line; `failure_log`, once set, gets the FAILED ones."""
+    """Prints a wake's lines. The file `copy` gets them all, and `failure_log` the FAILED ones."""
 
     def __init__(
         self, scrub: Scrub, copy: Path | None = None, prefix: str = "manager-tick"
@@ -55,7 +55,7 @@ class Log:
 
 
 def append(path: Path, line: str) -> None:
-    """Best effort: a log that cannot be written is no reason to stop."""
+    """Add a line to a log. A failure is ignored: it is no reason to stop a wake."""
     files.rotate(path, _MAX_LOG_BYTES)
     with suppress(OSError), path.open("a+b") as file:
         file.seek(0)

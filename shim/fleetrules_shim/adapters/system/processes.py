@@ -25,12 +25,16 @@ else:
 
     psutil = _ImportedOnUse()
 
+
 # Process ids are reused, so a process is its id together with its creation time in milliseconds.
 Identity = tuple[int, int]
 # Linux derives the time from its boot time, which drifts. Windows is exact, and reuses ids at once.
 _SAME_MOMENT_MS = 0 if WINDOWS else 1000
-NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
+_NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
 _BREAK_AWAY_FROM_JOB = 0x01000000
+
+_SET_CHILD_SUBREAPER = 36
+_SUSPENDED = 0x00000004  # until it is in the job, or its first child could escape
 
 
 def identify(pid: int) -> Identity:
@@ -59,11 +63,12 @@ def living(
 
 
 def others() -> list[Process]:
+    """Every process but this one."""
     return [process for process in psutil.process_iter() if process.pid != os.getpid()]
 
 
 def bearing(variable: str, value: str) -> list[Process]:
-    """Processes known by what they inherited, even after their parent died."""
+    """The living processes that inherited this variable, even if their parent has died."""
     return [each for each in others() if bears(each, variable, value) and _is_alive(each)]
 
 
@@ -126,7 +131,10 @@ def end_tree(pid: int) -> None:
 def start_detached(
     argv: list[str], cwd: Path, environ: Mapping[str, str], stdin: int = subprocess.DEVNULL
 ) -> subprocess.Popen[bytes]:
-    """It holds none of our streams, or the wrapper's pipe would stay open while it lives."""
+    """Start a program that outlives us.
+
+    It gets none of our streams, or the wrapper's pipe would stay open for as long as it lives.
+    """
 
     def start(flags: int) -> subprocess.Popen[bytes]:
         null = subprocess.DEVNULL
@@ -144,9 +152,9 @@ def start_detached(
     if not WINDOWS:
         return start(0)
     try:
-        return start(NO_WINDOW_NEW_GROUP | _BREAK_AWAY_FROM_JOB)
+        return start(_NO_WINDOW_NEW_GROUP | _BREAK_AWAY_FROM_JOB)
     except PermissionError:  # Task Scheduler's job allows no breaking away
-        return start(NO_WINDOW_NEW_GROUP)
+        return start(_NO_WINDOW_NEW_GROUP)
 
 
 def _is_alive(process: Process) -> bool:
@@ -158,18 +166,13 @@ def _is_alive(process: Process) -> bool:
         return True
 
 
-# Programs that we start, and everything that they start, however it detaches itself.
-#
-# Linux hands their orphans to us, and Windows keeps them in a job. Elsewhere only the process group
-# and an inherited variable tell them from the rest.
-
-
-_SET_CHILD_SUBREAPER = 36
-_SUSPENDED = 0x00000004  # until it is in the job, or its first child could escape
-
-
 class Family:
-    """One for each process. Every member inherits `variable`, set to `value`."""
+    """The programs that we start, and everything that they start, however it detaches itself.
+
+    Linux hands their orphans to us, and Windows keeps them in a job. Elsewhere only the session and
+    the inherited `variable`, set to `value`, tell them from the rest. Make at most one in a
+    process.
+    """
 
     def __init__(self, variable: str, value: str) -> None:
         self._variable, self._value = variable, value
@@ -186,7 +189,7 @@ class Family:
     def start(
         self, command: list[str] | str, cwd: str, environ: Mapping[str, str], stdin: BinaryIO
     ) -> subprocess.Popen[bytes]:
-        """In a session and a group of its own, so that its `kill 0` does not reach us."""
+        """Start a member in a session and group of its own, so its `kill 0` does not reach us."""
         process = subprocess.Popen(
             command,
             bufsize=0,
@@ -196,7 +199,7 @@ class Family:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=not WINDOWS,
-            creationflags=NO_WINDOW_NEW_GROUP | _SUSPENDED if WINDOWS else 0,
+            creationflags=_NO_WINDOW_NEW_GROUP | _SUSPENDED if WINDOWS else 0,
         )
         self._started.append(process)
         if sys.platform == "win32":
@@ -205,7 +208,7 @@ class Family:
         return process
 
     def collect_orphans(self) -> None:
-        """An orphan that has ended stays a zombie, and looks alive to others, until we ask."""
+        """Wait for the orphans that have ended, which would otherwise look alive as zombies."""
         if sys.platform == "linux":
             awaited = {process.pid for process in self._started if process.returncode is None}
             with suppress(ChildProcessError):
@@ -214,7 +217,7 @@ class Family:
                         os.waitpid(pid, os.WNOHANG)
 
     def end(self) -> None:
-        """Asks first, where the system can, so that an agent may still say what it spent."""
+        """End all members, gently first where possible, so an agent can say what it spent."""
         if sys.platform == "win32":
             self._job.end()
         end_all(self._members)
@@ -233,7 +236,7 @@ class Family:
 if sys.platform != "win32":
 
     def _children_apart() -> list[Process]:
-        """Our own calls of git run in our session, which no member can join."""
+        """Our children in other sessions. That leaves out only our own calls of git."""
         ours = os.getsid(0)
         return [child for child in psutil.Process().children() if _session(child.pid) != ours]
 

@@ -27,7 +27,7 @@ class _Limits(ctypes.Structure):
 
 
 class WindowsJob:
-    """Where Windows refuses a job, the turn goes on: the mark still finds its processes."""
+    """A job object. If Windows refuses one, the turn goes on: its mark finds its processes."""
 
     def __init__(self) -> None:
         self._kernel = kernel = ctypes.WinDLL("kernel32")
