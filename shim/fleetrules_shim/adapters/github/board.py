@@ -1,14 +1,9 @@
 """The real board: reads through the cache, paces its writes, and obeys GitHub's rate limits."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import wraps
-from typing import ParamSpec, TypeVar
-
-from returns.result import Failure, Result, Success
 
 from fleetrules.board import github_json
 from fleetrules.formats import codec, protocol
@@ -26,8 +21,7 @@ from fleetrules_shim.adapters.system.clock import Clock
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
-Arguments = ParamSpec("Arguments")
-Value = TypeVar("Value")
+_as_result = files.as_result(GitHubFailed, lambda failure: failure.error)
 
 
 @dataclass(frozen=True)
@@ -35,19 +29,6 @@ class _Wait:
     """The stored time until which GitHub has asked us to make no request."""
 
     retry_at: datetime
-
-
-def _as_result(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, GitHubError]]:
-    """Like `files.fallible`, for the board's port."""
-
-    @wraps(work)
-    def attempted(*args: Arguments.args, **named: Arguments.kwargs) -> Result[Value, GitHubError]:
-        try:
-            return Success(work(*args, **named))
-        except GitHubFailed as failure:
-            return Failure(failure.error)
-
-    return attempted
 
 
 class GitHub:

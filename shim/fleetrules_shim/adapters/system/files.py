@@ -6,14 +6,14 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 from returns.pipeline import is_successful
-from returns.result import Failure, Result, Success
+from returns.result import Result, safe
 
 from fleetrules.formats import codec
 from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
@@ -26,6 +26,8 @@ Value = TypeVar("Value")
 
 Arguments = ParamSpec("Arguments")
 Default = TypeVar("Default")
+Why = TypeVar("Why")
+Error = TypeVar("Error", bound=Exception)
 
 
 # Reading and writing
@@ -121,15 +123,10 @@ def patiently(operation: Callable[[], Value]) -> Value:
 def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
     """Take a lock that the system frees if we die. Yields whether we got it in time."""
     lock = FileLock(path)
-    try:
-        lock.acquire(timeout=wait_seconds)
-    except Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+    with ExitStack() as stack:
+        with suppress(Timeout):
+            stack.enter_context(lock.acquire(timeout=wait_seconds))
+        yield lock.is_locked
 
 
 # Paths
@@ -234,19 +231,21 @@ def once(work: Callable[[], Value]) -> Callable[[], Value]:
     return repeat
 
 
-def fallible(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, str]]:
-    """For a port's method: return a `Result`, with an OSError as its failure."""
-
-    @wraps(work)
-    def attempted(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result[Value, str]:
-        try:
-            return Success(work(*arguments, **named))
-        except OSError as error:
-            return Failure(describe(error))
-
-    return attempted
-
-
 def describe(error: OSError) -> str:
     """An OSError as one line, with its file if it has one."""
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def as_result(
+    kind: type[Error], why: Callable[[Error], Why]
+) -> Callable[[Callable[Arguments, Value]], Callable[Arguments, Result[Value, Why]]]:
+    """A decorator for a port's method: return a `Result`, in which `why` makes the failure."""
+
+    def decorate(work: Callable[Arguments, Value]) -> Callable[Arguments, Result[Value, Why]]:
+        attempt = safe((kind,))(work)
+        return wraps(work)(lambda *arguments, **named: attempt(*arguments, **named).alt(why))
+
+    return decorate
+
+
+fallible = as_result(OSError, describe)
