@@ -27,10 +27,7 @@ _LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
 
 def lane_folders(root: Path) -> dict[int, Path]:
     """Every lane's folder in `root`, by issue."""
-    try:
-        names = os.listdir(root)
-    except OSError:
-        return {}
+    names = or_default((), lambda: os.listdir(root))
     return {int(m[1]): root / m[0] for m in map(_LANE_FOLDER.fullmatch, names) if m}
 
 

@@ -67,9 +67,8 @@ def find(state: Path, wake: str) -> Path:
             raise UnknownError(wake, "not 'last', a file, or a time such as 2026-09-05T17:18:26Z")
         recorded = [path for path in recorded if path.name.partition("-")[0] <= _stamp(time)]
     if not recorded:
-        raise UnknownError(
-            folder, "no wake is recorded" + ("" if wake == "last" else f" by {wake}")
-        )
+        by = "" if wake == "last" else f" by {wake}"
+        raise UnknownError(folder, f"no wake is recorded{by}")
     return recorded[-1]
 
 

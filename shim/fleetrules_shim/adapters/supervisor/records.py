@@ -101,10 +101,7 @@ class Receipts:
             raise UnknownError(self.log, error.strerror or str(error)) from error
 
     def log_size(self) -> int:
-        try:
-            return self.log.stat().st_size
-        except OSError:
-            return 0
+        return files.or_default(0, lambda: self.log.stat().st_size)
 
     def reopen(self) -> None:
         """Get ready for a new turn as the fleet's launcher does: delete `.done`, keep the log."""
@@ -232,8 +229,9 @@ def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list["Pro
 
 def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
     """The record's living processes, the supervisor first. The agent is also known by its mark."""
-    mark = lane_files.mark
-    agent = processes.living(record.processes[1:], lambda each: processes.bears(each, MARK, mark))
+    agent = processes.living(
+        record.processes[1:], lambda each: processes.variable_of(each, MARK) == lane_files.mark
+    )
     return [*recorded_supervisor(lane_files, record), *agent]
 
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 from fleetrules.agents.environment import lane_environment
@@ -96,7 +97,8 @@ class _Run:
         if not spec.oversight.setup:
             on_setup(())
             return None
-        before = worktrees.stamps(self._git, self._worktree, "--ignored=matching")
+        stamps = partial(worktrees.stamps, self._git, self._worktree, "--ignored=matching")
+        before = stamps()
         try:
             process = self._start(spec.oversight.setup, spec.worktree, None)
         except OSError as error:
@@ -111,9 +113,7 @@ class _Run:
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
             self.end()
-        on_setup(
-            _written(before, worktrees.stamps(self._git, self._worktree, "--ignored=matching"))
-        )
+        on_setup(_written(before, stamps()))
         if stopped:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
@@ -136,13 +136,12 @@ class _Run:
             command = spec.command
             if is_preset(spec.oversight):
                 command = worktrees.with_git_folders(git, worktree, command)
-            agent = None if self._should_stop() else self._start(command, cwd, stdin)
+            if self._should_stop():
+                raise InterruptedError("told to stop before the agent started")
+            agent = self._start(command, cwd, stdin)
         except OSError as error:
-            if not self._should_stop():
-                return unstarted_turn(files.describe(error), Clock().now())
-            agent = None
-        if agent is None:
-            return _evicted(unstarted_turn("", Clock().now()))
+            turn = unstarted_turn(files.describe(error), Clock().now())
+            return _evicted(turn) if self._should_stop() else turn
         on_agent(agent.pid)
 
         reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)

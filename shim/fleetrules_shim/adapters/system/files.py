@@ -158,10 +158,7 @@ def homes(environ: Mapping[str, str]) -> list[Path]:
 
 def same_path(one: Path, other: Path) -> bool:
     """Whether both exist and are one, however they are spelled."""
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False
+    return or_default(False, lambda: one.samefile(other))
 
 
 def temporary_folder(environ: Mapping[str, str]) -> Path:

@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from fleetrules_shim.adapters.system.files import WINDOWS
+from fleetrules_shim.adapters.system.files import WINDOWS, or_default
 
 if TYPE_CHECKING:
     import psutil
@@ -69,11 +69,7 @@ def others() -> list[Process]:
 
 def bearing(variable: str, value: str) -> list[Process]:
     """The living processes that inherited this variable, even if their parent has died."""
-    return [each for each in others() if bears(each, variable, value) and _is_alive(each)]
-
-
-def bears(process: Process, variable: str, value: str) -> bool:
-    return variable_of(process, variable) == value
+    return [each for each in others() if variable_of(each, variable) == value and _is_alive(each)]
 
 
 def variable_of(process: Process, name: str) -> str:
@@ -241,7 +237,4 @@ if sys.platform != "win32":
         return [child for child in psutil.Process().children() if _session(child.pid) != ours]
 
     def _session(pid: int) -> int | None:
-        try:
-            return os.getsid(pid)
-        except OSError:
-            return None
+        return or_default(None, lambda: os.getsid(pid))

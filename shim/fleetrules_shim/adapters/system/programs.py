@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fleetrules_shim.adapters.system import processes
-from fleetrules_shim.adapters.system.files import WINDOWS, native_path
+from fleetrules_shim.adapters.system.files import WINDOWS, native_path, or_default
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
@@ -145,10 +145,7 @@ def behind_npm_launcher(program: Path, environ: Mapping[str, str]) -> list[str] 
     launcher = program if program.suffix else program.with_suffix(".cmd")  # npm installs both
     if launcher.suffix.lower() != ".cmd":
         return None
-    try:
-        text = launcher.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return None
+    text = or_default("", lambda: launcher.read_text(encoding="utf-8", errors="replace"))
     found = _NPM_LAUNCH.search(text)
     if not found or ":find_dp0" not in text:
         return None
