@@ -171,9 +171,7 @@ def _find_program(local: LocalConfig, name: str) -> Path | None:
     """
     if local.settings.job_template:
         return None
-    name = files.native_path(name, local.environ)
-    anchored = name if Path(name).name == name else str(local.checkout / name)
-    return programs.find(anchored, local.environ)
+    return programs.find(local.program(name), local.environ)
 
 
 def _check_preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Finding]:
