@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
         return self.issue.number
 
 
-def candidate(
+def candidate_for(
     state: State, issue: Issue, own: Attempt | None, *, may_start: bool = True
 ) -> Candidate:
     policy, plain = state.policy.for_labels(issue.labels), state.policy
@@ -80,7 +80,7 @@ class Held(NamedTuple):
     why: Why
 
 
-def on_its_own(state: State, candidate: Candidate) -> Held | None:
+def first_issue_hold(state: State, candidate: Candidate) -> Held | None:
     """The first hold that keeps the issue out of the queue, whatever room the machine has."""
     return _first_hold(_ISSUE_HOLDS, state, candidate)
 
@@ -94,7 +94,7 @@ def _first_hold(holds: Iterable[Hold], state: State, candidate: Candidate) -> He
     return next((Held(hold, why) for hold in holds if (why := hold.check(state, candidate))), None)
 
 
-def as_listed() -> dict[str, Hold]:
+def holds_by_code() -> dict[str, Hold]:
     """One row for each code, in the order in which people are shown them."""
     rows = sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for))
     listed: dict[str, Hold] = {}
@@ -241,7 +241,7 @@ def _why_delivered(state: State, candidate: Candidate, pull: PullRequest) -> Why
     if rework.target(state, candidate.number):
         remedies.append(f"for one more turn: {rework_command(state, candidate.number)}")
     evidence = f"{pull.state} pull request {pull.name} delivers it"
-    if blocked := fate.blocked(state).get(candidate.number):
+    if blocked := fate.blocked_issues(state).get(candidate.number):
         evidence += f", but {blocked}"
     return Why(evidence, ", or ".join(remedies) or None)
 

@@ -47,7 +47,7 @@ class Snapshot:
     def with_setting(self, name: str, value: object) -> Self:
         """A copy with one setting overridden. A bad name or value raises ValueError."""
         rules = self.rules.with_setting(name, value)
-        if not is_successful(parsed := precedence.parse(rules.assignments[-1])):
+        if not is_successful(parsed := precedence.parse_assignment(rules.assignments[-1])):
             raise ValueError(parsed.failure().reason)
         return replace(self, rules=rules)
 
@@ -111,6 +111,6 @@ def state_of(snapshot: Snapshot) -> State:
 def _without_claims(issue: Issue) -> Issue:
     lines = (line for comment in issue.comments for line in protocol.read_comment(comment))
     claims = (line for line in lines if line.kind == "claim")
-    for comment_id, body in protocol.releases(claims, "a trial"):
+    for comment_id, body in protocol.struck_comments(claims, "a trial"):
         issue = board_values.with_comment_body(issue, comment_id, body)
     return issue

@@ -13,7 +13,7 @@ from fleetrules.agents.reader import (
     fault,
     message_of,
     most_telling,
-    said,
+    text_lines,
     uncoloured,
 )
 from fleetrules.formats.text import parse_money
@@ -61,7 +61,7 @@ class CommandReader(Reader):
                 self.event(each)
             if not objects:
                 self._read_text(text)
-        return said(line)
+        return text_lines(line)
 
     def event(self, event: Json) -> list[str]:
         error = _error_in(event)

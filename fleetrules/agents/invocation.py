@@ -73,7 +73,7 @@ def program_for(settings: Settings, agent: str) -> str:
     return agent if settings.runner == "direct" else "edda"
 
 
-def name_of(settings: Settings, agent: str) -> str:
+def display_name(settings: Settings, agent: str) -> str:
     """The agent's name in alarms and pauses. With `dispatch-command`, that is the program's."""
     if settings.dispatch_command:
         return one_line(re.split(r"[\\/]", settings.dispatch_command[0])[-1], 64)

@@ -13,11 +13,11 @@ from fleetrules.agents.reader import (
     Fault,
     PriceLookup,
     parse_event,
-    said,
+    text_lines,
     uncoloured,
     warning_lines,
 )
-from fleetrules.formats.text import measured, one_line
+from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 
 EndedBy = Literal["budget", "timeout", "stall"]
@@ -187,9 +187,9 @@ def transcribe(lines: Iterable[str], agent: str) -> Iterator[str]:
         if meter and event["type"].text:
             yield from meter.read(line)
         elif event["outcome"].text:
-            yield from said(event["result_text"].text)
+            yield from text_lines(event["result_text"].text)
             yield from warning_lines(event["error"].text)
-            cost = measured(event["cost_usd"].money)
-            yield from said(f"({event['outcome'].text[:40]}, cost {cost})")
+            cost = format_cost(event["cost_usd"].money)
+            yield from text_lines(f"({event['outcome'].text[:40]}, cost {cost})")
         else:
-            yield from said(line)
+            yield from text_lines(line)

@@ -155,7 +155,7 @@ def uncoloured(text: str) -> str:
     return "".join(pieces).removeprefix(BOM)
 
 
-def said(text: str) -> list[str]:
+def text_lines(text: str) -> list[str]:
     """The transcript's lines for plain text, such as the model's words."""
     lines = split_lines(uncoloured(text[:_LONGEST_SPEECH]))
     indented = ((min(len(line) - len(line.lstrip()), 40), line) for line in lines if line.strip())
@@ -173,7 +173,7 @@ def content_lines(blocks: Json, call_type: str, arguments_key: str) -> list[str]
         if block["type"].text == call_type:
             lines += call_lines(block["name"].text, block[arguments_key])
         else:
-            lines += said(block["text"].text)
+            lines += text_lines(block["text"].text)
     return lines
 
 
@@ -187,7 +187,7 @@ def main_argument(arguments: Json) -> str:
 def result_lines(content: Json) -> list[str]:
     """The first lines of a tool's result, which is a text or a list of text blocks."""
     text = content.text or next((block["text"].text for block in content if "text" in block), "")
-    lines = said(text[:4000])
+    lines = text_lines(text[:4000])
     shown = [f"  {line[:200]}" for line in lines[:_RESULT_LINES]]
     return [*shown, "  …"] if len(lines) > _RESULT_LINES else shown
 

@@ -203,7 +203,7 @@ def _typed(value: object, kind: type[_Scalar]) -> _Scalar:
 # Trimming threads, so that caches and recordings stay small
 
 
-def essence(body: str) -> str | None:
+def relevant_part(body: str) -> str | None:
     """The part of a comment that a plan can use: None for prose, the first line for a status."""
     lines = read_comment(Comment(0, body))
     if len(lines) == 1 and lines[0].kind == "status" and lines[0].place[1] == 0:
@@ -223,7 +223,7 @@ def shortened(body: str) -> str:
     """
     text = split_lines(body)
     late_claims = (
-        line for line in text[_MAX_LINES:] if "taking:" in line and claims_in(Comment(0, line))
+        line for line in text[_MAX_LINES:] if "taking:" in line and has_claim(Comment(0, line))
     )
     text[_MAX_LINES:] = list(islice(late_claims, 1))
     lines = read_comment(Comment(0, "\n".join(text)))
@@ -241,7 +241,7 @@ def is_shortened(body: str) -> bool:
     return _SHORTENED in split_lines(body)
 
 
-def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
+def comments_to_drop(comments: list[Comment], *, on_board: bool) -> list[Comment]:
     """The comments to drop when possible strangers have written more than a thread has room for.
 
     The authors share the room evenly and keep their latest comments, so a flood displaces only
@@ -252,7 +252,7 @@ def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
     if sum(sizes.values()) <= room:
         return []
     oldest_first = sorted(comments, key=lambda comment: comment.id)
-    first_claim = next(filter(claims_in, oldest_first), None)
+    first_claim = next(filter(has_claim, oldest_first), None)
     used, ranks, left_out = Counter[str | None](), {}, []
     for comment in reversed(oldest_first):
         used[comment.author] += sizes[comment.id]
@@ -264,13 +264,13 @@ def surplus(comments: list[Comment], *, on_board: bool) -> list[Comment]:
     return left_out
 
 
-def claims_in(comment: Comment) -> bool:
+def has_claim(comment: Comment) -> bool:
     return any(line.kind == "claim" for line in read_comment(comment))
 
 
 def has_managers_claim(comment: Comment) -> bool:
     """Whether the comment holds a live claim by a manager, not by a person or another tool."""
-    return MANAGERS_CLAIM in comment.body and claims_in(comment)
+    return MANAGERS_CLAIM in comment.body and has_claim(comment)
 
 
 def _parsed_size(body: str) -> int:

@@ -104,7 +104,9 @@ class Survey:
         lines = [
             line
             for line in self.lines(attempt.issue, "blocked")
-            if not protocol.reaps_another(line.comment.body, attempt, self._settings.identity)
+            if not protocol.is_about_another_attempt(
+                line.comment.body, attempt, self._settings.identity
+            )
         ]
         if claims := self.claims_of(attempt):
             return [line for line in lines if line.place > claims[0].place]
@@ -238,7 +240,7 @@ def ranked_pulls(pulls: Iterable[PullRequest]) -> list[PullRequest]:
     return sorted(pulls, key=lambda pull: (-pull.changed_files, pull.number))
 
 
-def contests(
+def contested_issues(
     pulls: Iterable[PullRequest], trusts: Callable[[PullRequest], bool]
 ) -> tuple[set[int], set[int]]:
     """The issues to read for R2: those with two trusted rivals, and a few that may have two.

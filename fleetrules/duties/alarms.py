@@ -15,7 +15,7 @@ from fleetrules.agents.causes import consequence_of
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import format_time, quote, stands_for
+from fleetrules.formats.text import format_time, matches_redacted, quote
 from fleetrules.model.actions import Post
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
@@ -239,7 +239,7 @@ def report_failures(draft: Draft) -> None:
     ]
     for failed in (*draft.failures, *judged_today):
         reason = protocol.failure_reason(failed)
-        if not any(stands_for(posted, reason) for posted in said):
+        if not any(matches_redacted(posted, reason) for posted in said):
             said.add(reason)
             subject = f"manager-tick: FAILED {reason}"
             body = protocol.failure(failed, settings.identity)
@@ -291,7 +291,7 @@ def _current_needs(draft: Draft) -> Iterator[Marker]:
     for text, reason in _our_alarms(draft).items():
         remedy = holds.resolve_command(text)
         yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
-    for number, reason in fate.blocked(draft).items():
+    for number, reason in fate.blocked_issues(draft).items():
         remedy = holds.release_command(number)
         if fate.needs_rework_label(draft, number):
             remedy = holds.rework_command(draft, number)

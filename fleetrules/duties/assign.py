@@ -33,8 +33,8 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
     for number, issue in sorted(draft.survey.issues.items()):
         if number == draft.settings.board_issue and not issue.has_label(READY_LABEL):
             continue
-        candidate = holds.candidate(draft, issue, pending.get(number), may_start=may_start)
-        if held := holds.on_its_own(draft, candidate):
+        candidate = holds.candidate_for(draft, issue, pending.get(number), may_start=may_start)
+        if held := holds.first_issue_hold(draft, candidate):
             verdicts[number] = _verdict(candidate, held)
             if may_start and (issue.has_label(READY_LABEL) or candidate.is_rework):
                 _log_hold(draft, issue, held)

@@ -6,7 +6,7 @@ from returns.pipeline import is_successful
 
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.formats import protocol
-from fleetrules.formats.text import REDACTED, one_line, stands_for
+from fleetrules.formats.text import REDACTED, matches_redacted, one_line
 from fleetrules.model.actions import AppendRule
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Rules
@@ -80,7 +80,7 @@ def _additions(state: State) -> tuple[list[_Addition], Rules]:
         marker.text
         for marker in state.marked("append")
         if marker.text not in in_file and not settings.rules_ref
-        if any(stands_for(posted, marker.text) for posted in patched)
+        if any(matches_redacted(posted, marker.text) for posted in patched)
     ]
     cases = _uncovered_cases(state, [*patched, *in_file])[:_MAX_RULES_PER_WAKE]
     new = [rule_lines.rule_line(state.now.date(), case, settings.identity) for case in cases]
@@ -109,7 +109,9 @@ def _uncovered_cases(state: State, known: list[str]) -> list[str]:
         if case and case not in done and len(case) <= _MAX_CASE_LENGTH:
             done.add(case)
             # A request that was cached before a value became a secret still shows that value.
-            if any(place > request.place and stands_for(posted, case) for place, posted in hidden):
+            if any(
+                place > request.place and matches_redacted(posted, case) for place, posted in hidden
+            ):
                 continue
             if not any(rule_lines.is_foreign_rule_for(line, case) for line in foreign):
                 cases.append(case)

@@ -93,7 +93,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
 
 def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
     """Strike these claims through; then take the label off if no live claim remains."""
-    for comment_id, body in protocol.releases(claims, why):
+    for comment_id, body in protocol.struck_comments(claims, why):
         id = f"release #{issue} {comment_id}"
         needs = draft.add(
             Release(id=id, rule="R13", issue=issue, comment_id=comment_id, body=body, needs=needs)

@@ -10,7 +10,7 @@ from fleetrules.duties import alarms
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import protocol
-from fleetrules.formats.text import measured, one_line
+from fleetrules.formats.text import format_cost, one_line
 from fleetrules.holds import MAX_ISSUE_COMMENTS
 from fleetrules.model.actions import Archive, Book, EndLane
 from fleetrules.model.attempt import Attempt, Ending, Turn
@@ -79,7 +79,7 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
     if failed:
         draft.fail(failed)
     else:
-        draft.note(f"{attempt.lane} finished its turn (cost {measured(turn.cost)})")
+        draft.note(f"{attempt.lane} finished its turn (cost {format_cost(turn.cost)})")
     draft.record(judged, "judged", "R15", needs)
 
 
@@ -109,7 +109,7 @@ def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
         return Failed(f"dispatch for #{issue} could not start", reason)
     if free:
         return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason)
-    facts = f"{turn.outcome}, cost {measured(turn.cost)}"
+    facts = f"{turn.outcome}, cost {format_cost(turn.cost)}"
     if reason:
         facts += f": {reason}"
     if turn.exit_code:

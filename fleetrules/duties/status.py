@@ -8,7 +8,7 @@ from fleetrules.facts import capacity, fate, halts
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
-from fleetrules.formats.text import dollars, duration, format_time, measured, quote
+from fleetrules.formats.text import dollars, duration, format_cost, format_time, quote
 from fleetrules.model.actions import PostStatus
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import READY_LABEL
@@ -24,7 +24,7 @@ def status(draft: Draft) -> Status:
         last = protocol.read_status(draft.lanes.last_status)
         counts = (last.in_progress, last.blocked, last.needs_operator) if last else (0, 0, 0)
     else:
-        blocked = set(fate.blocked(draft))
+        blocked = set(fate.blocked_issues(draft))
         counts = (len(_in_progress(draft, blocked)), len(blocked), len(draft.open_alarms))
     tally = capacity.tally(draft)
     line = protocol.status(StatusLine(*counts, draft.now, draft.settings.identity), tally.measured)
@@ -76,7 +76,9 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
-        _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in fate.blocked(draft).items()]),
+        _section(
+            "Blocked", [f"#{n} {quote(why, 120)}" for n, why in fate.blocked_issues(draft).items()]
+        ),
         _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
         _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
         _section("Cannot be read", [quote(f"{u.reason} ({u.place})", 120) for u in draft.unknowns]),
@@ -105,9 +107,9 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         state += f" {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
-        if attempt.reason and attempt.issue not in fate.blocked(draft):
+        if attempt.reason and attempt.issue not in fate.blocked_issues(draft):
             state += f": {quote(attempt.reason)}"
-        yield f"{_issue_and_title(draft, attempt)} | {state} | {measured(attempt.cost)}"
+        yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
 
 
 def _pause_line(halt: Halt, draft: Draft) -> str:
@@ -126,7 +128,7 @@ def _waiting_rows(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
     groups: dict[Reason, list[Verdict]] = {}
     for verdict in verdicts:
         groups.setdefault(verdict.reason, []).append(verdict)
-    for code, hold in holds.as_listed().items():
+    for code, hold in holds.holds_by_code().items():
         group = sorted(groups.get(code, ()), key=lambda verdict: verdict.position or 0)
         if group and hold.waits_for != "nothing":
             numbers = " ".join(f"#{verdict.issue}" for verdict in group[:_MAX_NUMBERS])

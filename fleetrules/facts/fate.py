@@ -113,7 +113,7 @@ def _cause(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> TurnCause
 
 
 @derived
-def blocked(state: State) -> dict[int, str]:
+def blocked_issues(state: State) -> dict[int, str]:
     """Each blocked issue, with its reason as one line. Only an issue's latest attempt counts."""
     issues = sorted(
         n for n, issue in state.survey.issues.items() if issue.comments or state.attempts_on(n)

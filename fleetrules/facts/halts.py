@@ -12,7 +12,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from fleetrules.agents.causes import consequence_of
-from fleetrules.agents.invocation import name_of, program_for, unusable
+from fleetrules.agents.invocation import display_name, program_for, unusable
 from fleetrules.facts import capacity, fate
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.lanes import Halt
@@ -27,14 +27,14 @@ _PAUSE_ALARM_AFTER = timedelta(hours=6)
 
 
 @derived
-def standing(state: State) -> list[Halt]:
+def current_halts(state: State) -> list[Halt]:
     """Every halt on this machine. Those that wait for a person come first."""
     found = [*_login_halts(state), _breaker_halt(state), *(p.halt for p in pauses(state))]
     return [halt for halt in found if halt]
 
 
 def wanted_agent(settings: Settings) -> AgentChoice:
-    return AgentChoice(name_of(settings, settings.agent), settings.model)
+    return AgentChoice(display_name(settings, settings.agent), settings.model)
 
 
 def agent_of(state: State, attempt: Attempt) -> str:
@@ -65,7 +65,7 @@ def why_unusable(state: State, agent: str) -> Unknown | None:
 
 
 def _halt_on(state: State, agent: str) -> Halt | None:
-    halts = (halt for halt in standing(state) if halt.agent in (None, agent))
+    halts = (halt for halt in current_halts(state) if halt.agent in (None, agent))
     return next((halt for halt in halts if halt.holds_at(state.now)), None)
 
 

@@ -27,7 +27,7 @@ def to_plain(value: object) -> Any:
     return _converter().unstructure(value)
 
 
-def prepare(kind: type) -> None:
+def warm_up(kind: type) -> None:
     """Build a type's encoder ahead of time, since the first use of a type is slow."""
     _converter().get_unstructure_hook(kind)
 

@@ -37,7 +37,7 @@ _GITHUB_CAUSES: dict[Cause, str] = {
 }
 # What each rule that our output cites covers here; `docs/words.md` lists them. The numbers are
 # those of edda's fleet rules. The manager follows these rules whatever `rules.md` says.
-MEANINGS = {
+RULE_MEANINGS = {
     "R1": "Who may start what: a ready, free issue is claimed first and then waits its turn for a"
     " lane. The first claim wins.",
     "R2": "Of several pull requests for one issue, the one with more changed files is kept. None"
@@ -111,7 +111,7 @@ def dispatched(attempt: Attempt) -> str:
     return f"dispatched #{attempt.issue} as {attempt.lane} (cwd {attempt.worktree})"
 
 
-def would(action: Action) -> str | None:
+def dry_run_line(action: Action) -> str | None:
     """The dry run's line for an action; None for bookkeeping."""
     match action:
         case Dispatch(issue=issue, command=command, attempt=attempt):
@@ -154,7 +154,7 @@ def done(action: Action) -> str | None:
     return None
 
 
-def not_done(action: Action, why: str) -> Failed | str:
+def action_failed(action: Action, why: str) -> Failed | str:
     """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
     match action:
         case PostStatus():

@@ -196,7 +196,7 @@ def claims_a_rework(body: str) -> bool:
     return _AS_REWORK in body
 
 
-def releases(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:
+def struck_comments(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:
     """Strike these claims through. Yields the id and the new body of each comment to edit."""
     for comment, group in groupby(claims, key=lambda claim: claim.comment):
         lines = split_lines(comment.body)
@@ -235,7 +235,7 @@ def died(
     return "\n\n".join(parts)
 
 
-def reaps_another(body: str, attempt: Attempt, identity: str) -> bool:
+def is_about_another_attempt(body: str, attempt: Attempt, identity: str) -> bool:
     """Whether a `lane died` comment is about a different attempt, perhaps another machine's."""
     return _WHOSE_LANE in body and _WHOSE_LANE + _attempt_name(attempt, identity) not in body
 

@@ -111,7 +111,7 @@ def dollars(amount: Decimal) -> str:
     return f"${amount.quantize(Decimal('0.01'), ROUND_HALF_UP)}"
 
 
-def measured(cost: Decimal | None) -> str:
+def format_cost(cost: Decimal | None) -> str:
     """Format a cost as dollars, or as `n/a` if it was not measured: never as zero (R15)."""
     return "n/a" if cost is None else dollars(cost)
 
@@ -184,7 +184,7 @@ def _redact_cut_value(secret: str, shortened: str) -> str:
     return shortened if start < 0 else shortened[:start] + REDACTED
 
 
-def stands_for(posted: str, text: str) -> bool:
+def matches_redacted(posted: str, text: str) -> bool:
     """Whether `posted` equals `text`, or is `text` with some parts redacted."""
     if REDACTED not in posted:
         return posted == text

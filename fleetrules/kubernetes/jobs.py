@@ -136,7 +136,7 @@ def _time(text: str | None) -> datetime | None:
 # Judging a lane
 
 
-class Verdict(NamedTuple):
+class LaneState(NamedTuple):
     """How a lane stands. One that is `over` with no `turn` was stopped, or its Job has vanished.
 
     `pods` are those whose lane container has started, and so have a log.
@@ -157,7 +157,7 @@ def judge(
     now: datetime,
     expires_at: datetime,
     stopped: bool = False,
-) -> Verdict:
+) -> LaneState:
     """Judge a lane by its Job and pods. `stopped` says that we asked the lane to end.
 
     A pod on a lost node never ends. So a deleted pod counts as ended after `expires_at`, by when
@@ -173,10 +173,10 @@ def judge(
     ]
     if living:
         waiting = "" if started else _why_waiting(living[0], lanes[living[0].name])
-        return Verdict(False, one_line(waiting), pods=started)
+        return LaneState(False, one_line(waiting), pods=started)
     if job and not (pods or job.ending or job.deleted):
         waiting = "the Job is suspended" if job.suspended else NO_POD
-        return Verdict(False, "" if job.had_pod else waiting)
+        return LaneState(False, "" if job.had_pod else waiting)
 
     pod = max(pods, key=lambda each: each.name in started, default=None)
     lane = lanes[pod.name] if pod else None
@@ -188,10 +188,10 @@ def judge(
             if stopped or not job or job.deleted
             else _interrupted_turn(job, pod, lane, report, now)
         )
-    return Verdict(True, turn=turn, progress=report.progress, pods=started)
+    return LaneState(True, turn=turn, progress=report.progress, pods=started)
 
 
-def unplaced(reason: str, now: datetime) -> Turn:
+def unplaced_turn(reason: str, now: datetime) -> Turn:
     return replace(unstarted_turn(reason, now), cause="unplaced")
 
 
@@ -214,7 +214,7 @@ def _interrupted_turn(
     if pod and lane and (unstarted := _never_ran(pod, lane, at)):
         return unstarted
     if not (pod or job.had_pod or job.ending == "Complete"):
-        return unplaced(f"the Job never had a pod: {job.message}", at)
+        return unplaced_turn(f"the Job never had a pod: {job.message}", at)
 
     seen = report.progress or Progress()
     began = (lane and lane.started_at) or job.started_at or at
@@ -254,7 +254,11 @@ def _never_ran(pod: PodState, lane: ContainerState, at: datetime) -> Turn | None
             why = f"the init container {name} ended with exit {init.exit_code}"
             return replace(unstarted_turn(why, at), cause="setup")
     # A node that is lost may have started the lane without telling.
-    return None if pod.disruption or pod.deleted else unplaced(pod.trouble or "its pod failed", at)
+    return (
+        None
+        if pod.disruption or pod.deleted
+        else unplaced_turn(pod.trouble or "its pod failed", at)
+    )
 
 
 def _evicted(turn: Turn, why: str) -> Turn:

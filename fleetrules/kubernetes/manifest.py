@@ -30,10 +30,10 @@ _DROPPED_JOB_FIELDS = (
     *("podReplacementPolicy", "selector", "manualSelector"),
 )
 
-NAME = "fleetrules-manager"  # of each resource of a manager in the cluster
+MANAGER_NAME = "fleetrules-manager"  # of each resource of a manager in the cluster
 _ROOT, _TEMPLATE_FOLDER = messages.ROOT, "/etc/fleetrules"
 # The settings that are local paths, with the values that replace them in the cluster.
-PLACES = {
+PATHS_IN_CLUSTER = {
     "state": f"{_ROOT}/state",
     "lanes-dir": f"{_ROOT}/receipts",
     "lane-root": f"{_ROOT}/lanes",
@@ -204,14 +204,16 @@ def manager_manifests(
     """
 
     def resource(version: str, kind: str, **body: object) -> Manifest:
-        head = {"name": NAME, "namespace": template.namespace}
+        head = {"name": MANAGER_NAME, "namespace": template.namespace}
         return {"apiVersion": version, "kind": kind, "metadata": head, **body}
 
     rbac = "rbac.authorization.k8s.io"
-    account = {"kind": "ServiceAccount", "name": NAME, "namespace": template.namespace}
-    role = {"apiGroup": rbac, "kind": "Role", "name": NAME}
+    account = {"kind": "ServiceAccount", "name": MANAGER_NAME, "namespace": template.namespace}
+    role = {"apiGroup": rbac, "kind": "Role", "name": MANAGER_NAME}
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-    pod = _manager_pod(template, {"rules-ref": "origin/HEAD", **settings, **PLACES}, origin)
+    pod = _manager_pod(
+        template, {"rules-ref": "origin/HEAD", **settings, **PATHS_IN_CLUSTER}, origin
+    )
     wake = {"backoffLimit": 0, "activeDeadlineSeconds": wake_limit, "template": {"spec": pod}}
     timer = {"schedule": cron, "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": wake}}
     items = [
@@ -252,7 +254,10 @@ def _manager_pod(template: Template, settings: Mapping[str, str], origin: str) -
             *(each for each in lane.get("env") or () if each.get("name") not in variables),
             *({"name": name, "value": _escape_dollars(value)} for name, value in variables.items()),
         ],
-        "envFrom": [*(lane.get("envFrom") or ()), {"secretRef": {"name": NAME, "optional": True}}],
+        "envFrom": [
+            *(lane.get("envFrom") or ()),
+            {"secretRef": {"name": MANAGER_NAME, "optional": True}},
+        ],
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
         "volumeMounts": [
             *mounts,
@@ -269,13 +274,13 @@ def _manager_pod(template: Template, settings: Mapping[str, str], origin: str) -
         pod.pop(key, None)
     return pod | {
         "restartPolicy": "Never",
-        "serviceAccountName": NAME,
+        "serviceAccountName": MANAGER_NAME,
         "automountServiceAccountToken": True,
         "containers": [container],
         "volumes": [
             *(each for each in pod.get("volumes") or () if each.get("name") in mounted),
-            {"name": "manager-state", "persistentVolumeClaim": {"claimName": NAME}},
-            {"name": "manager-template", "configMap": {"name": NAME}},
+            {"name": "manager-state", "persistentVolumeClaim": {"claimName": MANAGER_NAME}},
+            {"name": "manager-template", "configMap": {"name": MANAGER_NAME}},
         ],
     }
 

@@ -16,8 +16,7 @@ from fleetrules.model.plans import (
     without_bookkeeping,
 )
 from fleetrules.model.trouble import Unknown
-from fleetrules.snapshot import Snapshot
-from fleetrules.wake.cycle import Recording
+from fleetrules.snapshot import Recording, Snapshot
 
 WhatIf = Callable[[Snapshot], Snapshot]
 

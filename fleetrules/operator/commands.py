@@ -34,11 +34,6 @@ def stop_lane(lanes: Lanes, issue: int) -> Actions:
     return Success((end,))
 
 
-def release_issue(rules: Rules, board: Board, lanes: Lanes, issue: int) -> Actions:
-    """Strike every claim under our name, and forget the issue's attempts and back-off."""
-    return release_issues(rules, board, lanes, [issue])[issue]
-
-
 def release_issues(
     rules: Rules, board: Board, lanes: Lanes, issues: Iterable[int]
 ) -> dict[int, Actions]:

@@ -9,7 +9,14 @@ from itertools import groupby
 from returns.result import Failure, Success
 
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import dollars, duration, format_time, measured, one_line, split_lines
+from fleetrules.formats.text import (
+    dollars,
+    duration,
+    format_cost,
+    format_time,
+    one_line,
+    split_lines,
+)
 from fleetrules.model import actions
 from fleetrules.model.actions import Action
 from fleetrules.model.attempt import Attempt, Turn
@@ -183,7 +190,7 @@ def _stored(snapshot: Snapshot, done: Sequence[Action], attempts: list[Attempt])
     for action in done:
         match action:
             case actions.Book():
-                yield f"Booked on {action.day}: {measured(action.amount)} for #{action.issue}"
+                yield f"Booked on {action.day}: {format_cost(action.amount)} for #{action.issue}"
             case actions.Mark():
                 word = "Marked here" if action.present else "No longer marked"
                 yield f"{word}: {_marker_in_words(action.marker)}"
@@ -227,7 +234,7 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
         yield f"{program} is not installed."
     for day in sorted({cost.day for cost in snapshot.budget.costs}):
         amounts = sorted(cost.amount for cost in snapshot.budget.costs if cost.day == day)
-        yield f"Booked on {day}: {' + '.join(map(measured, amounts))}"
+        yield f"Booked on {day}: {' + '.join(map(format_cost, amounts))}"
     unknowns = {*policy.unknowns, *lanes.unknowns, *snapshot.budget.unknowns}
     yield from sorted(f"Unusable: {unknown}" for unknown in unknowns)
 
@@ -243,7 +250,7 @@ def _attempt_in_words(attempt: Attempt, now: datetime) -> str:
         attempt.site and f"at {attempt.site}",
         attempt.pull_request and f"pull request #{attempt.pull_request}",
         attempt.turn and f"its turn {_turn(attempt.turn, now)}",
-        attempt.progress and f"seen to spend {measured(attempt.progress.cost)}",
+        attempt.progress and f"seen to spend {format_cost(attempt.progress.cost)}",
         attempt.failed_at_once and "failed at once",
         attempt.excused and "uses no attempt",
         attempt.booked and "cost booked",
@@ -315,7 +322,7 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
         "a receipt" if lane.receipt else "no receipt",
         lane.unknown and "cannot be looked at",
         lane.waiting and f"waiting for: {lane.waiting}",
-        lane.progress and f"seen to spend {measured(lane.progress.cost)}",
+        lane.progress and f"seen to spend {format_cost(lane.progress.cost)}",
         lane.progress and lane.progress.answered and "the model has answered",
         lane.progress and lane.progress.changed and "its worktree has changed",
     )
@@ -333,7 +340,7 @@ def _turn(turn: Turn, now: datetime) -> str:
     notes = _comma_list(
         f"exit {turn.exit_code}",
         f"{turn.seconds} s",
-        f"cost {measured(turn.cost)}" + (" or more" if turn.cut_short else ""),
+        f"cost {format_cost(turn.cost)}" + (" or more" if turn.cut_short else ""),
         turn.tokens and f"{turn.tokens.total} tokens",
         not turn.printed and "printed nothing",
         not turn.changed and "changed nothing",

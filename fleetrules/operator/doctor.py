@@ -77,14 +77,14 @@ def _check_board(state: State) -> Iterator[Finding]:
 def _check_halts_and_alarms(state: State) -> Iterator[Finding]:
     """Halts, alarms and notices, each named once."""
     named_by_halts = set()
-    for halt in halts.standing(state):
+    for halt in halts.current_halts(state):
         named_by_halts.add(halt.alarm)
         yield _halt_finding(halt)
     for alarm in state.open_alarms:
         if alarm not in named_by_halts:
             yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
     # The board has been read, so a notice about gh's login or a closed alarm is out of date.
-    blocked = fate.blocked(state)
+    blocked = fate.blocked_issues(state)
     for notice in state.marked("notice"):
         if notice.issue in blocked:
             message = f"{notice.text}: {blocked[notice.issue]}"
@@ -126,6 +126,6 @@ def _check_leftovers(state: State) -> Iterator[Finding]:
                 message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
                 yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
         if number in state.lanes.foreign_folders:
-            held = holds.on_its_own(state, holds.candidate(state, issue, None))
+            held = holds.first_issue_hold(state, holds.candidate_for(state, issue, None))
             if held and held.why.trouble:
                 yield Finding("fail", "leftovers", held.why.evidence, held.why.remedy)

@@ -18,7 +18,7 @@ from fleetrules.state import State
 
 Key = TypeVar("Key")
 
-FAILURES: dict[TurnCause, str] = {
+FAILURE_WORDS: dict[TurnCause, str] = {
     "login": "login refused",
     "limit": "usage limit",
     "outage": "provider down",
@@ -229,7 +229,7 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> _Result:
     if turn and found.cause == "crash" and not reason:
         reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
     if found.cause:
-        return _Result(FAILURES[found.cause], reason)
+        return _Result(FAILURE_WORDS[found.cause], reason)
     if found.ending == "closed":
         return _Result("issue closed", reason or "it was closed without a delivery")
     if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words

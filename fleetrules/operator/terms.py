@@ -12,7 +12,7 @@ from fleetrules.model.plans import Plan
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import brief
 from fleetrules.rules.precedence import Policy
-from fleetrules.snapshot import Snapshot
+from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.state import State
 
 
@@ -33,12 +33,12 @@ class Terms:
     running: bool
 
 
-class Prospects:
+class StartPreview:
     """Tells how an issue starts: as the plan says, as its running lane did, or as it would."""
 
     def __init__(self, seen: Snapshot, plan: Plan) -> None:
-        self._planned = {a.issue: a for a in plan.actions if isinstance(a, Dispatch)}
-        self._state = State(seen.rules, seen.board, seen.lanes, seen.budget)
+        self._planned = {a.issue: a for a in plan.dispatches}
+        self._state = state_of(seen)
         for action in plan.actions:  # a retry is told what this plan's reap has found
             self._state.apply(action)
 
@@ -51,7 +51,7 @@ class Prospects:
             lanes = replace(state.lanes, attempts=tuple(earlier))
             return assign.dispatch(State(state.rules, state.board, lanes, state.budget), attempt)
         own = next((attempt for attempt in state.attempts_on(issue) if attempt.pending), None)
-        candidate = holds.candidate(state, state.survey.issues[issue], own)
+        candidate = holds.candidate_for(state, state.survey.issues[issue], own)
         if state.survey.pull_requests_of(issue) and rework.target(state, issue):
             candidate = candidate._replace(is_rework=True)  # it can start in no other way
         return assign.dispatch(state, assign.attempt_for(state, candidate))

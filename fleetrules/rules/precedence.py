@@ -18,7 +18,7 @@ from fleetrules.rules.rules_file import RulesFile, parse_rules
 from fleetrules.rules.settings import PLAIN_COMMAND, TABLE, VARIABLE_PREFIX, Setting, Settings, show
 
 MAX_DECISIONS = 1000
-PLACE = "the ledger (edda ask)"
+LEDGER_PLACE = "the ledger (edda ask)"
 _LEDGER_PREFIX = "fleet.manager."
 _SETTABLE_BY_LABEL = ("agent", "model", "lane-budget", "lane-timeout")
 _RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
@@ -161,11 +161,11 @@ def parse_ledger(text: str) -> Result[tuple[Assignment, ...], Unknown]:
             raise TypeError("decisions")
         if len(decisions) >= MAX_DECISIONS:
             reason = f"has {MAX_DECISIONS} decisions or more, so some may have been cut off"
-            return Failure(Unknown(PLACE, reason))
+            return Failure(Unknown(LEDGER_PLACE, reason))
         oldest_first = sorted(decisions, key=lambda row: str(row.get("ts") or ""))
         return Success(tuple(_from_decision(row) for row in oldest_first if _applies(row)))
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return Failure(Unknown(PLACE, "did not print an object with a list of decisions"))
+        return Failure(Unknown(LEDGER_PLACE, "did not print an object with a list of decisions"))
 
 
 def _applies(decision: dict[str, Any]) -> bool:
@@ -195,7 +195,7 @@ def from_variables(environ: Mapping[str, str]) -> tuple[Assignment, ...]:
 # Parsing one assignment, and ranking it against the others
 
 
-def parse(assignment: Assignment) -> Result[Any, Unknown]:
+def parse_assignment(assignment: Assignment) -> Result[Any, Unknown]:
     if reason := _fault_in_name(assignment):
         return Failure(Unknown(assignment.place, reason))
     setting, text = TABLE[_split_name(assignment.name)[0]], assignment.value.strip()
@@ -239,7 +239,7 @@ def _fault_in_name(assignment: Assignment) -> str | None:
 def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
     values: dict[str, Any] = {}
     for assignment in _ranked(assignments):
-        name, parsed = assignment.name, parse(assignment)
+        name, parsed = assignment.name, parse_assignment(assignment)
         if assignment.tier == "manager":
             _apply_managers_rule(policy, values, assignment, parsed)
         elif not is_successful(parsed):

@@ -144,7 +144,7 @@ class Performer:
             running = attempt.moved("running", started_at=launched.unwrap())
             return (yield from self._save_with_outcome(action, running, "done"))
         # The follow-up judges the failed start, and reports it.
-        unstarted = not_started(attempt, launched.failure(), now)
+        unstarted = with_failed_start(attempt, launched.failure(), now)
         return (yield from self._save_with_outcome(action, unstarted, "failed"))
 
     def _apply_ruling(self, action: Action, ruling: Ruling) -> Steps[Outcome]:
@@ -177,7 +177,7 @@ class Performer:
 
 
 def _report_failure(action: Action, why: str) -> Steps[Outcome]:
-    meaning = log_lines.not_done(action, why)
+    meaning = log_lines.action_failed(action, why)
     yield Report(meaning)
     return Outcome(action.id, "failed", failed=None if isinstance(meaning, str) else meaning)
 
@@ -189,7 +189,9 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Ruling:
     """Decide whether our claim won (R1: the lowest comment id does) and its issue may start."""
     state, number = state_of(seen), attempt.issue
     issue = state.survey.issues.get(number)
-    held = holds.on_its_own(state, holds.candidate(state, issue, attempt)) if issue else None
+    held = (
+        holds.first_issue_hold(state, holds.candidate_for(state, issue, attempt)) if issue else None
+    )
     if issue is None or (held and held.hold.code == "claim_unseen"):
         return Ruling(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
     if held:
@@ -218,6 +220,6 @@ def check_money(seen: Snapshot, attempt: Attempt) -> Ruling:
     return Ruling(True, attempt)
 
 
-def not_started(attempt: Attempt, why: str, now: datetime) -> Attempt:
+def with_failed_start(attempt: Attempt, why: str, now: datetime) -> Attempt:
     """Give an attempt whose lane could not start a failed turn, to be judged like any other."""
     return attempt.moved("claimed", turn=script_files.unstarted_turn(why, now))

@@ -13,8 +13,7 @@ from fleetrules.model.plans import Plan
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
 from fleetrules.rules.precedence import resolve
-from fleetrules.snapshot import Recording as Recording
-from fleetrules.snapshot import Snapshot, state_of
+from fleetrules.snapshot import Recording, Snapshot, state_of
 from fleetrules.state import clock_is_sound
 from fleetrules.wake.act import Performer
 from fleetrules.wake.observe import issues_of, read_board
@@ -56,7 +55,7 @@ def plan_and_act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
 def print_plan(snapshot: Snapshot) -> Steps[None]:
     plan = snapshot.plan()
     yield from _log_notes(plan)
-    for line in filter(None, map(log_lines.would, plan.actions)):
+    for line in filter(None, map(log_lines.dry_run_line, plan.actions)):
         yield Report(f"[dry-run] {line}", to_stdout=True)
     yield Report(plan.status.line, to_stdout=True)
 

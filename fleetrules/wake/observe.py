@@ -42,7 +42,7 @@ def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
     lanes = yield from ask(LoadState())
     watched = tuple(filter(needs_lane, lanes.attempts))
     sightings = yield from ask(SightLanes(watched))
-    found = list(map(conclude, watched, sightings))
+    found = list(map(lane_from_sighting, watched, sightings))
     unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
     lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
     over = [
@@ -53,7 +53,7 @@ def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
     return (yield from with_worktrees(lanes, over if worktrees else ()))
 
 
-def conclude(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:
+def lane_from_sighting(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:
     """Turn a sighting into the attempt's lane, and whatever about it could not be read.
 
     An issue's attempts share one log and one receipt, so what was found may be another attempt's.

@@ -12,7 +12,7 @@ from fleetrules.model.lanes import Lanes
 from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.state import State
-from fleetrules.wake.observe import conclude, cost_days, read_lanes, with_worktrees
+from fleetrules.wake.observe import cost_days, lane_from_sighting, read_lanes, with_worktrees
 from fleetrules.wake.requests import (
     CheckSite,
     Preflight,
@@ -82,7 +82,9 @@ def _with_forgotten_lanes(seen: Snapshot) -> Steps[Snapshot]:
     state, lanes = state_of(seen), seen.lanes
     suspects = tuple(_unrecorded_attempts(state))
     sightings = (yield from ask(SightLanes(suspects))) if suspects else ()
-    for attempt, (lane, _) in zip(suspects, map(conclude, suspects, sightings), strict=True):
+    for attempt, (lane, _) in zip(
+        suspects, map(lane_from_sighting, suspects, sightings), strict=True
+    ):
         if lane.started_at:
             lanes = replace(lanes, attempts=(*lanes.attempts, attempt), seen=(*lanes.seen, lane))
             lanes = yield from with_worktrees(lanes, () if lane.alive else [attempt])

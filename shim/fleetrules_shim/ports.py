@@ -85,7 +85,7 @@ class Clock(Protocol):
     def sleep(self, seconds: float) -> None: ...
 
 
-class Journal(Protocol):
+class WakeLog(Protocol):
     """The wake's output: results, notes and FAILED lines."""
 
     def out(self, line: str) -> None: ...
@@ -100,4 +100,4 @@ class Ports(NamedTuple):
     site_for: Callable[[Attempt | None], LaneSite]  # for None, the site of new lanes
     notifier: Notifier
     clock: Clock
-    log: Journal
+    log: WakeLog

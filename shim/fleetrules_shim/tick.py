@@ -25,7 +25,7 @@ def tick(
         try:
             machine = Machine(config.open_config(checkout, environ), writes=not dry_run)
         except files.UnknownError as error:
-            if not dry_run and (state := config.state_folder_anyway(checkout, environ)):
+            if not dry_run and (state := config.state_folder_for_log(checkout, environ)):
                 with suppress(OSError):
                     state.mkdir(parents=True, exist_ok=True)
                 log.failure_log = state / "tick.log"
@@ -37,7 +37,7 @@ def tick(
         elif dry_run:
             machine.run(wake.dry_run(), log)
         else:
-            wake_alone(machine, log, post_status=post_status)
+            wake_under_lock(machine, log, post_status=post_status)
     except OSError as error:
         log.failed(Failed("could not use a file", files.describe(error)))
     except Exception as error:  # nobody is watching, so even a bug must leave its one line
@@ -51,7 +51,7 @@ def describe_bug(error: Exception) -> str:
     return f"{error!r} at {Path(place.filename).name}:{place.lineno}"
 
 
-def wake_alone(machine: Machine, log: Log, *, post_status: bool = True) -> None:
+def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> None:
     """Run a wake under the machine's lock, or say that another one is running."""
     store = machine.store
     log.failure_log = store.folder / "tick.log"

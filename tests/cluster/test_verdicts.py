@@ -140,7 +140,7 @@ def test_a_lane_that_we_stopped_or_that_vanished_has_no_turn_but_what_it_spent()
     pod = pod_status("Failed", TOLD_TO_STOP)
     for verdict in (judge(ACTIVE, pod, stopped=True), judge(None, pod)):
         assert (verdict.over, verdict.turn, verdict.progress) == (True, None, SPENT)
-    assert judge(None) == jobs.Verdict(over=True)
+    assert judge(None) == jobs.LaneState(over=True)
 
 
 def test_a_pod_on_a_lost_node_counts_until_its_own_supervisor_must_have_ended_it():

@@ -55,7 +55,7 @@ def status_of(machine, minutes_ago):
 
 
 def struck(of):
-    return said(next(protocol.releases(protocol.read_comment(claim(of)), "by hand"))[1])
+    return said(next(protocol.struck_comments(protocol.read_comment(claim(of)), "by hand"))[1])
 
 
 def at_once(number, minutes_ago):

@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.model.rules import Assignment, Rules, split_setting
-from fleetrules.rules.precedence import parse, resolve
+from fleetrules.rules.precedence import parse_assignment, resolve
 from tests.support.build import ready, rules, scene, started
 
 
@@ -95,7 +95,7 @@ def test_the_manager_sets_nothing_for_a_label():
 
 
 def test_one_is_checked_alone():
-    assert parse(Assignment("lane-budget[size:L]", "0.5")).unwrap() == Decimal("0.5")
+    assert parse_assignment(Assignment("lane-budget[size:L]", "0.5")).unwrap() == Decimal("0.5")
 
 
 def test_a_plain_budget_above_the_cap_does_not_starve_the_issues_that_fit():

@@ -39,7 +39,7 @@ def kinds(result):
 
 
 def release(seen):
-    return commands.release_issue(seen.rules, seen.board, seen.lanes, 7)
+    return commands.release_issues(seen.rules, seen.board, seen.lanes, [7])[7]
 
 
 def test_release_strikes_the_claim_and_clears_the_attempts():

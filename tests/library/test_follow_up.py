@@ -207,7 +207,9 @@ def test_a_good_turn_that_waits_for_the_next_wake_still_parts_two_failures(betwe
 
 def test_a_lane_that_could_not_start_uses_an_attempt_and_no_money():
     before, running = just_started()
-    unstarted = act.not_started(replace(running, stage="claimed", started_at=None), "no fetch", NOW)
+    unstarted = act.with_failed_start(
+        replace(running, stage="claimed", started_at=None), "no fetch", NOW
+    )
     final = after(before, unstarted)
     assert (final.failures, final.status.charged_today) == (
         (Failed("dispatch for #7 could not start", "no fetch"),),

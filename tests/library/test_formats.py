@@ -112,7 +112,9 @@ def test_a_fence_in_the_rules_cannot_close_the_patch():
 
 def test_only_what_a_plan_depends_on_is_kept():
     line = status_of("a", 1).body
-    assert [github_json.essence(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")] == [
+    assert [
+        github_json.relevant_part(b) for b in ("prose", f"{line}\n\n| a |", "x\ntaking: y")
+    ] == [
         None,
         line,
         "x\ntaking: y",
@@ -251,4 +253,4 @@ def test_only_ratified_active_decisions_of_the_manager_count():
     ids=range(5),
 )
 def test_a_ledger_that_cannot_be_read_whole_is_unknown(text):
-    assert precedence.parse_ledger(text).failure().place == precedence.PLACE
+    assert precedence.parse_ledger(text).failure().place == precedence.LEDGER_PLACE

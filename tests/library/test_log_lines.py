@@ -20,7 +20,7 @@ def lines(seen, wording):
     ],
 )
 def test_a_dry_run_names_the_command(given, run):
-    assert lines(scene(ready(7), rules=given), log_lines.would) == [
+    assert lines(scene(ready(7), rules=given), log_lines.dry_run_line) == [
         f"would claim #7 and dispatch lane lane-gh7 ({run})"
     ]
 
@@ -33,7 +33,7 @@ def test_a_reap_is_logged_with_its_commit():
 
 def test_a_failed_patch_names_its_case_bare_in_the_log_and_quoted_on_the_board():
     [patch] = SITUATIONS["rules_from_origin_get_only_the_patch"]().plan().actions
-    failed = log_lines.not_done(patch, "")
+    failed = log_lines.action_failed(patch, "")
     assert log_lines.failed(failed) == "FAILED R8 patch comment failed for: warm-up"
     assert protocol.failure(failed, ME).startswith(
         "manager-tick: FAILED R8 patch comment failed for: `warm-up`\n"

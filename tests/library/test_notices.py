@@ -74,7 +74,7 @@ def test_a_new_reason_is_noted_without_a_second_call():
 
 def test_a_release_meets_the_need():
     seen = after(scene(*BLOCKED))
-    actions = commands.release_issue(seen.rules, seen.board, seen.lanes, 7).unwrap()
+    actions = commands.release_issues(seen.rules, seen.board, seen.lanes, [7])[7].unwrap()
     assert (noted(seen), noted(after(seen, actions))) == (["#7 is blocked"], [])
 
 

@@ -13,7 +13,7 @@ from fleetrules.formats.text import one_line, quote_some
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
 from fleetrules.rules import precedence, rule_lines, rules_file
-from fleetrules.rules.precedence import parse, resolve, resolve_local
+from fleetrules.rules.precedence import parse_assignment, resolve, resolve_local
 from fleetrules.rules.settings import Settings
 from tests.library.situations import status_of
 from tests.support.build import ME, NOW, rules, scene
@@ -39,7 +39,7 @@ def test_the_waits_of_the_design():
     ],
 )
 def test_the_edges_of_a_setting(name, written, value):
-    assert parse(Assignment(name, written)).value_or(None) == value
+    assert parse_assignment(Assignment(name, written)).value_or(None) == value
 
 
 def test_the_highest_tier_wins_wherever_it_is_listed():
@@ -140,7 +140,7 @@ def test_tildes_inside_an_alarm_are_part_of_its_text():
 
 @pytest.mark.parametrize("body", ["taking: a\n\nattempt `token`", f"As of now:\n{STATUS}"])
 def test_only_a_status_at_the_top_is_cut_to_its_line(body):
-    assert github_json.essence(body) == body
+    assert github_json.relevant_part(body) == body
 
 
 def test_an_old_status_that_says_more_is_kept():

@@ -9,7 +9,7 @@ import pytest
 
 from fleetrules.model.attempt import Tokens, TurnCause
 from fleetrules.model.lanes import Marker
-from fleetrules.operator.report import FAILURES, build_report, with_needs
+from fleetrules.operator.report import FAILURE_WORDS, build_report, with_needs
 from tests.support.build import (
     BOARD,
     NOW,
@@ -64,7 +64,7 @@ def test_an_attempt_has_one_result_and_its_reason(things, result, reason):
 
 
 def test_every_cause_has_its_words():
-    assert set(FAILURES) == set(get_args(TurnCause))
+    assert set(FAILURE_WORDS) == set(get_args(TurnCause))
 
 
 def test_a_reworked_pull_request_is_one_delivery_that_cost_all_its_attempts():

@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules import Claim, Post, PostStatus, Release
 from fleetrules.formats import protocol
-from fleetrules.formats.text import is_secret, scrubber, stands_for
+from fleetrules.formats.text import is_secret, matches_redacted, scrubber
 from fleetrules.model.board import Comment
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import rule_lines
@@ -60,7 +60,7 @@ def test_a_key_is_hidden_after_an_escape(before):
     ],
 )
 def test_a_posted_text_stands_for_the_one_that_it_hides(posted, same):
-    assert stands_for(posted, "cannot use a file") is same
+    assert matches_redacted(posted, "cannot use a file") is same
 
 
 def read_back(body):

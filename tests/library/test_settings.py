@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.model.rules import Assignment
-from fleetrules.rules.precedence import from_variables, parse, resolve, resolve_local
+from fleetrules.rules.precedence import from_variables, parse_assignment, resolve, resolve_local
 from tests.support.build import ready, rules, scene, started
 
 TIERS = ("command", "ledger", "variable", "config")
@@ -62,7 +62,7 @@ def test_the_managers_own_rules_only_tighten(operator, own, name, value, warned)
     ],
 )
 def test_good_values(name, text, value):
-    assert parse(Assignment(name, text)).unwrap() == value
+    assert parse_assignment(Assignment(name, text)).unwrap() == value
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_good_values(name, text, value):
     ],
 )
 def test_bad_values_are_named(name, text):
-    unknown = parse(Assignment(name, text, "config", "here")).failure()
+    unknown = parse_assignment(Assignment(name, text, "config", "here")).failure()
     assert (unknown.place, unknown.reason.startswith(f"{name} must be")) == ("here", True)
 
 

@@ -9,8 +9,8 @@ import pytest
 
 import fleetrules
 from fleetrules.agents.invocation import setup_program
-from fleetrules.formats.log_lines import MEANINGS
-from fleetrules.operator.terms import Prospects
+from fleetrules.formats.log_lines import RULE_MEANINGS
+from fleetrules.operator.terms import StartPreview
 from fleetrules.rules.settings import Settings
 from tests.library.situations import SITUATIONS
 from tests.support.build import (
@@ -32,7 +32,7 @@ LARGE = ("lane-budget[size:L] = 3", "model = small", "lane-timeout = 600")
 
 
 def prospects(seen):
-    return Prospects(seen, seen.plan())
+    return StartPreview(seen, seen.plan())
 
 
 def test_each_term_cites_its_rule_and_a_default_cites_none():
@@ -65,7 +65,7 @@ def test_an_issue_that_waits_for_a_lane_is_promised_the_brief_that_it_would_get(
     seen = SITUATIONS[name]()
     free, drained = prospects(seen), prospects(seen.with_setting("max-lanes", 0))
     for verdict in seen.plan().verdicts:
-        assert verdict.rule in MEANINGS
+        assert verdict.rule in RULE_MEANINGS
         assert free.terms(verdict.issue).budget >= 0
     for issue in started(seen.plan()):
         assert drained.dispatch(issue).brief == free.dispatch(issue).brief
@@ -95,9 +95,9 @@ def test_the_set_up_program_is_known_unless_the_worktree_brings_it(word, program
 def test_every_rule_that_the_library_cites_has_its_meaning():
     sources = Path(fleetrules.__file__).parent.rglob("*.py")
     cited = {rule for path in sources for rule in re.findall(r'"(R\d+)"', path.read_text("utf-8"))}
-    assert cited == set(MEANINGS)
+    assert cited == set(RULE_MEANINGS)
 
 
 def test_the_manual_lists_each_rule_in_the_same_words():
     page = (Path(__file__).parents[2] / "docs/words.md").read_text("utf-8")
-    assert dict(re.findall(r"^\| (R\d+) \| (.*) \|$", page, re.MULTILINE)) == MEANINGS
+    assert dict(re.findall(r"^\| (R\d+) \| (.*) \|$", page, re.MULTILINE)) == RULE_MEANINGS

@@ -9,7 +9,7 @@ import psutil
 
 from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt, Oversight
-from fleetrules.wake.observe import conclude
+from fleetrules.wake.observe import lane_from_sighting
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
@@ -61,7 +61,7 @@ class Lane:
         assert self.site.launch(self.prepare(agent, oversight, **changes), NOW).unwrap() == NOW
 
     def look(self):
-        seen, unknown = conclude(self.attempt, self.site.sight([self.attempt])[0])
+        seen, unknown = lane_from_sighting(self.attempt, self.site.sight([self.attempt])[0])
         assert unknown is None
         return seen
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 from fleetrules import Plan, Snapshot
 from fleetrules.agents.causes import CONSEQUENCES
-from fleetrules.holds import as_listed
+from fleetrules.holds import holds_by_code
 from fleetrules.model.attempt import TRANSITIONS
 from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.cli.plan import show_plan
@@ -50,7 +50,7 @@ def transitions():
 
 def holds():
     waits = {"operator": "you", "time": "time", "board": "the board", "nothing": ""}
-    cells = ([f"`{h.code}`", h.rule, h.words, waits[h.waits_for]] for h in as_listed().values())
+    cells = ([f"`{h.code}`", h.rule, h.words, waits[h.waits_for]] for h in holds_by_code().values())
     return table(["Code", "Rule", "Meaning", "Waits for"], cells)
 
 

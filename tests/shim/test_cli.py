@@ -9,7 +9,7 @@ import pytest
 from rich.cells import cell_len
 
 from fleetrules import Recording, to_json
-from fleetrules.formats.log_lines import MEANINGS
+from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules_shim.adapters import config
 from fleetrules_shim.cli.main import main, parse_arguments
 from tests.library.situations import SITUATIONS
@@ -140,7 +140,7 @@ def test_why_and_plan_say_what_an_issue_gets_and_from_which_rule(cli, saved):
     cited = "lane-budget[size:L] = 3 (docs/fleet/rules.md:7 (R90))"
     why, plan = cli("why", 7, "--from", path)[1], cli("plan", "--from", path)[1]
     assert f"  budget  $3.00\n          from {cited}\n" in why
-    assert f"R1: {MEANINGS['R1']}" in " ".join(why.split())
+    assert f"R1: {RULE_MEANINGS['R1']}" in " ".join(why.split())
     assert f"pi · up to $3.00 and 30 min {cited}" in " ".join(plan.split())
     terms = json.loads(cli("why", 7, "--from", path, "--json")[1])["terms"]
     assert (terms["budget"], terms["sources"]) == ("3", {"budget": cited})

@@ -57,7 +57,7 @@ def test_a_console_finds_the_folders_of_the_wakes(checkout, tmp_path, shells):
     wake(checkout, bash)
     before = everything(tmp_path)
     assert folders(checkout, console) == folders(checkout, bash) == wanted
-    assert config.state_folder_anyway(checkout, console) == wanted[0]
+    assert config.state_folder_for_log(checkout, console) == wanted[0]
     assert everything(tmp_path) == before
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.model.lanes import Marker
-from fleetrules.wake.cycle import Recording
+from fleetrules.snapshot import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles

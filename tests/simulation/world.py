@@ -287,7 +287,9 @@ class World:
         if issues := sorted({attempt.issue for attempt in machine.attempts.values()}):
             issue = dice.choice(issues)
             self._command(
-                machine, lambda s: commands.release_issue(s.rules, s.board, s.lanes, issue), issue
+                machine,
+                lambda s: commands.release_issues(s.rules, s.board, s.lanes, [issue])[issue],
+                issue,
             )
 
     def operator_resolves(self, dice, machine):

@@ -11,7 +11,7 @@ from fleetrules.agents.reader import (
     fault,
     message_of,
     result_lines,
-    said,
+    text_lines,
     warning_lines,
 )
 
@@ -59,7 +59,7 @@ class _CodexReader(Reader):
         if not done or kind in ("reasoning", "todo_list"):
             return []
         if kind == "agent_message":
-            return said(item["text"].text)
+            return text_lines(item["text"].text)
         if kind == "file_change":
             paths = ", ".join(change["path"].text for change in item["changes"])
             return call_lines("edit", Json(paths))

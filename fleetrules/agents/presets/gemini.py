@@ -12,7 +12,7 @@ from fleetrules.agents.reader import (
     fault,
     message_of,
     result_lines,
-    said,
+    text_lines,
 )
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
@@ -39,11 +39,11 @@ class _GeminiReader(Reader):
             whole, _, self._unfinished = speech.rpartition("\n")
             if len(self._unfinished) > _LONGEST_LINE:
                 whole, self._unfinished = speech, ""
-            return said(whole)
+            return text_lines(whole)
         if not kind:
             return []
         rest, self._unfinished = self._unfinished, ""
-        return said(rest) + self._other_event(kind, event)
+        return text_lines(rest) + self._other_event(kind, event)
 
     def read_error(self, line: str) -> None:
         super().read_error(line)

@@ -11,7 +11,7 @@ from fleetrules.agents.reader import (
     main_argument,
     message_of,
     result_lines,
-    said,
+    text_lines,
 )
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
@@ -25,7 +25,7 @@ class _OpencodeReader(Reader):
                 self.hear_model()
             case "text":
                 self.answered = True
-                return said(part["text"].text)
+                return text_lines(part["text"].text)
             case "tool_use":
                 self.answered = True
                 tool, state = part["tool"].text, part["state"]

@@ -101,7 +101,7 @@ def make_config(
     )
 
 
-def state_folder_anyway(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | None:
     """The state folder, if it can be found although other settings are bad, to log them there."""
     known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
     variables = {name: environ[name] for name in known if name in environ}

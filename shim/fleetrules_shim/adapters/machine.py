@@ -21,7 +21,7 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
-from fleetrules_shim.ports import BoardPort, Journal, LaneSite, Ports
+from fleetrules_shim.ports import BoardPort, LaneSite, Ports, WakeLog
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot
@@ -47,7 +47,7 @@ class Machine:
         self.rulebook = LocalRuleBook(local, self.git, fetch=writes)
         self.board = board_port or GitHub(local, self.clock, remember=writes)
 
-    def run(self, steps: wake.Steps[Value], log: Journal | None = None) -> Value:
+    def run(self, steps: wake.Steps[Value], log: WakeLog | None = None) -> Value:
         log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
         notifier = CommandNotifier(self.local)
         ports = Ports(

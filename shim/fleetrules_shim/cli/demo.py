@@ -24,7 +24,7 @@ from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.ports import Written
-from fleetrules_shim.tick import wake_alone
+from fleetrules_shim.tick import wake_under_lock
 
 _BOARD = 1
 _RULES = """\
@@ -111,7 +111,7 @@ class _Fleet:
         self._wakes += 1
         print(f"\nWake {self._wakes}. {sentence}\n", flush=True)
         machine = Machine(self._local, writes=True, board_port=self.board)
-        wake_alone(machine, self.log)
+        wake_under_lock(machine, self.log)
         running = [a for a in machine.store.load().attempts if a.stage == "running"]
         machine.local_site.wait(running, 10)  # a real fleet has five minutes between wakes
 

@@ -11,7 +11,7 @@ from typing import Literal
 from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset, error_reason, said
+from fleetrules.agents.reader import Preset, error_reason, text_lines
 from fleetrules.formats.text import split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
 from fleetrules.operator.doctor import Finding
@@ -21,10 +21,10 @@ from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import (
+    dry_run_job,
     missing_permissions,
     permission_lacking,
     template_path,
-    try_out,
 )
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files, programs
@@ -202,7 +202,7 @@ def _check_version(
     except programs.NotRun as error:
         ran = programs.Finished(1, b"", str(error))
     if not ran.code:
-        printed = said(ran.out.decode(errors="replace") + ran.err)
+        printed = text_lines(ran.out.decode(errors="replace") + ran.err)
         yield Finding("ok", "agent", f"{found}: {printed[0][:100] if printed else 'it runs'}")
     else:
         message = f"{found} --version fails: {error_reason(ran.complaint)}"
@@ -286,7 +286,7 @@ def _check_cluster(machine: Machine) -> Iterator[Finding]:
         return
     path = template_path(machine.local)
     try:
-        warnings = try_out(machine.local, target)
+        warnings = dry_run_job(machine.local, target)
     except OSError as error:
         yield Finding("fail", "cluster", str(error), f"mend {path}")
         return

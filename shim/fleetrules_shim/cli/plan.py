@@ -29,7 +29,7 @@ from fleetrules import (
 from fleetrules.formats import codec, log_lines
 from fleetrules.formats.text import dollars, scrubber
 from fleetrules.model.plans import without_bookkeeping
-from fleetrules.operator.terms import Prospects, Terms
+from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 _MAX_IN_GROUP = 8
 # The reasons to wait, in the order shown. Running lanes, which wait for nothing, come first.
-_GROUPS = dict(sorted(holds.as_listed().items(), key=lambda row: row[1].waits_for != "nothing"))
+_GROUPS = dict(sorted(holds.holds_by_code().items(), key=lambda row: row[1].waits_for != "nothing"))
 _MAX_ROWS = 30
 _MAX_ISSUES_NAMED = 4
 
@@ -66,7 +66,7 @@ def plan(options: Namespace) -> int:
     if options.json:
         print_json(planned, **({"difference": difference} if change else {}))
     else:
-        show_plan(planned, Prospects(tried, planned).terms)
+        show_plan(planned, StartPreview(tried, planned).terms)
         if difference is not None:
             show_difference(difference, f"With {flags_given(options)}")
     return 1 if planned.failures else 0
@@ -110,7 +110,7 @@ def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | N
     if not flags_given(options):
         return None
     for assignment in options.set:
-        or_raise(precedence.parse(assignment))
+        or_raise(precedence.parse_assignment(assignment))
     proposed = _read_rules(options.rules_file) if options.rules_file else None
 
     def what_if(seen: Snapshot) -> Snapshot:
@@ -290,7 +290,7 @@ def describe_change(before: Verdict | None, after: Verdict | None) -> str:
 def verdict_in_words(verdict: Verdict | None) -> str:
     if verdict is None:
         return "not considered"
-    hold = holds.as_listed().get(verdict.reason)
+    hold = holds.holds_by_code().get(verdict.reason)
     # A recording may hold a reason that this version no longer gives.
     words = "starts" if verdict.reason == "dispatch" else hold.words if hold else verdict.reason
     return f"{words} (place {verdict.position})" if verdict.position else words

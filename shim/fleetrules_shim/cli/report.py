@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from fleetrules import Unknown
-from fleetrules.formats.text import dollars, duration, measured
+from fleetrules.formats.text import dollars, duration, format_cost
 from fleetrules.operator.report import (
     AttemptRow,
     PausedAgent,
@@ -128,9 +128,9 @@ def _show_cost_by_issue(screen: Screen, report: Report) -> None:
 def _cost(totals: Totals) -> str:
     """The measured cost, with `n/a` for any unmeasured attempts: they are not zero (R15)."""
     if totals.unmeasured == totals.attempts:
-        return measured(None)
+        return format_cost(None)
     cost = dollars(totals.cost)
-    return f"{cost} + {measured(None)}" if totals.unmeasured else cost
+    return f"{cost} + {format_cost(None)}" if totals.unmeasured else cost
 
 
 def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
@@ -140,7 +140,7 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
         started = f"{row.started_at:%Y-%m-%d %H:%M}"
         took = duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else ""
         result = f"{row.result} #{row.pull_request}" if row.pull_request else row.result
-        cells.append((f"#{row.issue}", started, took, row.agent, measured(row.cost), result))
+        cells.append((f"#{row.issue}", started, took, row.agent, format_cost(row.cost), result))
     head, *lines = aligned(("Issue", "Started (UTC)", ">Took", "Agent", ">Cost", "Result"), cells)
     screen.line(head, indent=2)
     for row, line in zip(rows, lines, strict=True):
@@ -178,7 +178,7 @@ def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unk
     cells = []
     for row in rows:
         age = duration((now - row.started_at).total_seconds())
-        cells.append((row.lane, row.result, age, row.agent, measured(row.spent), row.title))
+        cells.append((row.lane, row.result, age, row.agent, format_cost(row.spent), row.title))
     head, *lines = aligned(("Lane", "State", ">Age", "Agent", ">Spent", "Title"), cells)
     if rows:
         screen.clipped(head)

@@ -180,7 +180,7 @@ def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) ->
         cron=_cron_times(interval),
         wake_limit=_WAKE_LIMIT,
     )
-    name, text = f"{manifest.NAME}.json", json.dumps(made, indent=2) + "\n"
+    name, text = f"{manifest.MANAGER_NAME}.json", json.dumps(made, indent=2) + "\n"
     if options.json:
         print_json(files=[{"name": name, "text": text}])
         return 0
@@ -203,7 +203,7 @@ def _settings_for_cluster(local: LocalConfig) -> dict[str, str]:
         raise Refusal(str(policy.unknowns[0]))
     carried = {}
     for given in (*policy.sources.values(), *(each.assignment for each in policy.by_label)):
-        if given.name in manifest.PLACES:
+        if given.name in manifest.PATHS_IN_CLUSTER:
             continue
         fault = ""
         if given.name not in TABLE:

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fleetrules import Verdict
-from fleetrules.formats.log_lines import MEANINGS
+from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars
-from fleetrules.operator.terms import Prospects, Terms
+from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.common import (
     Refusal,
@@ -45,12 +45,12 @@ def why(options: Namespace) -> int:
     verdict = plan.verdict(number)
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
-    prospects = Prospects(seen, plan)
+    prospects = StartPreview(seen, plan)
     terms = prospects.terms(number)
     brief = _brief(prospects, number, options) if options.brief else None
     if options.json:
         extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
-        print_json(verdict, meaning=MEANINGS[verdict.rule], terms=terms, **extra)
+        print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], terms=terms, **extra)
     elif brief is not None:
         sys.stdout.buffer.write(brief)
     else:
@@ -58,7 +58,7 @@ def why(options: Namespace) -> int:
     return 0
 
 
-def _brief(prospects: Prospects, issue: int, options: Namespace) -> bytes:
+def _brief(prospects: StartPreview, issue: int, options: Namespace) -> bytes:
     """The brief that the issue's lane was given here, or else the one that it would get."""
     dispatch = prospects.dispatch(issue)
     if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
@@ -83,7 +83,7 @@ def _show_verdict(verdict: Verdict, terms: Terms) -> None:
         screen.labelled("setting:", cited(verdict.source), indent=2)
     if verdict.remedy:
         screen.command("to unblock:", verdict.remedy, indent=2)
-    screen.labelled(f"{verdict.rule}:", text(MEANINGS[verdict.rule], "dim"), indent=2)
+    screen.labelled(f"{verdict.rule}:", text(RULE_MEANINGS[verdict.rule], "dim"), indent=2)
     if verdict.reason != "closed":
         _show_terms(screen, terms)
 

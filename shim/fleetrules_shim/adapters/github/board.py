@@ -214,4 +214,4 @@ def _load_planner() -> None:
     """Import the planner while GitHub answers the read. It is a third of a wake's own time."""
     from fleetrules import Recording
 
-    codec.prepare(Recording)
+    codec.warm_up(Recording)

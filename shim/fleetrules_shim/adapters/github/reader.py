@@ -98,7 +98,7 @@ class Reader:
         return board, learned
 
     def _contested(self) -> set[int]:
-        certain, possible = survey.contests(self._pulls.by_number.values(), self._trusts)
+        certain, possible = survey.contested_issues(self._pulls.by_number.values(), self._trusts)
         check_size(len(certain), _MAX_CONTESTED, "issues with several pull requests")
         return certain | possible
 

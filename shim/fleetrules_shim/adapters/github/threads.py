@@ -230,7 +230,7 @@ class Threads:
             body, kept = node["body"], None
             if github_json.is_oversized(body) and not self._trusts(node):
                 body = github_json.shortened(body)
-            if (body := github_json.essence(body)) is not None:
+            if (body := github_json.relevant_part(body)) is not None:
                 kept = node | {"body": self._scrub(body)}
                 from_outside = from_outside or not self._trusts(node)
             comments[github_json.comment_id(node)] = kept
@@ -240,11 +240,11 @@ class Threads:
     def _make_room(self, issue: int) -> None:
         """Drop the strangers' comments that are over the limit."""
         thread = self._read[issue]
-        for comment in github_json.surplus(
+        for comment in github_json.comments_to_drop(
             self._outside(thread), on_board=issue == self._board_issue
         ):
             thread.comments[str(comment.id)] = None
-            if github_json.claims_in(comment):
+            if github_json.has_claim(comment):
                 self._lose_claim(thread, comment.id)
 
     def _lose_claim(self, thread: Thread, comment_id: int | None) -> None:
@@ -255,7 +255,7 @@ class Threads:
         """Whether claims were dropped, and no earlier one is left to hold the issue for them."""
         lost = thread.first_lost_claim
         return lost is not None and not any(
-            comment.id < lost and github_json.claims_in(comment)
+            comment.id < lost and github_json.has_claim(comment)
             for comment in self._outside(thread)
         )
 

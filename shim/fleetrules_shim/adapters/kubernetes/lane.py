@@ -14,7 +14,7 @@ from fleetrules import Attempt
 from fleetrules.formats import script_files
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs, manifest
-from fleetrules.kubernetes.jobs import JobState, Verdict
+from fleetrules.kubernetes.jobs import JobState, LaneState
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused, Survey
 from fleetrules_shim.adapters.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
@@ -61,7 +61,7 @@ class Records:
         self._files.folder.mkdir(parents=True, exist_ok=True)
         files.write_json(self._placement, placement)
 
-    def close(self, started_at: datetime, verdict: Verdict, log: bytes, why: str) -> None:
+    def close(self, started_at: datetime, verdict: LaneState, log: bytes, why: str) -> None:
         """Write the log, the receipt and then the record, so that after a kill all is redone."""
         self.receipts.reopen()
         with closing(CappedLog(self.receipts.log)) as kept:
@@ -99,7 +99,7 @@ class JobLane:
             self._records.place(placement)
             self.placement = placement
 
-    def look(self, survey: Survey | None = None) -> tuple[JobState | None, Verdict]:
+    def look(self, survey: Survey | None = None) -> tuple[JobState | None, LaneState]:
         placement, survey = self.placement, survey or Survey(self.namespace, self.name)
         job, pods = survey.find(self.name)
         job = None if job and job.withdrawn else job
@@ -166,10 +166,10 @@ class JobLane:
             ran |= bool(verdict.pods)
             time.sleep(0 if verdict.over else _POLL_SECONDS)
         if waited_for and not ran:
-            verdict = verdict._replace(turn=jobs.unplaced(waited_for, Clock().now()))
+            verdict = verdict._replace(turn=jobs.unplaced_turn(waited_for, Clock().now()))
         self.collect(verdict)
 
-    def collect(self, verdict: Verdict) -> None:
+    def collect(self, verdict: LaneState) -> None:
         """Store the Job's log and result, and delete the Job.
 
         If the log cannot be had, the Job is left for a person until it expires.
@@ -187,7 +187,7 @@ class JobLane:
             with suppress(OSError):
                 self.namespace.delete(self.name)
 
-    def log(self, verdict: Verdict, *, follow: bool = False) -> Iterator[bytes]:
+    def log(self, verdict: LaneState, *, follow: bool = False) -> Iterator[bytes]:
         for pod in verdict.pods:
             if follow:
                 yield from self.namespace.follow(pod, self.placement.container)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
 from fleetrules.formats.text import BOM, scrubber
 from fleetrules.kubernetes import manifest, messages
-from fleetrules.kubernetes.jobs import NO_POD, JobState, Verdict
+from fleetrules.kubernetes.jobs import NO_POD, JobState, LaneState
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
@@ -131,7 +131,7 @@ class ClusterSite:
             for permission in missing_permissions(target.namespace):
                 unknowns.append(permission_lacking(target.namespace, permission))
             if not unknowns:
-                try_out(self._local, target)
+                dry_run_job(self._local, target)
         return tuple(unknowns)
 
     def expect(self, attempts: Sequence[Attempt]) -> None:
@@ -184,7 +184,7 @@ class ClusterSite:
             lane.end(why)
         else:  # somebody has removed its placement, so its Job is left to its deadline
             started_at = attempt.started_at or attempt.claimed_at
-            records.close(started_at, Verdict(over=True), b"", why)
+            records.close(started_at, LaneState(over=True), b"", why)
 
     @fallible
     def forget(self, attempt: Attempt) -> None:
@@ -265,7 +265,7 @@ def permission_lacking(namespace: Namespace, permission: manifest.Permission) ->
     return Unknown(place, f"it is not granted, and is needed to {permission.purpose}")
 
 
-def try_out(local: LocalConfig, target: Target) -> list[str]:
+def dry_run_job(local: LocalConfig, target: Target) -> list[str]:
     """Have the API server judge a lane's Job in a dry run, and return its warnings."""
     now = datetime.fromtimestamp(0, UTC)
     attempt = Attempt(1, now, token="dry-run", budget=Decimal(1), timeout=1)

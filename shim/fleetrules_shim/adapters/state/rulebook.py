@@ -36,7 +36,7 @@ class LocalRuleBook:
         self._brief_file = path.parent / _BRIEF
         self._asking: threading.Thread | None = None
         self._decisions: tuple[Assignment, ...] = ()
-        self._ledger_unknowns = [Unknown(precedence.PLACE, "gave no answer")]
+        self._ledger_unknowns = [Unknown(precedence.LEDGER_PLACE, "gave no answer")]
 
     def ask_ledger_early(self) -> None:
         """Ask the ledger in a thread, so that its answer comes while the board is being read."""
@@ -133,12 +133,12 @@ def _read_ledger(local: LocalConfig) -> tuple[Assignment, ...]:
     except programs.NotRun as error:
         if error.kind == "missing":
             return ()
-        raise UnknownError(precedence.PLACE, str(error)) from error
+        raise UnknownError(precedence.LEDGER_PLACE, str(error)) from error
     if ran.code == 0:
-        return or_raise(decode(ran.out, precedence.PLACE).bind(precedence.parse_ledger))
+        return or_raise(decode(ran.out, precedence.LEDGER_PLACE).bind(precedence.parse_ledger))
     if "not an edda workspace" in ran.err:
         return ()
-    raise UnknownError(precedence.PLACE, ran.complaint)
+    raise UnknownError(precedence.LEDGER_PLACE, ran.complaint)
 
 
 def _fetch_ref(git: Git, checkout: Path, ref: str) -> None:

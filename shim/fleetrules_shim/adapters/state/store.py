@@ -123,7 +123,7 @@ class FolderStore:
         if attempt.tried:
             self.mirror([attempt])
             self.history_folder.mkdir(exist_ok=True)
-            files.patiently(lambda: current.replace(self.history_folder / current.name))
+            files.retry_while_in_use(lambda: current.replace(self.history_folder / current.name))
             self._history.add(attempt.key)
         else:  # a claim that came to nothing is no history
             current.unlink(missing_ok=True)

@@ -106,7 +106,7 @@ class Receipts:
     def reopen(self) -> None:
         """Get ready for a new turn as the fleet's launcher does: delete `.done`, keep the log."""
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        files.patiently(lambda: self.done.unlink(missing_ok=True))
+        files.retry_while_in_use(lambda: self.done.unlink(missing_ok=True))
         files.rotate(self.log, LOG_LIMIT)
 
     def write(self, word: str, exit_line: str) -> None:
@@ -157,7 +157,7 @@ def _append_privately(path: Path) -> BinaryIO:
     """
     with suppress(OSError):  # an earlier launcher may have made it
         path.chmod(0o600)
-    return files.patiently(
+    return files.retry_while_in_use(
         lambda: open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
     )
 
@@ -205,7 +205,7 @@ def _read_on(path: Path, offset: int) -> tuple[bytes, int, int | None]:
     The file is closed in between, since Windows cannot move one that is open.
     """
     try:
-        with files.patiently(lambda: path.open("rb")) as file:
+        with files.retry_while_in_use(lambda: path.open("rb")) as file:
             status = os.fstat(file.fileno())
             file.seek(max(offset, status.st_size - _MAX_READ))
             return file.read(_MAX_READ), file.tell(), status.st_ino

@@ -43,7 +43,7 @@ def read_bytes(path: Path, limit: int = _MAX_BYTES, *, optional: bool = False) -
             return file.read(limit + 1)
 
     try:
-        data = patiently(read)
+        data = retry_while_in_use(read)
     except OSError as error:
         if optional and isinstance(error, FileNotFoundError | NotADirectoryError):
             return b""
@@ -86,7 +86,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         if not WINDOWS:  # where a read-only leftover could be neither removed nor written again
             with suppress(OSError):
                 shutil.copymode(path, partial)
-        patiently(lambda: partial.replace(path))
+        retry_while_in_use(lambda: partial.replace(path))
     except OSError as error:
         with suppress(OSError):
             partial.unlink()
@@ -95,7 +95,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 def add_lines(path: Path, lines: list[str]) -> None:
     """Add to a small file, in the encoding and with the line ends that it has."""
-    data = patiently(path.read_bytes) if path.exists() else b""
+    data = retry_while_in_use(path.read_bytes) if path.exists() else b""
     old = or_raise(decode(data, str(path))).removeprefix(BOM)
     end = line_end_of(old)
     unfinished = old and not old.endswith(("\n", "\r"))
@@ -110,7 +110,7 @@ def rotate(path: Path, limit: int) -> None:
             path.replace(path.with_name(path.name + ".1"))
 
 
-def patiently(operation: Callable[[], Value]) -> Value:
+def retry_while_in_use(operation: Callable[[], Value]) -> Value:
     """Retry for two seconds on Windows, which denies access to a file that is in use."""
     for _ in range(40 if WINDOWS else 0):
         with suppress(PermissionError):
