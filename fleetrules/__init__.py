@@ -5,44 +5,6 @@ The names below are the whole public API. Nothing here reads a file, a clock or 
 
 from typing import TYPE_CHECKING
 
-from fleetrules.board.github_json import board_from_gh
-from fleetrules.formats.codec import from_json, to_json
-from fleetrules.model.actions import (
-    Action,
-    AppendRule,
-    Archive,
-    Book,
-    Claim,
-    Confirm,
-    Dispatch,
-    EndLane,
-    Label,
-    Mark,
-    Outcome,
-    OutcomeState,
-    Post,
-    PostStatus,
-    Record,
-    Release,
-    Topic,
-)
-from fleetrules.model.attempt import (
-    Attempt,
-    Ending,
-    Oversight,
-    Price,
-    Progress,
-    Stage,
-    Tokens,
-    Turn,
-    TurnCause,
-)
-from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
-from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Worktree
-from fleetrules.model.plans import Change, Difference, Edit, Plan, Reason, Status, Verdict, diff
-from fleetrules.model.rules import Assignment, Rules, Tier
-from fleetrules.model.trouble import Failed, Unknown
-
 __all__ = [
     "Action",
     "AffectedIssue",
@@ -110,23 +72,61 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from fleetrules.board.github_json import board_from_gh
+    from fleetrules.formats.codec import from_json, to_json
+    from fleetrules.model.actions import (
+        Action,
+        AppendRule,
+        Archive,
+        Book,
+        Claim,
+        Confirm,
+        Dispatch,
+        EndLane,
+        Label,
+        Mark,
+        Outcome,
+        OutcomeState,
+        Post,
+        PostStatus,
+        Record,
+        Release,
+        Topic,
+    )
+    from fleetrules.model.attempt import (
+        Attempt,
+        Ending,
+        Oversight,
+        Price,
+        Progress,
+        Stage,
+        Tokens,
+        Turn,
+        TurnCause,
+    )
+    from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
+    from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Worktree
+    from fleetrules.model.plans import Change, Difference, Edit, Plan, Reason, Status, Verdict, diff
+    from fleetrules.model.rules import Assignment, Rules, Tier
+    from fleetrules.model.trouble import Failed, Unknown
     from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest
     from fleetrules.operator.describe import describe
     from fleetrules.planner import plan
     from fleetrules.snapshot import Recording, Setting, Snapshot
 else:
-    # Loaded on first use: a supervisor never needs them, and a wake only after its first request.
-    _ON_DEMAND = {
-        "operator.backtest": ("AffectedIssue", "Backtest", "ChangedWake", "backtest"),
-        "operator.describe": ("describe",),
-        "planner": ("plan",),
-        "snapshot": ("Recording", "Setting", "Snapshot"),
-    }
+    # A name is loaded on first use, from the first of these modules that has it. So a wake can
+    # send its first request with only the first few, and load the rest while GitHub answers.
+    _MODULES = (
+        *("model.trouble", "model.attempt", "model.board", "model.lanes", "model.rules"),
+        *("model.actions", "model.plans", "formats.codec", "board.github_json"),
+        *("planner", "snapshot", "operator.describe", "operator.backtest"),
+    )
 
     def __getattr__(name: str) -> object:
-        for module, names in _ON_DEMAND.items():
-            if name in names:
-                return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)
+        for path in _MODULES if name in __all__ else ():
+            found = vars(__import__(f"{__name__}.{path}", fromlist=["*"]))
+            if name in found:
+                return globals().setdefault(name, found[name])
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -11,9 +11,6 @@ from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
-from fleetrules.rules import markdown
-
-markdown.parser()  # loaded with the planner, so that making a plan reads no file
 
 Duty = Callable[[Draft], None]
 

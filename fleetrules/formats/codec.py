@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from types import UnionType
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, format_time, parse_time
-from fleetrules.model.actions import Action
 from fleetrules.model.trouble import Unknown, explains_failure
 
 if TYPE_CHECKING:
@@ -88,16 +88,22 @@ def _converter() -> "Converter":
     converter.register_structure_hook_factory(
         is_dataclass, lambda kind: _requiring(dict, converter.gen_structure_attrs_fromdict(kind))
     )
-    actions = {action.type: action for action in get_args(Action)}
-    converter.register_structure_hook_func(
-        lambda kind: kind == Action,
-        lambda value, _: converter.structure(value, actions[value["type"]]),
-    )
+    converter.register_structure_hook_factory(_is_tagged, lambda kind: _tag_hook(converter, kind))
     return converter
 
 
 def _is_tuple(kind: Any) -> bool:
     return get_origin(kind) is tuple
+
+
+def _is_tagged(kind: Any) -> bool:
+    """Whether this is a union, such as `Action`, whose members differ by their field `type`."""
+    return isinstance(kind, UnionType) and all(hasattr(each, "type") for each in get_args(kind))
+
+
+def _tag_hook(converter: "Converter", union: Any) -> Callable[[Any, Any], Any]:
+    members = {member.type: member for member in get_args(union)}
+    return lambda value, _: converter.structure(value, members[value["type"]])
 
 
 def _tuple_hook(converter: "Converter", items: tuple[Any, ...]) -> Callable[[Any, Any], Any]:

@@ -5,21 +5,8 @@ People grep the log, so the lines that the shell script also wrote keep their ex
 
 from decimal import Decimal
 
-from fleetrules.formats.protocol import PATCH_FAILED
 from fleetrules.formats.text import dollars, one_line, quote
-from fleetrules.model.actions import (
-    Action,
-    AppendRule,
-    Claim,
-    Confirm,
-    Dispatch,
-    EndLane,
-    Label,
-    Post,
-    PostStatus,
-    Release,
-)
-from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Cause, GitHubError, PullRequest
 from fleetrules.model.trouble import Failed, Unknown
 
@@ -109,66 +96,3 @@ def budget_closed(amount: Decimal, cap: Decimal) -> str:
 
 def dispatched(attempt: Attempt) -> str:
     return f"dispatched #{attempt.issue} as {attempt.lane} (cwd {attempt.worktree})"
-
-
-def dry_run_line(action: Action) -> str | None:
-    """The dry run's line for an action; None for bookkeeping."""
-    match action:
-        case Dispatch(issue=issue, command=command, attempt=attempt):
-            run = " ".join(command if action.custom else command[:4])
-            run += "" if action.custom else f" --budget-usd {attempt.budget:f}"
-            return f"would claim #{issue} and dispatch lane {attempt.lane} ({run})"
-        case Post(topic="patch"):
-            return f"would append one R8 rule line for: {action.subject}"
-        case Post(topic="collision"):
-            return f"would comment on #{action.issue}: R2 collision: {action.subject}"
-        case Post():
-            return f"would comment on #{action.issue}: {action.subject}"
-        case Release():
-            return f"would release our claim on #{action.issue}"
-        case EndLane():
-            return f"would write the receipt of {action.attempt.lane}: {action.why}"
-    return None
-
-
-def done(action: Action) -> str | None:
-    """The log line for an action that succeeded, if any. A dispatch is logged by `dispatched`."""
-    match action:
-        case Post(topic="reap", issue=issue):
-            head = action.subject.split()[-1]
-            return f"reaped lane {lane_name(issue)} (issue #{issue}) at {head}"
-        case Post(topic="collision"):
-            return f"R2 collision on #{action.issue} resolved: {action.subject}"
-        case Post(topic="patch"):
-            return f"R8 patch posted for: {action.subject}"
-        case Post(topic="alarm" | "resolve" | "give_up"):
-            # Drop the subject's prefix, so that a grep for an alarm finds one line per incident.
-            text = action.subject.partition(": ")[2]
-            return f"posted on #{action.issue} ({action.topic}): {text}"
-        case AppendRule():
-            return f"R8 rule appended to {action.path}: {action.case}"
-        case Release():
-            return f"released our claim on #{action.issue} (R13)"
-        case EndLane():
-            return f"wrote the receipt of {action.attempt.lane}: {action.why}"
-    return None
-
-
-def action_failed(action: Action, why: str) -> Failed | str:
-    """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
-    match action:
-        case PostStatus():
-            return f"warning: status post to #{action.issue} failed — {one_line(why)}"
-        case Post(topic="alarm" | "resolve" | "failure"):
-            return f"warning: {action.topic} post to #{action.issue} failed — {one_line(why)}"
-        case Post(topic="patch"):
-            return Failed(f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}", why)
-        case Post():
-            return Failed(f"{action.topic} comment for #{action.issue} failed", why)
-        case Claim():
-            return Failed(f"claim comment for #{action.issue} failed", why)
-        case Confirm():
-            return Failed(f"could not confirm the claim on #{action.issue}", why)
-        case Dispatch() | Label() | Release() | EndLane() | AppendRule():
-            return Failed(f"{action.type} for #{action.issue} failed", why)
-    return Failed("could not write the state", why)

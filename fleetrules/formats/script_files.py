@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats.protocol import read_collision
 from fleetrules.formats.text import (
     BOM,
     decode,
@@ -18,7 +17,6 @@ from fleetrules.formats.text import (
     parse_time,
     split_lines,
 )
-from fleetrules.model.actions import Action, Outcome, Post
 from fleetrules.model.attempt import Attempt, Turn, lane_name
 from fleetrules.model.trouble import Unknown
 
@@ -153,15 +151,6 @@ def rows_for(attempt: Attempt) -> tuple[Dispatched | None, Reaped | None]:
         return dispatched, None
     head = (attempt.head or "unknown") if attempt.ending == "died" else None
     return dispatched, Reaped(attempt.issue, head, attempt.reaped_at)
-
-
-def collision_rows(ran: Iterable[tuple[Action, Outcome]]) -> list[tuple[int, int]]:
-    """The issue and the kept pull request of each ruling that was posted."""
-    return [
-        (action.issue, read_collision(action.subject)[0])
-        for action, outcome in ran
-        if isinstance(action, Post) and action.topic == "collision" and outcome.state == "done"
-    ]
 
 
 # Receipts: the `.done` file or the log's EXIT line, which say that a lane has ended

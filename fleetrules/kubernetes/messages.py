@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from returns.result import Result
 
 from fleetrules.formats import codec
-from fleetrules.model.actions import Dispatch, LaneSpec, lane_spec
-from fleetrules.model.attempt import Progress, Turn
+from fleetrules.model.actions import Dispatch, lane_spec
+from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules.model.trouble import Unknown
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"

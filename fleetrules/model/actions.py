@@ -1,12 +1,11 @@
 """Everything that a plan can ask for. Each action carries the exact text that it writes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Literal
 
-from fleetrules.model.attempt import Attempt, Oversight
+from fleetrules.model.attempt import Attempt, LaneSpec, Oversight
 from fleetrules.model.lanes import Marker
 from fleetrules.model.trouble import Failed
 
@@ -173,32 +172,6 @@ class Outcome:
     state: OutcomeState
     comment_id: int | None = None
     failed: Failed | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class LaneSpec:
-    """What a supervisor needs to run one turn, at any site.
-
-    A local lane's job file and a pod's order are this, with the fields that only their site
-    needs. A supervisor may be of another release, so give a new field a default.
-    """
-
-    lane: str
-    branch: str = ""
-    worktree: str
-    command: tuple[str, ...]
-    budget: Decimal
-    timeout: int
-    git_timeout: int
-    oversight: Oversight = field(default_factory=Oversight)
-
-    def with_programs(self, locate: Callable[[str], str]) -> Self:
-        """The same, with `locate` applied to the agent's program and to set-up's."""
-        command, setup = (
-            words and (locate(words[0]), *words[1:])
-            for words in (self.command, self.oversight.setup)
-        )
-        return replace(self, command=command, oversight=replace(self.oversight, setup=setup))
 
 
 def lane_spec(dispatch: Dispatch, git_timeout: int) -> LaneSpec:

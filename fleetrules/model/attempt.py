@@ -5,7 +5,8 @@ a record of what it was about to do, and the next wake compares that record with
 lane and goes on from there. `TRANSITIONS` lists every move; the docs are drawn from it.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -242,3 +243,29 @@ class Oversight:
     variables: tuple[str, ...] | None = None
     setup: tuple[str, ...] = ()
     counts_pushes: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaneSpec:
+    """What a supervisor needs to run one turn, at any site.
+
+    A local lane's job file and a pod's order are this, with the fields that only their site
+    needs. A supervisor may be of another release, so give a new field a default.
+    """
+
+    lane: str
+    branch: str = ""
+    worktree: str
+    command: tuple[str, ...]
+    budget: Decimal
+    timeout: int
+    git_timeout: int
+    oversight: Oversight = field(default_factory=Oversight)
+
+    def with_programs(self, locate: Callable[[str], str]) -> Self:
+        """The same, with `locate` applied to the agent's program and to set-up's."""
+        command, setup = (
+            words and (locate(words[0]), *words[1:])
+            for words in (self.command, self.oversight.setup)
+        )
+        return replace(self, command=command, oversight=replace(self.oversight, setup=setup))

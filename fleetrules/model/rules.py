@@ -14,6 +14,7 @@ from fleetrules.model.trouble import Unknown
 Tier = Literal["command", "ledger", "variable", "config", "operator", "manager", "default"]
 
 RULES_PATH = "docs/fleet/rules.md"
+MAX_RULES_LENGTH = 1_000_000  # characters
 # A label in brackets may contain `=`, as in `agent[size=L] = claude`.
 _NAME_AND_VALUE = re.compile(r"([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.DOTALL)
 

@@ -10,14 +10,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, backtick
+from markdown_it.token import Token
 
 from fleetrules.formats.text import split_lines
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
-    from markdown_it.token import Token
 
 _Kind = Literal[
     "text",
@@ -153,39 +152,35 @@ def _text_of(parts: list[Marked], standings: tuple[Standing, ...]) -> str:
 # Cutting Markdown into pieces
 
 
-@cache
-def parser() -> "MarkdownIt":
-    """A parser for GitHub's Markdown. Its import is slow, so it waits until the first use."""
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_inline import StateInline, backtick
+class _Parser(MarkdownIt):
+    def normalizeLink(self, url: str) -> str:
+        """Leave the link as it is: none is followed, and the default imports a codec."""
+        return url
 
-    class Parser(MarkdownIt):
-        def normalizeLink(self, url: str) -> str:
-            """Leave the link as it is: none is followed, and the default imports a codec."""
-            return url
+    def normalizeLinkText(self, link: str) -> str:
+        return link
 
-        def normalizeLinkText(self, link: str) -> str:
-            return link
 
-    def located_code_span(state: StateInline, silent: bool) -> bool:
-        """Parse a code span and record its position, which the parser does not keep."""
-        start, count = state.pos, len(state.tokens)
-        matched = backtick(state, silent)
-        if len(state.tokens) > count:
-            state.tokens[-1].meta = {"start": start, "end": state.pos}
-        return matched
+def _located_code_span(state: StateInline, silent: bool) -> bool:
+    """Parse a code span and record its position, which the parser does not keep."""
+    start, count = state.pos, len(state.tokens)
+    matched = backtick(state, silent)
+    if len(state.tokens) > count:
+        state.tokens[-1].meta = {"start": start, "end": state.pos}
+    return matched
 
-    options = {"strikethrough_single_tilde": True, "inline_definitions": True}
-    made = Parser("commonmark", {**options, "maxNesting": _MAX_NESTING})
-    made.enable(["table", "strikethrough"])
-    made.inline.ruler.at("backticks", located_code_span)
-    return made
+
+_PARSER = _Parser(
+    "commonmark",
+    {"strikethrough_single_tilde": True, "inline_definitions": True, "maxNesting": _MAX_NESTING},
+).enable(["table", "strikethrough"])
+_PARSER.inline.ruler.at("backticks", _located_code_span)
 
 
 def _cut_into_pieces(lines: list[str]) -> Iterator[Piece]:
     """Yield the pieces in the order of the source. Emphasis stays in the text, as asterisks."""
     block: _Block = "paragraph"
-    for token in parser().parse("\n".join(lines) + "\n"):
+    for token in _PARSER.parse("\n".join(lines) + "\n"):
         first, end = token.map or (0, 0)
         start = first + 1
         if token.level >= _MAX_NESTING - 1:
@@ -213,7 +208,7 @@ def _cut_into_pieces(lines: list[str]) -> Iterator[Piece]:
 
 def _html_pieces(source: str, start: int) -> Iterator[Piece]:
     """Read an HTML block as inline Markdown: text next to a tag like `<details>` still shows."""
-    [token] = parser().parseInline(source)
+    [token] = _PARSER.parseInline(source)
     for piece in _inline_pieces(token, start, "html"):
         before, opener, after = piece.text.partition("<!--")
         if piece.kind == "text" and opener:
@@ -224,7 +219,7 @@ def _html_pieces(source: str, start: int) -> Iterator[Piece]:
             yield piece
 
 
-def _inline_pieces(token: "Token", start: int, block: _Block) -> Iterator[Piece]:
+def _inline_pieces(token: Token, start: int, block: _Block) -> Iterator[Piece]:
     line_ends = [found.start() for found in re.finditer("\n", token.content)]
     line = start
     for child in token.children or ():

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
@@ -14,8 +14,10 @@ from fleetrules.formats.text import BOM, one_line
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import brief
-from fleetrules.rules.rules_file import RulesFile, parse_rules
 from fleetrules.rules.settings import PLAIN_COMMAND, TABLE, VARIABLE_PREFIX, Setting, Settings, show
+
+if TYPE_CHECKING:
+    from fleetrules.rules.rules_file import RulesFile
 
 MAX_DECISIONS = 1000
 LEDGER_PLACE = "the ledger (edda ask)"
@@ -48,7 +50,7 @@ class Policy:
     """
 
     settings: Settings = field(default_factory=Settings)
-    file: RulesFile | None = None
+    file: "RulesFile | None" = None
     sources: dict[str, Assignment] = field(default_factory=dict)
     overridden: list[Assignment] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)
@@ -89,6 +91,9 @@ class Policy:
 
 
 def resolve(rules: Rules) -> Policy:
+    # The Markdown parser is slow to import, and a wake's first request needs only `resolve_local`.
+    from fleetrules.rules.rules_file import parse_rules
+
     policy = Policy(unknowns=[*rules.unknowns, *brief.problems(rules)])
     assignments = list(rules.assignments)
     if rules.text is not None:
@@ -113,7 +118,7 @@ def resolve_local(assignments: Iterable[Assignment]) -> Policy:
     return policy
 
 
-def _lookalike_warnings(file: RulesFile) -> list[Unknown]:
+def _lookalike_warnings(file: "RulesFile") -> list[Unknown]:
     return [
         Unknown(a.place, f"'{one_line(a.value, 60)}' sets nothing; write manager.{a.name} = ...")
         for a in file.lookalikes

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import one_line, parse_money
-from fleetrules.model.rules import Assignment, split_setting
+from fleetrules.model.rules import MAX_RULES_LENGTH, Assignment, split_setting
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.markdown import (
     HEADINGS,
@@ -24,7 +24,6 @@ from fleetrules.rules.markdown import (
     rule_number,
 )
 
-MAX_CHARACTERS = 1_000_000
 # Parsing time grows with the number of these characters. 30 long rules have about a thousand.
 _MARKUP_CHARACTERS = "\n\r!#$%&*+-:<=>@[\\]^_`{|}~｀＃"
 _MAX_MARKS = 100_000
@@ -77,8 +76,8 @@ class RulesFile:
 
 @lru_cache(maxsize=8)  # a wake plans several times, and a backtest thousands of times
 def parse_rules(text: str, path: str) -> Result[RulesFile, Unknown]:
-    if len(text) > MAX_CHARACTERS:
-        return Failure(Unknown(path, f"longer than the limit of {MAX_CHARACTERS:,} characters"))
+    if len(text) > MAX_RULES_LENGTH:
+        return Failure(Unknown(path, f"longer than the limit of {MAX_RULES_LENGTH:,} characters"))
     if sum(map(text.count, _MARKUP_CHARACTERS)) > _MAX_MARKS:
         return Failure(Unknown(path, f"over the limit of {_MAX_MARKS:,} lines and marks of markup"))
     if "\x00" in text:

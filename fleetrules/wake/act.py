@@ -15,18 +15,27 @@ from fleetrules import holds
 from fleetrules.duties import release
 from fleetrules.facts import capacity
 from fleetrules.formats import log_lines, script_files
+from fleetrules.formats.protocol import PATCH_FAILED
+from fleetrules.formats.text import one_line
 from fleetrules.model.actions import (
     Action,
+    AppendRule,
     Claim,
     Confirm,
     Dispatch,
+    EndLane,
+    Label,
     Mark,
     Outcome,
     OutcomeState,
+    Post,
+    PostStatus,
     Record,
+    Release,
 )
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import Board
+from fleetrules.model.trouble import Failed
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake.observe import issues_of, read_board
 from fleetrules.wake.read import refresh
@@ -80,7 +89,7 @@ class Performer:
                 outcome = yield from self._perform(action)
             if outcome.state == "done":
                 self._done.add(action.id)
-                if line := log_lines.done(action):
+                if line := done_line(action):
                     yield Report(line)
             outcomes.append(outcome)
         return outcomes
@@ -177,7 +186,7 @@ class Performer:
 
 
 def _report_failure(action: Action, why: str) -> Steps[Outcome]:
-    meaning = log_lines.action_failed(action, why)
+    meaning = action_failed(action, why)
     yield Report(meaning)
     return Outcome(action.id, "failed", failed=None if isinstance(meaning, str) else meaning)
 
@@ -223,3 +232,69 @@ def check_money(seen: Snapshot, attempt: Attempt) -> Ruling:
 def with_failed_start(attempt: Attempt, why: str, now: datetime) -> Attempt:
     """Give an attempt whose lane could not start a failed turn, to be judged like any other."""
     return attempt.moved("claimed", turn=script_files.unstarted_turn(why, now))
+
+
+# The log line of each action. The shell script wrote some of them, and people grep for those.
+
+
+def dry_run_line(action: Action) -> str | None:
+    """The dry run's line for an action; None for bookkeeping."""
+    match action:
+        case Dispatch(issue=issue, command=command, attempt=attempt):
+            run = " ".join(command if action.custom else command[:4])
+            run += "" if action.custom else f" --budget-usd {attempt.budget:f}"
+            return f"would claim #{issue} and dispatch lane {attempt.lane} ({run})"
+        case Post(topic="patch"):
+            return f"would append one R8 rule line for: {action.subject}"
+        case Post(topic="collision"):
+            return f"would comment on #{action.issue}: R2 collision: {action.subject}"
+        case Post():
+            return f"would comment on #{action.issue}: {action.subject}"
+        case Release():
+            return f"would release our claim on #{action.issue}"
+        case EndLane():
+            return f"would write the receipt of {action.attempt.lane}: {action.why}"
+    return None
+
+
+def done_line(action: Action) -> str | None:
+    """The log line for an action that succeeded, if any. The follow-up logs a dispatch."""
+    match action:
+        case Post(topic="reap", issue=issue):
+            head = action.subject.split()[-1]
+            return f"reaped lane {lane_name(issue)} (issue #{issue}) at {head}"
+        case Post(topic="collision"):
+            return f"R2 collision on #{action.issue} resolved: {action.subject}"
+        case Post(topic="patch"):
+            return f"R8 patch posted for: {action.subject}"
+        case Post(topic="alarm" | "resolve" | "give_up"):
+            # Drop the subject's prefix, so that a grep for an alarm finds one line per incident.
+            text = action.subject.partition(": ")[2]
+            return f"posted on #{action.issue} ({action.topic}): {text}"
+        case AppendRule():
+            return f"R8 rule appended to {action.path}: {action.case}"
+        case Release():
+            return f"released our claim on #{action.issue} (R13)"
+        case EndLane():
+            return f"wrote the receipt of {action.attempt.lane}: {action.why}"
+    return None
+
+
+def action_failed(action: Action, why: str) -> Failed | str:
+    """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
+    match action:
+        case PostStatus():
+            return f"warning: status post to #{action.issue} failed — {one_line(why)}"
+        case Post(topic="alarm" | "resolve" | "failure"):
+            return f"warning: {action.topic} post to #{action.issue} failed — {one_line(why)}"
+        case Post(topic="patch"):
+            return Failed(f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}", why)
+        case Post():
+            return Failed(f"{action.topic} comment for #{action.issue} failed", why)
+        case Claim():
+            return Failed(f"claim comment for #{action.issue} failed", why)
+        case Confirm():
+            return Failed(f"could not confirm the claim on #{action.issue}", why)
+        case Dispatch() | Label() | Release() | EndLane() | AppendRule():
+            return Failed(f"{action.type} for #{action.issue} failed", why)
+    return Failed("could not write the state", why)

@@ -1,5 +1,6 @@
 """The rest of a wake after its reads: plan, act, follow up, report, and store the recording."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -7,15 +8,15 @@ from returns.pipeline import is_successful
 
 from fleetrules.duties import settle
 from fleetrules.facts.fate import AT_ONCE_SECONDS
-from fleetrules.formats import log_lines, script_files
-from fleetrules.model.actions import PostStatus
+from fleetrules.formats.protocol import read_collision
+from fleetrules.model.actions import Action, Outcome, Post, PostStatus
 from fleetrules.model.plans import Plan
 from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
 from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Recording, Snapshot, state_of
 from fleetrules.state import clock_is_sound
-from fleetrules.wake.act import Performer
+from fleetrules.wake.act import Performer, dry_run_line
 from fleetrules.wake.observe import issues_of, read_board
 from fleetrules.wake.read import refresh
 from fleetrules.wake.requests import CloseBooks, IsPaused, LoadState, Report, Steps, Wait, ask
@@ -55,7 +56,7 @@ def plan_and_act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
 def print_plan(snapshot: Snapshot) -> Steps[None]:
     plan = snapshot.plan()
     yield from _log_notes(plan)
-    for line in filter(None, map(log_lines.dry_run_line, plan.actions)):
+    for line in filter(None, map(dry_run_line, plan.actions)):
         yield Report(f"[dry-run] {line}", to_stdout=True)
     yield Report(plan.status.line, to_stdout=True)
 
@@ -100,7 +101,7 @@ def _close_books(recording: Recording) -> Steps[None]:
         CloseBooks(
             recording,
             lanes.attempts,
-            tuple(script_files.collision_rows(zip(actions, recording.outcomes, strict=True))),
+            tuple(collision_rows(zip(actions, recording.outcomes, strict=True))),
             repository=None if board.error else repository,
             forget_before=board.taken_at - _HISTORY_KEPT if knows_time else None,
         )
@@ -109,3 +110,12 @@ def _close_books(recording: Recording) -> Steps[None]:
         yield Report(Failed("could not use a file", closed.failure()))
     for warning in closed.value_or(()):
         yield Report(f"warning: {warning}")
+
+
+def collision_rows(ran: Iterable[tuple[Action, Outcome]]) -> list[tuple[int, int]]:
+    """The issue and the kept pull request of each ruling that was posted."""
+    return [
+        (action.issue, read_collision(action.subject)[0])
+        for action, outcome in ran
+        if isinstance(action, Post) and action.topic == "collision" and outcome.state == "done"
+    ]

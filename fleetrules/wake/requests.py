@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from returns.result import Result
 
-from fleetrules.model.actions import Action, Dispatch
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, GitHubError
 from fleetrules.model.lanes import Budget, Lane, Lanes, Worktree
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
 
-if TYPE_CHECKING:  # `snapshot` loads the planner, which must wait until after the first request
+if TYPE_CHECKING:  # a wake loads these only after its first request
+    from fleetrules.model.actions import Action, Dispatch
     from fleetrules.snapshot import Recording
 
 Answer = TypeVar("Answer")
@@ -163,7 +163,7 @@ class Wait(Request[None]):
 class Perform(Request[Result[int | None, str]]):
     """Do any action but `Confirm` and `Dispatch`. Answer with a new comment's id, if known."""
 
-    action: Action
+    action: "Action"
 
 
 @dataclass(eq=False)
@@ -177,7 +177,7 @@ class ExpectLanes(Request[None]):
 class PrepareLane(Request[Result[tuple[str, ...], str]]):
     """Make the brief and, unless in `classic` mode, the worktree. Answer with warnings."""
 
-    dispatch: Dispatch
+    dispatch: "Dispatch"
     classic: bool
 
 
@@ -185,7 +185,7 @@ class PrepareLane(Request[Result[tuple[str, ...], str]]):
 class StartLane(Request[Result[datetime, str]]):
     """Start the lane, at most once however often this is asked. Answer with its start time."""
 
-    dispatch: Dispatch
+    dispatch: "Dispatch"
     now: datetime
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from returns.result import Failure, Result
 
 import fleetrules
-from fleetrules import Action, Attempt
+from fleetrules import Attempt
 from fleetrules.formats.log_lines import github_error
 from fleetrules.wake import StateMachine, Steps, requests
 from fleetrules_shim.ports import LaneSite, Ports
@@ -86,7 +86,7 @@ def _by_site(attempts: Sequence[Attempt], ports: Ports) -> list[tuple[LaneSite, 
     return list(groups.items())
 
 
-def _perform(action: Action, ports: Ports) -> Result[int | None, str]:
+def _perform(action: "fleetrules.Action", ports: Ports) -> Result[int | None, str]:
     board, rulebook, store, site_for, *_ = ports
     match action:
         case fleetrules.Release(comment_id=id) | fleetrules.PostStatus(comment_id=int(id)):

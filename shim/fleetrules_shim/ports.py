@@ -7,7 +7,7 @@ that can fail in part lists that part among the `unknowns` of its value.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from returns.result import Result
 
@@ -15,7 +15,6 @@ from fleetrules import (
     Attempt,
     Board,
     Budget,
-    Dispatch,
     Failed,
     GitHubError,
     Lanes,
@@ -25,6 +24,9 @@ from fleetrules import (
     Worktree,
 )
 from fleetrules.wake.requests import CloseBooks, Readiness, Sighting
+
+if TYPE_CHECKING:
+    from fleetrules import Dispatch
 
 Done = Result[None, str]
 Warnings = Result[tuple[str, ...], str]
@@ -68,8 +70,8 @@ class LaneSite(Protocol):
     def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness: ...
     def preflight(self) -> tuple[Unknown, ...]: ...
     def expect(self, attempts: Sequence[Attempt]) -> None: ...
-    def prepare(self, dispatch: Dispatch, *, classic: bool) -> Warnings: ...
-    def launch(self, dispatch: Dispatch, now: datetime) -> Result[datetime, str]: ...
+    def prepare(self, dispatch: "Dispatch", *, classic: bool) -> Warnings: ...
+    def launch(self, dispatch: "Dispatch", now: datetime) -> Result[datetime, str]: ...
     def cancel(self, attempt: Attempt) -> Done: ...
     def wait(self, attempts: Sequence[Attempt], seconds: float) -> None: ...
     def end(self, attempt: Attempt, why: str) -> Done: ...

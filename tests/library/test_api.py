@@ -47,19 +47,22 @@ def test_the_type_of_every_public_field_is_public():
     assert list(hidden(tuple[Halt, ...])) == [Halt]
 
 
-def test_a_wake_loads_the_planner_only_after_its_first_request():
-    code = "import sys, fleetrules_shim.tick; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"fleetrules.wake", "fleetrules.planner", "markdown_it"} & set(loaded) == {
-        "fleetrules.wake"
-    }
+def test_a_wake_loads_what_is_slow_only_after_its_first_request():
+    slow = {"fleetrules.planner", "fleetrules.model.actions", "markdown_it", "cattrs"}
+    code = (
+        "import sys, fleetrules_shim.tick; print(*sys.modules);"
+        "from fleetrules_shim.adapters.github import board; board._load_planner();"
+        "print(*sys.modules)"
+    )
+    before, after = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert (slow & set(before.split()), slow - set(after.split())) == (set(), set())
 
 
-def test_importing_loads_nothing_that_planning_does_not_need():
-    code = "import sys, fleetrules; print(*sys.modules)"
+def test_importing_the_planner_loads_neither_the_wake_nor_the_verbs():
+    code = "import sys; from fleetrules import plan; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    later = ("backtesting", "narrative", "wake", "model.difference")
-    assert [name for name in later if f"fleetrules.{name}" in loaded] == []
+    ours = {"fleetrules.planner", "fleetrules.wake", "fleetrules.operator"}
+    assert ours & set(loaded) == {"fleetrules.planner"}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from fleetrules import Unknown
 from fleetrules.formats import log_lines, protocol
+from fleetrules.wake import act
 from tests.library.situations import SITUATIONS
 from tests.support.build import HEAD, ME, ready, rules, scene
 
@@ -20,20 +21,20 @@ def lines(seen, wording):
     ],
 )
 def test_a_dry_run_names_the_command(given, run):
-    assert lines(scene(ready(7), rules=given), log_lines.dry_run_line) == [
+    assert lines(scene(ready(7), rules=given), act.dry_run_line) == [
         f"would claim #7 and dispatch lane lane-gh7 ({run})"
     ]
 
 
 def test_a_reap_is_logged_with_its_commit():
-    assert lines(SITUATIONS["lane_died"](), log_lines.done) == [
+    assert lines(SITUATIONS["lane_died"](), act.done_line) == [
         f"reaped lane lane-gh7 (issue #7) at {HEAD}"
     ]
 
 
 def test_a_failed_patch_names_its_case_bare_in_the_log_and_quoted_on_the_board():
     [patch] = SITUATIONS["rules_from_origin_get_only_the_patch"]().plan().actions
-    failed = log_lines.action_failed(patch, "")
+    failed = act.action_failed(patch, "")
     assert log_lines.failed(failed) == "FAILED R8 patch comment failed for: warm-up"
     assert protocol.failure(failed, ME).startswith(
         "manager-tick: FAILED R8 patch comment failed for: `warm-up`\n"

@@ -7,6 +7,7 @@ import pytest
 from fleetrules.formats import script_files
 from fleetrules.formats.script_files import Dispatched, Reaped
 from fleetrules.model.actions import Outcome
+from fleetrules.wake.cycle import collision_rows
 from tests.library.situations import DEAD, INTENDED, SITUATIONS
 from tests.support.build import HEAD, ago
 
@@ -60,4 +61,4 @@ def test_the_rows_that_the_script_would_have_written(of, rows):
 @pytest.mark.parametrize(("state", "rows"), [("done", [(7, 91)]), ("failed", [])])
 def test_only_a_ruling_that_was_posted_gets_a_row(state, rows):
     actions = [a for name in ("collision", "lane_died") for a in SITUATIONS[name]().plan().actions]
-    assert script_files.collision_rows((a, Outcome(a.id, state)) for a in actions) == rows
+    assert collision_rows((a, Outcome(a.id, state)) for a in actions) == rows

@@ -10,8 +10,7 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.agents.reader import Usage
-from fleetrules.model.actions import LaneSpec
-from fleetrules.model.attempt import Oversight, Tokens, Turn
+from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files
@@ -174,7 +173,7 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
         """
         import signal
         from fleetrules import to_json
-        from fleetrules.model.actions import LaneSpec
+        from fleetrules.model.attempt import LaneSpec
         from fleetrules_shim.adapters.supervisor.turn import run_turn
         from fleetrules_shim.adapters.system import files
         signals = []

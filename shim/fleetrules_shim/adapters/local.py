@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
+from fleetrules import Attempt, Lane, Unknown, Worktree
 from fleetrules.formats import script_files
-from fleetrules.model.actions import lane_spec
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig
@@ -31,6 +31,9 @@ from fleetrules_shim.adapters.supervisor.records import (
 from fleetrules_shim.adapters.system import files, processes, programs
 from fleetrules_shim.adapters.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.adapters.system.git import Git
+
+if TYPE_CHECKING:
+    from fleetrules import Dispatch
 
 # Supervisors outlive us. Their handles are kept, since Python warns when a live one is dropped.
 _spawned: list["subprocess.Popen[bytes]"] = []
@@ -76,7 +79,7 @@ class LocalSite:
                 self._ready[attempt.key] = spawn(self._local, attempt)
 
     @fallible
-    def prepare(self, dispatch: Dispatch, *, classic: bool) -> tuple[str, ...]:
+    def prepare(self, dispatch: "Dispatch", *, classic: bool) -> tuple[str, ...]:
         local, attempt = self._local, dispatch.attempt
         for folder in (LaneFiles(local.state, attempt.key).folder, local.receipts):
             folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +89,7 @@ class LocalSite:
         return worktrees.prepare(self._git, local.checkout, Path(attempt.worktree), attempt.branch)
 
     @fallible
-    def launch(self, dispatch: Dispatch, now: datetime) -> datetime:
+    def launch(self, dispatch: "Dispatch", now: datetime) -> datetime:
         ready = self._ready.pop(dispatch.attempt.key, None)
         try:
             return _start_lane(self._local, dispatch, now, ready)
@@ -203,7 +206,7 @@ def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
 
 
 def _start_lane(
-    local: LocalConfig, dispatch: Dispatch, now: datetime, ready: "subprocess.Popen[bytes] | None"
+    local: LocalConfig, dispatch: "Dispatch", now: datetime, ready: "subprocess.Popen[bytes] | None"
 ) -> datetime:
     """Hand the job to a supervisor, and wait until the supervisor has written its record.
 
@@ -241,7 +244,9 @@ def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
     return _spawned[-1]
 
 
-def job_for(local: LocalConfig, dispatch: Dispatch, now: datetime) -> Job:
+def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
+    from fleetrules.model.actions import lane_spec  # not needed before the first request
+
     spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
     return Job(
         **vars(spec),

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from fleetrules.board import github_json
 from fleetrules.formats import codec, protocol
@@ -15,7 +16,7 @@ from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.threads import Cache, Trust, load_cache, save_cache
-from fleetrules_shim.adapters.state.store import FolderStore, load_identity, save_identity
+from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity, save_identity
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 
@@ -42,11 +43,15 @@ class GitHub:
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
         self._cache = load_cache(self._cache_file)
-        self._state, self._identity = local.state, load_identity(local.state)
+        self._state = local.state
         self._classic: Classic | None = None
         self._halted: GitHubError | None = None
         self._unanswered = 0
         self._next_write = 0.0
+
+    @cached_property
+    def _identity(self) -> Identity:
+        return load_identity(self._state)  # not before the first request: the codec loads slowly
 
     @property
     def known_to_be_real(self) -> bool:
@@ -211,7 +216,8 @@ class GitHub:
 
 
 def _load_planner() -> None:
-    """Import the planner while GitHub answers the read. It is a third of a wake's own time."""
+    """Import the rest of a wake while GitHub answers the read. That is half of its own time."""
     from fleetrules import Recording
+    from fleetrules.wake import cycle  # noqa: F401
 
     codec.warm_up(Recording)

@@ -5,9 +5,9 @@ import threading
 from pathlib import Path, PurePosixPath
 
 from fleetrules.formats.text import decode, encoding_of
-from fleetrules.model.rules import RULES_PATH, Assignment, Rules
+from fleetrules.model.rules import MAX_RULES_LENGTH, RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
-from fleetrules.rules import precedence, rule_lines, rules_file
+from fleetrules.rules import precedence
 from fleetrules_shim.adapters.config import LocalConfig, is_paused
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import (
@@ -19,7 +19,7 @@ from fleetrules_shim.adapters.system.files import (
 )
 from fleetrules_shim.adapters.system.git import Git, Listing, branch_named_by
 
-_MAX_BYTES = 4 * rules_file.MAX_CHARACTERS
+_MAX_BYTES = 4 * MAX_RULES_LENGTH
 _BRIEF = "brief.md"
 _GUARD = "scripts/fleet-claim-issue.sh"
 
@@ -82,6 +82,8 @@ class LocalRuleBook:
     @fallible
     def append(self, line: str) -> None:
         """Add a rule to the file as it is now, so that an edit made during the wake is kept."""
+        from fleetrules.rules import rule_lines  # it loads the Markdown parser
+
         path, data = self._local.rules_file, self.in_checkout()
         old = or_raise(decode(data, str(path)))
         appended = or_raise(rule_lines.append_rule(old, line, str(path)))

@@ -1,5 +1,6 @@
 """The state folder: one file for each attempt, the markers, and the script's files beside them."""
 
+import json
 import os
 import socket
 from collections.abc import Callable, Collection, Container, Mapping
@@ -185,6 +186,11 @@ class FolderStore:
     def _memory(self) -> _Memory:
         if not os.path.exists(self._memory_file):
             return _Memory()
+        with suppress(ValueError, RecursionError):
+            match json.loads(files.read_text(self._memory_file)):
+                # The usual content needs no codec, so an idle fleet's first request need not wait.
+                case {"format_version": 1, "repository": str(repository), "markers": []}:
+                    return _Memory(repository)
         return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:

@@ -17,8 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from fleetrules.formats import script_files
-from fleetrules.model.actions import LaneSpec
-from fleetrules.model.attempt import Progress, Turn
+from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.adapters.system import files, processes
 from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 

@@ -20,8 +20,7 @@ from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, lim
 from fleetrules.agents.reader import Usage, uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
-from fleetrules.model.actions import LaneSpec
-from fleetrules.model.attempt import Progress, Turn
+from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.records import MARK
