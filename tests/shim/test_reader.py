@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import threading
 import zlib
 
 import pytest
@@ -238,6 +239,36 @@ def test_a_wrong_guess_at_the_end_of_a_page_misses_nothing(direct, change):
         replies = iter([None, Failure(GitHubError("outage", "HTTP 504"))])
         direct.tamper = lambda query, reply: next(replies, None) or reply
     assert direct.read(warm=True).pull_requests == direct.read().pull_requests
+
+
+def lay_a_board_of_two_requests(direct):
+    pulls = [direct.github.pull(number, "x") for number in range(100, 250)]
+    for _ in range(2):
+        direct.read(warm=True)
+    return pulls
+
+
+def test_a_second_request_that_repeats_is_sent_alongside_the_first(direct):
+    pulls = lay_a_board_of_two_requests(direct)
+    pulls[-1].state = "CLOSED"
+    both = threading.Barrier(2, timeout=20)  # it breaks unless the two are under way together
+    direct.tamper = lambda query, reply: (both.wait(), reply)[1]
+    assert (len(direct.read(warm=True).pull_requests), len(direct.queries)) == (149, 2)
+
+
+@pytest.mark.parametrize("trouble", ["the pages have moved", "it fails"])
+def test_an_early_request_that_is_of_no_use_misses_nothing(direct, trouble):
+    pulls = lay_a_board_of_two_requests(direct)
+    early, failures = direct.cache.second_query, [Failure(GitHubError("outage", "HTTP 504"))]
+    if trouble == "it fails":
+        direct.tamper = lambda query, reply: (
+            (query == early and failures and failures.pop()) or reply
+        )
+    else:
+        direct.github.ready(7, [f"label-{i}" for i in range(30)])
+        pulls[0].state = "CLOSED"
+    board, requests = direct.read(warm=True), len(direct.queries)
+    assert (board, requests) == (direct.read(), 3)
 
 
 def test_a_damaged_cache_is_no_cache(tmp_path):

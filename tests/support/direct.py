@@ -18,7 +18,7 @@ class Direct:
         self.tamper = lambda query, reply: reply
         self.cache, self.trusted = Cache(), ()
 
-    def api(self, method, path, payload):
+    def api(self, method, path, payload, meanwhile=None):
         self.queries.append(payload["query"])
         reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
         reply = self.tamper(payload["query"], reply)

@@ -38,7 +38,6 @@ class GitHub:
     def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
         self._settings, self._clock, self._remember = local.settings, clock, remember
         self._gh = Gh(local.environ, local.settings.gh_timeout, clock)
-        self._reading_gh = Gh(local.environ, local.settings.gh_timeout, clock, _load_planner)
         self._scrub = scrubber(local.environ, keep=protocol.READ_BACK)
         self._cache_file = local.state / "board-cache.json"
         self._wait_file = local.state / "rate-limit.json"
@@ -96,7 +95,9 @@ class GitHub:
         if self._classic:
             return self._classic.board()
         settings, today = self._settings, self._clock.now().date()
-        batches = Batches(self._reading_gh, settings.repo, self._clock, self._cache.shape(today))
+        batches = Batches(
+            self._gh, settings.repo, self._clock, self._cache.shape(today), _load_planner
+        )
         batches.ask(Ask(lambda _: "databaseId", self._check_repository_id))
         reader = Reader(
             batches,

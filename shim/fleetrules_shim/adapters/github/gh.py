@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
 from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.programs import Finished
+from fleetrules_shim.adapters.system.programs import Finished, Work
 
 LONGEST_WAIT = timedelta(hours=2)  # GitHub's windows are an hour; more is a bad clock
 # These put colour codes into piped JSON, or the token into stderr.
@@ -52,29 +52,24 @@ class Reply(NamedTuple):
 
 
 class Gh:
-    """Runs `gh`, and calls `meanwhile` during each wait for it. Raises GitHubFailed."""
+    """Runs `gh`. Raises GitHubFailed. `meanwhile` is called while a request is under way."""
 
-    def __init__(
-        self,
-        environ: Mapping[str, str],
-        timeout: int,
-        clock: Clock,
-        meanwhile: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, environ: Mapping[str, str], timeout: int, clock: Clock) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
-        self._timeout, self._clock, self._meanwhile = timeout, clock, meanwhile
+        self._timeout, self._clock = timeout, clock
 
-    def run(self, *arguments: str, stdin: bytes = b"") -> Finished:
-        command = ["gh", *arguments]
+    def run(self, *arguments: str, stdin: bytes = b"", meanwhile: Work | None = None) -> Finished:
         try:
             return programs.run(
-                command, self._environ, self._timeout, stdin=stdin, meanwhile=self._meanwhile
+                ["gh", *arguments], self._environ, self._timeout, stdin=stdin, meanwhile=meanwhile
             )
         except programs.NotRun as error:
             cause: Cause = "timeout" if error.kind == "timeout" else "no_gh"
             raise GitHubFailed(GitHubError(cause, str(error))) from error
 
-    def api(self, method: str, path: str, payload: object = None) -> Reply | None:
+    def api(
+        self, method: str, path: str, payload: object = None, meanwhile: Work | None = None
+    ) -> Reply | None:
         """Send one request to GitHub's API, and return its reply.
 
         A stub gives None: it succeeds without even the headers that we ask for. The payload goes
@@ -82,7 +77,8 @@ class Gh:
         """
         sending = () if payload is None else ("--input", "-")
         stdin = b"" if payload is None else json.dumps(payload).encode()
-        finished = self.run("api", path, "--include", "--method", method, *sending, stdin=stdin)
+        words = ("api", path, "--include", "--method", method, *sending)
+        finished = self.run(*words, stdin=stdin, meanwhile=meanwhile)
         if finished.code == 0 and not finished.out.strip():
             return None
         if not finished.out.startswith(b"HTTP/"):

@@ -5,7 +5,9 @@ Only numbers and GitHub's own cursors and ids go into a query.
 
 import json
 import re
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,8 +15,9 @@ from typing import Any, NamedTuple
 from fleetrules.board.github_json import MALFORMED
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, GitHubError
-from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, errors_in
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, Reply, errors_in
 from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.programs import Work
 
 PAGES = (5, 10, 25, 50, 100)
 _READS_BEFORE_GROWING = 12  # good reads before a size that failed is tried again
@@ -117,15 +120,21 @@ class Ask(NamedTuple):
 class Batches:
     """Sends many small asks as few requests, and shrinks them when GitHub cannot cope.
 
-    `shape` keeps what the answers have taught us, also after a read that fails.
+    `shape` keeps what the answers have taught us, also after a read that fails. `meanwhile` is
+    called while a request is under way.
     """
 
-    def __init__(self, gh: Gh, repository: str, clock: Clock, shape: Shape) -> None:
-        self._gh, self._repository, self._clock = gh, repository, clock
+    def __init__(
+        self, gh: Gh, repository: str, clock: Clock, shape: Shape, meanwhile: Work | None = None
+    ) -> None:
+        self._gh, self._repository, self._clock, self._meanwhile = gh, repository, clock, meanwhile
         self._waiting: list[Ask] = []
         self._spare: list[tuple[int, Ask]] = []
         self._retries = list(_RETRY_SECONDS)
         self._requests = self._spare_requests = 0
+        self._early: threading.Thread | None = None
+        self._early_replies: dict[str, Reply | None] = {}
+        self.second_query = ""
         self.shape = shape
         self.viewer = ""  # empty until a request has been answered
         self.full_name = repository  # as GitHub spells it, which differs after a rename
@@ -143,6 +152,21 @@ class Batches:
         `size` is the list's length: the shortest lists are read first.
         """
         self._spare.append((size, ask._replace(counted=False)))
+
+    def send_early(self, query: str) -> None:
+        """Send the query that the second request is likely to be, alongside the first request.
+
+        The reply is used only if the second request is that very query.
+        """
+
+        def send() -> None:
+            with suppress(GitHubFailed):  # it is then sent again in its turn
+                reply = self._gh.api("POST", "graphql", self._payload(query))
+                # By the time the reply is used, its date says little about our clock.
+                self._early_replies[query] = reply and reply._replace(date=None)
+
+        self._early = threading.Thread(target=send, daemon=True)
+        self._early.start()
 
     def drain(self, *, spare: bool = True) -> None:
         """Send requests until every ask is answered. Raises GitHubFailed or Stub.
@@ -189,10 +213,8 @@ class Batches:
         self._requests += any(ask.counted for ask in batch)
         if self._requests > MAX_REQUESTS:
             raise GitHubFailed(GitHubError("too_large", f"it takes over {MAX_REQUESTS} requests"))
-        owner, name = self._repository.split("/")
-        payload = {"query": self._query(batch), "variables": {"owner": owner, "name": name}}
         try:
-            reply = self._gh.api("POST", "graphql", payload)
+            reply = self._reply_to(self._query(batch))
         except GitHubFailed as failure:
             return self._retry_or_fail(failure.error)
         if reply is None:
@@ -211,6 +233,21 @@ class Batches:
         if harmful or not data:
             return self._retry_or_fail(_failure_in(harmful))
         return data
+
+    def _reply_to(self, query: str) -> Reply | None:
+        if self.viewer and not self.second_query:
+            self.second_query = query
+            if reply := self._early_replies.pop(query, None):
+                return reply
+        try:
+            return self._gh.api("POST", "graphql", self._payload(query), self._meanwhile)
+        finally:
+            if self._early:
+                self._early.join()
+
+    def _payload(self, query: str) -> object:
+        owner, name = self._repository.split("/")
+        return {"query": query, "variables": {"owner": owner, "name": name}}
 
     def _query(self, batch: list[Ask]) -> str:
         fields = {True: ["nameWithOwner databaseId hasIssuesEnabled"], False: ["viewer{login}"]}

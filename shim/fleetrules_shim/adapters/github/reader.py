@@ -66,6 +66,8 @@ class Reader:
     def read(self, clock: Clock) -> tuple[Board, Cache]:
         """The board, and the cache for the next read. Raises GitHubFailed or Stub."""
         batches = self._batches
+        if self._cache.second_query_repeats:
+            batches.send_early(self._cache.second_query)
         self._ask_ready(None)
         self._pulls.ask()
         self._ask_issues({*self._essential, *self._cache.contested})
@@ -94,6 +96,8 @@ class Reader:
             contested=sorted(contested - self._ready),
             page_ends=self._pulls.page_ends,
             edited=sorted(self._edits.needed),
+            second_query=batches.second_query,
+            second_query_repeats=batches.second_query == self._cache.second_query != "",
         )
         return board, learned
 

@@ -29,8 +29,7 @@ from fleetrules_shim.adapters.github.graphql import (
 )
 from fleetrules_shim.adapters.system import files
 
-_VERSION = 4
-
+_VERSION = 5
 _MAX_OUTSIDERS = 100  # in one read; they take turns
 
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
@@ -60,7 +59,8 @@ class Cache:
 
     `threads` maps an issue's number to the fields of its `Thread`; they hold only for the same
     `repository_id`, `viewer` and `trusted`. `contested` and `edited` are the issues that the last
-    read had to ask about in a second request. `page_ends` is that of `Pulls`.
+    read had to ask about in a second request. `page_ends` is that of `Pulls`. A board too large
+    for one request usually needs the same `second_query` at each read, so it can be sent early.
     """
 
     repository_id: int | None = None
@@ -71,6 +71,8 @@ class Cache:
     contested: list[int] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
     page_ends: dict[str, str] = field(default_factory=dict)
+    second_query: str = ""
+    second_query_repeats: bool = False
     page: int = PAGES[-1]
     grows_in: int = 0
     lacks: list[str] = field(default_factory=list)

@@ -15,6 +15,7 @@ from fleetrules_shim.adapters.system.files import WINDOWS, native_path, or_defau
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
+Work = Callable[[], object]
 _NO_WINDOW = 0x08000000 if WINDOWS else 0
 _BATCH = (".cmd", ".bat")
 # The last line of npm's launcher: a script for node, perhaps with flags, or a program.
@@ -49,7 +50,7 @@ def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     through_files: bool = False,
-    meanwhile: Callable[[], object] = lambda: None,
+    meanwhile: Work | None = None,
 ) -> Finished:
     """Run a program to its end, calling `meanwhile` once it has started. Raises NotRun.
 
@@ -81,7 +82,8 @@ def run(
             target=lambda: streams.extend(process.communicate(stdin)), daemon=True
         )
         reader.start()
-        meanwhile()
+        if meanwhile:
+            meanwhile()
         reader.join(timeout)
         if not streams:
             if process.poll() is None:
