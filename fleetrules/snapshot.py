@@ -8,9 +8,8 @@ from returns.pipeline import is_successful
 
 from fleetrules import planner
 from fleetrules.formats import protocol
-from fleetrules.model import board as board_values
 from fleetrules.model.actions import Action, Outcome
-from fleetrules.model.board import Board, Issue
+from fleetrules.model.board import Board, Issue, with_comment_body, with_label
 from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
@@ -63,14 +62,10 @@ class Snapshot:
         return replace(self, rules=replace(old, text=text, brief=brief, unknowns=tuple(kept)))
 
     def with_label(self, issue: int, label: str) -> Self:
-        return self._with_issue_changed(
-            issue, lambda old: board_values.with_label(old, label, present=True)
-        )
+        return self._with_issue_changed(issue, lambda old: with_label(old, label, present=True))
 
     def without_label(self, issue: int, label: str) -> Self:
-        return self._with_issue_changed(
-            issue, lambda old: board_values.with_label(old, label, present=False)
-        )
+        return self._with_issue_changed(issue, lambda old: with_label(old, label, present=False))
 
     def with_claim_released(self, issue: int) -> Self:
         """A copy with every claim on the issue struck through, and our attempts on it cleared."""
@@ -112,5 +107,5 @@ def _without_claims(issue: Issue) -> Issue:
     lines = (line for comment in issue.comments for line in protocol.read_comment(comment))
     claims = (line for line in lines if line.kind == "claim")
     for comment_id, body in protocol.struck_comments(claims, "a trial"):
-        issue = board_values.with_comment_body(issue, comment_id, body)
+        issue = with_comment_body(issue, comment_id, body)
     return issue

@@ -3,19 +3,9 @@
 import re
 from decimal import Decimal
 
+from fleetrules.agents import reader
 from fleetrules.agents.presets.claude import read_result, reset_in
-from fleetrules.agents.reader import (
-    Bill,
-    Documents,
-    Fault,
-    Json,
-    Reader,
-    fault,
-    message_of,
-    most_telling,
-    text_lines,
-    uncoloured,
-)
+from fleetrules.agents.reader import Bill, Fault, Json, Reader, fault, message_of
 from fleetrules.formats.text import parse_money
 
 _OUTCOMES = ("done", "crash", "timeout", "budget_exceeded", "max_turns", "claim_refused")
@@ -45,7 +35,7 @@ class CommandReader(Reader):
     def __init__(self, bill: Bill) -> None:
         super().__init__(bill)
         self.outcome = ""  # in edda's words, if the report has one
-        self._documents = Documents()
+        self._documents = reader.Documents()
         self._json_cost: Decimal | None = None
         self._line_cost: Decimal | None = None
         self._fragment_cost: Decimal | None = None
@@ -54,14 +44,14 @@ class CommandReader(Reader):
         self._last_line = ""
 
     def read(self, line: str) -> list[str]:
-        if text := uncoloured(line).strip():
+        if text := reader.uncoloured(line).strip():
             self.answered, self._last_line, self._final_error = True, text[:2000], None
             objects = self._documents.read(text)
             for each in objects:
                 self.event(each)
             if not objects:
                 self._read_text(text)
-        return text_lines(line)
+        return reader.text_lines(line)
 
     def event(self, event: Json) -> list[str]:
         error = _error_in(event)
@@ -79,7 +69,7 @@ class CommandReader(Reader):
 
     def complaint(self) -> Fault | None:
         refusal = fault(self._last_line) if _REFUSAL.match(self._last_line) else None
-        return most_telling(refusal, self._logged_error, super().complaint())
+        return reader.most_telling(refusal, self._logged_error, super().complaint())
 
     def _read_report(self, report: Json, error: Fault | None) -> None:
         self.reported = True

@@ -5,16 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
+from fleetrules.model import plans
 from fleetrules.model.actions import Action
-from fleetrules.model.plans import (
-    Difference,
-    Edit,
-    Plan,
-    Verdict,
-    diff,
-    diff_versions,
-    without_bookkeeping,
-)
+from fleetrules.model.plans import Difference, Edit, Plan, Verdict
 from fleetrules.model.trouble import Unknown
 from fleetrules.snapshot import Recording, Snapshot
 
@@ -77,7 +70,7 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
             continue
         wakes += 1
         before, after, difference = compare(recording, what_if)
-        found = without_bookkeeping(difference)
+        found = plans.without_bookkeeping(difference)
         parts = (found.added, found.removed, found.verdicts, found.edits)
         affected = tuple(sorted({item.issue for part in parts for item in part}))
         if affected:
@@ -98,9 +91,9 @@ def compare(recording: Recording, what_if: WhatIf | None) -> tuple[Plan, Plan, D
     """
     today = recording.plan()
     if what_if is None:
-        return recording.planned, today, diff_versions(recording.planned, today)
+        return recording.planned, today, plans.diff_versions(recording.planned, today)
     tried = what_if(recording).plan()
-    return today, tried, diff(today, tried)
+    return today, tried, plans.diff(today, tried)
 
 
 @dataclass

@@ -13,16 +13,8 @@ from returns.result import Failure, Result, Success
 from fleetrules.formats.text import one_line, parse_money
 from fleetrules.model.rules import MAX_RULES_LENGTH, Assignment, split_setting
 from fleetrules.model.trouble import Unknown
-from fleetrules.rules.markdown import (
-    HEADINGS,
-    Piece,
-    Row,
-    Standing,
-    UnreadableError,
-    narrow,
-    read_rows,
-    rule_number,
-)
+from fleetrules.rules import markdown
+from fleetrules.rules.markdown import Piece, Row, Standing, narrow
 
 # Parsing time grows with the number of these characters. 30 long rules have about a thousand.
 _MARKUP_CHARACTERS = "\n\r!#$%&*+-:<=>@[\\]^_`{|}~｀＃"
@@ -84,14 +76,14 @@ def parse_rules(text: str, path: str) -> Result[RulesFile, Unknown]:
         line = text.count("\n", 0, text.index("\x00")) + 1
         return Failure(Unknown(f"{path}:{line}", "holds NUL bytes: torn, or UTF-16 without a BOM"))
     try:
-        rows = read_rows(text)
-    except UnreadableError as error:
+        rows = markdown.read_rows(text)
+    except markdown.UnreadableError as error:
         return Failure(Unknown(f"{path}:{error.line}", error.reason))
     for row in rows:
         if row.raw.startswith(("<<<<<<< ", ">>>>>>> ")) and row.prose:
             return Failure(Unknown(f"{path}:{row.number}", "holds a merge conflict"))
     if not any(row.section == "operator" for row in rows):
-        wanted = " or ".join(f"'## {title}'" for title in HEADINGS["operator"])
+        wanted = " or ".join(f"'## {title}'" for title in markdown.HEADINGS["operator"])
         return Failure(Unknown(path, f"has no operator section ({wanted})"))
 
     found = _Findings(path)
@@ -246,12 +238,12 @@ def _r14_mentions(rows: list[Row]) -> Iterator[_IgnoredR14]:
 def _hidden_r14(block: list[Row], is_set: bool) -> Iterator[_IgnoredR14]:
     """Find R14's title in an indented code block, or in withdrawn text."""
     for row in block:
-        if rule_number(row, row.text("indented")) == "14":
+        if markdown.rule_number(row, row.text("indented")) == "14":
             text = "\n".join(row.text("indented") for row in block)
             yield _IgnoredR14(row, text, "indented as a code block", True)
             return
         withdrawn = row.text("withdrawn", "loosely struck").lstrip("<!- ")
-        if not is_set and rule_number(row, withdrawn) == "14":
+        if not is_set and markdown.rule_number(row, withdrawn) == "14":
             yield _IgnoredR14(row, "", "struck through, commented out or fenced", False)
             return
 

@@ -17,41 +17,16 @@ from fleetrules.facts import capacity
 from fleetrules.formats import log_lines, script_files
 from fleetrules.formats.protocol import PATCH_FAILED
 from fleetrules.formats.text import one_line
-from fleetrules.model.actions import (
-    Action,
-    AppendRule,
-    Claim,
-    Confirm,
-    Dispatch,
-    EndLane,
-    Label,
-    Mark,
-    Outcome,
-    OutcomeState,
-    Post,
-    PostStatus,
-    Record,
-    Release,
-)
+from fleetrules.model import actions
+from fleetrules.model.actions import Action, Outcome, OutcomeState
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import Board
 from fleetrules.model.trouble import Failed
 from fleetrules.snapshot import Snapshot, state_of
+from fleetrules.wake import requests
 from fleetrules.wake.observe import issues_of, read_board
 from fleetrules.wake.read import refresh
-from fleetrules.wake.requests import (
-    CancelStart,
-    ExpectLanes,
-    IsPaused,
-    Notify,
-    Perform,
-    PrepareLane,
-    Report,
-    StartLane,
-    Steps,
-    Wait,
-    ask,
-)
+from fleetrules.wake.requests import Report, Steps, ask
 
 _CLAIM_WAIT_SECONDS = 2  # lets a rival's claim that was posted at the same moment show up
 
@@ -64,9 +39,9 @@ class Ruling(NamedTuple):
     note: str | None = None
 
 
-def carry_out(snapshot: Snapshot, actions: Iterable[Action]) -> Steps[list[Outcome]]:
+def carry_out(snapshot: Snapshot, planned: Iterable[Action]) -> Steps[list[Outcome]]:
     """Run the actions of an operator's command, even while the fleet is paused."""
-    return Performer(snapshot, heeds_pause=False).run(actions)
+    return Performer(snapshot, heeds_pause=False).run(planned)
 
 
 class Performer:
@@ -80,9 +55,9 @@ class Performer:
         self._stored: dict[str, Attempt] = {}
         self._second_read: Board | None = None
 
-    def run(self, actions: Iterable[Action]) -> Steps[list[Outcome]]:
+    def run(self, planned: Iterable[Action]) -> Steps[list[Outcome]]:
         outcomes = []
-        for action in actions:
+        for action in planned:
             outcome = Outcome(action.id, "skipped")
             self._done.discard(action.id)
             if self._done.issuperset(action.needs) and not (yield from self.is_paused()):
@@ -95,36 +70,36 @@ class Performer:
         return outcomes
 
     def is_paused(self) -> Steps[bool]:
-        if self._heeds_pause and not self._paused and (yield from ask(IsPaused())):
+        if self._heeds_pause and not self._paused and (yield from ask(requests.IsPaused())):
             self._paused = True
             yield Report("FLEET_PAUSE appeared — the rest of this wake is skipped")
         return self._paused
 
     def _perform(self, action: Action) -> Steps[Outcome]:
         match action:
-            case Confirm():
+            case actions.Confirm():
                 return (yield from self._confirm(action))
-            case Dispatch():
+            case actions.Dispatch():
                 return (yield from self._dispatch(action))
-            case Record():
+            case actions.Record():
                 return (yield from self._save_with_outcome(action, action.attempt, "done"))
-        result = yield from ask(Perform(action))
+        result = yield from ask(requests.Perform(action))
         if not is_successful(result):
             return (yield from _report_failure(action, result.failure()))
-        if isinstance(action, Claim) and (claim_id := result.unwrap()):
+        if isinstance(action, actions.Claim) and (claim_id := result.unwrap()):
             stored = yield from self._save(replace(action.attempt, claim_id=claim_id))
             if not is_successful(stored):
                 return (yield from _report_failure(action, stored.failure()))
-        if isinstance(action, Mark) and action.notice:
-            told = yield from ask(Notify(action.notice, action.marker.issue))
+        if isinstance(action, actions.Mark) and action.notice:
+            told = yield from ask(requests.Notify(action.notice, action.marker.issue))
             if not is_successful(told):
                 yield Report(f"warning: notify-command failed — {told.failure()}")
         return Outcome(action.id, "done", comment_id=result.unwrap())
 
-    def _confirm(self, action: Confirm) -> Steps[Outcome]:
+    def _confirm(self, action: actions.Confirm) -> Steps[Outcome]:
         if self._second_read is None:  # every claim has been posted by now, so one read serves all
-            yield ExpectLanes(tuple(a for a in self._stored.values() if a.pending))
-            yield Wait(_CLAIM_WAIT_SECONDS)
+            yield requests.ExpectLanes(tuple(a for a in self._stored.values() if a.pending))
+            yield requests.Wait(_CLAIM_WAIT_SECONDS)
             ours = [*self.snapshot.lanes.attempts, *self._stored.values()]
             self._second_read = yield from read_board(issues_of(ours))
         if error := self._second_read.error:
@@ -133,9 +108,9 @@ class Performer:
         ruling = arbitrate(self.snapshot, self._stored[action.attempt.key])
         return (yield from self._apply_ruling(action, ruling))
 
-    def _dispatch(self, action: Dispatch) -> Steps[Outcome]:
+    def _dispatch(self, action: actions.Dispatch) -> Steps[Outcome]:
         attempt = self._stored[action.attempt.key]
-        prepared = yield from ask(PrepareLane(action, self.snapshot.board.classic))
+        prepared = yield from ask(requests.PrepareLane(action, self.snapshot.board.classic))
         for warning in prepared.value_or(()):
             yield Report(f"warning: {attempt.lane}: {warning}")
         if (yield from self.is_paused()):  # a fetch can take minutes
@@ -147,7 +122,7 @@ class Performer:
         now = fresh.board.taken_at
         launched = prepared.map(lambda _: now)
         if is_successful(prepared):
-            launched = yield from ask(StartLane(action, now))
+            launched = yield from ask(requests.StartLane(action, now))
         if is_successful(launched):
             self.started.append(attempt)
             running = attempt.moved("running", started_at=launched.unwrap())
@@ -175,11 +150,13 @@ class Performer:
     def _save(self, attempt: Attempt) -> Steps[Result[object, str]]:
         # A killed wake may have left a supervisor on its way; it must not start what we give up.
         if attempt.abandoned_unstarted:
-            cancelled = yield from ask(CancelStart(attempt))
+            cancelled = yield from ask(requests.CancelStart(attempt))
             if not is_successful(cancelled):
                 return cancelled
-        record = Record(id=f"record {attempt.key}", rule="R1", issue=attempt.issue, attempt=attempt)
-        stored = yield from ask(Perform(record))
+        record = actions.Record(
+            id=f"record {attempt.key}", rule="R1", issue=attempt.issue, attempt=attempt
+        )
+        stored = yield from ask(requests.Perform(record))
         if is_successful(stored):
             self._stored[attempt.key] = attempt
         return stored
@@ -240,19 +217,19 @@ def with_failed_start(attempt: Attempt, why: str, now: datetime) -> Attempt:
 def dry_run_line(action: Action) -> str | None:
     """The dry run's line for an action; None for bookkeeping."""
     match action:
-        case Dispatch(issue=issue, command=command, attempt=attempt):
+        case actions.Dispatch(issue=issue, command=command, attempt=attempt):
             run = " ".join(command if action.custom else command[:4])
             run += "" if action.custom else f" --budget-usd {attempt.budget:f}"
             return f"would claim #{issue} and dispatch lane {attempt.lane} ({run})"
-        case Post(topic="patch"):
+        case actions.Post(topic="patch"):
             return f"would append one R8 rule line for: {action.subject}"
-        case Post(topic="collision"):
+        case actions.Post(topic="collision"):
             return f"would comment on #{action.issue}: R2 collision: {action.subject}"
-        case Post():
+        case actions.Post():
             return f"would comment on #{action.issue}: {action.subject}"
-        case Release():
+        case actions.Release():
             return f"would release our claim on #{action.issue}"
-        case EndLane():
+        case actions.EndLane():
             return f"would write the receipt of {action.attempt.lane}: {action.why}"
     return None
 
@@ -260,22 +237,22 @@ def dry_run_line(action: Action) -> str | None:
 def done_line(action: Action) -> str | None:
     """The log line for an action that succeeded, if any. The follow-up logs a dispatch."""
     match action:
-        case Post(topic="reap", issue=issue):
+        case actions.Post(topic="reap", issue=issue):
             head = action.subject.split()[-1]
             return f"reaped lane {lane_name(issue)} (issue #{issue}) at {head}"
-        case Post(topic="collision"):
+        case actions.Post(topic="collision"):
             return f"R2 collision on #{action.issue} resolved: {action.subject}"
-        case Post(topic="patch"):
+        case actions.Post(topic="patch"):
             return f"R8 patch posted for: {action.subject}"
-        case Post(topic="alarm" | "resolve" | "give_up"):
+        case actions.Post(topic="alarm" | "resolve" | "give_up"):
             # Drop the subject's prefix, so that a grep for an alarm finds one line per incident.
             text = action.subject.partition(": ")[2]
             return f"posted on #{action.issue} ({action.topic}): {text}"
-        case AppendRule():
+        case actions.AppendRule():
             return f"R8 rule appended to {action.path}: {action.case}"
-        case Release():
+        case actions.Release():
             return f"released our claim on #{action.issue} (R13)"
-        case EndLane():
+        case actions.EndLane():
             return f"wrote the receipt of {action.attempt.lane}: {action.why}"
     return None
 
@@ -283,18 +260,18 @@ def done_line(action: Action) -> str | None:
 def action_failed(action: Action, why: str) -> Failed | str:
     """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
     match action:
-        case PostStatus():
+        case actions.PostStatus():
             return f"warning: status post to #{action.issue} failed — {one_line(why)}"
-        case Post(topic="alarm" | "resolve" | "failure"):
+        case actions.Post(topic="alarm" | "resolve" | "failure"):
             return f"warning: {action.topic} post to #{action.issue} failed — {one_line(why)}"
-        case Post(topic="patch"):
+        case actions.Post(topic="patch"):
             return Failed(f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}", why)
-        case Post():
+        case actions.Post():
             return Failed(f"{action.topic} comment for #{action.issue} failed", why)
-        case Claim():
+        case actions.Claim():
             return Failed(f"claim comment for #{action.issue} failed", why)
-        case Confirm():
+        case actions.Confirm():
             return Failed(f"could not confirm the claim on #{action.issue}", why)
-        case Dispatch() | Label() | Release() | EndLane() | AppendRule():
-            return Failed(f"{action.type} for #{action.issue} failed", why)
-    return Failed("could not write the state", why)
+        case actions.Record() | actions.Archive() | actions.Book() | actions.Mark():
+            return Failed("could not write the state", why)
+    return Failed(f"{action.type} for #{action.issue} failed", why)

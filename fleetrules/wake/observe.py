@@ -11,16 +11,8 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Lane, Lanes, lane_finder
 from fleetrules.model.trouble import Unknown
-from fleetrules.wake.requests import (
-    InspectWorktree,
-    LoadState,
-    ReadBoard,
-    ReadClock,
-    Sighting,
-    SightLanes,
-    Steps,
-    ask,
-)
+from fleetrules.wake import requests
+from fleetrules.wake.requests import Sighting, Steps, ask
 
 
 def read_lanes_and_board(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
@@ -32,16 +24,16 @@ def read_lanes_and_board(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
 
 
 def read_board(issues: Iterable[int]) -> Steps[Board]:
-    read = yield from ask(ReadBoard(frozenset(issues)))
+    read = yield from ask(requests.ReadBoard(frozenset(issues)))
     if is_successful(read):
         return read.unwrap()
-    return Board((yield from ask(ReadClock())), error=read.failure())
+    return Board((yield from ask(requests.ReadClock())), error=read.failure())
 
 
 def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
-    lanes = yield from ask(LoadState())
+    lanes = yield from ask(requests.LoadState())
     watched = tuple(filter(needs_lane, lanes.attempts))
-    sightings = yield from ask(SightLanes(watched))
+    sightings = yield from ask(requests.SightLanes(watched))
     found = list(map(lane_from_sighting, watched, sightings))
     unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
     lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
@@ -74,7 +66,7 @@ def lane_from_sighting(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unkn
 def with_worktrees(lanes: Lanes, attempts: Iterable[Attempt]) -> Steps[Lanes]:
     seen, lane_of = {lane.attempt: lane for lane in lanes.seen}, lane_finder(lanes)
     for attempt in attempts:
-        worktree = yield from ask(InspectWorktree(attempt))
+        worktree = yield from ask(requests.InspectWorktree(attempt))
         seen[attempt.key] = replace(lane_of(attempt), worktree=worktree)
     return replace(lanes, seen=tuple(seen.values()))
 

@@ -12,22 +12,14 @@ from fleetrules.model.lanes import Lanes
 from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.state import State
+from fleetrules.wake import requests
 from fleetrules.wake.observe import cost_days, lane_from_sighting, read_lanes, with_worktrees
-from fleetrules.wake.requests import (
-    CheckSite,
-    Preflight,
-    ReadClock,
-    ReadCosts,
-    ReadRules,
-    SightLanes,
-    Steps,
-    ask,
-)
+from fleetrules.wake.requests import Steps, ask
 
 
 def complete_snapshot(lanes: Lanes, board: Board) -> Steps[Snapshot]:
-    rules = yield from ask(ReadRules(offline=board.classic or board.error is not None))
-    budget = yield from ask(ReadCosts(cost_days(lanes, board.taken_at.date())))
+    rules = yield from ask(requests.ReadRules(offline=board.classic or board.error is not None))
+    budget = yield from ask(requests.ReadCosts(cost_days(lanes, board.taken_at.date())))
     snapshot = yield from _with_site(Snapshot(rules, board, lanes, budget))
     return (yield from _with_forgotten_lanes(snapshot))
 
@@ -44,9 +36,9 @@ def refresh(snapshot: Snapshot, *, lanes: bool = True, worktrees: bool = True) -
             markers=new.markers,
             unknowns=tuple(dict.fromkeys((*known.unknowns, *new.unknowns))),
         )
-    now = yield from ask(ReadClock())
+    now = yield from ask(requests.ReadClock())
     board = replace(board, taken_at=now, github_time=board.github_time and now - board.clock_skew)
-    budget = yield from ask(ReadCosts(cost_days(known, now.date())))
+    budget = yield from ask(requests.ReadCosts(cost_days(known, now.date())))
     return Snapshot(snapshot.rules, board, known, budget)
 
 
@@ -58,7 +50,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
     setup = setup_program(settings)
     needed = (program_for(settings, settings.agent), "git", *([setup] if setup else []))
     others = {program_for(settings, agent) for agent in policy.agents()}
-    site = yield from ask(CheckSite(issues, (*needed, *sorted(others - set(needed)))))
+    site = yield from ask(requests.CheckSite(issues, (*needed, *sorted(others - set(needed)))))
     lanes = replace(
         snapshot.lanes,
         site=site.site,
@@ -72,7 +64,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
     )
     snapshot = replace(snapshot, lanes=lanes)
     if site.has_preflight and snapshot.plan().dispatches:
-        problems = yield from ask(Preflight())
+        problems = yield from ask(requests.Preflight())
         snapshot = replace(snapshot, lanes=replace(lanes, unknowns=(*lanes.unknowns, *problems)))
     return snapshot
 
@@ -81,7 +73,7 @@ def _with_forgotten_lanes(seen: Snapshot) -> Steps[Snapshot]:
     """Add the lanes that the state has no record of, so that each is counted and not run twice."""
     state, lanes = state_of(seen), seen.lanes
     suspects = tuple(_unrecorded_attempts(state))
-    sightings = (yield from ask(SightLanes(suspects))) if suspects else ()
+    sightings = (yield from ask(requests.SightLanes(suspects))) if suspects else ()
     for attempt, (lane, _) in zip(
         suspects, map(lane_from_sighting, suspects, sightings), strict=True
     ):

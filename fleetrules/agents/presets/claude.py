@@ -2,19 +2,8 @@
 
 from datetime import datetime
 
-from fleetrules.agents.reader import (
-    Fault,
-    Json,
-    Preset,
-    Reader,
-    Usage,
-    content_lines,
-    error_reason,
-    fault,
-    main_argument,
-    message_of,
-    result_lines,
-)
+from fleetrules.agents import reader
+from fleetrules.agents.reader import Fault, Json, Preset, Reader, Usage, fault, message_of
 from fleetrules.model.attempt import TurnCause
 
 _CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {
@@ -41,7 +30,7 @@ class _ClaudeReader(Reader):
                 return self._message(event)
             case "user", _:
                 results = (block["content"] for block in event["message"]["content"])
-                return [line for result in results for line in result_lines(result)]
+                return [line for result in results for line in reader.result_lines(result)]
             case "result", _:
                 return read_result(self, event)
         return []
@@ -59,7 +48,7 @@ class _ClaudeReader(Reader):
         # Each block of a message is a line of its own, with the whole message's tokens.
         usage, model = _usage(message["usage"]), message["model"].text
         self.bill.add(usage, model=model, request=message["id"].text)
-        return content_lines(message["content"], "tool_use", "input")
+        return reader.content_lines(message["content"], "tool_use", "input")
 
 
 def reset_in(event: Json) -> datetime | None:
@@ -69,32 +58,32 @@ def reset_in(event: Json) -> datetime | None:
     return limit["resetsAt"].time if holds else None
 
 
-def read_result(reader: Reader, result: Json) -> list[str]:
+def read_result(reading: Reader, result: Json) -> list[str]:
     """Read Claude's final report. A `dispatch-command` that runs Claude prints one too."""
     names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
     by_model = [
         (model, Usage(*(used[name].count for name in names)))
         for model, used in result["modelUsage"].items()[:100]
     ]
-    if by_model and not reader.bill.model:
-        reader.bill.name_model(by_model[0][0])
+    if by_model and not reading.bill.model:
+        reading.bill.name_model(by_model[0][0])
     if not by_model and "input_tokens" in result["usage"]:
         by_model = [("", _usage(result["usage"]))]
-    reader.bill.settle(result["total_cost_usd"].money, by_model)
-    reader.reported = True
+    reading.bill.settle(result["total_cost_usd"].money, by_model)
+    reading.reported = True
     for denial in result["permission_denials"]:
-        reader.deny(denial["tool_name"].text, main_argument(denial["tool_input"]))
+        reading.deny(denial["tool_name"].text, reader.main_argument(denial["tool_input"]))
     subtype = result["subtype"].text
     if result["is_error"].value is not True and not subtype.startswith("error"):
-        reader.failure = None
+        reading.failure = None
         return []
     text = "; ".join(error.text for error in result["errors"]) or result["result"].text
     kind = f"{result['api_error_type'].text} {result['api_error'].text}".strip()
     failure = fault(text or message_of(result), result["api_error_status"].count, kind)
     cause = _CAUSE_BY_SUBTYPE.get(subtype, failure.cause)
-    if not cause and reader.retrying and reader.retrying.reason == failure.reason:
-        cause = reader.retrying.cause  # the result repeats the words, but not their kind
-    return reader.fail(Fault(failure.reason or error_reason(subtype), cause))
+    if not cause and reading.retrying and reading.retrying.reason == failure.reason:
+        cause = reading.retrying.cause  # the result repeats the words, but not their kind
+    return reading.fail(Fault(failure.reason or reader.error_reason(subtype), cause))
 
 
 def _usage(usage: Json) -> Usage:

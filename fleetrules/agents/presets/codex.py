@@ -2,18 +2,8 @@
 
 import re
 
-from fleetrules.agents.reader import (
-    Json,
-    Preset,
-    Reader,
-    Usage,
-    call_lines,
-    fault,
-    message_of,
-    result_lines,
-    text_lines,
-    warning_lines,
-)
+from fleetrules.agents import reader
+from fleetrules.agents.reader import Json, Preset, Reader, Usage, fault, message_of
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
@@ -52,29 +42,29 @@ class _CodexReader(Reader):
     def _item(self, item: Json, *, done: bool) -> list[str]:
         kind = item["type"].text
         if kind in ("error", ""):  # a warning from the program, not an answer from the model
-            return warning_lines(item["message"].text)
+            return reader.warning_lines(item["message"].text)
         self.hear_model()
         if kind == "command_execution":
             return self._command(item, done=done)
         if not done or kind in ("reasoning", "todo_list"):
             return []
         if kind == "agent_message":
-            return text_lines(item["text"].text)
+            return reader.text_lines(item["text"].text)
         if kind == "file_change":
             paths = ", ".join(change["path"].text for change in item["changes"])
-            return call_lines("edit", Json(paths))
-        return call_lines(item["tool"].text or kind, item["arguments"] or item["query"])
+            return reader.call_lines("edit", Json(paths))
+        return reader.call_lines(item["tool"].text or kind, item["arguments"] or item["query"])
 
     def _command(self, item: Json, *, done: bool) -> list[str]:
         command = item["command"].text[:2000]
         if found := _SHELL.fullmatch(command):
             command = found[2]
         if not done:
-            return call_lines("shell", Json(command))
+            return reader.call_lines("shell", Json(command))
         status, output = item["status"].text, item["aggregated_output"]
         if status == "declined" or (status == "failed" and _SANDBOX_REFUSAL in output.text):
             self.deny("shell", command)
-        return result_lines(output)
+        return reader.result_lines(output)
 
 
 def _usage(usage: Json) -> Usage:

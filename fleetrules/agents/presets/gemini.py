@@ -2,18 +2,8 @@
 
 import re
 
-from fleetrules.agents.reader import (
-    Fault,
-    Json,
-    Preset,
-    Reader,
-    Usage,
-    call_lines,
-    fault,
-    message_of,
-    result_lines,
-    text_lines,
-)
+from fleetrules.agents import reader
+from fleetrules.agents.reader import Fault, Json, Preset, Reader, Usage, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
@@ -39,11 +29,11 @@ class _GeminiReader(Reader):
             whole, _, self._unfinished = speech.rpartition("\n")
             if len(self._unfinished) > _LONGEST_LINE:
                 whole, self._unfinished = speech, ""
-            return text_lines(whole)
+            return reader.text_lines(whole)
         if not kind:
             return []
         rest, self._unfinished = self._unfinished, ""
-        return text_lines(rest) + self._other_event(kind, event)
+        return reader.text_lines(rest) + self._other_event(kind, event)
 
     def read_error(self, line: str) -> None:
         super().read_error(line)
@@ -63,11 +53,11 @@ class _GeminiReader(Reader):
             case "tool_use":
                 self.hear_model()
                 self._tool = event["tool_name"].text[:80]
-                return call_lines(self._tool, event["parameters"])
+                return reader.call_lines(self._tool, event["parameters"])
             case "tool_result":
                 if event["error"]["type"].text in _REFUSED_TOOL:
                     self.deny(self._tool)
-                return result_lines(event["output"] or event["error"]["message"])
+                return reader.result_lines(event["output"] or event["error"]["message"])
             case "error":
                 return self.retry(fault(event["message"].text))
             case "result":

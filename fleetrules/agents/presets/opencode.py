@@ -1,18 +1,8 @@
 """opencode. Each step has its cost. It retries in silence, and works in `$PWD`."""
 
+from fleetrules.agents import reader
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import (
-    Json,
-    Preset,
-    Reader,
-    Usage,
-    call_lines,
-    fault,
-    main_argument,
-    message_of,
-    result_lines,
-    text_lines,
-)
+from fleetrules.agents.reader import Json, Preset, Reader, Usage, fault, message_of
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 
@@ -25,14 +15,14 @@ class _OpencodeReader(Reader):
                 self.hear_model()
             case "text":
                 self.answered = True
-                return text_lines(part["text"].text)
+                return reader.text_lines(part["text"].text)
             case "tool_use":
                 self.answered = True
                 tool, state = part["tool"].text, part["state"]
                 if state["error"].text.startswith(_REFUSALS):
-                    self.deny(tool, main_argument(state["input"]))
-                result = result_lines(state["output"] or state["error"])
-                return call_lines(tool, state["input"]) + result
+                    self.deny(tool, reader.main_argument(state["input"]))
+                result = reader.result_lines(state["output"] or state["error"])
+                return reader.call_lines(tool, state["input"]) + result
             case "step_finish":
                 self.bill.add(_usage(part["tokens"]), reported=part["cost"].money)
                 self.answered, self.reported = True, part["reason"].text != "tool-calls"
