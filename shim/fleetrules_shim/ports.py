@@ -11,18 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from returns.result import Result
 
-from fleetrules import (
-    Attempt,
-    Board,
-    Budget,
-    Failed,
-    GitHubError,
-    Lanes,
-    Marker,
-    Rules,
-    Unknown,
-    Worktree,
-)
+from fleetrules import Attempt, Board, Budget, GitHubError, Lanes, Marker, Rules, Worktree
+from fleetrules.model.trouble import Failed, Unknown
 from fleetrules.wake.requests import CloseBooks, Readiness, Sighting
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fleetrules_shim.adapters.state.store import FILE_NAME, Identity, load_identity
+from fleetrules_shim.adapters.state.store import IDENTITY_FILE, Identity, load_identity
 from tests.support.github import BOARD, REPO
 
 NEW = "acme/armada"
@@ -31,7 +31,7 @@ def test_a_renamed_repository_works_under_either_name(fleet, github, manager, na
 
 def test_state_from_before_ids_were_kept_follows_a_rename_and_nothing_else(fleet, github, manager):
     manager.tick()
-    (manager.state / FILE_NAME).unlink()
+    (manager.state / IDENTITY_FILE).unlink()
     github.rename(NEW)
     github.others["acme/other"] = 2
     assert "serves acme/app, not" in manager.tick(EDDA_REPO="acme/other").err

@@ -25,12 +25,11 @@ from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
+CONFIG_VERSION = 1
+_HOME_RECORD = "fleetrules-home.json"
 _HOME_RECORD_VERSION = 1
 TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
-_RECORD = "fleetrules-home.json"
 _StateIn = Callable[[Path], Path]  # the state folder that a home would give
-
-CONFIG_VERSION = 1
 
 
 class Home(NamedTuple):
@@ -165,11 +164,8 @@ def saved_settings(checkout: Path) -> tuple[Assignment, ...]:
     if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
         raise UnknownError(path, f"has format_version {version}; upgrade fleetrules")
     checkouts = document.pop("checkouts", {})
-    if (
-        document
-        or not isinstance(checkouts, dict)
-        or not all(isinstance(t, dict) for t in checkouts.values())
-    ):
+    is_tidy = isinstance(checkouts, dict) and all(isinstance(t, dict) for t in checkouts.values())
+    if document or not is_tidy:
         raise UnknownError(path, 'every setting belongs in a [checkouts."<path>"] table')
     key = key_for(checkout, checkouts)
     lines = text.splitlines()
@@ -236,12 +232,9 @@ def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
 def rival_state_folders(local: LocalConfig) -> list[Path]:
     """Other state folders with attempts on this repository, left by shells with another home."""
     state_in = _state_finder(local.settings, local.checkout, local.environ)
-    found = map(
-        state_in, _used_homes(_other_homes(local.environ, state_in, local.settings.repo), state_in)
-    )
-    return [
-        each for each in found if _has_attempts(each) and not files.same_path(each, local.state)
-    ]
+    homes = _used_homes(_other_homes(local.environ, state_in, local.settings.repo), state_in)
+    busy = filter(_has_attempts, map(state_in, homes))
+    return [state for state in busy if not files.same_path(state, local.state)]
 
 
 def _choose_home(
@@ -268,7 +261,7 @@ def _choose_home(
 
 def _record_path(checkout: Path) -> Path | None:
     common = common_git_dir(checkout)
-    return common and common / _RECORD
+    return common and common / _HOME_RECORD
 
 
 def _read_home_record(checkout: Path) -> Home | None:

@@ -36,12 +36,11 @@ class Leftovers:
         records = common and worktrees.records_of(path, common)
         if records is None:
             return replace(folder, ours=False)
+        needed = (Path.cwd(), self._checkout)
         folder = replace(
             folder,
             size=self._size(path),
-            in_use=any(
-                here.is_relative_to(path.resolve()) for here in (Path.cwd(), self._checkout)
-            ),
+            in_use=any(place.is_relative_to(path.resolve()) for place in needed),
             locked=(records / "locked").exists(),
             submodules=(records / "modules").exists(),
         )

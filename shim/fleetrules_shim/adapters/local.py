@@ -15,19 +15,8 @@ from fleetrules.formats import script_files
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.supervisor.records import (
-    MARK,
-    OCCUPIED,
-    SUPERVISOR_MODULE,
-    Job,
-    LaneFiles,
-    Receipts,
-    Supervision,
-    other_attempt,
-    recorded_processes,
-    recorded_supervisor,
-    supervisors,
-)
+from fleetrules_shim.adapters.supervisor import records
+from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.adapters.system import files, processes, programs
 from fleetrules_shim.adapters.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.adapters.system.git import Git
@@ -122,9 +111,9 @@ class LocalSite:
         # The supervisor first, or it would report the agent's death as a failed turn.
         if not processes.end_all(
             lambda: [
-                *supervisors(lane_files),
-                *(recorded_processes(lane_files, record) if record else ()),
-                *processes.bearing(MARK, lane_files.mark),
+                *records.supervisors(lane_files),
+                *(records.recorded_processes(lane_files, record) if record else ()),
+                *processes.bearing(records.MARK, lane_files.mark),
             ]
         ):
             raise OSError(f"some processes of {attempt.lane} would not end")
@@ -134,7 +123,9 @@ class LocalSite:
             return
         # Every attempt at an issue has the same receipt, and ours would pass for the other's.
         with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
-            other = other_attempt(lane_files, files.native_path(attempt.worktree, local.environ))
+            other = records.other_attempt(
+                lane_files, files.native_path(attempt.worktree, local.environ)
+            )
             if other or not ours:
                 raise OSError(
                     f"{attempt.lane} is in use by {other or 'another attempt'}, "
@@ -183,11 +174,11 @@ def _with_processes(
     lane: Lane, attempt: Attempt, record: Supervision, lane_files: LaneFiles
 ) -> Lane:
     """The lane, with whether its recorded processes are alive."""
-    supervised = bool(recorded_supervisor(lane_files, record))
-    alive = supervised or bool(recorded_processes(lane_files, record))
+    supervised = bool(records.recorded_supervisor(lane_files, record))
+    alive = supervised or bool(records.recorded_processes(lane_files, record))
     # A search of every process is slow, so it is only for a supervisor that left no result.
     if not alive and record.turn is None and attempt.stage != "ended":
-        alive = bool(processes.bearing(MARK, lane_files.mark))
+        alive = bool(processes.bearing(records.MARK, lane_files.mark))
     return replace(lane, alive=alive, supervised=supervised)
 
 
@@ -196,9 +187,9 @@ def _found_by_mark(lane: Lane, attempt: Attempt, lane_files: LaneFiles) -> Lane:
 
     A state restored from a backup lacks the record until the supervisor next writes it.
     """
-    if not processes.bearing(MARK, lane_files.mark):
+    if not processes.bearing(records.MARK, lane_files.mark):
         return lane
-    supervised = bool(supervisors(lane_files))
+    supervised = bool(records.supervisors(lane_files))
     return replace(lane, alive=True, supervised=supervised, started_at=attempt.claimed_at)
 
 
@@ -227,7 +218,7 @@ def _start_lane(
             break
         time.sleep(0.02)
     if not lane_files.record.exists():
-        if supervisor.poll() == OCCUPIED:
+        if supervisor.poll() == records.OCCUPIED:
             raise OSError(f"another attempt's processes still work in {job.worktree}")
         raise OSError(
             f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
@@ -239,7 +230,7 @@ def _start_lane(
 def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
     """Start a supervisor that waits for its cue on stdin. It ends if we end without giving one."""
     python = [sys.executable, *(["-E"] if sys.flags.ignore_environment else []), "-P", "-m"]
-    argv = [*python, SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
+    argv = [*python, records.SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
     _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
     return _spawned[-1]
 

@@ -12,14 +12,13 @@ from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.adapters.system.git import Git, own_git_dir, tree_of
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
-
+_LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
-Stamps = dict[str, tuple[int, int] | None]
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
-
 _CHECKOUT_TIMEOUTS = 10
-_LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
+
+Stamps = dict[str, tuple[int, int] | None]
 
 
 # Whose folder it is

@@ -93,13 +93,8 @@ class _Fleet:
             environ |= {f"GIT_{role}_NAME": "demo", f"GIT_{role}_EMAIL": "demo@example.invalid"}
         checkout = _make_checkout(root, Git(environ, 30))
 
-        agent = [
-            sys.executable,
-            "-I",
-            str(Path(__file__).with_name("demo_agent.py")),
-            "{issue}",
-            "8",
-        ]
+        script = Path(__file__).with_name("demo_agent.py")
+        agent = [sys.executable, "-I", str(script), "{issue}", "8"]
         chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
         chosen["dispatch-command"] = json.dumps(agent)
         given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
@@ -168,9 +163,7 @@ class MemoryBoard:
         )
         pulls = tuple(self.pulls.values())
         wanted = {self._board_issue, *ready, *issues, *survey.rival_pulls(pulls)}
-        found = (
-            self.issues.get(number) or Issue(number, state="gone") for number in sorted(wanted)
-        )
+        found = [self.issues.get(n) or Issue(n, state="gone") for n in sorted(wanted)]
         return Success(Board(self._clock.now(), tuple(found), pulls, VIEWER))
 
     def post(self, issue: int, body: str, author: str = VIEWER) -> Written:

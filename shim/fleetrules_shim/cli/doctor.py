@@ -20,22 +20,11 @@ from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.kubernetes.site import (
-    dry_run_job,
-    missing_permissions,
-    permission_lacking,
-    template_path,
-)
+from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.cli import install, keys
+from fleetrules_shim.cli import doctor_repository, install, keys
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
-from fleetrules_shim.cli.doctor_repository import (
-    awaits_fetch,
-    check_git,
-    check_github,
-    check_rework_label,
-)
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -86,7 +75,9 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         return
     snapshot = machine.gather()
     found = examine_snapshot(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
-    if awaits_fetch(machine):  # `doctor` writes nothing, so it cannot fetch the rules itself
+    if doctor_repository.awaits_fetch(
+        machine
+    ):  # `doctor` writes nothing, so it cannot fetch the rules itself
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
@@ -95,14 +86,14 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
     github_answers = snapshot.board.error is None and not snapshot.board.classic
     if github_answers:
-        yield from check_rework_label(machine, snapshot)
+        yield from doctor_repository.check_rework_label(machine, snapshot)
     # `examine_snapshot` has reported a cluster that is not ready, and each of the lanes' unknowns.
     if local.settings.job_template and not machine.cluster.readiness((), ()).unknowns:
         reported = set(map(str, snapshot.lanes.unknowns))
         yield from (each for each in _check_cluster(machine) if each.message not in reported)
     if github_answers:
-        yield from check_github(machine)
-    yield from check_git(machine)
+        yield from doctor_repository.check_github(machine)
+    yield from doctor_repository.check_git(machine)
 
 
 def _check_programs(local: LocalConfig) -> Iterator[Finding]:
@@ -271,22 +262,22 @@ def _check_cluster(machine: Machine) -> Iterator[Finding]:
     """Check each permission, and have the API server judge a lane's Job in a dry run."""
     try:
         target = machine.cluster.target()
-        missing = missing_permissions(target.namespace)
+        missing = site.missing_permissions(target.namespace)
     except OSError as error:
         yield Finding("fail", "cluster", str(error), "see docs/kubernetes.md")
         return
     for permission in PERMISSIONS:
         if permission in missing:
-            lacking = permission_lacking(target.namespace, permission)
+            lacking = site.permission_lacking(target.namespace, permission)
             yield Finding("fail", "cluster", str(lacking), _GRANT_THE_ROLE)
         else:
             allowed = f"may {permission.verb} {permission.resource} in {target.namespace}"
             yield Finding("ok", "cluster", allowed)
     if any(permission.verb == "create" for permission in missing):
         return
-    path = template_path(machine.local)
+    path = site.template_path(machine.local)
     try:
-        warnings = dry_run_job(machine.local, target)
+        warnings = site.dry_run_job(machine.local, target)
     except OSError as error:
         yield Finding("fail", "cluster", str(error), f"mend {path}")
         return

@@ -103,11 +103,10 @@ def python_records(environ: Mapping[str, str]) -> list[Path]:
 
 def install_files(local: LocalConfig) -> Iterator[str]:
     """Write the record of Python, the script and any starter rules. Yield a line for each."""
+    python = os.fsencode(Path(sys.executable).as_posix())
     for record in python_records(local.environ):
         record.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(
-            record, os.fsencode(Path(sys.executable).as_posix()) + b"\nformat_version 1\n"
-        )
+        files.write_atomically(record, python + b"\nformat_version 1\n")
     yield f"wakes will run with {sys.executable}"
 
     script = local.checkout / SCRIPT
@@ -123,9 +122,8 @@ def install_files(local: LocalConfig) -> Iterator[str]:
 
     if not local.rules_file.exists() and not local.settings.rules_ref:
         local.rules_file.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(
-            local.rules_file, Path(__file__).with_name("starter-rules.md").read_bytes()
-        )
+        starter = Path(__file__).with_name("starter-rules.md").read_bytes()
+        files.write_atomically(local.rules_file, starter)
         yield f"wrote starter rules to {local.rules_file}"
 
 
@@ -146,9 +144,8 @@ def _remove_script(checkout: Path) -> str:
 
 def _backups(script: Path) -> list[Path]:
     """The backups of scripts that `install` replaced, oldest first."""
-    return sorted(
-        script.parent.glob(f"{script.name}{_BACKUP_SUFFIX}*"), key=lambda p: (len(p.name), p.name)
-    )
+    found = script.parent.glob(f"{script.name}{_BACKUP_SUFFIX}*")
+    return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
 def _save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
@@ -204,8 +201,6 @@ def _has_state_for(local: LocalConfig, repository: str) -> bool:
 
 def _new_folders(checkout: Path, repository: str) -> dict[str, Path]:
     tag = zlib.crc32(os.fsencode(checkout.resolve()))
-    root = (
-        platformdirs.user_data_path("fleetrules", appauthor=False)
-        / f"{repository.replace('/', '-')}-{tag:08x}"
-    )
+    data = platformdirs.user_data_path("fleetrules", appauthor=False)
+    root = data / f"{repository.replace('/', '-')}-{tag:08x}"
     return {"state": root / "state", "lanes-dir": root / "receipts", "lane-root": root / "lanes"}

@@ -9,20 +9,10 @@ from fleetrules.agents.meter import transcribe
 from fleetrules.formats.text import scrubber
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.supervisor import records
 from fleetrules_shim.adapters.supervisor.output import Lines
-from fleetrules_shim.adapters.supervisor.records import (
-    LaneFiles,
-    Receipts,
-    read_latest_turn,
-    recorded_processes,
-)
 from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.cli.common import (
-    Refusal,
-    add_flags,
-    open_machine,
-    print_json,
-)
+from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
 
 
 def logs_arguments(parser: ArgumentParser) -> None:
@@ -70,18 +60,18 @@ def _turn_bytes(
     on_cluster = attempt and attempt.site and machine.cluster.live_log(attempt, follow=follow)
     if on_cluster:
         return on_cluster
-    receipts = Receipts(machine.local.receipts, lane_name(issue))
+    receipts = records.Receipts(machine.local.receipts, lane_name(issue))
     if not receipts.log.exists():
         raise Refusal(f"#{issue} has no log on this machine: {receipts.log} does not exist")
 
     def may_still_run() -> bool:
         if attempt is None or attempt.inherited:
             return True  # we know none of its processes, so only its receipt ends the wait
-        lane_files = LaneFiles(machine.local.state, attempt.key)
+        lane_files = records.LaneFiles(machine.local.state, attempt.key)
         record = or_default(None, lane_files.read_record)
-        return bool(record and recorded_processes(lane_files, record))
+        return bool(record and records.recorded_processes(lane_files, record))
 
-    return read_latest_turn(receipts, lambda: follow and may_still_run())
+    return records.read_latest_turn(receipts, lambda: follow and may_still_run())
 
 
 def _lines(pieces: Iterable[bytes]) -> Iterator[str]:

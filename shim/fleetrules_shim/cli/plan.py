@@ -9,37 +9,17 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetrules import (
-    Action,
-    AppendRule,
-    Difference,
-    Dispatch,
-    Edit,
-    EndLane,
-    Plan,
-    Post,
-    Release,
-    Rules,
-    Snapshot,
-    Verdict,
-    diff,
-    from_json,
-    holds,
-)
+from fleetrules import Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
 from fleetrules.formats import codec, log_lines
 from fleetrules.formats.text import dollars, scrubber
+from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
 from fleetrules.model.plans import without_bookkeeping
 from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
-from fleetrules_shim.cli.common import (
-    Refusal,
-    add_flags,
-    open_machine,
-    print_json,
-)
+from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, cited, joined, spinner, text
 from fleetrules_shim.preview import snapshot_of
 
@@ -97,7 +77,7 @@ def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
     """The snapshot in the file of `--from`, or else a fresh one that includes `issues`."""
     if options.source:
         text = recordings.read_document(options.source)
-        return or_raise(from_json(Snapshot, text, str(options.source)))
+        return or_raise(codec.from_json(Snapshot, text, str(options.source)))
     with spinner():
         return or_raise(snapshot_of(open_machine(options), issues))
 

@@ -15,13 +15,7 @@ from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
-from fleetrules_shim.cli.common import (
-    Refusal,
-    add_flags,
-    between_wakes,
-    open_machine,
-    print_json,
-)
+from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.preview import snapshot_of
 

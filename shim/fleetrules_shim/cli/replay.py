@@ -12,23 +12,8 @@ from fleetrules.formats.text import format_time
 from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.cli.common import (
-    add_flags,
-    open_config,
-    parse_since,
-    print_json,
-)
-from fleetrules_shim.cli.plan import (
-    action_rows,
-    describe_change,
-    extra_spend_in_words,
-    flags_given,
-    show_difference,
-    show_plan,
-    show_rows,
-    verdict_in_words,
-    what_if_from_flags,
-)
+from fleetrules_shim.cli import plan
+from fleetrules_shim.cli.common import add_flags, open_config, parse_since, print_json
 from fleetrules_shim.cli.terminal import Screen, text, with_progress_bar
 
 _CAVEAT = (
@@ -55,7 +40,7 @@ def replay(options: Namespace) -> int:
 
 
 def _replay_one(options: Namespace) -> int:
-    change, path = what_if_from_flags(options), Path(options.wake)
+    change, path = plan.what_if_from_flags(options), Path(options.wake)
     if options.wake == "last" or not os.path.isfile(path):
         path = recordings.find(open_config(options).state, options.wake)
     recording = recordings.read(path)
@@ -64,12 +49,12 @@ def _replay_one(options: Namespace) -> int:
         extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
         print_json(planned, recording=str(path), **extra)
     else:
-        _show_replay(path, recording, planned, difference, flags_given(options))
+        _show_replay(path, recording, planned, difference, plan.flags_given(options))
     return 0
 
 
 def _replay_since(options: Namespace) -> int:
-    change, local = what_if_from_flags(options), open_config(options)
+    change, local = plan.what_if_from_flags(options), open_config(options)
     start = parse_since(options.since, Clock().now())
     recorded = recordings.since(local.state, start)
     found = backtest(with_progress_bar(recorded), change)
@@ -84,7 +69,7 @@ def _replay_since(options: Namespace) -> int:
             changed=[_changed_wake_as_json(wake) for wake in found.changed],
         )
     else:
-        _show_backtest(found, start, flags_given(options))
+        _show_backtest(found, start, plan.flags_given(options))
     return 1 if found.skipped and not found.wakes else 0
 
 
@@ -101,13 +86,13 @@ def _changed_wake_as_json(wake: ChangedWake) -> dict[str, object]:
 
 
 def _show_replay(
-    path: Path, recording: Recording, plan: Plan, difference: Difference, flags: str
+    path: Path, recording: Recording, planned: Plan, difference: Difference, flags: str
 ) -> None:
     screen = Screen()
     screen.heading(f"The wake of {format_time(recording.board.taken_at)}, planned again")
     screen.command("recorded in", str(path))
     screen.line()
-    show_plan(plan)
+    plan.show_plan(planned)
     counts = Counter(outcome.state for outcome in recording.outcomes)
     done, failed, skipped = counts["done"], counts["failed"], counts["skipped"]
     screen.line(text(f"Then: {done} steps done, {failed} failed, {skipped} skipped."))
@@ -115,7 +100,7 @@ def _show_replay(
         if outcome.failed:
             screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
     if difference or flags:
-        show_difference(difference, _title(flags))
+        plan.show_difference(difference, _title(flags))
     else:
         screen.line(text("Today's code decides the same.", "green"))
 
@@ -139,7 +124,7 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
         _show_changes(screen, found)
         screen.line()
         extra = found.extra_spend
-        spent = extra_spend_in_words(extra) if extra else "no more and no less"
+        spent = plan.extra_spend_in_words(extra) if extra else "no more and no less"
         screen.line(text("In all:", "bold"), text(f"{spent} to spend, each start counted once."))
         first = f"fleetrules replay {format_time(found.changed[0].time)}"
         label = "The first in full, with the same flags:" if flags else "The first in full:"
@@ -159,9 +144,9 @@ def _show_changes(screen: Screen, found: Backtest) -> None:
     added = (action for wake in found.changed for action in wake.added)
     removed = (action for wake in found.changed for action in wake.removed)
     edits = (edit for wake in found.changed for edit in wake.edits)
-    if rows := list(action_rows(added, removed, edits)):
+    if rows := list(plan.action_rows(added, removed, edits)):
         screen.section("Steps that differ:")
-        show_rows(screen, rows)
+        plan.show_rows(screen, rows)
 
 
 def _heading_for(issue: AffectedIssue) -> str | None:
@@ -169,19 +154,19 @@ def _heading_for(issue: AffectedIssue) -> str | None:
     before, after = (verdict and verdict.reason for verdict in (issue.before, issue.after))
     if before != after and "dispatch" in (before, after):
         return _WOULD_START if after == "dispatch" else _WOULD_WAIT
-    same_verdict = verdict_in_words(issue.before) == verdict_in_words(issue.after)
+    same_verdict = plan.verdict_in_words(issue.before) == plan.verdict_in_words(issue.after)
     return None if same_verdict else _OTHER_WAIT
 
 
 def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     screen.line(text(f"#{issue.issue}", "cyan"), text(issue.title, limit=60), indent=2)
-    change = describe_change(issue.before, issue.after)
+    change = plan.describe_change(issue.before, issue.after)
     screen.line(text(format_time(issue.time), "dim"), text(change), indent=6)
     notes = [f"differs in {_count_of_wakes(issue.wakes)}"]
     if issue.started_later:
         notes.append(f"it started at {format_time(issue.started_later)} anyway")
     if issue.extra_spend:
-        notes.append(extra_spend_in_words(issue.extra_spend))
+        notes.append(plan.extra_spend_in_words(issue.extra_spend))
     screen.line(text("; ".join(notes), "dim"), indent=6)
 
 

@@ -6,22 +6,10 @@ from datetime import datetime
 
 from fleetrules import Unknown
 from fleetrules.formats.text import dollars, duration, format_cost
-from fleetrules.operator.report import (
-    AttemptRow,
-    PausedAgent,
-    Report,
-    Totals,
-    build_report,
-    current_lanes,
-    with_needs,
-)
+from fleetrules.operator import report as reports
+from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
 from fleetrules_shim.adapters.notifier import repository_address
-from fleetrules_shim.cli.common import (
-    add_flags,
-    open_machine,
-    parse_since,
-    print_json,
-)
+from fleetrules_shim.cli.common import add_flags, open_machine, parse_since, print_json
 from fleetrules_shim.cli.terminal import Screen, aligned, text
 
 
@@ -35,8 +23,9 @@ def report(options: Namespace) -> int:
     start = parse_since(options.since, now) if options.since else None
     seen = machine.lanes()
     past, unreadable = machine.store.past_attempts()
-    found, problems = build_report(seen, past, start, address), (*seen.unknowns, *unreadable)
-    found = with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
+    problems = (*seen.unknowns, *unreadable)
+    found = reports.build_report(seen, past, start, address)
+    found = reports.with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
     if options.json:
         print_json(found, problems=problems)
     else:
@@ -165,7 +154,7 @@ def lanes_arguments(parser: ArgumentParser) -> None:
 def lanes(options: Namespace) -> int:
     machine = open_machine(options)
     seen = machine.lanes()
-    rows = current_lanes(seen)
+    rows = reports.current_lanes(seen)
     if options.json:
         print_json(lanes=rows, problems=seen.unknowns)
     else:

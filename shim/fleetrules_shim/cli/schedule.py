@@ -18,12 +18,7 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli import keys
-from fleetrules_shim.cli.common import (
-    Refusal,
-    add_flags,
-    open_config,
-    print_json,
-)
+from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
 
 _KINDS = ("systemd", "launchd", "cron", "kubernetes")
 _WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task

@@ -9,17 +9,8 @@ from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars
 from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli.common import (
-    Refusal,
-    add_flags,
-    print_json,
-)
-from fleetrules_shim.cli.plan import (
-    agent_in_words,
-    load_snapshot,
-    timeout_in_words,
-    what_if_from_flags,
-)
+from fleetrules_shim.cli import plan
+from fleetrules_shim.cli.common import Refusal, add_flags, print_json
 from fleetrules_shim.cli.terminal import Screen, cited, text
 
 _NOT_WAITING = {"dispatch": "starts at the next wake", "running": "is running"}
@@ -33,19 +24,19 @@ def why_arguments(parser: ArgumentParser) -> None:
 
 def why(options: Namespace) -> int:
     number = options.issue
-    seen = load_snapshot(options, number)
-    if change := what_if_from_flags(options):
+    seen = plan.load_snapshot(options, number)
+    if change := plan.what_if_from_flags(options):
         seen = change(seen)
     issue = next((issue for issue in seen.board.issues if issue.number == number), None)
     if issue is None:
         raise Refusal(f"there is no issue #{number} in that snapshot")
     if issue.state == "gone":
         raise Refusal(f"there is no issue #{number} in the repository")
-    plan = seen.plan()
-    verdict = plan.verdict(number)
+    planned = seen.plan()
+    verdict = planned.verdict(number)
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
-    prospects = StartPreview(seen, plan)
+    prospects = StartPreview(seen, planned)
     terms = prospects.terms(number)
     brief = _brief(prospects, number, options) if options.brief else None
     if options.json:
@@ -91,10 +82,10 @@ def _show_verdict(verdict: Verdict, terms: Terms) -> None:
 def _show_terms(screen: Screen, terms: Terms) -> None:
     screen.section("Its lane has:" if terms.running else "Its lane would get:")
     values = {
-        "agent": agent_in_words(terms.agent, terms.stands_in_for),
+        "agent": plan.agent_in_words(terms.agent, terms.stands_in_for),
         "model": terms.model or "the agent's own choice",
         "budget": dollars(terms.budget),
-        "timeout": timeout_in_words(terms.timeout),
+        "timeout": plan.timeout_in_words(terms.timeout),
     }
     for name, value in values.items():
         screen.labelled(f"{name:7}", text(value), indent=2)

@@ -6,36 +6,22 @@ A list that strangers have made too long for one read holds its own issue, and f
 from collections.abc import Iterable
 from dataclasses import replace
 
+from fleetrules import Board, GitHubError, Issue, PullRequest
 from fleetrules.board import github_json, survey
 from fleetrules.board.github_json import MALFORMED, Node
 from fleetrules.formats.text import Scrub
-from fleetrules.model.board import (
-    CLAIMED_LABEL,
-    READY_LABEL,
-    REWORK_LABEL,
-    Board,
-    GitHubError,
-    Issue,
-    PullRequest,
-)
+from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import GitHubFailed
-from fleetrules_shim.adapters.github.graphql import (
-    LINKED_PULLS,
-    Ask,
-    Batches,
-    Shape,
-    check_size,
-)
+from fleetrules_shim.adapters.github.graphql import LINKED_PULLS, Ask, Batches, Shape, check_size
 from fleetrules_shim.adapters.github.threads import Cache, Threads, Trust
 from fleetrules_shim.adapters.system.clock import Clock
 
 _MAX_READY = 10_000
+_MAX_OPEN_PULLS = 10_000
 _MAX_CONTESTED = 2_000
 _BOARD_COMMENT_PAGE = 30
 _MAX_OUTSIDE_LINKS = 20  # kept for an issue; one is enough to hold it
-
-_MAX_OPEN = 10_000
 _RECENTLY_MERGED = 100
 
 
@@ -235,7 +221,7 @@ class Pulls:
         guess = self._last_page_ends.get(cursor or "")
 
         def take(page: Node) -> None:
-            check_size(page["totalCount"], _MAX_OPEN, "open pull requests")
+            check_size(page["totalCount"], _MAX_OPEN_PULLS, "open pull requests")
             if (end := self._take_open(cursor, page)) and end != guess:
                 self.ask(end)
 

@@ -19,19 +19,11 @@ from fleetrules.board.github_json import Node
 from fleetrules.formats.text import Scrub
 from fleetrules.model.board import Comment, PullRequest
 from fleetrules_shim.adapters.github import graphql
-from fleetrules_shim.adapters.github.graphql import (
-    PAGES,
-    UNSORTED_COMMENTS,
-    Ask,
-    Batches,
-    Shape,
-    check_size,
-)
+from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape
 from fleetrules_shim.adapters.system import files
 
-_VERSION = 5
+_CACHE_VERSION = 5
 _MAX_OUTSIDERS = 100  # in one read; they take turns
-
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
 _LONG_COMMENT = 4_000  # characters
 
@@ -73,7 +65,7 @@ class Cache:
     page_ends: dict[str, str] = field(default_factory=dict)
     second_query: str = ""
     second_query_repeats: bool = False
-    page: int = PAGES[-1]
+    page: int = graphql.PAGES[-1]
     grows_in: int = 0
     lacks: list[str] = field(default_factory=list)
     lacks_on: str = ""
@@ -101,7 +93,7 @@ def save_cache(path: Path, cache: Cache) -> None:
 
 
 def _header(body: bytes) -> bytes:
-    return json.dumps({"format_version": _VERSION, "crc32": zlib.crc32(body)}).encode()
+    return json.dumps({"format_version": _CACHE_VERSION, "crc32": zlib.crc32(body)}).encode()
 
 
 @dataclass
@@ -160,7 +152,10 @@ class Threads:
     def take(self, issue: int, page: Node) -> None:
         """Start from the issue's most recently changed comments."""
         self._read[issue] = Thread()
-        if not page["pageInfo"]["hasNextPage"] or UNSORTED_COMMENTS in self._batches.shape.lacks:
+        if (
+            not page["pageInfo"]["hasNextPage"]
+            or graphql.UNSORTED_COMMENTS in self._batches.shape.lacks
+        ):
             self._take_in_order(issue, page)
             return
         self._read[issue].until = page["nodes"][0]["updatedAt"]
@@ -206,7 +201,7 @@ class Threads:
     ) -> None:
         cursor = page["pageInfo"]["endCursor"]
         self._pages[issue] = self._pages.get(issue, 0) + 1
-        check_size(self._pages[issue], _MAX_PAGES, f"pages of comments on issue {issue}")
+        graphql.check_size(self._pages[issue], _MAX_PAGES, f"pages of comments on issue {issue}")
 
         def question(shape: Shape) -> str:
             more = graphql.comments(shape, shape.page, cursor, latest_first=by_change)

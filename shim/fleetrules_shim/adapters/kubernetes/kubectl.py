@@ -79,10 +79,9 @@ class Namespace:
         return [one_line(line.removeprefix("Warning: ")) for line in lines if "Warning: " in line]
 
     def delete(self, job: str) -> None:
+        path = _url(f"{self._jobs}/{job}", propagationPolicy="Background")
         try:
-            self._run(
-                "delete", "--raw", _url(f"{self._jobs}/{job}", propagationPolicy="Background")
-            )
+            self._run("delete", "--raw", path)
         except Refused as refusal:
             if refusal.reason != "NotFound":
                 raise
@@ -111,16 +110,11 @@ class Namespace:
     def follow(self, pod: str, container: str) -> Iterator[bytes]:
         """Yield a pod's log as it grows. A person watches, so there is no time limit."""
         path = _url(f"{self._core}/pods/{pod}/log", container=container, follow="true")
-        command = programs.command_for(
-            ["kubectl", *self._flags, "get", "--raw", path], self._environ
-        )
+        argv = ["kubectl", *self._flags, "get", "--raw", path]
+        command = programs.command_for(argv, self._environ)
         with tempfile.TemporaryFile() as errors:
             with subprocess.Popen(
-                command,
-                bufsize=0,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                env=self._environ,
+                command, bufsize=0, stdout=subprocess.PIPE, stderr=errors, env=self._environ
             ) as process:
                 assert process.stdout
                 try:
@@ -175,9 +169,9 @@ class Survey:
 
     def refusal(self, name: str) -> str:
         """Why the Job has no pod; empty if the events cannot be read."""
-        return (
-            "" if name in self._created else or_default("", lambda: self._refusals().get(name, ""))
-        )
+        if name in self._created:
+            return ""
+        return or_default("", lambda: self._refusals().get(name, ""))
 
     def _timed(self, ask: Callable[[str], Value]) -> Value:
         """Ask the cluster. Freshness counts from the answer, so a slow one is not stale at once."""
@@ -194,10 +188,9 @@ def kubectl(
     finished = programs.run(["kubectl", *words], environ, timeout, stdin=stdin)
     if finished.code:
         message = one_line(scrubber(environ)(finished.complaint), 500)
-        refusal = _REFUSAL.search(finished.err.strip())
-        raise (
-            Refused(next(filter(None, refusal.groups())), message) if refusal else OSError(message)
-        )
+        if refusal := _REFUSAL.search(finished.err.strip()):
+            raise Refused(next(filter(None, refusal.groups())), message)
+        raise OSError(message)
     return finished
 
 

@@ -18,14 +18,7 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import (
-    UnknownError,
-    collecting,
-    failing_at,
-    fallible,
-    once,
-    or_raise,
-)
+from fleetrules_shim.adapters.system.files import UnknownError, failing_at, fallible, or_raise
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.worktrees import head_on_origin
 
@@ -48,7 +41,7 @@ class ClusterSite:
     def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
         self._local, self._git, self._writes = local, git, writes
         self._surveys: dict[tuple[str, str], Survey] = {}
-        self.target = once(lambda: _find_target(local, git))
+        self.target = files.once(lambda: _find_target(local, git))
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         self._surveys = {place: each for place, each in self._surveys.items() if each.is_fresh}
@@ -113,7 +106,7 @@ class ClusterSite:
         unknowns = []
         if not programs.find("kubectl", self._local.environ):
             unknowns.append(Unknown("kubectl", "it is not on PATH, and job-template needs it"))
-        with collecting(unknowns):
+        with files.collecting(unknowns):
             _template_text(self._local)
         return Readiness(
             lane_root=messages.LANE_ROOT,
@@ -126,7 +119,7 @@ class ClusterSite:
 
     def preflight(self) -> tuple[Unknown, ...]:
         unknowns: list[Unknown] = []
-        with collecting(unknowns):
+        with files.collecting(unknowns):
             target = self.target()
             for permission in missing_permissions(target.namespace):
                 unknowns.append(permission_lacking(target.namespace, permission))
@@ -191,7 +184,7 @@ class ClusterSite:
         Records(self._local, attempt).forget()
 
     def live_log(self, attempt: Attempt, *, follow: bool) -> Iterator[bytes] | None:
-        """The pod's log, or None once the log is in the receipts folder."""
+        """The pod's log, or None files.once the log is in the receipts folder."""
         lane = self._lane(attempt)
         if lane is None or Records(self._local, attempt).result():
             return None

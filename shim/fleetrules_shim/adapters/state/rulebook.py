@@ -10,13 +10,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.config import LocalConfig, is_paused
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import (
-    UnknownError,
-    collecting,
-    failing_at,
-    fallible,
-    or_raise,
-)
+from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 from fleetrules_shim.adapters.system.git import Git, Listing, branch_named_by
 
 _MAX_BYTES = 4 * MAX_RULES_LENGTH
@@ -52,12 +46,11 @@ class LocalRuleBook:
         brief_path = f"{ref}:{self._brief_in_repository}" if ref else str(self._brief_file)
         unknowns: list[Unknown] = []
         data = text = brief = None
-        with collecting(unknowns):
-            data = (
-                self.at_ref(ref, fetch=self._fetch and not offline) if ref else self.in_checkout()
-            )
+        with files.collecting(unknowns):
+            fetch = self._fetch and not offline
+            data = self.at_ref(ref, fetch=fetch) if ref else self.in_checkout()
             text = or_raise(decode(data, path))
-        with collecting(unknowns):
+        with files.collecting(unknowns):
             # A ref that cannot be read is named once, by the rules.
             if (data is not None or not ref) and (found := self._read_brief(ref)) is not None:
                 brief = or_raise(decode(found, brief_path))
@@ -79,7 +72,7 @@ class LocalRuleBook:
     def is_paused(self) -> bool:
         return is_paused(self._local.checkout)
 
-    @fallible
+    @files.fallible
     def append(self, line: str) -> None:
         """Add a rule to the file as it is now, so that an edit made during the wake is kept."""
         from fleetrules.rules import rule_lines  # it loads the Markdown parser
@@ -95,7 +88,7 @@ class LocalRuleBook:
     def at_ref(self, ref: str, *, fetch: bool) -> bytes:
         """The rules file at `ref`. A failed fetch is raised, so no stale copy is used."""
         if fetch:
-            with failing_at(f"{ref}:{self.path_in_repository}"):
+            with files.failing_at(f"{ref}:{self.path_in_repository}"):
                 _fetch_ref(self._git, self._local.checkout, ref)
         return self._read_at_ref(ref, self.path_in_repository)
 
@@ -122,7 +115,7 @@ class LocalRuleBook:
 
     def _ask_ledger(self) -> None:
         unknowns: list[Unknown] = []
-        with collecting(unknowns):
+        with files.collecting(unknowns):
             self._decisions = _read_ledger(self._local)
         self._ledger_unknowns = unknowns
 

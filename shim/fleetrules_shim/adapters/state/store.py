@@ -22,7 +22,7 @@ from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import UnknownError, collecting, fallible, or_default
 
-FILE_NAME = "repository.json"
+IDENTITY_FILE = "repository.json"
 
 Row = TypeVar("Row")
 
@@ -255,12 +255,12 @@ class Identity:
 
 
 def load_identity(state: Path) -> Identity:
-    return or_default(Identity(), lambda: files.read_json(Identity, state / FILE_NAME))
+    return or_default(Identity(), lambda: files.read_json(Identity, state / IDENTITY_FILE))
 
 
 def save_identity(state: Path, identity: Identity) -> None:
     with suppress(OSError):  # a state folder that cannot be written is reported elsewhere
-        files.write_json(state / FILE_NAME, identity)
+        files.write_json(state / IDENTITY_FILE, identity)
 
 
 # The script's files
@@ -302,9 +302,8 @@ class Table(Generic[Row]):
             raise OSError(str(unknown))
         kept = [row for row in rows if not unwanted(row)]
         if len(kept) < len(rows):
-            files.write_atomically(
-                self.path, "".join(f"{self._show(row)}\n" for row in kept).encode()
-            )
+            text = "".join(f"{self._show(row)}\n" for row in kept)
+            files.write_atomically(self.path, text.encode())
 
 
 class _Tables:

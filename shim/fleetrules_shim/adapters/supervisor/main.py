@@ -10,16 +10,8 @@ from pathlib import Path
 
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import Progress, Turn
-from fleetrules_shim.adapters.supervisor.records import (
-    OCCUPIED,
-    CappedLog,
-    Job,
-    LaneFiles,
-    Receipts,
-    Supervision,
-    as_logged,
-    other_attempt,
-)
+from fleetrules_shim.adapters.supervisor import records
+from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files, processes
 
@@ -36,7 +28,7 @@ def supervise(state: Path, key: str) -> int:
         if lane_files.record.exists() or job is None:
             return 1
         if not ours or _stays_occupied(lane_files, job.worktree):
-            return OCCUPIED
+            return records.OCCUPIED
         _Supervisor(job, lane_files).run()
         return 0
 
@@ -47,7 +39,7 @@ def _stays_occupied(lane_files: LaneFiles, worktree: str) -> bool:
     The lock cannot tell: its holder may have died, or its file may have been replaced.
     """
     give_up = time.monotonic() + _LEAVING_SECONDS
-    while other_attempt(lane_files, worktree):
+    while records.other_attempt(lane_files, worktree):
         if time.monotonic() > give_up:
             return True
         time.sleep(0.2)
@@ -68,7 +60,7 @@ class _Supervisor:
         with suppress(OSError):
             self._files.job.unlink()
 
-        with closing(CappedLog(self._receipts.log)) as log:
+        with closing(records.CappedLog(self._receipts.log)) as log:
             turn = run_turn(
                 self._job,
                 log,
@@ -103,7 +95,7 @@ class _Supervisor:
 
     def _save_result(self, turn: Turn) -> None:
         exit_line = script_files.exit_line(turn.exit_code)
-        log_size = self._receipts.log_size() + len(as_logged(exit_line))
+        log_size = self._receipts.log_size() + len(records.as_logged(exit_line))
         self._record = replace(self._record, turn=turn, log_size=log_size)
         self._save()
         self._receipts.write_exit_line(exit_line)

@@ -24,7 +24,7 @@ from fleetrules_shim.adapters.system.files import UnknownError, or_raise
 if TYPE_CHECKING:
     from psutil import Process
 
-
+SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
 MARK = "FLEETRULES_ATTEMPT"
 # The supervisor's exit code when it starts nothing, because another attempt lives in the worktree.
@@ -32,13 +32,10 @@ OCCUPIED = 3
 
 _CHUNK = 1 << 18
 LOG_LIMIT = 20_000_000
-
 _MAX_READ = LOG_LIMIT + 1_000_000  # of one file: other launchers let a log grow without end
 _POLL_SECONDS = 0.25
 # The script's PowerShell may have written UTF-16.
 _EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
-
-SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
 
 
 @dataclass(frozen=True, kw_only=True)

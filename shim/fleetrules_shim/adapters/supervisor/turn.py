@@ -31,11 +31,9 @@ from fleetrules_shim.adapters.system.processes import Family
 from fleetrules_shim.adapters.worktrees import Stamps
 
 _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
-
 _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
-
 _LOOK_SECONDS = 0.1
-_LAST_LINES = 2  # lines of a failed set-up
+_SETUP_LINES_QUOTED = 2  # when it fails
 
 
 def run_turn(
@@ -220,7 +218,7 @@ class _LastLines:
     """The last lines of a stream, to explain a failed set-up."""
 
     def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self._lines: deque[str] = deque(maxlen=_SETUP_LINES_QUOTED)
 
     def add(self, line: str) -> None:
         if line.strip():

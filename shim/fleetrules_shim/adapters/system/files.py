@@ -20,10 +20,9 @@ from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
 from fleetrules.model.trouble import Unknown
 
 WINDOWS = sys.platform == "win32"
-
 _MAX_BYTES = 16_000_000
-Value = TypeVar("Value")
 
+Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 Default = TypeVar("Default")
 Why = TypeVar("Why")

@@ -37,9 +37,8 @@ class Log:
         line = log_lines.failed(failure)
         self.note(line)
         if self.failure_log:
-            append(
-                self.failure_log, f"{format_time(Clock().now())} manager-tick {self._clean(line)}"
-            )
+            time = format_time(Clock().now())
+            append(self.failure_log, f"{time} manager-tick {self._clean(line)}")
 
     def _clean(self, line: str) -> str:
         return one_line(self._scrub(line), _MAX_LINE)

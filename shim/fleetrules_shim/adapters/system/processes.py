@@ -32,9 +32,8 @@ Identity = tuple[int, int]
 _SAME_MOMENT_MS = 0 if WINDOWS else 1000
 _NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
 _BREAK_AWAY_FROM_JOB = 0x01000000
-
-_SET_CHILD_SUBREAPER = 36
 _SUSPENDED = 0x00000004  # until it is in the job, or its first child could escape
+_SET_CHILD_SUBREAPER = 36
 
 
 def identify(pid: int) -> Identity:
