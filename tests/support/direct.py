@@ -5,7 +5,7 @@ from returns.result import Failure, Success
 from fleetrules_shim.adapters.github.gh import GitHubFailed, Reply
 from fleetrules_shim.adapters.github.graphql import Batches
 from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.threads import Cache, Trust
+from fleetrules_shim.adapters.github.threads import Cache, Reading
 from tests.support.build import NOW
 from tests.support.github import BOARD, REPO, GitHub
 
@@ -34,9 +34,9 @@ class Direct:
 
     def read(self, *watched, warm=False):
         self.queries.clear()
-        known, trust = self.cache if warm else Cache(), Trust(self.trusted)
+        known = self.cache if warm else Cache()
         batches = Batches(self, REPO, self, known.shape(NOW.date()))
-        reader = Reader(batches, known, trust, str, board_issue=BOARD, watched=set(watched))
+        reader = Reader(Reading(batches, known, str, self.trusted, BOARD, {BOARD, *watched}))
         board, learned = reader.read(self)
         if warm:
             self.cache = learned.with_shape(batches.shape, NOW.date())

@@ -15,7 +15,7 @@ from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.threads import Cache, Trust, load_cache, save_cache
+from fleetrules_shim.adapters.github.threads import Cache, Reading, load_cache, save_cache
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity, save_identity
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
@@ -95,30 +95,24 @@ class GitHub:
         if self._classic:
             return self._classic.board()
         settings, today = self._settings, self._clock.now().date()
-        batches = Batches(
-            self._gh, settings.repo, self._clock, self._cache.shape(today), _load_planner
-        )
+        cache, essential = self._cache, {settings.board_issue, *issues}
+        batches = Batches(self._gh, settings.repo, self._clock, cache.shape(today), _load_planner)
         batches.ask(Ask(lambda _: "databaseId", self._check_repository_id))
-        reader = Reader(
-            batches,
-            self._cache,
-            Trust(settings.trusted_authors),
-            self._scrub,
-            board_issue=settings.board_issue,
-            watched=issues,
+        reading = Reading(
+            batches, cache, self._scrub, settings.trusted_authors, settings.board_issue, essential
         )
         try:
-            board, learned = reader.read(self._clock)
+            board, learned = Reader(reading).read(self._clock)
         except Stub:
-            watched, lanes = {settings.board_issue, *issues}, FolderStore(self._state).load()
-            self._classic = Classic(self._gh, settings.repo, self._clock, watched, lanes)
+            lanes = FolderStore(self._state).load()
+            self._classic = Classic(self._gh, settings.repo, self._clock, essential, lanes)
             return self._classic.board()
         except GitHubFailed as failure:
             shape = batches.shape
             # If no size worked, or small pages were the trouble, grow at the first answer.
             if not batches.viewer or failure.error.cause == "too_large":
                 shape = shape._replace(grows_in=0)
-            self._keep_cache(self._cache.with_shape(shape, today))
+            self._keep_cache(cache.with_shape(shape, today))
             raise
         self._keep_cache(learned.with_shape(batches.shape.after_read(), today))
         known = self._identity.confirmed(batches.repository_id, batches.full_name, settings.repo)

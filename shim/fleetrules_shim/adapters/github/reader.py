@@ -9,12 +9,11 @@ from dataclasses import replace
 from fleetrules import Board, GitHubError, Issue, PullRequest
 from fleetrules.board import github_json, survey
 from fleetrules.board.github_json import MALFORMED, Node
-from fleetrules.formats.text import Scrub
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.github.graphql import LINKED_PULLS, Ask, Batches, Shape, check_size
-from fleetrules_shim.adapters.github.threads import Cache, Threads, Trust
+from fleetrules_shim.adapters.github.threads import Cache, Reading, Threads
 from fleetrules_shim.adapters.system.clock import Clock
 
 _MAX_READY = 10_000
@@ -26,74 +25,61 @@ _RECENTLY_MERGED = 100
 
 
 class Reader:
-    """Reads the ready and claimed issues, the board issue, the contested ones and the `watched`."""
+    """Reads the ready and claimed issues, the board issue, the contested ones and the essential."""
 
-    def __init__(
-        self,
-        batches: Batches,
-        cache: Cache,
-        trust: Trust,
-        scrub: Scrub,
-        *,
-        board_issue: int,
-        watched: set[int],
-    ) -> None:
-        self._batches, self._cache, self._trust = batches, cache, trust
-        self._board_issue, self._essential = board_issue, {board_issue, *watched}
-        self._threads = Threads(
-            batches, cache, trust, scrub, board_issue=board_issue, essential=self._essential
-        )
-        self._edits = _Edits(batches, cache.edited)
-        self._pulls = Pulls(batches, trust, cache.page_ends)
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._batches = reading, reading.batches
+        self._threads = Threads(reading)
+        self._edits = _Edits(reading.batches, reading.cache.edited)
+        self._pulls = Pulls(reading)
         self._issues: dict[int, Node | None] = {}
         self._ready: set[int] = set()
         self._unfinished_links: set[int] = set()
 
     def read(self, clock: Clock) -> tuple[Board, Cache]:
         """The board, and the cache for the next read. Raises GitHubFailed or Stub."""
-        batches = self._batches
-        if self._cache.second_query_repeats:
-            batches.send_early(self._cache.second_query)
+        batches, cache = self._batches, self._reading.cache
+        board_issue, essential = self._reading.board_issue, self._reading.essential
+        if cache.second_query_repeats:
+            batches.send_early(cache.second_query)
         self._ask_ready(None)
         self._pulls.ask()
-        self._ask_issues({*self._essential, *self._cache.contested})
+        self._ask_issues({*essential, *cache.contested})
         batches.drain(spare=False)
-        if self._issues[self._board_issue] is None:
-            detail = f"{batches.full_name} has no issue {self._board_issue} to be the board issue"
+        if self._issues[board_issue] is None:
+            detail = f"{batches.full_name} has no issue {board_issue} to be the board issue"
             if not batches.has_issues:
                 detail = f"issues are disabled in {batches.full_name}; enable them in its settings"
             raise GitHubFailed(GitHubError("not_found", detail))
         try:
             contested = self._contested()
             self._ask_issues(contested)
-            for number in sorted((self._ready | self._essential) - {self._board_issue}):
+            for number in sorted((self._ready | essential) - {board_issue}):
                 if node := self._issues[number]:
                     self._edits.need(node)
             batches.drain()
-            board = self._board(self._essential | self._ready | contested, clock)
+            board = self._board(essential | self._ready | contested, clock)
         except MALFORMED as error:
             raise GitHubFailed(GitHubError("outage", f"a malformed reply: {error!r}")) from error
         learned = Cache(
             repository_id=batches.repository_id,
             viewer=batches.viewer,
-            trusted=self._trust.named,
+            trusted=self._reading.trusted,
             threads=self._threads.to_cache(),
             next_author=self._threads.next_author,
             contested=sorted(contested - self._ready),
             page_ends=self._pulls.page_ends,
             edited=sorted(self._edits.needed),
             second_query=batches.second_query,
-            second_query_repeats=batches.second_query == self._cache.second_query != "",
+            second_query_repeats=batches.second_query == cache.second_query != "",
         )
         return board, learned
 
     def _contested(self) -> set[int]:
-        certain, possible = survey.contested_issues(self._pulls.by_number.values(), self._trusts)
+        pulls = self._pulls.by_number.values()
+        certain, possible = survey.contested_issues(pulls, self._reading.trusts)
         check_size(len(certain), _MAX_CONTESTED, "issues with several pull requests")
         return certain | possible
-
-    def _trusts(self, item: Node | PullRequest) -> bool:
-        return self._trust.covers(item, self._batches.viewer)
 
     def _board(self, numbers: set[int], clock: Clock) -> Board:
         batches, issues, linked = self._batches, [], []
@@ -116,7 +102,7 @@ class Reader:
             # A ruling may be among the comments that we lack, and must not be given again.
             waiting = unread & survey.rival_pulls(pulls).keys()
             issues = [issue for issue in issues if issue.number not in waiting]
-        asked_for = self._essential | survey.rival_pulls(pulls).keys()
+        asked_for = self._reading.essential | survey.rival_pulls(pulls).keys()
         issues = [issue for issue in issues if issue.number in asked_for or _is_in_play(issue)]
         now, sample = clock.now(), batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
@@ -139,7 +125,7 @@ class Reader:
 
     def _ask_issue(self, number: int) -> None:
         def field(shape: Shape) -> str:
-            page = _BOARD_COMMENT_PAGE if number == self._board_issue else 10
+            page = _BOARD_COMMENT_PAGE if number == self._reading.board_issue else 10
             return graphql.numbered("issue", number, graphql.issue_fields(shape, page))
 
         self._batches.ask(Ask(field, lambda node: self._take_issue(number, node), weight=2))
@@ -183,7 +169,7 @@ class Reader:
             ours = link["repository"]["nameWithOwner"] == self._batches.full_name
             if link["state"] == "CLOSED":
                 continue
-            if self._trusts(link) or (ours and link["state"] == "MERGED"):
+            if self._reading.trusts(link) or (ours and link["state"] == "MERGED"):
                 sure.append(link)
             else:
                 outside.append(link)
@@ -207,8 +193,8 @@ class Pulls:
     `page_ends` maps the cursor at which a page of open ones began to the cursor at which it ended.
     """
 
-    def __init__(self, batches: Batches, trust: Trust, last_page_ends: dict[str, str]) -> None:
-        self._batches, self._trust, self._last_page_ends = batches, trust, last_page_ends
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._batches = reading, reading.batches
         self.by_number: dict[int, PullRequest] = {}
         self.page_ends: dict[str, str] = {}
 
@@ -218,7 +204,7 @@ class Pulls:
         If the last read knows where the page ended, the page after it is asked for at the same
         time.
         """
-        guess = self._last_page_ends.get(cursor or "")
+        guess = self._reading.cache.page_ends.get(cursor or "")
 
         def take(page: Node) -> None:
             check_size(page["totalCount"], _MAX_OPEN_PULLS, "open pull requests")
@@ -264,9 +250,8 @@ class Pulls:
             self.by_number[pull.number] = pull
             closes = node.get(graphql.CLOSES)
             # A stranger's list may be as long as they like, so it is not paged.
-            more = closes and closes["pageInfo"]["hasNextPage"]
-            if more and self._trust.covers(pull, self._batches.viewer):
-                self._ask_closes(pull.number, node[graphql.CLOSES]["pageInfo"]["endCursor"])
+            if closes and closes["pageInfo"]["hasNextPage"] and self._reading.trusts(pull):
+                self._ask_closes(pull.number, closes["pageInfo"]["endCursor"])
 
     def _ask_closes(self, number: int, cursor: str) -> None:
         def field(shape: Shape) -> str:

@@ -7,10 +7,11 @@ has, one was deleted, and the whole thread is read again.
 
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,23 +27,6 @@ _CACHE_VERSION = 5
 _MAX_OUTSIDERS = 100  # in one read; they take turns
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
 _LONG_COMMENT = 4_000  # characters
-
-
-class Trust:
-    """The authors whom a read trusts. `named` are the machine's own `trusted-authors`.
-
-    The rules may name more, but they are read after the board.
-    """
-
-    def __init__(self, named: Iterable[str]) -> None:
-        self.named = sorted(name.lower() for name in named)
-
-    def covers(self, item: Node | PullRequest, viewer: str) -> bool:
-        if isinstance(item, PullRequest):
-            author, association = item.author, item.association
-        else:
-            author, association = github_json.login(item["author"]), item["authorAssociation"]
-        return survey.is_insider(author, association, viewer, self.named)
 
 
 @dataclass
@@ -96,6 +80,34 @@ def _header(body: bytes) -> bytes:
     return json.dumps({"format_version": _CACHE_VERSION, "crc32": zlib.crc32(body)}).encode()
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the parts of one read share.
+
+    The `essential` issues, which include the board issue, are read whole whatever their labels.
+    `trusted_authors` are the machine's own: the rules may name more, but are read after the board.
+    """
+
+    batches: Batches
+    cache: Cache
+    scrub: Scrub
+    trusted_authors: Collection[str]
+    board_issue: int
+    essential: set[int]
+
+    @cached_property
+    def trusted(self) -> list[str]:
+        return sorted(name.lower() for name in self.trusted_authors)
+
+    def trusts(self, item: Node | PullRequest) -> bool:
+        if isinstance(item, PullRequest):
+            author, association = item.author, item.association
+        else:
+            author, association = github_json.login(item["author"]), item["authorAssociation"]
+        viewer = self.batches.viewer or self.cache.viewer  # until GitHub's first answer
+        return survey.is_insider(author, association, viewer, self.trusted)
+
+
 @dataclass
 class Thread:
     """An issue's comments by id, with None for each that no plan can depend on.
@@ -108,6 +120,13 @@ class Thread:
     comments: dict[str, Node | None] = field(default_factory=dict)
     first_lost_claim: int | None = None
 
+    def kept(self) -> list[Node]:
+        return list(filter(None, self.comments.values()))
+
+    def lose_claim(self, comment_id: int | None) -> None:
+        if comment_id is not None:
+            self.first_lost_claim = min(comment_id, self.first_lost_claim or comment_id)
+
 
 class Threads:
     """Reads the comments of many issues.
@@ -116,33 +135,16 @@ class Threads:
     as far as the spare requests go. Finished threads are cached, so the next read gets further.
     """
 
-    def __init__(
-        self,
-        batches: Batches,
-        cache: Cache,
-        trust: Trust,
-        scrub: Scrub,
-        *,
-        board_issue: int,
-        essential: set[int],
-    ) -> None:
-        self._batches, self._cache, self._trust, self._scrub = batches, cache, trust, scrub
-        self._board_issue, self._essential = board_issue, essential
-        self._cached = dict(cache.threads)
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._batches = reading, reading.batches
+        self._cached = dict(reading.cache.threads)
         self._read: dict[int, Thread] = {}
         self._pages: dict[int, int] = {}
         self.unfinished: set[int] = set()
-        self.next_author = _check_authors(
-            batches,
-            cache,
-            lambda node: trust.covers(node, cache.viewer),
-            lambda issue: self._cached.pop(issue, None),
-        )
+        self.next_author = self._check_authors()
 
     def comments(self, issue: int) -> tuple[Comment, ...]:
-        return github_json.without_old_statuses(
-            map(github_json.comment, self._kept(self._read[issue]))
-        )
+        return github_json.without_old_statuses(map(github_json.comment, self._read[issue].kept()))
 
     def to_cache(self) -> dict[str, Any]:
         finished = {n: t for n, t in self._read.items() if t.until and n not in self.unfinished}
@@ -166,9 +168,9 @@ class Threads:
 
     def _known(self, issue: int) -> dict[str, Any] | None:
         """The issue's cached thread, if the cache still applies."""
-        cache, batches = self._cache, self._batches
+        cache, batches = self._reading.cache, self._batches
         then = cache.repository_id, cache.viewer, cache.trusted
-        now = batches.repository_id, batches.viewer, self._trust.named
+        now = batches.repository_id, batches.viewer, self._reading.trusted
         return self._cached.get(str(issue)) if then == now else None
 
     def _take_recent(self, issue: int, cached: Thread, page: Node) -> None:
@@ -181,7 +183,7 @@ class Threads:
             return
         if info["hasNextPage"]:
             thread.comments = cached.comments | thread.comments
-            self._lose_claim(thread, cached.first_lost_claim)
+            thread.lose_claim(cached.first_lost_claim)
             self._make_room(issue)
         if len(thread.comments) != page["totalCount"] or self._misses_a_claim(thread):
             self._start_over(issue, page)
@@ -216,7 +218,7 @@ class Threads:
         long = sum(len(node["body"]) for node in page["nodes"]) > _LONG_COMMENT * len(page["nodes"])
         ask = Ask(question, answered, weight=100 if long else 10, counted=False)
         self.unfinished.add(issue)
-        if issue in self._essential:
+        if issue in self._reading.essential:
             self._batches.ask(ask)
         else:
             self._batches.ask_if_spare(ask, page["totalCount"] - len(self._read[issue].comments))
@@ -225,28 +227,22 @@ class Threads:
         comments, from_outside = self._read[issue].comments, False
         for node in page["nodes"]:
             body, kept = node["body"], None
-            if github_json.is_oversized(body) and not self._trusts(node):
+            if github_json.is_oversized(body) and not self._reading.trusts(node):
                 body = github_json.shortened(body)
             if (body := github_json.relevant_part(body)) is not None:
-                kept = node | {"body": self._scrub(body)}
-                from_outside = from_outside or not self._trusts(node)
+                kept = node | {"body": self._reading.scrub(body)}
+                from_outside = from_outside or not self._reading.trusts(node)
             comments[github_json.comment_id(node)] = kept
         if from_outside:
             self._make_room(issue)
 
     def _make_room(self, issue: int) -> None:
         """Drop the strangers' comments that are over the limit."""
-        thread = self._read[issue]
-        for comment in github_json.comments_to_drop(
-            self._outside(thread), on_board=issue == self._board_issue
-        ):
+        thread, on_board = self._read[issue], issue == self._reading.board_issue
+        for comment in github_json.comments_to_drop(self._outside(thread), on_board=on_board):
             thread.comments[str(comment.id)] = None
             if github_json.has_claim(comment):
-                self._lose_claim(thread, comment.id)
-
-    def _lose_claim(self, thread: Thread, comment_id: int | None) -> None:
-        if comment_id is not None:
-            thread.first_lost_claim = min(comment_id, thread.first_lost_claim or comment_id)
+                thread.lose_claim(comment.id)
 
     def _misses_a_claim(self, thread: Thread) -> bool:
         """Whether claims were dropped, and no earlier one is left to hold the issue for them."""
@@ -257,42 +253,35 @@ class Threads:
         )
 
     def _outside(self, thread: Thread) -> list[Comment]:
-        return [github_json.comment(n) for n in self._kept(thread) if not self._trusts(n)]
+        return [github_json.comment(n) for n in thread.kept() if not self._reading.trusts(n)]
 
-    def _kept(self, thread: Thread) -> list[Node]:
-        return list(filter(None, thread.comments.values()))
+    def _check_authors(self) -> int:
+        """Ask whether cached comments' authors have joined or left, which edits no comment.
 
-    def _trusts(self, node: Node) -> bool:
-        return self._trust.covers(node, self._batches.viewer)
+        Each thread with an author who has changed is forgotten. Outsiders take turns; the result is
+        the index of the one whose turn is next.
+        """
+        batches, cache, trusts = self._batches, self._reading.cache, self._reading.trusts
+        authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
+        for issue, thread in cache.threads.items():
+            for node in filter(None, thread["comments"].values()):
+                if (login := github_json.login(node["author"])) and login != cache.viewer:
+                    who = login, node["authorAssociation"]
+                    authors.setdefault(who, (node, set()))[1].add(issue)
 
+        def ask(sample: Node, issues: set[str]) -> None:
+            def take(now: Node | None) -> None:
+                if now is None or any(sample[key] != value for key, value in now.items()):
+                    for issue in issues:
+                        self._cached.pop(issue, None)
 
-def _check_authors(
-    batches: Batches, cache: Cache, trusts: Callable[[Node], bool], forget: Callable[[str], object]
-) -> int:
-    """Ask whether the authors of cached comments have joined or left, which edits no comment.
+            batches.ask(Ask(lambda _: graphql.author_of(sample["id"]), take, in_repository=False))
 
-    `forget` is called for each thread with an author who has changed. Outsiders take turns; the
-    result is the index of the one whose turn is next.
-    """
-    authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
-    for issue, thread in cache.threads.items():
-        for node in filter(None, thread["comments"].values()):
-            if (login := github_json.login(node["author"])) and login != cache.viewer:
-                authors.setdefault((login, node["authorAssociation"]), (node, set()))[1].add(issue)
-
-    def ask(sample: Node, issues: set[str]) -> None:
-        def take(now: Node | None) -> None:
-            if now is None or any(sample[key] != value for key, value in now.items()):
-                for issue in issues:
-                    forget(issue)
-
-        batches.ask(Ask(lambda _: graphql.author_of(sample["id"]), take, in_repository=False))
-
-    known = [authors[key] for key in sorted(authors)]
-    insiders = [author for author in known if trusts(author[0])]
-    outsiders = [author for author in known if not trusts(author[0])]
-    start = cache.next_author if cache.next_author < len(outsiders) else 0
-    end = start + _MAX_OUTSIDERS
-    for author in insiders + outsiders[start:end]:
-        ask(*author)
-    return end if end < len(outsiders) else 0
+        known = [authors[key] for key in sorted(authors)]
+        insiders = [author for author in known if trusts(author[0])]
+        outsiders = [author for author in known if not trusts(author[0])]
+        start = cache.next_author if cache.next_author < len(outsiders) else 0
+        end = start + _MAX_OUTSIDERS
+        for author in insiders + outsiders[start:end]:
+            ask(*author)
+        return end if end < len(outsiders) else 0
