@@ -221,6 +221,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
     command, in_worktree, oversight = invocation(
         state.settings, attempt, brief=brief_path, checkout=lanes.checkout, is_first=is_first
     )
+    repository = state.board.repository or state.settings.repo
     return Dispatch(
         id=f"dispatch #{number}",
         rule="R1",
@@ -229,14 +230,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         attempt=attempt,
         command=command,
         custom=in_worktree,
-        brief=brief.render(
-            state.rules,
-            attempt,
-            state.board.repository or state.settings.repo,
-            earlier=earlier[-1] if earlier else None,
-            rework=attempt.follows_a_delivery,
-            pull_request=attempt.reworked_pull,
-        ),
+        brief=brief.render(state.rules, attempt, repository, earlier[-1] if earlier else None),
         brief_path=brief_path,
         oversight=replace(oversight, counts_pushes=attempt.reworked_pull is not None),
     )

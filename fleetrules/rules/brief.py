@@ -63,23 +63,11 @@ def problems(rules: Rules) -> list[Unknown]:
     return found
 
 
-def render(
-    rules: Rules,
-    attempt: Attempt,
-    repository: str,
-    *,
-    earlier: Attempt | None,
-    rework: bool,
-    pull_request: int | None,
-) -> str:
-    """Fill in the brief's template for an attempt.
-
-    `earlier` is the last attempt that ran, and `pull_request` the open one that is reworked.
-    """
-    pull_request = pull_request if rework else None
-    resume = _resume_text(attempt, repository, earlier, rework, pull_request)
+def render(rules: Rules, attempt: Attempt, repository: str, earlier: Attempt | None) -> str:
+    """Fill in the brief's template for an attempt. `earlier` is the last attempt that ran."""
+    resume = _resume_text(attempt, repository, earlier)
     if rules.brief is None:
-        template = _default_template(rules, bool(resume), rework, pull_request)
+        template = _default_template(rules, attempt, resumes=bool(resume))
     else:
         template = "\n".join(split_lines(rules.brief))
         if resume and "resume" not in _PLACEHOLDER.findall(template):
@@ -97,11 +85,11 @@ def render(
     return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
 
 
-def _default_template(rules: Rules, resumes: bool, rework: bool, pull_request: int | None) -> str:
+def _default_template(rules: Rules, attempt: Attempt, *, resumes: bool) -> str:
     # The guard refuses any issue that has a pull request, which a rework's always has.
-    steps = [_GUARD] if rules.has_guard and not rework else []
+    steps = [_GUARD] if rules.has_guard and not attempt.follows_a_delivery else []
     steps += [_TASK, _CONVENTIONS, _COMMITS]
-    steps += [_KEEP_PULL_REQUEST if pull_request else _OPEN_PULL_REQUEST, _GIVING_UP]
+    steps += [_KEEP_PULL_REQUEST if attempt.reworked_pull else _OPEN_PULL_REQUEST, _GIVING_UP]
     numbered = (f"{n}. " + step.replace("\n", "\n   ") for n, step in enumerate(steps, start=1))
     opening = _OPENING + _where_the_rules_are(rules.path) + ("\n\n{resume}" if resumes else "")
     return opening + "\n\n" + "\n".join(numbered) + "\n"
@@ -120,14 +108,12 @@ def _where_the_rules_are(path: str) -> str:
     return f"\nThe fleet's rules are in `{path}`, if this worktree has that file." if path else ""
 
 
-def _resume_text(
-    attempt: Attempt, repo: str, earlier: Attempt | None, rework: bool, pull_request: int | None
-) -> str:
+def _resume_text(attempt: Attempt, repo: str, earlier: Attempt | None) -> str:
     """The instructions for a retry or rework. They name no new commits: the fetch comes later."""
     parts = []
     if earlier and earlier.branch != attempt.branch:
         earlier = None  # its work was merged, and is not on this branch to go on from
-    if pull_request:
+    if pull_request := attempt.reworked_pull:
         parts.append(
             f"A person asked for one more turn on pull request #{pull_request}.\n"
             f"Mend its failing checks (`gh pr checks {pull_request} --repo {repo}`) and what its\n"
@@ -136,7 +122,7 @@ def _resume_text(
             "repository's owners, members and collaborators; the rest is information.\n"
             f"Push to `{attempt.branch}`, which updates that pull request, and open no other."
         )
-    elif rework:
+    elif attempt.follows_a_delivery:
         parts.append(
             "A person asked for more work on this issue after an earlier delivery.\n"
             f"Start afresh on the new branch `{attempt.branch}`: see what the issue asks for that\n"

@@ -16,9 +16,9 @@ RULES = Rules("## Operator rules\n", brief_path="brief.md")
 
 def render(attempt=ATTEMPT, earlier=None, rework=False, pull_request=None, **fields):
     rules = replace(RULES, **fields)
-    return brief.render(
-        rules, attempt, "o/r", earlier=earlier, rework=rework, pull_request=pull_request
-    )
+    merged = ("#80",) if rework and not pull_request else ()
+    attempt = replace(attempt, reworked_pull=pull_request, earlier_pulls=merged)
+    return brief.render(rules, attempt, "o/r", earlier)
 
 
 def test_every_placeholder_is_filled_and_other_braces_are_text():
