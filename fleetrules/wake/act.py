@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from returns.pipeline import is_successful
-from returns.result import Result
 
 from fleetrules import holds
 from fleetrules.duties import release
@@ -82,14 +81,15 @@ class Performer:
             case actions.Dispatch():
                 return (yield from self._dispatch(action))
             case actions.Record():
-                return (yield from self._save_with_outcome(action, action.attempt, "done"))
+                return (yield from self._save(action, action.attempt, "done"))
         result = yield from ask(requests.Perform(action))
         if not is_successful(result):
             return (yield from _report_failure(action, result.failure()))
         if isinstance(action, actions.Claim) and (claim_id := result.unwrap()):
-            stored = yield from self._save(replace(action.attempt, claim_id=claim_id))
-            if not is_successful(stored):
-                return (yield from _report_failure(action, stored.failure()))
+            posted = replace(action.attempt, claim_id=claim_id)
+            saved = yield from self._save(action, posted, "done")
+            if saved.state == "failed":
+                return saved
         if isinstance(action, actions.Mark) and action.notice:
             told = yield from ask(requests.Notify(action.notice, action.marker.issue))
             if not is_successful(told):
@@ -126,40 +126,31 @@ class Performer:
         if is_successful(launched):
             self.started.append(attempt)
             running = attempt.moved("running", started_at=launched.unwrap())
-            return (yield from self._save_with_outcome(action, running, "done"))
+            return (yield from self._save(action, running, "done"))
         # The follow-up judges the failed start, and reports it.
         unstarted = with_failed_start(attempt, launched.failure(), now)
-        return (yield from self._save_with_outcome(action, unstarted, "failed"))
+        return (yield from self._save(action, unstarted, "failed"))
 
     def _apply_ruling(self, action: Action, ruling: Ruling) -> Steps[Outcome]:
-        outcome = yield from self._save_with_outcome(
-            action, ruling.attempt, "done" if ruling.go else "skipped"
-        )
+        outcome = yield from self._save(action, ruling.attempt, "done" if ruling.go else "skipped")
         if ruling.note and outcome.state != "failed":
             yield Report(ruling.note)
         return outcome
 
-    def _save_with_outcome(
-        self, action: Action, attempt: Attempt, then: OutcomeState
-    ) -> Steps[Outcome]:
-        stored = yield from self._save(attempt)
-        if not is_successful(stored):
-            return (yield from _report_failure(action, stored.failure()))
-        return Outcome(action.id, then)
-
-    def _save(self, attempt: Attempt) -> Steps[Result[object, str]]:
+    def _save(self, action: Action, attempt: Attempt, then: OutcomeState) -> Steps[Outcome]:
+        """Store the attempt. The action's outcome is `then`, unless that fails."""
         # A killed wake may have left a supervisor on its way; it must not start what we give up.
         if attempt.abandoned_unstarted:
             cancelled = yield from ask(requests.CancelStart(attempt))
             if not is_successful(cancelled):
-                return cancelled
-        record = actions.Record(
-            id=f"record {attempt.key}", rule="R1", issue=attempt.issue, attempt=attempt
-        )
+                return (yield from _report_failure(action, cancelled.failure()))
+        id = f"record {attempt.key}"
+        record = actions.Record(id=id, rule="R1", issue=attempt.issue, attempt=attempt)
         stored = yield from ask(requests.Perform(record))
-        if is_successful(stored):
-            self._stored[attempt.key] = attempt
-        return stored
+        if not is_successful(stored):
+            return (yield from _report_failure(action, stored.failure()))
+        self._stored[attempt.key] = attempt
+        return Outcome(action.id, then)
 
 
 def _report_failure(action: Action, why: str) -> Steps[Outcome]:
@@ -175,9 +166,7 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Ruling:
     """Decide whether our claim won (R1: the lowest comment id does) and its issue may start."""
     state, number = state_of(seen), attempt.issue
     issue = state.survey.issues.get(number)
-    held = (
-        holds.first_issue_hold(state, holds.candidate_for(state, issue, attempt)) if issue else None
-    )
+    held = issue and holds.first_issue_hold(state, holds.candidate_for(state, issue, attempt))
     if issue is None or (held and held.hold.code == "claim_unseen"):
         return Ruling(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
     if held:
