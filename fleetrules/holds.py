@@ -96,9 +96,8 @@ def _first_hold(holds: Iterable[Hold], state: State, candidate: Candidate) -> He
 
 def holds_by_code() -> dict[str, Hold]:
     """One row for each code, in the order in which people are shown them."""
-    rows = sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for))
     listed: dict[str, Hold] = {}
-    for row in rows:
+    for row in sorted(HOLDS, key=lambda hold: get_args(WaitsFor).index(hold.waits_for)):
         listed.setdefault(row.code, row)
     return listed
 
@@ -139,9 +138,9 @@ def _running(state: State, candidate: Candidate) -> Why | None:
 
 
 def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
-    pull = _unsettled_attempt(state, candidate) and state.survey.trusted_pull_request(
-        candidate.number
-    )
+    if not _unsettled_attempt(state, candidate):
+        return None
+    pull = state.survey.trusted_pull_request(candidate.number)
     return _why_delivered(state, candidate, pull) if pull else None
 
 
@@ -231,7 +230,7 @@ def _delivered(state: State, candidate: Candidate) -> Why | None:
     if target is None:
         theirs = [pull for pull in pulls if not rework.is_from_our_lane(state, pull, number)]
         return _why_delivered(state, candidate, theirs[-1])
-    if own and target != rework.target_of(own):
+    if own and target != rework.Target(own.generation, own.reworked_pull, own.earlier_pulls):
         return Why("its pull requests have changed since our claim")
     return None
 
@@ -360,9 +359,8 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     if candidate.is_rework or not capacity.is_exhausted(state, number):
         return None
     evidence = f"{capacity.attempts_used(state, number)} attempt(s) ended without a delivery"
-    return Why(
-        evidence + _last_lanes_reason(state, candidate), release_command(number), "max-attempts"
-    )
+    evidence += _last_lanes_reason(state, candidate)
+    return Why(evidence, release_command(number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:

@@ -61,11 +61,6 @@ def was_free(turn: Turn) -> bool:
     return turn.cost == 0 and not (turn.tokens and turn.tokens.total)
 
 
-def consequence_of(turn: Turn | None) -> Consequence | None:
-    """What follows from a judged turn's cause, or None if the turn did not fail."""
-    return CONSEQUENCES[turn.cause] if turn and turn.cause else None
-
-
 # Recognising a provider's errors
 #
 # The patterns are the providers' and the programs' own phrases. A bare number or a word such as

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleetrules import holds
-from fleetrules.agents.causes import consequence_of
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
@@ -75,7 +74,7 @@ def _is_alarm_posted(draft: Draft, marker: Marker) -> bool:
 
 def _is_blamed_on_machine(attempt: Attempt) -> bool:
     # Format 1 had no `halted` and no cause, and excused an attempt only for a halt.
-    return attempt.halted or (attempt.excused and not consequence_of(attempt.turn))
+    return attempt.halted or (attempt.excused and not (attempt.turn and attempt.turn.cause))
 
 
 def _markers_for(draft: Draft, alarm: str) -> list[Marker]:

@@ -1,6 +1,6 @@
 """Adds a rule where none covers a case (R8): the patch is posted first, then the file changes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from returns.pipeline import is_successful
 
@@ -17,13 +17,8 @@ _MAX_RULES_PER_WAKE = 5
 _MAX_CASE_LENGTH = 500
 
 
-@dataclass(frozen=True)
-class _Addition:
-    """A new rule. `diff` is None when an interrupted wake has posted the patch already."""
-
-    case: str
-    line: str
-    diff: str | None
+# A new rule's line and diff. The diff is None when an interrupted wake has posted the patch.
+_Addition = tuple[str, str | None]
 
 
 def add_rules(draft: Draft) -> None:
@@ -34,33 +29,27 @@ def add_rules(draft: Draft) -> None:
             case = one_line(request.text, 40)
             draft.note(f"warning: R8 request over {_MAX_CASE_LENGTH} characters ignored: {case}")
     if draft.policy.file is not None:
-        lines = [addition.line for addition in found]
+        lines = [line for line, _ in found]
         for marker in draft.marked("append"):
             if marker.text not in lines:  # it was appended after all, or its patch never landed
                 draft.mark(marker, "R8", present=False)
 
     needs: Needs = ()  # in a chain: each patch has the rule before it as its context
-    for addition in found:
-        marker = Marker("append", addition.line)
-        if addition.diff is not None:
+    for line, diff in found:
+        case, marker = rule_lines.case_of(line) or line, Marker("append", line)
+        if diff is not None:
             if draft.comments_left <= 0:
                 return
             if not settings.rules_ref:
                 needs = draft.mark(marker, "R8", present=True, needs=needs)
-            body = protocol.patch(settings.identity, addition.diff)
-            needs = draft.post("patch", "R8", board_issue, addition.case, body, needs) or ()
+            body = protocol.patch(settings.identity, diff)
+            needs = draft.post("patch", "R8", board_issue, case, body, needs) or ()
         if not settings.rules_ref:
-            needs = draft.add(
-                AppendRule(
-                    id=f"append {addition.case}",
-                    rule="R8",
-                    issue=board_issue,
-                    needs=needs,
-                    path=draft.rules.path,
-                    case=addition.case,
-                    line=addition.line,
-                )
+            id, path = f"append {case}", draft.rules.path
+            append = AppendRule(
+                id=id, rule="R8", issue=board_issue, needs=needs, path=path, case=case, line=line
             )
+            needs = draft.add(append)
             draft.mark(marker, "R8", present=False, needs=needs)
 
 
@@ -88,12 +77,9 @@ def _additions(state: State) -> tuple[list[_Addition], Rules]:
     found, text = [], rules.text
     for line in [*interrupted, *new]:
         appended = rule_lines.append_rule(text, line, rules.path)
-        if not is_successful(appended):
-            continue
-        text, diff = appended.unwrap()
-        found.append(
-            _Addition(rule_lines.case_of(line) or line, line, diff if line in new else None)
-        )
+        if is_successful(appended):
+            text, diff = appended.unwrap()
+            found.append((line, diff if line in new else None))
     return found, rules if settings.rules_ref else replace(rules, text=text)
 
 

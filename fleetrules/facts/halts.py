@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from fleetrules.agents.causes import consequence_of
+from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.agents.invocation import display_name, program_for, unusable
 from fleetrules.facts import capacity, fate
 from fleetrules.model.attempt import Attempt, Turn
@@ -236,14 +236,12 @@ def _pause(state: State, agent: str, attempts: list[Attempt]) -> Pause | None:
 
 
 def _is_refusal(turn: Turn) -> bool:
-    consequence = consequence_of(turn)
-    return consequence is not None and consequence.halt == "pause"
+    return turn.cause is not None and CONSEQUENCES[turn.cause].halt == "pause"
 
 
 def _reached_provider(state: State, attempt: Attempt) -> bool:
     if turn := attempt.turn:
-        consequence = consequence_of(turn)
-        excused = consequence is not None and not consequence.uses_attempt
+        excused = turn.cause is not None and not CONSEQUENCES[turn.cause].uses_attempt
         return bool(turn.tokens and turn.tokens.total) if excused else turn.ran
     progress = attempt.progress or state.lane(attempt).progress
     return bool(progress and (progress.answered or progress.changed))

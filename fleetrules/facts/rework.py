@@ -33,10 +33,6 @@ def is_requested(issue: Issue, own: Attempt | None) -> bool:
     return own.rework and (issue.has_label(REWORK_LABEL) or REWORK_LABEL in own.taken_labels)
 
 
-def target_of(attempt: Attempt) -> Target:
-    return Target(attempt.generation, attempt.reworked_pull, attempt.earlier_pulls)
-
-
 def target(state: State, number: int) -> Target | None:
     """Where a rework of the issue would go, or None if somebody else has a pull request open."""
     pulls = state.survey.pull_requests_of(number)

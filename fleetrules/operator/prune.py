@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from fleetrules.board import survey
 from fleetrules.board.survey import Survey
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt
@@ -58,21 +57,18 @@ class Pruning:
         self._settings, self._now = settings, board.taken_at
         self._survey, self._lane_of = Survey(board, settings), lane_finder(lanes)
         self._running = {a.issue for a in lanes.attempts if self._may_run(a)}
-        self._merged = {
-            issue: {pull.number for pull in pulls if pull.state == "merged" and not pull.repository}
-            for issue, pulls in survey.pulls_by_issue(board.pull_requests).items()
-        }
-        # The board lacks old merged pull requests that no closing keyword links to their issue.
-        for attempt in (*lanes.attempts, *past):
-            if attempt.ending == "merged" and attempt.pull_request:
-                self._merged.setdefault(attempt.issue, set()).add(attempt.pull_request)
+        self._merged = [a for a in (*lanes.attempts, *past) if a.ending == "merged"]
 
     def is_finished(self, issue: int) -> bool:
         return self._survey.is_finished(issue)
 
     def merged_pulls(self, issue: int) -> set[int]:
         """The issue's merged pull requests. Their commits are safe without a branch on origin."""
-        return self._merged.get(issue, set())
+        pulls = self._survey.pull_requests_of(issue)
+        on_board = {pull.number for pull in pulls if pull.state == "merged" and not pull.repository}
+        # The board lacks old merged pull requests that no closing keyword links to their issue.
+        recorded = {a.pull_request for a in self._merged if a.issue == issue and a.pull_request}
+        return on_board | recorded
 
     def rule_on(self, folder: Folder) -> Ruling:
         """Decide whether to keep the folder of a finished issue."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from fleetrules import holds
 from fleetrules.facts import capacity, fate
@@ -145,8 +145,7 @@ def build_report(
     every = _rows_of(lanes, past)
     rows = tuple(row for row in every if since is None or row.started_at >= since)
     deliveries = _deliveries(every, since, address)
-    by_issue = _by_issue(every, (delivery.issue for delivery in deliveries))
-    return Report(rows, _totals(rows), deliveries, _by_agent(rows), by_issue)
+    return Report(rows, _totals(rows), deliveries, _by_agent(rows), _by_issue(every, deliveries))
 
 
 def with_needs(found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str) -> Report:
@@ -208,12 +207,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
     )
 
 
-class _Result(NamedTuple):
-    words: str
-    reason: str = ""
-
-
-def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> _Result:
+def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
     """What came of an attempt, in a word or two, and why.
 
     A turn's outcome and its attempt's ending can read as opposites: a turn that is `done` without a
@@ -223,36 +217,36 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> _Result:
     reason = attempt.reason or (one_line(turn.error) if turn else "")
     found = fate.decide(attempt, turn, fate.stored_evidence(attempt))
     if found.ending == "merged":
-        return _Result("merged", reason)
+        return "merged", reason
     if found.delivery:
-        return _Result("reworked" if attempt.reworked_pull else "delivered", reason)
+        return "reworked" if attempt.reworked_pull else "delivered", reason
     if turn and found.cause == "crash" and not reason:
         reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
     if found.cause:
-        return _Result(FAILURE_WORDS[found.cause], reason)
+        return FAILURE_WORDS[found.cause], reason
     if found.ending == "closed":
-        return _Result("issue closed", reason or "it was closed without a delivery")
+        return "issue closed", reason or "it was closed without a delivery"
     if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
-        return _Result("gave up", reason)
+        return "gave up", reason
     return _result_of_good_turn(attempt) if turn else _result_without_turn(lane, outcome)
 
 
-def _result_of_good_turn(attempt: Attempt) -> _Result:
+def _result_of_good_turn(attempt: Attempt) -> tuple[str, str]:
     if attempt.ending is None:
-        return _Result("finished", "the next wake looks for its pull request")
+        return "finished", "the next wake looks for its pull request"
     if attempt.reworked_pull:
-        return _Result("no delivery", f"#{attempt.reworked_pull} got no push, or was closed")
-    return _Result("no delivery", "it opened no pull request, or that was closed unmerged")
+        return "no delivery", f"#{attempt.reworked_pull} got no push, or was closed"
+    return "no delivery", "it opened no pull request, or that was closed unmerged"
 
 
-def _result_without_turn(lane: Lane, outcome: str) -> _Result:
+def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:
     if lane.unknown:
-        return _Result("unknown", "its lane could not be looked at")
+        return "unknown", "its lane could not be looked at"
     if outcome == "running":
-        return _Result("waiting" if lane.waiting else "running", one_line(lane.waiting))
+        return "waiting" if lane.waiting else "running", one_line(lane.waiting)
     if outcome == "no_receipt":
-        return _Result("no receipt", "we know none of its processes, so it may be running")
-    return _Result("stopped", "its lane ended without a result")
+        return "no receipt", "we know none of its processes, so it may be running"
+    return "stopped", "its lane ended without a result"
 
 
 # Totals
@@ -278,12 +272,10 @@ def _by_agent(rows: Iterable[AttemptRow]) -> tuple[AgentTotals, ...]:
     return tuple(AgentTotals(agent, _totals(groups[agent])) for agent in sorted(groups))
 
 
-def _by_issue(rows: Iterable[AttemptRow], issues: Iterable[int]) -> tuple[IssueTotals, ...]:
+def _by_issue(rows: Iterable[AttemptRow], shown: Iterable[Delivery]) -> tuple[IssueTotals, ...]:
     groups = _grouped(rows, lambda row: row.issue)
-    return tuple(
-        IssueTotals(issue, groups[issue][-1].title, _totals(groups[issue]))
-        for issue in dict.fromkeys(issues)
-    )
+    issues = dict.fromkeys(delivery.issue for delivery in shown)
+    return tuple(IssueTotals(n, groups[n][-1].title, _totals(groups[n])) for n in issues)
 
 
 def _deliveries(
