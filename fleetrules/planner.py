@@ -89,7 +89,7 @@ def follow_up(
     for duty in _FOLLOW_UP:
         duty(draft)
     final = status.status(draft)
-    status.post_status(draft, final)
+    status.post_status(draft, final.body)
     started = (log_lines.dispatched(a) for a in draft.starting if not a.failed_at_once)
     # A write that failed may have landed, so none is repeated before the next wake has looked.
     # Only a label that was set may have to be set again, once it has been changed back.

@@ -100,7 +100,8 @@ class State:
     @derived
     def unknowns(self) -> list[Unknown]:
         found = {*self._policy.unknowns, *self._lanes.unknowns, *self._budget.unknowns}
-        found.update(() if self.clock_is_sound else [_wrong_clock(self._board)])
+        if not self.clock_is_sound:
+            found.add(_wrong_clock(self._board))
         return sorted(found, key=lambda u: (u.place, u.reason, u.issue or 0))
 
     @property

@@ -17,13 +17,11 @@ _ALWAYS_PASSED = (
     *("PROGRAMFILES*", "PROGRAMW6432", "COMMONPROGRAM*", "PROCESSOR_*", "NUMBER_OF_PROCESSORS"),
 )
 # These would send the agent's work to another repository or folder. A git hook has them set.
-_NEVER_PASSED = frozenset(
-    (
-        *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_PREFIX"),
-        *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
-        *("GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
-        *("GIT_CONFIG", "OLDPWD"),
-    )
+_NEVER_PASSED = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_PREFIX"),
+    *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
+    *("GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
+    *("GIT_CONFIG", "OLDPWD"),
 )
 
 # For the agents that can use any provider. Not `*_API_KEY`: most such keys are no model's.

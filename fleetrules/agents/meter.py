@@ -77,13 +77,10 @@ class Meter:
         )
         cause = failure.cause if failure else "denied" if reader.denied else None
         tokens = bill.tokens
-        if (
-            self._is_preset
-            and not reader.answered
-            and (reader.failure or cause in _PROVIDER_CAUSES)
-        ):
-            tokens = tokens or Tokens()
-        elif tokens == Tokens() and self._is_preset and reader.answered:
+        if self._is_preset and not reader.answered:
+            if reader.failure or cause in _PROVIDER_CAUSES:
+                tokens = tokens or Tokens()
+        elif self._is_preset and tokens == Tokens():
             tokens = None  # the model answered, so a count of zero means that none was given
         unreported = self._is_preset and reader.answered and not reader.reported
         return Turn(

@@ -101,12 +101,11 @@ class Survey:
 
     def blocked_since(self, attempt: Attempt) -> list[Line]:
         """The `blocked:` lines after an attempt's claim, except the reaps of other attempts."""
+        identity = self._settings.identity
         lines = [
             line
             for line in self.lines(attempt.issue, "blocked")
-            if not protocol.is_about_another_attempt(
-                line.comment.body, attempt, self._settings.identity
-            )
+            if not protocol.is_about_another_attempt(line.comment.body, attempt, identity)
         ]
         if claims := self.claims_of(attempt):
             return [line for line in lines if line.place > claims[0].place]

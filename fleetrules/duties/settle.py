@@ -160,9 +160,8 @@ def reap_lanes(draft: Draft) -> None:
         if _has_unrecorded_successor(draft, attempt):
             _record_ending(draft, attempt, "released", (), None)
         elif _should_stop_on_close(draft, attempt):
-            _record_ending(
-                draft, attempt, "closed", _end_lane(draft, attempt, "its issue is closed"), None
-            )
+            needs = _end_lane(draft, attempt, "its issue is closed")
+            _record_ending(draft, attempt, "closed", needs, None)
         elif why := _why_lane_must_end(draft, attempt):
             _end_lane(draft, attempt, why)
         elif attempt.stage in ("running", "judged") or _ending_may_change(draft, attempt):

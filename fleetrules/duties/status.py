@@ -32,7 +32,7 @@ def status(draft: Draft) -> Status:
     return Status(*counts, tally.measured, tally.charged, draft.settings.daily_budget, line, body)
 
 
-def post_status(draft: Draft, current: Status) -> None:
+def post_status(draft: Draft, body: str) -> None:
     survey, settings = draft.survey, draft.settings
     todays = [
         line.comment.id
@@ -43,9 +43,7 @@ def post_status(draft: Draft, current: Status) -> None:
     ]
     comment_id = todays[-1] if todays else None
     issue = settings.board_issue
-    draft.add(
-        PostStatus(id="status", rule="R10", issue=issue, comment_id=comment_id, body=current.body)
-    )
+    draft.add(PostStatus(id="status", rule="R10", issue=issue, comment_id=comment_id, body=body))
 
 
 def _in_progress(draft: Draft, blocked: set[int]) -> set[int]:
@@ -73,12 +71,11 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         f" {quote(dollars(draft.settings.daily_budget))} today,"
         f" {quote(dollars(tally.measured))} of it measured."
     )
+    blocked = fate.blocked_issues(draft)
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
-        _section(
-            "Blocked", [f"#{n} {quote(why, 120)}" for n, why in fate.blocked_issues(draft).items()]
-        ),
+        _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in blocked.items()]),
         _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
         _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
         _section("Cannot be read", [quote(f"{u.reason} ({u.place})", 120) for u in draft.unknowns]),

@@ -82,8 +82,7 @@ def _converter() -> "Converter":
 
     # By default cattrs would take a string for a list, and a list for an object of defaults.
     converter.register_structure_hook_factory(
-        _is_tuple,
-        lambda kind: _requiring(list, _tuple_hook(converter, get_args(kind))),
+        _is_tuple, lambda kind: _requiring(list, _tuple_hook(converter, get_args(kind)))
     )
     converter.register_structure_hook_factory(
         is_dataclass, lambda kind: _requiring(dict, converter.gen_structure_attrs_fromdict(kind))

@@ -214,11 +214,9 @@ def died(
 ) -> str:
     reworked = attempt.reworked_pull
     lacking = f"pushed nothing to #{reworked}" if reworked else "no pull request"
-    kept = "Its worktree and branch are kept."
-    if not attempt.keeps_worktree:
-        kept = (
-            f"Its commits are on its branch, other changes in `refs/fleetrules/{attempt.branch}`."
-        )
+    kept = f"Its commits are on its branch, other changes in `refs/fleetrules/{attempt.branch}`."
+    if attempt.keeps_worktree:
+        kept = "Its worktree and branch are kept."
     parts = [
         died_subject(worktree.head if worktree else None),
         f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"

@@ -183,11 +183,10 @@ def judge(
     report = messages.read_report(lane.message if lane else "").value_or(messages.Report())
     turn = report.turn
     if turn is None or turn.cause == "evicted":  # a pod reports any signal as an eviction
-        turn = (
-            None
-            if stopped or not job or job.deleted
-            else _interrupted_turn(job, pod, lane, report, now)
-        )
+        if stopped or not job or job.deleted:
+            turn = None
+        else:
+            turn = _interrupted_turn(job, pod, lane, report, now)
     return LaneState(True, turn=turn, progress=report.progress, pods=started)
 
 
@@ -231,10 +230,8 @@ def _interrupted_turn(
         # Eviction for passing the pod's own limit (`trouble`) would recur, so it counts as a crash.
         if not pod.trouble and (pod.deleted or report.turn):
             return _evicted(turn, "its pod was told to stop")
-        error = one_line(pod.trouble or _crash_reason(lane))
-        return replace(
-            turn, outcome="crash", exit_code=lane.exit_code or 1, cause="crash", error=error
-        )
+        code, error = lane.exit_code or 1, one_line(pod.trouble or _crash_reason(lane))
+        return replace(turn, outcome="crash", exit_code=code, cause="crash", error=error)
     if job.ending == "PodFailurePolicy":
         return _evicted(turn, job.message)
     if job.ending == "Complete":
@@ -253,12 +250,9 @@ def _never_ran(pod: PodState, lane: ContainerState, at: datetime) -> Turn | None
         if init.exit_code and not pod.disruption:
             why = f"the init container {name} ended with exit {init.exit_code}"
             return replace(unstarted_turn(why, at), cause="setup")
-    # A node that is lost may have started the lane without telling.
-    return (
-        None
-        if pod.disruption or pod.deleted
-        else unplaced_turn(pod.trouble or "its pod failed", at)
-    )
+    if pod.disruption or pod.deleted:
+        return None  # a node that is lost may have started the lane without telling
+    return unplaced_turn(pod.trouble or "its pod failed", at)
 
 
 def _evicted(turn: Turn, why: str) -> Turn:

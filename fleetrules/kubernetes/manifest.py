@@ -211,9 +211,8 @@ def manager_manifests(
     account = {"kind": "ServiceAccount", "name": MANAGER_NAME, "namespace": template.namespace}
     role = {"apiGroup": rbac, "kind": "Role", "name": MANAGER_NAME}
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-    pod = _manager_pod(
-        template, {"rules-ref": "origin/HEAD", **settings, **PATHS_IN_CLUSTER}, origin
-    )
+    settings = {"rules-ref": "origin/HEAD", **settings, **PATHS_IN_CLUSTER}
+    pod = _manager_pod(template, settings, origin)
     wake = {"backoffLimit": 0, "activeDeadlineSeconds": wake_limit, "template": {"spec": pod}}
     timer = {"schedule": cron, "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": wake}}
     items = [

@@ -77,9 +77,8 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
             time = recording.board.taken_at
             changed.append(ChangedWake(time, affected, found.added, found.removed, found.edits))
         _record_wake(histories, recording, before, after, affected)
-    issues = tuple(
-        filter(None, (histories[number].summary(number) for number in sorted(histories)))
-    )
+    summaries = (histories[number].summary(number) for number in sorted(histories))
+    issues = tuple(filter(None, summaries))
     extra_spend = sum((issue.extra_spend for issue in issues), Decimal(0))
     return Backtest(wakes, tuple(changed), issues, extra_spend, tuple(skipped))
 

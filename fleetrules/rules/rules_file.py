@@ -185,9 +185,8 @@ def _read_daily_budget(rows: list[Row], found: _Findings) -> None:
         theirs = _amounts_in_prose(ignored.text)
         if not is_set or (theirs and theirs != amounts):
             say = found.refuse if ignored.is_intended and not is_set else found.warn
-            say(
-                ignored.row, f"R14 sets no daily-budget here, as it is {ignored.why}; {_R14_ADVICE}"
-            )
+            reason = f"R14 sets no daily-budget here, as it is {ignored.why}; {_R14_ADVICE}"
+            say(ignored.row, reason)
 
 
 def _amounts_in_prose(text: str) -> list[Decimal | None]:
@@ -203,9 +202,8 @@ def _set_budget_from_r14(own: list[Row], amounts: list[Decimal | None], found: _
         found.assignments.append(Assignment("daily-budget", f"{amounts[0]:f}", "operator", place))
     else:
         problem = "several amounts" if len(amounts) > 1 else "no readable amount"
-        found.refuse(
-            own[0], f"R14 has {problem} for daily-budget; write one, as in '5 USD' or '5 美元'"
-        )
+        reason = f"R14 has {problem} for daily-budget; write one, as in '5 USD' or '5 美元'"
+        found.refuse(own[0], reason)
 
 
 def _ignored_r14s(rows: list[Row], is_set: bool) -> Iterator[_IgnoredR14]:

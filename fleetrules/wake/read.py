@@ -74,9 +74,8 @@ def _with_forgotten_lanes(seen: Snapshot) -> Steps[Snapshot]:
     state, lanes = state_of(seen), seen.lanes
     suspects = tuple(_unrecorded_attempts(state))
     sightings = (yield from ask(requests.SightLanes(suspects))) if suspects else ()
-    for attempt, (lane, _) in zip(
-        suspects, map(lane_from_sighting, suspects, sightings), strict=True
-    ):
+    for attempt, sighting in zip(suspects, sightings, strict=True):
+        lane, _ = lane_from_sighting(attempt, sighting)
         if lane.started_at:
             lanes = replace(lanes, attempts=(*lanes.attempts, attempt), seen=(*lanes.seen, lane))
             lanes = yield from with_worktrees(lanes, () if lane.alive else [attempt])

@@ -39,10 +39,8 @@ class _ClaudeReader(Reader):
         message = event["message"]
         if message["model"].text == "<synthetic>":  # from the program, not from the model
             text = " ".join(block["text"].text for block in message["content"])
-            trouble = fault(text, event["api_error_status"].count, event["error"].text)
-            trouble = trouble._replace(
-                cause=trouble.cause or _CAUSE_BY_ERROR.get(event["error"].text)
-            )
+            reason, cause = fault(text, event["api_error_status"].count, event["error"].text)
+            trouble = Fault(reason, cause or _CAUSE_BY_ERROR.get(event["error"].text))
             return self.retry(trouble) if event["error"] else []
         self.hear_model()
         # Each block of a message is a line of its own, with the whole message's tokens.
