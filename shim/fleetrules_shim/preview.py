@@ -8,7 +8,6 @@ from pathlib import Path
 from returns.result import Failure, Result, Success
 
 from fleetrules import Recording, Snapshot, Unknown
-from fleetrules.formats import log_lines
 from fleetrules.model.trouble import explains_failure
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
@@ -25,7 +24,7 @@ def gather(
     `issues` names any to read besides the ready ones and those that this machine has worked on.
     """
     try:
-        return snapshot_of(Machine(_open(checkout), writes=False), issues)
+        return Success(Machine(_open(checkout), writes=False).snapshot(issues))
     except UnknownError as error:
         return Failure(error.unknown)
 
@@ -42,16 +41,6 @@ def recorded_wakes(
         return Success(recordings.since(_open(checkout).state, since))
     except UnknownError as error:
         return Failure(error.unknown)
-
-
-def snapshot_of(machine: Machine, issues: Iterable[int] = ()) -> Result[Snapshot, Unknown]:
-    """A snapshot from this machine. A wrong repository or an unreadable board is a failure."""
-    if wrong := machine.wrong_repository():
-        return Failure(wrong)
-    snapshot = machine.gather(issues)
-    if error := snapshot.board.error:
-        return Failure(Unknown(machine.local.settings.repo, log_lines.github_error(error)))
-    return Success(snapshot)
 
 
 def _open(checkout: str | os.PathLike[str]) -> config.LocalConfig:

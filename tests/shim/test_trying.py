@@ -10,12 +10,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from returns.result import Success
 from rich.cells import cell_len
 
 from fleetrules import Unknown, to_json
 from fleetrules_shim import gather, recorded_wakes
 from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
 from tests.support.build import NOW, ready, rules, scene
 from tests.support.recorded import recorded
@@ -162,7 +162,7 @@ def as_on_the_page(wakes, monkeypatch):
     Path("docs/fleet/board.json").write_text(to_json(BOARD), "utf-8")
     for name in ("docs/fleet/rules.md", "proposed.md"):
         Path(name).write_text(HOLD_DESIGN, "utf-8")
-    monkeypatch.setattr("fleetrules_shim.cli.plan.snapshot_of", lambda *_: Success(BOARD))
+    monkeypatch.setattr(Machine, "snapshot", lambda *_: BOARD)
 
 
 def test_every_command_of_the_page_runs(cli, as_on_the_page):

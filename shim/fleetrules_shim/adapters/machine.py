@@ -1,7 +1,7 @@
 """The real ports of one checkout."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -70,6 +70,15 @@ class Machine:
         self.ask_ledger_early()
         return self.run(wake.gather(issues))
 
+    def snapshot(self, issues: Iterable[int] = ()) -> "Snapshot":
+        """Like `gather`, but raises UnknownError for a wrong repository or an unreadable board."""
+        if wrong := self.wrong_repository():
+            raise files.UnknownError(wrong.place, wrong.reason)
+        snapshot = self.gather(issues)
+        if error := snapshot.board.error:
+            raise files.UnknownError(self.local.settings.repo, log_lines.github_error(error))
+        return snapshot
+
     def lanes(self) -> Lanes:
         """The attempts and their lanes, without a request to GitHub."""
         return self.run(wake.read_lanes(worktrees=False))
@@ -97,9 +106,7 @@ class Machine:
             reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
         return Unknown(str(self.local.state), reason)
 
-    @contextmanager
-    def locked(self, wait_seconds: float = 0) -> Iterator[bool]:
-        """Take the wake's lock, and yield whether we got it. Raises OSError."""
+    def locked(self, wait_seconds: float = 0) -> AbstractContextManager[bool]:
+        """The wake's lock, which yields whether we got it. Raises OSError."""
         self.local.state.mkdir(parents=True, exist_ok=True)
-        with files.locked(self.local.state / "wake.lock", wait_seconds) as ours:
-            yield ours
+        return files.locked(self.local.state / "wake.lock", wait_seconds)

@@ -21,7 +21,6 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, cited, joined, spinner, text
-from fleetrules_shim.preview import snapshot_of
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -79,7 +78,7 @@ def load_snapshot(options: Namespace, *issues: int) -> Snapshot:
         text = recordings.read_document(options.source)
         return or_raise(codec.from_json(Snapshot, text, str(options.source)))
     with spinner():
-        return or_raise(snapshot_of(open_machine(options), issues))
+        return open_machine(options).snapshot(issues)
 
 
 def what_if_from_flags(options: Namespace) -> Callable[[Snapshot], Snapshot] | None:

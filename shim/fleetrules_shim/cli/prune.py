@@ -14,10 +14,8 @@ from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
-from fleetrules_shim.preview import snapshot_of
 
 
 def prune_arguments(parser: ArgumentParser) -> None:
@@ -71,7 +69,7 @@ def rule_on(
     """Say for each folder of a finished issue whether it can be removed. Raises Refusal."""
     if not found:
         return
-    seen = or_raise(snapshot_of(machine, [issue for issue, _ in found]))
+    seen = machine.snapshot([issue for issue, _ in found])
     if seen.board.classic:
         raise Refusal("this gh is a test stub, which cannot say what is finished")
     if seen.lanes.unknowns:

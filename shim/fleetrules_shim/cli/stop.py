@@ -13,7 +13,6 @@ from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine
-from fleetrules_shim.preview import snapshot_of
 
 
 def stop_arguments(parser: ArgumentParser) -> None:
@@ -72,7 +71,7 @@ def resolve(options: Namespace) -> int:
 
 
 def _read_board(machine: Machine, *issues: int) -> Snapshot:
-    snapshot = or_raise(snapshot_of(machine, issues))
+    snapshot = machine.snapshot(issues)
     if snapshot.board.classic:
         raise Refusal("this gh is a test stub, which cannot edit the board")
     return snapshot
