@@ -38,7 +38,8 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
             continue
         turn = attempt.turn or lane.turn
         if turn and attempt.judged_at is None:
-            _judge(draft, attempt, turn)
+            if not _fate_needs_unread_rules(draft, attempt, turn):
+                _judge(draft, attempt, turn)
         elif not turn and lane.alive is False and lane.progress and not attempt.progress:
             # It was stopped or lost, and this is all that will ever be known of its spending.
             draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
@@ -54,6 +55,17 @@ def failed_at_once(state: State, keys: Container[str]) -> dict[str, Turn]:
         if (turn := attempt.turn or state.lane(attempt).turn)
         if not turn.ran or fate.of_attempt(state, attempt).at_once
     }
+
+
+def _fate_needs_unread_rules(state: State, attempt: Attempt, turn: Turn) -> bool:
+    """Whether `zero-cost-fails` or `trusted-authors` would decide, and may not have been read."""
+    if not (state.policy.unknowns and turn.ran):
+        return False
+    survey = state.survey
+    untrusted = survey.any_pull_request(attempt.issue) and not survey.trusted_pull_request(
+        attempt.issue
+    )
+    return was_free(turn) or bool(untrusted)
 
 
 def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
@@ -229,6 +241,8 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
     needs: Needs = ()
     if draft.board.classic and lane.own_receipt:
         return  # the script wrote no receipts, and its test suite lays its own
+    if attempt.stage == "running" and lane.turn:
+        return  # its turn is judged first
     if attempt.stage != "ended" and not lane.receipt:
         if lane.alive is False:
             needs = _end_lane(draft, attempt, "none of its processes is alive")

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from fleetrules import Rules
 from fleetrules.model.lanes import Marker
 from fleetrules.operator import report
 from tests.library.situations import RELOGIN, RUNNING
@@ -19,6 +20,7 @@ from tests.support.build import (
     posts,
     pull,
     recorded,
+    rules,
     said,
     scene,
     turn,
@@ -91,6 +93,21 @@ def test_an_app_delivers_only_from_a_lanes_branch_here(branch, fields, ending):
     opened = pull(90, branch, **{"author": "lanes[bot]", "association": "NONE"} | fields)
     plan = scene(claimed(RUNNING), RUNNING, ended(RUNNING, turn()), opened).plan()
     assert recorded(plan, 7).ending == ending
+
+
+@pytest.mark.parametrize(
+    ("setting", "result", "author"),
+    [
+        ("zero-cost-fails = false", turn("0"), "operator"),
+        ("trusted-authors = helper", turn(None, 1, cause="limit"), "helper"),
+    ],
+)
+def test_a_turn_waits_for_the_rules_that_decide_its_fate(setting, result, author):
+    opened = pull(90, "fleet/gh7", author=author, association="NONE")
+    seen = scene(claimed(RUNNING), RUNNING, ended(RUNNING, result), opened, rules=rules(setting))
+    unread = replace(seen, rules=Rules(None)).plan()
+    assert [action for action in unread.actions if action.issue == 7] == []
+    assert (recorded(seen.plan(), 7).ending, posts(seen.plan(), "alarm")) == ("delivered", [])
 
 
 @pytest.mark.parametrize("struck", [False, True])
