@@ -163,18 +163,14 @@ def _check_commits_and_hooks(machine: Machine) -> Iterator[Finding]:
 
 def _check_filters(machine: Machine) -> Iterator[Finding]:
     """Find required filters whose program is missing: git then refuses to check files out."""
-    git, local = machine.git, machine.local
-    required = git.try_text(
-        local.checkout, "config", "--type=bool", "--get-regexp", r"^filter\..*\.required$"
-    )
+    local = machine.local
+    ask_git = partial(machine.git.try_text, local.checkout)
+    required = ask_git("config", "--type=bool", "--get-regexp", r"^filter\..*\.required$")
     for name in re.findall(r"(?m)^filter\.([\w.-]+)\.required true$", required or ""):
-        commands = (
-            git.try_text(local.checkout, "config", f"filter.{name}.{key}")
-            for key in _FILTER_COMMANDS
-        )
+        commands = (ask_git("config", f"filter.{name}.{key}") for key in _FILTER_COMMANDS)
         words = next((command for command in commands if command is not None), "").split()
         program = words[0].strip("\"'") if words else f"filter.{name}.smudge"
-        used = git.try_text(local.checkout, "ls-files", f":(attr:filter={name})") or ""
+        used = ask_git("ls-files", f":(attr:filter={name})")
         if used and not programs.find(program, local.environ):
             message = f"no worktree can be checked out: the filter {name} needs {program}"
             yield Finding("fail", "checkout", message, "install it, on the scheduler's PATH too")

@@ -75,7 +75,19 @@ def uninstall_arguments(parser: ArgumentParser) -> None:
 
 
 def uninstall(options: Namespace) -> int:
-    print(_remove_script(config.find_checkout(options.checkout)))
+    """Remove our script, and put back the one that it replaced.
+
+    The state, the settings and the record of Python stay: other checkouts may use them.
+    """
+    script = config.find_checkout(options.checkout) / SCRIPT
+    if not is_our_script(script):
+        raise Refusal(f"{script} is not fleetrules' script, so it is left alone")
+    if kept := _backups(script):
+        kept[-1].replace(script)
+        print(f"put the earlier script back at {script}")
+    else:
+        script.unlink()
+        print(f"removed {script}")
     return 0
 
 
@@ -125,21 +137,6 @@ def install_files(local: LocalConfig) -> Iterator[str]:
         starter = Path(__file__).with_name("starter-rules.md").read_bytes()
         files.write_atomically(local.rules_file, starter)
         yield f"wrote starter rules to {local.rules_file}"
-
-
-def _remove_script(checkout: Path) -> str:
-    """Remove our script, put back the one that it replaced, and return a line that says so.
-
-    The state, the settings and the record of Python stay: other checkouts may use them.
-    """
-    script = checkout / SCRIPT
-    if not is_our_script(script):
-        raise OSError(f"{script} is not fleetrules' script, so it is left alone")
-    if kept := _backups(script):
-        kept[-1].replace(script)
-        return f"put the earlier script back at {script}"
-    script.unlink()
-    return f"removed {script}"
 
 
 def _backups(script: Path) -> list[Path]:

@@ -168,13 +168,8 @@ def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) ->
     if not local.settings.job_template:
         raise Refusal("set job-template first: the manager gets its namespace and image from it")
     template, origin = read_template(local), read_origin(local, machine.git)
-    made = manifest.manager_manifests(
-        template,
-        _settings_for_cluster(local),
-        origin,
-        cron=_cron_times(interval),
-        wake_limit=_WAKE_LIMIT,
-    )
+    settings, cron = _settings_for_cluster(local), _cron_times(interval)
+    made = manifest.manager_manifests(template, settings, origin, cron=cron, wake_limit=_WAKE_LIMIT)
     name, text = f"{manifest.MANAGER_NAME}.json", json.dumps(made, indent=2) + "\n"
     if options.json:
         print_json(files=[{"name": name, "text": text}])

@@ -98,7 +98,8 @@ class Gh:
 
         if _NO_TOKEN.search(message):
             raise GitHubFailed(_SENT_NO_TOKEN)
-        if status == 429 or _RATE_LIMIT.search(message) or "RATE_LIMIT" in _error_types(body):
+        limited = any("RATE_LIMIT" in str(error.get("type")) for error in errors_in(body))
+        if status == 429 or limited or _RATE_LIMIT.search(message):
             detail = message or f"HTTP {status}"
             raise GitHubFailed(GitHubError("rate_limit", detail, self._retry_at(headers, date)))
         if status >= 300:
@@ -143,10 +144,6 @@ def errors_in(body: Any) -> list[dict[str, Any]]:
     if not isinstance(errors, list):
         return []
     return [error if isinstance(error, dict) else {"message": error} for error in errors]
-
-
-def _error_types(body: Any) -> str:
-    return " ".join(str(error.get("type")) for error in errors_in(body))
 
 
 def _message(body: Any) -> str:

@@ -46,7 +46,7 @@ def run(report_path: str = messages.REPORT_PATH, save_seconds: float = _SAVE_SEC
     report = _ReportFile(report_path)
     order = messages.read_order(os.environ.pop(messages.ORDER_VARIABLE, ""))
     if is_successful(order):
-        turn = _Pod(order.unwrap(), report, stopping, save_seconds).run()
+        turn = _work(order.unwrap(), report, stopping, save_seconds)
     else:
         turn = unstarted_turn(f"{OLD_IMAGE}: {order.failure()}", Clock().now())
     if not turn.ran:
@@ -55,75 +55,67 @@ def run(report_path: str = messages.REPORT_PATH, save_seconds: float = _SAVE_SEC
     return messages.STOPPED_EXIT if turn.cause == "evicted" else int(turn.exit_code != 0)
 
 
-class _Pod:
-    def __init__(
-        self,
-        order: messages.Order,
-        report: _ReportFile,
-        stopping: threading.Event,
-        save_seconds: float,
-    ) -> None:
-        self._order, self._report = order, report
-        self._stopping, self._save_seconds = stopping, save_seconds
-        self._over = threading.Event()
+def _work(
+    order: messages.Order, report: _ReportFile, stopping: threading.Event, save_seconds: float
+) -> Turn:
+    """Run the turn in a fresh clone, and save its work now and then and at the end."""
+    try:
+        rescue = _prepare(order)
+    except OSError as error:
+        return unstarted_turn(scrubber(os.environ)(files.describe(error)), Clock().now())
+    over = threading.Event()
 
-    def run(self) -> Turn:
-        order = self._order
-        try:
-            rescue = self._prepare()
-        except OSError as error:
-            return unstarted_turn(scrubber(os.environ)(files.describe(error)), Clock().now())
-        saver = threading.Thread(target=self._keep_saving, args=(rescue,), daemon=True)
-        saver.start()
-
-        def withhold(paths: tuple[str, ...] | None) -> None:
-            if paths is None:
-                _say("git cannot tell what set-up wrote, so only commits will be saved")
-            with suppress(OSError):  # they are kept out of our snapshots all the same
-                rescue.withhold(paths)
-
-        try:
-            turn = run_turn(
-                order.with_programs(lambda name: programs.anchored(name, Path(order.checkout), {})),
-                sys.stdout.buffer,
-                os.environ,
-                self._report.progress,
-                cwd=order.worktree if order.in_worktree else order.checkout,
-                stdin=order.brief_path if order.in_worktree else None,
-                mark=order.attempt,
-                should_stop=self._stopping.is_set,
-                on_setup=withhold,
-            )
-            self._report.finish(turn)  # we may be killed while we push
-        finally:
-            self._over.set()
-            saver.join()
-            failure = _save_with_retries(rescue)
-        if failure and turn.ran and turn.changed:
-            both = one_line(f"{failure}; {turn.error}".rstrip("; "))
-            return replace(turn, exit_code=turn.exit_code or 1, error=both)
-        return turn
-
-    def _prepare(self) -> _Rescue:
-        order, checkout = self._order, Path(self._order.checkout)
-        root, worktree = checkout.parent, Path(order.worktree)
-        # The template may choose a user whom the image does not know, and a read-only image.
-        for name, usual in (("HOME", ""), ("TMPDIR", "/tmp")):
-            if not os.access(os.environ.get(name, usual), os.W_OK):
-                (root / name.lower()).mkdir(exist_ok=True)
-                os.environ[name] = str(root / name.lower())
-        git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
-        git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
-        for warning in worktrees.prepare(git, checkout, worktree, order.branch):
-            _say(warning)
-        rescue = _Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
-        brief = "\n".join(filter(None, (order.brief, rescue.restore())))
-        Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
-        return rescue
-
-    def _keep_saving(self, rescue: _Rescue) -> None:
-        while not self._over.wait(self._save_seconds):
+    def keep_saving() -> None:
+        while not over.wait(save_seconds):
             _save(rescue)
+
+    def withhold(paths: tuple[str, ...] | None) -> None:
+        if paths is None:
+            _say("git cannot tell what set-up wrote, so only commits will be saved")
+        with suppress(OSError):  # they are kept out of our snapshots all the same
+            rescue.withhold(paths)
+
+    saver = threading.Thread(target=keep_saving, daemon=True)
+    saver.start()
+    try:
+        turn = run_turn(
+            order.with_programs(lambda name: programs.anchored(name, Path(order.checkout), {})),
+            sys.stdout.buffer,
+            os.environ,
+            report.progress,
+            cwd=order.worktree if order.in_worktree else order.checkout,
+            stdin=order.brief_path if order.in_worktree else None,
+            mark=order.attempt,
+            should_stop=stopping.is_set,
+            on_setup=withhold,
+        )
+        report.finish(turn)  # we may be killed while we push
+    finally:
+        over.set()
+        saver.join()
+        failure = _save_with_retries(rescue)
+    if failure and turn.ran and turn.changed:
+        both = one_line(f"{failure}; {turn.error}".rstrip("; "))
+        return replace(turn, exit_code=turn.exit_code or 1, error=both)
+    return turn
+
+
+def _prepare(order: messages.Order) -> _Rescue:
+    checkout = Path(order.checkout)
+    root, worktree = checkout.parent, Path(order.worktree)
+    # The template may choose a user whom the image does not know, and a read-only image.
+    for name, usual in (("HOME", ""), ("TMPDIR", "/tmp")):
+        if not os.access(os.environ.get(name, usual), os.W_OK):
+            (root / name.lower()).mkdir(exist_ok=True)
+            os.environ[name] = str(root / name.lower())
+    git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
+    git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
+    for warning in worktrees.prepare(git, checkout, worktree, order.branch):
+        _say(warning)
+    rescue = _Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
+    brief = "\n".join(filter(None, (order.brief, rescue.restore())))
+    Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
+    return rescue
 
 
 class _ReportFile:

@@ -53,7 +53,10 @@ class FolderStore:
 
     def create(self, today: date) -> None:
         """Make the files and folders that a lane's start writes, or raise OSError."""
-        self.tables.create(today)
+        tables = self.tables
+        for table in (tables.dispatched, tables.reaped, tables.collisions, tables.costs(today)):
+            if not table.path.exists():
+                table.path.touch()
         for folder in (self.attempts_folder, self.folder / "lanes"):
             folder.mkdir(exist_ok=True)
             if not os.access(folder, os.W_OK):
@@ -76,7 +79,10 @@ class FolderStore:
         rows = script_files.inherited_attempts(dispatched, reaped)
         attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
-        problems = [self.unwritable, self._not_a_folder(), bad_dispatched, bad_reaped]
+        unusable = self.unwritable
+        if unusable is None and os.path.isfile(self.folder):
+            unusable = Unknown(str(self.folder), "a file stands where the state folder should be")
+        problems = [unusable, bad_dispatched, bad_reaped]
         try:
             markers = self._memory().markers
         except UnknownError as error:
@@ -200,11 +206,6 @@ class FolderStore:
         since = parse_time(text.removeprefix(BOM).strip())
         return [Marker("login", format_time(since) if since else "")]
 
-    def _not_a_folder(self) -> Unknown | None:
-        if self.unwritable is None and os.path.isfile(self.folder):
-            return Unknown(str(self.folder), "a file stands where the state folder should be")
-        return None
-
 
 def _keys_in(folder: Path) -> set[str]:
     """The keys of the attempts in `attempts/` or `history/`."""
@@ -319,8 +320,3 @@ class _Tables:
 
     def costs(self, day: date) -> Table[Decimal]:
         return Table(self._state / f"cost-{day}.txt", script_files.cost_row, "{:f}".format)
-
-    def create(self, today: date) -> None:
-        for table in (self.dispatched, self.reaped, self.collisions, self.costs(today)):
-            if not table.path.exists():
-                table.path.touch()

@@ -14,6 +14,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
@@ -100,11 +101,7 @@ class _Run:
             process = self._start(spec.oversight.setup, spec.worktree, None)
         except OSError as error:
             return _failed_setup(files.describe(error))
-        assert process.stdout
-        assert process.stderr
-        out, err = _LastLines(), _LastLines()
-        self._output.follow(process.stdout, lambda line: out.add(self._scrub(line)))
-        self._output.follow(process.stderr, lambda line: err.add(self._scrub(line)))
+        out, err = self._last_lines(process.stdout), self._last_lines(process.stderr)
         while self._goes_on(process) and self._stopwatch.seconds < spec.timeout:
             pass
         code, stopped = process.returncode, self._should_stop()
@@ -115,7 +112,7 @@ class _Run:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
             return _failed_setup(f"set-up did not end within {spec.timeout} s")
-        return _failed_setup(str(err) or str(out) or f"exit {code}") if code else None
+        return _failed_setup(" ".join(err) or " ".join(out) or f"exit {code}") if code else None
 
     def agent(
         self,
@@ -143,11 +140,9 @@ class _Run:
 
         reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)
         turn = self._meter(agent, meter, reporter)
-        return replace(
-            turn,
-            changed=worktree_watch.finish(),
-            pushed=worktrees.was_pushed(git, worktree, spec.branch, head),
-        )
+        changed = worktree_watch.finish()
+        pushed = worktrees.was_pushed(git, worktree, spec.branch, head)
+        return replace(turn, changed=changed, pushed=pushed)
 
     def end(self) -> None:
         """End all processes, even after an orderly exit, or one would work on in the worktree."""
@@ -156,6 +151,18 @@ class _Run:
         self._running = False
         self._family.end()
         self._output.drain()
+
+    def _last_lines(self, pipe: IO[bytes] | None) -> deque[str]:
+        """Follow a pipe, keeping its last lines to explain a failed set-up."""
+        assert pipe
+        lines: deque[str] = deque(maxlen=_SETUP_LINES_QUOTED)
+
+        def keep(line: str) -> None:
+            if (line := self._scrub(line)).strip():
+                lines.append(one_line(uncoloured(line[-8000:]), 140))
+
+        self._output.follow(pipe, keep)
+        return lines
 
     def _meter(self, agent: subprocess.Popen[bytes], meter: Meter, reporter: _Reporter) -> Turn:
         """Follow the agent until it ends, passes a limit or must stop."""
@@ -212,20 +219,6 @@ class _Run:
 
     def _seconds(self) -> float:
         return self._stopwatch.advance(time.monotonic())
-
-
-class _LastLines:
-    """The last lines of a stream, to explain a failed set-up."""
-
-    def __init__(self) -> None:
-        self._lines: deque[str] = deque(maxlen=_SETUP_LINES_QUOTED)
-
-    def add(self, line: str) -> None:
-        if line.strip():
-            self._lines.append(one_line(uncoloured(line[-8000:]), 140))
-
-    def __str__(self) -> str:
-        return " ".join(self._lines)
 
 
 def _failed_setup(why: str) -> Turn:
@@ -308,11 +301,10 @@ class _Reporter:
         seen = self._meter.progress
         # Marked as shortened, which it may be, so that the start of a secret is hidden too.
         activity = self._scrub(f"{seen.activity}…").removesuffix("…")
-        model = self._scrub(seen.model)
         return replace(
             seen,
             activity=activity,
-            model=model,
+            model=self._scrub(seen.model),
             active_at=self._active_at,
             changed=self._worktree.seen_to_change,
         )

@@ -165,24 +165,21 @@ class Origin:
         return [line.partition("\t")[::2] for line in out.split("\n") if line]
 
     def _list_branches(self) -> Listing:
-        return _parse_listing(self._ls_remote("--symref", "origin", "HEAD", "refs/heads/*"))
+        rows = self._ls_remote("--symref", "origin", "HEAD", "refs/heads/*")
+        heads = "refs/heads/"
+        branches = {
+            ref.removeprefix(heads): value
+            for value, ref in rows
+            if ref.startswith(heads) and not value.startswith("ref: ")
+        }
+        named = (value.removeprefix(f"ref: {heads}") for value, ref in rows if ref == "HEAD")
+        return Listing(next((name for name in named if name in branches), None), branches)
 
 
 def branch_named_by(ref: str) -> str | None:
     """`main` for `origin/main`, `HEAD` for `origin`, and None for a ref that is not origin's."""
     remote, _, branch = ref.removeprefix("refs/").removeprefix("remotes/").partition("/")
     return (branch or "HEAD") if remote == "origin" else None
-
-
-def _parse_listing(rows: list[tuple[str, str]]) -> Listing:
-    heads = "refs/heads/"
-    branches = {
-        ref.removeprefix(heads): value
-        for value, ref in rows
-        if ref.startswith(heads) and not value.startswith("ref: ")
-    }
-    named = (value.removeprefix(f"ref: {heads}") for value, ref in rows if ref == "HEAD")
-    return Listing(next((name for name in named if name in branches), None), branches)
 
 
 # git's folders, found by reading its files, with no process
