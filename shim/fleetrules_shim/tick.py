@@ -62,9 +62,8 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
                 return
             store.create(machine.clock.now().date())
         except OSError as error:  # the duties that need no state go on, and the board is told
-            store.unwritable = Unknown(
-                str(store.folder), f"cannot be written ({files.describe(error)})"
-            )
+            reason = f"cannot be written ({files.describe(error)})"
+            store.unwritable = Unknown(str(store.folder), reason)
         try:
             config.remember_folders(machine.local)
         except OSError as error:

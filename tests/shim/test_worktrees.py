@@ -76,7 +76,8 @@ def test_a_folder_that_is_not_our_worktree_is_told_apart(git, checkout, lane):
     shutil.copytree(lane, lane.parent / "lane-gh11")
     git(lane.parent / "lane-gh10", "worktree", "add", "-q", "../lane-gh12")
     no_git = Git({"PATH": ""}, 60)
-    assert worktrees.foreign_folders(no_git, checkout, lane.parent) == (9, 10, 11, 12)
+    every = worktrees.lane_folders(lane.parent)
+    assert worktrees.foreign_folders(no_git, checkout, lane.parent, every) == (9, 10, 11, 12)
     assert worktrees.foreign_folders(no_git, checkout, lane.parent, [7, 8, 10, 99]) == (10,)
     assert worktrees.foreign_folders(no_git, lane, lane.parent, [7, 12]) == (12,)
 

@@ -47,16 +47,14 @@ class LocalSite:
 
     def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
         local = self._local
+        foreign = worktrees.foreign_folders(self._git, local.checkout, local.lane_root, issues)
+        missing = [name for name in wanted if not programs.find(local.program(name), local.environ)]
         return Readiness(
             lane_root=local.lane_root.as_posix(),
             brief_folder=local.state.as_posix(),
             checkout=local.checkout.as_posix(),
-            foreign_folders=worktrees.foreign_folders(
-                self._git, local.checkout, local.lane_root, issues
-            ),
-            missing_programs=tuple(
-                name for name in wanted if not programs.find(local.program(name), local.environ)
-            ),
+            foreign_folders=foreign,
+            missing_programs=tuple(missing),
         )
 
     def preflight(self) -> tuple[Unknown, ...]:
@@ -218,11 +216,9 @@ def _start_lane(
             break
         time.sleep(0.02)
     if not lane_files.record.exists():
-        if supervisor.poll() == records.OCCUPIED:
+        if (code := supervisor.poll()) == records.OCCUPIED:
             raise OSError(f"another attempt's processes still work in {job.worktree}")
-        raise OSError(
-            f"the supervisor ended before it started the agent (exit {supervisor.poll()})"
-        )
+        raise OSError(f"the supervisor ended before it started the agent (exit {code})")
     record = or_default(None, lane_files.read_record)
     return record.started_at if record else now
 

@@ -30,14 +30,12 @@ def lane_folders(root: Path) -> dict[int, Path]:
     return {int(m[1]): root / m[0] for m in map(_LANE_FOLDER.fullmatch, names) if m}
 
 
-def foreign_folders(
-    git: Git, checkout: Path, root: Path, issues: Iterable[int] | None = None
-) -> tuple[int, ...]:
+def foreign_folders(git: Git, checkout: Path, root: Path, issues: Iterable[int]) -> tuple[int, ...]:
     """The issues whose lane folder holds something other than a worktree of this checkout.
 
-    There may be thousands of folders, so only those of `issues` are looked at, if it is given.
+    There may be thousands of folders, so only those of `issues` are looked at.
     """
-    folders = lane_folders(root) if issues is None else {n: root / f"lane-gh{n}" for n in issues}
+    folders = {n: root / f"lane-gh{n}" for n in issues}
     taken = {issue: folder for issue, folder in folders.items() if not is_free(folder)}
     common = or_default(None, lambda: git.common_dir(checkout)) if taken else None
     if common is None:  # `prepare` will meet the same failure, and name it

@@ -117,9 +117,8 @@ def _path_with_only(git: Path, root: Path) -> str:
         return str(git.parent)  # Git for Windows has a folder to itself
     (root / "bin").mkdir()
     launcher = root / "bin/git"
-    launcher.write_text(
-        f'#!/bin/sh\nPATH={shlex.quote(os.environ["PATH"])} exec {shlex.quote(str(git))} "$@"\n'
-    )
+    path, program = shlex.quote(os.environ["PATH"]), shlex.quote(str(git))
+    launcher.write_text(f'#!/bin/sh\nPATH={path} exec {program} "$@"\n')
     launcher.chmod(0o755)
     return str(launcher.parent)
 

@@ -80,13 +80,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
     chosen = next((word for word in argv if not word.startswith("-")), None)
     for example, module_name, summary in _VERBS:
-        name = example.split()[0]
+        name, epilog = example.split()[0], f"example: fleetrules {example}"
         verb = verbs.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            epilog=f"example: fleetrules {example}",
-            allow_abbrev=False,
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
         if name == chosen:
             module = importlib.import_module(f"fleetrules_shim.cli.{module_name}")

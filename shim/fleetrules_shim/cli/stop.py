@@ -61,9 +61,8 @@ def resolve(options: Namespace) -> int:
     machine = open_machine(options)
     with between_wakes(machine):
         seen = _read_board(machine)
-        actions = or_raise(
-            commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
-        )
+        wanted = commands.resolve_alarms(seen.rules, seen.board, seen.lanes, options.text)
+        actions = or_raise(wanted)
         if not actions:
             print("no alarm is open")
         outcomes = machine.run(carry_out(seen, actions))

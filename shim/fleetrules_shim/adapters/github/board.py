@@ -201,9 +201,8 @@ class GitHub:
         now = self._clock.now()
         wait = files.or_default(None, lambda: files.read_json(_Wait, self._wait_file))
         if wait and now < wait.retry_at <= now + LONGEST_WAIT:
-            return GitHubError(
-                "rate_limit", f"GitHub asked us to wait until {format_time(wait.retry_at)}"
-            )
+            until = format_time(wait.retry_at)
+            return GitHubError("rate_limit", f"GitHub asked us to wait until {until}")
         if self._remember:
             with suppress(OSError):
                 self._wait_file.unlink()

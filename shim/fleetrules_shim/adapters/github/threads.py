@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -177,9 +177,8 @@ class Threads:
         thread, info = self._read[issue], page["pageInfo"]
         self._add(issue, page)
         if info["hasNextPage"] and page["nodes"][-1]["updatedAt"] >= cached.until:
-            self._ask_next_page(
-                issue, page, lambda p: self._take_recent(issue, cached, p), by_change=True
-            )
+            take = partial(self._take_recent, issue, cached)
+            self._ask_next_page(issue, page, take, by_change=True)
             return
         if info["hasNextPage"]:
             thread.comments = cached.comments | thread.comments
@@ -191,12 +190,12 @@ class Threads:
     def _start_over(self, issue: int, page: Node) -> None:
         self._read[issue] = Thread(self._read[issue].until)
         from_the_start = page | {"pageInfo": {"endCursor": None}}
-        self._ask_next_page(issue, from_the_start, lambda p: self._take_in_order(issue, p))
+        self._ask_next_page(issue, from_the_start, partial(self._take_in_order, issue))
 
     def _take_in_order(self, issue: int, page: Node) -> None:
         self._add(issue, page)
         if page["pageInfo"]["hasNextPage"]:
-            self._ask_next_page(issue, page, lambda p: self._take_in_order(issue, p))
+            self._ask_next_page(issue, page, partial(self._take_in_order, issue))
 
     def _ask_next_page(
         self, issue: int, page: Node, take: Callable[[Node], None], *, by_change: bool = False

@@ -97,10 +97,8 @@ class Namespace:
         wanted |= {"resource": resource, "subresource": subresource}
         version = "authorization.k8s.io/v1"
         review = {"apiVersion": version, "kind": "SelfSubjectAccessReview"}
-        answer = self._post(
-            f"/apis/{version}/selfsubjectaccessreviews",
-            review | {"spec": {"resourceAttributes": wanted}},
-        )
+        body = review | {"spec": {"resourceAttributes": wanted}}
+        answer = self._post(f"/apis/{version}/selfsubjectaccessreviews", body)
         return _parse_reply(answer.out, lambda reply: reply["status"]["allowed"] is True)
 
     def log(self, pod: str, container: str) -> bytes:

@@ -137,10 +137,9 @@ class JobLane:
         placement = self.placement
         if placement.created:
             return False
+        placeholder = manifest.placeholder_job(self._attempt, placement.namespace, placement.image)
         try:
-            self.namespace.create(
-                manifest.placeholder_job(self._attempt, placement.namespace, placement.image)
-            )
+            self.namespace.create(placeholder)
         except Refused:
             if there := self.namespace.jobs(self.name).get(self.name):
                 return there.withdrawn
@@ -180,9 +179,8 @@ class JobLane:
             log, whole = f"fleetrules: no log from the Job {self.name}: {error}\n".encode(), False
         text = scrubber(self._local.environ)(log.decode(errors="surrogateescape"))
         started_at = self._attempt.started_at or self.placement.started_at
-        self._records.close(
-            started_at, verdict, text.encode(errors="surrogateescape"), self.placement.stopped
-        )
+        scrubbed = text.encode(errors="surrogateescape")
+        self._records.close(started_at, verdict, scrubbed, self.placement.stopped)
         if whole:
             with suppress(OSError):
                 self.namespace.delete(self.name)

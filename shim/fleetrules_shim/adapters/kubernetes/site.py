@@ -71,27 +71,25 @@ class ClusterSite:
         if self._writes:
             refused = job and not (job.had_pod or job.suspended or verdict.waiting == NO_POD)
             refusal = verdict.waiting if refused else ""
+            placed = replace(placement, created=True, started_at=started_at, refusal=refusal)
             with suppress(OSError):  # the next look finds the same, and tries again
-                job_lane.store(
-                    replace(placement, created=True, started_at=started_at, refusal=refusal)
-                )
+                job_lane.store(placed)
             try:
                 if ended:
                     job_lane.collect(verdict)
             except OSError as error:
                 return Sighting(unseen, Unknown(job_lane.name, files.describe(error)))
-        return Sighting(
-            replace(
-                unseen,
-                receipt=ended,
-                alive=not verdict.over,
-                supervised=not verdict.over,
-                started_at=started_at,
-                turn=verdict.turn,
-                progress=verdict.progress,
-                waiting=verdict.waiting,
-            )
+        lane = Lane(
+            attempt.key,
+            receipt=ended,
+            alive=not verdict.over,
+            supervised=not verdict.over,
+            started_at=started_at,
+            turn=verdict.turn,
+            progress=verdict.progress,
+            waiting=verdict.waiting,
         )
+        return Sighting(lane)
 
     def _survey(self, lane: JobLane) -> Survey:
         place = lane.namespace.context, lane.namespace.name
