@@ -153,6 +153,18 @@ def test_a_turn_pushed_if_origin_gained_a_commit_of_its_own(lane, stage, git, tm
     assert lane.finished().turn.pushed == ("agent" in pushers)
 
 
+def test_a_turn_that_only_took_in_the_default_branch_pushed_nothing(lane, stage, git):
+    git(lane.worktree, "push", "-q", "origin", "fleet/gh7")
+    lane.launch("say('agent'); linger('finish')", Oversight(counts_pushes=True))
+    stage.heard("agent")
+    git(lane.local.checkout, "commit", "-q", "--allow-empty", "-m", "On the default branch")
+    git(lane.local.checkout, "push", "-q", "origin", "HEAD", "HEAD:fleet/gh7")
+    git(lane.worktree, "remote", "set-head", "origin", "--auto")
+    git(lane.worktree, "merge", "-q", "origin/HEAD")
+    stage.cue("finish")
+    assert not lane.finished().turn.pushed
+
+
 @posix_only
 def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lane, stage, git):
     (lane.worktree / "earlier.txt").touch()

@@ -138,9 +138,9 @@ def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> boo
         with suppress(OSError):
             git.origin(worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
     shared = git.try_text(worktree, "merge-base", after, "HEAD")
-    if not shared or not before:
-        return bool(shared)
-    return not git.contains(worktree, before, shared)
+    # The two may also share a new commit of the default branch, which each merged on its own.
+    earlier = filter(None, (before, "refs/remotes/origin/HEAD"))
+    return shared is not None and not any(git.contains(worktree, old, shared) for old in earlier)
 
 
 def with_git_folders(git: Git, worktree: Path, command: tuple[str, ...]) -> tuple[str, ...]:
