@@ -26,8 +26,8 @@ _SECRET_NAME = re.compile(
 )
 # `sk-` must begin a word. It also does so right after a JSON escape, URL escape or colour code.
 _STARTS_A_WORD = (
-    r"(?:(?<![A-Za-z0-9]sk-)|(?<=\\[bfnrt]sk-)|(?<=\\u[0-9a-fA-F]{4}sk-)|(?<=%[0-9A-F]{2}sk-)"
-    r"|(?<=\[msk-)|(?<=[\[;]\dmsk-)|(?<=[\[;]\d\dmsk-))"
+    r"(?:(?<![A-Za-z0-9]sk-)|(?<=\\[bfnrt]sk-)|(?<=\\u[0-9a-fA-F]{4}sk-)|(?<=%[0-9A-Fa-f]{2}sk-)"
+    r"|(?<=\[msk-)|(?<=[\[;]\dmsk-)|(?<=[\[;]\d\dmsk-)|(?<=[\[;]\d\d\dmsk-))"
 )
 _KEY_SHAPED = re.compile(
     r"gh[pousr]_[A-Za-z0-9]{16,}"
@@ -36,6 +36,7 @@ _KEY_SHAPED = re.compile(
     r"|://(?:[^\s/@\":]{0,99}:[^\s/@\"]{1,300}|\w{20,300})@",  # a password or token inside a URL
     re.ASCII,
 )
+_JSON_STRING = r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>:)?'
 # Control characters, line separators, direction overrides and lone surrogates. gh also rewrites
 # the literal text of a control character's escape, which would defeat our deduplication.
 _UNPRINTABLE = re.compile(
@@ -159,6 +160,17 @@ def scrubber(environ: Mapping[str, str], keep: re.Pattern[str] | None = None) ->
         return redact(text)
 
     return scrub
+
+
+def scrub_json(document: str, scrub: Scrub) -> str:
+    """Hide secrets in a JSON text's string values. Hiding a key or a number would spoil it."""
+
+    def hide(found: re.Match[str]) -> str:
+        value = json.loads(found["string"])
+        return found[0] if found["colon"] or scrub(value) == value else json.dumps(scrub(value))
+
+    # One pass over the whole text is much faster, and nearly always finds nothing.
+    return document if scrub(document) == document else re.sub(_JSON_STRING, hide, document)
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules import Claim, Post, PostStatus, Release
 from fleetrules.formats import protocol
-from fleetrules.formats.text import is_secret, matches_redacted, scrubber
+from fleetrules.formats.text import is_secret, matches_redacted, scrub_json, scrubber
 from fleetrules.model.board import Comment
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import rule_lines
@@ -41,7 +41,18 @@ def test_a_proxys_login_is_hidden():
     assert scrubber({"https_proxy": "me:pass@proxy:1"})("via me:pass@proxy:1") == "via [redacted]"
 
 
-@pytest.mark.parametrize("before", [*"\n\r\t\b\f\0é", "\x1b[m", "\x1b[1m", "\x1b[1;31m", "%20"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_only_the_values_in_json_are_scrubbed(indent):
+    scrub = scrubber({"SORT_KEY": "created_at", "PIN_KEY": "12345678"})
+    document = {"created_at": ['by "created_at": é', 12345678, f"\\\n{KEY}"]}
+    assert json.loads(scrub_json(json.dumps(document, indent=indent), scrub)) == {
+        "created_at": ['by "[redacted]": é', 12345678, "\\\n[redacted]"]
+    }
+
+
+@pytest.mark.parametrize(
+    "before", [*"\n\r\t\b\f\0é", "\x1b[m", "\x1b[1m", "\x1b[1;31m", "\x1b[38;5;196m", "%20", "%3d"]
+)
 def test_a_key_is_hidden_after_an_escape(before):
     assert json.loads(scrubber({})(json.dumps(before + KEY))) == f"{before}[redacted]"
 

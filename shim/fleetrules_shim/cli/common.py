@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetrules.formats import codec
-from fleetrules.formats.text import one_line, parse_time, scrubber
+from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
 from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
@@ -118,4 +118,4 @@ def print_json(value: object = None, **more: object) -> None:
     document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
     document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
     # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.
-    print(scrubber(os.environ)(json.dumps(document, indent=2)))
+    print(scrub_json(json.dumps(document, indent=2), scrubber(os.environ)))

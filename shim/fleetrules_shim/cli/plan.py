@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from fleetrules import Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
 from fleetrules.formats import codec, log_lines
-from fleetrules.formats.text import dollars, scrubber
+from fleetrules.formats.text import dollars, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
 from fleetrules.model.plans import without_bookkeeping
 from fleetrules.operator.terms import StartPreview, Terms
@@ -58,7 +58,7 @@ def snapshot_arguments(parser: ArgumentParser) -> None:
 
 
 def snapshot(options: Namespace) -> int:
-    text = scrubber(os.environ)(codec.to_json(load_snapshot(options)))
+    text = scrub_json(codec.to_json(load_snapshot(options)), scrubber(os.environ))
     if options.out is None:
         print(text)
         return 0

@@ -1,7 +1,6 @@
 """Each real wake's inputs, plan and outcome, for `replay`. The oldest are dropped first."""
 
 import gzip
-import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetrules.formats import codec
-from fleetrules.formats.text import Scrub, decode, parse_time
+from fleetrules.formats.text import Scrub, decode, parse_time, scrub_json
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import UnknownError, or_raise
@@ -46,7 +45,8 @@ def save(state: Path, recording: "Recording", scrub: Scrub) -> None:
     sizes = {e.name: e.stat().st_size for e in os.scandir(folder) if e.name.endswith(_SUFFIX)}
     stamp = _stamp(recording.board.taken_at)
     name = f"{stamp}-{sum(name.startswith(stamp) for name in sizes):02}{_SUFFIX}"
-    data = gzip.compress(_scrubbed_json(recording, scrub).encode(), compresslevel=6)
+    text = scrub_json(codec.to_json(recording, indent=None), scrub)
+    data = gzip.compress(text.encode(), compresslevel=6)
     files.write_atomically(folder / name, data, durable=False)
 
     total, count = sum(sizes.values()) + len(data), len(sizes) + 1
@@ -99,21 +99,6 @@ def read_document(path: Path) -> str:
         except zlib.error as error:
             raise UnknownError(path, f"cannot be unpacked: {error}") from error
     return or_raise(decode(content, str(path)))
-
-
-def _scrubbed_json(recording: "Recording", scrub: Scrub) -> str:
-    """Hide secrets in string values only: hiding a key or a number would spoil the JSON."""
-
-    def scrubbed(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: scrubbed(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(scrubbed, value))
-        return scrub(value) if isinstance(value, str) else value
-
-    text = codec.to_json(recording, indent=None)
-    # One pass over the text is much faster than the walk, and nearly always finds nothing.
-    return text if scrub(text) == text else codec.to_json(scrubbed(json.loads(text)), indent=None)
 
 
 def _stamp(time: datetime) -> str:
