@@ -61,10 +61,8 @@ def _fate_needs_unread_rules(state: State, attempt: Attempt, turn: Turn) -> bool
     """Whether `zero-cost-fails` or `trusted-authors` would decide, and may not have been read."""
     if not (state.policy.unknowns and turn.ran):
         return False
-    survey = state.survey
-    untrusted = survey.any_pull_request(attempt.issue) and not survey.trusted_pull_request(
-        attempt.issue
-    )
+    survey, issue = state.survey, attempt.issue
+    untrusted = survey.any_pull_request(issue) and not survey.trusted_pull_request(issue)
     return was_free(turn) or bool(untrusted)
 
 

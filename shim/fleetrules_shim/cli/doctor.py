@@ -75,9 +75,8 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         return
     snapshot = machine.gather()
     found = examine_snapshot(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
-    if doctor_repository.awaits_fetch(
-        machine
-    ):  # `doctor` writes nothing, so it cannot fetch the rules itself
+    # `doctor` writes nothing, so it cannot fetch the rules itself.
+    if doctor_repository.awaits_fetch(machine):
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")

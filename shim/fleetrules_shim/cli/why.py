@@ -36,9 +36,9 @@ def why(options: Namespace) -> int:
     verdict = planned.verdict(number)
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
-    prospects = StartPreview(seen, planned)
-    terms = prospects.terms(number)
-    brief = _brief(prospects, number, options) if options.brief else None
+    preview = StartPreview(seen, planned)
+    terms = preview.terms(number)
+    brief = _brief(preview, number, options) if options.brief else None
     if options.json:
         extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
         print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], terms=terms, **extra)
@@ -49,15 +49,15 @@ def why(options: Namespace) -> int:
     return 0
 
 
-def _brief(prospects: StartPreview, issue: int, options: Namespace) -> bytes:
+def _brief(preview: StartPreview, issue: int, options: Namespace) -> bytes:
     """The brief that the issue's lane was given here, or else the one that it would get."""
-    dispatch = prospects.dispatch(issue)
+    dispatch = preview.dispatch(issue)
     if dispatch.attempt.started_at and not (dispatch.attempt.site or options.source):
         # The template may have changed since this lane began.
         given = files.or_default(None, lambda: files.read_bytes(Path(dispatch.brief_path)))
         if given is not None:
             return given
-    if problems := prospects.brief_problems():
+    if problems := preview.brief_problems():
         raise Refusal(str(problems[0]))
     return dispatch.brief.encode(errors="replace")
 
