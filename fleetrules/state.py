@@ -47,7 +47,7 @@ class State:
         self._board, self._survey = board, Survey(board, self._policy.settings)
         self._lanes, self._budget = lanes, budget
         self._seen = {lane.attempt: lane for lane in lanes.seen}
-        self._markers = set(lanes.markers)
+        self._markers = lanes.markers
         self._attempts: dict[int, list[Attempt]] = {}
         for attempt in sorted(lanes.attempts, key=lambda a: (a.issue, a.claimed_at)):
             self._attempts.setdefault(attempt.issue, []).append(attempt)
@@ -188,7 +188,7 @@ class State:
                 costs = (*self._budget.costs, Cost(action.day, action.amount))
                 self._budget = replace(self._budget, costs=costs)
             case actions.Mark():
-                (self._markers.add if action.present else self._markers.discard)(action.marker)
+                self._markers = action.marker.set_in(self._markers, present=action.present)
             case actions.AppendRule():
                 self._append_rule(action.line)
 

@@ -260,8 +260,7 @@ def note_needs(draft: Draft) -> None:
             needs = _records_of_issue(draft, need)
             draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
         elif known[need.text] != need and need.issue != draft.settings.board_issue:
-            needs = draft.mark(known[need.text], "R10", present=False)  # only its reason is new
-            draft.mark(need, "R10", present=True, needs=needs)
+            draft.mark(need, "R10", present=True)  # only its reason is new
     clear_met_needs(draft)
 
 

@@ -1,6 +1,6 @@
 """What this machine knows about its own work: its lanes, its spending and its halts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -58,6 +58,11 @@ class Marker:
     reason: str = ""
     issue: int = 0
     remedy: str = ""
+
+    def set_in(self, markers: Iterable["Marker"], *, present: bool) -> tuple["Marker", ...]:
+        """The markers with or without this one. It replaces any of the same kind and text."""
+        others = tuple(m for m in markers if (m.kind, m.text) != (self.kind, self.text))
+        return (*others, self) if present else others
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,14 @@ def test_a_new_reason_is_noted_without_a_second_call():
     assert (told(seen.plan()), marker.reason) == ([], "its lane says: no key")
 
 
+def test_a_wake_that_is_killed_while_it_notes_a_new_reason_causes_no_second_call():
+    markers = after(scene(*BLOCKED, rules=RINGING)).lanes.markers
+    seen = scene(claimed(DEAD, "blocked: no key"), DEAD, markers=markers, rules=RINGING)
+    actions = seen.plan().actions
+    for done in range(len(actions)):
+        assert told(after(seen, actions[:done]).plan()) == []
+
+
 def test_a_release_meets_the_need():
     seen = after(scene(*BLOCKED))
     actions = commands.release_issues(seen.rules, seen.board, seen.lanes, [7])[7].unwrap()

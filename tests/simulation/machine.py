@@ -51,7 +51,7 @@ class Machine:
 
     def __init__(self, name, world, rules_text):
         self.name, self.world, self.rules_text = name, world, rules_text
-        self.attempts, self.markers, self.costs = {}, set(), []
+        self.attempts, self.markers, self.costs = {}, (), []
         self.runs, self.failed_starts, self.excused = {}, [], set()
         self.faults = []  # each is used up by the next call that it fits
         self.paused = False
@@ -170,9 +170,8 @@ class Machine:
         return booked
 
     def mark(self, marker, *, present):
-        return self._on_disk(
-            lambda: (self.markers.add if present else self.markers.discard)(marker)
-        )
+        markers = marker.set_in(self.markers, present=present)
+        return self._on_disk(lambda: setattr(self, "markers", markers))
 
     def close_books(self, books):
         return Success(())

@@ -147,8 +147,7 @@ class FolderStore:
             self._login_file.unlink(missing_ok=True)
         else:
             stored = self._memory()
-            others = tuple(other for other in stored.markers if other != marker)
-            markers = (*others, marker) if present else others
+            markers = marker.set_in(stored.markers, present=present)
             files.write_json(self._memory_file, replace(stored, markers=markers))
 
     @fallible
