@@ -146,9 +146,11 @@ def needs_rework_label(state: State, number: int) -> bool:
 
 def _why_blocked(state: State, number: int) -> str:
     history, survey = capacity.tried_attempts(state, number), state.survey
+    if any(attempt.pending for attempt in state.attempts_on(number)[-1:]):
+        return ""
     if not history:
         return _why_blocked_without_attempt(state, number)
-    if survey.is_finished_for(history[-1]) or state.attempts_on(number)[-1].pending:
+    if survey.is_finished_for(history[-1]):
         return ""
     latest = history[-1]
     pull, because = survey.delivery_of(latest), f": {latest.reason}" if latest.reason else ""

@@ -10,6 +10,7 @@ from tests.library.situations import DEAD, SITUATIONS, status_of, struck
 from tests.support.build import (
     HEAD,
     STRANGER,
+    attempt,
     board_issue,
     claimed,
     issue,
@@ -78,6 +79,12 @@ def test_a_wake_that_is_killed_while_it_notes_a_new_reason_causes_no_second_call
     actions = seen.plan().actions
     for done in range(len(actions)):
         assert told(after(seen, actions[:done]).plan()) == []
+
+
+def test_an_issue_is_not_blocked_while_its_first_lane_here_is_starting():
+    ours = attempt(7, "claimed", minutes_ago=6)
+    plan = scene(claimed(ours, "blocked: no attempts left on docs"), ours, rules=RINGING).plan()
+    assert (started(plan), told(plan)) == ([7], [])
 
 
 def test_a_release_meets_the_need():
