@@ -144,9 +144,15 @@ class Referee:
             for claim in claims:
                 ours = claim.author == world.viewer
                 assert not ours or any(token in claim.body for token in tokens), "an orphaned claim"
-            for machine in [] if claims else world.machines:
+            for machine in [] if claims or self._awaits_a_rework(number) else world.machines:
                 gave_up = _attempts_used(machine, number) >= world.max_attempts
                 assert gave_up or not world.may_run_on(number, machine), f"#{number} never started"
+
+    def _awaits_a_rework(self, number):
+        """A rework that fails leaves an issue without `fleet:ready` to a person, who is told."""
+        needs = (marker for machine in self.world.machines for marker in machine.markers)
+        told = any(need.issue == number and "fleet:rework" in need.remedy for need in needs)
+        return told and not self.world.board.issues[number].has_label("fleet:ready")
 
 
 def _is_halted(machine, agent, now):
