@@ -4,8 +4,9 @@ import re
 from decimal import Decimal
 
 from fleetrules.agents import reader
+from fleetrules.agents.bill import Bill
 from fleetrules.agents.presets.claude import read_result, reset_in
-from fleetrules.agents.reader import Bill, Fault, Json, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Json, Reader, fault, message_of
 from fleetrules.formats.text import parse_money
 
 _OUTCOMES = ("done", "crash", "timeout", "budget_exceeded", "max_turns", "claim_refused")

@@ -5,18 +5,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Literal
 
+from fleetrules.agents.bill import Bill, PriceLookup
 from fleetrules.agents.causes import CAUSE_BY_OUTCOME
 from fleetrules.agents.command import CommandReader
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import (
-    Bill,
-    Fault,
-    PriceLookup,
-    parse_event,
-    text_lines,
-    uncoloured,
-    warning_lines,
-)
+from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured, warning_lines
 from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 

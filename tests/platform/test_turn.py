@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import from_json
-from fleetrules.agents.reader import Usage
+from fleetrules.agents.bill import Usage
 from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.supervisor.turn import price

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from fleetrules.agents import reader
-from fleetrules.agents.reader import Fault, Json, Preset, Reader, Usage, fault, message_of
+from fleetrules.agents.bill import Usage
+from fleetrules.agents.reader import Fault, Json, Preset, Reader, fault, message_of
 from fleetrules.model.attempt import TurnCause
 
 _CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {

@@ -3,7 +3,8 @@
 import re
 
 from fleetrules.agents import reader
-from fleetrules.agents.reader import Json, Preset, Reader, Usage, fault, message_of
+from fleetrules.agents.bill import Usage
+from fleetrules.agents.reader import Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)

@@ -3,7 +3,8 @@
 import re
 
 from fleetrules.agents import reader
-from fleetrules.agents.reader import Fault, Json, Preset, Reader, Usage, fault, message_of
+from fleetrules.agents.bill import Usage
+from fleetrules.agents.reader import Fault, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)

@@ -1,8 +1,9 @@
 """opencode. Each step has its cost. It retries in silence, and works in `$PWD`."""
 
 from fleetrules.agents import reader
+from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import Json, Preset, Reader, Usage, fault, message_of
+from fleetrules.agents.reader import Json, Preset, Reader, fault, message_of
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 

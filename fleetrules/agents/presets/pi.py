@@ -1,7 +1,8 @@
 """pi. Each message has its cost. It exits with 0 even when its provider refused."""
 
+from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import Json, Preset, Reader, Usage, content_lines, fault, result_lines
+from fleetrules.agents.reader import Json, Preset, Reader, content_lines, fault, result_lines
 
 
 class _PiReader(Reader):

@@ -16,9 +16,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
-from fleetrules.agents.reader import Usage, uncoloured
+from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
