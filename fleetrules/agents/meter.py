@@ -61,7 +61,7 @@ class Meter:
     def over_budget(self) -> bool:
         """Whether to end the turn for its cost. After its final report that would save nothing."""
         spending = self._is_preset and not self._reader.reported
-        return spending and (self._bill.cost or 0) > self._budget
+        return spending and self._bill.exceeds(self._budget)
 
     def finish(self, exit_code: int, ended_at: datetime, ended_by: EndedBy | None = None) -> Turn:
         reader, bill = self._reader, self._bill
@@ -70,12 +70,14 @@ class Meter:
         )
         cause = failure.cause if failure else "denied" if reader.denied else None
         tokens = bill.tokens
-        if self._is_preset and not reader.answered:
-            if reader.failure or cause in _PROVIDER_CAUSES:
-                tokens = tokens or Tokens()
-        elif self._is_preset and tokens == Tokens():
-            tokens = None  # the model answered, so a count of zero means that none was given
-        unreported = self._is_preset and reader.answered and not reader.reported
+        may_be_more = ended_by is not None or (bill.is_partial and bill.cost is not None)
+        if self._is_preset and reader.answered:
+            tokens = None if tokens == Tokens() else tokens  # an answer takes tokens
+            may_be_more |= not reader.reported or (bill.cost == 0 and tokens is None)
+        elif self._is_preset and (reader.failure or cause in _PROVIDER_CAUSES):
+            tokens = tokens or Tokens()
+        if bill.is_partial and tokens == Tokens():
+            tokens = None
         return Turn(
             outcome=outcome,
             exit_code=exit_code,
@@ -86,7 +88,7 @@ class Meter:
             cause=cause,
             tokens=tokens,
             model=bill.model,
-            cut_short=bool(ended_by or unreported or (bill.is_partial and bill.cost)),
+            cut_short=may_be_more,
             resets_at=reader.resets_at if cause == "limit" else None,
             denied=tuple(reader.denied),
         )

@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
-from fleetrules.agents.bill import Bill
+from fleetrules.agents.bill import Bill, Usage
 from fleetrules.agents.causes import cause_of
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
 from fleetrules.model.attempt import TurnCause
@@ -20,7 +20,7 @@ from fleetrules.model.attempt import TurnCause
 _MAX_VALUES = 50_000
 _LONGEST_DOCUMENT = 4 << 20
 _LINE_OVERHEAD = 64  # the memory that keeping a line costs, besides its text
-_MAX_TOKENS = 10**12
+_MAX_COUNT = 10**10
 _LONGEST_SPEECH = 20_000
 _RESULT_LINES = 6
 _SLICE_LENGTH = 1 << 16
@@ -67,7 +67,7 @@ class Json:
 
     @property
     def count(self) -> int:
-        return self.value if type(self.value) is int and 0 < self.value < _MAX_TOKENS else 0
+        return self.value if type(self.value) is int and 0 < self.value < _MAX_COUNT else 0
 
     @property
     def money(self) -> Decimal | None:
@@ -77,7 +77,19 @@ class Json:
     @property
     def time(self) -> datetime | None:
         """From seconds since 1970."""
-        return datetime.fromtimestamp(self.count, UTC) if 0 < self.count < 10**10 else None
+        return datetime.fromtimestamp(self.count, UTC) if self.count else None
+
+
+def counts(*fields: Json) -> list[int] | None:
+    """These counts of tokens, a missing one as zero. None if one is absurd, or no number."""
+    readable = all(field.count or field.value in (None, 0) for field in fields)
+    return [field.count for field in fields] if readable else None
+
+
+def usage_in(given: Json, *names: str) -> Usage | None:
+    """The usage whose four counts have these names, or None if it cannot be read."""
+    found = counts(*(given[name] for name in names))
+    return None if found is None else Usage(*found)
 
 
 def parse_event(text: str) -> Json:
@@ -274,6 +286,12 @@ class Reader:
         # A retried error was overcome, unless it is the last line.
         earlier = [each for each in faults[1:] if "retrying" not in each.reason.lower()]
         return most_telling(*faults[:1], *earlier)
+
+    def cost_in(self, figure: Json) -> Decimal | None:
+        """A cost that the program reports. One that cannot be read leaves the turn unmeasured."""
+        if figure.money is None and figure.value is not None:
+            self.bill.note_unreadable()
+        return figure.money
 
     def hear_model(self) -> None:
         """Note that the model answered, which clears any earlier error."""

@@ -112,14 +112,15 @@ def charge(attempt: Attempt, turn: Turn | None, progress: Progress | None = None
     """What a started attempt is charged: its measured cost, else its budget.
 
     A turn that still runs or was cut short is charged its budget, or what it was seen to spend if
-    that is more.
+    that is more. A failed turn that showed no tokens is free, unless it changed something.
     """
     if turn is None:
         progress = progress or attempt.progress
         return max(attempt.budget, (progress and progress.cost) or Decimal(0))
-    if not turn.ran or (turn.cause and turn.tokens == Tokens()):
+    showed_no_tokens = turn.tokens == Tokens()
+    if not turn.ran or (turn.cause and showed_no_tokens and not turn.changed):
         return turn.cost or Decimal(0)
-    if turn.cost is None:
+    if turn.cost is None or (showed_no_tokens and turn.changed and not turn.cost):
         return attempt.budget
     return max(turn.cost, attempt.budget) if turn.cut_short else turn.cost
 

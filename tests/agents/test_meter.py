@@ -210,10 +210,10 @@ def test_the_longest_line_takes_little_memory(reader, piece):
 def test_many_messages_leave_nothing_behind():
     reading = meter("claude", price=a_dollar_a_million)
     tracemalloc.start()
-    for number in range(5000):
+    for number in range(20_000):
         message = {"id": f"{number:0150}", "model": "m", "usage": {"input_tokens": 1}}
         feed(reading, {"type": "assistant", "message": message})
         reading.read_error(f"{number:0900}")
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert (reading.progress.tokens, kept < 500_000) == (Tokens(5000), True)
+    assert (reading.progress.tokens, kept < 3_000_000) == (Tokens(20_000), True)

@@ -473,7 +473,7 @@ def direct(*settings):
 
 def refused(number, minutes_ago, cause="outage", agent="claude", **fields):
     """An attempt that the agent's provider turned away, and that is over."""
-    result = turn(None, 1, minutes_ago - 1, cause=cause, tokens=Tokens(), **fields)
+    result = turn(None, 1, minutes_ago - 1, cause=cause, tokens=Tokens(), changed=False, **fields)
     return past_failure(number, minutes_ago, turn=result, agent=agent, excused=True, reason="Busy")
 
 

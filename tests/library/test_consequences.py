@@ -174,7 +174,7 @@ def test_that_alarm_is_resolved_when_the_agent_answers():
         (turn("0.05", cut_short=True), None, "0.2"),
         (turn("0.5", cut_short=True), None, "0.5"),
         (turn(None, 1, cause="login"), None, "0.2"),
-        (turn(None, 1, cause="silence", tokens=Tokens(), cut_short=True), None, "0"),
+        (turn(None, 1, cause="silence", tokens=Tokens(), cut_short=True, changed=False), None, "0"),
         (turn(None, tokens=Tokens(10, 0, 1)), None, "0.2"),
         (turn(None, tokens=Tokens()), None, "0.2"),
         (None, "0.1", "0.2"),

@@ -61,14 +61,13 @@ def read_result(reading: Reader, result: Json) -> list[str]:
     """Read Claude's final report. A `dispatch-command` that runs Claude prints one too."""
     names = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
     by_model = [
-        (model, Usage(*(used[name].count for name in names)))
-        for model, used in result["modelUsage"].items()[:100]
+        (model, reader.usage_in(used, *names)) for model, used in result["modelUsage"].items()
     ]
     if by_model and not reading.bill.model:
         reading.bill.name_model(by_model[0][0])
     if not by_model and "input_tokens" in result["usage"]:
         by_model = [("", _usage(result["usage"]))]
-    reading.bill.settle(result["total_cost_usd"].money, by_model)
+    reading.bill.settle(reading.cost_in(result["total_cost_usd"]), by_model)
     reading.reported = True
     for denial in result["permission_denials"]:
         reading.deny(denial["tool_name"].text, reader.main_argument(denial["tool_input"]))
@@ -85,9 +84,9 @@ def read_result(reading: Reader, result: Json) -> list[str]:
     return reading.fail(Fault(failure.reason or reader.error_reason(subtype), cause))
 
 
-def _usage(usage: Json) -> Usage:
+def _usage(usage: Json) -> Usage | None:
     names = ("input", "cache_read_input", "cache_creation_input", "output")
-    return Usage(*(usage[f"{name}_tokens"].count for name in names))
+    return reader.usage_in(usage, *(f"{name}_tokens" for name in names))
 
 
 PRESET = Preset(

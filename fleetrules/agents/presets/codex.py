@@ -14,8 +14,6 @@ _SANDBOX_REFUSAL = "Read-only file system"
 
 
 class _CodexReader(Reader):
-    _used: Usage | None = None
-
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
             case "item.started" | "item.completed" as stage:
@@ -27,8 +25,7 @@ class _CodexReader(Reader):
             case "turn.failed":
                 return self.fail(fault(message_of(event)))
             case "turn.completed":
-                self._used = _usage(event["usage"])
-                self.bill.settle(None, [("", self._used)])
+                self.bill.settle(None, [("", _usage(event["usage"]))])
                 self.reported, self.retrying = True, None
         return []
 
@@ -37,8 +34,6 @@ class _CodexReader(Reader):
             super().read_error(line)
         elif not self.bill.model and (found := _MODEL.search(line)):
             self.bill.name_model(found[1])
-            if self._used:  # the two streams are read in no fixed order
-                self.bill.settle(None, [("", self._used)])
 
     def _item(self, item: Json, *, done: bool) -> list[str]:
         kind = item["type"].text
@@ -68,11 +63,13 @@ class _CodexReader(Reader):
         return reader.result_lines(output)
 
 
-def _usage(usage: Json) -> Usage:
+def _usage(given: Json) -> Usage | None:
     """Codex counts cached tokens in `input_tokens`, and reasoning in `output_tokens`."""
-    read, written = usage["cached_input_tokens"].count, usage["cache_write_input_tokens"].count
-    fresh = max(0, usage["input_tokens"].count - read - written)
-    return Usage(fresh, read, written, usage["output_tokens"].count)
+    names = ("input", "cached_input", "cache_write_input", "output")
+    usage = reader.usage_in(given, *(f"{name}_tokens" for name in names))
+    if usage is None:
+        return None
+    return usage._replace(input=max(0, usage.input - usage.cache_read - usage.cache_write))
 
 
 PRESET = Preset(

@@ -16,6 +16,7 @@ _STATUS_BY_EXIT = {
 }
 _REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
 _LONGEST_LINE = 2000
+_TOTALS = ("input_tokens", "cached", "output_tokens", "total_tokens")
 
 
 class _GeminiReader(Reader):
@@ -66,10 +67,11 @@ class _GeminiReader(Reader):
         return []
 
     def _result(self, result: Json) -> list[str]:
-        by_model = [(name, _usage(used)) for name, used in result["stats"]["models"].items()[:100]]
+        stats = result["stats"]
+        by_model = [(name, _usage(used, *_TOTALS)) for name, used in stats["models"].items()]
         if by_model:  # in place of a name such as `auto`
-            self.bill.name_model(max(by_model, key=lambda account: sum(account[1]))[0])
-        self.bill.settle(None, by_model or [("", _usage(result["stats"]))])
+            self.bill.name_model(max(by_model, key=lambda account: sum(account[1] or ()))[0])
+        self.bill.settle(None, by_model or [("", _usage(stats, *_TOTALS))])
         self.reported = True
         if result["status"].text != "error":
             return []
@@ -83,11 +85,12 @@ class _GeminiReader(Reader):
         return self.fail(Fault(failure.reason or earlier.reason, failure.cause or earlier.cause))
 
 
-def _usage(used: Json) -> Usage:
-    """Gemini's thinking tokens are billed as output, but show only in `total_tokens`."""
-    read, cached = used["input_tokens"].count, used["cached"].count
-    written = max(used["output_tokens"].count, used["total_tokens"].count - read)
-    return Usage(max(0, read - cached), cached, 0, written)
+def _usage(used: Json, *names: str) -> Usage | None:
+    """Gemini's thinking tokens are billed as output, but show only in the total."""
+    if (found := reader.counts(*(used[name] for name in names))) is None:
+        return None
+    read, cached, written, total = found
+    return Usage(max(0, read - cached), cached, 0, max(written, total - read))
 
 
 PRESET = Preset(

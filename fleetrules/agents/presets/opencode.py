@@ -25,7 +25,7 @@ class _OpencodeReader(Reader):
                 result = reader.result_lines(state["output"] or state["error"])
                 return reader.call_lines(tool, state["input"]) + result
             case "step_finish":
-                self.bill.add(_usage(part["tokens"]), reported=part["cost"].money)
+                self.bill.add(_usage(part["tokens"]), reported=self.cost_in(part["cost"]))
                 self.answered, self.reported = True, part["reason"].text != "tool-calls"
             case "error":
                 error, data = event["error"], event["error"]["data"]
@@ -40,10 +40,10 @@ class _OpencodeReader(Reader):
         self.reported = self.reported or bool(self.denied and not exit_code)
 
 
-def _usage(tokens: Json) -> Usage:
-    written = tokens["output"].count + tokens["reasoning"].count
-    cache = tokens["cache"]
-    return Usage(tokens["input"].count, cache["read"].count, cache["write"].count, written)
+def _usage(tokens: Json) -> Usage | None:
+    cache, thought = tokens["cache"], tokens["reasoning"]
+    found = reader.counts(tokens["input"], cache["read"], cache["write"], tokens["output"], thought)
+    return None if found is None else Usage(found[0], found[1], found[2], sum(found[3:]))
 
 
 PRESET = Preset(

@@ -2,7 +2,15 @@
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import Json, Preset, Reader, content_lines, fault, result_lines
+from fleetrules.agents.reader import (
+    Json,
+    Preset,
+    Reader,
+    content_lines,
+    fault,
+    result_lines,
+    usage_in,
+)
 
 
 class _PiReader(Reader):
@@ -26,17 +34,21 @@ class _PiReader(Reader):
             self.failure = self.failure._replace(cause="outage")
 
     def _message(self, message: Json) -> list[str]:
-        used, stop = message["usage"], message["stopReason"].text
-        usage = Usage(*(used[n].count for n in ("input", "cacheRead", "cacheWrite", "output")))
+        stop = message["stopReason"].text
         self.bill.name_model(message["model"].text)
-        self.bill.add(usage, reported=used["cost"]["total"].money)
-        if message["content"] or any(usage):
+        if self._charge(message["usage"]) or message["content"]:
             self.hear_model()
         self.reported = stop != "toolUse"
         lines = content_lines(message["content"], "toolCall", "arguments")
         if stop in ("error", "aborted"):
             lines += self.fail(fault(message["errorMessage"].text or stop))
         return lines
+
+    def _charge(self, used: Json) -> bool:
+        """Put a request on the bill. Returns whether it used anything."""
+        usage = usage_in(used, "input", "cacheRead", "cacheWrite", "output")
+        self.bill.add(usage, reported=self.cost_in(used["cost"]["total"]))
+        return usage != Usage()
 
 
 PRESET = Preset(
