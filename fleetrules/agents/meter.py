@@ -32,7 +32,7 @@ class Meter:
     def __init__(self, oversight: Oversight, budget: Decimal, price: PriceLookup) -> None:
         self._oversight, self._budget = oversight, budget
         preset = PRESETS.get(oversight.reader)
-        self._is_preset = preset is not None
+        self._is_preset, self._has_journal = preset is not None, bool(preset and preset.journal)
         self._bill = Bill(oversight, price)
         self._reader = preset.reader(self._bill) if preset else CommandReader(self._bill)
         self._printed = False
@@ -51,6 +51,17 @@ class Meter:
         last = line.rstrip().rpartition("\r")[2]  # a progress bar writes over itself
         if text := uncoloured(last[:_LONGEST_ERROR_LINE]).strip():
             self._reader.read_error(text)
+
+    @property
+    def knows_session(self) -> bool:
+        return bool(self._reader.session)
+
+    def owns_journal(self, path: str, first_line: str) -> bool:
+        """Whether a file that matches the preset's `journal` is this turn's. Needs the session."""
+        return self._reader.owns_journal(path, parse_event(first_line.strip()))
+
+    def read_journal(self, line: str) -> None:
+        self._reader.journal_entry(parse_event(line.strip()))
 
     @property
     def progress(self) -> Progress:
@@ -91,6 +102,7 @@ class Meter:
             cut_short=may_be_more,
             resets_at=reader.resets_at if cause == "limit" else None,
             denied=tuple(reader.denied),
+            journal_missed=self._has_journal and reader.answered and not reader.journalled,
         )
 
     def _ended_by_us(self, ended_by: EndedBy) -> tuple[str, Fault]:

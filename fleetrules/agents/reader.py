@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -260,6 +260,8 @@ class Reader:
         self.retrying: Fault | None = None  # an error that the program is retrying
         self.resets_at: datetime | None = None
         self.denied: list[str] = []
+        self.session = ""  # the program's id for this turn, by which its journal is found
+        self.journalled = False  # its journal has shown a request
         self._complaints: deque[str | Fault] = deque(maxlen=5)
         self._error_documents = Documents()
 
@@ -268,6 +270,19 @@ class Reader:
 
     def event(self, event: Json) -> list[str]:
         raise NotImplementedError
+
+    def owns_journal(self, path: str, first_entry: Json) -> bool:
+        """Whether a journal is this session's, or a subagent's of it. `path` has `/` in it."""
+        raise NotImplementedError
+
+    def journal_entry(self, entry: Json) -> None:
+        raise NotImplementedError
+
+    def count_journalled(self, usage: Usage | None, model: str, request: str) -> None:
+        """Bill a request from the journal. One that cannot be read is left to the final totals."""
+        if usage and usage.input + usage.cache_read + usage.cache_write:  # each has a prompt
+            self.answered = self.journalled = True
+            self.bill.add(usage, model=model, request=request)
 
     def read_error(self, line: str) -> None:
         """One line of stderr, stripped and not empty."""
@@ -314,13 +329,28 @@ class Reader:
             self.denied.append(name)
 
 
+class Folder(NamedTuple):
+    """Where a program keeps its login and its sessions: `default`, unless `variable` moves it."""
+
+    default: str
+    variable: str
+    below_variable: str = ""
+
+    def path(self, environ: Mapping[str, str]) -> str:
+        moved = environ.get(self.variable)
+        return f"{moved}/{self.below_variable}" if moved else self.default
+
+
 @dataclass(frozen=True)
 class Preset:
     """An agent's program: how to start it with the brief on stdin, and how to read it.
 
     `arguments` may hold `{budget}`, and as whole words the `{git_dir}` and `{git_common_dir}` that
     the supervisor fills in. `variables` are patterns for its environment. It is logged in by one
-    of `keys`, which are variables, or of `login_files`, which are under the home folder.
+    of `keys`, which are variables, or of `login_files`, which are in its `folder`.
+
+    A program that prints no tokens until its end has a `journal`: a glob in that folder for the
+    files in which it notes each request.
     """
 
     name: str
@@ -328,6 +358,7 @@ class Preset:
     reader: Callable[[Bill], Reader]
     variables: tuple[str, ...]
     keys: tuple[str, ...]
+    folder: Folder
     login_files: tuple[str, ...]
-    stops_at_budget: bool
     how_to_allow: str
+    journal: str = ""

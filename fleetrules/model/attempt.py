@@ -87,6 +87,8 @@ class Turn:
 
     `cut_short` says that it may have spent more than `cost`. `error` is the program's own reason,
     `resets_at` the end that it stated for a limit, and `denied` the tools that it was refused.
+    With `journal_missed`, its program's journal was absent or in an unknown format, so the turn
+    could not be stopped at its budget, and only its final totals are priced.
     """
 
     outcome: str
@@ -105,6 +107,7 @@ class Turn:
     resets_at: datetime | None = None
     denied: tuple[str, ...] = ()
     pushed: bool = False
+    journal_missed: bool = False
 
 
 @dataclass(frozen=True)

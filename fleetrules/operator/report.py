@@ -33,6 +33,10 @@ FAILURE_WORDS: dict[TurnCause, str] = {
     "denied": "refused a tool",
     "crash": "crashed",
 }
+_NO_JOURNAL = (
+    "its journal could not be read, so it had no stop at its budget,"
+    " and its totals are priced at the base rate"
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class AttemptRow:
     `outcome` is edda's word for the turn, else `running`, `no_receipt` or `stopped`. `charged` is
     what counts against the daily budget. `spent` is `cost`, or what a turn without a result was
     seen to spend. `result` is a word or two for people, and `reason` explains it, in the agent's
-    own words if it gave any. `activity` is the agent's latest line.
+    own words if it gave any. `activity` is the agent's latest line. `caveat` says why its
+    cost is less sure than usual.
     """
 
     issue: int
@@ -64,6 +69,7 @@ class AttemptRow:
     activity: str = ""
     active_at: datetime | None = None
     result: str = ""
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -204,6 +210,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         activity=progress.activity,
         active_at=progress.active_at,
         result=result,
+        caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.invocation import invocation
+from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
 from fleetrules.rules.settings import Settings
 from tests.agents.model import Model, Refuse, Run, Say, steps
@@ -60,7 +61,7 @@ CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_A
 # Bulk that no reader looks at.
 _DROPPED = re.compile(
     r"tools|.*slash_commands|skills|plugins|agents|capabilities|memory_paths|messages|partial"
-    r"|responseHeaders|tool_use_result|subagent_stats|toolResults|uuid"
+    r"|responseHeaders|tool_use_result|subagent_stats|toolResults|uuid|toolCalls|metadata|internal_\w+"
 )
 
 
@@ -101,8 +102,18 @@ def capture(name, root):
     lines = [f"exit {process.returncode}"]
     lines += [f"out {_trimmed(line)}" for line in out.splitlines()]
     lines += [f"err {line[:600]}".rstrip() for line in err.splitlines()]
+    lines += [f"jnl {_trimmed(line)}" for line in _journal(agent, home)]
     text = "\n".join(lines).replace(str(root), "/fleet").replace(model.url[7:], "127.0.0.1:8000")
     return re.sub(r"/[\w./-]*/node_modules/", "/node_modules/", text) + "\n"
+
+
+def _journal(agent, home):
+    """The entries that a reader looks at, without the prompts that make up most of a journal."""
+    preset = PRESETS[agent]
+    folder = home / preset.folder.default.removeprefix("~/")
+    paths = sorted(folder.glob(preset.journal)) if preset.journal else []
+    lines = (line for path in paths for line in path.read_text("utf-8").splitlines())
+    return [line for line in lines if re.search(r'"(token\w*|\w+_call_output)"', line)]
 
 
 def _trimmed(line):

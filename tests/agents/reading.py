@@ -44,11 +44,18 @@ def sample(name):
     return out, err, int(first.removeprefix("exit "))
 
 
-def replayed(name, **options):
+def journal(name):
+    lines = (SAMPLES / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    return [line[4:] for line in lines if line.startswith("jnl")]
+
+
+def replayed(name, with_journal=True, **options):
     """A meter that has read a sample, which the program did not get to end."""
     out, err, _ = sample(name)
     reading = meter(name.partition("-")[0], **options)
     feed(reading, *out.split("\n"))
     for line in err.split("\n"):
         reading.read_error(line)
+    for line in journal(name) if with_journal else ():
+        reading.read_journal(line)
     return reading

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Price, Tokens
 from tests.agents.capture import CASES
-from tests.agents.reading import a_dollar_a_million, feed, meter, sample
+from tests.agents.reading import a_dollar_a_million, feed, journal, meter, sample
 from tests.support.build import NOW
 
 READERS = [*PRESETS, "edda", "command"]
@@ -159,6 +159,9 @@ def check(reading, lines):
     for line in lines:
         assert all(text.isascii() <= text.isprintable() for text in reading.read(line))
         reading.read_error(line)
+        if reading.knows_session:
+            reading.owns_journal("a/b.jsonl", line)
+            reading.read_journal(line)
     for code, ended_by in ((0, None), (1, None), (-9, "stall")):
         turn = reading.finish(code, NOW, ended_by)
         assert turn.cost is None or turn.cost >= 0
@@ -191,6 +194,14 @@ def test_no_field_of_another_type_breaks_a_reader(agent):
         for mutant in mutants(event):
             for reader in (agent, "command"):
                 check(meter(reader, price=a_dollar_a_million), [json.dumps(mutant)])
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_no_field_of_another_type_breaks_a_journals_reader(agent):
+    opening = sample(f"{agent}-ok")[0].partition("\n")[0]
+    for entry in map(json.loads, journal(f"{agent}-ok")[:3]):
+        for mutant in mutants(entry):
+            check(meter(agent, price=a_dollar_a_million), [opening, json.dumps(mutant)])
 
 
 @pytest.mark.parametrize("reader", ["claude", "command"])

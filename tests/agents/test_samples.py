@@ -9,7 +9,16 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Price, Tokens
 from tests.agents.capture import CASES, DONE, RESET
 from tests.agents.model import CACHED, FRESH, OUTPUT
-from tests.agents.reading import SAMPLES, a_dollar_a_million, feed, meter, replayed, sample, turn_of
+from tests.agents.reading import (
+    SAMPLES,
+    a_dollar_a_million,
+    feed,
+    journal,
+    meter,
+    replayed,
+    sample,
+    turn_of,
+)
 from tests.support.build import NOW
 
 each_agent = pytest.mark.parametrize("agent", PRESETS)
@@ -98,10 +107,8 @@ def test_the_reason_is_the_programs_own(name, cause, error):
 def test_a_refusal_after_work_is_not_free(agent):
     turn = ended(f"{agent}-midturn", price=a_dollar_a_million)
     assert turn.cause == "login"
-    if agent == "codex":  # it tells nothing of a failed turn's tokens
-        assert (turn.tokens, turn.cost, turn.cut_short) == (None, None, True)
-    else:
-        assert (turn.tokens, turn.cost > 0, turn.cut_short) == (ONE_REPLY, True, False)
+    assert (turn.tokens, turn.cost > 0) == (ONE_REPLY, True)
+    assert turn.cut_short == (agent == "codex")  # it gives no totals for a failed turn
 
 
 @pytest.mark.parametrize("reader", ["claude", "command"])
@@ -130,13 +137,29 @@ def test_a_command_that_runs_the_program_has_the_same_cause(name):
 
 
 @each_agent
-def test_only_some_can_be_stopped_before_their_end(agent):
+def test_each_is_seen_to_pass_its_budget_before_its_end(agent):
     reading, over = meter(agent, "0.001", a_dollar_a_million), []
-    for line in sample(f"{agent}-ok")[0].split("\n"):
-        reading.read(line)
+    first, *rest = sample(f"{agent}-ok")[0].split("\n")
+    steps = [(reading.read_journal, line) for line in journal(f"{agent}-ok")]
+    for read, line in [(reading.read, first), *steps, *((reading.read, line) for line in rest)]:
+        read(line)
         over.append(reading.over_budget)
-    assert any(over) == PRESETS[agent].stops_at_budget
+    assert any(over)
     assert not over[-1], "a turn that is over is not ended for its budget"
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("", ""), ("input", "prompt"), ("token", "unit"), (":8000", ':"8000"'), ("{", "")],
+)
+def test_a_journal_that_has_changed_leaves_the_cost_to_the_totals(agent, old, new):
+    reading = replayed(f"{agent}-ok", with_journal=False, price=a_dollar_a_million)
+    for line in journal(f"{agent}-ok") * 2:
+        reading.read_journal(line.replace(old, new))
+    turn = reading.finish(0, NOW)
+    assert (turn.tokens, turn.cost, turn.cut_short) == (TWO_REPLIES, Decimal("0.0162"), False)
+    assert turn.journal_missed == bool(old)
 
 
 def test_claudes_message_counts_once_and_is_kept_when_it_dies():

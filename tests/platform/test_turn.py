@@ -14,7 +14,7 @@ from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files
-from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until
+from tests.platform.helpers import PATIENCE, posix_only, until
 from tests.platform.lane import RESULT
 
 MODEL = "claude-sonnet-4-5"  # 3 USD for a million input tokens, 15 for output
@@ -26,12 +26,6 @@ def message(text="working", cost=0.03):
     usage = {"input": 10_000, "cost": {"total": cost}}
     event = {"type": "message_end", "message": said | {"usage": usage, "stopReason": "toolUse"}}
     return f"print({json.dumps(event)!r}, flush=True)"
-
-
-@pytest.fixture
-def price_table():
-    if WINDOWS:  # an old Wine lacks a system library that every Rust extension links to
-        pytest.importorskip("pydantic_core", exc_type=ImportError)
 
 
 @pytest.fixture

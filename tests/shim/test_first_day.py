@@ -109,7 +109,7 @@ def test_the_doctor_runs_each_agent_that_the_rules_name(cli, checkout, programs)
     assert (codex[:4], codex.endswith("--version fails: node is too old")) == ("warn", True)
     assert pi == "warn pi is not on PATH"
     budgets = [" ".join(line.split()[:3]) for line in findings(cli, "budget")]
-    assert budgets == ["ok claude is", "warn codex cannot", "ok pi is"]
+    assert budgets == ["ok claude is", "ok codex is", "ok pi is"]
     programs("claude", "exit 127")
     assert findings(cli, "agent")[0].startswith("fail")
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
 from fleetrules.model.attempt import TurnCause
 
 _CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {
@@ -98,8 +98,8 @@ PRESET = Preset(
     reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-    login_files=(".claude/.credentials.json",),
-    stops_at_budget=True,
+    folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
+    login_files=(".credentials.json",),
     how_to_allow=(
         'Allow it in `agent-args`, as in `{"claude": ["--allowedTools", "Bash(npm test)"]}`.'
     ),

@@ -1,10 +1,13 @@
-"""Codex. It reports no cost, tokens only after a successful turn, and its model only on stderr."""
+"""Codex. It prints no cost, and tokens only after a successful turn. Its journal has each request.
+
+Each subagent has a journal of its own, and is left out of the printed tokens.
+"""
 
 import re
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Folder, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
@@ -16,6 +19,8 @@ _SANDBOX_REFUSAL = "Read-only file system"
 class _CodexReader(Reader):
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
+            case "thread.started":
+                self.session = event["thread_id"].text[:200]
             case "item.started" | "item.completed" as stage:
                 return self._item(event["item"], done=stage == "item.completed")
             case "error":
@@ -28,6 +33,20 @@ class _CodexReader(Reader):
                 self.bill.settle(None, [("", _usage(event["usage"]))])
                 self.reported, self.retrying = True, None
         return []
+
+    def owns_journal(self, path: str, first_entry: Json) -> bool:
+        about = first_entry["payload"]
+        parents = (about["session_id"].text, about["parent_thread_id"].text)
+        return path.endswith(f"-{self.session}.jsonl") or self.session in parents
+
+    def journal_entry(self, entry: Json) -> None:
+        payload = entry["payload"]
+        if entry["type"].text == "token_usage_record":
+            self.bill.name_model(self.bill.model or payload["model"].text)
+            # A subagent's journal may begin with a copy of its parent's.
+            so_far = payload["thread_token_usage"]["total_tokens"].count
+            request = f"{payload['response_id'].text} {so_far}" if so_far else ""
+            self.count_journalled(_usage(payload["usage"]), payload["model"].text, request)
 
     def read_error(self, line: str) -> None:
         if not _LOG_LINE.match(line):
@@ -83,8 +102,9 @@ PRESET = Preset(
     reader=_CodexReader,
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
-    login_files=(".codex/auth.json",),
-    stops_at_budget=False,
+    folder=Folder("~/.codex", "CODEX_HOME"),
+    login_files=("auth.json",),
+    journal="sessions/*/*/*/rollout-*.jsonl",
     how_to_allow=(
         'Let it write to a folder in `agent-args`, as in `{"codex": ["--add-dir", "/var/cache"]}`.'
     ),

@@ -1,10 +1,13 @@
-"""Gemini CLI. It gives each model's tokens at the end, and tells of retries only on stderr."""
+"""Gemini CLI. It prints each model's tokens at the end, and tells of retries only on stderr.
+
+Its journal has each reply. Errands on the side, such as choosing a model, show only at the end.
+"""
 
 import re
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
@@ -37,6 +40,16 @@ class _GeminiReader(Reader):
         rest, self._unfinished = self._unfinished, ""
         return reader.text_lines(rest) + self._other_event(kind, event)
 
+    def owns_journal(self, path: str, first_entry: Json) -> bool:
+        is_a_subagents = f"/chats/{self.session}/" in path
+        return is_a_subagents or path.endswith(f"-{self.session[:8]}.jsonl")
+
+    def journal_entry(self, entry: Json) -> None:
+        if entry["tokens"]:
+            self.bill.name_model(entry["model"].text)
+            usage = _usage(entry["tokens"], "input", "cached", "output", "total")
+            self.count_journalled(usage, entry["model"].text, entry["id"].text)
+
     def read_error(self, line: str) -> None:
         super().read_error(line)
         if found := _RETRY.match(line):
@@ -51,6 +64,7 @@ class _GeminiReader(Reader):
     def _other_event(self, kind: str, event: Json) -> list[str]:
         match kind:
             case "init":
+                self.session = event["session_id"].text[:200]
                 self.bill.name_model(event["model"].text)
             case "tool_use":
                 self.hear_model()
@@ -90,7 +104,7 @@ def _usage(used: Json, *names: str) -> Usage | None:
     if (found := reader.counts(*(used[name] for name in names))) is None:
         return None
     read, cached, written, total = found
-    return Usage(max(0, read - cached), cached, 0, max(written, total - read))
+    return Usage(read - cached, cached, 0, max(written, total - read)) if cached <= read else None
 
 
 PRESET = Preset(
@@ -99,8 +113,9 @@ PRESET = Preset(
     reader=_GeminiReader,
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
-    login_files=(".gemini/oauth_creds.json", ".gemini/.env"),
-    stops_at_budget=False,
+    folder=Folder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
+    login_files=("oauth_creds.json", ".env"),
+    journal="tmp/*/chats/**/*.jsonl",
     how_to_allow=(
         "Look at the policies in `~/.gemini`, or add a folder in `agent-args`, as in"
         ' `{"gemini": ["--include-directories", "/srv/data"]}`.'

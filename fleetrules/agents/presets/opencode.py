@@ -3,7 +3,7 @@
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
-from fleetrules.agents.reader import Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Folder, Json, Preset, Reader, fault, message_of
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 
@@ -52,7 +52,7 @@ PRESET = Preset(
     reader=_OpencodeReader,
     variables=("OPENCODE_*", *EVERY_PROVIDER),
     keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
-    login_files=(".local/share/opencode/auth.json",),
-    stops_at_budget=True,
+    folder=Folder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
+    login_files=("auth.json",),
     how_to_allow="Allow it under `permission` in the repository's `opencode.json`.",
 )

@@ -3,6 +3,7 @@
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
 from fleetrules.agents.reader import (
+    Folder,
     Json,
     Preset,
     Reader,
@@ -57,7 +58,7 @@ PRESET = Preset(
     reader=_PiReader,
     variables=("PI_*", *EVERY_PROVIDER),
     keys=USUAL_KEYS,
-    login_files=(".pi/agent/auth.json",),
-    stops_at_budget=True,
+    folder=Folder("~/.pi/agent", "PI_CODING_AGENT_DIR"),
+    login_files=("auth.json",),
     how_to_allow="pi asks for no permission: look at its extensions, and at `agent-args`.",
 )

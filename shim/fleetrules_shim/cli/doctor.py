@@ -14,7 +14,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset, error_reason, text_lines
 from fleetrules.formats.text import split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
-from fleetrules.operator.doctor import Finding
+from fleetrules.operator.doctor import SET_A_LIMIT, Finding, check_budgets
 from fleetrules.operator.doctor import examine as examine_snapshot
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -22,6 +22,7 @@ from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.cli import doctor_repository, install, keys
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
@@ -29,8 +30,6 @@ from fleetrules_shim.cli.terminal import Screen, spinner, text
 
 _LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
-_STOPPABLE_AGENTS = [name for name, preset in PRESETS.items() if preset.stops_at_budget]
-_SET_A_LIMIT = "set a spending limit at the provider"
 _GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 
@@ -81,6 +80,7 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
     yield from found
+    yield from check_budgets(policy, snapshot.lanes, price)
     if lack := notifier.missing_program(local):
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
     github_answers = snapshot.board.error is None and not snapshot.board.classic
@@ -134,7 +134,7 @@ def _check_folders(local: LocalConfig) -> Iterator[Finding]:
 
 
 def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
-    """Check that each agent runs, and that it can be stopped at its budget."""
+    """Check that each agent runs, and warn of a way that cannot be stopped at its budget."""
     settings = policy.settings
     if settings.dispatch_command:
         name = settings.dispatch_command[0]
@@ -142,7 +142,7 @@ def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         if found := _find_program(local, name):
             yield Finding("ok", "programs", str(found))
         message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
-        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {_SET_A_LIMIT}")
+        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {SET_A_LIMIT}")
     elif settings.runner == "direct":
         for agent in policy.agents():
             yield from _check_preset(local, policy, agent)
@@ -150,7 +150,7 @@ def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         for program in ("edda", *(agent for agent in policy.agents() if agent in PRESETS)):
             yield from _check_version(local, program, "warn")  # edda may have its own copy
         message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
-        direct = settings.agent if settings.agent in _STOPPABLE_AGENTS else _STOPPABLE_AGENTS[0]
+        direct = settings.agent if settings.agent in PRESETS else next(iter(PRESETS))
         yield Finding("warn", "budget", message, f"fleetrules install . --agent {direct}")
 
 
@@ -174,11 +174,6 @@ def _check_preset(local: LocalConfig, policy: Policy, agent: str) -> Iterator[Fi
     if not (is_main_agent or local.settings.job_template or _find_program(local, agent)):
         yield Finding("warn", "agent", f"{agent} is not on PATH", f"install {agent}")
     yield from _check_version(local, agent, "fail" if is_main_agent else "warn")
-    if PRESETS[agent].stops_at_budget:
-        yield Finding("ok", "budget", f"{agent} is stopped once a turn passes its budget")
-    else:
-        message = f"{agent} cannot be stopped at its budget: it reports only when its turn ends"
-        yield Finding("warn", "budget", message, f"lower lane-timeout, or {_SET_A_LIMIT}")
 
 
 def _check_version(
@@ -235,10 +230,8 @@ def _find_login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | Non
     """The agent's key among the variables in `seen`, or else its login file, in words."""
     if key := next((key for key in preset.keys if key in seen), None):
         return key
-    folder = local.environ.get(keys.AGENT_FOLDERS.get(preset.name, ""))
     for name in preset.login_files:
-        file = Path(folder, Path(name).name) if folder else files.home(local.environ) / name
-        if file.is_file():
+        if (file := Path(preset.folder.path(local.environ), name).expanduser()).is_file():
             return f"login in {file}"
     return None
 

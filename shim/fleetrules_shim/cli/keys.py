@@ -17,8 +17,6 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import WINDOWS, UnknownError
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
-# Where an agent keeps its login, if not under the home folder.
-AGENT_FOLDERS = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME", "pi": "PI_CODING_AGENT_DIR"}
 # Variables that say where things are. They may be printed, unless the value holds a secret.
 _LOCATIONS = (
     *("PATH", "HOME", "TMPDIR", "XDG_*_HOME", "GH_CONFIG_DIR", "GH_HOST", "KUBECONFIG", "EDDA_*"),
@@ -26,7 +24,7 @@ _LOCATIONS = (
     *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA*"),
     *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL", "GNUPGHOME"),
     "DBUS_SESSION_BUS_ADDRESS",  # gh's keyring
-    *AGENT_FOLDERS.values(),
+    *(preset.folder.variable for preset in PRESETS.values()),
 )
 _AGENT_LOCATIONS = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
 _GH_KEYS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")

@@ -134,7 +134,8 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
     screen.line(head, indent=2)
     for row, line in zip(rows, lines, strict=True):
         screen.line(line, indent=2)
-        for detail in filter(None, (text(row.reason), text(_model_and_tokens(row), "dim"))):
+        details = text(row.reason), text(row.caveat, "yellow"), text(_model_and_tokens(row), "dim")
+        for detail in filter(None, details):
             screen.line(detail, indent=4)
 
 

@@ -24,14 +24,17 @@ def test_it_delivers_and_its_cost_is_booked(desk, agent):
     assert re.search(rf"git push.*{LAST_WORDS}", transcript, re.DOTALL)
 
 
-def test_a_runaway_turn_is_ended_at_its_budget(desk):
+@pytest.mark.parametrize("agent", PRESETS)
+def test_a_runaway_turn_is_ended_within_one_request_of_its_budget(desk, agent):
     desk.github.ready(7)
-    desk.set_up("pi")
-    desk.model.script = steps(Run("sleep 0.5"))
+    desk.set_up(agent)
+    desk.model.script = lambda request: Run(f"git log -{request.step + 1} && sleep 1")
     desk.environ["EDDA_MANAGER_LANE_BUDGET"] = "0.05"
     attempt = desk.turn(7)
     assert attempt["outcome"] == "budget_exceeded"
-    assert Decimal("0.05") < Decimal(attempt["cost"]) == desk.booked()
+    cost, requests = Decimal(attempt["cost"]), desk.model.answers
+    assert cost == desk.booked()
+    assert cost / requests * (requests - 1) <= Decimal("0.05") < cost
 
 
 def test_claude_may_run_what_the_operator_adds_and_still_git(desk):

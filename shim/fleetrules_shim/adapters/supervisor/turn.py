@@ -19,11 +19,13 @@ from typing import IO
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.supervisor.journal import Journals
 from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.system import files, programs
@@ -127,6 +129,7 @@ class _Run:
         worktree_watch = _WorktreeWatch(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         meter = Meter(spec.oversight, spec.budget, price)
+        journals = Journals(PRESETS.get(spec.oversight.reader), self._environ, cwd, meter)
         try:
             command = spec.command
             if is_preset(spec.oversight):
@@ -140,7 +143,7 @@ class _Run:
         on_agent(agent.pid)
 
         reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)
-        turn = self._meter(agent, meter, reporter)
+        turn = self._meter(agent, meter, journals, reporter)
         changed = worktree_watch.finish()
         pushed = worktrees.was_pushed(git, worktree, spec.branch, head)
         return replace(turn, changed=changed, pushed=pushed)
@@ -165,7 +168,9 @@ class _Run:
         self._output.follow(pipe, keep)
         return lines
 
-    def _meter(self, agent: subprocess.Popen[bytes], meter: Meter, reporter: _Reporter) -> Turn:
+    def _meter(
+        self, agent: subprocess.Popen[bytes], meter: Meter, journals: Journals, reporter: _Reporter
+    ) -> Turn:
         """Follow the agent until it ends, passes a limit or must stop."""
         assert agent.stdout
         assert agent.stderr
@@ -176,8 +181,9 @@ class _Run:
         heard, limit = 0, None
         while not limit and self._goes_on(agent):
             now = self._stopwatch.seconds
-            if stdout.size > heard:
-                heard, heard_at = stdout.size, now
+            journals.read_on()
+            if (size := stdout.size + journals.size) > heard:
+                heard, heard_at = size, now
             reporter.report_if_due(now)
             limit = limit_passed(
                 spec.oversight,
@@ -189,6 +195,7 @@ class _Run:
         stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
         reporter.report()  # whoever stops us may not wait for the agent's end
         self.end()
+        journals.read_on(last_time=True)
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
         own_code = 1 if agent.returncode is None else agent.returncode

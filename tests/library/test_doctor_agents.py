@@ -1,0 +1,43 @@
+"""What `doctor` and `report` say of an agent's budget."""
+
+from decimal import Decimal
+
+import pytest
+
+from fleetrules import Tokens
+from fleetrules.operator import doctor, report
+from fleetrules.rules.precedence import resolve
+from tests.library.situations import refused
+from tests.support.build import past_failure, rules, scene, turn
+
+
+def price(model, usage):
+    return Decimal(1) if model == "known" else None
+
+
+def by_codex(minutes_ago, **fields):
+    result = turn(**{"model": "known", "tokens": Tokens(9)} | fields)
+    return past_failure(7, minutes_ago, agent="codex", turn=result)
+
+
+@pytest.mark.parametrize(
+    ("settings", "history", "level", "words"),
+    [
+        ([], [], "ok", "by its journal"),
+        ([], [by_codex(50), by_codex(40, journal_missed=True)], "warn", "left no journal"),
+        ([], [by_codex(50, journal_missed=True), by_codex(40)], "ok", "by its journal"),
+        ([], [by_codex(50, journal_missed=True), refused(7, 9, agent="codex")], "warn", "journal"),
+        ([], [by_codex(50, model="new")], "warn", "new has no price"),
+        (["model = new"], [by_codex(50)], "warn", "new has no price"),
+        (["model = known"], [], "ok", "by its journal"),
+    ],
+)
+def test_whether_codex_is_stopped_at_its_budget(settings, history, level, words):
+    policy = resolve(rules("agent = codex", *settings).with_setting("runner", "direct"))
+    [finding] = doctor.check_budgets(policy, scene(*history).lanes, price)
+    assert (finding.level, words in finding.message) == (level, True)
+
+
+def test_the_report_marks_a_turn_without_a_journal():
+    lanes = scene(by_codex(50, journal_missed=True), by_codex(40)).lanes
+    assert ["journal" in row.caveat for row in report.build_report(lanes).attempts] == [True, False]

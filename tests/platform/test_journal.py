@@ -1,0 +1,97 @@
+"""The supervisor finds a turn's own journals, and follows them however they are written."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from fleetrules.agents.presets import PRESETS
+from fleetrules.model.attempt import Oversight, Price
+from fleetrules_shim.adapters.supervisor.journal import Journals
+from tests.agents.reading import a_dollar_a_million, feed, meter
+
+ID = "0123abcd-0000-4000-8000-000000000007"
+DAY = "sessions/2026/09/05"
+
+
+def request(tokens=1000):
+    usage = {"model": "home-made", "usage": {"input_tokens": tokens}}
+    return json.dumps({"type": "token_usage_record", "payload": usage}) + "\n"
+
+
+def reply(id, tokens=1000):
+    return json.dumps({"id": id, "model": "m", "tokens": {"input": tokens}}) + "\n"
+
+
+def about(session):
+    return json.dumps({"type": "session_meta", "payload": {"session_id": session}}) + "\n"
+
+
+class Following:
+    def __init__(self, agent, folder):
+        self.folder, self.meter = folder, meter(agent, price=a_dollar_a_million)
+        environ = {"CODEX_HOME": str(folder), "GEMINI_CLI_HOME": str(folder)}
+        self.journals = Journals(PRESETS[agent], environ, ".", self.meter)
+
+    def write(self, name, text, mode="a"):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (self.folder / name).open(mode) as file:
+            file.write(text)
+
+    def tokens(self, last_time=True):
+        self.journals.read_on(last_time=last_time)
+        return self.meter.progress.tokens and self.meter.progress.tokens.total
+
+
+def test_codex_is_charged_for_its_subagents_and_for_no_other_session(tmp_path):
+    codex = Following("codex", tmp_path)
+    codex.write(f"{DAY}/rollout-1-{ID}.jsonl", request(1))
+    assert codex.tokens() is None, "it has yet to name its session"
+    feed(codex.meter, {"type": "thread.started", "thread_id": ID})
+    codex.write(f"{DAY}/rollout-2-other.jsonl", about("other") + request(10))
+    codex.write("sessions/2026/09/06/rollout-3-child.jsonl", about(ID)[:20])
+    (tmp_path / DAY / "rollout-4-folder.jsonl").mkdir()
+    assert codex.tokens() == 1
+    codex.write("sessions/2026/09/06/rollout-3-child.jsonl", about(ID)[20:] + request(100))
+    assert codex.tokens() == 101
+
+
+def test_geminis_reply_counts_once_though_it_is_torn_repeated_or_written_anew(tmp_path):
+    gemini, chats = Following("gemini", tmp_path), ".gemini/tmp/lane-gh7-1/chats"
+    own = f"{chats}/session-2026-{ID[:8]}.jsonl"
+    feed(gemini.meter, {"type": "init", "session_id": ID})
+    gemini.write(own, reply("a", 1) * 3 + reply("b", 10)[:15])
+    assert gemini.tokens(last_time=False) == 1
+    gemini.write(own, reply("b", 10)[15:])
+    gemini.write(f"{chats}/{ID}/child.jsonl", reply("c", 100))
+    gemini.write(f"{chats}/session-2026-ffffffff.jsonl", reply("d", 5))
+    assert gemini.tokens() == 111
+    gemini.write(own, reply("b", 10) + reply("e", 1000), "w")
+    assert gemini.tokens() == 1111
+    (tmp_path / own).unlink()
+    assert gemini.tokens() == 1111
+
+
+@pytest.mark.parametrize("keeps_journal", [True, False])
+def test_a_turn_that_only_writes_its_journal_is_active_until_its_budget(
+    lane, tmp_path, price_table, keeps_journal
+):
+    lane.environ["CODEX_HOME"] = str(tmp_path)
+    path = tmp_path / DAY / (f"rollout-1-{ID}.jsonl" if keeps_journal else "elsewhere")
+    path.parent.mkdir(parents=True)
+    opening = json.dumps({"type": "thread.started", "thread_id": ID})
+    working = json.dumps({"type": "item.started", "item": {"type": "reasoning"}})
+    agent = f"""
+        print({opening!r}, {working!r}, sep="\\n", flush=True)
+        while True:
+            with open({str(path)!r}, "a") as file:
+                file.write({request()!r})
+            time.sleep(0.5)
+    """
+    prices = (Price("home-made", *[Decimal(20)] * 3),)
+    lane.launch(agent, Oversight("codex", stall_timeout=3, prices=prices))
+    turn = lane.finished().turn
+    assert (turn.cause, turn.journal_missed) == (
+        "budget" if keeps_journal else "stall",
+        not keeps_journal,
+    )
