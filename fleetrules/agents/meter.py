@@ -13,7 +13,7 @@ from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured,
 from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 
-EndedBy = Literal["budget", "timeout", "stall"]
+EndedBy = Literal["budget", "timeout", "stall", "linger"]
 # The exit code in the receipt of a turn that we ended. The fleet's tools know these from edda.
 EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
 
@@ -21,6 +21,7 @@ _OUTCOME_BY_EDDA_EXIT = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
 _OUTCOME_BY_CAUSE: dict[TurnCause | None, str] = {c: word for word, c in CAUSE_BY_OUTCOME.items()}
 _PROVIDER_CAUSES = ("login", "limit", "outage", "silence")
 _LONGEST_ERROR_LINE = 8000
+_LONGEST_LINGER = 30  # seconds from the final report
 # The supervisor looks many times a second, so a longer gap means that the machine slept.
 # Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
 _LONGEST_GAP = 5.0
@@ -69,13 +70,23 @@ class Meter:
         return Progress(bill.cost, bill.tokens, bill.model, self._reader.answered, activity)
 
     @property
+    def has_ended(self) -> bool:
+        """Whether the program has printed the event that ends its turn, and not gone on since."""
+        return self._reader.has_ended()
+
+    @property
     def over_budget(self) -> bool:
         """Whether to end the turn for its cost. After its final report that would save nothing."""
         spending = self._is_preset and not self._reader.reported
         return spending and self._bill.exceeds(self._budget)
 
     def finish(self, exit_code: int, ended_at: datetime, ended_by: EndedBy | None = None) -> Turn:
+        """The turn as it ended. If we ended it, the program's own exit code means nothing."""
         reader, bill = self._reader, self._bill
+        if ended_by == "linger":  # its final report stands
+            exit_code, ended_by = int(reader.failure is not None), None
+        elif ended_by:
+            exit_code = EXIT_CODES[ended_by]
         outcome, failure = (
             self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
         )
@@ -164,15 +175,24 @@ class Stopwatch:
 
 
 def limit_passed(
-    oversight: Oversight, timeout: int, *, seconds: float, silence: float, over_budget: bool
+    oversight: Oversight,
+    timeout: int,
+    *,
+    seconds: float,
+    silence: float,
+    over_budget: bool,
+    since_report: float | None = None,
 ) -> EndedBy | None:
     """The limit that ends the turn now, if any. Only presets report cost and progress live."""
-    watched = is_preset(oversight)
-    if watched and over_budget:
+    late = seconds >= kill_after(timeout)
+    if not is_preset(oversight):
+        return "timeout" if late else None
+    stalled = 0 < oversight.stall_timeout <= silence
+    if since_report is not None:
+        return "linger" if late or stalled or since_report >= _LONGEST_LINGER else None
+    if over_budget:
         return "budget"
-    if watched and 0 < oversight.stall_timeout <= silence:
-        return "stall"
-    return "timeout" if seconds >= kill_after(timeout) else None
+    return "stall" if stalled else "timeout" if late else None
 
 
 # A lane's log as a transcript

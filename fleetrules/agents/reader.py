@@ -292,6 +292,9 @@ class Reader:
             if document["error"] and (message := message_of(document)):
                 self._complaints.append(fault(message, document["error"]["code"].count))
 
+    def has_ended(self) -> bool:
+        return self.reported
+
     def end(self, exit_code: int) -> None:
         """Called once the program has exited by itself."""
 

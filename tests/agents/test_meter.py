@@ -74,6 +74,22 @@ def test_a_message_that_writes_a_large_table_keeps_its_cost():
     assert (reading.progress.cost, reading.over_budget) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("then", "has_ended"),
+    [
+        ([], True),
+        (["auto_retry_start"], False),
+        (["compaction_start"], False),
+        (["compaction_start", "compaction_end"], True),
+        (["turn_start"], False),
+    ],
+)
+def test_pi_has_not_ended_while_it_retries_or_goes_on(then, has_ended):
+    reading = meter("pi")
+    feed(reading, reply(0, 0, stop="error", errorMessage="529"), *({"type": each} for each in then))
+    assert reading.has_ended == has_ended
+
+
 def test_an_error_that_the_agent_got_past_is_no_failure():
     reading = meter("pi")
     feed(reading, reply(0, 0, stop="error", errorMessage="529 Overloaded"), reply(1, stop="stop"))

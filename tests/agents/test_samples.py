@@ -185,3 +185,13 @@ def test_a_turn_that_is_ended_while_it_retries_has_that_cause(agent, ended_by):
 def test_opencodes_bill_is_whole_when_it_leaves_after_a_refused_tool():
     turn = ended("opencode-denied")
     assert (turn.cost, turn.cut_short) == (Decimal("0.0093"), False)
+
+
+@each_agent
+@pytest.mark.parametrize(("case", "code", "cause"), [("ok", 0, None), ("midturn", 1, "login")])
+def test_the_last_event_of_a_program_that_lingers_stands(agent, case, code, cause):
+    reading = replayed(f"{agent}-{case}", price=a_dollar_a_million)
+    assert reading.has_ended
+    turn = reading.finish(-15, NOW, "linger")
+    assert (turn.exit_code, turn.cause) == (code, cause)
+    assert turn.cost == ended(f"{agent}-{case}", price=a_dollar_a_million).cost

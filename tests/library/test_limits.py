@@ -28,6 +28,25 @@ def test_which_limit_ends_a_turn(reader, stall_timeout, seconds, silence, over_b
     assert limit_passed(oversight, 100, **seen) == limit
 
 
+@pytest.mark.parametrize(
+    ("reader", "seconds", "silence", "since_report", "limit"),
+    [
+        ("pi", 50, 29, 29, None),
+        ("pi", 50, 0, 30, "linger"),
+        ("pi", 70, 60, 1, "linger"),
+        ("pi", 105, 0, 1, "linger"),
+        ("command", 50, 40, 40, None),
+    ],
+)
+def test_after_its_final_report_a_preset_only_lingers(
+    reader, seconds, silence, since_report, limit
+):
+    seen = {"seconds": seconds, "silence": silence, "since_report": since_report}
+    assert (
+        limit_passed(Oversight(reader, stall_timeout=60), 100, over_budget=False, **seen) == limit
+    )
+
+
 def test_a_night_asleep_counts_for_a_few_seconds():
     watch = Stopwatch(1000)
     assert [watch.advance(reading) for reading in (1001, 1003, 30_000, 30_001)] == [1, 3, 8, 9]

@@ -60,6 +60,14 @@ def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
     assert lane.done.read_bytes() == b"3\n"
 
 
+def test_a_preset_that_hangs_after_its_last_message_has_not_failed(lane):
+    lane.launch(
+        f"{message().replace('toolUse', 'stop')}; linger()", Oversight("pi", stall_timeout=3)
+    )
+    turn = lane.finished().turn
+    assert (turn.outcome, turn.exit_code, turn.cause, turn.cut_short) == ("done", 0, None, False)
+
+
 def test_tokens_that_come_without_a_cost_are_priced(lane, price_table):
     lane.launch(message(cost=0), Oversight("pi"))
     assert lane.finished().turn.cost == Decimal("0.03")

@@ -34,6 +34,9 @@ class _CodexReader(Reader):
                 self.reported, self.retrying = True, None
         return []
 
+    def has_ended(self) -> bool:
+        return self.reported or self.failure is not None  # a failed turn ends without totals
+
     def owns_journal(self, path: str, first_entry: Json) -> bool:
         about = first_entry["payload"]
         parents = (about["session_id"].text, about["parent_thread_id"].text)

@@ -16,6 +16,7 @@ from fleetrules.agents.reader import (
 
 class _PiReader(Reader):
     _retried = ""  # the last error that pi retried
+    _said_last = False  # its latest message called no tool
 
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
@@ -24,7 +25,11 @@ class _PiReader(Reader):
             case "message_end" if event["message"]["role"].text == "assistant":
                 return self._message(event["message"])
             case "auto_retry_start":
-                self._retried = fault(event["errorMessage"].text).reason
+                self._retried, self.reported = fault(event["errorMessage"].text).reason, False
+            case "turn_start" | "tool_execution_start" | "compaction_start":
+                self.reported = False  # it goes on after what looked like its last message
+            case "compaction_end" | "agent_settled":
+                self.reported = self._said_last and not event["willRetry"]
             case "tool_execution_end":
                 return result_lines(event["result"]["content"])
         return []
@@ -39,7 +44,7 @@ class _PiReader(Reader):
         self.bill.name_model(message["model"].text)
         if self._charge(message["usage"]) or message["content"]:
             self.hear_model()
-        self.reported = stop != "toolUse"
+        self.reported = self._said_last = stop != "toolUse"
         lines = content_lines(message["content"], "toolCall", "arguments")
         if stop in ("error", "aborted"):
             lines += self.fail(fault(message["errorMessage"].text or stop))

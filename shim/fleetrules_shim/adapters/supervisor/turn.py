@@ -18,7 +18,7 @@ from typing import IO
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import lane_environment
-from fleetrules.agents.meter import EXIT_CODES, Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.meter import Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
@@ -177,13 +177,14 @@ class _Run:
         spec = self._spec
         stdout = self._output.follow(agent.stdout, reporter.read)
         self._output.follow(agent.stderr, meter.read_error)
-        began = heard_at = self._seconds()
+        began = heard_at = working_at = self._seconds()
         heard, limit = 0, None
         while not limit and self._goes_on(agent):
             now = self._stopwatch.seconds
             journals.read_on()
             if (size := stdout.size + journals.size) > heard:
                 heard, heard_at = size, now
+            working_at = working_at if meter.has_ended else now
             reporter.report_if_due(now)
             limit = limit_passed(
                 spec.oversight,
@@ -191,6 +192,7 @@ class _Run:
                 seconds=now,
                 silence=now - heard_at,
                 over_budget=meter.over_budget,
+                since_report=now - working_at if meter.has_ended else None,
             )
         stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
         reporter.report()  # whoever stops us may not wait for the agent's end
@@ -198,8 +200,7 @@ class _Run:
         journals.read_on(last_time=True)
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
-        own_code = 1 if agent.returncode is None else agent.returncode
-        code = EXIT_CODES[limit] if limit else own_code
+        code = 1 if agent.returncode is None else agent.returncode
         turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)
         reporter.report(turn)
         return _evicted(turn) if stopped else turn
