@@ -61,7 +61,7 @@ CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_A
 # Bulk that no reader looks at.
 _DROPPED = re.compile(
     r"tools|.*slash_commands|skills|plugins|agents|capabilities|memory_paths|messages|partial"
-    r"|responseHeaders|tool_use_result|subagent_stats|toolResults|uuid|toolCalls|metadata|internal_\w+"
+    r"|responseHeaders|tool_use_result|subagent_stats|toolResults|uuid|toolCalls|sections|toolsAdded|metadata|internal_\w+"
 )
 
 

@@ -40,7 +40,8 @@ def test_a_good_turn_has_its_tokens_and_its_cost(agent):
     turn = ended(f"{agent}-ok", price=a_dollar_a_million)
     assert (turn.outcome, turn.cause, turn.error, turn.cut_short) == ("done", None, "", False)
     assert turn.tokens == TWO_REPLIES
-    assert turn.cost == Decimal("0.0162" if agent in ("codex", "gemini") else "0.0186")
+    own_figures = {"claude": "0.0186", "opencode": "0.0186", "pi": "0.0224"}
+    assert turn.cost == Decimal(own_figures.get(agent, "0.0162"))
 
 
 @pytest.mark.parametrize(
