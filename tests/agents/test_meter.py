@@ -90,6 +90,13 @@ def test_pi_has_not_ended_while_it_retries_or_goes_on(then, has_ended):
     assert reading.has_ended == has_ended
 
 
+def test_pis_subagents_and_summaries_are_on_its_bill():
+    reading, usage = meter("pi", "0.5"), {"input": 7, "cost": {"total": 0.25}}
+    result = {"type": "message_end", "message": {"role": "toolResult", "usage": usage}}
+    feed(reading, reply(0.1), result, {"type": "compaction_end", "result": {"usage": usage}})
+    assert (reading.progress.cost, reading.over_budget) == (Decimal("0.6"), True)
+
+
 def test_an_error_that_the_agent_got_past_is_no_failure():
     reading = meter("pi")
     feed(reading, reply(0, 0, stop="error", errorMessage="529 Overloaded"), reply(1, stop="stop"))

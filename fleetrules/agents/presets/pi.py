@@ -19,11 +19,17 @@ class _PiReader(Reader):
     _said_last = False  # its latest message called no tool
 
     def event(self, event: Json) -> list[str]:
-        match event["type"].text:
+        kind, message = event["type"].text, event["message"]
+        # A subagent's tokens come with its tool's result, and a summary's with its end.
+        if kind == "message_end" and message["role"].text == "toolResult" and message["usage"]:
+            self._charge(message["usage"])
+        elif kind == "compaction_end" and event["result"]["usage"]:
+            self._charge(event["result"]["usage"])
+        match kind:
             case "message_update":
                 self.hear_model()
-            case "message_end" if event["message"]["role"].text == "assistant":
-                return self._message(event["message"])
+            case "message_end" if message["role"].text == "assistant":
+                return self._message(message)
             case "auto_retry_start":
                 self._retried, self.reported = fault(event["errorMessage"].text).reason, False
             case "turn_start" | "tool_execution_start" | "compaction_start":
