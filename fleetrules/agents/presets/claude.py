@@ -93,7 +93,9 @@ PRESET = Preset(
     name="claude",
     arguments=(
         *("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
-        *("--allowedTools", "Bash(git *)", "Bash(gh *)", "--permission-mode", "acceptEdits"),
+        *("--allowedTools", "Bash(git *)", "Bash(gh *)"),
+        *("PowerShell(git *)", "PowerShell(gh *)"),  # its first shell on Windows
+        *("--permission-mode", "acceptEdits"),
     ),
     reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
