@@ -1,9 +1,17 @@
 """Which of the manager's variables a lane gets. Patterns ignore case, as Windows does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
+# Reads git's settings in their order, each as its scope, its name and its value.
+GitSettings = Callable[[], list[tuple[str, str, str]]]
+
+TELEMETRY_REFUSALS = (
+    *("DO_NOT_TRACK", "DISABLE_ERROR_REPORTING", "OTEL_SDK_DISABLED", "*DISABLE_TELEMETRY"),
+    *("*_TELEMETRY_DISABLED", "*_TELEMETRY_OPTOUT", "*_NO_TELEMETRY", "*_NO_ANALYTICS"),
+)
 _ALWAYS_PASSED = (
+    *TELEMETRY_REFUSALS,
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "XDG_*"),
     *("LANG", "LANGUAGE", "LC_*", "TMPDIR", "TEMP", "TMP"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from uuid import NAMESPACE_OID, uuid5
 
+from fleetrules.agents.environment import GitSettings, lane_environment
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Oversight
@@ -64,6 +65,19 @@ def invocation(
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)
+
+
+def environment_for(
+    oversight: Oversight, environ: Mapping[str, str], git_settings: GitSettings
+) -> dict[str, str]:
+    """The variables of a lane's set-up and agent, out of the supervisor's own."""
+    variables = lane_environment(environ, oversight.variables)
+    if oversight.repository:  # left to itself, gh prefers the remote `upstream`
+        variables["GH_REPO"] = oversight.repository
+    preset = PRESETS.get(oversight.reader)
+    if preset and preset.overrides:
+        variables |= preset.overrides(variables, git_settings)
+    return variables
 
 
 def program_for(settings: Settings, agent: str) -> str:

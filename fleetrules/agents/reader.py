@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from fleetrules.agents.bill import Bill, Usage
 from fleetrules.agents.causes import cause_of
+from fleetrules.agents.environment import GitSettings
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
 from fleetrules.model.attempt import TurnCause
 
@@ -353,7 +354,8 @@ class Preset:
     of `keys`, which are variables, or of `login_files`, which are in its `folder`.
 
     A program that prints no tokens until its end has a `journal`: a glob in that folder for the
-    files in which it notes each request.
+    files in which it notes each request. `overrides` gives the variables that it needs changed,
+    from the lane's variables and a way to read the worktree's git settings.
     """
 
     name: str
@@ -365,3 +367,4 @@ class Preset:
     login_files: tuple[str, ...]
     how_to_allow: str
     journal: str = ""
+    overrides: Callable[[Mapping[str, str], GitSettings], dict[str, str]] | None = None

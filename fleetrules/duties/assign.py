@@ -232,5 +232,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         custom=in_worktree,
         brief=brief.render(state.rules, attempt, repository, earlier[-1] if earlier else None),
         brief_path=brief_path,
-        oversight=replace(oversight, counts_pushes=attempt.reworked_pull is not None),
+        oversight=replace(
+            oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository
+        ),
     )

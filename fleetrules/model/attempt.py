@@ -236,7 +236,7 @@ class Oversight:
 
     `reader` is `edda`, `command` or a preset's name. `variables` are the patterns of the agent's
     environment; None is all of it. `setup` runs first. With `counts_pushes`, the turn says whether
-    it `pushed` to the lane's branch.
+    it `pushed` to the lane's branch. `repository` is the one that the lane's gh is to use.
     """
 
     reader: str = "edda"
@@ -246,6 +246,7 @@ class Oversight:
     variables: tuple[str, ...] | None = None
     setup: tuple[str, ...] = ()
     counts_pushes: bool = False
+    repository: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,7 @@ import tempfile
 from decimal import Decimal
 from pathlib import Path
 
-from fleetrules.agents.environment import lane_environment
-from fleetrules.agents.invocation import invocation
+from fleetrules.agents.invocation import environment_for, invocation
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
 from fleetrules.rules.settings import Settings
@@ -90,7 +89,7 @@ def capture(name, root):
     folders = {"{git_common_dir}": git, "{git_dir}": git / "worktrees/lane"}
     command, pipe = [folders.get(word, word) for word in started.command], subprocess.PIPE
     streams = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "text": True}
-    environ = lane_environment(environ, started.oversight.variables) | {"PWD": str(lane)}
+    environ = environment_for(started.oversight, environ, list) | {"PWD": str(lane)}
     process = subprocess.Popen(command, cwd=lane, env=environ, start_new_session=True, **streams)
     try:
         out, err = process.communicate("Fix issue 7.", timeout=PATIENCE)

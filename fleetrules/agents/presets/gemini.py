@@ -4,9 +4,12 @@ Its journal has each reply. Errands on the side, such as choosing a model, show 
 """
 
 import re
+import shlex
+from collections.abc import Mapping
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
+from fleetrules.agents.environment import GitSettings
 from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
@@ -19,6 +22,8 @@ _STATUS_BY_EXIT = {
 }
 _REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
 _LONGEST_LINE = 2000
+_HELPER = re.compile(r"credential\.(.*\.)?helper")
+_FOR_A_PUSH = ("credential.", "http.", "url.")
 _TOTALS = ("input_tokens", "cached", "output_tokens", "total_tokens")
 
 
@@ -107,6 +112,26 @@ def _usage(used: Json, *names: str) -> Usage | None:
     return Usage(read - cached, cached, 0, max(written, total - read)) if cached <= read else None
 
 
+def _with_gits_logins(environ: Mapping[str, str], read_settings: GitSettings) -> dict[str, str]:
+    """Give git back what a push needs, through two variables that outrank Gemini's own.
+
+    Its shell blanks git's credential helpers and ssh command, and hides the system's settings,
+    where Windows and macOS keep their helper and their certificates.
+    """
+    settings = read_settings()
+    visible = {name for scope, name, _ in settings if scope != "system"}
+    restored = [
+        "'" + f"{name}={value}".replace("'", "'\\''") + "'"  # git reads no other quoting
+        for _, name, value in settings
+        if _HELPER.fullmatch(name) or (name.startswith(_FOR_A_PUSH) and name not in visible)
+    ]
+    parameters = " ".join(filter(None, (environ.get("GIT_CONFIG_PARAMETERS"), *restored)))
+    ssh = [shlex.quote(environ.get("GIT_SSH") or "ssh")]
+    ssh += [value for _, name, value in settings if name == "core.sshcommand" and value]
+    found = {"GIT_SSH_COMMAND": environ.get("GIT_SSH_COMMAND") or ssh[-1]}
+    return found | {"GIT_CONFIG_PARAMETERS": parameters} if parameters else found
+
+
 PRESET = Preset(
     name="gemini",
     arguments=("--skip-trust", "--yolo", "--output-format", "stream-json"),
@@ -116,6 +141,7 @@ PRESET = Preset(
     folder=Folder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
     login_files=("oauth_creds.json", ".env"),
     journal="tmp/*/chats/**/*.jsonl",
+    overrides=_with_gits_logins,
     how_to_allow=(
         "Look at the policies in `~/.gemini`, or add a folder in `agent-args`, as in"
         ' `{"gemini": ["--include-directories", "/srv/data"]}`.'

@@ -1,8 +1,12 @@
 """opencode. Each step has its cost. It retries in silence, and works in `$PWD`."""
 
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
+from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS, GitSettings
 from fleetrules.agents.reader import Folder, Json, Preset, Reader, fault, message_of
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
@@ -46,6 +50,16 @@ def _usage(tokens: Json) -> Usage | None:
     return None if found is None else Usage(found[0], found[1], found[2], sum(found[3:]))
 
 
+def _without_subagents(environ: Mapping[str, str], _: GitSettings) -> dict[str, str]:
+    """Deny the tool `task`, since opencode prints nothing of what a subagent spends."""
+    rules: dict[str, object] = {}
+    with suppress(ValueError, RecursionError):  # opencode ignores such a value too
+        given = json.loads(environ.get("OPENCODE_PERMISSION", "{}"))
+        rules = given if isinstance(given, dict) else {"*": given}
+    rules.pop("task", None)  # the last rule that matches wins
+    return {"OPENCODE_PERMISSION": json.dumps(rules | {"task": "deny"})}
+
+
 PRESET = Preset(
     name="opencode",
     arguments=("run", "--format", "json"),
@@ -54,5 +68,6 @@ PRESET = Preset(
     keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
     folder=Folder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
     login_files=("auth.json",),
+    overrides=_without_subagents,
     how_to_allow="Allow it under `permission` in the repository's `opencode.json`.",
 )

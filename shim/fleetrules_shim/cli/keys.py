@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetrules.agents.environment import EVERY_PROVIDER
+from fleetrules.agents.environment import EVERY_PROVIDER, TELEMETRY_REFUSALS
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
 from fleetrules.rules.precedence import Policy
@@ -97,7 +97,8 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
         secret = is_secret(name, value) or scrub(value) != value
         if not value:
             continue
-        if _matches(name, _LOCATIONS) or (for_an_agent and _matches(name, _AGENT_LOCATIONS)):
+        for_any = _matches(name, (*_LOCATIONS, *TELEMETRY_REFUSALS))
+        if for_any or (for_an_agent and _matches(name, _AGENT_LOCATIONS)):
             if secret:
                 found.secret_names.append(name)
             else:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.environment import lane_environment
+from fleetrules.agents.invocation import environment_for
 from fleetrules.agents.meter import Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
@@ -82,7 +82,8 @@ class _Run:
     ) -> None:
         self._spec, self._should_stop = spec, should_stop
         self._worktree, self._git = Path(spec.worktree), Git(environ, spec.git_timeout)
-        self._environ = lane_environment(environ, spec.oversight.variables)
+        git_settings = partial(self._git.settings, self._worktree)
+        self._environ = environment_for(spec.oversight, environ, git_settings)
         self._scrub = scrubber(environ)
         self._output = Output(log, self._scrub)
         self._family = Family(MARK, mark)

@@ -68,6 +68,12 @@ class Git:
         """Whether the commit `later` is `earlier` or descends from it."""
         return self.succeeds(folder, "merge-base", "--is-ancestor", earlier, later)
 
+    def settings(self, folder: Path) -> list[tuple[str, str, str]]:
+        """git's settings in their order, each as its scope, its name and its value."""
+        fields = (self.try_text(folder, "config", "--list", "--show-scope", "-z") or "").split("\0")
+        entries = zip(fields[::2], (field.partition("\n") for field in fields[1::2]), strict=False)
+        return [(scope, name, value if has else "true") for scope, (name, has, value) in entries]
+
     def common_dir(self, checkout: Path) -> Path:
         """The folder with the refs. git is asked only if `checkout` has no `.git` of its own."""
         found = common_git_dir(checkout)
