@@ -28,6 +28,7 @@ CONSEQUENCES: dict[TurnCause, Consequence] = {
     "evicted": Consequence("evicted", False, "always"),
     "unplaced": Consequence("no room at its site", False, "always", "failing"),
     "setup": Consequence("set-up failed", True, "always", "failing"),
+    "sandbox": Consequence("the agent's own sandbox cannot start", True, "always", "failing"),
     "budget": Consequence("over budget", True, "if it changed nothing"),
     "timeout": Consequence("timeout", True, "if it changed nothing"),
     "stall": Consequence("stall", True, "if it changed nothing"),

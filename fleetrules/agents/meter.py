@@ -80,7 +80,14 @@ class Meter:
         spending = self._is_preset and not self._reader.reported
         return spending and self._bill.exceeds(self._budget)
 
-    def finish(self, exit_code: int, ended_at: datetime, ended_by: EndedBy | None = None) -> Turn:
+    def finish(
+        self,
+        exit_code: int,
+        ended_at: datetime,
+        ended_by: EndedBy | None = None,
+        *,
+        changed: bool = True,
+    ) -> Turn:
         """The turn as it ended. If we ended it, the program's own exit code means nothing."""
         reader, bill = self._reader, self._bill
         if ended_by == "linger":  # its final report stands
@@ -90,6 +97,9 @@ class Meter:
         outcome, failure = (
             self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
         )
+        idle = None if changed else reader.why_idle()
+        if idle and not (failure and failure.cause in _PROVIDER_CAUSES):
+            outcome, failure = outcome if failure else "crash", idle
         cause = failure.cause if failure else "denied" if reader.denied else None
         tokens = bill.tokens
         may_be_more = ended_by is not None or (bill.is_partial and bill.cost is not None)
@@ -106,6 +116,7 @@ class Meter:
             ended_at=ended_at,
             cost=bill.cost,
             printed=self._printed,
+            changed=changed,
             error=failure.reason if failure else "",
             cause=cause,
             tokens=tokens,

@@ -299,6 +299,10 @@ class Reader:
     def end(self, exit_code: int) -> None:
         """Called once the program has exited by itself."""
 
+    def why_idle(self) -> Fault | None:
+        """The fault that kept a turn from changing anything, though its program reported none."""
+        return None
+
     def complaint(self) -> Fault | None:
         """The likeliest reason for a failure among the last lines of stderr."""
         faults = [fault(c) if isinstance(c, str) else c for c in reversed(self._complaints)]

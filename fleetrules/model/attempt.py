@@ -42,6 +42,7 @@ TurnCause = Literal[
     "evicted",  # the site took the lane away
     "unplaced",  # the site never found room for the lane
     "setup",
+    "sandbox",  # the agent's own sandbox cannot start on this machine
     "budget",
     "timeout",
     "stall",

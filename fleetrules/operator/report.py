@@ -26,6 +26,7 @@ FAILURE_WORDS: dict[TurnCause, str] = {
     "evicted": "evicted",
     "unplaced": "found no room",
     "setup": "set-up failed",
+    "sandbox": "sandbox failed",
     "budget": "over budget",
     "timeout": "timed out",
     "stall": "stalled",

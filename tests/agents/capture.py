@@ -15,7 +15,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
 from fleetrules.rules.settings import Settings
 from tests.agents.model import Model, Refuse, Run, Say, steps
-from tests.agents.programs import KEY, connect, need_real_agents
+from tests.agents.programs import KEY, connect, need_real_agents, refuse_namespaces
 from tests.agents.reading import SAMPLES
 from tests.support.build import NOW
 
@@ -55,6 +55,7 @@ CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_A
     "codex-credit": steps(Refuse(429, "insufficient_quota", "You exceeded your current quota")),
     "codex-allowance": steps(Refuse(429, "usage_limit_reached", "The usage limit is reached")),
     "codex-denied": steps(Run("sleep 1; touch ../outside"), DONE),  # it hides a quick refusal
+    "codex-sandbox": steps(WORK, DONE),
     "opencode-denied": steps(Run("touch ../outside"), DONE),
 }
 # Bulk that no reader looks at.
@@ -78,6 +79,9 @@ def capture(name, root):
         environ = {variable: value for variable, value in environ.items() if value != KEY}
     if name == "claude-allowance":
         environ["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
+    if case == "sandbox":
+        refuse_namespaces(root)
+        environ["PATH"] = f"{root}:{environ['PATH']}"
     checkout.mkdir()
     for step in ("init -q", "commit -q --allow-empty -m Start", "worktree add -q ../lane"):
         subprocess.run(["git", *step.split()], cwd=checkout, env=environ, check=True)

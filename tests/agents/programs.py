@@ -9,6 +9,7 @@ import pytest
 # `.ci/agents` sets this to its install of them, once it has cut the network off.
 AGENT_PATH = os.environ.get("FLEETRULES_AGENT_PATH", "")
 KEY = "made-up-key-for-a-scripted-model"
+NO_NAMESPACE = "bwrap: setting up uid map: Permission denied"
 
 
 def need_real_agents():
@@ -26,6 +27,15 @@ def connect(agent, home, url):
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(content if isinstance(content, str) else json.dumps(content))
     return variables
+
+
+def refuse_namespaces(folder):
+    """Put a `bwrap` into this folder that fails as it does on stock Ubuntu 24.04."""
+    (folder / "bwrap").write_text(
+        '#!/bin/sh\n[ "$1" = --help ] && { echo --argv0 --perms --as-pid-1; exit; }\n'
+        f"echo '{NO_NAMESPACE}' >&2; exit 1\n"
+    )
+    (folder / "bwrap").chmod(0o755)
 
 
 def _claude(url):

@@ -9,6 +9,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Price, Tokens
 from tests.agents.capture import CASES, DONE, RESET
 from tests.agents.model import CACHED, FRESH, OUTPUT
+from tests.agents.programs import NO_NAMESPACE
 from tests.agents.reading import (
     SAMPLES,
     a_dollar_a_million,
@@ -196,3 +197,20 @@ def test_the_last_event_of_a_program_that_lingers_stands(agent, case, code, caus
     turn = reading.finish(-15, NOW, "linger")
     assert (turn.exit_code, turn.cause) == (code, cause)
     assert turn.cost == ended(f"{agent}-{case}", price=a_dollar_a_million).cost
+
+
+@pytest.mark.parametrize(("changed", "cause"), [(False, "sandbox"), (True, None)])
+def test_codexs_journal_shows_that_its_sandbox_cannot_start(changed, cause):
+    turn = replayed("codex-sandbox").finish(0, NOW, changed=changed)
+    assert (turn.cause, turn.error) == (cause, NO_NAMESPACE if cause else "")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "cause"),
+    [([NO_NAMESPACE] * 2, "sandbox"), (["README.md", NO_NAMESPACE], None), ([], None)],
+)
+def test_codexs_sandbox_is_blamed_only_if_it_ran_no_command(outputs, cause):
+    items = [{"type": "command_execution", "aggregated_output": output} for output in outputs]
+    items.append({"type": "agent_message", "text": NO_NAMESPACE})
+    feed(reading := meter("codex"), *({"type": "item.completed", "item": item} for item in items))
+    assert reading.finish(0, NOW, changed=False).cause == cause

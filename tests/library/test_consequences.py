@@ -53,7 +53,7 @@ def test_every_cause_has_a_consequence():
         ("login", True, True, "stopped"),
         *((cause, True, True, "paused") for cause in ("limit", "outage", "silence")),
         ("evicted", True, True, "dispatch"),
-        ("setup", True, False, "dispatch"),
+        *((cause, True, False, "dispatch") for cause in ("setup", "sandbox")),
         *((c, False, False, "dispatch") for c in ("budget", "timeout", "stall", "crash", "denied")),
     ],
 )

@@ -7,16 +7,21 @@ import re
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Folder, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
 _LOG_LINE = re.compile(r"\d{4}-\S+ +(INFO|WARN|ERROR) ")
 _MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
 _SANDBOX_REFUSAL = "Read-only file system"
+# At the start of a line, or of the output in a result that is JSON.
+_SANDBOX_ERROR = re.compile(r'(?:^|"output":")(bwrap: [^\n\\]+)', re.MULTILINE)
 
 
 class _CodexReader(Reader):
+    _sandbox_error = ""
+    _ran_a_command = False
+
     def event(self, event: Json) -> list[str]:
         match event["type"].text:
             case "thread.started":
@@ -50,6 +55,20 @@ class _CodexReader(Reader):
             so_far = payload["thread_token_usage"]["total_tokens"].count
             request = f"{payload['response_id'].text} {so_far}" if so_far else ""
             self.count_journalled(_usage(payload["usage"]), payload["model"].text, request)
+        elif payload["type"].text.endswith("_call_output"):
+            # A command that fails at once for lack of a permission is left out of stdout.
+            output = payload["output"]
+            for text in (output.text, *(block["text"].text for block in output)):
+                self._note_sandbox_error(text)
+
+    def why_idle(self) -> Fault | None:
+        broken = self._sandbox_error and not self._ran_a_command
+        return Fault(self._sandbox_error, "sandbox") if broken else None
+
+    def _note_sandbox_error(self, output: str) -> bool:
+        if found := _SANDBOX_ERROR.search(output[:2000]):
+            self._sandbox_error = reader.error_reason(found[1])
+        return bool(found)
 
     def read_error(self, line: str) -> None:
         if not _LOG_LINE.match(line):
@@ -80,6 +99,8 @@ class _CodexReader(Reader):
         if not done:
             return reader.call_lines("shell", Json(command))
         status, output = item["status"].text, item["aggregated_output"]
+        if not self._note_sandbox_error(output.text) and status != "declined":
+            self._ran_a_command = True
         if status == "declined" or (status == "failed" and _SANDBOX_REFUSAL in output.text):
             self.deny("shell", command)
         return reader.result_lines(output)

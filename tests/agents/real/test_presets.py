@@ -8,6 +8,7 @@ import pytest
 from fleetrules.agents.presets import PRESETS
 from tests.agents.desk import LAST_WORDS
 from tests.agents.model import Run, Say, steps
+from tests.agents.programs import NO_NAMESPACE, refuse_namespaces
 
 
 @pytest.mark.parametrize("agent", PRESETS)
@@ -49,3 +50,19 @@ def test_claude_may_run_what_the_operator_adds_and_still_git(desk):
     desk.turn(7)
     assert [path.name for path in desk.home.glob("ran-*")] == ["ran-allowed"]
     assert desk.fleet.git(desk.origin, "branch", "--list", "pushed") == "pushed"
+
+
+def test_a_machine_where_codexs_sandbox_cannot_start_is_blamed_once(desk):
+    for issue in (7, 8, 9):
+        desk.github.ready(issue)
+    desk.set_up("codex")
+    refuse_namespaces(desk.fleet.bin)
+    desk.environ["EDDA_MANAGER_MAX_LANES"] = "2"
+    desk.tick(codes=(0, 1))
+    for issue in (7, 8):
+        desk.wait_for_lane(issue)
+    for _ in range(2):
+        desk.tick(codes=(0, 1))
+    [alarm] = [body for body in desk.github.bodies(1) if body.startswith("needs-operator:")]
+    assert ("dispatch failing" in alarm, NO_NAMESPACE in alarm) == (True, True)
+    assert [attempt["issue"] for attempt in desk.attempts()] == [7, 8]

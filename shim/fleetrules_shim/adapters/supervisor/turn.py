@@ -18,7 +18,7 @@ from typing import IO
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.invocation import environment_for
-from fleetrules.agents.meter import Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.meter import EndedBy, Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
@@ -144,10 +144,19 @@ class _Run:
         on_agent(agent.pid)
 
         reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)
-        turn = self._meter(agent, meter, journals, reporter)
-        changed = worktree_watch.finish()
+        limit, seconds = self._follow(agent, meter, journals, reporter)
+        stopped = not limit and self._should_stop()
+        reporter.report()  # whoever stops us may not wait for the agent's end
+        self.end()
+        journals.read_on(last_time=True)
+        reporter.report()  # nor for git
+        with suppress(subprocess.TimeoutExpired):
+            agent.wait(1)
+        code, ended_at = 1 if agent.returncode is None else agent.returncode, Clock().now()
+        turn = meter.finish(code, ended_at, limit, changed=worktree_watch.finish())
         pushed = worktrees.was_pushed(git, worktree, spec.branch, head)
-        return replace(turn, changed=changed, pushed=pushed)
+        turn = replace(turn, seconds=seconds, pushed=pushed)
+        return _evicted(turn) if stopped else turn
 
     def end(self) -> None:
         """End all processes, even after an orderly exit, or one would work on in the worktree."""
@@ -169,10 +178,10 @@ class _Run:
         self._output.follow(pipe, keep)
         return lines
 
-    def _meter(
+    def _follow(
         self, agent: subprocess.Popen[bytes], meter: Meter, journals: Journals, reporter: _Reporter
-    ) -> Turn:
-        """Follow the agent until it ends, passes a limit or must stop."""
+    ) -> tuple[EndedBy | None, int]:
+        """Follow the agent until it ends or must stop. Returns any limit passed, and the seconds."""
         assert agent.stdout
         assert agent.stderr
         spec = self._spec
@@ -195,16 +204,7 @@ class _Run:
                 over_budget=meter.over_budget,
                 since_report=now - working_at if meter.has_ended else None,
             )
-        stopped, seconds = not limit and self._should_stop(), round(self._stopwatch.seconds - began)
-        reporter.report()  # whoever stops us may not wait for the agent's end
-        self.end()
-        journals.read_on(last_time=True)
-        with suppress(subprocess.TimeoutExpired):
-            agent.wait(1)
-        code = 1 if agent.returncode is None else agent.returncode
-        turn = replace(meter.finish(code, Clock().now(), limit), seconds=seconds)
-        reporter.report(turn)
-        return _evicted(turn) if stopped else turn
+        return limit, round(self._stopwatch.seconds - began)
 
     def _start(self, words: Sequence[str], cwd: str, stdin: str | None) -> subprocess.Popen[bytes]:
         command = programs.command_for(words, self._environ)
@@ -298,11 +298,8 @@ class _Reporter:
             self._tried_at = seconds
             self._send(progress)
 
-    def report(self, turn: Turn | None = None) -> None:
-        progress = self._progress()
-        if turn and turn.cost is not None:
-            progress = replace(progress, cost=turn.cost)
-        if progress != self._told:
+    def report(self) -> None:
+        if (progress := self._progress()) != self._told:
             self._send(progress)
 
     def _progress(self) -> Progress:
