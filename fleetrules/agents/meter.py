@@ -10,6 +10,7 @@ from fleetrules.agents.causes import CAUSE_BY_OUTCOME
 from fleetrules.agents.command import CommandReader
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured, warning_lines
+from fleetrules.agents.resets import ZoneLookup, reset_time
 from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 
@@ -30,8 +31,10 @@ _LONGEST_GAP = 5.0
 class Meter:
     """Reads one turn's output line by line. Its memory is bounded, whatever the turn prints."""
 
-    def __init__(self, oversight: Oversight, budget: Decimal, price: PriceLookup) -> None:
-        self._oversight, self._budget = oversight, budget
+    def __init__(
+        self, oversight: Oversight, budget: Decimal, price: PriceLookup, zone_named: ZoneLookup
+    ) -> None:
+        self._oversight, self._budget, self._zone_named = oversight, budget, zone_named
         preset = PRESETS.get(oversight.reader)
         self._is_preset, self._has_journal = preset is not None, bool(preset and preset.journal)
         self._bill = Bill(oversight, price)
@@ -122,10 +125,15 @@ class Meter:
             tokens=tokens,
             model=bill.model,
             cut_short=may_be_more,
-            resets_at=reader.resets_at if cause == "limit" else None,
+            resets_at=self._reset(failure, ended_at),
             denied=tuple(reader.denied),
             journal_missed=self._has_journal and reader.answered and not reader.journalled,
         )
+
+    def _reset(self, failure: Fault | None, now: datetime) -> datetime | None:
+        if failure is None or failure.cause != "limit":
+            return None
+        return self._reader.resets_at or reset_time(failure.reset, now, self._zone_named)
 
     def _ended_by_us(self, ended_by: EndedBy) -> tuple[str, Fault]:
         reader = self._reader
@@ -216,10 +224,10 @@ def transcribe(lines: Iterable[str], agent: str) -> Iterator[str]:
     `type` is taken for a preset's event, one with an `outcome` for edda's report, the rest for
     text.
     """
-    meter = Meter(Oversight(agent), Decimal(0), lambda *_: None) if agent in PRESETS else None
+    meter = Meter(Oversight(agent), Decimal(0), lambda *_: None, lambda _: None)
     for line in lines:
         event = parse_event(line.strip())
-        if meter and event["type"].text:
+        if agent in PRESETS and event["type"].text:
             yield from meter.read(line)
         elif event["outcome"].text:
             yield from text_lines(event["result_text"].text)

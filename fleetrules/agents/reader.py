@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fleetrules.agents.bill import Bill, Usage
 from fleetrules.agents.causes import cause_of
 from fleetrules.agents.environment import GitSettings
+from fleetrules.agents.resets import reset_phrase
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
 from fleetrules.model.attempt import TurnCause
 
@@ -231,17 +232,18 @@ def message_of(error: Json) -> str:
 
 
 class Fault(NamedTuple):
-    """Something that went wrong, in the program's words."""
+    """Something that went wrong, in the program's words. `reset` are those that say until when."""
 
     reason: str
     cause: TurnCause | None = None
+    reset: str = ""
 
 
 def fault(error: str, status: int = 0, kind: str = "") -> Fault:
     """Build a `Fault` from an error's text, its HTTP status and its error code (`kind`)."""
     text = uncoloured(error[:8000])
     cause = cause_of(f"{text} {kind[:200]}".strip(), status or None)
-    return Fault(error_reason(text) or one_line(kind, 200), cause)
+    return Fault(error_reason(text) or one_line(kind, 200), cause, reset_phrase(text))
 
 
 def most_telling(*candidates: Fault | None) -> Fault | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fleetrules.agents.meter import Meter
 from fleetrules.model.attempt import Oversight
+from fleetrules_shim.adapters.supervisor.turn import zone_named
 from tests.support.build import NOW
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -20,7 +21,7 @@ def a_dollar_a_million(model, usage):
 
 
 def meter(reader, budget="1", price=no_price, **oversight):
-    return Meter(Oversight(reader, **oversight), Decimal(budget), price)
+    return Meter(Oversight(reader, **oversight), Decimal(budget), price, zone_named)
 
 
 def feed(meter, *lines):

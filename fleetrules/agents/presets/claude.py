@@ -40,8 +40,8 @@ class _ClaudeReader(Reader):
         message = event["message"]
         if message["model"].text == "<synthetic>":  # from the program, not from the model
             text = " ".join(block["text"].text for block in message["content"])
-            reason, cause = fault(text, event["api_error_status"].count, event["error"].text)
-            trouble = Fault(reason, cause or _CAUSE_BY_ERROR.get(event["error"].text))
+            found = fault(text, event["api_error_status"].count, event["error"].text)
+            trouble = found._replace(cause=found.cause or _CAUSE_BY_ERROR.get(event["error"].text))
             return self.retry(trouble) if event["error"] else []
         self.hear_model()
         # Each block of a message is a line of its own, with the whole message's tokens.
@@ -81,7 +81,7 @@ def read_result(reading: Reader, result: Json) -> list[str]:
     cause = _CAUSE_BY_SUBTYPE.get(subtype, failure.cause)
     if not cause and reading.retrying and reading.retrying.reason == failure.reason:
         cause = reading.retrying.cause  # the result repeats the words, but not their kind
-    return reading.fail(Fault(failure.reason or reader.error_reason(subtype), cause))
+    return reading.fail(Fault(failure.reason or reader.error_reason(subtype), cause, failure.reset))
 
 
 def _usage(usage: Json) -> Usage | None:

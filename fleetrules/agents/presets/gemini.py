@@ -64,7 +64,7 @@ class _GeminiReader(Reader):
 
     def end(self, exit_code: int) -> None:
         if self.failure and (status := _STATUS_BY_EXIT.get(exit_code)):
-            self.failure = fault(self.failure.reason, status)
+            self.failure = self.failure._replace(cause=fault(self.failure.reason, status).cause)
 
     def _other_event(self, kind: str, event: Json) -> list[str]:
         match kind:
@@ -101,7 +101,8 @@ class _GeminiReader(Reader):
             return self.fail(Fault(failure.reason, "max_turns"))
         # The result drops the status that the retries showed.
         earlier = self.retrying or Fault("")
-        return self.fail(Fault(failure.reason or earlier.reason, failure.cause or earlier.cause))
+        reason, cause = failure.reason or earlier.reason, failure.cause or earlier.cause
+        return self.fail(Fault(reason, cause, failure.reset or earlier.reset))
 
 
 def _usage(used: Json, *names: str) -> Usage | None:

@@ -10,11 +10,12 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import IO
+from zoneinfo import ZoneInfo
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.invocation import environment_for
@@ -129,7 +130,7 @@ class _Run:
         counts_pushes = spec.oversight.counts_pushes
         worktree_watch = _WorktreeWatch(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
-        meter = Meter(spec.oversight, spec.budget, price)
+        meter = Meter(spec.oversight, spec.budget, price, zone_named)
         journals = Journals(PRESETS.get(spec.oversight.reader), self._environ, cwd, meter)
         try:
             command = spec.command
@@ -181,7 +182,7 @@ class _Run:
     def _follow(
         self, agent: subprocess.Popen[bytes], meter: Meter, journals: Journals, reporter: _Reporter
     ) -> tuple[EndedBy | None, int]:
-        """Follow the agent until it ends or must stop. Returns any limit passed, and the seconds."""
+        """Follow the agent until it ends or must stop. Returns the limit passed, and seconds."""
         assert agent.stdout
         assert agent.stderr
         spec = self._spec
@@ -327,6 +328,16 @@ def _written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | N
     if before is None or after is None:
         return None
     return tuple(name for name in after if name not in before or before[name] != after[name])
+
+
+# What the meter looks up
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """The time zone with this name; without a name ours, which the agent shares."""
+    with suppress(LookupError, ValueError, OSError):
+        return ZoneInfo(name) if name else datetime.now().astimezone().tzinfo
+    return None
 
 
 def price(model: str, usage: Usage) -> Decimal | None:
