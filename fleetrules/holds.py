@@ -354,6 +354,14 @@ def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
     return Why(str(unknown), "fleetrules doctor") if unknown else None
 
 
+def _paid_too_often(state: State, candidate: Candidate) -> Why | None:
+    number = candidate.number
+    if not (count := capacity.paid_too_often(state, number)):
+        return None
+    evidence = f"{count} turns were paid for within 24 hours" + _last_lanes_reason(state, candidate)
+    return Why(evidence, release_command(number), "max-attempts")
+
+
 def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     number = candidate.number
     if candidate.is_rework or not capacity.is_exhausted(state, number):
@@ -375,7 +383,7 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
 
 
 def _last_lanes_reason(state: State, candidate: Candidate) -> str:
-    last = capacity.tried_attempts(state, candidate.number)[-1]
+    last = capacity.last_tried(state, candidate.number)
     reason = fate.agents_blocked_reason(state, last) or last.reason
     return f"; its lane's reason: {reason}" if reason else ""
 
@@ -491,6 +499,7 @@ HOLDS = (
     Hold("not_canary", "R1", "not a canary", "board", _not_canary),
     Hold("never_fits", "R14", "budget above the cap", "operator", _budget_above_cap),
     Hold("withheld", "R7", "dispatch withheld", "operator", _lane_unreadable),
+    Hold("paid_too_often", "R14", "too many paid turns", "operator", _paid_too_often),
     Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
     Hold("backing_off", "R13", "backing off", "time", _backing_off),
     Hold("folder_in_use", "R7", "lane folder in use", "operator", _folder_in_use),

@@ -65,16 +65,22 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
 
 
 def give_up(draft: Draft) -> None:
-    """Post one `blocked:` comment on each issue whose attempts have run out."""
+    """Post one `blocked:` comment on each issue whose attempts or paid turns have run out."""
     if draft.policy.unknowns:
         return  # the mistyped setting may be max-attempts itself
     machine = draft.settings.machine
-    text = protocol.give_up_text(machine)
-    for number in [v.issue for v in draft.verdicts if v.reason == "attempts_exhausted"]:
-        last = capacity.tried_attempts(draft, number)[-1]
-        if all(line.text != text for line in draft.survey.blocked_since(last)):
-            body = protocol.give_up(number, machine, capacity.attempts_used(draft, number))
-            draft.post("give_up", "R10", number, f"blocked: {text}", body, draft.recorded(last))
+    for verdict in draft.verdicts:
+        number = verdict.issue
+        if verdict.reason == "attempts_exhausted":
+            why = f"{capacity.attempts_used(draft, number)} attempt(s) ended without a pull request"
+        elif verdict.reason == "paid_too_often":
+            why = f"{capacity.paid_too_often(draft, number)} turns were paid for within 24 hours"
+        else:
+            continue
+        if not capacity.was_given_up(draft, number):
+            body = protocol.give_up(number, machine, why)
+            needs = draft.recorded(capacity.last_tried(draft, number))
+            draft.post("give_up", "R10", number, body.partition("\n")[0], body, needs)
 
 
 def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:

@@ -332,10 +332,12 @@ def _is_settled(draft: Draft, attempt: Attempt) -> bool:
 
 
 def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
-    """Whether neither the budget nor a halt needs the attempt any more."""
+    """Whether no budget, halt or hold needs the attempt any more."""
     if not attempt.tried:
         return True
     if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
+        return False
+    if fate.is_stopped_for_its_cost(draft, attempt.issue):
         return False
     old = capacity.is_old_enough_to_archive(draft, attempt.ended_at or attempt.claimed_at)
     return old and (attempt.booked or attempt.cost is None)

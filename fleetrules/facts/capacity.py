@@ -4,12 +4,14 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
+from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Cost
 from fleetrules.state import State, derived
 
 ARCHIVE_AFTER = timedelta(days=2)
 _MAX_BACK_OFF = timedelta(days=365)
+_PAID_TURNS_WINDOW = timedelta(hours=24)
 
 
 # Which lanes hold a slot
@@ -70,6 +72,36 @@ def attempts_used(state: State, issue: int) -> int:
 def is_exhausted(state: State, issue: int) -> bool:
     over = all(attempt.stage == "ended" for attempt in state.attempts_on(issue))
     return over and attempts_used(state, issue) >= state.settings.max_attempts
+
+
+def paid_too_often(state: State, issue: int) -> int:
+    """How many turns of the issue were charged within 24 hours, if twice `max-attempts`; else 0.
+
+    Excused turns and reworks count too, or an issue could be paid for without end. Once we have
+    given the issue up on the board, time no longer frees it: only the operator's release does.
+    """
+    most, history = 2 * state.settings.max_attempts, state.attempts_on(issue)
+    if len(history) < most:
+        return 0
+    paid = [
+        attempt.started_at
+        for attempt in history
+        if attempt.started_at and not attempt.cleared
+        if charge(attempt, attempt.turn or state.lane(attempt).turn)
+    ]
+    end = paid[-1] if paid and was_given_up(state, issue) else state.now
+    count = sum(end - started < _PAID_TURNS_WINDOW for started in paid)
+    return count if count >= most else 0
+
+
+def last_tried(state: State, issue: int) -> Attempt:
+    return [attempt for attempt in state.attempts_on(issue) if attempt.tried][-1]
+
+
+def was_given_up(state: State, issue: int) -> bool:
+    """Whether we have posted that the issue has no attempts left, since our last one."""
+    text = protocol.give_up_text(state.settings.machine)
+    return any(line.text == text for line in state.survey.blocked_since(last_tried(state, issue)))
 
 
 def free_again_at(state: State, issue: int) -> datetime | None:

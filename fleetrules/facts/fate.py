@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fleetrules.agents.causes import CONSEQUENCES, Consequence, diagnose
 from fleetrules.agents.presets import PRESETS
-from fleetrules.facts import capacity
+from fleetrules.facts import capacity, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Ending, Turn, TurnCause
@@ -137,6 +137,8 @@ def how_to_allow(attempt: Attempt) -> str:
 def needs_rework_label(state: State, number: int) -> bool:
     """Whether only `fleet:rework` can restart the issue: it is delivered, or was never ready."""
     history, survey = state.attempts_on(number), state.survey
+    if is_stopped_for_its_cost(state, number):
+        return False
     if survey.trusted_pull_request(number):
         return True
     if not (history and history[-1].rework) or READY_LABEL in history[-1].taken_labels:
@@ -144,15 +146,33 @@ def needs_rework_label(state: State, number: int) -> bool:
     return not survey.issues[number].has_label(READY_LABEL)
 
 
+def is_stopped_for_its_cost(state: State, number: int) -> bool:
+    """Whether the issue would start again, had it not been paid for too often."""
+    issue = state.survey.issues.get(number)
+    if not (issue and issue.state == "open" and capacity.paid_too_often(state, number)):
+        return False
+    if any(attempt.stage != "ended" for attempt in state.attempts_on(number)):
+        return False
+    claims = state.live_claims(number)
+    if issue.has_label(REWORK_LABEL):
+        return bool(rework.target(state, number)) and claims == rework.earlier_claims(state, number)
+    return issue.has_label(READY_LABEL) and not (claims or state.survey.any_pull_request(number))
+
+
 def _why_blocked(state: State, number: int) -> str:
     history, survey = capacity.tried_attempts(state, number), state.survey
     if any(attempt.pending for attempt in state.attempts_on(number)[-1:]):
         return ""
+    if is_stopped_for_its_cost(state, number):
+        paid = f"{capacity.paid_too_often(state, number)} paid turns within 24 hours"
+        return ": ".join(filter(None, (paid, capacity.last_tried(state, number).reason)))
     if not history:
         return _why_blocked_without_attempt(state, number)
-    if survey.is_finished_for(history[-1]):
-        return ""
-    latest = history[-1]
+    return "" if survey.is_finished_for(history[-1]) else _why_blocked_after(state, history[-1])
+
+
+def _why_blocked_after(state: State, latest: Attempt) -> str:
+    number, survey = latest.issue, state.survey
     pull, because = survey.delivery_of(latest), f": {latest.reason}" if latest.reason else ""
     claimed = state.live_claims_of(latest)
     if claimed and (own_words := agents_blocked_reason(state, latest)):

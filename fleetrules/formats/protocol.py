@@ -251,10 +251,10 @@ def give_up_text(machine: str) -> str:
     return _GAVE_UP + machine
 
 
-def give_up(issue: int, machine: str, attempts: int) -> str:
+def give_up(issue: int, machine: str, why: str) -> str:
     return (
-        f"blocked: {give_up_text(machine)}\n\nR10: {attempts} attempt(s) ended without a pull"
-        f" request. This machine tries again after `fleetrules release {issue}`."
+        f"blocked: {give_up_text(machine)}\n\n"
+        f"R10: {why}. This machine tries again after `fleetrules release {issue}`."
     )
 
 

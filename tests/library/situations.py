@@ -523,6 +523,19 @@ def pause_has_lasted_six_hours():
     return scene(ready(8), refused(7, 400), refused(7, 200), refused(7, 5), rules=direct())
 
 
+def paid_refusal(number, minutes_ago, **fields):
+    """An attempt that worked for a while and was then refused, so it cost money and no attempt."""
+    result = turn("0.15", 1, minutes_ago - 1, cause="limit", tokens=Tokens(900))
+    done = {"turn": result, "excused": True, "booked": True, "reason": "Request too large"}
+    return past_failure(number, minutes_ago, **done | fields)
+
+
+@situation
+def issue_was_paid_for_too_often():
+    history = (paid_refusal(7, 200), paid_refusal(7, 100))
+    return scene(ready(7), *history, rules=rules("max-attempts = 1"))
+
+
 @situation
 def permission_was_denied():
     return claude_ends(turn(cause="denied", denied=("Bash(npm test)",), changed=False))

@@ -44,6 +44,7 @@ class Run:
     kind: str = ""  # how its turn ended: a key of the world's TURNS
     pull: int | None = None  # the one that it opened
     seen: Lane | None = None  # as the wake last saw it
+    forgiven: bool = False  # the operator has asked to release its issue
 
 
 class Machine:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from datetime import timedelta
 
 from fleetrules import Cost
 from fleetrules.model.attempt import Tokens
@@ -37,6 +38,9 @@ class Referee:
             assert self._reworks_used(attempt.issue) < self.reworks_bought[attempt.issue], (
                 "one label bought two turns"
             )
+        assert _paid_turns(machine, attempt.issue, now) < 2 * world.max_attempts, (
+            "an issue's spending grew, and nobody was told"
+        )
         today = [run for run in machine.runs.values() if run.started_at.date() == now.date()]
         charged = sum(map(_charge, today))
         assert charged + attempt.budget <= world.cap, "a dispatch passed the cap"
@@ -146,6 +150,7 @@ class Referee:
                 assert not ours or any(token in claim.body for token in tokens), "an orphaned claim"
             for machine in [] if claims or self._awaits_a_rework(number) else world.machines:
                 gave_up = _attempts_used(machine, number) >= world.max_attempts
+                gave_up |= any(m.kind == "notice" and m.issue == number for m in machine.markers)
                 assert gave_up or not world.may_run_on(number, machine), f"#{number} never started"
 
     def _awaits_a_rework(self, number):
@@ -163,6 +168,12 @@ def _is_halted(machine, agent, now):
         for run in runs
         if run.attempt.key in machine.judged and run.turn and run.turn.resets_at
     )
+
+
+def _paid_turns(machine, issue, now):
+    """Within a day, and since the operator last released the issue."""
+    runs = (run for run in machine.runs.values() if run.attempt.issue == issue and not run.forgiven)
+    return sum(now - run.started_at < timedelta(days=1) and _charge(run) > 0 for run in runs)
 
 
 def _starts(machine, issue):

@@ -39,8 +39,17 @@ def judges_on_the_stale_board(now, plan, performer):
         (release, "set_label", keeps_the_rework_label, "one label bought two turns"),
         (halts, "pauses", lambda state: [], "a halted agent was started"),
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
+        (capacity, "paid_too_often", lambda state, issue: 0, "spending grew"),
     ],
-    ids=["arbitration", "once-only charge", "cap", "one turn a label", "pause", "fate"],
+    ids=[
+        "arbitration",
+        "once-only charge",
+        "cap",
+        "one turn a label",
+        "pause",
+        "fate",
+        "paid turns",
+    ],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):
     monkeypatch.setattr(module, name, broken)

@@ -291,6 +291,8 @@ class World:
                 lambda s: commands.release_issues(s.rules, s.board, s.lanes, [issue])[issue],
                 issue,
             )
+            for run in machine.runs.values():
+                run.forgiven |= run.attempt.issue == issue and not run.alive
 
     def operator_resolves(self, dice, machine):
         self._command(machine, lambda s: commands.resolve_alarms(s.rules, s.board, s.lanes, None))
