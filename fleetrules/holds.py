@@ -19,6 +19,7 @@ from fleetrules.rules.precedence import Policy
 from fleetrules.state import State
 
 MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
+PAUSE_REMEDY = "wait, set fallback-agents, or end the pause: fleetrules resolve"
 
 
 class Candidate(NamedTuple):
@@ -423,8 +424,8 @@ def _paused(state: State, candidate: Candidate) -> Why | None:
     if halt is None or halt.cause != "pause" or halt.trial_at is None:
         return None
     until = "while one lane tries" if halt.on_trial else f"until {format_time(halt.trial_at)}"
-    evidence = f"{halt.agent} is paused {until}: {halt.reason}"
-    return Why(evidence, "wait, or set fallback-agents", "fallback-agents")
+    evidence = f"{halt.subject} is paused {until}: {halt.reason}"
+    return Why(evidence, PAUSE_REMEDY, "fallback-agents")
 
 
 def _halt(state: State, candidate: Candidate) -> Halt | None:

@@ -149,7 +149,7 @@ def _due_alarms(draft: Draft) -> Iterator[_Alarm]:
             text = f"{lane} is overdue, run fleetrules stop {attempt.issue}"
             why = "R3/R17: it has no receipt after twice its timeout, and no process record."
             yield _Alarm(text, why, attempt.claimed_at)
-    for halt, since, overlong in halts.pauses(draft):
+    for halt, since, overlong, _ in halts.pauses(draft):
         if overlong and halt.agent:
             explanation = (
                 f"R11: its provider has refused it since {format_time(since)}:"

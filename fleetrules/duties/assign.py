@@ -85,17 +85,19 @@ def give_up(draft: Draft) -> None:
 
 def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
     priorities = draft.settings.priority_labels
-    # A trial of the machine is wasted on an issue that may be failing for reasons of its own.
-    failures = halts.latest_failures(draft) if halts.breaker_is_tripped(draft) else []
-    suspects = [attempt.issue for attempt in failures]
+    suspects = halts.poor_trials(draft)
 
-    def key(candidate: Candidate) -> tuple[bool, bool, int, int, int]:
+    def key(candidate: Candidate) -> tuple[int, ...]:
         number, has_label = candidate.number, candidate.issue.has_label
         # An issue that takes no comments, such as a locked one, must not use up a slot each wake.
         latest = [attempt.ending for attempt in draft.attempts_on(number)[-2:]]
         unclaimable = latest == ["unposted", "unposted"]
         rank = next((i for i, name in enumerate(priorities) if has_label(name)), len(priorities))
-        return candidate.own is None, unclaimable, suspects.count(number), rank, number
+        # A rework has no back-off, so one that keeps failing would always be first.
+        last = capacity.tried_attempts(draft, number)[-1:]
+        failed_rework = any(attempt.rework and attempt.excused for attempt in last)
+        behind = (unclaimable, suspects.count(number), failed_rework)
+        return candidate.own is None, *behind, rank, number
 
     return sorted(queue, key=key)
 

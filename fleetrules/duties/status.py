@@ -113,7 +113,7 @@ def _pause_line(halt: Halt, draft: Draft) -> str:
     until = "but for one trial"
     if halt.trial_at and draft.now < halt.trial_at:
         until = f"until {format_time(halt.trial_at)}"
-    return f"{quote(halt.agent or '')} {until}: {quote(halt.reason)}"
+    return f"{quote(halt.subject)} {until}: {quote(halt.reason)}"
 
 
 def _issue_and_title(draft: Draft, attempt: Attempt) -> str:

@@ -2,8 +2,8 @@
 
 A refused login halts its agent until a person resolves the alarm. The breaker halts the machine
 when different issues fail in a row without achieving anything; one trial an hour still starts,
-until a lane changes something or ends another way. A pause halts an agent whose provider is down or
-has set a limit; when the pause ends, one lane tries first.
+until a lane changes something or ends another way. A pause halts one model of an agent, whose
+provider is down or has set a limit; when the pause ends, one lane tries first.
 """
 
 import re
@@ -44,13 +44,23 @@ def agent_of(state: State, attempt: Attempt) -> str:
 def choose_agent(state: State, settings: Settings) -> AgentChoice | Halt:
     """The agent of these settings, a fallback while that one is paused, or what halts them."""
     wanted = wanted_agent(settings)
-    halt = _halt_on(state, wanted.agent)
+    halt = _halt_on(state, wanted)
     if halt is None:
         return wanted
     if halt.cause != "pause" or settings.dispatch_command:
         return halt
-    free = [choice for choice in settings.fallback_agents if not _halt_on(state, choice.agent)]
+    free = [choice for choice in settings.fallback_agents if not _halt_on(state, choice)]
     return min(free, key=lambda choice: bool(why_unusable(state, choice.agent))) if free else halt
+
+
+def poor_trials(state: State) -> list[int]:
+    """The issue of each failure behind a halt that is due a trial.
+
+    A trial is wasted on such an issue, since it may be failing for reasons of its own.
+    """
+    failures = latest_failures(state) if breaker_is_tripped(state) else []
+    due = (pause for pause in pauses(state) if not pause.halt.holds_at(state.now))
+    return [attempt.issue for attempt in (*failures, *(a for pause in due for a in pause.causes))]
 
 
 def why_unusable(state: State, agent: str) -> Unknown | None:
@@ -64,8 +74,12 @@ def why_unusable(state: State, agent: str) -> Unknown | None:
     return None
 
 
-def _halt_on(state: State, agent: str) -> Halt | None:
-    halts = (halt for halt in current_halts(state) if halt.agent in (None, agent))
+def _halt_on(state: State, choice: AgentChoice) -> Halt | None:
+    halts = (
+        halt
+        for halt in current_halts(state)
+        if halt.agent in (None, choice.agent) and halt.model in (None, choice.model)
+    )
     return next((halt for halt in halts if halt.holds_at(state.now)), None)
 
 
@@ -170,20 +184,23 @@ def _tried_at(attempt: Attempt) -> datetime:
 
 
 class Pause(NamedTuple):
-    """An agent's pause. `overlong` means that it has lasted six hours without a stated end."""
+    """A pause, and the attempts that caused it. `overlong`: six hours without a stated end."""
 
     halt: Halt
     since: datetime
     overlong: bool
+    causes: list[Attempt]
 
 
 @derived
 def pauses(state: State) -> list[Pause]:
-    by_agent: dict[str, list[Attempt]] = {}
+    by_choice: dict[AgentChoice, list[Attempt]] = {}
+    usual = wanted_agent(state.settings)  # our first version stored no agent
     for attempt in state.attempts():
         if not attempt.inherited:
-            by_agent.setdefault(agent_of(state, attempt), []).append(attempt)
-    found = (_pause(state, agent, attempts) for agent, attempts in sorted(by_agent.items()))
+            choice = AgentChoice(attempt.agent, attempt.model) if attempt.agent else usual
+            by_choice.setdefault(choice, []).append(attempt)
+    found = (_pause(state, choice, attempts) for choice, attempts in sorted(by_choice.items()))
     return [pause for pause in found if pause]
 
 
@@ -196,14 +213,16 @@ def pause_alarm(state: State, agent: str) -> str:
     return f"{agent} unavailable on {state.settings.machine}"
 
 
-def _pause(state: State, agent: str, attempts: list[Attempt]) -> Pause | None:
+def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:
     # Only a lane that started after a refusal shows that the provider answers again.
     answered = [a.started_at for a in attempts if a.started_at and _reached_provider(state, a)]
+    resumed = [attempt.resumed_at for attempt in attempts if attempt.resumed_at]
     refusals = [
         (attempt, turn)
         for attempt in attempts
         if (turn := attempt.turn) and _is_refusal(turn) and may_still_pause(state, turn)
         if all(at < turn.ended_at or at == attempt.started_at for at in answered)
+        if all(at < turn.ended_at for at in resumed)
     ]
     if not refusals:
         return None
@@ -229,10 +248,10 @@ def _pause(state: State, agent: str, attempts: list[Attempt]) -> Pause | None:
     # While nothing tries, nothing is known: an idle machine does not make a pause longer.
     lasted = (state.now if state.now < trial_at else last.ended_at) - since
     overlong = stated is None and (
-        lasted >= _PAUSE_ALARM_AFTER or pause_alarm(state, agent) in state.open_alarms
+        lasted >= _PAUSE_ALARM_AFTER or pause_alarm(state, choice.agent) in state.open_alarms
     )
-    halt = Halt("pause", agent, refusals[-1][0].reason, "", trial_at, on_trial)
-    return Pause(halt, since, overlong)
+    halt = Halt("pause", choice.agent, refusals[-1][0].reason, "", trial_at, on_trial, choice.model)
+    return Pause(halt, since, overlong, [attempt for attempt, _ in refusals])
 
 
 def _is_refusal(turn: Turn) -> bool:

@@ -154,6 +154,7 @@ class Attempt:
     progress: Progress | None = None  # kept only for a lane that left no result
     halted: bool = False  # the machine has been halted for its failure
     reason: str = ""  # why it did not deliver, in the agent's own words where there are any
+    resumed_at: datetime | None = None  # when the operator ended the pause that it had caused
 
     @cached_property
     def key(self) -> str:

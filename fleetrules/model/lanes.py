@@ -121,7 +121,8 @@ HaltCause = Literal["login", "pause", "failing"]
 class Halt(NamedTuple):
     """A stop on new lanes through `agent`, or on the whole machine if that is None.
 
-    From `trial_at`, if it is set, one lane may start to test whether the cause has passed.
+    From `trial_at`, if it is set, one lane may start to test whether the cause has passed. With a
+    `model`, only that model of the agent is halted; the empty name is the agent's own choice.
     """
 
     cause: HaltCause
@@ -130,6 +131,12 @@ class Halt(NamedTuple):
     alarm: str = ""
     trial_at: datetime | None = None
     on_trial: bool = False
+    model: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """What is halted, as `fallback-agents` would name it."""
+        return f"{self.agent}:{self.model}" if self.model else self.agent or ""
 
     def holds_at(self, now: datetime) -> bool:
         return self.trial_at is None or self.on_trial or now < self.trial_at

@@ -7,12 +7,13 @@ from returns.result import Failure, Result, Success
 
 from fleetrules.duties import alarms, release
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity
+from fleetrules.facts import capacity, halts
 from fleetrules.formats import protocol
 from fleetrules.model.actions import Action, EndLane
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lanes, lane_finder
 from fleetrules.model.rules import Rules
+from fleetrules.state import true_time
 
 Actions = Result[tuple[Action, ...], str]
 _RELEASE_REASON = "released by the operator"
@@ -67,12 +68,24 @@ def _release(draft: Draft, issue: int) -> Actions:
 
 
 def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -> Actions:
-    """Resolve the alarm with this text, or all, and lift their halts, even unposted ones."""
+    """Resolve alarms and lift their halts, even unposted ones, and end pauses.
+
+    `text` picks one alarm, or the pauses of one agent. Without it, all are meant.
+    """
     draft = Draft(rules, board, lanes, Budget())
     known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
-    wanted = known if text is None else [protocol.alarm_text(text)]
-    if not set(wanted).issubset(known):
+    text = None if text is None else protocol.alarm_text(text)
+    wanted = [alarm for alarm in known if text in (None, alarm)]
+    causes = {
+        attempt.key: attempt
+        for halt, _, _, attempts in halts.pauses(draft)
+        if text in (None, halt.agent, halt.subject, halts.pause_alarm(draft, halt.agent or ""))
+        for attempt in attempts
+    }
+    if text is not None and not (wanted or causes):
         return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")
+    for attempt in causes.values():
+        draft.record(replace(attempt, resumed_at=true_time(draft)), "resumed", "R11")
     for alarm in wanted:
         needs: tuple[str, ...] | None = ()
         if alarm in draft.open_alarms:

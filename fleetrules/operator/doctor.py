@@ -98,12 +98,12 @@ def _check_halts_and_alarms(state: State) -> Iterator[Finding]:
 
 
 def _halt_finding(halt: Halt) -> Finding:
-    message = f"nothing starts through {halt.agent}" if halt.agent else "nothing starts here"
+    message = f"nothing starts through {halt.subject}" if halt.agent else "nothing starts here"
     if halt.on_trial:
         message += ", but for one lane that is trying"
     elif halt.trial_at:
         message += f" before a trial at {format_time(halt.trial_at)}"
-    remedy = holds.resolve_command(halt.alarm) if halt.alarm else "wait, or set fallback-agents"
+    remedy = holds.resolve_command(halt.alarm) if halt.alarm else holds.PAUSE_REMEDY
     message = ": ".join(filter(None, (message, halt.alarm, halt.reason)))
     return Finding("warn", "halts", message, remedy)
 

@@ -124,12 +124,16 @@ class Need:
 
 @dataclass(frozen=True)
 class PausedAgent:
-    """A paused agent. One lane may try it from `until`; `on_trial` says that one is trying."""
+    """A paused agent. One lane may try it from `until`; `on_trial` says that one is trying.
+
+    With a `model`, the agent's other models are not paused.
+    """
 
     agent: str
     until: datetime
     on_trial: bool
     reason: str
+    model: str = ""
 
 
 @dataclass(frozen=True)
@@ -333,7 +337,7 @@ def _needs(state: State, address: str) -> tuple[Need, ...]:
 def _paused_agents(state: State) -> tuple[PausedAgent, ...]:
     halts = (pause.halt for pause in pauses(state))
     return tuple(
-        PausedAgent(halt.agent, halt.trial_at, halt.on_trial, halt.reason)
+        PausedAgent(halt.agent, halt.trial_at, halt.on_trial, halt.reason, halt.model or "")
         for halt in halts
         if halt.agent and halt.trial_at
     )

@@ -60,9 +60,10 @@ class StartPreview:
         policy = self._state.policy.for_labels(self._state.survey.issues[issue].labels)
         dispatch, settings = self.dispatch(issue), policy.settings
         attempt, model = dispatch.attempt, dispatch.oversight.model
-        wanted = halts.wanted_agent(settings).agent
-        fallbacks = {choice.agent for choice in settings.fallback_agents} - {wanted}
-        stands_in_for = wanted if attempt.agent in fallbacks else None
+        wanted, chosen = halts.wanted_agent(settings), (attempt.agent, attempt.model)
+        stands_in_for = None
+        if chosen != wanted and chosen in settings.fallback_agents:
+            stands_in_for = str(wanted) if wanted.agent == attempt.agent else wanted.agent
         sources = _sources(policy, attempt, model, is_fallback=bool(stands_in_for))
         running = self._running(issue) is not None
         return Terms(

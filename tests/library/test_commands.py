@@ -333,6 +333,6 @@ def test_the_doctor_names_each_halt_and_notice_once():
     )
     assert [remedy for _, remedy in findings(seen)] == [
         f'fleetrules resolve "{alarm}"',
-        "wait, or set fallback-agents",
+        "wait, set fallback-agents, or end the pause: fleetrules resolve",
         "fleetrules release 7",
     ]

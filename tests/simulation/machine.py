@@ -55,7 +55,7 @@ class Machine:
         self.attempts, self.markers, self.costs = {}, (), []
         self.runs, self.failed_starts, self.excused = {}, [], set()
         self.faults = []  # each is used up by the next call that it fits
-        self.paused = False
+        self.paused, self.resolved_at = False, None
         self.ports = Ports(*[self] * len(Ports._fields))._replace(site_for=lambda _: self)
         self.waking = None
         self.reads = []  # of the current wake: how many comments it saw, or None for a failure

@@ -161,12 +161,13 @@ class Referee:
 
 
 def _is_halted(machine, agent, now):
-    """By a limit that this machine had judged before this wake, and that no later lane got past."""
+    """By a limit that was judged before this wake, and that no later lane or person has ended."""
     runs = [run for run in machine.runs.values() if run.attempt.agent == agent]
     return any(
         run.turn.resets_at > now and all(other.started_at < run.turn.ended_at for other in runs)
         for run in runs
         if run.attempt.key in machine.judged and run.turn and run.turn.resets_at
+        if not (machine.resolved_at and machine.resolved_at >= run.turn.ended_at)
     )
 
 

@@ -296,6 +296,7 @@ class World:
 
     def operator_resolves(self, dice, machine):
         self._command(machine, lambda s: commands.resolve_alarms(s.rules, s.board, s.lanes, None))
+        machine.resolved_at = self.time
 
     def _command(self, machine, decide, *issues):
         if machine.waking:  # a command waits for the wake's lock

@@ -34,7 +34,7 @@ _VERBS = (
     ("tick --log manager.log", "tick", "run one wake"),
     ("stop 7 8", "stop", "end lanes and write their receipts"),
     ("release 7 8", "stop", "release our claims, and clear attempts and back-off"),
-    ('resolve "relogin pi on desk"', "stop", "resolve one open alarm, or all"),
+    ('resolve "relogin pi on desk"', "stop", "resolve one alarm or end one agent's pause, or all"),
     ("prune --yes", "prune", "list the worktrees of finished issues that can go"),
     ("pod", "pod", "not for people: run a lane inside its Kubernetes Job"),
 )

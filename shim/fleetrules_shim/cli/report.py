@@ -74,11 +74,12 @@ def _show_needs(screen: Screen, report: Report, now: datetime) -> None:
 
 
 def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
+    name = f"{paused.agent}:{paused.model}" if paused.model else paused.agent
     if paused.on_trial:
-        return f"{paused.agent} is paused while one lane tries it"
+        return f"{name} is paused while one lane tries it"
     if paused.until <= now:
-        return f"{paused.agent} was paused; the next lane tries it"
-    return f"{paused.agent} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
+        return f"{name} was paused; the next lane tries it"
+    return f"{name} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
 
 
 def _show_deliveries(screen: Screen, report: Report) -> None:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from returns.pipeline import is_successful
 
-from fleetrules import Action, Board, EndLane, Snapshot
+from fleetrules import Action, Board, EndLane, Record, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
@@ -66,7 +66,11 @@ def resolve(options: Namespace) -> int:
         if not actions:
             print("no alarm is open")
         outcomes = machine.run(carry_out(seen, actions))
-    return 0 if all(outcome.state == "done" for outcome in outcomes) else 1
+    if any(outcome.state != "done" for outcome in outcomes):
+        return 1
+    for agent in sorted({a.attempt.agent for a in actions if isinstance(a, Record)}):
+        print(f"the pause of {agent or 'the agent'} is ended")
+    return 0
 
 
 def _read_board(machine: Machine, *issues: int) -> Snapshot:
