@@ -421,11 +421,13 @@ def _stopped(state: State, candidate: Candidate) -> Why | None:
 
 def _paused(state: State, candidate: Candidate) -> Why | None:
     halt = _halt(state, candidate)
-    if halt is None or halt.cause != "pause" or halt.trial_at is None:
+    if halt is None or not halt.is_pause or halt.trial_at is None:
         return None
     until = "while one lane tries" if halt.on_trial else f"until {format_time(halt.trial_at)}"
     evidence = f"{halt.subject} is paused {until}: {halt.reason}"
-    return Why(evidence, PAUSE_REMEDY, "fallback-agents")
+    return Why(
+        evidence, PAUSE_REMEDY, "quota-reserve" if halt.cause == "reserve" else "fallback-agents"
+    )
 
 
 def _halt(state: State, candidate: Candidate) -> Halt | None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Bill
-from fleetrules.agents.presets.claude import read_result, reset_in
+from fleetrules.agents.presets.claude import read_quota, read_result, reset_in
 from fleetrules.agents.reader import Fault, Json, Reader, fault, message_of
 from fleetrules.formats.text import parse_money
 
@@ -57,6 +57,7 @@ class CommandReader(Reader):
     def event(self, event: Json) -> list[str]:
         error = _error_in(event)
         self.resets_at = reset_in(event) or self.resets_at
+        read_quota(self, event)
         if any(key in event for key in _REPORT_KEYS):
             self._read_report(event, error)
         elif error:

@@ -70,7 +70,8 @@ class Meter:
     @property
     def progress(self) -> Progress:
         bill, activity = self._bill, one_line(self._activity, 200)
-        return Progress(bill.cost, bill.tokens, bill.model, self._reader.answered, activity)
+        answered, quota = self._reader.answered, tuple(self._reader.quota.values())
+        return Progress(bill.cost, bill.tokens, bill.model, answered, activity, quota=quota)
 
     @property
     def has_ended(self) -> bool:
@@ -127,6 +128,7 @@ class Meter:
             cut_short=may_be_more,
             resets_at=self._reset(failure, ended_at),
             denied=tuple(reader.denied),
+            quota=tuple(reader.quota.values()),
             journal_missed=self._has_journal and reader.answered and not reader.journalled,
         )
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import islice
+from math import ceil
 from typing import NamedTuple
 
 from fleetrules.agents.bill import Bill, Usage
@@ -16,7 +17,7 @@ from fleetrules.agents.causes import cause_of
 from fleetrules.agents.environment import GitSettings
 from fleetrules.agents.resets import reset_phrase
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
-from fleetrules.model.attempt import TurnCause
+from fleetrules.model.attempt import Quota, TurnCause
 
 # These limit the JSON that we parse: a value takes many times the memory of its text.
 _MAX_VALUES = 50_000
@@ -27,6 +28,8 @@ _LONGEST_SPEECH = 20_000
 _RESULT_LINES = 6
 _SLICE_LENGTH = 1 << 16
 _MAX_DENIED = 10
+_MAX_WINDOWS = 4
+_MAX_PERCENT = 200  # the last request may take a window past its end
 _MAIN_ARGUMENTS = ("command", "file_path", "filePath", "path", "pattern", "query", "url")
 _DECODER = json.JSONDecoder(parse_float=Decimal)
 _OPENING = re.compile(r"\s*+(?=[{\[])")
@@ -263,6 +266,7 @@ class Reader:
         self.retrying: Fault | None = None  # an error that the program is retrying
         self.resets_at: datetime | None = None
         self.denied: list[str] = []
+        self.quota: dict[str, Quota] = {}  # the latest reading of each window
         self.session = ""  # the program's id for this turn, by which its journal is found
         self.journalled = False  # its journal has shown a request
         self._complaints: deque[str | Fault] = deque(maxlen=5)
@@ -332,6 +336,13 @@ class Reader:
     def retry(self, trouble: Fault) -> list[str]:
         self.retrying = trouble
         return warning_lines(trouble.reason)
+
+    def note_quota(self, window: str, percent: Decimal | None, resets_at: datetime | None) -> None:
+        """Keep a reading of a subscription, if it is whole and can be true."""
+        name = one_line(window, 30)
+        has_room = name in self.quota or len(self.quota) < _MAX_WINDOWS
+        if name and resets_at and percent is not None and percent <= _MAX_PERCENT and has_room:
+            self.quota[name] = Quota(name, ceil(round(percent, 2)), resets_at)
 
     def deny(self, tool: str, argument: str = "") -> None:
         name = one_line(tool, 60) + (f"({one_line(argument, 60)})" if argument else "")

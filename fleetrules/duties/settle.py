@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts import capacity, fate, halts, quota
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line
 from fleetrules.holds import MAX_ISSUE_COMMENTS
@@ -337,7 +337,10 @@ def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
         return True
     if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
         return False
-    if fate.is_stopped_for_its_cost(draft, attempt.issue):
-        return False
     old = capacity.is_old_enough_to_archive(draft, attempt.ended_at or attempt.claimed_at)
-    return old and (attempt.booked or attempt.cost is None)
+    if not old or fate.is_stopped_for_its_cost(draft, attempt.issue):
+        return False
+    seen = attempt.turn or attempt.progress
+    if seen and seen.quota and any(r.attempt.key == attempt.key for r in quota.readings(draft)):
+        return False
+    return attempt.booked or attempt.cost is None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts import capacity, fate, halts, quota
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
@@ -77,6 +77,7 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
         _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in blocked.items()]),
         _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
+        _section("Subscriptions", list(map(_quota_line, quota.readings(draft)))),
         _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
         _section("Cannot be read", [quote(f"{u.reason} ({u.place})", 120) for u in draft.unknowns]),
         money,
@@ -114,6 +115,11 @@ def _pause_line(halt: Halt, draft: Draft) -> str:
     if halt.trial_at and draft.now < halt.trial_at:
         until = f"until {format_time(halt.trial_at)}"
     return f"{quote(halt.subject)} {until}: {quote(halt.reason)}"
+
+
+def _quota_line(reading: quota.Reading) -> str:
+    words = f"{reading.attempt.agent}: {quota.in_words(reading.quota)}"
+    return f"{quote(words, 120)}, until {format_time(reading.quota.resets_at)}"
 
 
 def _issue_and_title(draft: Draft, attempt: Attempt) -> str:

@@ -3,7 +3,8 @@
 A refused login halts its agent until a person resolves the alarm. The breaker halts the machine
 when different issues fail in a row without achieving anything; one trial an hour still starts,
 until a lane changes something or ends another way. A pause halts one model of an agent, whose
-provider is down or has set a limit; when the pause ends, one lane tries first.
+provider is down or has set a limit; when the pause ends, one lane tries first. All its models are
+paused while its subscription is down to `quota-reserve`.
 """
 
 import re
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.agents.invocation import display_name, program_for, unusable
-from fleetrules.facts import capacity, fate
+from fleetrules.facts import capacity, fate, quota
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.lanes import Halt
 from fleetrules.model.trouble import Unknown
@@ -47,7 +48,7 @@ def choose_agent(state: State, settings: Settings) -> AgentChoice | Halt:
     halt = _halt_on(state, wanted)
     if halt is None:
         return wanted
-    if halt.cause != "pause" or settings.dispatch_command:
+    if not halt.is_pause or settings.dispatch_command:
         return halt
     free = [choice for choice in settings.fallback_agents if not _halt_on(state, choice)]
     return min(free, key=lambda choice: bool(why_unusable(state, choice.agent))) if free else halt
@@ -201,7 +202,8 @@ def pauses(state: State) -> list[Pause]:
             choice = AgentChoice(attempt.agent, attempt.model) if attempt.agent else usual
             by_choice.setdefault(choice, []).append(attempt)
     found = (_pause(state, choice, attempts) for choice, attempts in sorted(by_choice.items()))
-    return [pause for pause in found if pause]
+    reserved = (_reserve_pause(state, *each) for each in quota.past_the_reserve(state).items())
+    return [*reserved, *filter(None, found)]
 
 
 def may_still_pause(state: State, turn: Turn) -> bool:
@@ -211,6 +213,14 @@ def may_still_pause(state: State, turn: Turn) -> bool:
 
 def pause_alarm(state: State, agent: str) -> str:
     return f"{agent} unavailable on {state.settings.machine}"
+
+
+def _reserve_pause(state: State, agent: str, readings: list[quota.Reading]) -> Pause:
+    last = max(readings, key=lambda reading: reading.quota.resets_at)
+    kept = f"quota-reserve leaves {state.settings.quota_reserve}% to you"
+    halt = Halt("reserve", agent, f"{quota.in_words(last.quota)}, and {kept}")
+    causes = [reading.attempt for reading in readings]
+    return Pause(halt._replace(trial_at=last.quota.resets_at), last.read_at, False, causes)
 
 
 def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:

@@ -87,6 +87,7 @@ def report_bytes(report: Report) -> bytes:
         if progress:
             words = progress.activity[: most // 3]
             progress = replace(progress, activity=words, model=progress.model[:most])
+            progress = replace(progress, quota=()) if turn else progress  # the turn has it too
         data = codec.to_json(Report(turn, progress), indent=None).encode()
         if len(data) <= REPORT_BYTES:
             break

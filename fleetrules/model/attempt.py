@@ -66,6 +66,15 @@ class Tokens:
 
 
 @dataclass(frozen=True)
+class Quota:
+    """How much of one window of a subscription was used, as an agent's program has said."""
+
+    window: str
+    used_percent: int
+    resets_at: datetime
+
+
+@dataclass(frozen=True)
 class Progress:
     """What a turn has been seen to do so far. A turn that is stopped leaves only this.
 
@@ -80,6 +89,7 @@ class Progress:
     activity: str = ""
     active_at: datetime | None = None
     changed: bool = False
+    quota: tuple[Quota, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +119,7 @@ class Turn:
     denied: tuple[str, ...] = ()
     pushed: bool = False
     journal_missed: bool = False
+    quota: tuple[Quota, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -114,8 +114,9 @@ class Budget:
 
 
 # login: a person must log in. pause: the provider must answer again.
+# reserve: a window of the agent's subscription must reset.
 # failing: different issues have failed in a row, so the machine is blamed.
-HaltCause = Literal["login", "pause", "failing"]
+HaltCause = Literal["login", "pause", "reserve", "failing"]
 
 
 class Halt(NamedTuple):
@@ -137,6 +138,11 @@ class Halt(NamedTuple):
     def subject(self) -> str:
         """What is halted, as `fallback-agents` would name it."""
         return f"{self.agent}:{self.model}" if self.model else self.agent or ""
+
+    @property
+    def is_pause(self) -> bool:
+        """Whether it ends by itself, so that a fallback may stand in meanwhile."""
+        return self.cause in ("pause", "reserve")
 
     def holds_at(self, now: datetime) -> bool:
         return self.trial_at is None or self.on_trial or now < self.trial_at

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from returns.result import Failure, Success
 
+from fleetrules.facts import quota
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import (
     dollars,
@@ -348,6 +349,7 @@ def _turn(turn: Turn, now: datetime) -> str:
         turn.cause and f"cause {turn.cause}",
         turn.error and f'"{one_line(turn.error, 80)}"',
         turn.resets_at and f"resets {_when(turn.resets_at, now)}",
+        *map(quota.in_words, turn.quota),
     )
     return f"was {turn.outcome} {_when(turn.ended_at, now)} ({notes})"
 

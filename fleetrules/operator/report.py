@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import TypeVar
 
 from fleetrules import holds
-from fleetrules.facts import capacity, fate
+from fleetrules.facts import capacity, fate, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Progress, Tokens, TurnCause
@@ -137,6 +137,20 @@ class PausedAgent:
 
 
 @dataclass(frozen=True)
+class QuotaRow:
+    """The latest reading of one window of an agent's subscription."""
+
+    agent: str
+    window: str
+    used_percent: int
+    resets_at: datetime
+
+    def __str__(self) -> str:
+        used = f"{self.agent}: {self.used_percent}% of its {self.window} window is used"
+        return f"{used}; it resets {self.resets_at:%Y-%m-%d %H:%M} UTC"
+
+
+@dataclass(frozen=True)
 class Report:
     """What `report` shows. `by_issue` is for delivered issues, and counts earlier attempts too."""
 
@@ -147,6 +161,7 @@ class Report:
     by_issue: tuple[IssueTotals, ...] = ()
     needs: tuple[Need, ...] = ()
     paused: tuple[PausedAgent, ...] = ()
+    quota: tuple[QuotaRow, ...] = ()
 
 
 def build_report(
@@ -160,9 +175,14 @@ def build_report(
 
 
 def with_needs(found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str) -> Report:
-    """Add the current needs and paused agents to a report, however long ago they began."""
+    """Add the current needs, pauses and readings to a report, however long ago they began."""
     state = State(rules, Board(now), lanes, Budget())
-    return replace(found, needs=_needs(state, address), paused=_paused_agents(state))
+    needs, paused = _needs(state, address), _paused_agents(state)
+    return replace(found, needs=needs, paused=paused, quota=quota_rows(state))
+
+
+def quota_rows(state: State) -> tuple[QuotaRow, ...]:
+    return tuple(QuotaRow(each.attempt.agent, **vars(each.quota)) for each in quota.readings(state))
 
 
 def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:

@@ -160,6 +160,7 @@ _MONEY = ValueType("an amount in USD, such as 5 or 0.25", _money)
 _POSITIVE_MONEY = ValueType("an amount in USD above zero", _positive_money)
 _COUNT = _whole_number(0, 1000)
 _POSITIVE_COUNT = _whole_number(1, 1000)
+_PERCENT = _whole_number(0, 100)
 _SECONDS = _whole_number(0, 10_000_000)
 _POSITIVE_SECONDS = _whole_number(1, 100_000)
 _ISSUE_NUMBER = _whole_number(1, 999_999_999)
@@ -235,6 +236,9 @@ class Settings:
         "Passed to the agent, also through edda.")
     fallback_agents: tuple[AgentChoice, ...] = _row(_AGENT_CHOICES, (),
         "Tried in order while the agent is paused; never for a dead login (R11).")
+    quota_reserve: int = _row(_PERCENT, 0,
+        "Percent of a subscription that is left for you. An agent whose latest reading of a window"
+        " leaves less is paused until that window resets.")
     stall_timeout: int = _row(_SECONDS, 900,
         "Seconds of silence after which a preset's turn is ended; 0 never.")
     zero_cost_fails: bool = _row(_BOOLEAN, True,

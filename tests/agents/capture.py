@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -37,6 +38,15 @@ LIMIT = Refuse(429, "rate_limit_error", "Slow down", (("retry-after", 1),))
 SPENT = (("anthropic-ratelimit-unified-status", "rejected"),)
 SPENT += (("anthropic-ratelimit-unified-reset", RESET),)
 SPENT += (("anthropic-ratelimit-unified-representative-claim", "five_hour"),)
+# How the makers tell a subscriber what is left. Claude believes no distant reset.
+SOON = int(time.time()) + 7200
+WINDOWS = {"status": "allowed", "reset": SOON, "representative-claim": "five_hour"}
+WINDOWS |= {"5h-status": "allowed", "5h-utilization": 0.85, "5h-reset": SOON}
+WINDOWS |= {"7d-status": "allowed", "7d-utilization": 0.1, "7d-reset": SOON + 86400}
+QUOTA = {f"anthropic-ratelimit-unified-{name}": value for name, value in WINDOWS.items()}
+for rank, used, minutes, reset in (("primary", 84.5, 300, 0), ("secondary", 10, 10080, 86400)):
+    QUOTA |= {f"x-codex-{rank}-used-percent": used, f"x-codex-{rank}-window-minutes": minutes}
+    QUOTA |= {f"x-codex-{rank}-reset-at": SOON + reset}
 FOR_ALL = {
     "ok": steps(WORK, DONE),
     "login": steps(LOGIN),
@@ -55,6 +65,8 @@ CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_A
     "codex-credit": steps(Refuse(429, "insufficient_quota", "You exceeded your current quota")),
     "codex-allowance": steps(Refuse(429, "usage_limit_reached", "The usage limit is reached")),
     "codex-denied": steps(Run("sleep 1; touch ../outside"), DONE),  # it hides a quick refusal
+    "claude-quota": steps(DONE),
+    "codex-quota": steps(DONE),
     "codex-sandbox": steps(WORK, DONE),
     "opencode-denied": steps(Run("touch ../outside"), DONE),
 }
@@ -69,15 +81,17 @@ def capture(name, root):
     agent, case = name.split("-")
     home, checkout, lane = root / "home", root / "checkout", root / "lane"
     model = Model(CASES[name])
+    model.headers = QUOTA if case == "quota" else {}
     if case == "offline":
         model.close()
     home.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
     environ = {"HOME": str(home), "SHELL": "/bin/bash", "TMPDIR": str(home)}
     environ |= {"PATH": f"{need_real_agents()}:/usr/bin:/bin"} | connect(agent, home, model.url)
-    if case in ("nokey", "allowance") and name != "codex-allowance":
+    subscribed = name in ("claude-allowance", "claude-quota")
+    if case == "nokey" or subscribed:
         environ = {variable: value for variable, value in environ.items() if value != KEY}
-    if name == "claude-allowance":
+    if subscribed:
         environ["CLAUDE_CODE_OAUTH_TOKEN"] = KEY
     if case == "sandbox":
         refuse_namespaces(root)

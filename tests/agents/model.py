@@ -153,7 +153,7 @@ class Model:
     """`script` may be changed at any time. `answers` counts the replies that it has steered."""
 
     def __init__(self, script=None):
-        self.script, self.answers = script, 0
+        self.script, self.answers, self.headers = script, 0, {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -180,7 +180,7 @@ class Model:
             body = (
                 talk.stream(move.remark, move.command) if is_run else talk.stream(move.text, None)
             )
-        return 200, {"Content-Type": "text/event-stream"}, body
+        return 200, {"Content-Type": "text/event-stream"} | self.headers, body
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,12 +1,12 @@
 """The readers, on what the real programs printed. `capture.py` has each sample's script."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
 from fleetrules.agents.presets import PRESETS
-from fleetrules.model.attempt import Price, Tokens
+from fleetrules.model.attempt import Price, Quota, Tokens
 from tests.agents.capture import CASES, DONE, RESET
 from tests.agents.model import CACHED, FRESH, OUTPUT
 from tests.agents.programs import NO_NAMESPACE
@@ -214,3 +214,12 @@ def test_codexs_sandbox_is_blamed_only_if_it_ran_no_command(outputs, cause):
     items.append({"type": "agent_message", "text": NO_NAMESPACE})
     feed(reading := meter("codex"), *({"type": "item.completed", "item": item} for item in items))
     assert reading.finish(0, NOW, changed=False).cause == cause
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_subscriptions_windows_are_read_while_the_turn_runs(agent):
+    reading = replayed(f"{agent}-quota")
+    soon = reading.progress.quota[0].resets_at
+    windows = (Quota("five-hour", 85, soon), Quota("weekly", 10, soon + timedelta(days=1)))
+    assert reading.progress.quota == reading.finish(0, NOW).quota == windows
+    assert ended(f"{agent}-ok").quota == ()

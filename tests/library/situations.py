@@ -7,7 +7,7 @@ from fleetrules import Budget, Lane, Rules, Unknown, Worktree
 from fleetrules.board import github_json
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
-from fleetrules.model.attempt import Progress, Tokens
+from fleetrules.model.attempt import Progress, Quota, Tokens
 from fleetrules.model.board import GitHubError
 from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
@@ -511,6 +511,12 @@ def usage_limit_pauses_until_its_reset():
 def fallback_stands_in_for_a_paused_agent():
     settings = direct("fallback-agents = gemini, codex:gpt-5.1-codex")
     return scene(ready(8), refused(7, 3), rules=settings, missing_agents=("gemini",))
+
+
+@situation
+def subscription_is_down_to_its_reserve():
+    result = turn(quota=(Quota("five-hour", 85, ago(-118)), Quota("weekly", 10, ago(-5000))))
+    return claude_ends(result, pull(90, "fleet/gh7"), ready(8), settings=["quota-reserve = 20"])
 
 
 @situation

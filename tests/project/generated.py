@@ -57,7 +57,7 @@ def holds():
 def consequences():
     halts = {
         "login": "`relogin` alarm; that agent stops",
-        "pause": "That agent pauses",
+        "pause": "That model of the agent pauses",
         "failing": "Counts toward `dispatch failing`, if nothing changed",
         None: "",
     }

@@ -25,6 +25,7 @@ class _ClaudeReader(Reader):
                 trouble = fault(f"API Error: {status or 'no connection'} ({kind[:80]})", status)
                 return self.retry(trouble)
             case "rate_limit_event", _:
+                read_quota(self, event)
                 if reset := reset_in(event):
                     self.resets_at, self.retrying = reset, Fault("usage limit reached", "limit")
             case "assistant", _:
@@ -55,6 +56,14 @@ def reset_in(event: Json) -> datetime | None:
     limit = event["rate_limit_info"]
     holds = limit["status"].text == "rejected" and not limit["isUsingOverage"]
     return limit["resetsAt"].time if holds else None
+
+
+def read_quota(reading: Reader, event: Json) -> None:
+    """Read how much of a subscription is used. Earlier versions tell only of the fullest window."""
+    limit = event["rate_limit_info"]
+    for name, window in limit["unifiedWindows"].items() or [(limit["rateLimitType"].text, limit)]:
+        share, words = window["utilization"].money, name.replace("seven_day", "weekly")
+        reading.note_quota(words.replace("_", "-"), share and share * 100, window["resetsAt"].time)
 
 
 def read_result(reading: Reader, result: Json) -> list[str]:

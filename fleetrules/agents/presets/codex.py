@@ -13,6 +13,7 @@ _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
 _LOG_LINE = re.compile(r"\d{4}-\S+ +(INFO|WARN|ERROR) ")
 _MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
+_WINDOW_BY_MINUTES = {300: "five-hour", 10080: "weekly"}
 _SANDBOX_REFUSAL = "Read-only file system"
 # At the start of a line, or of the output in a result that is JSON.
 _SANDBOX_ERROR = re.compile(r'(?:^|"output":")(bwrap: [^\n\\]+)', re.MULTILINE)
@@ -55,6 +56,8 @@ class _CodexReader(Reader):
             so_far = payload["thread_token_usage"]["total_tokens"].count
             request = f"{payload['response_id'].text} {so_far}" if so_far else ""
             self.count_journalled(_usage(payload["usage"]), payload["model"].text, request)
+        elif payload["type"].text == "token_count":
+            self._read_quota(payload["rate_limits"])
         elif payload["type"].text.endswith("_call_output"):
             # A command that fails at once for lack of a permission is left out of stdout.
             output = payload["output"]
@@ -64,6 +67,14 @@ class _CodexReader(Reader):
     def why_idle(self) -> Fault | None:
         broken = self._sandbox_error and not self._ran_a_command
         return Fault(self._sandbox_error, "sandbox") if broken else None
+
+    def _read_quota(self, limits: Json) -> None:
+        # Some models have an allowance of their own, beside the general one.
+        allowance = "" if limits["limit_id"].text == "codex" else limits["limit_id"].text[:18]
+        for rank in ("primary", "secondary"):
+            window = limits[rank]
+            name = f"{allowance} {_WINDOW_BY_MINUTES.get(window['window_minutes'].count, rank)}"
+            self.note_quota(name, window["used_percent"].money, window["resets_at"].time)
 
     def _note_sandbox_error(self, output: str) -> bool:
         if found := _SANDBOX_ERROR.search(output[:2000]):

@@ -7,7 +7,7 @@ from datetime import datetime
 from fleetrules import Unknown
 from fleetrules.formats.text import dollars, duration, format_cost
 from fleetrules.operator import report as reports
-from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
+from fleetrules.operator.report import AttemptRow, PausedAgent, QuotaRow, Report, Totals
 from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.cli.common import add_flags, open_machine, parse_since, print_json
 from fleetrules_shim.cli.terminal import Screen, aligned, text
@@ -36,6 +36,7 @@ def report(options: Namespace) -> int:
 def show_report(report: Report, problems: Iterable[Unknown], now: datetime) -> None:
     screen, totals = Screen(), report.totals
     _show_needs(screen, report, now)
+    show_quota(screen, report.quota)
     _show_deliveries(screen, report)
     if report.attempts:
         _show_cost_by_agent(screen, report)
@@ -80,6 +81,13 @@ def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
     if paused.until <= now:
         return f"{name} was paused; the next lane tries it"
     return f"{name} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
+
+
+def show_quota(screen: Screen, rows: Sequence[QuotaRow]) -> None:
+    if rows:
+        screen.section("Subscriptions:")
+    for row in rows:
+        screen.line(text(str(row)), indent=2)
 
 
 def _show_deliveries(screen: Screen, report: Report) -> None:

@@ -2,15 +2,19 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from fleetrules import Verdict
 from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars
+from fleetrules.operator.report import QuotaRow, quota_rows
 from fleetrules.operator.terms import StartPreview, Terms
+from fleetrules.snapshot import state_of
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import plan
 from fleetrules_shim.cli.common import Refusal, add_flags, print_json
+from fleetrules_shim.cli.report import show_quota
 from fleetrules_shim.cli.terminal import Screen, cited, text
 
 _NOT_WAITING = {"dispatch": "starts at the next wake", "running": "is running"}
@@ -38,14 +42,15 @@ def why(options: Namespace) -> int:
         raise Refusal(f"#{number} is the board issue, which is never dispatched")
     preview = StartPreview(seen, planned)
     terms = preview.terms(number)
+    quota = quota_rows(state_of(seen))
     brief = _brief(preview, number, options) if options.brief else None
     if options.json:
         extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
-        print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], terms=terms, **extra)
+        print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], terms=terms, quota=quota, **extra)
     elif brief is not None:
         sys.stdout.buffer.write(brief)
     else:
-        _show_verdict(verdict, terms)
+        _show_verdict(verdict, terms, quota)
     return 0
 
 
@@ -62,7 +67,7 @@ def _brief(preview: StartPreview, issue: int, options: Namespace) -> bytes:
     return dispatch.brief.encode(errors="replace")
 
 
-def _show_verdict(verdict: Verdict, terms: Terms) -> None:
+def _show_verdict(verdict: Verdict, terms: Terms, quota: Sequence[QuotaRow]) -> None:
     screen = Screen()
     screen.labelled(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
     standing = f"{_NOT_WAITING.get(verdict.reason, 'waits')} ({verdict.rule}):"
@@ -77,6 +82,7 @@ def _show_verdict(verdict: Verdict, terms: Terms) -> None:
     screen.labelled(f"{verdict.rule}:", text(RULE_MEANINGS[verdict.rule], "dim"), indent=2)
     if verdict.reason != "closed":
         _show_terms(screen, terms)
+        show_quota(screen, quota)
 
 
 def _show_terms(screen: Screen, terms: Terms) -> None:
