@@ -80,7 +80,10 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
         draft.record(attempt, "releasing", "R13")
     needs = draft.recorded(attempt)
     if not draft.board.classic:  # the stub of classic mode can edit nothing
-        needs = strike(draft, attempt.issue, draft.live_claims_of(attempt), why, needs)
+        # While our claim stands, no other machine can spend the label before we have put it on.
+        if (claims := draft.live_claims_of(attempt)) and _is_owed_rework(attempt):
+            attempt = _give_back(draft, attempt, [REWORK_LABEL], "rework back")
+        needs = strike(draft, attempt.issue, claims, why, needs)
     worktree = draft.lane(attempt).worktree
     ended = attempt.moved(
         "ended",
@@ -133,27 +136,38 @@ def set_claim_labels(draft: Draft, issue: int, taken: tuple[str, ...], needs: Ne
 def give_labels_back(draft: Draft) -> None:
     """Put `fleet:ready` back after a release, and `fleet:rework` if no attempt was used."""
     for attempt in draft.attempts():
-        issue = draft.survey.issues.get(attempt.issue)
-        if not (attempt.taken_labels and attempt.stage == "ended" and issue):
+        known = attempt.issue in draft.survey.issues
+        if not (attempt.taken_labels and attempt.stage == "ended" and known):
             continue
         owed = {
             READY_LABEL: not draft.live_claims_of(attempt),
-            REWORK_LABEL: attempt.excused or not attempt.tried,
+            REWORK_LABEL: _is_owed_rework(attempt),
         }
-        if not (due := [label for label in attempt.taken_labels if owed.get(label)]):
-            continue
-        # Putting a label on approves the body as it stands, and a later attempt has its own labels.
-        superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
-        needs = draft.recorded(attempt)
-        approved = rework.approved_at(draft, issue, attempt)
-        if not (superseded or issue.state == "gone" or rework.edited_since(draft, issue, approved)):
-            for label in due:
-                # A wake that was killed just after giving it back must not buy a second turn.
-                if not (label == REWORK_LABEL and rework.was_claimed_again(draft, attempt)):
-                    # Set it even if it seems to be on: the reply to its removal may have been lost.
-                    needs = set_label(draft, issue.number, label, present=True, needs=needs)
-        kept = tuple(label for label in attempt.taken_labels if label not in due)
-        draft.record(replace(attempt, taken_labels=kept), "labels back", "R13", needs)
+        if due := [label for label in attempt.taken_labels if owed.get(label)]:
+            _give_back(draft, attempt, due, "labels back")
+
+
+def _is_owed_rework(attempt: Attempt) -> bool:
+    return REWORK_LABEL in attempt.taken_labels and (attempt.excused or not attempt.tried)
+
+
+def _give_back(draft: Draft, attempt: Attempt, labels: Sequence[str], step: str) -> Attempt:
+    """Put these labels on again, and store and return the attempt without them."""
+    issue = draft.survey.issues[attempt.issue]
+    # Putting a label on approves the body as it stands, and a later attempt has its own labels.
+    superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
+    needs = draft.recorded(attempt)
+    approved = rework.approved_at(draft, issue, attempt)
+    if not (superseded or issue.state == "gone" or rework.edited_since(draft, issue, approved)):
+        for label in labels:
+            # A wake that was killed just after giving it back must not buy a second turn.
+            if not (label == REWORK_LABEL and rework.was_claimed_again(draft, attempt)):
+                # Set it even if it seems to be on: the reply to its removal may have been lost.
+                needs = set_label(draft, issue.number, label, present=True, needs=needs)
+    kept = tuple(label for label in attempt.taken_labels if label not in labels)
+    attempt = replace(attempt, taken_labels=kept)
+    draft.record(attempt, step, "R13", needs)
+    return attempt
 
 
 def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: Needs) -> Needs:

@@ -137,10 +137,11 @@ def test_what_changes_between_claim_and_start_withdraws_it(things):
     assert act.arbitrate(scene(*things, DELIVERED), intended).attempt.stage == "releasing"
 
 
-def test_a_withdrawn_rework_gets_its_label_back():
+def test_a_withdrawn_rework_gets_its_label_back_while_its_claim_keeps_other_machines_off():
     plan = scene(issue(7, claim(WON)), DELIVERED, WON, OURS, spent=["5"]).plan()
-    after = scene(issue(7, struck(WON)), DELIVERED, recorded(plan, 7), OURS, spent=["5"]).plan()
-    assert (put_on(after), recorded(after, 7).taken_labels) == (["fleet:rework"], ())
+    writes = [action.type for action in plan.actions if action.type in ("label", "release")]
+    assert (put_on(plan), writes) == (["fleet:rework"], ["label", "release"])
+    assert recorded(plan, 7).taken_labels == ()
 
 
 @pytest.mark.parametrize(
