@@ -369,6 +369,8 @@ class Preset:
     `arguments` may hold `{budget}`, and as whole words the `{git_dir}` and `{git_common_dir}` that
     the supervisor fills in. `variables` are patterns for its environment. It is logged in by one
     of `keys`, which are variables, or of `login_files`, which are in its `folder`.
+    `unused_keys` look like a login and are none. An `outranking_key` is paid for by the token, and
+    is used even when another login is a subscription's.
 
     A program that prints no tokens until its end has a `journal`: a glob in that folder for the
     files in which it notes each request. `overrides` gives the variables that it needs changed,
@@ -383,5 +385,7 @@ class Preset:
     folder: Folder
     login_files: tuple[str, ...]
     how_to_allow: str
+    unused_keys: tuple[str, ...] = ()
+    outranking_key: str = ""
     journal: str = ""
     overrides: Callable[[Mapping[str, str], GitSettings], dict[str, str]] | None = None

@@ -1,6 +1,6 @@
 """What `doctor` can tell from a snapshot: what would fail a wake, and what was left behind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Literal, NamedTuple
 
 from fleetrules import holds
@@ -142,6 +142,30 @@ def _budget_finding(preset: Preset, latest: Turn | None, unpriced_model: str) ->
         return Finding("warn", "budget", message, "give its price in the setting `prices`")
     how = ", by its journal, whose format is not documented" if preset.journal else ""
     return Finding("ok", "budget", f"{name} is stopped once a turn passes its budget{how}")
+
+
+def check_login(
+    preset: Preset, in_shell: Set[str], scheduled: Set[str], login_file: str, keys_file: str
+) -> Iterator[Finding]:
+    """How a preset logs in, from the names of this shell's and a scheduled wake's variables."""
+    name, anywhere = preset.name, in_shell | scheduled
+    logins = [key for key in preset.keys if key in scheduled]
+    logins += [f"login in {login_file}"] if login_file else []
+    if logins:
+        yield Finding("ok", "keys", f"a scheduled wake will see {name}'s {logins[0]}")
+    elif anywhere.isdisjoint(preset.keys):
+        message = f"found no key or login file for {name}; a keychain may hold its login"
+        if unused := [key for key in preset.unused_keys if key in anywhere]:
+            message = f"{name} does not log in with {unused[0]} alone; found no other key or login"
+        remedy = f"log in to {name}, or add {preset.keys[0]} to {keys_file}"
+        yield Finding("warn", "keys", message, remedy)
+    if (key := preset.outranking_key) in anywhere:
+        message = f"{key} outranks a subscription to {name}, so lanes are paid for by the token"
+        # A subscription's login may be in a keychain, so this is said even if we found none.
+        if login_file or len(anywhere & set(preset.keys)) > 1:
+            yield Finding("warn", "keys", message, f"to use the subscription, remove {key}")
+        else:
+            yield Finding("ok", "keys", message)
 
 
 def open_to_rework(rules: Rules, board: Board, lanes: Lanes) -> list[int]:

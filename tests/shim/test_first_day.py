@@ -136,4 +136,23 @@ def test_the_doctor_says_whether_a_scheduled_wake_will_see_the_key(cli, monkeypa
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     assert findings(cli, "keys")[0].endswith("only this shell has: ANTHROPIC_API_KEY")
     keep_key()
-    assert findings(cli, "keys") == ["ok a scheduled wake will see claude's ANTHROPIC_API_KEY"]
+    seen, outranks = findings(cli, "keys")
+    assert seen == "ok a scheduled wake will see claude's ANTHROPIC_API_KEY"
+    assert outranks.startswith("warn ANTHROPIC_API_KEY outranks a subscription")
+
+
+@pytest.mark.parametrize(
+    ("agent", "names", "verdict"),
+    [
+        ("codex", ["OPENAI_API_KEY"], "warn codex does not log in with OPENAI_API_KEY"),
+        ("codex", ["OPENAI_API_KEY", "CODEX_API_KEY"], "ok"),
+        ("gemini", ["GOOGLE_API_KEY"], "warn gemini does not log in with GOOGLE_API_KEY"),
+        ("gemini", ["GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"], "ok"),
+        ("gemini", ["GEMINI_API_KEY"], "ok"),
+    ],
+)
+def test_the_doctor_accepts_only_a_key_that_the_agent_uses(cli, monkeypatch, agent, names, verdict):
+    monkeypatch.setenv("EDDA_MANAGER_AGENT", agent)
+    keep_key(text="".join(f"{name}=true\n" for name in names))
+    [finding] = findings(cli, "keys")
+    assert finding.startswith(verdict)

@@ -109,6 +109,7 @@ PRESET = Preset(
     reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    outranking_key="ANTHROPIC_API_KEY",
     folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
     login_files=(".credentials.json",),
     how_to_allow=(

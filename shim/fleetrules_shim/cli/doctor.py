@@ -4,17 +4,17 @@ import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset, error_reason, text_lines
+from fleetrules.agents.reader import error_reason, text_lines
 from fleetrules.formats.text import split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
-from fleetrules.operator.doctor import SET_A_LIMIT, Finding, check_budgets
+from fleetrules.operator.doctor import SET_A_LIMIT, Finding, check_budgets, check_login
 from fleetrules.operator.doctor import examine as examine_snapshot
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -216,24 +216,12 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         message = f"a scheduled wake will not see what only this shell has: {missing}"
         yield Finding("warn", "keys", message, f"add to {place}")
     logs_in_elsewhere = policy.settings.dispatch_command or policy.settings.job_template
+    in_shell = {name for name, value in local.environ.items() if value}
     for agent in () if logs_in_elsewhere else policy.agents():
-        if not (preset := PRESETS.get(agent)):
-            continue
-        if login := _find_login(local, preset, seen):
-            yield Finding("ok", "keys", f"a scheduled wake will see {agent}'s {login}")
-        elif not any(local.environ.get(key) for key in preset.keys):
-            message = f"found no key or login file for {agent}; a keychain may hold its login"
-            yield Finding("warn", "keys", message, f"log in to {agent}, or add its key to {place}")
-
-
-def _find_login(local: LocalConfig, preset: Preset, seen: Set[str]) -> str | None:
-    """The agent's key among the variables in `seen`, or else its login file, in words."""
-    if key := next((key for key in preset.keys if key in seen), None):
-        return key
-    for name in preset.login_files:
-        if (file := Path(preset.folder.path(local.environ), name).expanduser()).is_file():
-            return f"login in {file}"
-    return None
+        if preset := PRESETS.get(agent):
+            folder = Path(preset.folder.path(local.environ)).expanduser()
+            found = (str(folder / name) for name in preset.login_files if (folder / name).is_file())
+            yield from check_login(preset, in_shell, seen, next(found, ""), place)
 
 
 if sys.platform == "win32":
