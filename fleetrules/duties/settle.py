@@ -43,7 +43,7 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
         elif not turn and lane.alive is False and lane.progress and not attempt.progress:
             # It was stopped or lost, and this is all that will ever be known of its spending.
             draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
-    _book_costs(draft)
+    book_costs(draft)
 
 
 def failed_at_once(state: State, keys: Container[str]) -> dict[str, Turn]:
@@ -129,7 +129,7 @@ def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
     return Failed(f"dispatch for #{issue} reported a failure", facts)
 
 
-def _book_costs(draft: Draft) -> None:
+def book_costs(draft: Draft) -> None:
     """Add each measured cost to its day's cost file, exactly once.
 
     First store how many lines with this amount the file will hold, then add the line, then store

@@ -102,7 +102,7 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
-        state += f" {duration(age)} ago"
+        state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
         if attempt.reason and attempt.issue not in fate.blocked_issues(draft):

@@ -157,7 +157,8 @@ def _breaker_evidence(state: State) -> list[tuple[Attempt, bool]]:
     for attempt in state.attempts():
         # Older attempts may be archived, and a missing good lane would join two runs of failures.
         recent = state.now - _tried_at(attempt) < capacity.ARCHIVE_AFTER
-        if attempt.inherited or not (attempt.tried and recent) or _is_undecided(state, attempt):
+        is_a_lane = attempt.tried and not (attempt.inherited or attempt.tryout)
+        if not (is_a_lane and recent) or _is_undecided(state, attempt):
             continue
         found = fate.of_attempt(state, attempt)
         # A dead login, a provider's trouble or an eviction says nothing about the machine.

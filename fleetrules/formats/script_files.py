@@ -144,7 +144,7 @@ def _attempt_from_row(
 
 def rows_for(attempt: Attempt) -> tuple[Dispatched | None, Reaped | None]:
     """The rows that the script would have written for an attempt."""
-    if attempt.started_at is None or attempt.failed_at_once:
+    if attempt.started_at is None or attempt.failed_at_once or attempt.tryout:
         return None, None
     dispatched = Dispatched(attempt.issue, attempt.worktree, attempt.claimed_at)
     if attempt.reaped_at is None or attempt.ending == "released":

@@ -166,6 +166,7 @@ class Attempt:
     halted: bool = False  # the machine has been halted for its failure
     reason: str = ""  # why it did not deliver, in the agent's own words where there are any
     resumed_at: datetime | None = None  # when the operator ended the pause that it had caused
+    tryout: bool = False  # the turn of `doctor --try`, which has no claim and works on no issue
 
     @cached_property
     def key(self) -> str:

@@ -245,6 +245,8 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
     A turn's outcome and its attempt's ending can read as opposites: a turn that is `done` without a
     pull request has `died`. People are given one answer.
     """
+    if attempt.tryout:
+        return "doctor --try", ""
     turn = attempt.turn or lane.turn
     reason = attempt.reason or (one_line(turn.error) if turn else "")
     found = fate.decide(attempt, turn, fate.stored_evidence(attempt))

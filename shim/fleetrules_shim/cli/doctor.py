@@ -24,7 +24,7 @@ from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.cli import doctor_repository, install, keys
+from fleetrules_shim.cli import doctor_repository, doctor_try, install, keys
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 
@@ -35,11 +35,16 @@ _GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 def doctor_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--checkout", "--json")
+    spends = "also spend one small real turn, to prove login, command, commit, push and gh"
+    parser.add_argument("--try", dest="tries", action="store_true", help=spends)
 
 
 def doctor(options: Namespace) -> int:
     with spinner():
-        findings = list(_examine(Machine(open_config(options), writes=False)))
+        machine = Machine(open_config(options), writes=False)
+        findings = list(_examine(machine))
+        if options.tries:
+            findings += doctor_try.try_a_lane(machine)
     if options.json:
         print_json(findings=[finding._asdict() for finding in findings])
     else:

@@ -1,5 +1,6 @@
 """Each maker's own program, through the tick script, with no setting but its name."""
 
+import json
 import re
 from decimal import Decimal
 
@@ -66,3 +67,17 @@ def test_a_machine_where_codexs_sandbox_cannot_start_is_blamed_once(desk):
     [alarm] = [body for body in desk.github.bodies(1) if body.startswith("needs-operator:")]
     assert ("dispatch failing" in alarm, NO_NAMESPACE in alarm) == (True, True)
     assert [attempt["issue"] for attempt in desk.attempts()] == [7, 8]
+
+
+@pytest.mark.parametrize("agent", PRESETS)
+def test_it_passes_the_doctors_try(desk, agent):
+    def obey(request):
+        lines = re.findall(r"\\n {4}(g(?:it|h) .*?)(?=\\n)", request.text.partition("# A check")[2])
+        moves = [Run(json.loads(f'"{line}"')) for line in lines[:4]]
+        return steps(*moves, Say("Nothing failed."))(request)
+
+    desk.set_up(agent)
+    desk.model.script = obey
+    findings = json.loads(desk.run("fleetrules doctor --try --json"))["findings"]
+    assert [each["level"] for each in findings if each["topic"] == "try"] == ["ok"] * 6
+    assert desk.booked() > 0

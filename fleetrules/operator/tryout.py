@@ -1,0 +1,157 @@
+"""`doctor --try`: one small real turn in a scratch lane, and what it proves.
+
+The turn is stored as an attempt that is already over, under the board issue's number. So the day is
+charged its budget from before it starts, and no wake takes it for work.
+"""
+
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+from returns.result import Failure, Result, Success
+
+from fleetrules.agents.causes import CONSEQUENCES, diagnose
+from fleetrules.agents.invocation import invocation
+from fleetrules.agents.presets import PRESETS
+from fleetrules.duties import settle
+from fleetrules.duties.draft import Draft
+from fleetrules.facts import capacity, fate, halts
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import dollars
+from fleetrules.model.actions import Action, Dispatch
+from fleetrules.model.attempt import Attempt, Progress, Turn
+from fleetrules.operator.doctor import Finding
+from fleetrules.snapshot import Snapshot, state_of
+from fleetrules.state import State
+
+# The agent notes each step in this file with `git config`, since Claude may run only git and gh.
+NOTES_FILE = "fleetrules-try.txt"
+_MAX_BUDGET = Decimal("0.5")
+_MAX_TIMEOUT = 300  # a refused login can take three minutes of retries
+_STEPS = {
+    "command": "run a command",
+    "commit": "commit",
+    "push": "push (as a dry run)",
+    "gh": "use gh",
+}
+_BRIEF = """\
+# A check of this machine
+
+There is no issue to work on. Run each of these four lines in your shell, in this order and exactly
+as written. Where a line has two commands, run the second only if the first succeeded.
+
+    {note}command ok
+    git commit --allow-empty -m "chore: check this machine"
+    git push --dry-run origin HEAD:refs/heads/{branch} && {note}push ok
+    gh issue view {issue} --json number && {note}gh ok
+
+Do nothing else, and mend nothing. Then say in one sentence what failed, if anything did.
+"""
+
+
+def start(seen: Snapshot) -> Result[Dispatch, str]:
+    """The scratch lane to run, or why no money may be spent on one."""
+    state = state_of(seen)
+    settings, lanes, now = state.settings, state.lanes, state.now
+    budget = min(settings.lane_budget, _MAX_BUDGET)
+    if why := _why_not(state, budget):
+        return Failure(why)
+    name, (agent, model) = f"try-{now:%Y%m%dT%H%M%SZ}", halts.wanted_agent(settings)
+    attempt = Attempt(
+        settings.board_issue,
+        now,
+        "ended",
+        identity=settings.identity,
+        token=name,
+        budget=budget,
+        timeout=min(settings.lane_timeout, _MAX_TIMEOUT),
+        worktree=f"{lanes.lane_root}/{name}",
+        started_at=now,
+        judged_at=now,
+        ending="withdrawn",
+        ended_at=now,
+        settled=True,
+        agent=agent,
+        model=model,
+        tryout=True,
+    )
+    brief_path, note = f"{lanes.state_folder}/brief-try.md", f"git config --file {NOTES_FILE} try."
+    # Issue 0, so that a command which works on `{issue}` finds nothing to work on.
+    command, in_worktree, oversight = invocation(
+        settings,
+        replace(attempt, issue=0),
+        brief=brief_path,
+        checkout=lanes.checkout,
+        is_first=False,
+    )
+    lane = Dispatch(
+        id="try",
+        rule="R14",
+        issue=attempt.issue,
+        attempt=attempt,
+        command=command,
+        custom=in_worktree,
+        brief=_BRIEF.format(note=note, branch=attempt.branch, issue=attempt.issue),
+        brief_path=brief_path,
+        oversight=replace(oversight, repository=state.board.repository or settings.repo),
+    )
+    return Success(lane)
+
+
+def _why_not(state: State, budget: Decimal) -> str:
+    if state.board.error:
+        return log_lines.github_error(state.board.error)
+    if state.settings.job_template:
+        return "lanes run in a cluster, and only a lane on this machine can be tried"
+    agent = halts.wanted_agent(state.settings).agent
+    if unknown := state.unknown_for(None) or halts.why_unusable(state, agent):
+        return str(unknown)
+    charged, cap = capacity.tally(state).charged, state.settings.daily_budget
+    if not capacity.fits(state, charged, budget):
+        more = f"{dollars(budget)} more would pass the cap of {dollars(cap)}"
+        return f"{dollars(charged)} is charged today, and {more}"
+    return ""
+
+
+def store(seen: Snapshot, attempt: Attempt) -> tuple[Action, ...]:
+    """The actions that store the scratch lane's attempt, and book its cost if it has one."""
+    draft = Draft(seen.rules, seen.board, seen.lanes, seen.budget)
+    draft.record(attempt, "tried", "R14")
+    settle.book_costs(draft)
+    return draft.actions
+
+
+def judge(
+    lane: Dispatch, turn: Turn, progress: Progress, done: Container[str], log: str
+) -> Iterator[Finding]:
+    """A finding for each step. `done` are the steps that left their trace in the worktree."""
+    agent, remedy = lane.attempt.agent, f"read {log}"
+    cause = diagnose(turn, zero_cost_fails=False, delivered=False)
+    said = turn.error or progress.activity or "it said nothing"
+    was_turned_away = cause is not None and not CONSEQUENCES[cause].uses_attempt
+    never_answered = lane.oversight.reader in PRESETS and not progress.answered
+    if not turn.ran:
+        yield Finding("fail", "try", f"{agent} could not start: {said}", remedy)
+    elif (was_turned_away or never_answered) and not any(step in done for step in _STEPS):
+        could_not = "log in" if cause == "login" else "log in, or reach its model"
+        yield Finding("fail", "try", f"login: {agent} could not {could_not}: {said}", remedy)
+    else:
+        yield Finding("ok", "try", f"login: {agent} can log in")
+        if turn.denied:
+            said, remedy = (
+                f"it was refused {', '.join(turn.denied)}",
+                fate.how_to_allow(lane.attempt),
+            )
+        yield from _step_findings(agent, done, said, remedy)
+    charged = capacity.charge(lane.attempt, turn)
+    yield Finding("ok", "try", f"today is charged {dollars(charged)} for this turn")
+
+
+def _step_findings(agent: str, done: Container[str], said: str, remedy: str) -> Iterator[Finding]:
+    for step, words in _STEPS.items():
+        if step in done or (step == "command" and "commit" in done):
+            yield Finding("ok", "try", f"{step}: {agent} can {words}")
+            continue
+        yield Finding("fail", "try", f"{step}: {agent} did not {words}: {said}", remedy)
+        if step == "command":
+            return  # the other steps are commands too

@@ -1,0 +1,97 @@
+"""`doctor --try`: run the scratch lane that the library describes, and see what it left."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from returns.pipeline import is_successful
+
+from fleetrules import Attempt, Dispatch, Progress, Snapshot, Turn
+from fleetrules.formats.script_files import unstarted_turn
+from fleetrules.operator import tryout
+from fleetrules.operator.doctor import Finding
+from fleetrules.wake.act import carry_out
+from fleetrules.wake.read import refresh
+from fleetrules_shim.adapters.local import job_for
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.supervisor.records import CappedLog
+from fleetrules_shim.adapters.supervisor.turn import run_turn
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.cli.common import Refusal, between_wakes
+
+
+def try_a_lane(machine: Machine) -> Iterator[Finding]:
+    """Wakes are kept out only while the money is checked and stored, not during the turn."""
+    if wrong := machine.wrong_repository():
+        raise Refusal(str(wrong))
+    with between_wakes(machine):
+        seen = machine.gather()
+        started = tryout.start(seen)
+        if not is_successful(started):
+            yield Finding(
+                "fail", "try", f"nothing was tried: {started.failure()}", "mend that first"
+            )
+            return
+        lane = started.unwrap()
+        _store(machine, seen, lane.attempt)
+    log = machine.local.state / "try.log"
+    turn, progress, done = _run(machine, lane, log)
+    with between_wakes(machine):
+        seen = machine.run(refresh(seen, worktrees=False))
+        _store(machine, seen, replace(lane.attempt, turn=turn, ended_at=turn.ended_at))
+    yield from tryout.judge(lane, turn, progress, done, str(log))
+
+
+def _store(machine: Machine, seen: Snapshot, attempt: Attempt) -> None:
+    outcomes = machine.run(carry_out(seen, tryout.store(seen, attempt)))
+    if outcomes[0].state != "done":
+        raise Refusal(f"the turn's charge cannot be stored in {machine.local.state}")
+
+
+def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progress, set[str]]:
+    """Run the turn. Returns it, its last progress, and the steps that left their trace."""
+    git, checkout, folder = machine.git, machine.local.checkout, Path(lane.attempt.worktree)
+    job, seen = job_for(machine.local, lane, lane.attempt.claimed_at), [Progress()]
+    try:
+        files.write_atomically(Path(lane.brief_path), lane.brief.encode())
+        log_path.unlink(missing_ok=True)
+        git.text(checkout, "worktree", "add", "--quiet", "--detach", str(folder), timeouts=10)
+        before = git.commit_of(folder, "HEAD")
+        with closing(CappedLog(log_path)) as log, _signals() as received:
+            turn = run_turn(
+                job,
+                log,
+                machine.local.environ,
+                seen.append,
+                cwd=job.cwd,
+                stdin=job.stdin,
+                mark=lane.attempt.token,
+                should_stop=lambda: bool(received),
+            )
+        notes = git.try_text(folder, "config", "--file", tryout.NOTES_FILE, "--name-only", "--list")
+        done = {name.removeprefix("try.") for name in (notes or "").split()} - {"commit"}
+        return (
+            turn,
+            seen[-1],
+            done | {"commit"} if git.commit_of(folder, "HEAD") != before else done,
+        )
+    except OSError as error:
+        return unstarted_turn(files.describe(error), machine.clock.now()), seen[-1], set()
+    finally:
+        with suppress(OSError):  # it is ours alone, and holds nobody's work
+            git.text(checkout, "worktree", "remove", "--force", str(folder), timeouts=10)
+
+
+@contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Collect Ctrl+C and SIGTERM, so that the agent is ended and its cost is kept."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    usual = [signal.signal(each, lambda number, _: received.append(number)) for each in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, usual, strict=True):
+            signal.signal(number, handler)
