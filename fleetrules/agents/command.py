@@ -1,6 +1,8 @@
 """Reads the output of edda or of `dispatch-command`: any text, with a report somewhere in it."""
 
 import re
+from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 
 from fleetrules.agents import reader
@@ -33,8 +35,8 @@ _REFUSAL = re.compile(
 class CommandReader(Reader):
     """Takes the cost from the last JSON object that has one, else from the last `Cost:` line."""
 
-    def __init__(self, bill: Bill) -> None:
-        super().__init__(bill)
+    def __init__(self, bill: Bill, now: Callable[[], datetime]) -> None:
+        super().__init__(bill, now)
         self.outcome = ""  # in edda's words, if the report has one
         self._documents = reader.Documents()
         self._json_cost: Decimal | None = None

@@ -1,9 +1,9 @@
 """Follows a turn's output: what it has spent and done, when to end it, and its transcript."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fleetrules.agents.bill import Bill, PriceLookup
 from fleetrules.agents.causes import CAUSE_BY_OUTCOME
@@ -13,6 +13,7 @@ from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured,
 from fleetrules.agents.resets import ZoneLookup, reset_time
 from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
+from fleetrules.model.board import EPOCH
 
 EndedBy = Literal["budget", "timeout", "stall", "linger"]
 # The exit code in the receipt of a turn that we ended. The fleet's tools know these from edda.
@@ -28,17 +29,23 @@ _LONGEST_LINGER = 30  # seconds from the final report
 _LONGEST_GAP = 5.0
 
 
+class Lookups(NamedTuple):
+    """What a meter must ask of the world."""
+
+    price: PriceLookup
+    zone_named: ZoneLookup
+    now: Callable[[], datetime]
+
+
 class Meter:
     """Reads one turn's output line by line. Its memory is bounded, whatever the turn prints."""
 
-    def __init__(
-        self, oversight: Oversight, budget: Decimal, price: PriceLookup, zone_named: ZoneLookup
-    ) -> None:
-        self._oversight, self._budget, self._zone_named = oversight, budget, zone_named
+    def __init__(self, oversight: Oversight, budget: Decimal, lookups: Lookups) -> None:
+        self._oversight, self._budget, self._zone_named = oversight, budget, lookups.zone_named
         preset = PRESETS.get(oversight.reader)
         self._is_preset, self._has_journal = preset is not None, bool(preset and preset.journal)
-        self._bill = Bill(oversight, price)
-        self._reader = preset.reader(self._bill) if preset else CommandReader(self._bill)
+        self._bill = Bill(oversight, lookups.price)
+        self._reader = (preset.reader if preset else CommandReader)(self._bill, lookups.now)
         self._printed = False
         self._activity = ""
 
@@ -226,7 +233,8 @@ def transcribe(lines: Iterable[str], agent: str) -> Iterator[str]:
     `type` is taken for a preset's event, one with an `outcome` for edda's report, the rest for
     text.
     """
-    meter = Meter(Oversight(agent), Decimal(0), lambda *_: None, lambda _: None)
+    nothing = Lookups(price=lambda *_: None, zone_named=lambda _: None, now=lambda: EPOCH)
+    meter = Meter(Oversight(agent), Decimal(0), nothing)
     for line in lines:
         event = parse_event(line.strip())
         if agent in PRESETS and event["type"].text:

@@ -258,8 +258,8 @@ def most_telling(*candidates: Fault | None) -> Fault | None:
 class Reader:
     """Reads one turn's output, to fill in its bill and its failure. Subclasses define `event`."""
 
-    def __init__(self, bill: Bill) -> None:
-        self.bill = bill
+    def __init__(self, bill: Bill, now: Callable[[], datetime]) -> None:
+        self.bill, self._now = bill, now
         self.answered = False  # the model has said or done something
         self.reported = False  # the program has made its final report, so the bill is complete
         self.failure: Fault | None = None
@@ -342,7 +342,7 @@ class Reader:
         name = one_line(window, 30)
         has_room = name in self.quota or len(self.quota) < _MAX_WINDOWS
         if name and resets_at and percent is not None and percent <= _MAX_PERCENT and has_room:
-            self.quota[name] = Quota(name, ceil(round(percent, 2)), resets_at)
+            self.quota[name] = Quota(name, ceil(round(percent, 2)), resets_at, self._now())
 
     def deny(self, tool: str, argument: str = "") -> None:
         name = one_line(tool, 60) + (f"({one_line(argument, 60)})" if argument else "")
@@ -379,7 +379,7 @@ class Preset:
 
     name: str
     arguments: tuple[str, ...]
-    reader: Callable[[Bill], Reader]
+    reader: type[Reader]
     variables: tuple[str, ...]
     keys: tuple[str, ...]
     folder: Folder

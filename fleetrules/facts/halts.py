@@ -221,7 +221,7 @@ def _reserve_pause(state: State, agent: str, readings: list[quota.Reading]) -> P
     kept = f"quota-reserve leaves {state.settings.quota_reserve}% to you"
     halt = Halt("reserve", agent, f"{quota.in_words(last.quota)}, and {kept}")
     causes = [reading.attempt for reading in readings]
-    return Pause(halt._replace(trial_at=last.quota.resets_at), last.read_at, False, causes)
+    return Pause(halt._replace(trial_at=last.quota.resets_at), last.quota.read_at, False, causes)
 
 
 def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:

@@ -67,11 +67,12 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Quota:
-    """How much of one window of a subscription was used, as an agent's program has said."""
+    """How much of one window of a subscription was used, as an agent's program said `read_at`."""
 
     window: str
     used_percent: int
     resets_at: datetime
+    read_at: datetime
 
 
 @dataclass(frozen=True)

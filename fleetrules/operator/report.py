@@ -144,6 +144,7 @@ class QuotaRow:
     window: str
     used_percent: int
     resets_at: datetime
+    read_at: datetime
 
     def __str__(self) -> str:
         used = f"{self.agent}: {self.used_percent}% of its {self.window} window is used"

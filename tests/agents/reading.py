@@ -4,7 +4,7 @@ import json
 from decimal import Decimal
 from pathlib import Path
 
-from fleetrules.agents.meter import Meter
+from fleetrules.agents.meter import Lookups, Meter
 from fleetrules.model.attempt import Oversight
 from fleetrules_shim.adapters.supervisor.turn import zone_named
 from tests.support.build import NOW
@@ -21,7 +21,9 @@ def a_dollar_a_million(model, usage):
 
 
 def meter(reader, budget="1", price=no_price, **oversight):
-    return Meter(Oversight(reader, **oversight), Decimal(budget), price, zone_named)
+    return Meter(
+        Oversight(reader, **oversight), Decimal(budget), Lookups(price, zone_named, lambda: NOW)
+    )
 
 
 def feed(meter, *lines):

@@ -220,6 +220,9 @@ def test_codexs_sandbox_is_blamed_only_if_it_ran_no_command(outputs, cause):
 def test_a_subscriptions_windows_are_read_while_the_turn_runs(agent):
     reading = replayed(f"{agent}-quota")
     soon = reading.progress.quota[0].resets_at
-    windows = (Quota("five-hour", 85, soon), Quota("weekly", 10, soon + timedelta(days=1)))
+    windows = (
+        Quota("five-hour", 85, soon, NOW),
+        Quota("weekly", 10, soon + timedelta(days=1), NOW),
+    )
     assert reading.progress.quota == reading.finish(0, NOW).quota == windows
     assert ended(f"{agent}-ok").quota == ()

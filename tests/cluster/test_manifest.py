@@ -116,7 +116,7 @@ def test_a_wrong_template_is_told_its_fault(document, named):
 def test_any_report_fits_a_termination_message_and_keeps_its_figures(character):
     long, tokens = character * 5000, Tokens(10**9, 10**9, 10**9)
     turn = replace(DONE, error=long, model=long, denied=(long,) * 99, tokens=tokens, resets_at=NOW)
-    quota = (Quota("🙂" * 30, 100, NOW),) * 4
+    quota = (Quota("🙂" * 30, 100, NOW, NOW),) * 4
     progress = replace(SPENT, activity=long, model=long, quota=quota)
     data = messages.report_bytes(messages.Report(replace(turn, quota=quota), progress))
     read = messages.read_report(data.decode()).unwrap()

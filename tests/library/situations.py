@@ -515,7 +515,8 @@ def fallback_stands_in_for_a_paused_agent():
 
 @situation
 def subscription_is_down_to_its_reserve():
-    result = turn(quota=(Quota("five-hour", 85, ago(-118)), Quota("weekly", 10, ago(-5000))))
+    windows = Quota("five-hour", 85, ago(-118), ago(2)), Quota("weekly", 10, ago(-5000), ago(2))
+    result = turn(quota=windows)
     return claude_ends(result, pull(90, "fleet/gh7"), ready(8), settings=["quota-reserve = 20"])
 
 

@@ -25,13 +25,14 @@ TWENTY = direct("quota-reserve = 20")
 
 
 def read(used, minutes_ago=30, resets_in=60, window="five-hour", agent="claude", **fields):
-    result = turn(minutes_ago=minutes_ago - 1, quota=(Quota(window, used, ago(-resets_in)),))
+    reading = Quota(window, used, ago(-resets_in), ago(minutes_ago - 1))
+    result = turn(minutes_ago=minutes_ago - 1, quota=(reading,))
     return past_failure(7, minutes_ago, turn=result, agent=agent, booked=True, **fields)
 
 
-def running(used):
-    lane = attempt(5, agent="claude")
-    progress = Progress(active_at=ago(1), quota=(Quota("five-hour", used, ago(-60)),))
+def running(used, read_ago=1, number=5):
+    lane = attempt(number, agent="claude")
+    progress = Progress(active_at=NOW, quota=(Quota("five-hour", used, ago(-60), ago(read_ago)),))
     return claimed(lane), lane, replace(alive(lane), progress=progress)
 
 
@@ -47,6 +48,7 @@ def running(used):
         ([read(81, 50), read(5)], [8]),
         ([read(81, 50, window="weekly"), read(5)], []),
         ([read(5), *running(81)], []),
+        ([read(81, 10), *running(5, read_ago=15)], []),  # active since, but with no newer reading
     ],
 )
 def test_the_latest_reading_of_any_window_decides(things, starts):
@@ -58,7 +60,7 @@ def test_without_a_reserve_a_reading_is_only_shown():
     assert started(seen.plan()) == [8]
     assert "101% of its five-hour window is used`, until 2026-09-05T13" in seen.plan().status.body
     found = report.with_needs(report.build_report(seen.lanes), seen.rules, seen.lanes, NOW, "")
-    assert found.quota == (report.QuotaRow("claude", "five-hour", 101, ago(-60)),)
+    assert found.quota == (report.QuotaRow("claude", "five-hour", 101, ago(-60), ago(29)),)
 
 
 def test_the_pause_lasts_until_the_later_reset_and_covers_every_model():
@@ -69,11 +71,11 @@ def test_the_pause_lasts_until_the_later_reset_and_covers_every_model():
     assert choices(scene(ready(8), *history, rules=settings).plan()) == [("codex", "")]
 
 
-@pytest.mark.parametrize("things", [[read(90, 50), read(95)], running(95)])
+@pytest.mark.parametrize("things", [[read(90, 50), read(95)], [*running(95), *running(95, 2, 6)]])
 def test_resolve_ends_the_pause_until_a_new_reading(things):
     seen = resolved(scene(ready(8), *things, rules=TWENTY))
     assert started(seen.plan()) == [8]
-    lanes = replace(seen.lanes, attempts=(*seen.lanes.attempts, read(96, 1)))
+    lanes = replace(seen.lanes, attempts=(*seen.lanes.attempts, read(96, 0)))
     assert started(replace(seen, lanes=lanes).plan()) == []
 
 

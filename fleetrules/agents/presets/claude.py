@@ -62,8 +62,9 @@ def read_quota(reading: Reader, event: Json) -> None:
     """Read how much of a subscription is used. Earlier versions tell only of the fullest window."""
     limit = event["rate_limit_info"]
     for name, window in limit["unifiedWindows"].items() or [(limit["rateLimitType"].text, limit)]:
-        share, words = window["utilization"].money, name.replace("seven_day", "weekly")
-        reading.note_quota(words.replace("_", "-"), share and share * 100, window["resetsAt"].time)
+        if (share := window["utilization"].money) is not None:
+            plain_name = name.replace("seven_day", "weekly").replace("_", "-")
+            reading.note_quota(plain_name, share * 100, window["resetsAt"].time)
 
 
 def read_result(reading: Reader, result: Json) -> list[str]:

@@ -19,7 +19,7 @@ from zoneinfo import ZoneInfo
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.invocation import environment_for
-from fleetrules.agents.meter import EndedBy, Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.meter import EndedBy, Lookups, Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
@@ -130,7 +130,7 @@ class _Run:
         counts_pushes = spec.oversight.counts_pushes
         worktree_watch = _WorktreeWatch(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
-        meter = Meter(spec.oversight, spec.budget, price, zone_named)
+        meter = Meter(spec.oversight, spec.budget, Lookups(price, zone_named, Clock().now))
         journals = Journals(PRESETS.get(spec.oversight.reader), self._environ, cwd, meter)
         try:
             command = spec.command
