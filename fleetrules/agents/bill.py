@@ -11,6 +11,7 @@ from fleetrules.model.attempt import Oversight, Tokens
 
 _MAX_RECENT_REQUESTS = 4096  # a program may report a request again, even much later
 _MAX_MODELS = 100
+_MAX_TOKENS_OF_A_REQUEST = 10**8
 _MAX_COST = Decimal(1_000_000)
 _SHORT_REQUEST = 1000  # tokens; too few for the higher rate that some models have for long requests
 
@@ -22,6 +23,14 @@ class Usage(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def is_absurd_for_one_request(self) -> bool:
+        return sum(self) >= _MAX_TOKENS_OF_A_REQUEST
 
     def plus(self, other: "Usage") -> "Usage":
         return Usage(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -69,7 +78,8 @@ class Bill:
         return is_partial or (known or 0) > _MAX_COST
 
     def exceeds(self, budget: Decimal) -> bool:
-        return (self._sum()[0] or 0) > budget
+        known, _ = self._sum()
+        return (known or 0) > budget
 
     @property
     def tokens(self) -> Tokens | None:
@@ -93,6 +103,8 @@ class Bill:
 
         `usage` is None if its counts could not be read.
         """
+        if usage and usage.is_absurd_for_one_request:
+            usage = None
         if usage is None and not reported:
             self.note_unreadable()
             return
@@ -150,7 +162,7 @@ class Bill:
 
     def _only_in_totals(self) -> Iterator[tuple[str, Usage]]:
         """Each model's tokens that the final totals have, and no single request has shown."""
-        # A request may name its model otherwise than the totals do.
+        # Requests may say `m-001` where the totals say `m`. Their tokens are taken off too.
         unmatched = _total(u for model, u in self._requested.items() if model not in self._totals)
         for model, total in self._totals.items():
             rest = total.beyond(self._requested.get(model, Usage()))

@@ -24,6 +24,7 @@ _OUTCOME_BY_CAUSE: dict[TurnCause | None, str] = {c: word for word, c in CAUSE_B
 _PROVIDER_CAUSES = ("login", "limit", "outage", "silence")
 _LONGEST_ERROR_LINE = 8000
 _LONGEST_LINGER = 30  # seconds from the final report
+_LEAVING_SECONDS = 2
 # The supervisor looks many times a second, so a longer gap means that the machine slept.
 # Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
 _LONGEST_GAP = 5.0
@@ -87,9 +88,7 @@ class Meter:
 
     @property
     def over_budget(self) -> bool:
-        """Whether to end the turn for its cost. After its final report that would save nothing."""
-        spending = self._is_preset and not self._reader.reported
-        return spending and self._bill.exceeds(self._budget)
+        return self._is_preset and self._bill.exceeds(self._budget)
 
     def finish(
         self,
@@ -105,22 +104,10 @@ class Meter:
             exit_code, ended_by = int(reader.failure is not None), None
         elif ended_by:
             exit_code = EXIT_CODES[ended_by]
-        outcome, failure = (
-            self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
-        )
-        idle = None if changed else reader.why_idle()
-        if idle and not (failure and failure.cause in _PROVIDER_CAUSES):
-            outcome, failure = outcome if failure else "crash", idle
+        outcome, failure = self._ending(exit_code, ended_by, changed=changed)
         cause = failure.cause if failure else "denied" if reader.denied else None
-        tokens = bill.tokens
-        may_be_more = ended_by is not None or (bill.is_partial and bill.cost is not None)
-        if self._is_preset and reader.answered:
-            tokens = None if tokens == Tokens() else tokens  # an answer takes tokens
-            may_be_more |= not reader.reported or (bill.cost == 0 and tokens is None)
-        elif self._is_preset and (reader.failure or cause in _PROVIDER_CAUSES):
-            tokens = tokens or Tokens()
-        if bill.is_partial and tokens == Tokens():
-            tokens = None
+        tokens = self._tokens(cause)
+        journal_missed = reader.answered and (reader.journal_has_gaps or not reader.journalled)
         return Turn(
             outcome=outcome,
             exit_code=exit_code,
@@ -132,12 +119,44 @@ class Meter:
             cause=cause,
             tokens=tokens,
             model=bill.model,
-            cut_short=may_be_more,
+            cut_short=ended_by is not None or self._may_have_spent_more(tokens),
             resets_at=self._reset(failure, ended_at),
             denied=tuple(reader.denied),
             quota=tuple(reader.quota.values()),
-            journal_missed=self._has_journal and reader.answered and not reader.journalled,
+            journal_missed=self._has_journal and journal_missed,
         )
+
+    def _ending(
+        self, exit_code: int, ended_by: EndedBy | None, *, changed: bool
+    ) -> tuple[str, Fault | None]:
+        """The turn's outcome in edda's words, and its failure."""
+        outcome, failure = (
+            self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
+        )
+        hidden = None if changed else self._reader.unreported_fault()
+        if hidden is None or (failure and failure.cause in _PROVIDER_CAUSES):
+            return outcome, failure
+        return (outcome if failure else "crash"), hidden
+
+    def _tokens(self, cause: TurnCause | None) -> Tokens | None:
+        """The turn's tokens: zero only if it is known to have used none."""
+        reader, counted = self._reader, self._bill.tokens
+        if counted and counted.total:
+            return counted
+        if self._bill.is_partial or (self._is_preset and reader.answered):
+            return None
+        was_refused = self._is_preset and (reader.failure or cause in _PROVIDER_CAUSES)
+        return Tokens() if was_refused else counted
+
+    def _may_have_spent_more(self, tokens: Tokens | None) -> bool:
+        reader, bill = self._reader, self._bill
+        if bill.is_partial and bill.cost is not None:
+            return True
+        if not (self._is_preset and reader.answered):
+            return False
+        # The totals stand in for a journal that is lost whole, but may leave out a subagent's.
+        some_lost = reader.journalled and reader.journal_has_gaps
+        return not reader.reported or some_lost or (bill.cost == 0 and tokens is None)
 
     def _reset(self, failure: Fault | None, now: datetime) -> datetime | None:
         if failure is None or failure.cause != "limit":
@@ -217,7 +236,9 @@ def limit_passed(
         return "timeout" if late else None
     stalled = 0 < oversight.stall_timeout <= silence
     if since_report is not None:
-        return "linger" if late or stalled or since_report >= _LONGEST_LINGER else None
+        # A subagent may still be spending, so a turn past its budget gets only time to leave.
+        longest = _LEAVING_SECONDS if over_budget else _LONGEST_LINGER
+        return "linger" if late or stalled or since_report >= longest else None
     if over_budget:
         return "budget"
     return "stall" if stalled else "timeout" if late else None

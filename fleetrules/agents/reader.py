@@ -235,7 +235,7 @@ def message_of(error: Json) -> str:
 
 
 class Fault(NamedTuple):
-    """Something that went wrong, in the program's words. `reset` are those that say until when."""
+    """Something that went wrong, in the program's words. `reset` is its phrase for until when."""
 
     reason: str
     cause: TurnCause | None = None
@@ -269,6 +269,7 @@ class Reader:
         self.quota: dict[str, Quota] = {}  # the latest reading of each window
         self.session = ""  # the program's id for this turn, by which its journal is found
         self.journalled = False  # its journal has shown a request
+        self.journal_has_gaps = False  # it has noted one in a way that we cannot read
         self._complaints: deque[str | Fault] = deque(maxlen=5)
         self._error_documents = Documents()
 
@@ -279,7 +280,7 @@ class Reader:
         raise NotImplementedError
 
     def owns_journal(self, path: str, first_entry: Json) -> bool:
-        """Whether a journal is this session's, or a subagent's of it. `path` has `/` in it."""
+        """Whether a journal is this session's, or a subagent's of it."""
         raise NotImplementedError
 
     def journal_entry(self, entry: Json) -> None:
@@ -287,9 +288,11 @@ class Reader:
 
     def count_journalled(self, usage: Usage | None, model: str, request: str) -> None:
         """Bill a request from the journal. One that cannot be read is left to the final totals."""
-        if usage and usage.input + usage.cache_read + usage.cache_write:  # each has a prompt
+        if usage and usage.prompt and not usage.is_absurd_for_one_request:
             self.answered = self.journalled = True
             self.bill.add(usage, model=model, request=request)
+        else:
+            self.journal_has_gaps = True
 
     def read_error(self, line: str) -> None:
         """One line of stderr, stripped and not empty."""
@@ -305,7 +308,7 @@ class Reader:
     def end(self, exit_code: int) -> None:
         """Called once the program has exited by itself."""
 
-    def why_idle(self) -> Fault | None:
+    def unreported_fault(self) -> Fault | None:
         """The fault that kept a turn from changing anything, though its program reported none."""
         return None
 
@@ -355,11 +358,11 @@ class Folder(NamedTuple):
 
     default: str
     variable: str
-    below_variable: str = ""
+    subfolder: str = ""  # of the folder that the variable names
 
     def path(self, environ: Mapping[str, str]) -> str:
         moved = environ.get(self.variable)
-        return f"{moved}/{self.below_variable}" if moved else self.default
+        return f"{moved}/{self.subfolder}" if moved else self.default
 
 
 @dataclass(frozen=True)
@@ -372,9 +375,10 @@ class Preset:
     `unused_keys` look like a login and are none. An `outranking_key` is paid for by the token, and
     is used even when another login is a subscription's.
 
-    A program that prints no tokens until its end has a `journal`: a glob in that folder for the
-    files in which it notes each request. `overrides` gives the variables that it needs changed,
-    from the lane's variables and a way to read the worktree's git settings.
+    A program that prints no tokens until its end has a `journal`: a pattern in that folder, whose
+    `*` also crosses folders, for the files in which it notes each request. `overrides` gives the
+    variables that it needs changed, from the lane's variables and a way to read the worktree's git
+    settings.
     """
 
     name: str

@@ -128,7 +128,7 @@ def _journal(agent, home):
     """The entries that a reader looks at, without the prompts that make up most of a journal."""
     preset = PRESETS[agent]
     folder = home / preset.folder.default.removeprefix("~/")
-    paths = sorted(folder.glob(preset.journal)) if preset.journal else []
+    paths = sorted(folder.rglob("*.jsonl")) if preset.journal else []
     lines = (line for path in paths for line in path.read_text("utf-8").splitlines())
     return [line for line in lines if re.search(r'"(token\w*|\w+_call_output)"', line)]
 

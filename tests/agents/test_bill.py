@@ -69,7 +69,7 @@ def test_an_absurd_figure_is_unmeasured_and_can_be_stored(figure):
 
 def test_an_absurd_sum_is_unmeasured_and_still_ends_the_turn():
     reading = meter("pi", prices=(Price("m", *[Decimal(1_000_000)] * 3),))
-    working = pi({"input": 9 * 10**9})
+    working = pi({"input": 9 * 10**7})
     working["message"]["stopReason"] = "toolUse"
     feed(reading, *[working] * 200)
     assert reading.over_budget

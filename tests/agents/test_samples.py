@@ -145,9 +145,16 @@ def test_each_is_seen_to_pass_its_budget_before_its_end(agent):
     steps = [(reading.read_journal, line) for line in journal(f"{agent}-ok")]
     for read, line in [(reading.read, first), *steps, *((reading.read, line) for line in rest)]:
         read(line)
-        over.append(reading.over_budget)
+        over.append(reading.over_budget and not reading.has_ended)
     assert any(over)
-    assert not over[-1], "a turn that is over is not ended for its budget"
+
+
+@pytest.mark.parametrize("count", ['"many"', str(10**9), str(10**30)])
+def test_a_journal_with_a_request_that_cannot_be_read_is_said_to_be_missed(count):
+    reading = replayed("codex-ok", price=a_dollar_a_million)
+    reading.read_journal(journal("codex-ok")[0].replace(":8000", f":{count}"))
+    turn = reading.finish(0, NOW)
+    assert (turn.cost, turn.cut_short, turn.journal_missed) == (Decimal("0.0162"), True, True)
 
 
 @pytest.mark.parametrize("agent", ["codex", "gemini"])

@@ -47,6 +47,12 @@ def test_after_its_final_report_a_preset_only_lingers(
     )
 
 
+def test_a_preset_that_is_past_its_budget_gets_only_time_to_leave():
+    seen = {"seconds": 50, "silence": 0, "over_budget": True}
+    limits = [limit_passed(Oversight("pi"), 100, since_report=s, **seen) for s in (None, 1, 2)]
+    assert limits == ["budget", None, "linger"]
+
+
 def test_a_night_asleep_counts_for_a_few_seconds():
     watch = Stopwatch(1000)
     assert [watch.advance(reading) for reading in (1001, 1003, 30_000, 30_001)] == [1, 3, 8, 9]

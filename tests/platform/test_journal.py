@@ -1,6 +1,7 @@
 """The supervisor finds a turn's own journals, and follows them however they are written."""
 
 import json
+import os
 from decimal import Decimal
 
 import pytest
@@ -9,6 +10,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Oversight, Price
 from fleetrules_shim.adapters.supervisor.journal import Journals
 from tests.agents.reading import a_dollar_a_million, feed, meter
+from tests.platform.helpers import posix_only
 
 ID = "0123abcd-0000-4000-8000-000000000007"
 DAY = "sessions/2026/09/05"
@@ -30,8 +32,7 @@ def about(session):
 class Following:
     def __init__(self, agent, folder):
         self.folder, self.meter = folder, meter(agent, price=a_dollar_a_million)
-        environ = {"CODEX_HOME": str(folder), "GEMINI_CLI_HOME": str(folder)}
-        self.journals = Journals(PRESETS[agent], environ, ".", self.meter)
+        self.journals = Journals(folder, PRESETS[agent].journal, self.meter)
 
     def write(self, name, text, mode="a"):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +58,7 @@ def test_codex_is_charged_for_its_subagents_and_for_no_other_session(tmp_path):
 
 
 def test_geminis_reply_counts_once_though_it_is_torn_repeated_or_written_anew(tmp_path):
-    gemini, chats = Following("gemini", tmp_path), ".gemini/tmp/lane-gh7-1/chats"
+    gemini, chats = Following("gemini", tmp_path), "tmp/lane-gh7-1/chats"
     own = f"{chats}/session-2026-{ID[:8]}.jsonl"
     feed(gemini.meter, {"type": "init", "session_id": ID})
     gemini.write(own, reply("a", 1) * 3 + reply("b", 10)[:15])
@@ -70,6 +71,17 @@ def test_geminis_reply_counts_once_though_it_is_torn_repeated_or_written_anew(tm
     assert gemini.tokens() == 1111
     (tmp_path / own).unlink()
     assert gemini.tokens() == 1111
+
+
+@posix_only
+def test_a_link_or_a_fifo_in_place_of_a_journal_is_passed_over(tmp_path):
+    codex = Following("codex", tmp_path)
+    feed(codex.meter, {"type": "thread.started", "thread_id": ID})
+    codex.write("private", request(10))
+    codex.write(f"{DAY}/rollout-1-{ID}.jsonl", request(1))
+    (tmp_path / DAY / f"rollout-2-{ID}.jsonl").symlink_to(tmp_path / "private")
+    os.mkfifo(tmp_path / DAY / f"rollout-3-{ID}.jsonl")
+    assert codex.tokens() == 1
 
 
 @pytest.mark.parametrize("keeps_journal", [True, False])

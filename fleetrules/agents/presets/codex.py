@@ -64,7 +64,7 @@ class _CodexReader(Reader):
             for text in (output.text, *(block["text"].text for block in output)):
                 self._note_sandbox_error(text)
 
-    def why_idle(self) -> Fault | None:
+    def unreported_fault(self) -> Fault | None:
         broken = self._sandbox_error and not self._ran_a_command
         return Fault(self._sandbox_error, "sandbox") if broken else None
 
@@ -140,7 +140,7 @@ PRESET = Preset(
     unused_keys=("OPENAI_API_KEY",),
     folder=Folder("~/.codex", "CODEX_HOME"),
     login_files=("auth.json",),
-    journal="sessions/*/*/*/rollout-*.jsonl",
+    journal="sessions/*/rollout-*.jsonl",
     how_to_allow=(
         'Let it write to a folder in `agent-args`, as in `{"codex": ["--add-dir", "/var/cache"]}`.'
     ),

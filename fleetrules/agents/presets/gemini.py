@@ -127,10 +127,10 @@ def _with_gits_logins(environ: Mapping[str, str], read_settings: GitSettings) ->
         if _HELPER.fullmatch(name) or (name.startswith(_FOR_A_PUSH) and name not in visible)
     ]
     parameters = " ".join(filter(None, (environ.get("GIT_CONFIG_PARAMETERS"), *restored)))
-    ssh = [shlex.quote(environ.get("GIT_SSH") or "ssh")]
-    ssh += [value for _, name, value in settings if name == "core.sshcommand" and value]
-    found = {"GIT_SSH_COMMAND": environ.get("GIT_SSH_COMMAND") or ssh[-1]}
-    return found | {"GIT_CONFIG_PARAMETERS": parameters} if parameters else found
+    configured = {name: value for _, name, value in settings}.get("core.sshcommand")
+    usual = shlex.quote(environ.get("GIT_SSH") or "ssh")
+    ssh = environ.get("GIT_SSH_COMMAND") or configured or usual
+    return {"GIT_SSH_COMMAND": ssh, "GIT_CONFIG_PARAMETERS": parameters}
 
 
 PRESET = Preset(
@@ -142,7 +142,7 @@ PRESET = Preset(
     unused_keys=("GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),  # only Vertex AI takes these
     folder=Folder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
     login_files=("oauth_creds.json", ".env"),
-    journal="tmp/*/chats/**/*.jsonl",
+    journal="tmp/*/chats/*.jsonl",
     overrides=_with_gits_logins,
     how_to_allow=(
         "Look at the policies in `~/.gemini`, or add a folder in `agent-args`, as in"

@@ -4,30 +4,31 @@ A journal that is absent or cannot be read is passed over, and the meter notes t
 """
 
 import os
+import stat
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import BinaryIO
 
 from fleetrules.agents.meter import Meter
-from fleetrules.agents.reader import Preset
-from fleetrules_shim.adapters.supervisor.output import Lines
-from fleetrules_shim.adapters.system.files import or_default
+from fleetrules_shim.adapters.supervisor.output import LONGEST_LINE, Lines
 
-_PIECE = 1 << 20
-_PIECES_AT_ONCE = 64  # then the turn's limits are looked at again
+_BYTES_AT_ONCE = 64 << 20  # then the turn's limits are looked at again
 _SEARCH_SECONDS = 0.2
 _REST_AFTER_SEARCH = 10  # times as long as it took, since a user may keep thousands of sessions
+# The lane can write to these folders. A link would lead us elsewhere, and a FIFO would block us.
+_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class Journals:
     """This turn's journals. Make it before the agent starts, so that it ignores earlier ones."""
 
-    def __init__(
-        self, preset: Preset | None, environ: Mapping[str, str], cwd: str, meter: Meter
-    ) -> None:
-        self._pattern, self._meter = preset.journal if preset else "", meter
-        self._folder = Path(cwd, Path(preset.folder.path(environ) if preset else "").expanduser())
+    def __init__(self, folder: Path, pattern: str, meter: Meter) -> None:
+        """`pattern` is the preset's `journal`, and `folder` the one that it is relative to."""
+        top, _, self._pattern = pattern.partition("/")
+        self._top, self._meter = (folder / top).as_posix(), meter
         self._known = self._list()
         self._ours: list[_Tail] = []
         self._next_search = 0.0
@@ -49,17 +50,15 @@ class Journals:
             with suppress(OSError):
                 tail.read_on(last_time=last_time)
 
-    def _list(self) -> set[Path]:
-        if not self._pattern:
-            return set()
-        return or_default(set[Path](), lambda: set(self._folder.glob(self._pattern)))
+    def _list(self) -> set[str]:
+        walk = os.walk(self._top) if self._pattern else ()
+        paths = (f"{folder.replace(os.sep, '/')}/{name}" for folder, _, all in walk for name in all)
+        return {path for path in paths if fnmatchcase(path[len(self._top) + 1 :], self._pattern)}
 
-    def _examine(self, path: Path) -> None:
-        if not path.is_file():
-            return
-        with path.open("rb") as file:
-            first_line = file.readline(_PIECE)
-        if self._meter.owns_journal(path.as_posix(), first_line.decode(errors="replace")):
+    def _examine(self, path: str) -> None:
+        with _open(path) as file:
+            first_line = file.readline(LONGEST_LINE // 4)
+        if self._meter.owns_journal(path, first_line.decode(errors="replace")):
             self._ours.append(_Tail(path, self._meter.read_journal))
         elif not first_line.endswith(b"\n"):
             return  # it is still being written
@@ -69,23 +68,29 @@ class Journals:
 class _Tail:
     """One growing file. It is closed in between, since Windows cannot replace one that is open."""
 
-    def __init__(self, path: Path, read: Callable[[str], None]) -> None:
-        self._path, self._read, self._lines = path, read, Lines()
+    def __init__(self, path: str, read: Callable[[str], None]) -> None:
+        self._path, self._read = path, read
         self._offset = self._identity = self.size = 0
 
     def read_on(self, *, last_time: bool) -> None:
-        with self._path.open("rb") as file:
+        with _open(self._path) as file:
             status = os.fstat(file.fileno())
             if status.st_ino != self._identity or status.st_size < self._offset:
                 # It was written anew. The meter knows the requests that it has seen by their ids.
-                self._identity, self._offset, self._lines = status.st_ino, 0, Lines()
-            file.seek(self._offset)
-            for _ in range(_PIECES_AT_ONCE):
-                if not (piece := file.read(_PIECE)):
-                    break
-                self._offset += len(piece)
-                self.size += len(piece)
-                for line in self._lines.take(piece):
-                    self._read(line)
-        for line in self._lines.rest() if last_time else ():
-            self._read(line)
+                self._identity, self._offset = status.st_ino, 0
+            enough = file.seek(self._offset) + _BYTES_AT_ONCE
+            while self._offset < enough and (line := file.readline(LONGEST_LINE)):
+                if not (line.endswith(b"\n") or len(line) == LONGEST_LINE or last_time):
+                    break  # unfinished; it stays on disk, so that many journals take no memory
+                self._offset += len(line)
+                self.size += len(line)
+                for text in Lines().take(line.removesuffix(b"\n") + b"\n"):
+                    self._read(text)
+
+
+def _open(path: str) -> BinaryIO:
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | _CAREFULLY))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(f"{path} is no file")
+    return file

@@ -131,7 +131,9 @@ class _Run:
         worktree_watch = _WorktreeWatch(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         meter = Meter(spec.oversight, spec.budget, Lookups(price, zone_named, Clock().now))
-        journals = Journals(PRESETS.get(spec.oversight.reader), self._environ, cwd, meter)
+        preset = PRESETS.get(spec.oversight.reader)
+        own_folder = Path(preset.folder.path(self._environ) if preset else "").expanduser()
+        journals = Journals(Path(cwd, own_folder), preset.journal if preset else "", meter)
         try:
             command = spec.command
             if is_preset(spec.oversight):
@@ -150,7 +152,7 @@ class _Run:
         reporter.report()  # whoever stops us may not wait for the agent's end
         self.end()
         journals.read_on(last_time=True)
-        reporter.report()  # nor for git
+        reporter.report()  # again, since git's look at the worktree can be slow
         with suppress(subprocess.TimeoutExpired):
             agent.wait(1)
         code, ended_at = 1 if agent.returncode is None else agent.returncode, Clock().now()
