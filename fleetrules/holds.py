@@ -357,9 +357,9 @@ def _lane_unreadable(state: State, candidate: Candidate) -> Why | None:
 
 def _paid_too_often(state: State, candidate: Candidate) -> Why | None:
     number = candidate.number
-    if not (count := capacity.paid_too_often(state, number)):
+    if not (evidence := capacity.why_paid_too_often(state, number)):
         return None
-    evidence = f"{count} turns were paid for within 24 hours" + _last_lanes_reason(state, candidate)
+    evidence += _last_lanes_reason(state, candidate)
     return Why(evidence, release_command(number), "max-attempts")
 
 

@@ -74,7 +74,7 @@ def give_up(draft: Draft) -> None:
         if verdict.reason == "attempts_exhausted":
             why = f"{capacity.attempts_used(draft, number)} attempt(s) ended without a pull request"
         elif verdict.reason == "paid_too_often":
-            why = f"{capacity.paid_too_often(draft, number)} turns were paid for within 24 hours"
+            why = capacity.why_paid_too_often(draft, number)
         else:
             continue
         if not capacity.was_given_up(draft, number):
@@ -85,7 +85,7 @@ def give_up(draft: Draft) -> None:
 
 def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
     priorities = draft.settings.priority_labels
-    suspects = halts.poor_trials(draft)
+    suspects = halts.issues_behind_halts(draft)
 
     def key(candidate: Candidate) -> tuple[int, ...]:
         number, has_label = candidate.number, candidate.issue.has_label

@@ -74,15 +74,15 @@ def is_exhausted(state: State, issue: int) -> bool:
     return over and attempts_used(state, issue) >= state.settings.max_attempts
 
 
-def paid_too_often(state: State, issue: int) -> int:
-    """How many turns of the issue were charged within 24 hours, if twice `max-attempts`; else 0.
+def why_paid_too_often(state: State, issue: int) -> str:
+    """Says so if the issue has had all the charged turns that it may have without a person.
 
-    Excused turns and reworks count too, or an issue could be paid for without end. Once we have
-    given the issue up on the board, time no longer frees it: only the operator's release does.
+    That is twice `max-attempts` within 24 hours, or ten times in all. Excused turns and reworks
+    count too. Once we have given the issue up on the board, only the operator's release frees it.
     """
-    most, history = 2 * state.settings.max_attempts, state.attempts_on(issue)
-    if len(history) < most:
-        return 0
+    attempts, history = state.settings.max_attempts, state.attempts_on(issue)
+    if len(history) < 2 * attempts:
+        return ""
     paid = [
         attempt.started_at
         for attempt in history
@@ -90,8 +90,10 @@ def paid_too_often(state: State, issue: int) -> int:
         if charge(attempt, attempt.turn or state.lane(attempt).turn)
     ]
     end = paid[-1] if paid and was_given_up(state, issue) else state.now
-    count = sum(end - started < _PAID_TURNS_WINDOW for started in paid)
-    return count if count >= most else 0
+    recent = sum(end - started < _PAID_TURNS_WINDOW for started in paid)
+    if recent >= 2 * attempts:
+        return f"{recent} turns were paid for within 24 hours"
+    return f"{len(paid)} turns were paid for" if len(paid) >= 10 * attempts else ""
 
 
 def last_tried(state: State, issue: int) -> Attempt:

@@ -149,7 +149,7 @@ def needs_rework_label(state: State, number: int) -> bool:
 def is_stopped_for_its_cost(state: State, number: int) -> bool:
     """Whether the issue would start again, had it not been paid for too often."""
     issue = state.survey.issues.get(number)
-    if not (issue and issue.state == "open" and capacity.paid_too_often(state, number)):
+    if not (issue and issue.state == "open" and capacity.why_paid_too_often(state, number)):
         return False
     if any(attempt.stage != "ended" for attempt in state.attempts_on(number)):
         return False
@@ -164,7 +164,7 @@ def _why_blocked(state: State, number: int) -> str:
     if any(attempt.pending for attempt in state.attempts_on(number)[-1:]):
         return ""
     if is_stopped_for_its_cost(state, number):
-        paid = f"{capacity.paid_too_often(state, number)} paid turns within 24 hours"
+        paid = capacity.why_paid_too_often(state, number)
         return ": ".join(filter(None, (paid, capacity.last_tried(state, number).reason)))
     if not history:
         return _why_blocked_without_attempt(state, number)

@@ -54,7 +54,7 @@ def choose_agent(state: State, settings: Settings) -> AgentChoice | Halt:
     return min(free, key=lambda choice: bool(why_unusable(state, choice.agent))) if free else halt
 
 
-def poor_trials(state: State) -> list[int]:
+def issues_behind_halts(state: State) -> list[int]:
     """The issue of each failure behind a halt that is due a trial.
 
     A trial is wasted on such an issue, since it may be failing for reasons of its own.

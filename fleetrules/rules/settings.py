@@ -215,7 +215,7 @@ class Settings:
         "Lanes that run at once on this machine. 0 drains it; reaping and reporting go on.", "cap")
     max_attempts: int = _row(_POSITIVE_COUNT, 3,
         "Attempts on one issue by this machine, before it waits for `fleetrules release`. It also"
-        " waits after twice as many paid turns within 24 hours.", "cap")
+        " waits after twice as many paid turns in 24 hours, or ten times as many in all.", "cap")
     retry_after: int = _row(_SECONDS, 600,
         "Seconds from the end of an attempt to the next one. It doubles each time.")
     retry_dead_lanes: bool = _row(_BOOLEAN, False,

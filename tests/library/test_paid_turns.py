@@ -43,9 +43,11 @@ def delivered(minutes_ago, **fields):
         ([refused(7, 300), refused(7, 200), paid_refusal(7, 100)], [7]),  # those were free
         ([paid_refusal(7, 200, turn=None), paid_refusal(7, 100)], []),  # lost, so its budget
         ([paid_refusal(7, 200, cleared=True), paid_refusal(7, 100)], [7]),
+        ([paid_refusal(7, day * 1500) for day in range(1, 10)], [7]),
+        ([paid_refusal(7, day * 1500) for day in range(1, 11)], []),
     ],
 )
-def test_twice_max_attempts_charged_turns_in_a_day_are_the_most(history, starts):
+def test_the_most_charged_turns_are_twice_max_attempts_a_day_and_ten_times_in_all(history, starts):
     assert started(scene(ready(7), *history, rules=TWO).plan()) == starts
 
 

@@ -39,7 +39,7 @@ def judges_on_the_stale_board(now, plan, performer):
         (release, "set_label", keeps_the_rework_label, "one label bought two turns"),
         (halts, "pauses", lambda state: [], "a halted agent was started"),
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
-        (capacity, "paid_too_often", lambda state, issue: 0, "spending grew"),
+        (capacity, "why_paid_too_often", lambda state, issue: "", "spending grew"),
     ],
     ids=[
         "arbitration",
