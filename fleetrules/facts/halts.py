@@ -202,7 +202,9 @@ def pauses(state: State) -> list[Pause]:
         if not attempt.inherited:
             choice = AgentChoice(attempt.agent, attempt.model) if attempt.agent else usual
             by_choice.setdefault(choice, []).append(attempt)
-    found = (_pause(state, choice, attempts) for choice, attempts in sorted(by_choice.items()))
+    # Nothing would ever try a model that the settings no longer name, and so end its pause.
+    in_use = sorted(choice for choice in by_choice if choice.model in state.policy.models())
+    found = (_pause(state, choice, by_choice[choice]) for choice in in_use)
     reserved = (_reserve_pause(state, *each) for each in quota.past_the_reserve(state).items())
     return [*reserved, *filter(None, found)]
 

@@ -78,9 +78,10 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     wanted = [alarm for alarm in known if text in (None, alarm)]
     causes = {
         attempt.key: attempt
-        for halt, _, _, attempts in halts.pauses(draft)
-        if text in (None, halt.agent, halt.subject, halts.pause_alarm(draft, halt.agent or ""))
-        for attempt in attempts
+        for pause in halts.pauses(draft)
+        if (agent := pause.halt.agent)
+        if text in (None, agent, pause.halt.subject, halts.pause_alarm(draft, agent))
+        for attempt in pause.causes
     }
     if text is not None and not (wanted or causes):
         return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")

@@ -77,6 +77,12 @@ class Policy:
         labelled = (setting.value for setting in self.by_label if setting.name == "agent")
         return list(dict.fromkeys((self.settings.agent, *fallbacks, *labelled)))
 
+    def models(self) -> set[str]:
+        """Every model that a lane may get. The empty name is the agent's own choice."""
+        labelled = [setting for setting in self.by_label if setting.name in ("agent", "model")]
+        by_label = {setting.value if setting.name == "model" else "" for setting in labelled}
+        return {self.settings.model, *by_label, *(c.model for c in self.settings.fallback_agents)}
+
     def for_labels(self, labels: Iterable[str]) -> "Policy":
         """The policy for an issue with these labels."""
         chosen = _label_winners(self.by_label, labels, self.settings.agent)

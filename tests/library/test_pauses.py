@@ -8,7 +8,7 @@ from fleetrules import Record
 from fleetrules.operator import commands
 from fleetrules.operator.terms import StartPreview
 from tests.library.situations import direct, refused
-from tests.support.build import ago, board_issue, issue, ready, scene, started
+from tests.support.build import ago, board_issue, issue, posts, ready, scene, started
 
 SIX_DAYS = {"cause": "limit", "resets_at": ago(-6 * 1440)}
 
@@ -39,6 +39,13 @@ def test_a_labels_model_is_paused_apart_from_the_usual_one():
     opus = replace(refused(7, 30, **SIX_DAYS), model="opus")
     things = (ready(8, labels=["hard"]), ready(9), opus)
     assert started(scene(*things, rules=direct("model[hard] = opus")).plan()) == [9]
+
+
+def test_a_model_that_is_no_longer_used_keeps_no_alarm_open():
+    history = [replace(refused(7, age), model="opus") for age in (400, 5)]
+    board = board_issue("needs-operator: claude unavailable on 4090")
+    plans = [scene(board, *history, rules=direct(f"model = {m}")).plan() for m in ("opus", "new")]
+    assert [len(posts(plan, "resolve")) for plan in plans] == [0, 1]
 
 
 def test_the_trial_goes_to_another_issue_if_one_waits():
