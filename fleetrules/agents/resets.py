@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 # The zone with this name, or None if there is none. The empty name means the lane's own zone.
 ZoneLookup = Callable[[str], tzinfo | None]
@@ -21,9 +21,10 @@ _DAY = (
     rf"|(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?(?:,? \d{{4}})?"
     rf"|(?P<weekday>{'|'.join(_WEEKDAYS)})[a-z]*"
 )
-_CLOCK = r"(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d))?(?:\s?(?P<half>[ap])m)?"
-_ZONE = r" \((?P<zone>[\w/+-]{1,64})\)| (?P<abbreviation>(?-i:[A-Z]{3,4}))\b"
-_MOMENT = rf"{_LEAD}(?:at |on )?(?:(?:{_DAY}),? (?:at )?)?{_CLOCK}(?:{_ZONE})?"
+_CLOCK = r"(?P<hour>\d\d?)(?=:\d\d|\s?[ap]m)(?::(?P<minute>\d\d)[\d:.]*)?(?:\s?(?P<half>[ap])m)?"
+_NAME = r"(?P<zone>(?-i:Z|[A-Z]{3,4}|[A-Z]\w+(?:/[\w+-]+)+|(?<=\()[A-Z][a-z]+)\b)"
+_ZONE = rf" ?\(?{_NAME}?(?:(?P<east>[+-]\d\d?)(?::(?P<and_minutes>\d\d))?)?"
+_MOMENT = rf"{_LEAD}(?:at |on )?(?:(?:{_DAY})(?:T|,? (?:at )?))?{_CLOCK}{_ZONE}"
 _AMOUNT = r"(\d{1,6}(?:\.\d{1,12})?) ?(d|h|m(?!s|o|il)|s)[a-z]*"
 _WAIT = rf"{_LEAD}(?:in|after) ~?(?:{_AMOUNT}(?:,? and |,? )?){{1,4}}"
 
@@ -37,14 +38,21 @@ def reset_phrase(error: str) -> str:
 def reset_time(phrase: str, now: datetime, zone_named: ZoneLookup) -> datetime | None:
     """The time that a `reset_phrase` means. None if it names no real time or zone."""
     if found := re.match(_MOMENT, phrase):
-        zone = zone_named(found["zone"] or found["abbreviation"] or "")
         try:
+            zone = _zone(found, zone_named)
             return _next_moment(found, now.astimezone(zone)) if zone else None
         except (ValueError, OverflowError):
             return None
     amounts = re.findall(_AMOUNT, phrase.lower())
     wait = timedelta(seconds=round(sum(float(n) * _SECONDS_IN[unit] for n, unit in amounts)))
     return now + wait if _SHORTEST_WAIT <= wait <= timedelta(days=365) else None
+
+
+def _zone(found: re.Match[str], zone_named: ZoneLookup) -> tzinfo | None:
+    if east := found["east"]:
+        minutes = int(east[0] + (found["and_minutes"] or "0"))
+        return timezone(timedelta(hours=int(east), minutes=minutes))
+    return UTC if found["zone"] == "Z" else zone_named(found["zone"] or "")
 
 
 def _next_moment(found: re.Match[str], now: datetime) -> datetime | None:
