@@ -83,11 +83,12 @@ def test_it_does_not_pass_the_days_cap(fleet, manager, agent):
     assert not (fleet.root / "started").exists()
 
 
-def test_a_turn_that_is_interrupted_is_charged_its_budget(fleet, manager, agent):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_a_turn_that_is_interrupted_is_charged_its_budget(fleet, manager, agent, name):
     agent(says(stop="toolUse"), "exec /bin/sleep 100")
     doctor = manager.start(sys.executable, "-m", "fleetrules_shim", "doctor", "--try", **DIRECT)
     wait_until(lambda: (log := manager.state / "try.log").exists() and log.read_bytes())
     assert (manager.tick(**DIRECT).code, charged(manager)) == (0, Decimal("0.2"))
-    doctor.send_signal(signal.SIGINT)
+    doctor.send_signal(getattr(signal, name))
     assert (finish(doctor).code, charged(manager)) == (1, Decimal("0.2"))
     assert list(manager.lanes.iterdir()) == []

@@ -53,7 +53,7 @@ def _store(machine: Machine, seen: Snapshot, attempt: Attempt) -> None:
 def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progress, set[str]]:
     """Run the turn. Returns it, its last progress, and the steps that left their trace."""
     git, checkout, folder = machine.git, machine.local.checkout, Path(lane.attempt.worktree)
-    job, seen = job_for(machine.local, lane, lane.attempt.claimed_at), [Progress()]
+    job, progress = job_for(machine.local, lane, lane.attempt.claimed_at), [Progress()]
     try:
         files.write_atomically(Path(lane.brief_path), lane.brief.encode())
         log_path.unlink(missing_ok=True)
@@ -64,7 +64,7 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
                 job,
                 log,
                 machine.local.environ,
-                seen.append,
+                progress.append,
                 cwd=job.cwd,
                 stdin=job.stdin,
                 mark=lane.attempt.token,
@@ -72,13 +72,11 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
             )
         notes = git.try_text(folder, "config", "--file", tryout.NOTES_FILE, "--name-only", "--list")
         done = {name.removeprefix("try.") for name in (notes or "").split()} - {"commit"}
-        return (
-            turn,
-            seen[-1],
-            done | {"commit"} if git.commit_of(folder, "HEAD") != before else done,
-        )
+        if git.commit_of(folder, "HEAD") != before:
+            done.add("commit")
+        return turn, progress[-1], done
     except OSError as error:
-        return unstarted_turn(files.describe(error), machine.clock.now()), seen[-1], set()
+        return unstarted_turn(files.describe(error), machine.clock.now()), progress[-1], set()
     finally:
         with suppress(OSError):  # it is ours alone, and holds nobody's work
             git.text(checkout, "worktree", "remove", "--force", str(folder), timeouts=10)
@@ -86,9 +84,10 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
 
 @contextmanager
 def _signals() -> Iterator[list[int]]:
-    """Collect Ctrl+C and SIGTERM, so that the agent is ended and its cost is kept."""
+    """Collect the signals that would end us, so that the agent is ended and its cost is kept."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     usual = [signal.signal(each, lambda number, _: received.append(number)) for each in numbers]
     try:
         yield received
