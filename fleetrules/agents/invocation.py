@@ -8,6 +8,7 @@ from uuid import NAMESPACE_OID, uuid5
 
 from fleetrules.agents.environment import GitSettings, lane_environment
 from fleetrules.agents.presets import PRESETS
+from fleetrules.agents.reader import Preset
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.rules.settings import PLACEHOLDER, Settings
@@ -48,7 +49,7 @@ def invocation(
         # An agent without a preset is `unusable`, and is not dispatched.
         extra = dict(settings.agent_args).get(agent, ())
         model_in_extra = _model_in(extra)
-        reader, command = agent, (agent, *_fill_in(preset.arguments if preset else (), values))
+        reader, command = agent, (agent, *_fill_in(_arguments(preset, extra), values))
         command += (*_model_option("" if model_in_extra else model), *extra)
         model, variables = model_in_extra or model, variables or preset_variables
     else:
@@ -129,6 +130,13 @@ def _edda_command(
         *_model_option(model),
         "--json",
     )
+
+
+def _arguments(preset: Preset | None, extra: Iterable[str]) -> tuple[str, ...]:
+    if preset is None:
+        return ()
+    has_own = any(word.partition("=")[0] in preset.permission_flags for word in extra)
+    return preset.arguments if has_own else (*preset.arguments, *preset.permissions)
 
 
 def _fill_in(words: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:

@@ -369,11 +369,12 @@ class Folder(NamedTuple):
 class Preset:
     """An agent's program: how to start it with the brief on stdin, and how to read it.
 
-    `arguments` may hold `{budget}`, and as whole words the `{git_dir}` and `{git_common_dir}` that
-    the supervisor fills in. `variables` are patterns for its environment. It is logged in by one
-    of `keys`, which are variables, or of `login_files`, which are in its `folder`.
-    `unused_keys` look like a login and are none. An `outranking_key` is paid for by the token, and
-    is used even when another login is a subscription's.
+    `permissions` follow its `arguments`, unless `agent-args` has one of the `permission_flags`,
+    which the program takes only once. Both may hold `{budget}`, and as whole words the `{git_dir}`
+    and `{git_common_dir}` that the supervisor fills in. `variables` are patterns for its
+    environment. It is logged in by one of `keys`, which are variables, or of `login_files`, which
+    are in its `folder`. `unused_keys` look like a login and are none. An `outranking_key` is paid
+    for by the token, and is used even when another login is a subscription's.
 
     A program that prints no tokens until its end has a `journal`: a pattern in that folder, whose
     `*` also crosses folders, for the files in which it notes each request. `overrides` gives the
@@ -389,6 +390,8 @@ class Preset:
     folder: Folder
     login_files: tuple[str, ...]
     how_to_allow: str
+    permissions: tuple[str, ...] = ()
+    permission_flags: tuple[str, ...] = ()
     unused_keys: tuple[str, ...] = ()
     outranking_key: str = ""
     journal: str = ""

@@ -110,3 +110,10 @@ def test_a_variable_that_the_lane_is_given_outranks_a_presets_value():
 def test_a_preset_gets_the_keys_that_log_it_in(preset):
     keys = dict.fromkeys(preset.keys, "x")
     assert keys.items() <= lane_environment(keys, preset.variables).items()
+
+
+@pytest.mark.parametrize("own", [("--sandbox", "danger-full-access"), ("-s=read-only",)])
+def test_the_operators_sandbox_for_codex_replaces_ours(own):
+    settings = Settings(runner="direct", agent="codex", agent_args=(AgentArguments("codex", own),))
+    started = invocation(settings, Attempt(7, NOW), brief="", checkout="", is_first=True)
+    assert started.command == ("codex", "exec", "--json", *own)

@@ -101,8 +101,8 @@ def _usage(usage: Json) -> Usage | None:
 
 PRESET = Preset(
     name="claude",
-    arguments=(
-        *("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
+    arguments=("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
+    permissions=(
         *("--allowedTools", "Bash(git *)", "Bash(gh *)"),
         *("PowerShell(git *)", "PowerShell(gh *)"),  # its first shell on Windows
         *("--permission-mode", "acceptEdits"),

@@ -128,12 +128,14 @@ def _usage(given: Json) -> Usage | None:
 
 PRESET = Preset(
     name="codex",
-    arguments=(
-        *("exec", "--json", "--sandbox", "workspace-write"),
+    arguments=("exec", "--json"),
+    permissions=(
+        *("--sandbox", "workspace-write"),
         *("-c", "sandbox_workspace_write.network_access=true"),
         # A worktree's index and objects lie outside it, where the sandbox would forbid a commit.
         *("--add-dir", "{git_common_dir}", "--add-dir", "{git_dir}"),
     ),
+    permission_flags=("--sandbox", "-s"),
     reader=_CodexReader,
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY",),
