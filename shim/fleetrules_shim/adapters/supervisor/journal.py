@@ -6,15 +6,15 @@ A journal that is absent or cannot be read is passed over, and the meter notes t
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
 from fleetrules.agents.meter import Meter
-from fleetrules_shim.adapters.supervisor.output import LONGEST_LINE, Lines
 
+_LONGEST_LINE = 1 << 20  # a longer one holds some tool's output, and is read in useless pieces
 _BYTES_AT_ONCE = 64 << 20  # then the turn's limits are looked at again
 _SEARCH_SECONDS = 0.2
 _REST_AFTER_SEARCH = 10  # times as long as it took, since a user may keep thousands of sessions
@@ -29,7 +29,7 @@ class Journals:
         """`pattern` is the preset's `journal`, and `folder` the one that it is relative to."""
         top, _, self._pattern = pattern.partition("/")
         self._top, self._meter = (folder / top).as_posix(), meter
-        self._known = self._list()
+        self._known = set(self._list())
         self._ours: list[_Tail] = []
         self._next_search = 0.0
 
@@ -41,7 +41,7 @@ class Journals:
         """Find any new journal, such as a subagent's, and read what each has gained."""
         began = time.monotonic()
         if self._meter.knows_session and (last_time or began >= self._next_search):
-            for path in sorted(self._list() - self._known):
+            for path in sorted(path for path in self._list() if path not in self._known):
                 with suppress(OSError):
                     self._examine(path)
             took = time.monotonic() - began
@@ -50,14 +50,14 @@ class Journals:
             with suppress(OSError):
                 tail.read_on(last_time=last_time)
 
-    def _list(self) -> set[str]:
+    def _list(self) -> Iterator[str]:
         walk = os.walk(self._top) if self._pattern else ()
         paths = (f"{folder.replace(os.sep, '/')}/{name}" for folder, _, all in walk for name in all)
-        return {path for path in paths if fnmatchcase(path[len(self._top) + 1 :], self._pattern)}
+        return (path for path in paths if fnmatchcase(path[len(self._top) + 1 :], self._pattern))
 
     def _examine(self, path: str) -> None:
         with _open(path) as file:
-            first_line = file.readline(LONGEST_LINE // 4)
+            first_line = file.readline(_LONGEST_LINE)
         if self._meter.owns_journal(path, first_line.decode(errors="replace")):
             self._ours.append(_Tail(path, self._meter.read_journal))
         elif not first_line.endswith(b"\n"):
@@ -79,13 +79,12 @@ class _Tail:
                 # It was written anew. The meter knows the requests that it has seen by their ids.
                 self._identity, self._offset = status.st_ino, 0
             enough = file.seek(self._offset) + _BYTES_AT_ONCE
-            while self._offset < enough and (line := file.readline(LONGEST_LINE)):
-                if not (line.endswith(b"\n") or len(line) == LONGEST_LINE or last_time):
+            while self._offset < enough and (line := file.readline(_LONGEST_LINE)):
+                if not (line.endswith(b"\n") or len(line) == _LONGEST_LINE or last_time):
                     break  # unfinished; it stays on disk, so that many journals take no memory
                 self._offset += len(line)
                 self.size += len(line)
-                for text in Lines().take(line.removesuffix(b"\n") + b"\n"):
-                    self._read(text)
+                self._read(line.decode(errors="replace"))
 
 
 def _open(path: str) -> BinaryIO:
