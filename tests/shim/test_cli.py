@@ -147,7 +147,7 @@ def test_why_and_plan_say_what_an_issue_gets_and_from_which_rule(cli, saved):
 
 
 def test_plan_names_a_fallback_and_not_the_model_that_it_replaces(cli, saved):
-    limited = past_failure(8, 3, agent="pi", turn=turn(None, 1, cause="limit"))
+    limited = past_failure(8, 3, agent="pi", model="large", turn=turn(None, 1, cause="limit"))
     given = rules("fallback-agents = claude", "model[size:L] = large")
     out = cli("plan", "--from", saved(scene(ready(7, labels=["size:L"]), limited, rules=given)))[1]
     assert ("claude (a fallback for pi)" in out, "large" in out) == (True, False)
