@@ -32,6 +32,7 @@ DUTIES: tuple[Duty, ...] = (
     collide.settle_collisions,
     alarms.report_failures,
     alarms.note_needs,
+    alarms.tell_of_a_higher_cap,
     settle.archive_finished,
 )
 _FOLLOW_UP: tuple[Duty, ...] = (

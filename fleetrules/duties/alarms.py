@@ -14,7 +14,7 @@ from fleetrules import holds
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import format_time, matches_redacted, quote
+from fleetrules.formats.text import dollars, format_time, matches_redacted, quote
 from fleetrules.model.actions import Post
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
@@ -262,6 +262,19 @@ def note_needs(draft: Draft) -> None:
         elif known[need.text] != need and need.issue != draft.settings.board_issue:
             draft.mark(need, "R10", present=True)  # only its reason is new
     clear_met_needs(draft)
+
+
+def tell_of_a_higher_cap(draft: Draft) -> None:
+    """Say that the rules have raised the daily budget, since a lane may have pushed them."""
+    policy, was = draft.policy, draft.lanes.last_cap
+    cap, source = policy.settings.daily_budget, policy.sources.get("daily-budget")
+    by_the_rules = source is not None and source.tier in ("operator", "manager")
+    if was is None or cap <= was or not by_the_rules or policy.unknowns:
+        return
+    text = f"the rules raised the daily budget from {dollars(was)} to {dollars(cap)}"
+    rise = Marker("notice", text, issue=draft.settings.board_issue, remedy="fleetrules rules")
+    draft.note(f"warning: {text}")
+    draft.mark(rise, "R14", present=False, notice=_notice(draft, rise))  # it is no standing need
 
 
 def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:

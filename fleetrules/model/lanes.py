@@ -73,6 +73,7 @@ class Lanes:
     are the issues whose lane folder exists but is not our worktree. Without `missing_program`
     nothing can start, and without one of `missing_agents` only what needs that program.
     `site` is where new lanes go, and `lane_root`, `state_folder` and `checkout` are paths there.
+    `last_cap` is the daily budget that the last wake kept to.
     """
 
     attempts: tuple[Attempt, ...] = ()
@@ -89,6 +90,7 @@ class Lanes:
     missing_agents: tuple[str, ...] = ()
     checkout: str = "."
     site: str = ""
+    last_cap: Decimal | None = None
 
 
 def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:

@@ -95,7 +95,8 @@ def _close_books(recording: Recording) -> Steps[None]:
     if not all(isinstance(action, PostStatus) for action in actions):
         lanes = yield from ask(LoadState())
     # Only GitHub's answer vouches for the repository's name, and for this machine's clock.
-    repository = board.repository or resolve(recording.rules).settings.repo
+    policy = resolve(recording.rules)
+    repository = board.repository or policy.settings.repo
     knows_time = board.github_time is not None and clock_is_sound(board)
     closed = yield from ask(
         CloseBooks(
@@ -104,6 +105,7 @@ def _close_books(recording: Recording) -> Steps[None]:
             tuple(collision_rows(zip(actions, recording.outcomes, strict=True))),
             repository=None if board.error else repository,
             forget_before=board.taken_at - _HISTORY_KEPT if knows_time else None,
+            cap=None if board.error or policy.unknowns else policy.settings.daily_budget,
         )
     )
     if not is_successful(closed):

@@ -6,6 +6,7 @@ A wake's steps are generators that yield requests. A request that can fail answe
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from returns.result import Result
@@ -218,6 +219,7 @@ class CloseBooks(Request[Result[tuple[str, ...], str]]):
 
     `attempts` and `rulings` go into the script's tables. `repository` is the one that the state
     folder serves, if this wake could tell. History from before `forget_before` is dropped.
+    `cap` is the daily budget, if the wake could read it.
     """
 
     recording: "Recording"
@@ -225,3 +227,4 @@ class CloseBooks(Request[Result[tuple[str, ...], str]]):
     rulings: tuple[tuple[int, int], ...]
     repository: str | None
     forget_before: datetime | None
+    cap: Decimal | None = None

@@ -102,7 +102,7 @@ def test_a_torn_file_is_named_and_left_alone(store, name):
     lanes = store.load()
     assert ([u.place for u in lanes.unknowns], lanes.attempts) == ([f"{torn}:2"], (attempt(8),))
     store.mirror([replace(DEAD, reaped_at=NOW)])
-    store.remember_repository("a/b")
+    store.remember("a/b")
     assert torn.read_bytes() == b"\n\0\0\0"
 
 

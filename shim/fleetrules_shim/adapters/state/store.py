@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from fleetrules.formats import script_files
-from fleetrules.formats.text import BOM, Scrub, format_time, parse_time, redact
+from fleetrules.formats.text import BOM, Scrub, format_time, parse_money, parse_time, redact
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.lanes import Budget, Cost, Lanes, Marker
 from fleetrules.model.trouble import Unknown
@@ -33,6 +33,7 @@ class _Memory:
 
     repository: str = ""
     markers: tuple[Marker, ...] = ()
+    cap: Decimal | None = None
 
 
 class FolderStore:
@@ -66,10 +67,11 @@ class FolderStore:
         """The name of the repository that this folder serves; empty until a wake has read it."""
         return or_default(_Memory(), self._memory).repository
 
-    def remember_repository(self, repository: str) -> None:
-        memory = or_default(None, self._memory)
-        if memory and memory.repository != repository:
-            files.write_json(self._memory_file, replace(memory, repository=repository))
+    def remember(self, repository: str, cap: Decimal | None = None) -> None:
+        if memory := or_default(None, self._memory):
+            now = replace(memory, repository=repository, cap=memory.cap if cap is None else cap)
+            if now != memory:
+                files.write_json(self._memory_file, now)
 
     def load(self) -> Lanes:
         attempts, unknowns = _read_attempts(self.attempts_folder)
@@ -84,13 +86,14 @@ class FolderStore:
             unusable = Unknown(str(self.folder), "a file stands where the state folder should be")
         problems = [unusable, bad_dispatched, bad_reaped]
         try:
-            markers = self._memory().markers
+            memory = self._memory()
         except UnknownError as error:
-            markers = ()
+            memory = _Memory()
             problems.append(error.unknown)
         return Lanes(
             attempts=tuple(attempts),
-            markers=(*markers, *self._login_marker()),
+            markers=(*memory.markers, *self._login_marker()),
+            last_cap=memory.cap,
             collisions=tuple(self.tables.collisions.read()[0]),
             last_status=files.text_or_empty(self.status_file).removeprefix(BOM).strip(),
             host=f"{socket.gethostname()}:{self.folder.as_posix()}",
@@ -160,7 +163,7 @@ class FolderStore:
         line = f"{books.recording.status_line}\n"
         files.write_atomically(self.status_file, line.encode(), durable=False)
         if books.repository:
-            self.remember_repository(books.repository)
+            self.remember(books.repository, books.cap)
         try:
             recordings.save(self.folder, books.recording, self._scrub)
             if books.forget_before:
@@ -194,8 +197,8 @@ class FolderStore:
         with suppress(ValueError, RecursionError):
             match json.loads(files.read_text(self._memory_file)):
                 # The usual content needs no codec, so an idle fleet's first request need not wait.
-                case {"format_version": 1, "repository": str(repository), "markers": []}:
-                    return _Memory(repository)
+                case {"format_version": 1, "repository": str(name), "markers": [], **rest}:
+                    return _Memory(name, cap=parse_money(str(rest.get("cap"))))
         return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:
