@@ -61,3 +61,16 @@ def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None)
         if name.upper() not in _NEVER_PASSED
         and any(fnmatchcase(name.upper(), pattern.upper()) for pattern in wanted)
     }
+
+
+def git_parameters(settings: Iterable[tuple[str, str]]) -> str:
+    """git's settings as `GIT_CONFIG_PARAMETERS` takes them, which is in no other quoting."""
+    return " ".join("'" + f"{name}={value}".replace("'", "'\\''") + "'" for name, value in settings)
+
+
+def with_git_settings(
+    environ: Mapping[str, str], settings: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    """The variables with git settings that outrank those of any file or of `GIT_CONFIG_COUNT`."""
+    both = f"{environ.get('GIT_CONFIG_PARAMETERS', '')} {git_parameters(settings)}"
+    return {**environ, "GIT_CONFIG_PARAMETERS": both.strip()}

@@ -41,7 +41,12 @@ def invocation(
         "model": model,
     }
     preset = PRESETS.get(agent)
+    confinement = settings.confinement
+    if attempt.site and confinement == "sandbox":
+        confinement = "guard"  # a pod is its own sandbox
     preset_variables = preset.variables if preset else ()
+    if preset and confinement == "sandbox":
+        preset_variables += preset.sandbox_variables
     variables = None if settings.lane_env is None else (*settings.lane_env, *preset_variables)
     if settings.dispatch_command:
         reader, command = "command", _fill_in(settings.dispatch_command, values)
@@ -49,7 +54,7 @@ def invocation(
         # An agent without a preset is `unusable`, and is not dispatched.
         extra = dict(settings.agent_args).get(agent, ())
         model_in_extra = _model_in(extra)
-        reader, command = agent, (agent, *_fill_in(_arguments(preset, extra), values))
+        reader, command = agent, (agent, *_fill_in(_arguments(preset, extra, confinement), values))
         command += (*_model_option("" if model_in_extra else model), *extra)
         model, variables = model_in_extra or model, variables or preset_variables
     else:
@@ -63,6 +68,7 @@ def invocation(
         prices=settings.prices,
         variables=variables,
         setup=_fill_in(settings.setup_command, values),
+        confinement=confinement,
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)
@@ -132,11 +138,13 @@ def _edda_command(
     )
 
 
-def _arguments(preset: Preset | None, extra: Iterable[str]) -> tuple[str, ...]:
+def _arguments(preset: Preset | None, extra: Iterable[str], confinement: str) -> tuple[str, ...]:
     if preset is None:
         return ()
-    has_own = any(word.partition("=")[0] in preset.permission_flags for word in extra)
-    return preset.arguments if has_own else (*preset.arguments, *preset.permissions)
+    permissions = preset.in_sandbox if confinement == "sandbox" else preset.permissions
+    if any(word.partition("=")[0] in preset.permission_flags for word in extra):
+        permissions = ()
+    return (*preset.arguments, *permissions, *(() if confinement == "none" else preset.under_guard))
 
 
 def _fill_in(words: Iterable[str], values: Mapping[str, str]) -> tuple[str, ...]:

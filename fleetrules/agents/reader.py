@@ -380,6 +380,10 @@ class Preset:
     `*` also crosses folders, for the files in which it notes each request. `overrides` gives the
     variables that it needs changed, from the lane's variables and a way to read the worktree's git
     settings.
+
+    `under_guard` are more arguments for a confined lane. In our sandbox, `in_sandbox` replaces its
+    `permissions`, it also gets `sandbox_variables`, and it can read the operator's `settings`:
+    files and folders in its `settings_folder`, if that is not its `folder`.
     """
 
     name: str
@@ -395,4 +399,9 @@ class Preset:
     unused_keys: tuple[str, ...] = ()
     outranking_key: str = ""
     journal: str = ""
+    under_guard: tuple[str, ...] = ()
+    in_sandbox: tuple[str, ...] = ()
+    sandbox_variables: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    settings_folder: Folder | None = None
     overrides: Callable[[Mapping[str, str], GitSettings], dict[str, str]] | None = None

@@ -226,8 +226,11 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
     ours = [c for c in claims if protocol.read_claim(c.text)[0] == attempt.identity]
     known = [c for a in state.attempts_on(number) for c in state.survey.claims_of(a)]
     is_first = not earlier and all(claim in known for claim in ours)
+    settings = state.settings
+    if number in lanes.private_clones:  # what an earlier lane left there must not run outside
+        settings = replace(settings, confinement="sandbox")
     command, in_worktree, oversight = invocation(
-        state.settings, attempt, brief=brief_path, checkout=lanes.checkout, is_first=is_first
+        settings, attempt, brief=brief_path, checkout=lanes.checkout, is_first=is_first
     )
     repository = state.board.repository or state.settings.repo
     return Dispatch(

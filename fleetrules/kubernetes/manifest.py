@@ -138,7 +138,7 @@ def lane_job(
         },
     }
     spec["template"]["metadata"] = _metadata(spec["template"].get("metadata"), labels, {})
-    _fill_lane_pod(spec["template"]["spec"], text)
+    _fill_lane_pod(spec["template"]["spec"], text, guarded=order.oversight.confinement != "none")
     head = _metadata(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
     return Success(_job(name, template.namespace, head, spec))
 
@@ -152,7 +152,7 @@ def placeholder_job(attempt: Attempt, namespace: str, image: str) -> Manifest:
     return _job(name, namespace, head, spec | {"template": {"spec": pod}})
 
 
-def _fill_lane_pod(pod: Manifest, order: str) -> None:
+def _fill_lane_pod(pod: Manifest, order: str, *, guarded: bool) -> None:
     pod["restartPolicy"] = "Never"
     pod.setdefault("automountServiceAccountToken", False)
     pod.setdefault("terminationGracePeriodSeconds", GRACE_SECONDS)
@@ -161,7 +161,7 @@ def _fill_lane_pod(pod: Manifest, order: str) -> None:
     for key in ("args", "restartPolicy", "restartPolicyRules"):
         lane.pop(key, None)
     lane |= {
-        "command": list(messages.COMMAND),
+        "command": [*messages.COMMAND, *([messages.GUARD_FLAG] if guarded else [])],
         "env": [*(lane.get("env") or ()), {"name": messages.ORDER_VARIABLE, "value": order}],
         "terminationMessagePath": messages.REPORT_PATH,
         "terminationMessagePolicy": "FallbackToLogsOnError",  # an old image writes no report

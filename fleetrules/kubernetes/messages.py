@@ -15,6 +15,8 @@ from fleetrules.model.trouble import Unknown
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"
 COMMAND = ("fleetrules", "pod")
+# An image from before the guard refuses this flag, where it would pass over a field of the order.
+GUARD_FLAG = "--guard"
 ROOT = "/fleetrules"  # a volume, so that any user can write there
 CHECKOUT, LANE_ROOT = f"{ROOT}/checkout", f"{ROOT}/lanes"
 REPORT_PATH = "/dev/termination-log"
@@ -84,10 +86,13 @@ def report_bytes(report: Report) -> bytes:
         if turn:
             denied = tuple(tool[:most] for tool in turn.denied[: most // 30])
             turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
+            turn = replace(turn, refused=tuple(what[:most] for what in turn.refused[: most // 20]))
         if progress:
             words = progress.activity[: most // 3]
             progress = replace(progress, activity=words, model=progress.model[:most])
-            progress = replace(progress, quota=()) if turn else progress  # the turn has it too
+            progress = replace(progress, refused=progress.refused[: most // 100])
+            if turn:  # which has these too
+                progress = replace(progress, quota=(), refused=())
         data = codec.to_json(Report(turn, progress), indent=None).encode()
         if len(data) <= REPORT_BYTES:
             break

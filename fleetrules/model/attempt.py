@@ -91,6 +91,7 @@ class Progress:
     active_at: datetime | None = None
     changed: bool = False
     quota: tuple[Quota, ...] = ()
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ class Turn:
     `cut_short` says that it may have spent more than `cost`. `error` is the program's own reason,
     `resets_at` the end that it stated for a limit, and `denied` the tools that it was refused.
     With `journal_missed`, its program's journal was absent or in an unknown format, so the turn
-    could not be stopped at its budget, and only its final totals are priced.
+    could not be stopped at its budget, and only its final totals are priced. `refused` is what the
+    guard did not let its git and gh do.
     """
 
     outcome: str
@@ -121,6 +123,7 @@ class Turn:
     pushed: bool = False
     journal_missed: bool = False
     quota: tuple[Quota, ...] = ()
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -252,6 +255,7 @@ class Oversight:
     `reader` is `edda`, `command` or a preset's name. `variables` are the patterns of the agent's
     environment; None is all of it. `setup` runs first. With `counts_pushes`, the turn says whether
     it `pushed` to the lane's branch. `repository` is the one that the lane's gh is to use.
+    `confinement` is `none`, `guard` or `sandbox`.
     """
 
     reader: str = "edda"
@@ -262,6 +266,7 @@ class Oversight:
     setup: tuple[str, ...] = ()
     counts_pushes: bool = False
     repository: str = ""
+    confinement: str = "none"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,7 @@ class Lanes:
     are the issues whose lane folder exists but is not our worktree. Without `missing_program`
     nothing can start, and without one of `missing_agents` only what needs that program.
     `site` is where new lanes go, and `lane_root`, `state_folder` and `checkout` are paths there.
+    `private_clones` are the issues whose folder was made for the sandbox, and so stays in it.
     `last_cap` is the daily budget that the last wake kept to.
     """
 
@@ -90,6 +91,7 @@ class Lanes:
     missing_agents: tuple[str, ...] = ()
     checkout: str = "."
     site: str = ""
+    private_clones: tuple[int, ...] = ()
     last_cap: Decimal | None = None
 
 

@@ -16,7 +16,7 @@ _NOT_COMPARED = ("id", "rule", "needs", "attempt", "marker", "oversight")
 _TERMS_OF_A_LANE = ("budget", "timeout", "agent", "model", "site", "branch")
 
 # The fields that `diff_versions` compares. The others are wording, or one version's way of working.
-_DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "amount", "day")
+_DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "confinement", "amount", "day")
 
 
 @dataclass(frozen=True, slots=True)

@@ -142,6 +142,8 @@ def _step(action: Action) -> list[str] | None:
             return [f"Wait, read again, and check that our claim on {issue} won"]
         case actions.Dispatch(attempt=attempt):
             limits = f"up to {dollars(attempt.budget)} and {attempt.timeout} s"
+            if (confinement := action.oversight.confinement) != "none":
+                limits += f", confined by the {confinement}"
             commands = filter(None, (action.oversight.setup, action.command))
             lines = (f"$ {shlex.join(command)}" for command in commands)
             return [f"Start {attempt.lane} on {attempt.branch}, {limits}", *lines]

@@ -22,7 +22,8 @@ _MAX_NAMED = 3
 class Folder:
     """What was seen in a lane's folder. `fault` is why git could not say.
 
-    `unpushed` are the commits that neither a branch of origin nor a merged pull request has.
+    `unpushed` are the commits that neither a branch of origin nor a merged pull request has. In
+    a private clone they are looked for on every ref and in the stash.
     """
 
     issue: int

@@ -48,7 +48,7 @@ class AttemptRow:
     what counts against the daily budget. `spent` is `cost`, or what a turn without a result was
     seen to spend. `result` is a word or two for people, and `reason` explains it, in the agent's
     own words if it gave any. `activity` is the agent's latest line. `caveat` says why its
-    cost is less sure than usual.
+    cost is less sure than usual, and `refused` is what the guard did not let it do.
     """
 
     issue: int
@@ -71,6 +71,7 @@ class AttemptRow:
     active_at: datetime | None = None
     result: str = ""
     caveat: str = ""
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -236,6 +237,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         activity=progress.activity,
         active_at=progress.active_at,
         result=result,
+        refused=measure.refused,
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 

@@ -1,10 +1,10 @@
-"""`doctor --try`: one small real turn in a scratch lane, and what it proves.
+"""Scratch lanes: `fleetrules sandbox`, and `doctor --try` with what its one real turn proves.
 
-The turn is stored as an attempt that is already over, under the board issue's number. So the day is
-charged its budget from before it starts, and no wake takes it for work.
+That turn is stored as an attempt that is already over, under the board issue's number. So the day
+is charged its budget from before it starts, and no wake takes it for work.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -19,8 +19,10 @@ from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Action, Dispatch
-from fleetrules.model.attempt import Attempt, Progress, Turn
+from fleetrules.model.attempt import Attempt, LaneSpec, Progress, Turn
+from fleetrules.model.board import EPOCH
 from fleetrules.operator.doctor import Finding
+from fleetrules.rules.settings import Settings
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.state import State
 
@@ -96,6 +98,27 @@ def start(seen: Snapshot) -> Result[Dispatch, str]:
         oversight=replace(oversight, repository=state.board.repository or settings.repo),
     )
     return Success(lane)
+
+
+def sandboxed_command(
+    settings: Settings, words: Sequence[str], folder: str
+) -> tuple[LaneSpec, str]:
+    """A lane for `fleetrules sandbox`, and the agent whose variables and settings it gets."""
+    agent = words[0] if words[0] in PRESETS else halts.wanted_agent(settings).agent
+    attempt = Attempt(0, EPOCH, agent=agent, worktree=folder)
+    settings = replace(settings, confinement="sandbox", setup_command=())
+    oversight = invocation(settings, attempt, brief="", checkout="", is_first=False).oversight
+    spec = LaneSpec(
+        lane=attempt.lane,
+        branch=attempt.branch,
+        worktree=folder,
+        command=tuple(words),
+        budget=attempt.budget,
+        timeout=attempt.timeout,
+        git_timeout=settings.gh_timeout,
+        oversight=replace(oversight, repository=settings.repo),
+    )
+    return spec, agent
 
 
 def _why_not(state: State, budget: Decimal) -> str:

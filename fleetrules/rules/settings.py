@@ -134,6 +134,12 @@ def _command(text: str) -> tuple[str, ...]:
     return words
 
 
+def _paths(text: str) -> tuple[str, ...]:
+    if not all(paths := _words(_json(text))):
+        raise ValueError
+    return paths
+
+
 def _agent_arguments(text: str) -> tuple[AgentArguments, ...]:
     return tuple(AgentArguments(agent, _words(words)) for agent, words in _json_items(text))
 
@@ -181,6 +187,8 @@ _COMMAND = ValueType(
 )
 PLAIN_COMMAND = ValueType("a JSON array of strings", _plain_command, is_json=True)
 _RUNNER = _matching("edda|direct", "edda or direct")
+_CONFINEMENT = _matching("none|guard|sandbox", "none, guard or sandbox")
+_PATHS = ValueType("a JSON array of paths", _paths, is_json=True)
 _MODEL = _matching(_MODEL_PATTERN, "a model's name, as its agent spells it")
 _AGENT_CHOICES = _list_of(ValueType("agents, each `name` or `name:model`", _agent_choice))
 _AGENT_ARGUMENTS = ValueType(
@@ -284,6 +292,12 @@ class Settings:
         "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
     lane_env: tuple[str, ...] | None = _row(_VARIABLES, None,
         "More variables for a lane. Until it is set, edda and a command get all.", "local")
+    confinement: str = _row(_CONFINEMENT, "none",
+        "`guard` keeps a lane's git and gh to the rules; `sandbox` adds bubblewrap.", "local")
+    sandbox_read: tuple[str, ...] = _row(_PATHS, (),
+        "More files, folders and sockets that a sandboxed lane may read.", "local")
+    sandbox_write: tuple[str, ...] = _row(_PATHS, (),
+        "More files and folders that a sandboxed lane may write.", "local")
     setup_command: tuple[str, ...] = _row(_COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
     notify_command: tuple[str, ...] = _row(PLAIN_COMMAND, (),

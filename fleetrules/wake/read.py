@@ -58,6 +58,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         state_folder=site.brief_folder,
         checkout=site.checkout,
         foreign_folders=site.foreign_folders,
+        private_clones=site.private_clones,
         missing_program=next((p for p in needed if p in site.missing_programs), None),
         missing_agents=tuple(p for p in site.missing_programs if p not in needed),
         unknowns=(*snapshot.lanes.unknowns, *site.unknowns),

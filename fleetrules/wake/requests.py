@@ -87,6 +87,7 @@ class Readiness(NamedTuple):
     missing_programs: tuple[str, ...] = ()
     unknowns: tuple[Unknown, ...] = ()
     has_preflight: bool = False
+    private_clones: tuple[int, ...] = ()
 
 
 # Reads

@@ -107,6 +107,9 @@ PRESET = Preset(
         *("PowerShell(git *)", "PowerShell(gh *)"),  # its first shell on Windows
         *("--permission-mode", "acceptEdits"),
     ),
+    in_sandbox=("--permission-mode", "bypassPermissions"),
+    sandbox_variables=("IS_SANDBOX=1",),  # or it refuses that mode to root
+    settings=("settings.json", "CLAUDE.md", "agents", "commands", "rules", "skills"),
     reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),

@@ -136,6 +136,9 @@ PRESET = Preset(
         *("--add-dir", "{git_common_dir}", "--add-dir", "{git_dir}"),
     ),
     permission_flags=("--sandbox", "-s"),
+    in_sandbox=("--sandbox", "danger-full-access"),
+    under_guard=("-c", "allow_login_shell=false"),  # a profile would reset PATH
+    settings=("config.toml", "AGENTS.md", "prompts", "rules"),
     reader=_CodexReader,
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY",),

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.environment import GitSettings
+from fleetrules.agents.environment import GitSettings, with_git_settings
 from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
@@ -121,16 +121,15 @@ def _with_gits_logins(environ: Mapping[str, str], read_settings: GitSettings) ->
     """
     settings = read_settings()
     visible = {name for scope, name, _ in settings if scope != "system"}
-    restored = [
-        "'" + f"{name}={value}".replace("'", "'\\''") + "'"  # git reads no other quoting
+    restored = (
+        (name, value)
         for _, name, value in settings
         if _HELPER.fullmatch(name) or (name.startswith(_FOR_A_PUSH) and name not in visible)
-    ]
-    parameters = " ".join(filter(None, (environ.get("GIT_CONFIG_PARAMETERS"), *restored)))
+    )
     configured = {name: value for _, name, value in settings}.get("core.sshcommand")
     usual = shlex.quote(environ.get("GIT_SSH") or "ssh")
     ssh = environ.get("GIT_SSH_COMMAND") or configured or usual
-    return {"GIT_SSH_COMMAND": ssh, "GIT_CONFIG_PARAMETERS": parameters}
+    return with_git_settings(environ, restored) | {"GIT_SSH_COMMAND": ssh}
 
 
 PRESET = Preset(
@@ -142,6 +141,7 @@ PRESET = Preset(
     unused_keys=("GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),  # only Vertex AI takes these
     folder=Folder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
     login_files=("oauth_creds.json", ".env"),
+    settings=("settings.json", "GEMINI.md", "policies", "commands", "agents", "skills"),
     journal="tmp/*/chats/*.jsonl",
     overrides=_with_gits_logins,
     how_to_allow=(

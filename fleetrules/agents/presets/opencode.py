@@ -69,5 +69,8 @@ PRESET = Preset(
     folder=Folder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
     login_files=("auth.json",),
     overrides=_without_subagents,
+    sandbox_variables=('OPENCODE_PERMISSION={"external_directory": "allow"}',),
+    settings=("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "commands", "skills"),
+    settings_folder=Folder("~/.config/opencode", "XDG_CONFIG_HOME", "opencode"),
     how_to_allow="Allow it under `permission` in the repository's `opencode.json`.",
 )

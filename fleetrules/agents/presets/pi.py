@@ -71,5 +71,6 @@ PRESET = Preset(
     keys=USUAL_KEYS,
     folder=Folder("~/.pi/agent", "PI_CODING_AGENT_DIR"),
     login_files=("auth.json",),
+    settings=("settings.json", "models.json", "AGENTS.md", "extensions", "prompts", "skills"),
     how_to_allow="pi asks for no permission: look at its extensions, and at `agent-args`.",
 )

@@ -1,6 +1,7 @@
 """The worktrees of finished issues: what each still holds, and removing one."""
 
 import os
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from fleetrules.operator.prune import Folder
 from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.confinement import clones
 from fleetrules_shim.adapters.system.files import describe, once, or_default
 from fleetrules_shim.adapters.system.git import TRACKING, Git
+from fleetrules_shim.adapters.system.sandbox import is_private_clone
 
 _REMOVAL_TIMEOUTS = 20
 
@@ -33,9 +36,10 @@ class Leftovers:
     def look_at(self, issue: int, path: Path, merged_pulls: Iterable[int]) -> Folder:
         git, folder = self._git, Folder(issue, str(path))
         common = or_default(None, lambda: git.common_dir(self._checkout))
-        records = common and worktrees.records_of(path, common)
-        if records is None:
+        if not (common and worktrees.is_ours(path, self._checkout, common)):
             return replace(folder, ours=False)
+        is_clone = is_private_clone(path)
+        records = (None if is_clone else worktrees.records_of(path, common)) or path / ".git"
         needed = (Path.cwd(), self._checkout)
         folder = replace(
             folder,
@@ -45,7 +49,8 @@ class Leftovers:
             submodules=(records / "modules").exists(),
         )
         try:
-            changed, unpushed = self._changed(path), self._unpushed(path, merged_pulls)
+            find_unpushed = self._unpushed_in_clone if is_clone else self._unpushed
+            changed, unpushed = self._changed(path), find_unpushed(path, merged_pulls)
         except OSError as error:
             return replace(folder, fault=describe(error))
         return replace(folder, changed=tuple(changed), unpushed=tuple(unpushed))
@@ -53,8 +58,11 @@ class Leftovers:
     def remove(self, path: Path) -> None:
         """Remove a worktree, never with force, so git checks it once more. Its branch stays.
 
-        Ignored files go with it.
+        Ignored files go with it. A private clone goes whole.
         """
+        if is_private_clone(path):
+            clones.remove(path)
+            return
         self._git.text(self._checkout, "worktree", "remove", str(path), timeouts=_REMOVAL_TIMEOUTS)
 
     def _changed(self, path: Path) -> list[str]:
@@ -81,6 +89,33 @@ class Leftovers:
             return unpushed
         self._origin.fetch(*lacking)  # with no destination, it changes no ref
         return worktrees.commits_beyond(git, path, tips.values())
+
+    def _unpushed_in_clone(self, path: Path, merged_pulls: Iterable[int]) -> list[str]:
+        """The tips of a private clone's refs, its stash among them, that origin does not have.
+
+        The checkout judges this, since only it can fetch.
+        """
+        git, tips = self._git, self._refs_on_origin(merged_pulls)
+        own = set(git.lines(path, "rev-list", "--no-walk", "--all")) - set(tips.values())
+        if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in own):
+            raise OSError("its refs cannot be read")
+        if own and self._fetch and tips:
+            self._origin.fetch("--no-write-fetch-head", *self._known_to(path, tips))
+        beyond = ("rev-list", "-1", "--ignore-missing", "--stdin")
+        excluded = "".join(f"^{tip}\n" for tip in tips.values())
+        lost = [
+            commit
+            for commit in sorted(own)
+            if not git.commit_of(self._checkout, commit)
+            or git.lines(self._checkout, *beyond, stdin=f"{commit}\n{excluded}")
+        ]
+        return [git.text(path, "log", "-1", "--format=%h %s", commit) for commit in lost[:5]]
+
+    def _known_to(self, clone: Path, tips: dict[str, str]) -> list[str]:
+        """The refs among `tips` that a private clone has heard of, or that are a pull request's."""
+        names = self._git.lines(clone, "for-each-ref", "--format=%(refname:lstrip=3)", TRACKING)
+        heard_of = {f"refs/heads/{name}" for name in (self._origin.listing().default, *names)}
+        return [ref for ref in tips if ref in heard_of or ref.startswith("refs/pull/")]
 
     def _refs_on_origin(self, merged_pulls: Iterable[int]) -> dict[str, str]:
         """Origin's refs that keep a commit safe, each with the commit that it is at."""

@@ -37,6 +37,7 @@ class LocalSite:
         self._local, self._git = local, git
         self._ready: dict[str, subprocess.Popen[bytes]] = {}
         self._last_start: float | None = None
+        self._private_clones: tuple[int, ...] = ()
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(_look_at(attempt, self._local) for attempt in attempts)
@@ -49,15 +50,27 @@ class LocalSite:
         local = self._local
         foreign = worktrees.foreign_folders(self._git, local.checkout, local.lane_root, issues)
         missing = [name for name in wanted if not programs.find(local.program(name), local.environ)]
+        self._private_clones = worktrees.private_clones(local.lane_root, issues)
         return Readiness(
             lane_root=local.lane_root.as_posix(),
             brief_folder=local.state.as_posix(),
             checkout=local.checkout.as_posix(),
             foreign_folders=foreign,
             missing_programs=tuple(missing),
+            has_preflight=local.settings.confinement != "none" or bool(self._private_clones),
+            private_clones=self._private_clones,
         )
 
     def preflight(self) -> tuple[Unknown, ...]:
+        """Try the confinement. A private clone needs the sandbox, whatever the setting is now."""
+        from fleetrules_shim.adapters.confinement import site  # a steady wake does not need it
+
+        level = self._local.settings.confinement
+        if problem := site.why_unavailable(self._local, self._git, level):
+            return (problem,)
+        needs_more = self._private_clones and level != "sandbox"
+        if needs_more and (problem := site.why_unavailable(self._local, self._git, "sandbox")):
+            return tuple(replace(problem, issue=issue) for issue in self._private_clones)
         return ()
 
     def expect(self, attempts: Sequence[Attempt]) -> None:
@@ -73,7 +86,10 @@ class LocalSite:
         files.write_atomically(Path(dispatch.brief_path), dispatch.brief.encode(errors="replace"))
         if classic:
             return ()
-        return worktrees.prepare(self._git, local.checkout, Path(attempt.worktree), attempt.branch)
+        from fleetrules_shim.adapters.confinement import site
+
+        sandboxed, folder = dispatch.oversight.confinement == "sandbox", Path(attempt.worktree)
+        return site.prepare_folder(local, self._git, folder, attempt.branch, sandboxed=sandboxed)
 
     @fallible
     def launch(self, dispatch: "Dispatch", now: datetime) -> datetime:
@@ -233,12 +249,17 @@ def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
 
 def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
     from fleetrules.model.actions import lane_spec  # not needed before the first request
+    from fleetrules_shim.adapters.confinement.site import places_of
 
     spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
+    places = None
+    if spec.oversight.confinement == "sandbox":
+        places = replace(places_of(local), agent=dispatch.attempt.agent, brief=dispatch.brief_path)
     return Job(
         **vars(spec),
         cwd=spec.worktree if dispatch.custom else str(local.checkout),
         stdin=dispatch.brief_path if dispatch.custom else None,
         receipts=str(local.receipts),
         started_at=now,
+        places=places,
     )

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from fleetrules.model.lanes import Worktree
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system import files, sandbox
 from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.adapters.system.git import Git, own_git_dir, tree_of
+from fleetrules_shim.adapters.system.git import TRACKING, Git, own_git_dir, tree_of
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
 _LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
@@ -40,7 +40,26 @@ def foreign_folders(git: Git, checkout: Path, root: Path, issues: Iterable[int])
     common = or_default(None, lambda: git.common_dir(checkout)) if taken else None
     if common is None:  # `prepare` will meet the same failure, and name it
         return ()
-    return tuple(sorted(n for n, folder in taken.items() if records_of(folder, common) is None))
+    return tuple(sorted(n for n, folder in taken.items() if not is_ours(folder, checkout, common)))
+
+
+def is_ours(folder: Path, checkout: Path, common: Path) -> bool:
+    """Whether the folder is a worktree or a private clone of this checkout."""
+    if sandbox.is_private_clone(folder):
+        return or_default(False, lambda: files.same_path(_checkout_of(folder), checkout))
+    return records_of(folder, common) is not None
+
+
+def private_clones(root: Path, issues: Container[int]) -> tuple[int, ...]:
+    """Those of these issues whose lane folder is a private clone."""
+    folders = {n: root / side.name for n, side in lane_folders(root / sandbox.CONFINED).items()}
+    found = (n for n in folders if n in issues and sandbox.is_private_clone(folders[n]))
+    return tuple(sorted(n for n in found if not is_free(folders[n])))
+
+
+def _checkout_of(folder: Path) -> Path:
+    """Where to ask origin on this folder's behalf. Our git has no login in a private clone."""
+    return Path(sandbox.read_clone(folder).checkout) if sandbox.is_private_clone(folder) else folder
 
 
 def records_of(folder: Path, common: Path) -> Path | None:
@@ -71,7 +90,8 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
     if head is None:
         return None
     unpushed = or_default(list[str](), lambda: commits_beyond(git, folder, (), "--remotes"))
-    if unpushed and (pushed := _untracked_commits_of_origin(git, folder)):
+    is_worktree = not sandbox.is_private_clone(folder)
+    if unpushed and is_worktree and (pushed := _untracked_commits_of_origin(git, folder)):
         with suppress(OSError):
             unpushed = commits_beyond(git, folder, pushed, "--remotes")
     changed = or_default(list[str](), lambda: changed_files(git, folder))
@@ -122,7 +142,7 @@ def current_branch(git: Git, folder: Path) -> str | None:
 def head_on_origin(git: Git, worktree: Path, branch: str) -> str | None:
     """Origin's commit of the branch: empty if it has no such branch, None if it does not answer."""
     ref = f"refs/heads/{branch}"
-    listing = git.try_text(worktree, "ls-remote", "origin", ref)
+    listing = or_default(None, lambda: git.text(_checkout_of(worktree), "ls-remote", "origin", ref))
     if listing is None:
         return None
     rows = (line.partition("\t") for line in listing.split("\n"))
@@ -136,7 +156,10 @@ def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> boo
         return False
     if not git.commit_of(worktree, after):
         with suppress(OSError):
-            git.origin(worktree).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+            checkout = _checkout_of(worktree)
+            git.origin(checkout).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
+            if checkout != worktree:
+                git.send(checkout, worktree, f"+{after}:{TRACKING}{branch}")
     shared = git.try_text(worktree, "merge-base", after, "HEAD")
     # The two may also share a new commit of the default branch, which each merged on its own.
     earlier = filter(None, (before, "refs/remotes/origin/HEAD"))
@@ -191,12 +214,14 @@ class _Preparation:
         self._git, self._checkout, self._folder, self._branch = git, checkout, folder, branch
         self._common, origin = git.common_dir(checkout), git.origin(checkout)
         self._default, self._theirs = origin.default_tip(), origin.tip(branch)
-        self._has_branch = git.commit_of(checkout, f"refs/heads/{branch}") is not None
+        self._is_clone = sandbox.is_private_clone(folder)
+        repository = folder if self._is_clone else checkout
+        self._has_branch = git.commit_of(repository, f"refs/heads/{branch}") is not None
         self.warnings: list[str] = []
 
     def run(self) -> None:
-        records = records_of(self._folder, self._common)
-        if records and not _is_half_made(records):
+        records = None if self._is_clone else records_of(self._folder, self._common)
+        if self._is_clone or (records and not _is_half_made(records)):
             self._reuse()
         elif records and os.listdir(self._folder) != [".git"]:
             self._finish_checkout(records)

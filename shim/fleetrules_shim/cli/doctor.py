@@ -24,7 +24,7 @@ from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.cli import doctor_repository, doctor_try, install, keys
+from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install, keys
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 
@@ -84,7 +84,10 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
-    yield from found
+    confinement = list(doctor_safety.check_confinement(machine, policy))
+    said = {each.message for each in confinement}  # a wake that would start a lane says it too
+    yield from (finding for finding in found if finding.message not in said)
+    yield from confinement
     yield from check_budgets(policy, snapshot.lanes, price)
     if lack := notifier.missing_program(local):
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
@@ -97,6 +100,7 @@ def _examine(machine: Machine) -> Iterator[Finding]:
         yield from (each for each in _check_cluster(machine) if each.message not in reported)
     if github_answers:
         yield from doctor_repository.check_github(machine)
+        yield from doctor_safety.check_protection(machine)
     yield from doctor_repository.check_git(machine)
 
 

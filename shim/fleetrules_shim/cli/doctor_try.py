@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from fleetrules.operator import tryout
 from fleetrules.operator.doctor import Finding
 from fleetrules.wake.act import carry_out
 from fleetrules.wake.read import refresh
+from fleetrules_shim.adapters.confinement.site import scratch_folder
 from fleetrules_shim.adapters.local import job_for
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.records import CappedLog
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.cli.common import Refusal, between_wakes
 
 
@@ -52,34 +54,37 @@ def _store(machine: Machine, seen: Snapshot, attempt: Attempt) -> None:
 
 def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progress, set[str]]:
     """Run the turn. Returns it, its last progress, and the steps that left their trace."""
-    git, checkout, folder = machine.git, machine.local.checkout, Path(lane.attempt.worktree)
-    job, progress = job_for(machine.local, lane, lane.attempt.claimed_at), [Progress()]
+    local, git, folder = machine.local, machine.git, Path(lane.attempt.worktree)
+    progress = [Progress()]
     try:
+        job = job_for(local, lane, lane.attempt.claimed_at)
         files.write_atomically(Path(lane.brief_path), lane.brief.encode())
         log_path.unlink(missing_ok=True)
-        git.text(checkout, "worktree", "add", "--quiet", "--detach", str(folder), timeouts=10)
-        before = git.commit_of(folder, "HEAD")
-        with closing(CappedLog(log_path)) as log, _signals() as received:
+        scratch = scratch_folder(local, git, folder, sandboxed=job.places is not None)
+        with scratch, closing(CappedLog(log_path)) as log, _signals() as received:
+            before = git.commit_of(folder, "HEAD")
             turn = run_turn(
                 job,
                 log,
-                machine.local.environ,
+                local.environ,
                 progress.append,
                 cwd=job.cwd,
                 stdin=job.stdin,
                 mark=lane.attempt.token,
+                places=job.places,
                 should_stop=lambda: bool(received),
             )
-        notes = git.try_text(folder, "config", "--file", tryout.NOTES_FILE, "--name-only", "--list")
-        done = {name.removeprefix("try.") for name in (notes or "").split()} - {"commit"}
-        if git.commit_of(folder, "HEAD") != before:
-            done.add("commit")
-        return turn, progress[-1], done
+            return turn, progress[-1], _steps_done(git, folder, before)
     except OSError as error:
         return unstarted_turn(files.describe(error), machine.clock.now()), progress[-1], set()
-    finally:
-        with suppress(OSError):  # it is ours alone, and holds nobody's work
-            git.text(checkout, "worktree", "remove", "--force", str(folder), timeouts=10)
+
+
+def _steps_done(git: Git, folder: Path, first_commit: str | None) -> set[str]:
+    notes = git.try_text(folder, "config", "--file", tryout.NOTES_FILE, "--name-only", "--list")
+    done = {name.removeprefix("try.") for name in (notes or "").split()} - {"commit"}
+    if git.commit_of(folder, "HEAD") != first_commit:
+        done.add("commit")
+    return done
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from fleetrules.agents.confinement.origin import GH_TOKENS, LANE_TOKEN
 from fleetrules.agents.environment import EVERY_PROVIDER, TELEMETRY_REFUSALS
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
@@ -27,7 +28,6 @@ _LOCATIONS = (
     *(preset.folder.variable for preset in PRESETS.values()),
 )
 _AGENT_LOCATIONS = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
-_GH_KEYS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
 def keys_path() -> Path:
@@ -90,7 +90,7 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
     if policy.settings.dispatch_command or not presets:
         agent_patterns += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)
     # A variable listed in `lane-env` may be a secret without looking like one.
-    always_secret = (*_GH_KEYS, *(policy.settings.lane_env or ()))
+    always_secret = (*GH_TOKENS, LANE_TOKEN, *(policy.settings.lane_env or ()))
     found, scrub = WakeVariables({}, []), scrubber(environ)
     for name, value in sorted(environ.items()):
         for_an_agent = _matches(name, agent_patterns)

@@ -36,6 +36,7 @@ _VERBS = (
     ("release 7 8", "stop", "release our claims, and clear attempts and back-off"),
     ('resolve "relogin pi on desk"', "stop", "resolve one alarm or end one agent's pause, or all"),
     ("prune --yes", "prune", "list the worktrees of finished issues that can go"),
+    ("sandbox -- npm test", "sandbox", "run a command in a lane's sandbox, as to log in"),
     ("pod", "pod", "not for people: run a lane inside its Kubernetes Job"),
 )
 

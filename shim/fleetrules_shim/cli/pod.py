@@ -1,9 +1,14 @@
 """`pod`: what a lane's container runs. As a verb, it needs only `fleetrules` on PATH."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from fleetrules.kubernetes.messages import GUARD_FLAG
 from fleetrules_shim.adapters.kubernetes.pod import run
+
+
+def pod_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(GUARD_FLAG, action="store_true", help="the order needs the guard")
 
 
 def pod(_: Namespace) -> int:

@@ -146,6 +146,8 @@ def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
         details = text(row.reason), text(row.caveat, "yellow"), text(_model_and_tokens(row), "dim")
         for detail in filter(None, details):
             screen.line(detail, indent=4)
+        if row.refused:
+            screen.labelled("refused:", text("; ".join(row.refused), "yellow", 1300), indent=4)
 
 
 def _model_and_tokens(row: AttemptRow) -> str:

@@ -69,6 +69,7 @@ class _Supervisor:
                 cwd=self._job.cwd,
                 stdin=self._job.stdin,
                 mark=self._files.mark,
+                places=self._job.places,
                 should_stop=lambda: self._stopping,
                 on_agent=self._save_agent,
             )

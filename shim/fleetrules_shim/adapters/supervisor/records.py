@@ -38,6 +38,18 @@ _POLL_SECONDS = 0.25
 _EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
 
 
+@dataclass(frozen=True)
+class Places:
+    """What a lane's sandbox must know of this machine. It shows the settings of `agent`."""
+
+    home: str
+    hidden: tuple[str, ...]
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    agent: str = ""
+    brief: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job(LaneSpec):
     """A local lane's spec, with the agent's folder and stdin, and the folder for the receipt."""
@@ -46,6 +58,7 @@ class Job(LaneSpec):
     stdin: str | None
     receipts: str
     started_at: datetime
+    places: Places | None = None  # only for the sandbox
 
 
 @dataclass(frozen=True)

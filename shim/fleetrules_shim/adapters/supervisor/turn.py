@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from decimal import Decimal
@@ -18,7 +18,7 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.invocation import environment_for
+from fleetrules.agents.confinement.origin import LANE_TOKEN
 from fleetrules.agents.meter import EndedBy, Lookups, Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
@@ -26,10 +26,11 @@ from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.supervisor.journal import Journals
 from fleetrules_shim.adapters.supervisor.output import Log, Output
-from fleetrules_shim.adapters.supervisor.records import MARK
-from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.supervisor.records import MARK, Places
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.system.processes import Family
@@ -50,6 +51,7 @@ def run_turn(
     cwd: str,
     stdin: str | None,
     mark: str,
+    places: Places | None = None,
     should_stop: Callable[[], bool] = lambda: False,
     on_setup: Callable[[tuple[str, ...] | None], None] = lambda _: None,
     on_agent: Callable[[int], None] = lambda _: None,
@@ -61,32 +63,38 @@ def run_turn(
     `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
     `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
     """
-    run = _Run(spec, log, environ, mark, should_stop)
+    git = Git(environ, spec.git_timeout)
     try:
-        turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
-    finally:
-        run.end()
-    scrub = scrubber(environ)
-    return replace(
-        turn, error=scrub(turn.error), model=scrub(turn.model), denied=(*map(scrub, turn.denied),)
-    )
+        confined = Confined(spec, environ, git, places)
+    except OSError as error:
+        why = scrubber(environ)(f"it cannot be confined: {files.describe(error)}")
+        return unstarted_turn(why, Clock().now())
+    scrub = scrubber({**environ, LANE_TOKEN: confined.token})  # which may be from gh's keyring
+    with closing(confined):
+        run = _Run(spec, confined, git, Output(log, scrub), scrub, mark, should_stop)
+        try:
+            turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
+        finally:
+            run.end()
+        denied, refused = (tuple(map(scrub, each)) for each in (turn.denied, confined.refused()))
+    reason, model = scrub(turn.error), scrub(turn.model)
+    return replace(turn, error=reason, model=model, denied=denied, refused=refused)
 
 
 class _Run:
     def __init__(
         self,
         spec: LaneSpec,
-        log: Log,
-        environ: Mapping[str, str],
+        confined: Confined,
+        git: Git,
+        output: Output,
+        scrub: Scrub,
         mark: str,
         should_stop: Callable[[], bool],
     ) -> None:
         self._spec, self._should_stop = spec, should_stop
-        self._worktree, self._git = Path(spec.worktree), Git(environ, spec.git_timeout)
-        git_settings = partial(self._git.settings, self._worktree)
-        self._environ = environment_for(spec.oversight, environ, git_settings)
-        self._scrub = scrubber(environ)
-        self._output = Output(log, self._scrub)
+        self._worktree, self._git, self._confined = Path(spec.worktree), git, confined
+        self._output, self._scrub = output, scrub
         self._family = Family(MARK, mark)
         self._stopwatch = Stopwatch(time.monotonic())
         self._running = False
@@ -132,8 +140,8 @@ class _Run:
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         meter = Meter(spec.oversight, spec.budget, Lookups(price, zone_named, Clock().now))
         preset = PRESETS.get(spec.oversight.reader)
-        own_folder = Path(preset.folder.path(self._environ) if preset else "").expanduser()
-        journals = Journals(Path(cwd, own_folder), preset.journal if preset else "", meter)
+        folder = self._confined.journal_folder(preset, cwd) if preset else Path(cwd)
+        journals = Journals(folder, preset.journal if preset else "", meter)
         try:
             command = spec.command
             if is_preset(spec.oversight):
@@ -146,7 +154,7 @@ class _Run:
             return _evicted(turn) if self._should_stop() else turn
         on_agent(agent.pid)
 
-        reporter = _Reporter(meter, worktree_watch, self._scrub, on_progress)
+        reporter = _Reporter(meter, worktree_watch, self._confined, self._scrub, on_progress)
         limit, seconds = self._follow(agent, meter, journals, reporter)
         stopped = not limit and self._should_stop()
         reporter.report()  # whoever stops us may not wait for the agent's end
@@ -210,10 +218,10 @@ class _Run:
         return limit, round(self._stopwatch.seconds - began)
 
     def _start(self, words: Sequence[str], cwd: str, stdin: str | None) -> subprocess.Popen[bytes]:
-        command = programs.command_for(words, self._environ)
+        command = self._confined.command(words, cwd)
         try:
             with Path(stdin or os.devnull).open("rb") as source:
-                process = self._family.start(command, cwd, self._environ, source)
+                process = self._family.start(command, cwd, self._confined.environ, source)
         except ValueError as error:  # a NUL in the command
             raise OSError(str(error)) from error
         self._running = True
@@ -280,8 +288,14 @@ class _Reporter:
     """Tells the site what a turn has done so far: soon when it spends, else now and then."""
 
     def __init__(
-        self, meter: Meter, worktree: _WorktreeWatch, scrub: Scrub, tell: Callable[[Progress], None]
+        self,
+        meter: Meter,
+        worktree: _WorktreeWatch,
+        confined: Confined,
+        scrub: Scrub,
+        tell: Callable[[Progress], None],
     ) -> None:
+        self._confined = confined
         self._meter, self._worktree, self._scrub, self._tell = meter, worktree, scrub, tell
         self._told, self._tried_at = Progress(), -_ACTIVITY_SECONDS
         self._active_at: datetime | None = None
@@ -317,6 +331,7 @@ class _Reporter:
             model=self._scrub(seen.model),
             active_at=self._active_at,
             changed=self._worktree.seen_to_change,
+            refused=tuple(map(self._scrub, self._confined.refused())),
         )
 
     def _send(self, progress: Progress) -> None:

@@ -1,12 +1,15 @@
 """Calls to `git`, a checkout's git folders, and its origin."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetrules_shim.adapters.system import files, programs
+from fleetrules.agents.environment import with_git_settings
+from fleetrules_shim.adapters.system import files, programs, sandbox
 from fleetrules_shim.adapters.system.files import once, or_default
 
 # Set by a git hook, these would point every call at the hook's repository.
@@ -20,6 +23,16 @@ _SET = {
 }
 # Housekeeping visits every worktree, and deletes things.
 _NO_HOUSEKEEPING = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_SEND = (
+    "push",
+    "--quiet",
+    "--no-verify",
+    "--follow-tags",
+    "--no-signed",
+    "--recurse-submodules=no",
+)
+_RECEIVE = ("-c", "core.hooksPath=/dev/null", "-c", "receive.shallowUpdate=true", "receive-pack")
+_SEND_TIMEOUTS = 10
 
 TRACKING = "refs/remotes/origin/"
 _NETWORK_TIMEOUTS = 4
@@ -30,7 +43,10 @@ _CURABLE = ("cannot lock ref", "unable to update local ref", "couldn't find remo
 
 
 class Git:
-    """Runs git. Make one for each wake or command, since it keeps what each origin has answered."""
+    """Runs git. Make one for each wake or command, since it keeps what each origin has answered.
+
+    In a lane's private clone it runs inside a sandbox, since git obeys what the lane wrote there.
+    """
 
     def __init__(self, environ: Mapping[str, str], timeout: int) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
@@ -40,9 +56,11 @@ class Git:
     def raw(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> bytes:
         """Run git in `folder` and return its output. `timeouts` multiplies the timeout."""
         argv = ["git", "-C", str(folder), *_NO_HOUSEKEEPING, *arguments]
-        seconds = self._timeout * timeouts
+        seconds, environ = self._timeout * timeouts, self._environ
+        if sandbox.is_private_clone(folder):
+            argv, environ = sandbox.for_our_git(folder, argv, environ)
         # Not through pipes, which a hook's background job would hold open after git's exit.
-        ran = programs.run(argv, self._environ, seconds, stdin=stdin.encode(), through_files=True)
+        ran = programs.run(argv, environ, seconds, stdin=stdin.encode(), through_files=True)
         if ran.code:
             raise OSError(f"git {arguments[0]}: {_complaint(ran.err) or f'exit {ran.code}'}")
         return ran.out
@@ -67,6 +85,20 @@ class Git:
     def contains(self, folder: Path, later: str, earlier: str) -> bool:
         """Whether the commit `later` is `earlier` or descends from it."""
         return self.succeeds(folder, "merge-base", "--is-ancestor", earlier, later)
+
+    def without_hooks(self) -> "Git":
+        other = copy(self)
+        other._environ = with_git_settings(self._environ, [("core.hooksPath", os.devnull)])
+        return other
+
+    def send(self, checkout: Path, clone: Path, *refspecs: str) -> None:
+        """Push from the checkout into a lane's private clone, or into its git folder to be."""
+        receiver = ["git", *_NO_HOUSEKEEPING, *_RECEIVE]
+        if sandbox.is_private_clone(clone):
+            receiver, environ = sandbox.for_our_git(clone, receiver, self._environ)
+            receiver = ["env", "-i", *map("=".join, environ.items()), *receiver]
+        push = (*_SEND, f"--receive-pack={shlex.join(receiver)}", str(clone), *refspecs)
+        self.text(checkout, *push, timeouts=_SEND_TIMEOUTS)
 
     def settings(self, folder: Path) -> list[tuple[str, str, str]]:
         """git's settings in their order, each as its scope, its name and its value."""

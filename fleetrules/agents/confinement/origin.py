@@ -1,0 +1,122 @@
+"""How a lane reaches origin: through the guard, and with a token of its own.
+
+Both are git settings in the lane's environment, so the operator's git in that folder is unchanged.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fleetrules.agents.confinement.guard import repository_at
+
+LANE_TOKEN = "FLEETRULES_LANE_GH_TOKEN"
+GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+GUARDED = "lane::"  # before an address, it makes git call `git remote-lane`
+_LFS_ALIAS = "lane-lfs:"
+FOR_LFS = f'[remote "origin"]\nlfspushurl = {_LFS_ALIAS}\n'
+
+Setting = tuple[str, str]
+_TOKEN_AS_PASSWORD = (
+    '!f() { test "$1" != get || { echo username=x-access-token; echo "password=$GH_TOKEN"; }; }; f'
+)
+_HTTP = re.compile(r"(https?://)(?:[^/]*@)?([^/]+)(.*)")
+_SSH = re.compile(r"ssh://(?:[^/]*@)?([^/:]+)(?::\d*)?/(.*)|(?:[^/]*@)?([^/:]{2,}):(?!//)/?(.*)")
+
+
+class Origin(NamedTuple):
+    """Origin's addresses as they are written, and the one that git makes of `url` for a fetch."""
+
+    url: str
+    push_urls: tuple[str, ...]
+    resolved: str
+
+
+def github_host(environ: Mapping[str, str]) -> str:
+    return environ.get("GH_HOST") or "github.com"
+
+
+def for_a_password(address: str, host: str) -> str:
+    """The address without a login in it, and over https in place of ssh. `host` is GitHub's."""
+    if found := _HTTP.fullmatch(address):
+        return "".join(found.groups())
+    if not (found := _SSH.fullmatch(address)):
+        return address
+    name, path = filter(None, found.groups())
+    # A name without a dot is an alias in the user's ssh settings.
+    return f"https://{name.removeprefix('ssh.') if '.' in name else host}/{path}"
+
+
+def spellings(origin: Origin, repository: str, host: str) -> list[str]:
+    """How an address of origin may begin. `repository` is its name on GitHub."""
+    known = [origin.url, origin.resolved, for_a_password(origin.resolved, host), *origin.push_urls]
+    for name in (repository, repository.lower()) if repository else ():
+        known += [f"{start}{name}" for start in _starts(host)]
+    known += [f"file://{address}" for address in known if address.startswith("/")]
+    stems = (address.rstrip("/").removesuffix(".git") for address in known)
+    return list(dict.fromkeys((origin.url, *stems)))
+
+
+def _starts(host: str) -> tuple[str, ...]:
+    return f"https://{host}/", f"http://{host}/", f"ssh://git@{host}/", f"git@{host}:"
+
+
+def guard_settings(origin: Origin, starts: list[str], helper: str) -> Iterator[Setting]:
+    """Send each push to origin through the guard. A hook would not do: `--no-verify` skips it."""
+    yield "protocol.lane.allow", "always"
+    yield "alias.remote-lane", f"!{shlex.quote(helper)}"
+    # An agent whose push fails may well try again with its token in the address.
+    logins = [
+        f"{web}://{user}:" for web in ("https", "http") for user in ("x-access-token", "oauth2")
+    ]
+    for start in (*starts, *logins):
+        yield f"url.{GUARDED}{start}.pushInsteadOf", start
+    for address in origin.push_urls:  # `pushInsteadOf` leaves these alone
+        yield f"url.{GUARDED}{address}.insteadOf", address
+
+
+def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting]:
+    """Send Git LFS to `address`, since it cannot read the guard's. `include` holds `FOR_LFS`."""
+    if _HTTP.fullmatch(address):
+        address = f"{address.rstrip('/').removesuffix('.git')}.git/info/lfs"
+    elif not _SSH.fullmatch(address) and "://" not in address:
+        address = f"file://{address}"
+    yield f"url.{address}.insteadOf", _LFS_ALIAS  # spelt out, the guard's settings would change it
+    yield f"includeIf.hasconfig:remote.*.url:{origin.url}.path", include  # in no other repository
+
+
+def why_unguarded(for_fetch: str, for_push: list[str]) -> str:
+    """Why the guard cannot hold, from the addresses that git uses with the guard's settings."""
+    if for_fetch.startswith(GUARDED):
+        return "remote.origin.pushurl repeats origin's address; unset it"
+    if not all(address.startswith(GUARDED) for address in for_push):
+        return "a `pushInsteadOf` in git's settings takes pushes round the guard; remove it"
+    return ""
+
+
+def token_settings(origin: Origin, host: str) -> Iterator[Setting]:
+    """Make `GH_TOKEN` origin's password, in place of the operator's helpers, keys and headers."""
+    address = for_a_password(origin.resolved, host)
+    if not (found := _HTTP.fullmatch(address)):
+        return
+    same = (each for each in origin.push_urls if repository_at(each) == repository_at(address))
+    for written in (origin.url, *same):
+        yield f"url.{address}.insteadOf", written
+        yield f"url.{address}.pushInsteadOf", written
+    site = found[1] + found[2]
+    yield f"http.{site}/.extraHeader", ""
+    yield f"credential.{site}.helper", ""
+    yield f"credential.{site}.helper", _TOKEN_AS_PASSWORD
+
+
+def with_token(environ: Mapping[str, str], token: str) -> dict[str, str]:
+    """The variables with this GitHub token, and with no other under any name."""
+    names = (*GH_TOKENS, LANE_TOKEN)
+    others = {environ.get(name) for name in names} - {""}
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if name not in names and (value not in others or name.startswith("GIT_"))
+    }
+    is_enterprise = github_host(environ) != "github.com"
+    return kept | {"GH_TOKEN": token} | ({"GH_ENTERPRISE_TOKEN": token} if is_enterprise else {})

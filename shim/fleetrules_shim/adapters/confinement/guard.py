@@ -1,0 +1,124 @@
+"""Puts the guard into a lane's environment: its two programs, and git's settings for them."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from distlib.scripts import ScriptMaker, enquote_executable
+
+import fleetrules
+from fleetrules.agents.confinement import origin as origins
+from fleetrules.agents.confinement.guard import repository_at
+from fleetrules.agents.confinement.origin import Origin
+from fleetrules.agents.environment import git_parameters, with_git_settings
+from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system.git import Git
+
+PYTHON = os.path.realpath(sys.executable)
+PACKAGES = (Path(fleetrules.__file__).resolve().parent, Path(__file__).resolve().parents[2])
+_LAUNCHER = """\
+import sys
+sys.path += {parents}
+from %(module)s import %(func)s
+sys.exit(%(func)s({settings}, sys.argv[1:]))
+"""
+# The shells read these files after the user's own, which may reset PATH or put another gh first.
+# A plain `bash script` keeps its PATH, since a project's tests may have put a stub of gh there.
+_SHELL_FILES = {"BASH_ENV": "! shopt -q login_shell || {}", "CLAUDE_ENV_FILE": "{}"}
+
+
+def read_origin(git: Git, folder: Path) -> Origin | None:
+    def written(name: str) -> list[str]:
+        return (git.try_text(folder, "config", "--get-all", name) or "").splitlines()
+
+    resolved = git.try_text(folder, "remote", "get-url", "origin")
+    if not (resolved and (urls := written("remote.origin.url"))):
+        return None
+    return Origin(urls[0], tuple(written("remote.origin.pushurl")), resolved)
+
+
+def lfs_follows_origin(git: Git, folder: Path) -> bool:
+    """Whether Git LFS is set up, and takes its server from origin's address."""
+    names = {name for _, name, _ in git.settings(folder)}
+    has_own_server = {"remote.origin.lfsurl", "remote.origin.lfspushurl"} & names
+    return "filter.lfs.clean" in names and not has_own_server
+
+
+def check(git: Git, checkout: Path, environ: Mapping[str, str]) -> None:
+    """Raise OSError if the guard would not hold for a worktree of this checkout."""
+    _real_gh(environ)
+    if (origin := read_origin(git, checkout)) is None:
+        raise OSError("the checkout has no origin")
+    starts = origins.spellings(origin, "", origins.github_host(environ))
+    settings = origins.guard_settings(origin, starts, "helper")
+    get_url = (*(word for pair in settings for word in ("-c", "=".join(pair))), "remote", "get-url")
+    for_push = git.lines(checkout, *get_url, "--push", "--all", "origin")
+    if why := origins.why_unguarded(git.text(checkout, *get_url, "origin"), for_push):
+        raise OSError(why)
+
+
+def install(
+    folder: Path,
+    environ: Mapping[str, str],
+    origin: Origin,
+    *,
+    repository: str,
+    branch: str,
+    refusals: str,
+    lfs_address: str = "",
+) -> dict[str, str]:
+    """Write the guard into `folder`, and return the variables with which it holds.
+
+    It notes what it refuses in the file `refusals`. `lfs_address` is origin's, for Git LFS.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    settings_path = folder / "guard.json"
+    _write_launcher(folder, "gh", "gh", settings_path)
+    helper = _write_launcher(folder, "git-remote-lane", "remote_helper", settings_path)
+    starts = origins.spellings(origin, repository, origins.github_host(environ))
+    git_settings = list(origins.guard_settings(origin, starts, helper.as_posix()))
+    if lfs_address:
+        (folder / "lfs").write_text(origins.FOR_LFS, "ascii")
+        git_settings += origins.lfs_settings(origin, lfs_address, (folder / "lfs").as_posix())
+    settings = {
+        "gh": _real_gh(environ),
+        "git": git_parameters(git_settings),
+        "origin": sorted(set(map(repository_at, starts))),
+        "branch": branch,
+        "refusals": refusals,
+    }
+    settings_path.write_text(json.dumps(settings), "ascii")
+
+    variables = with_git_settings(environ, git_settings)
+    variables["PATH"] = os.pathsep.join([str(folder), *os.get_exec_path(environ)])
+    # `pwd` gives the folder as Git Bash writes it in PATH.
+    ours_first = f'export PATH="$(cd {shlex.quote(folder.as_posix())} && pwd):$PATH"'
+    for name, line in _SHELL_FILES.items():
+        theirs = f". {shlex.quote(environ[name])}\n" if environ.get(name) else ""
+        (folder / name).write_bytes(os.fsencode(f"{theirs}{line.format(ours_first)}\n"))
+        variables[name] = (folder / name).as_posix()
+    return variables
+
+
+def _write_launcher(folder: Path, name: str, function: str, settings_path: Path) -> Path:
+    """On Windows it is an .exe, since a batch file would spoil an argument with a line end."""
+    parents = sorted({str(package.parent) for package in PACKAGES})
+    values = {"parents": parents, "settings": str(settings_path)}
+    maker = ScriptMaker(None, str(folder))
+    maker.clobber, maker.set_mode, maker.variants = True, os.name == "posix", {""}
+    maker.executable = enquote_executable(PYTHON)
+    maker.script_template = _LAUNCHER.format(
+        **{key: ascii(value).replace("%", "%%") for key, value in values.items()}
+    )
+    options = {"interpreter_args": ["-IS"]}
+    return Path(maker.make(f"{name} = fleetrules_shim.lanes.guard:{function}", options)[0])
+
+
+def _real_gh(environ: Mapping[str, str]) -> list[str]:
+    command = programs.command_for(["gh"], environ)
+    if isinstance(command, str):
+        raise OSError("gh is not an .exe, so the guard cannot pass arguments on to it")
+    return command

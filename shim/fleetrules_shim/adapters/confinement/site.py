@@ -1,0 +1,91 @@
+"""Confinement on this machine: whether it can be had, its paths, and a lane's folder for it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fleetrules.model.trouble import Unknown
+from fleetrules_shim.adapters import config, worktrees
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.confinement import clones, guard, lane
+from fleetrules_shim.adapters.supervisor.records import Places
+from fleetrules_shim.adapters.system import files, sandbox
+from fleetrules_shim.adapters.system.files import UnknownError
+from fleetrules_shim.adapters.system.git import Git, common_git_dir
+from fleetrules_shim.adapters.system.sandbox import Clone
+
+_CHECKOUT_TIMEOUTS = 10
+
+
+def why_unavailable(local: LocalConfig, git: Git, level: str) -> Unknown | None:
+    """Why lanes cannot have this confinement here, with the remedy. It leaves no trace."""
+    try:
+        if level == "sandbox":
+            lane.check_sandbox(places_of(local), local.environ, local.settings.gh_timeout)
+        elif level == "guard":
+            guard.check(git, local.checkout, local.environ)
+    except UnknownError as error:
+        return error.unknown
+    except OSError as error:
+        return Unknown(f"confinement = {level}", files.describe(error))
+    return None
+
+
+def places_of(local: LocalConfig) -> Places:
+    """Raises UnknownError for a path in the settings that does not exist."""
+
+    def listed(setting: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+        found = tuple(os.path.normpath(local.path(path)) for path in paths)
+        if missing := next((path for path in found if not os.path.exists(path)), None):
+            raise UnknownError(
+                setting, f"{missing} does not exist; make it, or take it off the list"
+            )
+        return found
+
+    settings = local.settings
+    read, write = (
+        listed("sandbox-read", settings.sandbox_read),
+        listed("sandbox-write", settings.sandbox_write),
+    )
+    return Places(str(files.home(local.environ)), _hidden(local), read, write)
+
+
+def _hidden(local: LocalConfig) -> tuple[str, ...]:
+    """The folders that stay hidden even inside one that a lane may read, such as /opt."""
+    ours = (local.state, local.receipts, local.lane_root, config.config_path().parent)
+    repository = filter(None, (local.checkout, common_git_dir(local.checkout)))
+    return tuple(map(str, (files.home(local.environ), *repository, *ours)))
+
+
+def prepare_folder(
+    local: LocalConfig, git: Git, folder: Path, branch: str, *, sandboxed: bool
+) -> tuple[str, ...]:
+    """Get a lane's worktree or private clone ready, and return warnings for the log."""
+    clones.forget_if_removed(folder)
+    if sandboxed:
+        return clones.prepare(git, _clone_of(local), folder, branch, local.environ)
+    return worktrees.prepare(git, local.checkout, folder, branch)
+
+
+@contextmanager
+def scratch_folder(
+    local: LocalConfig, git: Git, folder: Path, *, sandboxed: bool
+) -> Iterator[None]:
+    """A lane's folder at the checkout's HEAD and on no branch, which is removed afterwards."""
+    add = ("worktree", "add", "--quiet", "--detach", str(folder))
+    try:
+        git.text(local.checkout, *add, timeouts=_CHECKOUT_TIMEOUTS)
+        if sandboxed:
+            clones.convert(git, _clone_of(local), folder, "fleet/gh0", local.environ)
+        yield
+    finally:
+        with suppress(OSError):
+            if not sandbox.is_private_clone(folder):
+                remove = ("worktree", "remove", "--force", str(folder))
+                git.text(local.checkout, *remove, timeouts=_CHECKOUT_TIMEOUTS)
+            clones.remove(folder)
+
+
+def _clone_of(local: LocalConfig) -> Clone:
+    return Clone(str(local.checkout), str(files.home(local.environ)), _hidden(local))

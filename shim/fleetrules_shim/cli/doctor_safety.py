@@ -1,0 +1,93 @@
+"""`doctor`'s checks of what binds a lane: its confinement, and GitHub's rules for the branch."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from fleetrules.agents.confinement.origin import LANE_TOKEN
+from fleetrules.agents.presets import PRESETS
+from fleetrules.formats import log_lines
+from fleetrules.operator import safety
+from fleetrules.operator.doctor import Finding
+from fleetrules.rules.precedence import Policy
+from fleetrules_shim.adapters.confinement import guard, site
+from fleetrules_shim.adapters.confinement.lane import lanes_home_in
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.cli import keys
+
+
+def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
+    local, settings = machine.local, policy.settings
+    if settings.job_template:  # the image decides, and an old one refuses a guarded Job
+        yield from safety.check_level(settings, {"guard": None})
+        return
+    problems = {level: site.why_unavailable(local, machine.git, level) for level in safety.LEVELS}
+    yield from safety.check_level(settings, problems)
+    if problems.get(settings.confinement, True):
+        return
+    if settings.confinement == "sandbox":
+        yield from _check_logins_inside(machine, policy)
+    elif shell := _shell_that_drops_the_guard(machine):
+        message = f"a login shell of {shell} puts another gh first on PATH, and that is not guarded"
+        yield Finding(
+            "warn", "confinement", message, "have its profile append to PATH, not reset it"
+        )
+
+
+def _check_logins_inside(machine: Machine, policy: Policy) -> Iterator[Finding]:
+    local = machine.local
+    kept = files.or_default(dict[str, str](), lambda: keys.read(keys.keys_path()))
+    given = {**kept, **local.environ}
+    for preset in (PRESETS[agent] for agent in policy.agents() if agent in PRESETS):
+        folder = lanes_home_in(local.lane_root) / preset.folder.default.removeprefix("~/")
+        has_file = any((folder / name).is_file() for name in preset.login_files)
+        if not (policy.settings.dispatch_command or has_file or any(map(given.get, preset.keys))):
+            message = f"{preset.name} has no login in the sandbox, which hides your own"
+            remedy = f"fleetrules sandbox -- {preset.name}  # and log in; or set {preset.keys[0]}"
+            yield Finding("warn", "confinement", message, remedy)
+
+
+def _shell_that_drops_the_guard(machine: Machine) -> str:
+    """The user's shell, if it finds another gh than the guard's once it has read its profile."""
+    local, shell = machine.local, machine.local.environ.get("SHELL", "")
+    origin = guard.read_origin(machine.git, local.checkout)
+    if not (shell and origin):
+        return ""
+    with suppress(OSError), tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "fleetrules-guard")
+        environ = guard.install(
+            folder, local.environ, origin, repository="", branch="", refusals=""
+        )
+        ran = programs.run([shell, "-lc", "command -v gh"], environ, local.settings.gh_timeout)
+        return "" if ran.code or folder.name.encode() in ran.out else shell
+    return ""
+
+
+def check_protection(machine: Machine) -> Iterator[Finding]:
+    """Ask GitHub for both kinds of rule on the default branch."""
+    local = machine.local
+    listing = files.or_default(None, machine.git.origin(local.checkout).listing)
+    if not (listing and listing.default):  # other findings say why
+        return
+    gh, repo = Gh(local.environ, local.settings.gh_timeout, machine.clock), local.settings.repo
+
+    def get(kind: str) -> object:
+        reply = gh.api("GET", f"repos/{repo}/{kind}/{quote(listing.default or '', safe='')}")
+        return reply.body if reply else None
+
+    try:
+        branch = get("branches")
+    except GitHubFailed as failure:
+        why = log_lines.github_error(failure.error)
+        message = f"GitHub did not say whether {listing.default} is protected ({why})"
+        yield Finding("warn", "github", message, "see docs/safety.md")
+        return
+    rules = None
+    with suppress(GitHubFailed):  # an older Enterprise Server, or a plan without rulesets
+        rules = get("rules/branches")
+    has_token = bool(local.environ.get(LANE_TOKEN))
+    yield safety.check_protection(listing.default, branch, rules, has_lane_token=has_token)

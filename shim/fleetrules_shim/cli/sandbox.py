@@ -1,0 +1,40 @@
+"""`sandbox`: run a command as a sandboxed lane would, to log an agent in or to try the tests."""
+
+import os
+import subprocess
+from argparse import REMAINDER, ArgumentParser, Namespace
+from contextlib import closing
+from dataclasses import replace
+
+from fleetrules.operator import tryout
+from fleetrules.rules import precedence
+from fleetrules_shim.adapters.confinement import site
+from fleetrules_shim.adapters.confinement.lane import Confined
+from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
+
+
+def sandbox_arguments(parser: ArgumentParser) -> None:
+    add_flags(parser, "--checkout")
+    parser.add_argument("command", nargs=REMAINDER, metavar="-- COMMAND")
+    parser.set_defaults(usage_error=parser.error)
+
+
+def sandbox(options: Namespace) -> int:
+    """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
+    words = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not words:
+        options.usage_error("give a command, as in: fleetrules sandbox -- npm test")
+    machine = open_machine(options)
+    local, git = machine.local, machine.git
+    if problem := site.why_unavailable(local, git, "sandbox"):
+        raise Refusal(str(problem))
+    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    folder = local.lane_root / f"sandbox-{os.getpid()}"
+    spec, agent = tryout.sandboxed_command(settings, words, str(folder))
+    places = replace(site.places_of(local), agent=agent)
+    with (
+        site.scratch_folder(local, git, folder, sandboxed=True),
+        closing(Confined(spec, local.environ, git, places)) as confined,
+    ):
+        command = confined.command(words, str(folder), ends_with_us=True)
+        return subprocess.run(command, env=confined.environ | {"PWD": str(folder)}).returncode
