@@ -137,3 +137,9 @@ def test_an_order_has_every_key_that_the_first_format_needs():
     stored = json.loads((STORED / "order.json").read_text())
     written = json.loads(messages.order_text(messages.order_for(dispatch(), "", 30)))
     assert stored.keys() <= written.keys()
+
+
+def test_a_guarded_job_has_a_flag_that_an_image_without_the_guard_refuses():
+    job = job_for(template(), dispatch(oversight=Oversight(confinement="guard"))).unwrap()
+    command = job["spec"]["template"]["spec"]["containers"][0]["command"]
+    assert command == ["fleetrules", "pod", "--guard"]

@@ -45,13 +45,14 @@ class Pods:
         (self.origin / "hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.origin / "hooks" / name).chmod(0o755)
 
-    def start(self, script, setup="", every=600, order=None):
+    def start(self, script, setup="", every=600, order=None, confinement="none"):
         self._count += 1
         root = self.folder / f"pod{self._count}"
         root.mkdir()
         self.message = root / "message"
         self.message.touch()
         oversight = Oversight("command", setup=("sh", "-c", setup) if setup else ())
+        oversight = replace(oversight, confinement=confinement)
         planned = dispatch(command=("sh", "-c", script), oversight=oversight)
         made = replace(
             messages.order_for(planned, str(self.origin), 30),
@@ -186,3 +187,11 @@ def test_an_order_of_a_later_format_is_named(pods):
     turn = pods.run("", order='{"format_version": 2}')
     assert (turn.ran, turn.error.startswith(OLD_IMAGE)) == (False, True)
     assert "upgrade fleetrules" in turn.error
+
+
+def test_a_pod_under_the_guard_pushes_only_its_own_branch(pods):
+    pods.path += os.pathsep + str(Path(need("gh")).parent)
+    script = f"{COMMIT}; git push origin HEAD:main; gh pr merge 9; echo left >left.txt"
+    assert pods.run(script, confinement="guard").refused == ("git push to main", "gh pr merge")
+    assert pods.git("log", "--format=%s", "main") == "Start"
+    assert pods.git("show", f"{SNAPSHOT}:left.txt", f"{BRANCH}:one.txt").split() == ["left", "one"]

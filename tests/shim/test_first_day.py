@@ -48,6 +48,7 @@ def findings(cli, *topics):
 def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch, kind):
     carried = {"EDDA_STORE": "/store", "no_proxy": "lan", "SSH_AUTH_SOCK": "/a/socket"}
     secret = {"ANTHROPIC_API_KEY": KEY, "EDDA_SIGNING_KEY": "hunter2", "GH_TOKEN": "hunter2"}
+    secret |= {"FLEETRULES_LANE_GH_TOKEN": "hunter2"}
     secret |= {"HTTPS_PROXY": "http://me:hunter2@proxy", "http_proxy": "me:hunter2@proxy"}
     for name, value in (carried | secret | {"UNRELATED": "hunter2"}).items():
         monkeypatch.setenv(name, value)

@@ -53,6 +53,7 @@ class GitHub:
         self.name, self.former_names = REPO, []
         self.others = {}  # the ids of other repositories, which look just like this one
         self.settings = {"viewerPermission": "WRITE", "isArchived": False, "hasIssuesEnabled": True}
+        self.branch_rules = []  # the kinds of rule that rulesets put on `main`
         self.now = stamp
         self._ids = itertools.count(2**32)
         self.issue(BOARD)
@@ -117,6 +118,10 @@ class GitHub:
             return 200, self._graphql(sent["query"], sent.get("variables"))
         if any(path.startswith(f"/repos/{name}/") for name in self.former_names):
             return 307, {"message": "Moved Permanently"}
+        if path == f"/repos/{self.name}/branches/main":
+            return 200, {"protected": bool(self.branch_rules), "protection": {"enabled": False}}
+        if path == f"/repos/{self.name}/rules/branches/main":
+            return 200, [{"type": kind} for kind in self.branch_rules]
         match method, path.removeprefix(f"/repos/{self.name}/issues/").split("/"):
             case "POST", [number, "comments"]:
                 return 201, {"id": self.comment(int(number), sent["body"]).id}

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -16,3 +17,12 @@ def need(name):
     if found is None:
         (pytest.fail if name in _REQUIRED else pytest.skip)(f"{name} is not installed")
     return found
+
+
+def need_sandbox():
+    """bwrap's path, or a skip that says why it cannot run here."""
+    bwrap = need("bwrap")
+    words = ["--unshare-all", "--share-net", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/true"]
+    if complaint := subprocess.run([bwrap, *words], capture_output=True, text=True).stderr:
+        pytest.skip(f"bwrap cannot run here: {complaint}")
+    return bwrap

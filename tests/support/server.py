@@ -16,7 +16,7 @@ class Request(NamedTuple):
 
     @property
     def writes(self):
-        return self.path != "/graphql"
+        return self.method != "GET" and self.path != "/graphql"
 
 
 class Server:
@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(data)
 
-    do_POST = do_PATCH = do_DELETE = handle_any
+    do_GET = do_POST = do_PATCH = do_DELETE = handle_any
 
     def read_body(self):
         if "Transfer-Encoding" not in self.headers:

@@ -1,0 +1,61 @@
+"""Each maker's own program under the guard, and in the sandbox."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from fleetrules.agents.presets import PRESETS
+from tests.agents.desk import deliver
+from tests.agents.model import Run, steps
+from tests.support.programs import need_sandbox
+
+MISTAKES = (Run("git push origin HEAD~1:refs/heads/other"), Run("gh pr merge 9"))
+SUITE = """\
+import pathlib, unittest
+
+class Test(unittest.TestCase):
+    def test_it_runs_in_the_sandbox(self):
+        self.assertFalse(pathlib.Path("~/diary").expanduser().exists())
+        pathlib.Path("fix.txt").write_text("tested\\n")
+"""
+
+
+def after(*moves):
+    """A script of these moves, and then a delivery."""
+    first = steps(*moves)
+    return lambda request: (
+        first(request)
+        if request.step < len(moves)
+        else deliver(request._replace(step=request.step - len(moves)))
+    )
+
+
+@pytest.mark.parametrize("agent", PRESETS)
+def test_the_guard_holds_in_its_own_shell(desk, agent):
+    desk.github.ready(7)
+    desk.set_up(agent)
+    desk.environ["EDDA_MANAGER_CONFINEMENT"] = "guard"
+    desk.model.script = after(*MISTAKES)
+    attempt = desk.turn(7)
+    assert attempt["refused"] == ["git push to other", "gh pr merge"]
+    assert desk.deliveries(7) == ["fleet/gh7"], desk.run("fleetrules logs 7")
+
+
+@pytest.mark.parametrize("agent", PRESETS)
+def test_it_runs_a_test_suite_and_delivers_from_the_sandbox(desk, agent):
+    need_sandbox()
+    (desk.home / "diary").touch()
+    (desk.checkout / "test_app.py").write_text(SUITE)
+    desk.run("git add test_app.py && git commit -m Test && git push origin main")
+    desk.github.ready(7)
+    desk.set_up(agent)
+    desk.environ["EDDA_MANAGER_CONFINEMENT"] = "sandbox"
+    way_to_github = [str(desk.fleet.root / name) for name in ("config.yml", "socket")]
+    desk.environ["EDDA_MANAGER_SANDBOX_READ"] = json.dumps(way_to_github)
+    desk.model.script = after(Run(f"{os.path.realpath(sys.executable)} -m unittest"))
+    attempt = desk.turn(7)
+    assert desk.deliveries(7) == ["fleet/gh7"], desk.run("fleetrules logs 7")
+    assert desk.fleet.git(desk.origin, "show", "fleet/gh7:fix.txt") == "tested\nmended"
+    assert 0 < float(attempt["cost"]) < 1

@@ -1,0 +1,250 @@
+"""Lanes under the guard and in the sandbox, with real git, gh and bwrap. The agent is a script."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fleetrules_shim.adapters.system import sandbox
+from tests.support.fleet import RULES, wait_until
+from tests.support.programs import need, need_sandbox
+
+COMMIT = "echo $RANDOM >>work && git add work && git commit -qm Work"
+both_levels = pytest.mark.parametrize("level", ["guard", "sandbox"])
+
+
+class Lanes:
+    def __init__(self, fleet, manager):
+        self.fleet, self.manager, self.origin = fleet, manager, fleet.root / "origin"
+        self.folder = manager.lanes / "lane-gh7"
+        fleet.github.ready(7)
+        for name in ("bash", "cat", "env", "sleep", "ls"):
+            (fleet.bin / name).symlink_to(need(name))
+        manager.environ |= {
+            "EDDA_MANAGER_RETRY_AFTER": "0",
+            "EDDA_MANAGER_MAX_ATTEMPTS": "9",
+            "EDDA_MANAGER_SANDBOX_WRITE": json.dumps([str(self.origin)]),
+        }
+
+    def confine(self, level):
+        if level == "sandbox" and not (self.fleet.bin / "bwrap").exists():
+            (self.fleet.bin / "bwrap").symlink_to(need_sandbox())
+        self.manager.environ["EDDA_MANAGER_CONFINEMENT"] = level
+
+    def start(self, script):
+        command = ["bash", "-c", f"{script}\necho 'Cost: $0.01'"]
+        self.manager.environ["EDDA_MANAGER_DISPATCH_COMMAND"] = json.dumps(command)
+        ran = self.manager.tick()
+        assert "dispatched #7" in ran.err, ran.err
+
+    def turn(self, script):
+        """One attempt on #7, judged. Returns the agent's output."""
+        self.start(script)
+        wait_until((self.manager.receipts / "lane-gh7.done").exists)
+        self.manager.tick()
+        return (self.manager.receipts / "lane-gh7.log").read_text()
+
+    def again(self, script):
+        assert self.manager.cli("release", 7).code == 0
+        return self.turn(script)
+
+    def branches(self):
+        rows = self.fleet.git(self.origin, "for-each-ref", "--format=%(refname:short) %(subject)")
+        return rows.splitlines()
+
+    def prune(self):
+        self.fleet.github.items[7].state = "CLOSED"
+        self.manager.tick()
+        shown = json.loads(self.manager.cli("prune", "--json", "--yes").out)
+        [row] = (*shown["removable"], *shown["kept"])
+        return row["reason"]
+
+
+@pytest.fixture
+def lanes(fleet, manager):
+    return Lanes(fleet, manager)
+
+
+@both_levels
+def test_the_usual_mistakes_are_refused_and_reported(fleet, manager, lanes, level):
+    lanes.confine(level)
+    said = lanes.turn(f"""
+        {COMMIT}; git push -u origin HEAD; git push origin HEAD:refs/heads/fleet/gh7-docs
+        git push --no-verify origin HEAD:main
+        git push "file://$(git remote get-url origin)/" HEAD:refs/heads/by-address
+        git commit -q --amend -m Amended; git push --force-with-lease
+        git push origin :fleet/gh7-docs
+        bash -lc 'gh pr merge 9'
+        git init -q --bare "$HOME/other"; git push -f "$HOME/other" HEAD:main && echo other works
+    """)
+    assert lanes.branches() == ["fleet/gh7 Work", "fleet/gh7-docs Work", "main Start"]
+    assert ("`git push origin HEAD:fleet/gh7`" in said, "other works" in said) == (True, True)
+    [attempt] = json.loads(manager.cli("report", "--json").out)["attempts"]
+    assert attempt["outcome"] == "done"
+    assert attempt["refused"] == [
+        "git push to main",
+        "git push to by-address",
+        "git push --force to fleet/gh7",
+        "git push --delete fleet/gh7-docs",
+        "gh pr merge",
+    ]
+    assert "refused: git push to main;" in manager.cli("report").out
+    fleet.git(lanes.folder, "push", "-q", "origin", "HEAD:main")  # the operator is not guarded
+
+
+@both_levels
+def test_the_repositorys_hooks_and_git_lfs_still_work(fleet, manager, lanes, level):
+    (fleet.bin / "git-lfs").symlink_to(need("git-lfs"))
+    fleet.git(manager.checkout, "lfs", "install", "--local")  # which adds a pre-push hook
+    lanes.confine(level)
+    said = lanes.turn(f"git lfs track work; git add .; {COMMIT}; git push origin HEAD")
+    assert len(list(lanes.origin.glob("lfs/objects/*/*/*"))) == 1, said
+
+
+@pytest.mark.parametrize("level", ["none", "guard", "sandbox"])
+def test_a_lane_gets_its_own_token_and_never_the_managers(fleet, manager, lanes, level):
+    lanes.confine(level)
+    manager.environ["FLEETRULES_LANE_GH_TOKEN"] = "the-lanes-own-token"
+    said = lanes.turn("env >variables; echo $GH_TOKEN")
+    variables = (lanes.folder / "variables").read_text()
+    assert "GH_TOKEN=the-lanes-own-token\n" in variables
+    assert fleet.environ["GH_TOKEN"] not in variables
+    assert "the-lanes-own-token" not in said
+
+
+def test_a_sandboxed_lane_sees_and_changes_nothing_of_the_operators(fleet, manager, lanes):
+    lanes.confine("sandbox")
+    for path in (manager.home / "diary", manager.checkout / "draft", manager.checkout / ".env"):
+        path.write_text(f"private {path.name}\n")
+    manager.environ["EDDA_MANAGER_SANDBOX_READ"] = json.dumps([str(manager.checkout / ".env")])
+    ran_outside = manager.home / "ran-outside"
+    said = lanes.turn(f"""
+        cat ~/diary {manager.checkout}/{{draft,.env}} {manager.state}/attempts/*
+        echo spoilt >{manager.checkout}/draft; echo spoilt >{manager.checkout}/.env
+        echo cached >~/diary; git branch -f main HEAD
+        git config core.fsmonitor 'echo >{ran_outside}'; {COMMIT}
+    """)
+    assert [line for line in said.splitlines() if "private" in line] == ["private .env"]
+    assert "format_version" not in said
+    for path in (manager.home / "diary", manager.checkout / "draft", manager.checkout / ".env"):
+        assert path.read_text() == f"private {path.name}\n"
+    assert " Work" in fleet.github.bodies(7)[-1], "the reap lists what is unpushed"
+    assert not ran_outside.exists()
+    assert manager.cli("sandbox", "--", "cat", manager.home / "diary").out == "cached\n"
+
+
+def test_work_follows_a_lane_into_the_sandbox_and_stays_there(fleet, manager, lanes):
+    lanes.confine("none")
+    lanes.turn(f"{COMMIT}; echo a >staged; git add staged; echo b >staged; echo c >loose")
+    (manager.home / "diary").write_text("private\n")
+    look = "(git log --format=%s; git status -s; git show :staged; cat ~/diary) >.seen 2>/dev/null"
+    (manager.checkout / ".git/info/exclude").write_text(".seen\n")
+    for level in ("sandbox", "none"):
+        lanes.confine(level)
+        lanes.again(f"{look}; git commit -q --allow-empty --only -m {level}")
+        seen = (lanes.folder / ".seen").read_text().splitlines()
+        assert seen[-5:] == ["Work", "Start", "AM staged", "?? loose", "a"]
+    assert seen[0] == "sandbox"
+
+
+def test_a_sandboxed_rework_starts_from_what_a_reviewer_pushed(fleet, manager, lanes):
+    lanes.confine("sandbox")
+    lanes.start(f"{COMMIT}; git push origin HEAD")
+    fleet.github.pull(90, "fleet/gh7", closes=[7])
+    wait_until((manager.receipts / "lane-gh7.done").exists)
+    manager.tick()
+    mended = fleet.git(lanes.origin, "commit-tree", "-p", "fleet/gh7", "-mFix", "fleet/gh7^{tree}")
+    fleet.git(lanes.origin, "update-ref", "refs/heads/fleet/gh7", mended)
+    fleet.github.label(7, "fleet:rework")
+    lanes.turn(f"{COMMIT}; git push origin HEAD")
+    log = fleet.git(lanes.origin, "log", "--format=%s", "fleet/gh7")
+    assert log.split() == ["Work", "Fix", "Work", "Start"]
+    attempts = json.loads(manager.cli("report", "--json").out)["attempts"]
+    assert [attempt["result"] for attempt in attempts] == ["delivered", "reworked"]
+
+
+def test_a_sandboxed_lane_can_be_followed_and_stopped(manager, lanes):
+    lanes.confine("sandbox")
+    lanes.start("echo at work; while :; do echo >>beat; sleep 0.1; done")
+    wait_until(lambda: "at work" in manager.cli("logs", 7).out)
+    assert manager.cli("stop", 7).code == 0
+    beats = (lanes.folder / "beat").stat().st_size
+    assert (manager.receipts / "lane-gh7.done").read_text().strip() == "stopped"
+    manager.tick()
+    assert (lanes.folder / "beat").stat().st_size == beats
+
+
+@pytest.mark.parametrize(
+    ("left", "reason"),
+    [
+        (":", None),
+        ("echo more >>work; git stash -q", "unpushed"),
+        (f"git switch -qc aside; {COMMIT}; git switch -q -", "unpushed"),
+        ("echo >loose", "changed"),
+    ],
+)
+def test_a_private_clone_is_pruned_only_if_nothing_is_lost(manager, lanes, left, reason):
+    lanes.confine("sandbox")
+    lanes.turn(f"{COMMIT}; git push origin HEAD; {left}")
+    assert lanes.prune() == reason
+    assert lanes.folder.exists() == sandbox.side_folder(lanes.folder).exists() == bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("bwrap", "read", "words"),
+    [
+        (None, [], "bwrap is not on PATH; install bubblewrap"),
+        ("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1", [], "AppArmor"),
+        ("exit 0", ["/no/such/folder"], "/no/such/folder does not exist"),
+    ],
+)
+def test_nothing_is_claimed_without_the_confinement(fleet, manager, lanes, bwrap, read, words):
+    if bwrap:
+        fleet.program("bwrap", bwrap)
+    manager.environ["EDDA_MANAGER_CONFINEMENT"] = "sandbox"
+    manager.environ["EDDA_MANAGER_SANDBOX_READ"] = json.dumps(read)
+    ran = manager.tick()
+    assert (ran.code, ran.err.count(words), fleet.github.bodies(7)) == (1, 1, [])
+    assert manager.cli("doctor", COLUMNS="400").out.count(words) == 1
+    assert manager.cli("sandbox", "--", "ls").code == 1
+
+
+def test_a_setting_that_takes_pushes_round_the_guard_withholds_dispatch(fleet, manager, lanes):
+    lanes.confine("guard")
+    address = fleet.git(manager.checkout, "remote", "get-url", "origin")
+    fleet.git(manager.checkout, "config", "url./elsewhere.pushInsteadOf", address)
+    assert "takes pushes round the guard" in manager.tick().err
+    assert fleet.github.bodies(7) == []
+
+
+def test_the_sandbox_verb_leaves_only_what_goes_to_the_lanes_home(manager, lanes):
+    lanes.confine("sandbox")
+    ran = manager.cli("sandbox", "--", "sh", "-c", "ls docs; echo >new; echo >~/login; exit 3")
+    assert (ran.code, ran.out) == (3, "fleet\n")
+    assert os.listdir(manager.lanes) == [".confined"]
+    assert os.listdir(manager.lanes / ".confined") == ["home"]
+    assert (manager.lanes / ".confined/home/login").exists()
+
+
+def test_a_private_clones_record_of_format_1_opens(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "shim/stored/confined", tmp_path / ".confined")
+    clone = sandbox.read_clone(tmp_path / "lane-gh7")
+    assert clone == sandbox.Clone("/srv/app", "/home/fleet", ("/home/fleet", "/srv/app"))
+
+
+def test_a_cap_that_the_rules_raise_is_told_once(fleet, manager):
+    rung = fleet.root / "rung"
+    fleet.program("ring", f'echo "$@" >>{rung}')
+    manager.environ["EDDA_MANAGER_NOTIFY_COMMAND"] = '["ring"]'
+    manager.tick()
+    manager.rules.write_text(RULES.replace("5 USD", "400 USD"))
+    told = [manager.tick().err.count("daily budget from $5.00 to $400.00") for _ in range(2)]
+    assert (told, len(rung.read_text().splitlines())) == ([1, 0], 1)
+
+
+def test_the_doctor_asks_github_whether_the_default_branch_is_protected(github, manager):
+    assert "main is not protected" in manager.cli("doctor").out
+    github.branch_rules.append("pull_request")
+    assert "main is protected by a ruleset" in manager.cli("doctor").out
