@@ -20,6 +20,8 @@ Setting = tuple[str, str]
 _TOKEN_AS_PASSWORD = (
     '!f() { test "$1" != get || { echo username=x-access-token; echo "password=$GH_TOKEN"; }; }; f'
 )
+# How a login in an address usually begins: with a stock name, or with a token.
+_LOGINS = ("x-access-token:", "oauth2:", "git:", "token:", "ghp_", "gho_", "ghs_", "github_pat_")
 _HTTP = re.compile(r"(https?://)(?:[^/]*@)?([^/]+)(.*)")
 _SSH = re.compile(r"ssh://(?:[^/]*@)?([^/:]+)(?::\d*)?/(.*)|(?:[^/]*@)?([^/:]{2,}):(?!//)/?(.*)")
 
@@ -66,9 +68,7 @@ def guard_settings(origin: Origin, starts: list[str], helper: str) -> Iterator[S
     yield "protocol.lane.allow", "always"
     yield "alias.remote-lane", f"!{shlex.quote(helper)}"
     # An agent whose push fails may well try again with its token in the address.
-    logins = [
-        f"{web}://{user}:" for web in ("https", "http") for user in ("x-access-token", "oauth2")
-    ]
+    logins = [f"{web}://{login}" for web in ("https", "http") for login in _LOGINS]
     for start in (*starts, *logins):
         yield f"url.{GUARDED}{start}.pushInsteadOf", start
     for address in origin.push_urls:  # `pushInsteadOf` leaves these alone

@@ -20,6 +20,8 @@ _FLAG_BY_OPTION = {
     "atomic": "--atomic",
     "push-option": "--push-option={}",
     "cas": "--force-with-lease={}",
+    "force-if-includes": "--force-if-includes",
+    "pushcert": "--signed={}",
 }
 
 
