@@ -12,6 +12,7 @@ from tests.support.fleet import RULES, wait_until
 from tests.support.programs import need, need_sandbox
 
 COMMIT = "echo $RANDOM >>work && git add work && git commit -qm Work"
+PUSH = "push origin HEAD"
 both_levels = pytest.mark.parametrize("level", ["guard", "sandbox"])
 
 
@@ -98,9 +99,10 @@ def test_the_usual_mistakes_are_refused_and_reported(fleet, manager, lanes, leve
 def test_the_repositorys_hooks_and_git_lfs_still_work(fleet, manager, lanes, level):
     (fleet.bin / "git-lfs").symlink_to(need("git-lfs"))
     fleet.git(manager.checkout, "lfs", "install", "--local")  # which adds a pre-push hook
+    lanes.turn(f"git lfs track work; git add .; {COMMIT}; {COMMIT}")
     lanes.confine(level)
-    said = lanes.turn(f"git lfs track work; git add .; {COMMIT}; git push origin HEAD")
-    assert len(list(lanes.origin.glob("lfs/objects/*/*/*"))) == 1, said
+    said = lanes.again(f"{COMMIT}; git -c push.useForceIfIncludes -c push.gpgSign=if-asked {PUSH}")
+    assert len(list(lanes.origin.glob("lfs/objects/*/*/*"))) == 3, said
 
 
 @pytest.mark.parametrize("level", ["none", "guard", "sandbox"])
@@ -149,6 +151,55 @@ def test_work_follows_a_lane_into_the_sandbox_and_stays_there(fleet, manager, la
     assert seen[0] == "sandbox"
 
 
+@pytest.mark.parametrize(
+    ("begin", "finish"),
+    [
+        ("git merge aside; echo new >new; git add new", "git commit -qm Merged"),
+        ("echo new >>docs/fleet/rules.md; git rebase --autostash aside", "git rebase --continue"),
+    ],
+)
+def test_a_conflict_and_a_stash_can_be_finished_in_the_sandbox(manager, lanes, begin, finish):
+    (manager.checkout / "docs/fleet/rules.md").write_text(f"{RULES}\nThe operator's\n")
+    lanes.fleet.git(manager.checkout, "stash")
+    aside = f"git switch -qc aside; {COMMIT}; git switch -q -"
+    lanes.turn(f"{aside}; {COMMIT}; echo stashed >>work; git stash; {begin}")
+    lanes.confine("sandbox")
+    resolve = f"echo both >work; git add work; GIT_EDITOR=: {finish}; git commit -qam Last"
+    said = lanes.again(f"{resolve}; git push origin HEAD; git stash list -p; git fsck")
+    assert lanes.fleet.git(lanes.origin, "log", "--format=%s", "fleet/gh7").count("Work") == 2, said
+    assert "\n+new" in lanes.fleet.git(lanes.origin, "diff", "main", "fleet/gh7")
+    assert ("+stashed" in said, "The operator's" in said, "missing" in said) == (True, False, False)
+
+
+def test_a_worktree_with_submodules_holds_only_its_issue(fleet, manager, lanes):
+    for name in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
+        (fleet.bin / name).symlink_to(need(name))
+    lanes.turn(f"git -c protocol.file.allow=always submodule add {lanes.origin} inner")
+    lanes.confine("sandbox")
+    manager.cli("release", 7)
+    fleet.github.ready(8)
+    said = manager.tick().err
+    assert ("with its submodules" in said, "dispatched #8" in said) == (True, True)
+    assert fleet.github.live_claims(7) == []
+
+
+def test_a_shallow_checkout_and_a_projects_own_set_up_work_in_the_sandbox(fleet, manager, lanes):
+    lanes.confine("sandbox")
+    for name in ("bin", "lib"):
+        (manager.checkout / name).mkdir()
+        (manager.checkout / name / "setup").write_text('#!/bin/sh\necho "$0" >>lib/setup\npwd\n')
+        (manager.checkout / name / "setup").chmod(0o755)
+    for step in ("add bin lib", "commit -qm Set-up", "push -q", "fetch -q --depth 1"):
+        fleet.git(manager.checkout, *step.split())
+    for setting in ("push.pushOption=x", "user.name=Lane", "user.email=lane@example.invalid"):
+        fleet.git(manager.checkout, "config", *setting.split("="))
+    manager.environ["EDDA_MANAGER_SETUP_COMMAND"] = '["{cwd}/bin/setup"]'
+    said = lanes.turn("git init -q /tmp/suite; git -C /tmp/suite config user.email")
+    assert "lane@example.invalid" in said
+    assert (lanes.folder / "lib/setup").read_text().endswith("lane-gh7/bin/setup\n")
+    assert manager.cli("sandbox", "--", "bin/setup").out.startswith(f"{manager.lanes}/sandbox-")
+
+
 def test_a_sandboxed_rework_starts_from_what_a_reviewer_pushed(fleet, manager, lanes):
     lanes.confine("sandbox")
     lanes.start(f"{COMMIT}; git push origin HEAD")
@@ -183,6 +234,8 @@ def test_a_sandboxed_lane_can_be_followed_and_stopped(manager, lanes):
         ("echo more >>work; git stash -q", "unpushed"),
         (f"git switch -qc aside; {COMMIT}; git switch -q -", "unpushed"),
         ("echo >loose", "changed"),
+        ("echo x >>.git/info/exclude; git worktree add -q --detach x; echo >x/new", "unreadable"),
+        ("git update-ref refs/remotes/origin/x $(git commit-tree -mx HEAD:)", None),
     ],
 )
 def test_a_private_clone_is_pruned_only_if_nothing_is_lost(manager, lanes, left, reason):

@@ -60,10 +60,10 @@ class Leftovers:
 
         Ignored files go with it. A private clone goes whole.
         """
-        if is_private_clone(path):
-            clones.remove(path)
-            return
-        self._git.text(self._checkout, "worktree", "remove", str(path), timeouts=_REMOVAL_TIMEOUTS)
+        if not is_private_clone(path):
+            remove = ("worktree", "remove", str(path))
+            self._git.text(self._checkout, *remove, timeouts=_REMOVAL_TIMEOUTS)
+        clones.remove(path)
 
     def _changed(self, path: Path) -> list[str]:
         """The changed files, and those that `git status` was told not to look at."""
@@ -96,7 +96,14 @@ class Leftovers:
         The checkout judges this, since only it can fetch.
         """
         git, tips = self._git, self._refs_on_origin(merged_pulls)
-        own = set(git.lines(path, "rev-list", "--no-walk", "--all")) - set(tips.values())
+        listed = git.text(path, "worktree", "list", "--porcelain").split("\n\n")
+        if any("\nprunable" not in added for added in listed[1:]):
+            raise OSError("the lane added a worktree in it; look at that, and remove it")
+        # What it fetched of other people's branches is not its work.
+        branch = f"{TRACKING}fleet/{path.name.removeprefix('lane-')}"
+        refs = ("--exclude=refs/remotes/*", "--all", f"--glob={branch}-*", branch)
+        own = set(git.lines(path, "rev-list", "--no-walk", "--ignore-missing", *refs))
+        own -= set(tips.values())
         if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in own):
             raise OSError("its refs cannot be read")
         if own and self._fetch and tips:

@@ -37,7 +37,7 @@ class LocalSite:
         self._local, self._git = local, git
         self._ready: dict[str, subprocess.Popen[bytes]] = {}
         self._last_start: float | None = None
-        self._private_clones: tuple[int, ...] = ()
+        self._issues: tuple[int, ...] = ()
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(_look_at(attempt, self._local) for attempt in attempts)
@@ -50,28 +50,21 @@ class LocalSite:
         local = self._local
         foreign = worktrees.foreign_folders(self._git, local.checkout, local.lane_root, issues)
         missing = [name for name in wanted if not programs.find(local.program(name), local.environ)]
-        self._private_clones = worktrees.private_clones(local.lane_root, issues)
+        self._issues, clones = tuple(issues), worktrees.private_clones(local.lane_root, issues)
         return Readiness(
             lane_root=local.lane_root.as_posix(),
             brief_folder=local.state.as_posix(),
             checkout=local.checkout.as_posix(),
             foreign_folders=foreign,
             missing_programs=tuple(missing),
-            has_preflight=local.settings.confinement != "none" or bool(self._private_clones),
-            private_clones=self._private_clones,
+            has_preflight=local.settings.confinement != "none" or bool(clones),
+            private_clones=clones,
         )
 
     def preflight(self) -> tuple[Unknown, ...]:
-        """Try the confinement. A private clone needs the sandbox, whatever the setting is now."""
         from fleetrules_shim.adapters.confinement import site  # a steady wake does not need it
 
-        level = self._local.settings.confinement
-        if problem := site.why_unavailable(self._local, self._git, level):
-            return (problem,)
-        needs_more = self._private_clones and level != "sandbox"
-        if needs_more and (problem := site.why_unavailable(self._local, self._git, "sandbox")):
-            return tuple(replace(problem, issue=issue) for issue in self._private_clones)
-        return ()
+        return site.problems(self._local, self._git, self._issues)
 
     def expect(self, attempts: Sequence[Attempt]) -> None:
         with suppress(OSError):  # `launch` tries again, and reports the failure

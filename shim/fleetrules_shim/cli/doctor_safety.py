@@ -13,10 +13,9 @@ from fleetrules.operator import safety
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.confinement import guard, site
-from fleetrules_shim.adapters.confinement.lane import lanes_home_in
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.adapters.system import files, programs, sandbox
 from fleetrules_shim.cli import keys
 
 
@@ -43,7 +42,7 @@ def _check_logins_inside(machine: Machine, policy: Policy) -> Iterator[Finding]:
     kept = files.or_default(dict[str, str](), lambda: keys.read(keys.keys_path()))
     given = {**kept, **local.environ}
     for preset in (PRESETS[agent] for agent in policy.agents() if agent in PRESETS):
-        folder = lanes_home_in(local.lane_root) / preset.folder.default.removeprefix("~/")
+        folder = sandbox.lanes_home(local.lane_root) / preset.folder.default.removeprefix("~/")
         has_file = any((folder / name).is_file() for name in preset.login_files)
         if not (policy.settings.dispatch_command or has_file or any(map(given.get, preset.keys))):
             message = f"{preset.name} has no login in the sandbox, which hides your own"

@@ -30,6 +30,8 @@ def sandbox(options: Namespace) -> int:
         raise Refusal(str(problem))
     settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
     folder = local.lane_root / f"sandbox-{os.getpid()}"
+    if "/" in words[0]:  # `./gradlew` is the clone's
+        words[0] = str(folder / words[0])
     spec, agent = tryout.sandboxed_command(settings, words, str(folder))
     places = replace(site.places_of(local), agent=agent)
     with (

@@ -5,6 +5,7 @@ left keeps all its files. From then on `Git` runs every command there inside a s
 reach it only by a push from the checkout.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -19,10 +20,11 @@ from fleetrules_shim.adapters.system.sandbox import Clone
 # The checkout's settings that a commit or a checkout depends on. No login is among them.
 _INHERITED = re.compile(
     r"(user|author|committer)\.(name|email)|filter\..*|pull\.(rebase|ff)"
+    r"|push\.(default|autosetupremote)|branch\.fleet/.*\.(remote|merge)"
     r"|core\.(autocrlf|eol|filemode|symlinks|ignorecase)"
 )
-_OUR_NAME = ("-c", "user.name=fleetrules", "-c", "user.email=fleetrules@localhost")
-_STAGED = "refs/fleetrules/staged"
+# The records of a worktree that mean nothing in a clone.
+_NOT_CARRIED = ("gitdir", "commondir", "locked", "*.lock", "config.worktree", "FETCH_HEAD", "logs")
 
 
 def prepare(
@@ -36,7 +38,7 @@ def prepare(
         convert(git, clone, folder, branch, environ)
         return warnings
     files.write_json(sandbox.clone_record(folder), clone)
-    _move_git_folder_in(folder)
+    _move_git_folder_in(folder, git.common_dir(checkout))
     git.text(
         folder, "config", "--replace-all", "remote.origin.url", _address(git, checkout, environ)
     )
@@ -58,57 +60,111 @@ def remove(folder: Path) -> None:
     sandbox.remove_tree(sandbox.side_folder(folder))
 
 
-def convert(git: Git, clone: Clone, folder: Path, branch: str, environ: Mapping[str, str]) -> None:
-    """Turn a worktree into a private clone. Its branches also stay in the checkout."""
-    checkout, new = Path(clone.checkout), sandbox.side_folder(folder) / "git"
-    records = worktrees.records_of(folder, git.common_dir(checkout))
-    if records is None or (records / "modules").exists():
-        raise OSError(
-            f"{folder} cannot move into the sandbox with its submodules;"
+def why_unconvertible(folder: Path, common: Path) -> str:
+    """Why the worktree there, if there is one, cannot become a private clone."""
+    records = None if sandbox.is_private_clone(folder) else worktrees.records_of(folder, common)
+    if records and (records / "modules").exists():
+        return (
+            "it cannot move into the sandbox with its submodules;"
             " push their work, and remove it with `git worktree remove --force`"
         )
+    return ""
+
+
+def convert(git: Git, clone: Clone, folder: Path, branch: str, environ: Mapping[str, str]) -> None:
+    """Turn a worktree into a private clone. Its branches and stashes also stay in the checkout."""
+    checkout, new = Path(clone.checkout), sandbox.side_folder(folder) / "git"
+    records = worktrees.records_of(folder, common := git.common_dir(checkout))
+    if (why := why_unconvertible(folder, common)) or records is None:
+        raise OSError(f"{folder}: {why or 'it is not a worktree of this checkout'}")
     sandbox.remove_tree(new)
     new.parent.parent.mkdir(mode=0o700, exist_ok=True)
     new.mkdir(parents=True)
     git.text(new, "init", "--quiet", "--bare", "--template=")
-    _copy_history(git, checkout, folder, new, branch)
-    for index in (records / "index", *records.glob("sharedindex.*")):
-        shutil.copy2(index, new)
+    _copy_branches(git, checkout, folder, new, branch)
+    _copy_work_in_progress(git, folder, records, new, branch)
+    _copy_lfs_objects(git, folder, common, new)
     _copy_settings(git, checkout, new, environ)
+    _start_lanes_home(git, checkout, folder, environ)
 
     files.write_json(sandbox.clone_record(folder), clone)  # after a kill, `prepare` goes on here
-    _move_git_folder_in(folder)
-    shutil.rmtree(records)
+    _move_git_folder_in(folder, common)
 
 
-def _move_git_folder_in(folder: Path) -> None:
+def _move_git_folder_in(folder: Path, common: Path) -> None:
     if (new := sandbox.side_folder(folder) / "git").exists():
+        if records := worktrees.records_of(folder, common):
+            shutil.rmtree(records)
         (folder / ".git").unlink(missing_ok=True)
         new.rename(folder / ".git")
 
 
-def _copy_history(git: Git, checkout: Path, folder: Path, new: Path, branch: str) -> None:
-    """Send the lane's commits and what it has staged, and nothing of the operator's."""
-    head, current = git.text(folder, "rev-parse", "HEAD"), worktrees.current_branch(git, folder)
-    tree = git.try_text(folder, "write-tree") or f"{head}^{{tree}}"  # it fails amid a conflict
-    staged = git.text(folder, *_OUR_NAME, "commit-tree", "--no-gpg-sign", "-p", head, "-m.", tree)
+def _copy_branches(git: Git, checkout: Path, folder: Path, new: Path, branch: str) -> None:
+    """Send the lane's branches and origin's default, and none of the operator's."""
+    current = worktrees.current_branch(git, folder)
     first = branch.partition("-")[0]  # reworks add `-2` and so on
     patterns = (f"refs/heads/{name}" for name in (first, f"{first}-*", current) if name)
     own = git.lines(checkout, "for-each-ref", "--format=%(refname):%(refname)", *patterns)
-    git.send(checkout, new, f"{staged}:{_STAGED}", *own, *_from_origin(git, checkout, branch))
-
-    def inside(*words: str) -> None:
-        git.text(new, "--git-dir=.", *words)
-
-    inside("update-ref", "-d", _STAGED)
-    if current:
-        inside("symbolic-ref", "HEAD", f"refs/heads/{current}")
-    else:
-        inside("update-ref", "--no-deref", "HEAD", head)
+    git.send(checkout, new, *_from_origin(git, checkout, branch), *own)
     if default := git.origin(checkout).listing().default:
-        inside("symbolic-ref", f"{TRACKING}HEAD", TRACKING + default)
+        git.text(new, "--git-dir=.", "symbolic-ref", f"{TRACKING}HEAD", TRACKING + default)
         if default != current:  # as in any clone, for `git diff main`
-            inside("update-ref", f"refs/heads/{default}", TRACKING + default)
+            git.text(new, "--git-dir=.", "update-ref", f"refs/heads/{default}", TRACKING + default)
+
+
+def _copy_work_in_progress(git: Git, folder: Path, records: Path, new: Path, branch: str) -> None:
+    """Copy HEAD, the index, a merge or rebase under way, the lane's stashes, and their objects."""
+    made_here = rf"(\w+) ((?:WIP on|On) {re.escape(branch.partition('-')[0])}[-:].*)"
+    listed = git.lines(folder, "stash", "list", "--format=%H %gs")
+    stashes = [found for line in reversed(listed) if (found := re.fullmatch(made_here, line))]
+
+    names = {"HEAD", *(stash[1] for stash in stashes)}
+
+    def copy(source: str, target: str) -> None:
+        if "index" not in Path(source).name:
+            names.update(re.findall(r"\b[0-9a-f]{7,64}\b", files.text_or_empty(Path(source))))
+        shutil.copy2(source, target)
+
+    sent = git.lines(new, "--git-dir=.", "for-each-ref", "--format=^%(objectname)")
+    ignore = shutil.ignore_patterns(*_NOT_CARRIED)
+    shutil.copytree(records, new, ignore=ignore, copy_function=copy, dirs_exist_ok=True)
+    find = ("--single-worktree", "--ignore-missing", "--objects", "--no-object-names")
+    wanted = "".join(f"{name}\n" for name in (*names, *sent))
+    objects = git.text(folder, "rev-list", *find, "--indexed-objects", "--stdin", stdin=wanted)
+    if objects:
+        git.text(folder, "pack-objects", "-q", str(new / "objects/pack/pack"), stdin=f"{objects}\n")
+    for commit, message in (stash.groups() for stash in stashes):
+        keep = ("--create-reflog", "-m", message, "refs/stash", commit)
+        git.text(new, "--git-dir=.", "update-ref", *keep)
+
+
+def _copy_lfs_objects(git: Git, folder: Path, common: Path, new: Path) -> None:
+    """Copy the content of the Git LFS files that origin may lack."""
+    if not (common / "lfs/objects").is_dir():
+        return
+    pointers = ("-G^oid sha256:", "--no-ext-diff", "--no-textconv", "--text")
+    added = git.text(folder, "log", "-p", *pointers, "HEAD", "--not", "--remotes")
+    added += git.text(folder, "diff", "--cached", *pointers)
+    for name in set(re.findall(r"oid sha256:([0-9a-f]{64})", added)):
+        if (common / (place := Path("lfs/objects", name[:2], name[2:4], name))).is_file():
+            (new / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(common / place, new / place)
+
+
+def _start_lanes_home(git: Git, checkout: Path, folder: Path, environ: Mapping[str, str]) -> None:
+    """Give git there an identity, for a test suite's repositories, and https for submodules."""
+    home, draft = sandbox.lanes_home(folder.parent), sandbox.side_folder(folder) / "gitconfig"
+    if os.path.lexists(home / ".gitconfig"):
+        return
+    host = github_host(environ)
+    settings = [(f"url.https://{host}/.insteadOf", f"git@{host}:")]
+    settings += [(f"url.https://{host}/.insteadOf", f"ssh://git@{host}/")]
+    settings += [(n, v) for _, n, v in git.settings(checkout) if n in ("user.name", "user.email")]
+    draft.unlink(missing_ok=True)
+    for name, value in settings:
+        git.text(checkout, "config", "--file", str(draft), "--add", name, value)
+    home.mkdir(mode=0o700, exist_ok=True)
+    draft.replace(home / ".gitconfig")
 
 
 def _from_origin(git: Git, checkout: Path, branch: str) -> Iterator[str]:

@@ -120,7 +120,7 @@ class Confined:
 
     def _enter_sandbox(self, places: Places) -> None:
         spec, environ = self._spec, self._outside
-        lanes_home, journal = lanes_home_in(self._folder.parent), self._fresh_folder("journal")
+        lanes_home, journal = sandbox.lanes_home(self._folder.parent), self._fresh_folder("journal")
         lanes_home.mkdir(mode=0o700, exist_ok=True)
         own = [Mount(places.brief, places.brief)] if places.brief else []
         if preset := PRESETS.get(places.agent):
@@ -137,14 +137,12 @@ class Confined:
         self.environ = library.environment(self.environ, places.home, path, moved)
 
 
-def lanes_home_in(lane_root: Path) -> Path:
-    return lane_root / sandbox.CONFINED / "home"
-
-
 def _sandbox_for(
     places: Places, folder: Path, needed: Sequence[str], environ: Mapping[str, str]
 ) -> Sandbox:
-    readable = sandbox.programs_paths([*filter(None, needed), "git", "gh", guard.PYTHON], environ)
+    # The lane's own programs are there already, and must not decide what else it may read.
+    others = (name for name in needed if name and not Path(name).is_relative_to(folder))
+    readable = sandbox.programs_paths([*others, "git", "gh", guard.PYTHON], environ, places.hidden)
     return Sandbox(
         folder=str(folder),
         home=places.home,

@@ -1,8 +1,9 @@
 """Confinement on this machine: whether it can be had, its paths, and a lane's folder for it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.model.trouble import Unknown
@@ -30,6 +31,22 @@ def why_unavailable(local: LocalConfig, git: Git, level: str) -> Unknown | None:
     except OSError as error:
         return Unknown(f"confinement = {level}", files.describe(error))
     return None
+
+
+def problems(local: LocalConfig, git: Git, issues: Collection[int]) -> tuple[Unknown, ...]:
+    """Why no lane can be confined, or else why those of some issues cannot."""
+    level = local.settings.confinement
+    if problem := why_unavailable(local, git, level):
+        return (problem,)
+    if level == "sandbox":
+        common, folders = common_git_dir(local.checkout), worktrees.lane_folders(local.lane_root)
+        whys = {n: clones.why_unconvertible(folders[n], common) for n in folders if common}
+        return tuple(Unknown(str(folders[n]), whys[n], issue=n) for n in issues if whys.get(n))
+    # A private clone needs the sandbox, whatever the setting is now.
+    private = worktrees.private_clones(local.lane_root, issues)
+    if private and (problem := why_unavailable(local, git, "sandbox")):
+        return tuple(replace(problem, issue=issue) for issue in private)
+    return ()
 
 
 def places_of(local: LocalConfig) -> Places:

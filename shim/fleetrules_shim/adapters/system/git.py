@@ -24,11 +24,7 @@ _SET = {
 # Housekeeping visits every worktree, and deletes things.
 _NO_HOUSEKEEPING = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _SEND = (
-    "push",
-    "--quiet",
-    "--no-verify",
-    "--follow-tags",
-    "--no-signed",
+    *("-c", "push.pushOption=", "push", "--quiet", "--no-verify", "--follow-tags", "--no-signed"),
     "--recurse-submodules=no",
 )
 _RECEIVE = ("-c", "core.hooksPath=/dev/null", "-c", "receive.shallowUpdate=true", "receive-pack")
@@ -97,8 +93,9 @@ class Git:
         if sandbox.is_private_clone(clone):
             receiver, environ = sandbox.for_our_git(clone, receiver, self._environ)
             receiver = ["env", "-i", *map("=".join, environ.items()), *receiver]
-        push = (*_SEND, f"--receive-pack={shlex.join(receiver)}", str(clone), *refspecs)
-        self.text(checkout, *push, timeouts=_SEND_TIMEOUTS)
+        push = (*_SEND, f"--receive-pack={shlex.join(receiver)}", str(clone))
+        for refspec in refspecs:  # a shallow checkout cannot send several at once
+            self.text(checkout, *push, refspec, timeouts=_SEND_TIMEOUTS)
 
     def settings(self, folder: Path) -> list[tuple[str, str, str]]:
         """git's settings in their order, each as its scope, its name and its value."""

@@ -40,6 +40,10 @@ def side_folder(folder: Path) -> Path:
     return folder.parent / CONFINED / folder.name
 
 
+def lanes_home(lane_root: Path) -> Path:
+    return lane_root / CONFINED / "home"
+
+
 def clone_record(folder: Path) -> Path:
     return side_folder(folder) / "clone.json"
 
@@ -60,7 +64,7 @@ def for_our_git(
     The lane may have left hooks and filters there, so this sandbox has no secret and no home.
     """
     clone = read_clone(folder)
-    readable = tuple(programs_paths(["git"], environ))
+    readable = tuple(programs_paths(["git"], environ, clone.hidden))
     box = Sandbox(
         folder=str(folder), home=clone.home, hidden=existing(clone.hidden), programs=readable
     )
@@ -107,8 +111,13 @@ def path_inside(environ: Mapping[str, str]) -> str:
     return os.pathsep.join(dict.fromkeys(folders))
 
 
-def programs_paths(names: Iterable[str], environ: Mapping[str, str]) -> Iterator[str]:
-    """What must be readable to run these programs and those on PATH, and to use the network."""
+def programs_paths(
+    names: Iterable[str], environ: Mapping[str, str], hidden: Iterable[str]
+) -> Iterator[str]:
+    """What must be readable to run these programs and those on PATH, and to use the network.
+
+    A `hidden` folder is no installation, though it may have a `bin` and a `lib`.
+    """
     found = [
         path
         for each in path_inside(environ).split(os.pathsep)
@@ -121,9 +130,9 @@ def programs_paths(names: Iterable[str], environ: Mapping[str, str]) -> Iterator
                 found += _installation(interpreter)
     found += [Path(environ[name]) for name in _CERTIFICATES if environ.get(name)]
     found.append(Path(os.path.realpath("/etc/resolv.conf")))  # often a link into /run
-    return (
-        str(path) for path in dict.fromkeys(found) if path.is_absolute() and os.path.exists(path)
-    )
+    private = {Path(folder, name) for folder in existing(hidden) for name in ("", *_BESIDE_BIN)}
+    shown = (path for path in dict.fromkeys(found) if path.is_absolute() and path not in private)
+    return (str(path) for path in shown if os.path.exists(path))
 
 
 def _installation(program: Path) -> Iterator[Path]:
@@ -140,6 +149,8 @@ def _installation(program: Path) -> Iterator[Path]:
 def _with_its_libraries(folder: Path) -> Iterator[Path]:
     yield folder
     yield from [each for each in (folder, *folder.parents) if each.name == "node_modules"][-1:]
+    if folder.name == "shims":  # a version manager's, which lead to its installations
+        yield folder.parent
     if folder.name == "bin":
         yield from (folder.parent / name for name in _BESIDE_BIN)
 
