@@ -84,6 +84,7 @@ class CommandReader(Reader):
         if error and self.outcome != "done" and report["is_error"].value is not False:
             self.failure = self.failure if self.failure and self.failure.cause else error
         self._logged_error = error
+        self.said(report["result_text"].text)
         costs = (report[key].money for key in _COST_KEYS)
         self._json_cost = next((cost for cost in costs if cost is not None), self._json_cost)
         if self._json_cost is not None:
@@ -93,6 +94,8 @@ class CommandReader(Reader):
 
     def _read_text(self, text: str) -> None:
         self._logged_error = None  # JSON amid prose may have been the model's example
+        if not (self.reported or self._documents.is_open or _COST_LINE.match(text)):
+            self.last_message = text[:2000]
         if "ost" not in text:  # "Cost" or "cost"; far quicker than the patterns on a flood
             return
         before = self._line_cost, self._fragment_cost

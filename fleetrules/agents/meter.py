@@ -124,6 +124,7 @@ class Meter:
             denied=tuple(reader.denied),
             quota=tuple(reader.quota.values()),
             journal_missed=self._has_journal and journal_missed,
+            last_words=one_line(" ".join(uncoloured(reader.last_message).split()), 200),
         )
 
     def _ending(

@@ -25,6 +25,7 @@ _LONGEST_DOCUMENT = 4 << 20
 _LINE_OVERHEAD = 64  # the memory that keeping a line costs, besides its text
 _MAX_COUNT = 10**10
 _LONGEST_SPEECH = 20_000
+_KEPT_OF_MESSAGE = 2000
 _RESULT_LINES = 6
 _SLICE_LENGTH = 1 << 16
 _MAX_DENIED = 10
@@ -129,6 +130,11 @@ class Documents:
         self._open: list[str] = []
         self._size = self._depth = 0
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the last line may be a part of an unfinished object."""
+        return bool(self._open)
+
     def read(self, line: str) -> list[Json]:
         """Take one stripped line, and return the objects that it completes."""
         if not (self._open or line.startswith(("{", "["))):
@@ -181,17 +187,6 @@ def text_lines(text: str) -> list[str]:
 
 def call_lines(tool: str, arguments: Json) -> list[str]:
     return [one_line(f"> {tool[:80]}: {main_argument(arguments)}", 400).rstrip(":")]
-
-
-def content_lines(blocks: Json, call_type: str, arguments_key: str) -> list[str]:
-    """The transcript's lines for a message, whose blocks are texts and tool calls."""
-    lines = []
-    for block in blocks:
-        if block["type"].text == call_type:
-            lines += call_lines(block["name"].text, block[arguments_key])
-        else:
-            lines += text_lines(block["text"].text)
-    return lines
 
 
 def main_argument(arguments: Json) -> str:
@@ -266,6 +261,7 @@ class Reader:
         self.retrying: Fault | None = None  # an error that the program is retrying
         self.resets_at: datetime | None = None
         self.denied: list[str] = []
+        self.last_message = ""
         self.quota: dict[str, Quota] = {}  # the latest reading of each window
         self.session = ""  # the program's id for this turn, by which its journal is found
         self.journalled = False  # its journal has shown a request
@@ -324,6 +320,21 @@ class Reader:
         if figure.money is None and figure.value is not None:
             self.bill.note_unreadable()
         return figure.money
+
+    def said(self, message: str) -> list[str]:
+        """Keep the start of a message from the model, and return its lines of the transcript."""
+        self.last_message = message.lstrip()[:_KEPT_OF_MESSAGE] or self.last_message
+        return text_lines(message)
+
+    def content_lines(self, blocks: Json, call_type: str, arguments_key: str) -> list[str]:
+        """The transcript's lines for a message, whose blocks are texts and tool calls."""
+        lines = []
+        for block in blocks:
+            if block["type"].text == call_type:
+                lines += call_lines(block["name"].text, block[arguments_key])
+            else:
+                lines += self.said(block["text"].text)
+        return lines
 
     def hear_model(self) -> None:
         """Note that the model answered, which clears any earlier error."""
@@ -399,6 +410,7 @@ class Preset:
     unused_keys: tuple[str, ...] = ()
     outranking_key: str = ""
     journal: str = ""
+    allowing_flag: str = ""  # takes the name of a tool that it was refused
     under_guard: tuple[str, ...] = ()
     in_sandbox: tuple[str, ...] = ()
     sandbox_variables: tuple[str, ...] = ()

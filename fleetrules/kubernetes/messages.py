@@ -86,7 +86,8 @@ def report_bytes(report: Report) -> bytes:
         if turn:
             denied = tuple(tool[:most] for tool in turn.denied[: most // 30])
             turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
-            turn = replace(turn, refused=tuple(what[:most] for what in turn.refused[: most // 20]))
+            refused = tuple(what[:most] for what in turn.refused[: most // 20])
+            turn = replace(turn, refused=refused, last_words=turn.last_words[:most])
         if progress:
             words = progress.activity[: most // 3]
             progress = replace(progress, activity=words, model=progress.model[:most])

@@ -33,6 +33,8 @@ TRANSITIONS: dict[tuple[Stage, Stage], str] = {
     ("ended", "releasing"): "a standing claim is given up",
 }
 
+STOPPED = "stopped by the operator"  # an attempt's `reason`
+
 # Why a turn failed. `agents/causes.py` says what follows from each.
 TurnCause = Literal[
     "login",  # refused, no key, or no credit
@@ -102,7 +104,7 @@ class Turn:
     `resets_at` the end that it stated for a limit, and `denied` the tools that it was refused.
     With `journal_missed`, its program's journal was absent or in an unknown format, so the turn
     could not be stopped at its budget, and only its final totals are priced. `refused` is what the
-    guard did not let its git and gh do.
+    guard did not let its git and gh do. `last_words` are the start of the agent's last message.
     """
 
     outcome: str
@@ -124,6 +126,7 @@ class Turn:
     journal_missed: bool = False
     quota: tuple[Quota, ...] = ()
     refused: tuple[str, ...] = ()
+    last_words: str = ""
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,8 @@ class Attempt:
     reason: str = ""  # why it did not deliver, in the agent's own words where there are any
     resumed_at: datetime | None = None  # when the operator ended the pause that it had caused
     tryout: bool = False  # the turn of `doctor --try`, which has no claim and works on no issue
+    turned_down: int | None = None  # its pull request, which was closed unmerged
+    lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
 
     @cached_property
     def key(self) -> str:

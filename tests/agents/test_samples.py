@@ -233,3 +233,21 @@ def test_a_subscriptions_windows_are_read_while_the_turn_runs(agent):
     )
     assert reading.progress.quota == reading.finish(0, NOW).quota == windows
     assert ended(f"{agent}-ok").quota == ()
+
+
+@each_agent
+def test_a_turn_keeps_its_last_message(agent):
+    assert ended(f"{agent}-ok").last_words == " ".join(DONE.text.split())
+
+
+@pytest.mark.parametrize(
+    ("stdout", "words"),
+    [
+        ("Working\nWhich zone?\nCost: $0.10", "Which zone?"),
+        ('Working\n{\n"cost_usd": 0.1\n}', "Working"),
+        ('{"outcome": "done", "result_text": "Which\\n\\u001b[1mzone?"}\nBye', "Which zone?"),
+        ("x" * 300, "x" * 199 + "…"),
+    ],
+)
+def test_a_commands_last_words_are_one_clean_line(stdout, words):
+    assert turn_of(stdout).last_words == words

@@ -48,7 +48,7 @@ class _ClaudeReader(Reader):
         # Each block of a message is a line of its own, with the whole message's tokens.
         usage, model = _usage(message["usage"]), message["model"].text
         self.bill.add(usage, model=model, request=message["id"].text)
-        return reader.content_lines(message["content"], "tool_use", "input")
+        return self.content_lines(message["content"], "tool_use", "input")
 
 
 def reset_in(event: Json) -> datetime | None:
@@ -84,6 +84,7 @@ def read_result(reading: Reader, result: Json) -> list[str]:
     subtype = result["subtype"].text
     if result["is_error"].value is not True and not subtype.startswith("error"):
         reading.failure = None
+        reading.said(result["result"].text)  # a subagent may have spoken later
         return []
     text = "; ".join(error.text for error in result["errors"]) or result["result"].text
     kind = f"{result['api_error_type'].text} {result['api_error'].text}".strip()
@@ -116,6 +117,7 @@ PRESET = Preset(
     outranking_key="ANTHROPIC_API_KEY",
     folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
     login_files=(".credentials.json",),
+    allowing_flag="--allowedTools",
     how_to_allow=(
         'Allow it in `agent-args`, as in `{"claude": ["--allowedTools", "Bash(npm test)"]}`.'
     ),

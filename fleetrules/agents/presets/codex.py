@@ -97,7 +97,7 @@ class _CodexReader(Reader):
         if not done or kind in ("reasoning", "todo_list"):
             return []
         if kind == "agent_message":
-            return reader.text_lines(item["text"].text)
+            return self.said(item["text"].text)
         if kind == "file_change":
             paths = ", ".join(change["path"].text for change in item["changes"])
             return reader.call_lines("edit", Json(paths))

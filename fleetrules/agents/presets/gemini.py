@@ -29,12 +29,15 @@ _TOTALS = ("input_tokens", "cached", "output_tokens", "total_tokens")
 
 class _GeminiReader(Reader):
     _unfinished = ""  # the model's current line, which arrives a few words at a time
+    _is_speaking = False  # its last message may go on
     _tool = ""  # the tool that was called last
 
     def event(self, event: Json) -> list[str]:
         kind = event["type"].text
         if kind == "message" and event["role"].text == "assistant":
             self.hear_model()
+            self.said((self.last_message if self._is_speaking else "") + event["content"].text)
+            self._is_speaking = self._is_speaking or bool(event["content"].text.strip())
             speech = self._unfinished + event["content"].text
             whole, _, self._unfinished = speech.rpartition("\n")
             if len(self._unfinished) > _LONGEST_LINE:
@@ -42,7 +45,7 @@ class _GeminiReader(Reader):
             return reader.text_lines(whole)
         if not kind:
             return []
-        rest, self._unfinished = self._unfinished, ""
+        rest, self._unfinished, self._is_speaking = self._unfinished, "", False
         return reader.text_lines(rest) + self._other_event(kind, event)
 
     def owns_journal(self, path: str, first_entry: Json) -> bool:

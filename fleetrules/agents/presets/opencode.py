@@ -20,7 +20,7 @@ class _OpencodeReader(Reader):
                 self.hear_model()
             case "text":
                 self.answered = True
-                return reader.text_lines(part["text"].text)
+                return self.said(part["text"].text)
             case "tool_use":
                 self.answered = True
                 tool, state = part["tool"].text, part["state"]

@@ -7,7 +7,6 @@ from fleetrules.agents.reader import (
     Json,
     Preset,
     Reader,
-    content_lines,
     fault,
     result_lines,
     usage_in,
@@ -51,7 +50,7 @@ class _PiReader(Reader):
         if self._charge(message["usage"]) or message["content"]:
             self.hear_model()
         self.reported = self._said_last = stop != "toolUse"
-        lines = content_lines(message["content"], "toolCall", "arguments")
+        lines = self.content_lines(message["content"], "toolCall", "arguments")
         if stop in ("error", "aborted"):
             lines += self.fail(fault(message["errorMessage"].text or stop))
         return lines

@@ -77,8 +77,10 @@ def run_turn(
         finally:
             run.end()
         denied, refused = (tuple(map(scrub, each)) for each in (turn.denied, confined.refused()))
-    reason, model = scrub(turn.error), scrub(turn.model)
-    return replace(turn, error=reason, model=model, denied=denied, refused=refused)
+    reason, model, words = map(scrub, (turn.error, turn.model, turn.last_words))
+    return replace(
+        turn, error=reason, model=model, last_words=words, denied=denied, refused=refused
+    )
 
 
 class _Run:
