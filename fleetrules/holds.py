@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
 from fleetrules.facts import capacity, fate, halts, rework
-from fleetrules.formats.text import dollars, format_time, one_line
+from fleetrules.formats.text import counted, dollars, format_time, one_line
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.model.lanes import Halt
@@ -44,7 +44,9 @@ def candidate_for(
     policy, plain = state.policy.for_labels(issue.labels), state.policy
     sources = () if policy is plain else policy.sources.items()
     replaced = tuple(name for name, source in sources if source != plain.sources.get(name))
-    return Candidate(issue, policy, replaced, own, rework.is_requested(issue, own), may_start)
+    return Candidate(
+        issue, policy, replaced, own, rework.is_requested(state, issue, own), may_start
+    )
 
 
 class Why(NamedTuple):
@@ -105,6 +107,16 @@ def holds_by_code() -> dict[str, Hold]:
 
 def release_command(issue: int) -> str:
     return f"fleetrules release {issue}"
+
+
+def unblock_remedy(state: State, issue: int) -> str:
+    """What moves a blocked issue on. After a refused tool, another turn alone would fail again."""
+    needs_label = fate.needs_rework_label(state, issue)
+    command = rework_command(state, issue) if needs_label else release_command(issue)
+    for last in capacity.tried_attempts(state, issue)[-1:]:
+        if fate.refused_tools(last) is not None:
+            return f"{fate.setting_that_allows(last)} Then: {command}"
+    return command
 
 
 def resolve_command(alarm: str) -> str:
@@ -188,8 +200,8 @@ def _site_changed(state: State, candidate: Candidate) -> Why | None:
 def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
     if last and last.ending == "died" and not candidate.is_rework:
-        evidence = f"{last.lane} died at {last.head or 'unknown'}; our claim stands"
-        return Why(evidence + _last_lanes_reason(state, candidate), release_command(last.issue))
+        happened = fate.what_happened(last, fate.agents_blocked_reason(state, last))
+        return Why(happened, unblock_remedy(state, last.issue))
     return None
 
 
@@ -386,7 +398,7 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
 def _last_lanes_reason(state: State, candidate: Candidate) -> str:
     last = capacity.last_tried(state, candidate.number)
     reason = fate.agents_blocked_reason(state, last) or last.reason
-    return f"; its lane's reason: {reason}" if reason else ""
+    return f"; the last turn's reason: {reason}" if reason else ""
 
 
 def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
@@ -433,6 +445,20 @@ def _paused(state: State, candidate: Candidate) -> Why | None:
 def _halt(state: State, candidate: Candidate) -> Halt | None:
     chosen = halts.choose_agent(state, candidate.policy.settings)
     return chosen if isinstance(chosen, Halt) else None
+
+
+def _awaits_review(state: State, candidate: Candidate) -> Why | None:
+    most = state.settings.max_open_pulls
+    if most is None or candidate.is_rework:
+        return None
+    pulls, coming = capacity.pulls_to_review(state)
+    if pulls + coming < most:
+        return None
+    evidence = f"the fleet has {counted(pulls, 'open pull request')}"
+    if coming:
+        evidence += f" and {counted(coming, 'lane')} that may open one"
+    remedy = "merge or close one (`fleetrules report` lists ours), or raise max-open-pulls"
+    return Why(f"{evidence}; it stops at {most}", remedy, "max-open-pulls")
 
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
@@ -486,7 +512,7 @@ HOLDS = (
     Hold("closed", "R1", "closed", "nothing", _closed),
     Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
     Hold("next_wake", "R1", "next wake", "time", _site_changed),
-    Hold("lane_died", "R3", "lane died", "operator", _lane_died),
+    Hold("lane_died", "R3", "ended without a delivery", "operator", _lane_died),
     Hold("claimed", "R1", "claimed", "board", _claimed),
     Hold("delivered", "R21", "has a pull request", "board", _delivered),
     Hold("not_ready", "R1", "not ready", "nothing", _not_ready),
@@ -509,6 +535,7 @@ HOLDS = (
     Hold("withheld", "R7", "dispatch withheld", "operator", _withheld, queued=True),
     Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
     Hold("paused", "R11", "agent paused", "time", _paused, queued=True),
+    Hold("awaits_review", "R1", "too many to review", "board", _awaits_review, queued=True),
     Hold("budget", "R14", "daily budget", "time", _over_budget, queued=True),
     Hold("no_free_lane", "R1", "no free lane", "time", _no_free_lane, queued=True),
     Hold("withheld", "R7", "dispatch withheld", "operator", _no_program, queued=True),

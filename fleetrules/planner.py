@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Sequence
 from functools import partial
 
-from fleetrules.duties import alarms, assign, collide, missing_rules, release, settle, status
+from fleetrules.duties import alarms, assign, collide, missing_rules, needs, release, settle, status
 from fleetrules.duties.draft import Draft
 from fleetrules.formats import log_lines
 from fleetrules.model.actions import Archive, Book, EndLane, Label, Mark, Outcome, Record
@@ -31,8 +31,8 @@ DUTIES: tuple[Duty, ...] = (
     missing_rules.add_rules,
     collide.settle_collisions,
     alarms.report_failures,
-    alarms.note_needs,
-    alarms.tell_of_a_higher_cap,
+    needs.note_needs,
+    needs.tell_of_a_higher_cap,
     settle.archive_finished,
 )
 _FOLLOW_UP: tuple[Duty, ...] = (
@@ -42,9 +42,9 @@ _FOLLOW_UP: tuple[Duty, ...] = (
     partial(assign.assign, may_start=False),
     alarms.update_alarms,
     alarms.report_failures,
-    alarms.note_needs,
+    needs.note_needs,
 )
-_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, alarms.note_needs)
+_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, needs.note_needs)
 # The follow-up does not apply these actions again: it reads their effects from the state folder.
 _LOCAL_ACTIONS = (Record, Archive, Book, Mark, EndLane)
 

@@ -160,6 +160,8 @@ class State:
 
     def _change_board(self, action: Action, comment_id: int | None) -> None:
         if (issue := self._survey.issue_to_write_on(action.issue)) is None:
+            if isinstance(action, actions.Label):
+                self._label_pull(action)
             return
         match action:
             case actions.Claim() | actions.Post():
@@ -172,6 +174,16 @@ class State:
                 self._survey.update(with_comment_body(issue, action.comment_id, action.body))
             case actions.Label():
                 self._survey.update(with_label(issue, action.name, present=action.present))
+
+    def _label_pull(self, label: actions.Label) -> None:
+        pulls = tuple(
+            with_label(pull, label.name, present=label.present)
+            if pull.name == f"#{label.issue}"
+            else pull
+            for pull in self._board.pull_requests
+        )
+        self._board = replace(self._board, pull_requests=pulls)
+        self._survey.update_pulls(pulls)
 
     def _change_machine(self, action: Action) -> None:
         match action:

@@ -6,12 +6,14 @@ The JSON is either GraphQL nodes, or what `gh issue list --json` prints.
 import json
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from returns.result import Failure, Result, Success
 
+from fleetrules.board.survey import INSIDERS
 from fleetrules.formats.protocol import MANAGERS_CLAIM, patch, read_comment, read_status
 from fleetrules.formats.text import BOM, parse_time, split_lines
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
@@ -30,6 +32,17 @@ _ROOM_ON_BOARD = 500_000
 _SHORTENED = "<!-- fleetrules kept only a part of this comment -->"
 _MAX_LINES = 1_000  # past these only a claim is looked for
 _LONGEST_LINE = 600  # more than a request for a rule may have
+_CHECKS: dict[str, Literal["passing", "failing", "pending"]] = {
+    "SUCCESS": "passing",
+    "FAILURE": "failing",
+    "ERROR": "failing",
+    "PENDING": "pending",
+    "EXPECTED": "pending",
+}
+_REVIEWS: dict[str, Literal["approved", "changes_requested"]] = {
+    "CHANGES_REQUESTED": "changes_requested",  # it outranks another reviewer's approval
+    "APPROVED": "approved",
+}
 
 
 @explains_failure
@@ -42,7 +55,8 @@ def board_from_gh(
     gh pr list --state all --json number,title,state,headRefName,changedFiles,author,\
 isCrossRepository,closingIssuesReferences
 
-    These are used too if given: an issue's `author` and `assignees`, a pull request's `isDraft`.
+    These are used too if given: an issue's `author` and `assignees`, a pull request's `isDraft` and
+    `labels`.
     """
     place = "the issues"
     try:
@@ -142,7 +156,7 @@ def _approved_at(node: Node) -> datetime | None:
 def pull_request(node: Node, repository: str) -> PullRequest:
     # `gh pr list` has no association, but only a collaborator can push to the repository itself.
     implied = "COLLABORATOR" if node.get("isCrossRepository") is False else "NONE"
-    return PullRequest(
+    pull = PullRequest(
         number=_typed(node["number"], int),
         branch=_typed(node["headRefName"], str),
         title=_typed(node["title"], str),
@@ -153,6 +167,23 @@ def pull_request(node: Node, repository: str) -> PullRequest:
         association=_typed(node.get("authorAssociation", implied), str),
         draft=node.get("isDraft") is True,
         from_fork=node.get("isCrossRepository") is True,
+    )
+    return with_standing(pull, {"labels": node["labels"]}) if "labels" in node else pull
+
+
+def with_standing(pull: PullRequest, node: Node) -> PullRequest:
+    """Add a pull request's labels, checks, conflicts and review, as far as the node has them."""
+    # `reviewDecision` is null where no review is required.
+    reviews = nodes(node.get("latestOpinionatedReviews"))
+    verdicts = {each["state"] for each in reviews if each and each["authorAssociation"] in INSIDERS}
+    if decision := node.get("reviewDecision"):
+        verdicts = {decision}
+    return replace(
+        pull,
+        labels=tuple(_typed(label["name"], str) for label in nodes(node.get("labels"))),
+        checks=_CHECKS.get((node.get("statusCheckRollup") or {}).get("state", "")),
+        conflicts={"CONFLICTING": True, "MERGEABLE": False}.get(node.get("mergeable", "")),
+        review=next((word for state, word in _REVIEWS.items() if state in verdicts), None),
     )
 
 

@@ -17,7 +17,7 @@ _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
 _IN_TITLE = re.compile(rf"(?<![a-z0-9])gh-?{_NUMBER}", re.IGNORECASE | re.ASCII)
 _LANE_BRANCH = re.compile(r"fleet/gh[0-9]+(-[0-9]+)?")
-_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
+INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _MAX_POSSIBLE_CONTESTS = 20
 
 
@@ -47,6 +47,10 @@ class Survey:
         """Replace an issue. Only `State.apply` may call this."""
         self.issues[issue.number] = issue
         self._lines.pop(issue.number, None)
+
+    def update_pulls(self, pulls: Iterable[PullRequest]) -> None:
+        """Only `State.apply` may call this."""
+        self._deliveries = pulls_by_issue(pulls)
 
     def is_our_account(self, login: str | None) -> bool:
         """Whether a login is ours, with or without the `[bot]` that GraphQL sometimes omits."""
@@ -192,7 +196,7 @@ def is_insider(
     author: str | None, association: str, viewer: str, named: Container[str] = ()
 ) -> bool:
     """Whether an author is our account, of the project, or among the `named` (in lower case)."""
-    if association in _INSIDERS:
+    if association in INSIDERS:
         return True
     login = (author or "-").lower()
     return any(
@@ -205,9 +209,13 @@ def is_insider(
 
 def is_lane_pull_by_app(pull: PullRequest) -> bool:
     """Whether an app opened the pull request from a lane's branch, as when lanes use its token."""
-    by_app = (pull.author or "").endswith("[bot]")
+    return (pull.author or "").endswith("[bot]") and is_from_a_lane(pull)
+
+
+def is_from_a_lane(pull: PullRequest) -> bool:
+    """Whether the pull request is from a lane's branch in this repository, of any machine."""
     from_here = not (pull.repository or pull.from_fork)
-    return by_app and from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
+    return from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
 
 
 def pulls_by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:

@@ -1,4 +1,4 @@
-"""Tells people of trouble, once each: halts, alarms, FAILED lines and needs.
+"""Tells people of trouble, once each: halts, alarms and FAILED lines.
 
 A halt for a refused login or a failing machine (R11) is first stored here as a marker. It holds for
 as long as its alarm is unposted or open.
@@ -10,12 +10,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules import holds
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts import capacity, halts
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import dollars, format_time, matches_redacted, quote
-from fleetrules.model.actions import Post
+from fleetrules.formats.text import format_time, matches_redacted, quote
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
@@ -243,83 +241,3 @@ def report_failures(draft: Draft) -> None:
             subject = f"manager-tick: FAILED {reason}"
             body = protocol.failure(failed, settings.identity)
             draft.post("failure", "R10", settings.board_issue, subject, body)
-
-
-# What needs a person
-
-
-def note_needs(draft: Draft) -> None:
-    """Store a marker for each alarm that we raise and each issue of ours that is blocked.
-
-    A marker stays until its need is met. `report` lists the markers, and `notify-command` runs once
-    for each, when it is stored.
-    """
-    known = {marker.text: marker for marker in draft.marked("notice")}
-    for need in _current_needs(draft):
-        if need.text not in known:
-            needs = _records_of_issue(draft, need)
-            draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
-        elif known[need.text] != need and need.issue != draft.settings.board_issue:
-            draft.mark(need, "R10", present=True)  # only its reason is new
-    clear_met_needs(draft)
-
-
-def tell_of_a_higher_cap(draft: Draft) -> None:
-    """Say that the rules have raised the daily budget, since a lane may have pushed them."""
-    policy, was = draft.policy, draft.lanes.last_cap
-    cap, source = policy.settings.daily_budget, policy.sources.get("daily-budget")
-    by_the_rules = source is not None and source.tier in ("operator", "manager")
-    if was is None or cap <= was or not by_the_rules or policy.unknowns:
-        return
-    text = f"the rules raised the daily budget from {dollars(was)} to {dollars(cap)}"
-    rise = Marker("notice", text, issue=draft.settings.board_issue, remedy="fleetrules rules")
-    draft.note(f"warning: {text}")
-    draft.mark(rise, "R14", present=False, notice=_notice(draft, rise))  # it is no standing need
-
-
-def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:
-    if draft.board.error or draft.policy.unknowns:
-        return  # a need might only seem to be met, and would then be notified a second time
-    standing = {need.text for need in _current_needs(draft)}
-    for marker in draft.marked("notice"):
-        if marker.text not in standing:
-            records = _records_of_issue(draft, marker)
-            draft.mark(marker, "R10", present=False, needs=(*needs, *records))
-
-
-def _records_of_issue(draft: Draft, need: Marker) -> Needs:
-    """The actions that store the issue's attempts. Whether it is blocked depends on them."""
-    return tuple(id for a in draft.attempts_on(need.issue) for id in draft.recorded(a))
-
-
-def _current_needs(draft: Draft) -> Iterator[Marker]:
-    board_issue = draft.settings.board_issue
-    for _ in draft.marked("login"):
-        text = protocol.relogin_text("gh", draft.settings.machine)
-        yield Marker("notice", text, issue=board_issue, remedy="gh auth login")
-    if draft.board.error:
-        return
-    for text, reason in _our_alarms(draft).items():
-        remedy = holds.resolve_command(text)
-        yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
-    for number, reason in fate.blocked_issues(draft).items():
-        remedy = holds.release_command(number)
-        if fate.needs_rework_label(draft, number):
-            remedy = holds.rework_command(draft, number)
-        yield Marker("notice", f"#{number} is blocked", issue=number, reason=reason, remedy=remedy)
-
-
-def _our_alarms(draft: Draft) -> dict[str, str]:
-    raised = [a.subject for a in draft.actions if isinstance(a, Post) and a.topic == "alarm"]
-    ours = {*map(protocol.alarm_text, raised), *(m.text for m in draft.marked("notice"))}
-    found = {text: "" for text in draft.open_alarms if text in ours}
-    found.pop(protocol.relogin_text("gh", draft.settings.machine), None)
-    return found | {marker.text: marker.reason for marker in draft.marked("stop")}
-
-
-def _notice(draft: Draft, need: Marker) -> str:
-    """The text for `notify-command`, or nothing if there is no such command."""
-    if not draft.settings.notify_command:
-        return ""
-    text = f"{need.text}: {need.reason}" if need.reason else need.text
-    return f"{draft.settings.repo}: {text}\n{need.remedy}"

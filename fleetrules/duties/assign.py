@@ -9,7 +9,7 @@ from fleetrules import holds
 from fleetrules.agents.invocation import invocation
 from fleetrules.duties import release
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, halts, rework
+from fleetrules.facts import answers, capacity, halts, rework
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import format_time, one_line
 from fleetrules.holds import Candidate, Held, Why
@@ -168,8 +168,8 @@ def _start(draft: Draft, claims: Sequence[tuple[Attempt, Needs]]) -> None:
         release.set_claim_labels(draft, *labelling)
     for attempt, needs in won:
         # No turn starts while its label is still on, or that one label could buy another.
-        number = attempt.issue
-        if attempt.rework and draft.survey.issues[number].has_label(REWORK_LABEL):
+        issue = draft.survey.issues[attempt.issue]
+        for number in rework.labelled(draft, issue) if attempt.rework else ():
             needs = release.set_label(draft, number, REWORK_LABEL, present=False, needs=needs)
         draft.add(dispatch(draft, attempt, needs))
     for labelling in to_label[1:]:
@@ -202,6 +202,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
     target = target or rework.Target(history[-1].generation if history else 1, None, ())
     # A rework strikes the earlier claim, and so takes over the label that was owed for it.
     owes_ready = history and READY_LABEL in history[-1].taken_labels
+    labelled = rework.labelled(state, candidate.issue)
     return Attempt(
         number,
         at,
@@ -214,6 +215,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
         generation=target.generation,
         reworked_pull=target.pull_request,
         earlier_pulls=target.merged,
+        labelled_pull=labelled[0] if labelled and number not in labelled else None,
     )
 
 
@@ -241,9 +243,18 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         attempt=attempt,
         command=command,
         custom=in_worktree,
-        brief=brief.render(state.rules, attempt, repository, earlier[-1] if earlier else None),
+        brief=brief.render(state.rules, attempt, repository, _past(state, attempt, earlier)),
         brief_path=brief_path,
         oversight=replace(
             oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository
         ),
     )
+
+
+def _past(state: State, attempt: Attempt, earlier: Sequence[Attempt]) -> brief.Past:
+    standing = {pull.number for pull in state.survey.pull_requests_of(attempt.issue)}
+    # The operator may have released a delivery before any wake saw that it was turned down.
+    pulls = (a.turned_down or (a.ending == "released" and a.pull_request) for a in earlier)
+    turned_down = dict.fromkeys(pull for pull in pulls if pull and pull not in standing)
+    last = earlier[-1] if earlier else None
+    return brief.Past(last, answers.comment_ids(state, attempt), tuple(turned_down))

@@ -112,9 +112,11 @@ def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Ne
 def labels_taken_by(state: State, attempt: Attempt) -> tuple[str, ...]:
     """The labels that an attempt takes off as its claim wins."""
     issue = state.survey.issues[attempt.issue]
-    takes = {REWORK_LABEL: attempt.rework, READY_LABEL: state.settings.claim_removes_ready}
-    taken = (label for label in takes if takes[label] and issue.has_label(label))
-    return tuple(sorted({*attempt.taken_labels, *taken}))
+    takes = {
+        REWORK_LABEL: attempt.rework and bool(rework.labelled(state, issue)),
+        READY_LABEL: state.settings.claim_removes_ready and issue.has_label(READY_LABEL),
+    }
+    return tuple(sorted({*attempt.taken_labels, *(label for label in takes if takes[label])}))
 
 
 def restore_labels(draft: Draft) -> None:
@@ -158,14 +160,16 @@ def _give_back(draft: Draft, attempt: Attempt, labels: Sequence[str], step: str)
     superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
     needs = draft.recorded(attempt)
     approved = rework.approved_at(draft, issue, attempt)
-    if not (superseded or issue.state == "gone" or rework.edited_since(draft, issue, approved)):
+    edited = rework.edited_since(draft, issue, approved)
+    if not (superseded or issue.state == "gone" or edited):
         for label in labels:
             # A wake that was killed just after giving it back must not buy a second turn.
             if not (label == REWORK_LABEL and rework.was_claimed_again(draft, attempt)):
                 # Set it even if it seems to be on: the reply to its removal may have been lost.
-                needs = set_label(draft, issue.number, label, present=True, needs=needs)
+                number = (label == REWORK_LABEL and attempt.labelled_pull) or issue.number
+                needs = set_label(draft, number, label, present=True, needs=needs)
     kept = tuple(label for label in attempt.taken_labels if label not in labels)
-    attempt = replace(attempt, taken_labels=kept)
+    attempt = replace(attempt, taken_labels=kept, lost_ready=edited and READY_LABEL in labels)
     draft.record(attempt, step, "R13", needs)
     return attempt
 

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, fate, halts, quota
+from fleetrules.facts import capacity, fate, halts, quota, rework
 from fleetrules.formats import protocol
-from fleetrules.formats.text import format_cost, one_line
+from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
 from fleetrules.model.actions import Archive, Book, EndLane
 from fleetrules.model.attempt import Attempt, Ending, Turn
@@ -255,9 +255,17 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
         if (attempt.ending, attempt.pull_request) != (ending, pull):
             _record_ending(draft, attempt, ending, needs, pull)
     elif not _may_have_delivered(draft, attempt):
+        attempt = replace(attempt, turned_down=_closed_pull(draft, attempt))
         posted = _post_lane_died(draft, attempt, needs)
         if posted is not None:
             _record_ending(draft, attempt, "died", posted, None)
+
+
+def _closed_pull(draft: Draft, attempt: Attempt) -> int | None:
+    """The pull request that the attempt delivered or reworked, if that has left the board."""
+    number = attempt.pull_request or attempt.reworked_pull
+    standing = {pull.number for pull in draft.survey.pull_requests_of(attempt.issue)}
+    return None if number in standing else number
 
 
 def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
@@ -279,9 +287,10 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | Non
     own_words = fate.agents_blocked_reason(draft, attempt)
     will_retry = settings.retry_dead_lanes and not own_words
     claim_stands = bool(draft.live_claims_of(attempt)) and not will_retry
-    denied = attempt.turn is not None and attempt.turn.cause == "denied"
-    advice = fate.how_to_allow(attempt) if denied else ""
-    body = protocol.died(attempt, worktree, settings.identity, claim_stands, advice)
+    happened = quote(fate.what_happened(attempt, own_words), 250)
+    if fate.refused_tools(attempt) is not None:
+        happened += f" {fate.how_to_allow(attempt)}"
+    body = protocol.died(attempt, worktree, settings.identity, claim_stands, happened)
     subject = protocol.died_subject(worktree.head if worktree else None)
     return draft.post("reap", "R3", attempt.issue, subject, body, needs)
 
@@ -326,7 +335,10 @@ def archive_finished(draft: Draft) -> None:
 
 def _is_settled(draft: Draft, attempt: Attempt) -> bool:
     if not attempt.tried:
-        return not attempt.taken_labels and draft.now - attempt.claimed_at > _LATE_CLAIM_WAIT
+        is_owed = attempt.taken_labels or (
+            attempt.issue in draft.survey.issues and rework.lost_ready_label(draft, attempt.issue)
+        )
+        return not is_owed and draft.now - attempt.claimed_at > _LATE_CLAIM_WAIT
     lane = draft.lane(attempt)
     return draft.survey.is_finished_for(attempt) and not (lane.alive or lane.unknown)
 

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
+from fleetrules.board.survey import is_from_a_lane
 from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Cost
@@ -21,6 +22,16 @@ _PAID_TURNS_WINDOW = timedelta(hours=24)
 def slots_used(state: State) -> int:
     running = sum(holds_slot(state, attempt) for attempt in state.attempts())
     return running + sum(attempt.pending for attempt in state.starting)
+
+
+@derived
+def pulls_to_review(state: State) -> tuple[int, int]:
+    """The open pull requests of every machine's lanes, and our lanes that have none yet."""
+    pulls = [p for p in state.board.pull_requests if p.state == "open" and is_from_a_lane(p)]
+    branches = {pull.branch for pull in pulls}
+    at_work = [attempt for attempt in state.attempts() if holds_slot(state, attempt)]
+    at_work += [attempt for attempt in state.starting if attempt.pending]
+    return len(pulls), sum(attempt.branch not in branches for attempt in at_work)
 
 
 def holds_slot(state: State, attempt: Attempt) -> bool:

@@ -4,6 +4,7 @@ Judging, release, reap, the breaker and reports all ask `decide`. Its evidence m
 board that was read after the turn ended, so that the answer does not depend on which wake asks.
 """
 
+import json
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,11 +13,27 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.facts import capacity, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import one_line
-from fleetrules.model.attempt import Attempt, Ending, Turn, TurnCause
-from fleetrules.model.board import READY_LABEL, REWORK_LABEL, PullRequest
+from fleetrules.model.attempt import STOPPED, Attempt, Ending, Turn, TurnCause
+from fleetrules.model.board import READY_LABEL, PullRequest
 from fleetrules.state import State, derived
 
 AT_ONCE_SECONDS = 3
+FAILURE_WORDS: dict[TurnCause, str] = {
+    "login": "login refused",
+    "limit": "usage limit",
+    "outage": "provider down",
+    "silence": "no answer",
+    "evicted": "evicted",
+    "unplaced": "found no room",
+    "setup": "set-up failed",
+    "sandbox": "sandbox failed",
+    "budget": "over budget",
+    "timeout": "timed out",
+    "stall": "stalled",
+    "max_turns": "too many turns",
+    "denied": "refused a tool",
+    "crash": "crashed",
+}
 
 
 class Evidence(NamedTuple):
@@ -109,6 +126,37 @@ def _cause(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> TurnCause
     return turn.cause or diagnose(turn, zero_cost_fails=bool(attempt.failed), delivered=False)
 
 
+def what_happened(attempt: Attempt, own_words: str = "") -> str:
+    """Why an attempt that is over has no delivery, as one line for people.
+
+    `own_words` is the reason in its lane's `blocked:` line.
+    """
+    turn, reason = attempt.turn, attempt.reason
+    cause = decide(attempt, turn, stored_evidence(attempt)).cause
+    if own_words:
+        return f"its agent says: {own_words}"
+    if attempt.turned_down:
+        return f"PR #{attempt.turned_down} turned down"
+    if reason == STOPPED:
+        return reason
+    if turn and cause == "denied":
+        return one_line(f"it was refused {', '.join(turn.denied) or 'a tool'}", 200)
+    if cause:
+        return f"{FAILURE_WORDS[cause]}: {reason}" if reason else FAILURE_WORDS[cause]
+    if words := reason or (turn and turn.last_words):
+        return f"its agent said: {words}"
+    if turn is None:
+        return "its lane died without a result"
+    pull = attempt.reworked_pull
+    return f"it pushed nothing to #{pull}" if pull else "it ended without a pull request"
+
+
+def refused_tools(attempt: Attempt) -> tuple[str, ...] | None:
+    """The tools whose refusal failed the attempt's turn; None if it ended otherwise."""
+    turn = attempt.turn
+    return turn.denied if turn and turn.cause == "denied" and not attempt.turned_down else None
+
+
 # Blocked issues
 
 
@@ -134,6 +182,15 @@ def how_to_allow(attempt: Attempt) -> str:
     return preset.how_to_allow if preset else "Allow it in `dispatch-command`."
 
 
+def setting_that_allows(attempt: Attempt) -> str:
+    """Like `how_to_allow`, with the refused tools' names. So it holds an agent's text."""
+    preset, tools = PRESETS.get(attempt.agent), refused_tools(attempt)
+    if not (preset and preset.allowing_flag and tools):
+        return how_to_allow(attempt)
+    words = json.dumps([preset.allowing_flag, *tools], ensure_ascii=False)
+    return f"In config.toml, allow it with `agent-args.{preset.name} = {words}`."
+
+
 def needs_rework_label(state: State, number: int) -> bool:
     """Whether only `fleet:rework` can restart the issue: it is delivered, or was never ready."""
     history, survey = state.attempts_on(number), state.survey
@@ -154,7 +211,7 @@ def is_stopped_for_its_cost(state: State, number: int) -> bool:
     if any(attempt.stage != "ended" for attempt in state.attempts_on(number)):
         return False
     claims = state.live_claims(number)
-    if issue.has_label(REWORK_LABEL):
+    if rework.labelled(state, issue):
         return bool(rework.target(state, number)) and claims == rework.earlier_claims(state, number)
     return issue.has_label(READY_LABEL) and not (claims or state.survey.any_pull_request(number))
 
@@ -176,20 +233,21 @@ def _why_blocked_after(state: State, latest: Attempt) -> str:
     pull, because = survey.delivery_of(latest), f": {latest.reason}" if latest.reason else ""
     claimed = state.live_claims_of(latest)
     if claimed and (own_words := agents_blocked_reason(state, latest)):
-        return f"its lane says: {own_words}"
+        return what_happened(latest, own_words)
     if pull:
         behind_draft = pull.draft and latest.failed
         return f"its lane failed behind the draft {pull.name}{because}" if behind_draft else ""
-    if survey.issues[number].has_label(REWORK_LABEL):
+    if rework.labelled(state, survey.issues[number]):
         return ""  # a person has seen to it
     if claimed:
-        return f"lane died{because}" if latest.ending == "died" else ""
+        return what_happened(latest) if latest.ending == "died" else ""
     if state.live_claims(number):
         return ""
     spent = latest.rework and latest.stage == "ended" and not latest.excused
     if spent and needs_rework_label(state, number):
-        return f"its rework delivered nothing{because}"
-    return f"no attempts left{because}" if capacity.is_exhausted(state, number) else ""
+        return f"its rework delivered nothing: {what_happened(latest)}"
+    is_exhausted = capacity.is_exhausted(state, number)
+    return f"no attempts left: {what_happened(latest)}" if is_exhausted else ""
 
 
 def _why_blocked_without_attempt(state: State, number: int) -> str:

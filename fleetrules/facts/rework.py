@@ -14,7 +14,7 @@ from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
 
 
@@ -26,11 +26,21 @@ class Target(NamedTuple):
     merged: tuple[str, ...]
 
 
-def is_requested(issue: Issue, own: Attempt | None) -> bool:
+def labelled(state: State, issue: Issue) -> list[int]:
+    """The numbers of what has `fleet:rework`: the issue, and our open pull requests for it."""
+    found = [issue.number] if issue.has_label(REWORK_LABEL) else []
+    for pull in state.survey.pull_requests_of(issue.number):
+        is_asked_for = pull.labels and pull.state == "open" and pull.has_label(REWORK_LABEL)
+        if is_asked_for and is_from_our_lane(state, pull, issue.number):
+            found.append(pull.number)
+    return found
+
+
+def is_requested(state: State, issue: Issue, own: Attempt | None) -> bool:
     """Whether the issue is to be reworked. Our unused claim `own` may have taken the label off."""
     if own is None:
-        return issue.has_label(REWORK_LABEL)
-    return own.rework and (issue.has_label(REWORK_LABEL) or REWORK_LABEL in own.taken_labels)
+        return bool(labelled(state, issue))
+    return own.rework and (REWORK_LABEL in own.taken_labels or bool(labelled(state, issue)))
 
 
 def target(state: State, number: int) -> Target | None:
@@ -121,3 +131,11 @@ def approved_at(state: State, issue: Issue, own: Attempt | None) -> datetime | N
         return issue.approved_at
     claims = state.survey.claims_of(own)
     return min([own.claimed_at, *(claim.comment.created_at for claim in claims)])
+
+
+def lost_ready_label(state: State, number: int) -> bool:
+    """Whether our last claim took `fleet:ready`, and an edit kept us from giving it back."""
+    issue, last = state.survey.issues[number], state.attempts_on(number)[-1:]
+    if not (last and last[0].lost_ready and issue.state == "open"):
+        return False
+    return not issue.has_label(READY_LABEL) and edited_since(state, issue, issue.approved_at)

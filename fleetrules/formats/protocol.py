@@ -210,26 +210,26 @@ def died_subject(head: str | None) -> str:
 
 
 def died(
-    attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool, advice: str = ""
+    attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool, happened: str
 ) -> str:
+    """The comment of a reap. `happened` is Markdown, in which an agent's words are quoted."""
     reworked = attempt.reworked_pull
-    lacking = f"pushed nothing to #{reworked}" if reworked else "no pull request"
+    lacking = f"a push to #{reworked}" if reworked else "a pull request"
+    lacking = "an open pull request" if attempt.turned_down else lacking
     kept = f"Its commits are on its branch, other changes in `refs/fleetrules/{attempt.branch}`."
     if attempt.keeps_worktree:
         kept = "Its worktree and branch are kept."
     parts = [
         died_subject(worktree.head if worktree else None),
-        f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} has a terminal receipt"
-        f" and {lacking}. {kept}",
+        f"What happened: {happened}",
+        f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} ended without {lacking}. {kept}",
     ]
-    if attempt.reason:
-        parts.append(f"Its turn failed: {quote(attempt.reason, 200)} {advice}".rstrip())
     if worktree and worktree.unpushed:
         parts.append(f"Unpushed commits: {quote_some(worktree.unpushed)}")
     if worktree and worktree.changed:
         parts.append(f"Changed files: {quote_some(worktree.changed)}")
     if claim_stands:
-        parts.append(f"The claim stands until `fleetrules release {attempt.issue}` (R13).")
+        parts.append(f"The claim stands until `fleetrules release {attempt.issue}`.")
     return "\n\n".join(parts)
 
 

@@ -117,6 +117,10 @@ def format_cost(cost: Decimal | None) -> str:
     return "n/a" if cost is None else dollars(cost)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def duration(seconds: float) -> str:
     minutes = max(0, int(seconds // 60))
     if minutes < 120:

@@ -175,6 +175,7 @@ class Attempt:
     resumed_at: datetime | None = None  # when the operator ended the pause that it had caused
     tryout: bool = False  # the turn of `doctor --try`, which has no claim and works on no issue
     turned_down: int | None = None  # its pull request, which was closed unmerged
+    labelled_pull: int | None = None  # which had `fleet:rework`, if the issue did not
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, TypeVar
 
 READY_LABEL = "fleet:ready"
 CLAIMED_LABEL = "fleet:claimed"
@@ -38,7 +38,8 @@ class Comment:
 class Issue:
     """An issue. `gone` means deleted, transferred or really a pull request.
 
-    `comments` may leave out those without a protocol line; `comment_count` counts them all.
+    `comments` may leave out those without a protocol line, or their text; `comment_count` counts
+    them all.
     `blocked_by` and `open_children` name open blockers and sub-issues, as `#1` or `owner/repo#1`.
     `author_edited_at` is when its author last edited the body, and `approved_at` when
     `fleet:ready` or `fleet:rework` was last put on; they are read only where an edit may matter.
@@ -65,7 +66,11 @@ class Issue:
 
 @dataclass(frozen=True, slots=True)
 class PullRequest:
-    """An open or merged pull request. `repository` is set only when it lives in another one."""
+    """An open or merged pull request. `repository` is set only when it lives in another one.
+
+    `labels`, `checks`, `conflicts` and `review` are read only for an open one of ours. The last
+    three are None if unknown, and decide nothing.
+    """
 
     number: int
     branch: str = ""
@@ -78,6 +83,13 @@ class PullRequest:
     repository: str = ""
     draft: bool = False
     from_fork: bool = False
+    labels: tuple[str, ...] = ()
+    checks: Literal["passing", "failing", "pending"] | None = None
+    conflicts: bool | None = None
+    review: Literal["approved", "changes_requested"] | None = None
+
+    def has_label(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self.labels)
 
     @property
     def name(self) -> str:
@@ -125,6 +137,9 @@ def with_comment_body(issue: Issue, comment_id: int, body: str) -> Issue:
     return replace(issue, comments=tuple(comments))
 
 
-def with_label(issue: Issue, name: str, *, present: bool) -> Issue:
-    others = tuple(label for label in issue.labels if label.lower() != name.lower())
-    return replace(issue, labels=(*others, name) if present else others)
+_Labelled = TypeVar("_Labelled", Issue, PullRequest)
+
+
+def with_label(item: _Labelled, name: str, *, present: bool) -> _Labelled:
+    others: list[str] = [label for label in item.labels if label.lower() != name.lower()]
+    return replace(item, labels=(*others, name) if present else tuple(others))

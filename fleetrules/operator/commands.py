@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.duties import alarms, release
+from fleetrules.duties import alarms, assign, needs, release
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import capacity, halts
 from fleetrules.formats import protocol
-from fleetrules.model.actions import Action, EndLane
+from fleetrules.model.actions import Action, EndLane, Record
+from fleetrules.model.attempt import STOPPED
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lanes, lane_finder
 from fleetrules.model.rules import Rules
@@ -30,9 +31,10 @@ def stop_lane(lanes: Lanes, issue: int) -> Actions:
     may_run = lane.alive or (attempt.stage != "ended" and not lane.receipt)
     if not (may_run and lane in lanes.seen):
         return Success(())
-    why = "stopped by the operator"
-    end = EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=why)
-    return Success((end,))
+    end = EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=STOPPED)
+    id, stopped = f"record {attempt.key} stopped", replace(attempt, reason=STOPPED)
+    note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
+    return Success((end,) if attempt.turn or lane.turn else (end, note))
 
 
 def release_issues(
@@ -88,17 +90,18 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     for attempt in causes.values():
         draft.record(replace(attempt, resumed_at=true_time(draft)), "resumed", "R11")
     for alarm in wanted:
-        needs: tuple[str, ...] | None = ()
+        posted: tuple[str, ...] | None = ()
         if alarm in draft.open_alarms:
             explanation = f"R11: by the operator of {draft.settings.identity}."
-            needs = alarms.resolve_alarm(draft, alarm, explanation)
-        if needs is not None:
-            alarms.lift_halt(draft, alarm, needs)
+            posted = alarms.resolve_alarm(draft, alarm, explanation)
+        if posted is not None:
+            alarms.lift_halt(draft, alarm, posted)
     return _finish(draft)
 
 
 def _finish(draft: Draft, first: int = 0) -> Actions:
     """Clear the needs that the command has met. Return the draft's actions from `first` on."""
     if draft.actions[first:]:
-        alarms.clear_met_needs(draft, (draft.actions[-1].id,))
+        assign.assign(draft, may_start=False)  # only for its verdicts
+        needs.clear_met_needs(draft, (draft.actions[-1].id,))
     return Success(draft.actions[first:])

@@ -10,7 +10,7 @@ from fleetrules import holds
 from fleetrules.facts import capacity, fate, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.formats.text import one_line
-from fleetrules.model.attempt import Attempt, Progress, Tokens, TurnCause
+from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
@@ -18,22 +18,6 @@ from fleetrules.state import State
 
 Key = TypeVar("Key")
 
-FAILURE_WORDS: dict[TurnCause, str] = {
-    "login": "login refused",
-    "limit": "usage limit",
-    "outage": "provider down",
-    "silence": "no answer",
-    "evicted": "evicted",
-    "unplaced": "found no room",
-    "setup": "set-up failed",
-    "sandbox": "sandbox failed",
-    "budget": "over budget",
-    "timeout": "timed out",
-    "stall": "stalled",
-    "max_turns": "too many turns",
-    "denied": "refused a tool",
-    "crash": "crashed",
-}
 _NO_JOURNAL = (
     "its journal could not be read, so it had no stop at its budget,"
     " and its totals are priced at the base rate"
@@ -257,23 +241,23 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
         return "merged", reason
     if found.delivery:
         return "reworked" if attempt.reworked_pull else "delivered", reason
+    if attempt.turned_down:
+        return "turned down", fate.what_happened(attempt)
+    if reason == STOPPED:
+        return "stopped", reason
     if turn and found.cause == "crash" and not reason:
         reason = f"it exited with {turn.exit_code}" if turn.exit_code else "it printed nothing"
     if found.cause:
-        return FAILURE_WORDS[found.cause], reason
+        return fate.FAILURE_WORDS[found.cause], reason
     if found.ending == "closed":
         return "issue closed", reason or "it was closed without a delivery"
     if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
         return "gave up", reason
-    return _result_of_good_turn(attempt) if turn else _result_without_turn(lane, outcome)
-
-
-def _result_of_good_turn(attempt: Attempt) -> tuple[str, str]:
+    if turn is None:
+        return _result_without_turn(lane, outcome)
     if attempt.ending is None:
         return "finished", "the next wake looks for its pull request"
-    if attempt.reworked_pull:
-        return "no delivery", f"#{attempt.reworked_pull} got no push, or was closed"
-    return "no delivery", "it opened no pull request, or that was closed unmerged"
+    return "no delivery", fate.what_happened(attempt)
 
 
 def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:

@@ -308,7 +308,7 @@ def _apply_managers_rule(
     elif winner and winner.tier != "manager":
         if value != current:
             policy.overridden.append(assignment)
-    elif TABLE[name].scope == "cap" and value < current:
+    elif TABLE[name].scope == "cap" and (current is None or value < current):
         values[name], policy.sources[name] = value, assignment
     elif value != current:
         reason = f"{name} is ignored: the manager may only lower a cap or add to hold-labels"

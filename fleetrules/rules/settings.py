@@ -221,6 +221,9 @@ class Settings:
         "Seconds that one turn may take.", "cap")
     max_lanes: int = _row(_COUNT, 4,
         "Lanes that run at once on this machine. 0 drains it; reaping and reporting go on.", "cap")
+    max_open_pulls: int | None = _row(_COUNT, None,
+        "Only reworks start while this many pull requests from `fleet/gh…` branches are open,"
+        " counting each running lane that has none yet.", "cap")
     max_attempts: int = _row(_POSITIVE_COUNT, 3,
         "Attempts on one issue by this machine, before it waits for `fleetrules release`. It also"
         " waits after twice as many paid turns in 24 hours, or ten times as many in all.", "cap")

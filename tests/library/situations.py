@@ -369,7 +369,7 @@ def finished_attempts_are_archived():
 
 @situation
 def another_machines_reap_is_not_ours():
-    theirs = protocol.died(replace(DEAD, identity="docs/manager"), None, "docs/manager", False)
+    theirs = protocol.died(replace(DEAD, identity="docs/manager"), None, "docs/manager", False, "")
     return scene(claimed(RUNNING, theirs), RUNNING, ended(RUNNING))
 
 
@@ -614,6 +614,20 @@ def asks_for_rework(of, *comments, **fields):
 def rework_ends(result, *things, **fields):
     thread = issue(7, struck(DELIVERED), claim(REWORKING), labels=["fleet:claimed"], **fields)
     return scene(thread, DELIVERED, REWORKING, ended(REWORKING, result), OURS, *things)
+
+
+@situation
+def fleet_waits_for_its_reviewers():
+    red = replace(OURS, checks="failing", conflicts=True, review="changes_requested")
+    refused = replace(DELIVERED, turn=turn(denied=("Bash(npm test)",)))
+    two = rules("max-open-pulls = 2")
+    return scene(claimed(refused), refused, red, ready(8), ready(9), rules=two)
+
+
+@situation
+def rework_is_asked_for_on_the_pull_request_with_an_answer():
+    thread = claimed(DELIVERED, said("Use local time.", author="colleague", association="MEMBER"))
+    return scene(thread, DELIVERED, replace(OURS, labels=("fleet:rework",)))
 
 
 @situation

@@ -80,8 +80,14 @@ def test_release_takes_off_a_label_that_a_person_left_when_striking_the_claim():
 
 def test_stop():
     row = script_row(7)
-    assert kinds(commands.stop_lane(scene(RUNNING, alive(RUNNING)).lanes, 7)) == ["end_lane"]
-    assert kinds(commands.stop_lane(scene(row, ended(row, receipt=False)).lanes, 7)) == ["end_lane"]
+    assert kinds(commands.stop_lane(scene(RUNNING, alive(RUNNING)).lanes, 7)) == [
+        "end_lane",
+        "record",
+    ]
+    assert kinds(commands.stop_lane(scene(row, ended(row, receipt=False)).lanes, 7)) == [
+        "end_lane",
+        "record",
+    ]
     assert kinds(commands.stop_lane(scene(RUNNING, ended(RUNNING)).lanes, 7)) == []
     assert kinds(commands.stop_lane(scene(DEAD).lanes, 7)) == []
     assert "no lane for #8" in commands.stop_lane(scene(RUNNING).lanes, 8).failure()
@@ -175,7 +181,7 @@ DELIVERED = replace(DEAD, ending="delivered", pull_request=90)
     ],
 )
 def test_stop_ends_the_latest_lane_that_started_if_it_may_be_running(things, stopped):
-    assert [a.attempt for a in commands.stop_lane(scene(*things).lanes, 7).unwrap()] == stopped
+    assert [a.attempt for a in commands.stop_lane(scene(*things).lanes, 7).unwrap()[:1]] == stopped
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ OLD_NAME = replace(RUNNING, identity="old/manager")
         (replace(RUNNING, claim_id=7000), [said(DIED, 25)], True),
         (RUNNING, [said(DIED, 21)], False),
         (RUNNING, [said(DIED, 20)], True),
-        (OLD_NAME, [protocol.died(OLD_NAME, None, "old/manager", False)], True),
+        (OLD_NAME, [protocol.died(OLD_NAME, None, "old/manager", False, "")], True),
     ],
 )
 def test_only_a_verdict_after_the_claim_counts_even_if_that_is_gone(lane, comments, reaped_before):

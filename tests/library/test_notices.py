@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import pytest
+
 from fleetrules import Mark
+from fleetrules.model.attempt import STOPPED
 from fleetrules.model.board import GitHubError
 from fleetrules.operator import commands
 from fleetrules.state import State
@@ -10,9 +13,11 @@ from tests.library.situations import DEAD, SITUATIONS, status_of, struck
 from tests.support.build import (
     HEAD,
     STRANGER,
+    ago,
     attempt,
     board_issue,
     claimed,
+    ended,
     issue,
     past_failure,
     pull,
@@ -20,6 +25,7 @@ from tests.support.build import (
     rules,
     scene,
     started,
+    turn,
 )
 
 RINGING = rules("machines = 4090, docs").with_setting("notify-command", ["ring"])
@@ -70,7 +76,7 @@ def test_a_new_reason_is_noted_without_a_second_call():
     markers = after(scene(*BLOCKED, rules=RINGING)).lanes.markers
     seen = scene(claimed(DEAD, "blocked: no key"), DEAD, markers=markers, rules=RINGING)
     [marker] = after(seen).lanes.markers
-    assert (told(seen.plan()), marker.reason) == ([], "its lane says: no key")
+    assert (told(seen.plan()), marker.reason) == ([], "its agent says: no key")
 
 
 def test_a_wake_that_is_killed_while_it_notes_a_new_reason_causes_no_second_call():
@@ -97,7 +103,7 @@ def test_a_failed_rework_of_an_issue_that_is_not_ready_needs_the_label_again():
     failed = past_failure(7, 30, rework=True)
     [marker] = after(scene(issue(7, struck(failed)), failed)).lanes.markers
     assert (marker.reason, marker.remedy.split()[-1]) == (
-        "its rework delivered nothing",
+        "its rework delivered nothing: crashed",
         "fleet:rework",
     )
 
@@ -115,3 +121,59 @@ def test_a_failed_rework_is_not_blocked_once_it_is_tried_again():
 def test_a_strangers_pull_request_does_not_change_the_remedy():
     [marker] = after(scene(*BLOCKED, pull(95, "gh7", **STRANGER))).lanes.markers
     assert marker.remedy == "fleetrules release 7"
+
+
+RELEASE = "fleetrules release 7"
+ALLOW = 'In config.toml, allow it with `agent-args.claude = ["--allowedTools", "Bash(\\"x\\")"]`.'
+
+
+@pytest.mark.parametrize(
+    ("fields", "result", "comment", "reason", "remedy"),
+    [
+        ({}, turn(last_words="UTC?"), "blocked: no key", "its agent says: no key", RELEASE),
+        ({}, turn(last_words="UTC?"), "", "its agent said: UTC?", RELEASE),
+        ({}, turn(), "", "it ended without a pull request", RELEASE),
+        ({"reason": STOPPED}, None, "", "stopped by the operator", RELEASE),
+        (
+            {},
+            turn("1", 3, cause="budget", error="$1", last_words="So"),
+            "",
+            "over budget: $1",
+            RELEASE,
+        ),
+        (
+            {"agent": "claude"},
+            turn(cause="denied", denied=('Bash("x")',)),
+            "",
+            'it was refused Bash("x")',
+            f"{ALLOW} Then: {RELEASE}",
+        ),
+    ],
+)
+def test_a_blocked_issue_says_what_happened(fields, result, comment, reason, remedy):
+    ours = attempt(7, **fields)
+    seen = after(scene(claimed(ours, comment), ours, ended(ours, result)))
+    [need], verdict = seen.lanes.markers, seen.plan().verdict(7)
+    assert (need.reason, need.remedy) == (verdict.evidence, verdict.remedy) == (reason, remedy)
+
+
+def test_a_ready_label_that_we_cannot_give_back_is_a_need_until_somebody_does():
+    failed = past_failure(7, 30, taken_labels=("fleet:ready",))
+    edited = issue(7, struck(failed), author_edited_at=ago(10), **STRANGER)
+    seen = after(scene(edited, failed, rules=RINGING))
+    assert noted(after(seen)) == ["#7 lost its fleet:ready label through our claim"]
+    approved = replace(edited, labels=("fleet:ready",), approved_at=ago(1))
+    assert noted(after(replace(seen, board=scene(approved).board))) == []
+
+
+@pytest.mark.parametrize(
+    ("waiting", "settings", "need"),
+    [
+        (ready(7, comment_count=2500), (), ["#7 is held"]),
+        (ready(7, labels=["L"]), ("lane-budget[L] = 6",), ["#7 is held"]),
+        (ready(7), ("lane-budget = 6",), ["no lane can start"]),
+        (ready(7, labels=["fleet:stale"]), (), []),
+    ],
+)
+def test_an_issue_that_only_a_person_can_free_is_a_need(waiting, settings, need):
+    assert noted(after(scene(waiting, rules=rules(*settings)))) == need

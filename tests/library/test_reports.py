@@ -7,9 +7,10 @@ from typing import get_args
 
 import pytest
 
-from fleetrules.model.attempt import Tokens, TurnCause
+from fleetrules.facts.fate import FAILURE_WORDS
+from fleetrules.model.attempt import STOPPED, Tokens, TurnCause
 from fleetrules.model.lanes import Marker
-from fleetrules.operator.report import FAILURE_WORDS, build_report, with_needs
+from fleetrules.operator.report import build_report, with_needs
 from tests.support.build import (
     BOARD,
     NOW,
@@ -42,8 +43,11 @@ def report(*things, since=None, **lanes):
 @pytest.mark.parametrize(
     ("things", "result", "reason"),
     [
-        ([over("died")], "no delivery", "it opened no pull request"),
-        ([over("died", reworked_pull=90)], "no delivery", "#90 got no push"),
+        ([over("died")], "no delivery", "it ended without a pull request"),
+        ([over("died", reworked_pull=90)], "no delivery", "it pushed nothing to #90"),
+        ([over("died", turn=turn(last_words="UTC?"))], "no delivery", "its agent said: UTC?"),
+        ([over("died", turned_down=90)], "turned down", "PR #90 turned down"),
+        ([over("died", turn=None, reason=STOPPED)], "stopped", "stopped by the operator"),
         ([over("died", reason="needs a key")], "gave up", "needs a key"),
         ([over("delivered", pull_request=90)], "delivered", ""),
         ([over("delivered", pull_request=90, reworked_pull=90)], "reworked", ""),

@@ -82,7 +82,9 @@ def read_back(body):
         else (line.kind, line.text)
         for line in protocol.read_comment(Comment(1, body))
     ]
-    whose = [part.partition(" has ")[0] for part in body.split("R3/R17: the lane claimed by ")[1:]]
+    whose = [
+        part.partition(" ended ")[0] for part in body.split("R3/R17: the lane claimed by ")[1:]
+    ]
     return lines, whose, protocol.read_terms(body), protocol.claims_a_rework(body)
 
 

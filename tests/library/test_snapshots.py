@@ -22,6 +22,7 @@ ABOUT_THE_BRIEF = (
     "released_lane_resumes_from_its_commit",
     "project_has_its_own_brief_and_set_up",
     "rework_of_our_open_pull_request",
+    "rework_is_asked_for_on_the_pull_request_with_an_answer",
     "rework_after_a_merge_starts_afresh",
 )
 

@@ -262,7 +262,8 @@ class World:
             issue = self.board.issues[dice.choice(tried)]
             self.board.issues[issue.number] = replace(issue, state="open")
             self.referee.reworks_bought[issue.number] += 1
-            self.board.label(issue.number, "fleet:rework", present=True)
+            ours = (n for n, pull in self.board.pulls.items() if issue.number in pull.closes)
+            self.board.label(dice.choice([issue.number, *ours]), "fleet:rework", present=True)
 
     def pull_request_moves(self, dice, machine):
         if not (open_pulls := [pull for pull in self.board.pulls.values() if pull.state == "open"]):

@@ -49,7 +49,7 @@ def stamp(seconds_ago=0):
 class GitHub:
     def __init__(self):
         self.items, self.associations = {}, {VIEWER: "OWNER"}
-        self.lacks = ()
+        self.lacks = self.forbidden = ()  # fields that the server lacks, or the token may not read
         self.name, self.former_names = REPO, []
         self.others = {}  # the ids of other repositories, which look just like this one
         self.settings = {"viewerPermission": "WRITE", "isArchived": False, "hasIssuesEnabled": True}
@@ -74,6 +74,8 @@ class GitHub:
             "fork": False,
             "locked": False,
         }
+        # A review is (state, association).
+        defaults |= {"checks": None, "mergeable": "UNKNOWN", "decision": None, "reviews": []}
         # Oldest first: the body's edits as (editor, time), and labels put on as (name, time).
         defaults |= {"edits": [], "labelled": [(name, OPENED) for name in labels]}
         self.items[number] = SimpleNamespace(
@@ -215,7 +217,7 @@ class GitHub:
             events = ({"label": {"name": name}, "createdAt": at} for name, at in item.labelled)
             return {"nodes": [{"__typename": "LabeledEvent"} | event for event in events][-last:]}
 
-        return self._authorship(item) | {
+        fields = {
             "createdAt": OPENED,
             "lastEditedAt": item.edits[-1][1] if item.edits else None,
             "userContentEdits": edits,
@@ -223,6 +225,12 @@ class GitHub:
             "assignees": lambda _, **page: paged(item.assignees, actor, **page),
             "subIssues": linked(lambda: item.children),
             "locked": item.locked,
+            "statusCheckRollup": item.checks and {"state": item.checks},
+            "mergeable": item.mergeable,
+            "reviewDecision": item.decision,
+            "latestOpinionatedReviews": {
+                "nodes": [{"state": state, "authorAssociation": by} for state, by in item.reviews]
+            },
             "isDraft": item.draft,
             "isCrossRepository": item.fork,
             "number": item.number,
@@ -239,6 +247,8 @@ class GitHub:
                 lambda: [n for n, other in self.items.items() if item.number in other.closes]
             ),
         }
+        refusal = Refusal("FORBIDDEN", "Resource not accessible by personal access token")
+        return self._authorship(item) | fields | dict.fromkeys(self.forbidden, refusal)
 
     def _comment_node(self, comment):
         return self._authorship(comment) | {

@@ -180,5 +180,8 @@ class MemoryBoard:
         return Success(comment_id)
 
     def label(self, issue: int, name: str, *, present: bool) -> Written:
-        self.issues[issue] = with_label(self.issues[issue], name, present=present)
+        if issue in self.issues:
+            self.issues[issue] = with_label(self.issues[issue], name, present=present)
+        elif issue in self.pulls:
+            self.pulls[issue] = with_label(self.pulls[issue], name, present=present)
         return Success(None)

@@ -24,7 +24,7 @@ _READS_BEFORE_GROWING = 12  # good reads before a size that failed is tried agai
 UNSORTED_COMMENTS = "comments(orderBy)"
 _ONLY_OPEN_LINKS = "closedByPullRequestsReferences(includeClosedPrs)"
 
-# The fields and arguments that an Enterprise Server may lack, and what is lost with each.
+# The fields and arguments that a server may lack or a token may not read, and what is lost.
 OPTIONAL = {
     "blockedBy": "an open blocker does not hold an issue",
     "subIssues": "an open sub-issue does not hold its parent",
@@ -39,12 +39,17 @@ OPTIONAL = {
     "closingIssuesReferences": "a pull request may hold an issue only by its branch or title",
     "isDraft": "a draft pull request counts as a finished one",
     "isCrossRepository": "a pull request from a fork is not told from one of ours",
+    "statusCheckRollup": "the checks of our pull requests are unknown",
+    "mergeable": "the conflicts of our pull requests are unknown",
+    "reviewDecision": "a review of our pull requests shows without regard to the branch's rules",
+    "latestOpinionatedReviews": "a review of our pull requests shows only where one is required",
     "fullDatabaseId": "every hold works; a comment's id is taken from its address",
     UNSORTED_COMMENTS: "every hold works, but each wake reads every comment again",
 }
 
 LINKED_PULLS, CLOSES = "closedByPullRequestsReferences", "closingIssuesReferences"
 _AUTHOR = "author{__typename login} authorAssociation"
+_REVIEWS = "latestOpinionatedReviews"
 _HOME = "repository{nameWithOwner}"
 _BY_UPDATE = "orderBy:{field:UPDATED_AT,direction:DESC}"
 
@@ -324,6 +329,17 @@ def _pull_fields(shape: Shape) -> str:
     return " ".join([*plain, *(nested(name, shape) for name in shape.only_known(CLOSES))])
 
 
+def standing_fields(shape: Shape) -> str:
+    fields = {
+        "labels": _connection("labels", "", 100, None, "name"),
+        "statusCheckRollup": "statusCheckRollup{state}",
+        "mergeable": "mergeable",
+        "reviewDecision": "reviewDecision",
+        _REVIEWS: f"{_REVIEWS}(first:20){{nodes{{state authorAssociation}}}}",
+    }
+    return " ".join(fields[name] for name in shape.only_known(*fields))
+
+
 def numbered(kind: str, number: int, fields: str) -> str:
     return f"{kind}(number:{number}){{{fields}}}"
 
@@ -365,8 +381,16 @@ def _is_harmless(error: Error) -> bool:
 
 def can_do_without(errors: list[Error]) -> set[str]:
     """The optional fields and arguments that these errors are about."""
-    found = (next((n for n in _unknown_names(e) if n in OPTIONAL), None) for e in errors)
+    names = (_unknown_names(error) or _forbidden_field(error) for error in errors)
+    found = (next((name for name in each if name in OPTIONAL), None) for each in names)
     return {name for name in found if name}
+
+
+def _forbidden_field(error: Error) -> list[str]:
+    match error.get("type"), error.get("path"):
+        case "FORBIDDEN" | "INSUFFICIENT_SCOPES", [*_, str(name)]:
+            return [name]
+    return []
 
 
 def _failure_in(errors: list[Error]) -> GitHubError:

@@ -3,7 +3,7 @@
 A list that strangers have made too long for one read holds its own issue, and fails nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from fleetrules import Board, GitHubError, Issue, PullRequest
@@ -45,6 +45,7 @@ class Reader:
         self._ask_ready(None)
         self._pulls.ask()
         self._ask_issues({*essential, *cache.contested})
+        self._pulls.ask_standing(cache.own_pulls)
         batches.drain(spare=False)
         if self._issues[board_issue] is None:
             detail = f"{batches.full_name} has no issue {board_issue} to be the board issue"
@@ -54,6 +55,7 @@ class Reader:
         try:
             contested = self._contested()
             self._ask_issues(contested)
+            self._pulls.ask_standing(own_pulls := self._pulls.open_for(essential))
             for number in sorted((self._ready | essential) - {board_issue}):
                 if node := self._issues[number]:
                     self._edits.need(node)
@@ -68,6 +70,7 @@ class Reader:
             threads=self._threads.to_cache(),
             next_author=self._threads.next_author,
             contested=sorted(contested - self._ready),
+            own_pulls=own_pulls,
             page_ends=self._pulls.page_ends,
             edited=sorted(self._edits.needed),
             second_query=batches.second_query,
@@ -89,7 +92,10 @@ class Reader:
                 issues.append(Issue(number, state="gone"))
                 continue
             node = node | {"lastEditedAt": None} | self._edits.history(node)
-            issues.append(github_json.issue(node, repository, self._threads.comments(number)))
+            issue = github_json.issue(node, repository, ())
+            may_resume = number in self._reading.essential or issue.has_label(REWORK_LABEL)
+            comments = self._threads.comments(number, with_prose=may_resume)
+            issues.append(replace(issue, comments=comments))
             if number in self._threads.unfinished or number in self._unfinished_links:
                 issues[-1] = replace(issues[-1], blocked_by=(github_json.UNREAD,))
             for pull in github_json.linked_pull_requests(node, repository):
@@ -97,7 +103,7 @@ class Reader:
                     linked.append(pull)
                 else:
                     self._pulls.link(pull.number, number)
-        pulls = (*self._pulls.by_number.values(), *linked)
+        pulls = (*self._pulls.with_standing(), *linked)
         if unread := self._threads.unfinished:
             # A ruling may be among the comments that we lack, and must not be given again.
             waiting = unread & survey.rival_pulls(pulls).keys()
@@ -197,6 +203,7 @@ class Pulls:
         self._reading, self._batches = reading, reading.batches
         self.by_number: dict[int, PullRequest] = {}
         self.page_ends: dict[str, str] = {}
+        self._standing: dict[int, Node | None] = {}
 
     def ask(self, cursor: str | None = None) -> None:
         """Ask for a page of open pull requests.
@@ -228,6 +235,30 @@ class Pulls:
         if cursor and end:  # the first request is heavy enough as it is
             self.page_ends[cursor] = end
         return end
+
+    def open_for(self, issues: set[int]) -> list[int]:
+        """The open pull requests that our lanes may have made for these issues."""
+        by_issue = survey.pulls_by_issue(self.by_number.values())
+        pulls = (pull for issue in issues for pull in by_issue.get(issue, ()))
+        ours = (p for p in pulls if self._reading.trusts(p) or survey.is_from_a_lane(p))
+        return sorted({pull.number for pull in ours if pull.state == "open"})
+
+    def ask_standing(self, numbers: Iterable[int]) -> None:
+        """Ask for labels, checks, conflicts and reviews, which are too slow to ask of all."""
+
+        def ask(number: int) -> None:
+            def field(shape: Shape) -> str:
+                return graphql.numbered("pullRequest", number, graphql.standing_fields(shape))
+
+            self._batches.ask(Ask(field, lambda node: self._standing.update({number: node}), 1))
+
+        for number in sorted(set(numbers) - self._standing.keys()):
+            ask(number)
+
+    def with_standing(self) -> Iterator[PullRequest]:
+        for number, pull in self.by_number.items():
+            node = self._standing.get(number) if pull.state == "open" else None
+            yield github_json.with_standing(pull, node) if node else pull
 
     def link(self, number: int, issue: int) -> None:
         """Note that a pull request closes an issue, which its own unpaged list may not say."""

@@ -23,9 +23,10 @@ from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape
 from fleetrules_shim.adapters.system import files
 
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 _MAX_OUTSIDERS = 100  # in one read; they take turns
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
+_PROSE_KEPT = 40  # comments; a lane may have written some of them
 _LONG_COMMENT = 4_000  # characters
 
 
@@ -34,9 +35,9 @@ class Cache:
     """What the last read learned, so that the next one asks only for what changed.
 
     `threads` maps an issue's number to the fields of its `Thread`; they hold only for the same
-    `repository_id`, `viewer` and `trusted`. `contested` and `edited` are the issues that the last
-    read had to ask about in a second request. `page_ends` is that of `Pulls`. A board too large
-    for one request usually needs the same `second_query` at each read, so it can be sent early.
+    `repository_id`, `viewer` and `trusted`. `contested`, `edited` and `own_pulls` are what the
+    last read had to ask about in a second request. `page_ends` is that of `Pulls`. A board too
+    large for one request usually needs the same `second_query` each time, so it can be sent early.
     """
 
     repository_id: int | None = None
@@ -46,6 +47,7 @@ class Cache:
     next_author: int = 0
     contested: list[int] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
+    own_pulls: list[int] = field(default_factory=list)
     page_ends: dict[str, str] = field(default_factory=dict)
     second_query: str = ""
     second_query_repeats: bool = False
@@ -112,6 +114,7 @@ class Reading:
 class Thread:
     """An issue's comments by id, with None for each that no plan can depend on.
 
+    The latest prose is kept without its text, since a brief names people's answers by id.
     Every edit before `until` is included. `first_lost_claim` is the lowest id among the strangers'
     claims that there was no room for.
     """
@@ -121,7 +124,11 @@ class Thread:
     first_lost_claim: int | None = None
 
     def kept(self) -> list[Node]:
-        return list(filter(None, self.comments.values()))
+        return [node for node in self.comments.values() if node and node["body"]]
+
+    def prose(self) -> list[Node]:
+        found = (node for node in self.comments.values() if node and not node["body"])
+        return sorted(found, key=lambda node: int(github_json.comment_id(node)))
 
     def lose_claim(self, comment_id: int | None) -> None:
         if comment_id is not None:
@@ -143,8 +150,10 @@ class Threads:
         self.unfinished: set[int] = set()
         self.next_author = self._check_authors()
 
-    def comments(self, issue: int) -> tuple[Comment, ...]:
-        return github_json.without_old_statuses(map(github_json.comment, self._read[issue].kept()))
+    def comments(self, issue: int, *, with_prose: bool) -> tuple[Comment, ...]:
+        thread = self._read[issue]
+        nodes = thread.kept() + (thread.prose() if with_prose else [])
+        return github_json.without_old_statuses(map(github_json.comment, nodes))
 
     def to_cache(self) -> dict[str, Any]:
         finished = {n: t for n, t in self._read.items() if t.until and n not in self.unfinished}
@@ -184,6 +193,7 @@ class Threads:
             thread.comments = cached.comments | thread.comments
             thread.lose_claim(cached.first_lost_claim)
             self._make_room(issue)
+            self._forget_old_prose(issue)
         if len(thread.comments) != page["totalCount"] or self._misses_a_claim(thread):
             self._start_over(issue, page)
 
@@ -231,9 +241,20 @@ class Threads:
             if (body := github_json.relevant_part(body)) is not None:
                 kept = node | {"body": self._reading.scrub(body)}
                 from_outside = from_outside or not self._reading.trusts(node)
+            elif issue != self._reading.board_issue:
+                kept = node | {"body": ""}
             comments[github_json.comment_id(node)] = kept
         if from_outside:
             self._make_room(issue)
+        self._forget_old_prose(issue)
+
+    def _forget_old_prose(self, issue: int) -> None:
+        """Outsiders, whom the rules may trust, have room of their own: they displace no answer."""
+        thread = self._read[issue]
+        prose = thread.prose() if len(thread.comments) > _PROSE_KEPT else []
+        for trusted in (True, False):
+            for node in [n for n in prose if self._reading.trusts(n) == trusted][:-_PROSE_KEPT]:
+                thread.comments[github_json.comment_id(node)] = None
 
     def _make_room(self, issue: int) -> None:
         """Drop the strangers' comments that are over the limit."""
@@ -263,7 +284,7 @@ class Threads:
         batches, cache, trusts = self._batches, self._reading.cache, self._reading.trusts
         authors: dict[tuple[str, str], tuple[Node, set[str]]] = {}
         for issue, thread in cache.threads.items():
-            for node in filter(None, thread["comments"].values()):
+            for node in Thread(**thread).kept():
                 if (login := github_json.login(node["author"])) and login != cache.viewer:
                     who = login, node["authorAssociation"]
                     authors.setdefault(who, (node, set()))[1].add(issue)

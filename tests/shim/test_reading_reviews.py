@@ -1,0 +1,61 @@
+"""What a read learns of our open pull requests, and of people's answers."""
+
+import pytest
+
+from tests.support.direct import Direct, issue_of
+
+
+@pytest.fixture
+def direct():
+    direct = Direct()
+    direct.github.issue(7)
+    return direct
+
+
+def standing(board):
+    return [(pull.checks, pull.conflicts, pull.review) for pull in board.pull_requests]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, (None, None, None)),
+        ({"checks": "ERROR", "mergeable": "CONFLICTING"}, ("failing", True, None)),
+        ({"checks": "EXPECTED", "mergeable": "MERGEABLE"}, ("pending", False, None)),
+        ({"decision": "REVIEW_REQUIRED", "reviews": [("APPROVED", "OWNER")]}, (None, None, None)),
+        (
+            {"reviews": [("APPROVED", "OWNER"), ("CHANGES_REQUESTED", "NONE")]},
+            (None, None, "approved"),
+        ),
+        (
+            {"reviews": [("APPROVED", "OWNER"), ("CHANGES_REQUESTED", "MEMBER")]},
+            (None, None, "changes_requested"),
+        ),
+    ],
+)
+def test_our_pull_requests_standing_is_read_at_once_and_then_in_one_request(
+    direct, fields, expected
+):
+    direct.github.pull(90, "fleet/gh7", **fields)
+    direct.github.pull(91, "fleet/gh8", checks="SUCCESS")
+    for requests in (2, 1):
+        assert standing(direct.read(7, warm=True)) == [expected, (None, None, None)]
+        assert len(direct.queries) == requests
+
+
+@pytest.mark.parametrize("how", ["forbidden", "lacks"])
+def test_what_cannot_be_read_is_unknown_and_fails_nothing(direct, how):
+    direct.github.pull(90, "fleet/gh7", checks="SUCCESS", decision="APPROVED")
+    setattr(direct.github, how, ("statusCheckRollup", "mergeable"))
+    for _ in range(2):
+        assert standing(direct.read(7, warm=True)) == [(None, None, "approved")]
+    assert len(direct.queries) == 1
+
+
+def test_answers_are_kept_without_their_text_and_a_flood_displaces_none(direct):
+    answer = direct.github.comment(7, "Local time, please.", at="2026-01-01T00:00:00Z")
+    for index in range(150):
+        direct.github.comment(7, "Spam", author="guest", at=f"2026-01-02T00:{index // 3:02}:00Z")
+    cold, warm = (issue_of(direct.read(7, warm=True), 7).comments for _ in range(2))
+    assert (cold[0].id, len(cold), {comment.body for comment in cold}) == (answer.id, 41, {""})
+    assert cold == warm
