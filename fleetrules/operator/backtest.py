@@ -1,17 +1,20 @@
 """Recorded wakes, planned again: under other rules, or by a newer version."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
 from fleetrules.model import plans
 from fleetrules.model.actions import Action
+from fleetrules.model.lanes import lane_finder
 from fleetrules.model.plans import Difference, Edit, Plan, Verdict
 from fleetrules.model.trouble import Unknown
+from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Recording, Snapshot
 
 WhatIf = Callable[[Snapshot], Snapshot]
+_LIMIT_BY_HOLD = {"no_free_lane": "max-lanes", "awaits_review": "max-open-pulls"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class AffectedIssue:
     `before` and `after` are its verdicts at `time`: the first of those wakes in which only one plan
     starts it, or else the first of all. If only the new plan starts it then, `started_later` is
     when the old plans did. `extra_spend` counts each attempt's budget once, however many wakes
-    would start it.
+    would start it. A start that only waits for a lane or a reviewer saves nothing.
     """
 
     issue: int
@@ -47,13 +50,17 @@ class AffectedIssue:
 
 @dataclass(frozen=True)
 class Backtest:
-    """How many `wakes` were planned again, and what differs. `skipped` could not be read."""
+    """How many `wakes` were planned again, and what differs. `skipped` could not be read.
+
+    `would_stop` are the issues with a measured turn that passed a tried budget or timeout.
+    """
 
     wakes: int
     changed: tuple[ChangedWake, ...]
     issues: tuple[AffectedIssue, ...]
     extra_spend: Decimal
     skipped: tuple[Unknown, ...]
+    would_stop: tuple[int, ...] = ()
 
 
 def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None = None) -> Backtest:
@@ -64,6 +71,7 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
     """
     wakes, changed, skipped = 0, [], []
     histories: dict[int, _IssueHistory] = {}
+    would_stop: set[int] = set()
     for recording in recordings:
         if isinstance(recording, Unknown):
             skipped.append(recording)
@@ -76,11 +84,31 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
         if affected:
             time = recording.board.taken_at
             changed.append(ChangedWake(time, affected, found.added, found.removed, found.edits))
-        _record_wake(histories, recording, before, after, affected)
+        _record_wake(histories, recording, before, after, affected, what_if)
+        would_stop.update(_stopped_turns(recording, what_if) if what_if else ())
     summaries = (histories[number].summary(number) for number in sorted(histories))
     issues = tuple(filter(None, summaries))
     extra_spend = sum((issue.extra_spend for issue in issues), Decimal(0))
-    return Backtest(wakes, tuple(changed), issues, extra_spend, tuple(skipped))
+    return Backtest(
+        wakes, tuple(changed), issues, extra_spend, tuple(skipped), (*sorted(would_stop),)
+    )
+
+
+def _stopped_turns(seen: Snapshot, what_if: WhatIf) -> Iterator[int]:
+    """The issues of the turns that this wake judged, and that a lower limit would have ended."""
+    lane_of = lane_finder(seen.lanes)
+    turns = [
+        (a, turn) for a in seen.lanes.attempts if not a.judged_at and (turn := lane_of(a).turn)
+    ]
+    if not turns:
+        return
+    policies = resolve(seen.rules), resolve(what_if(seen).rules)
+    labels = {issue.number: issue.labels for issue in seen.board.issues}
+    for attempt, turn in turns:
+        real, tried = (each.for_labels(labels.get(attempt.issue, ())).settings for each in policies)
+        too_dear = tried.lane_budget < min(real.lane_budget, turn.cost or 0)
+        if too_dear or tried.lane_timeout < min(real.lane_timeout, turn.seconds):
+            yield attempt.issue
 
 
 def compare(recording: Recording, what_if: WhatIf | None) -> tuple[Plan, Plan, Difference]:
@@ -139,6 +167,7 @@ def _record_wake(
     before: Plan,
     after: Plan,
     affected: Iterable[int],
+    what_if: WhatIf | None,
 ) -> None:
     time, titles = seen.board.taken_at, {issue.number: issue.title for issue in seen.board.issues}
     old, new = ({verdict.issue: verdict for verdict in plan.verdicts} for plan in (before, after))
@@ -158,9 +187,17 @@ def _record_wake(
         history = history_of(dispatch.issue)
         history.note_start(time)
         history.budgets_before.setdefault(history.latest, dispatch.attempt.budget)
+        if what_if and _only_waits(new.get(dispatch.issue), what_if(seen)):
+            history.budgets_after.setdefault(history.latest, dispatch.attempt.budget)
     for dispatch in after.dispatches:
         history = history_of(dispatch.issue)
         history.budgets_after.setdefault(history.latest, dispatch.attempt.budget)
+
+
+def _only_waits(verdict: Verdict | None, tried: Snapshot) -> bool:
+    """Whether the issue will start once there is room, so that its money is spent all the same."""
+    limit = _LIMIT_BY_HOLD.get(verdict.reason) if verdict else None
+    return limit is not None and resolve(tried.rules).value(limit) != 0
 
 
 def _starts(verdict: Verdict | None) -> bool:

@@ -15,11 +15,13 @@ from tests.support.build import (
     alive,
     attempt,
     claimed,
+    ended,
     failed_at_once,
     past_failure,
     ready,
     rules,
     scene,
+    turn,
 )
 from tests.support.recorded import recorded
 
@@ -139,3 +141,28 @@ def test_an_edit_has_both_values():
     now = scene(ready(7))
     edits = diff(now.plan(), now.with_setting("lane-timeout", 5).plan()).edits
     assert Edit("dispatch #7", 7, "timeout", "1800", "5") in edits
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "extra"),
+    [("max-lanes", 1, "0"), ("max-open-pulls", 1, "0"), ("max-lanes", 0, "-0.4")],
+)
+def test_a_start_that_only_waits_for_room_saves_nothing(name, value, extra):
+    found = backtest([recorded(scene(ready(7), ready(8)), 0)], setting(name, value))
+    assert (len(found.changed), found.extra_spend) == (1, Decimal(extra))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "stopped"),
+    [
+        ("lane-budget", "0.1", (7, 9)),
+        ("lane-budget[L]", "0.01", (8,)),
+        ("lane-timeout", 700, (8,)),
+        ("max-lanes", 1, ()),
+    ],
+)
+def test_a_lower_limit_names_the_turns_that_it_would_have_stopped(name, value, stopped):
+    turns = {7: turn("0.15"), 8: turn("0.05", seconds=900), 9: turn("0.25"), 10: turn(None)}
+    lanes = [(a, ended(a, turns[a.issue])) for a in map(attempt, turns)]
+    seen = scene(*sum(lanes, ()), ready(8, labels=["L"]))
+    assert backtest([recorded(seen, 0)], setting(name, value)).would_stop == stopped

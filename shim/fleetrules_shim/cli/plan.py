@@ -252,7 +252,9 @@ def show_difference(difference: Difference, title: str) -> None:
     ]
     show_rows(screen, [*rows, *action_rows(visible.added, visible.removed, visible.edits)])
     if visible.extra_spend:
-        screen.line(text(f"{extra_spend_in_words(visible.extra_spend)} is spent"), indent=2)
+        screen.line(
+            text(f"{extra_spend_in_words(visible.extra_spend)} for this wake's starts"), indent=2
+        )
 
 
 def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetrules import Action, AffectedIssue, Backtest, ChangedWake, Difference, Plan, Recording
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import format_time
+from fleetrules.formats.text import counted, format_time
 from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system.clock import Clock
@@ -64,6 +64,7 @@ def _replay_since(options: Namespace) -> int:
             note=_CAVEAT,
             wakes=found.wakes,
             extra_spend=found.extra_spend,
+            would_stop=found.would_stop,
             issues=found.issues,
             skipped=found.skipped,
             changed=[_changed_wake_as_json(wake) for wake in found.changed],
@@ -116,9 +117,10 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
     if not found.wakes:
         screen.heading(f"No wake {period} {'can be read' if found.skipped else 'is recorded'}.")
         return
-    title, wakes = _title(flags), _count_of_wakes(found.wakes)
+    title, wakes = _title(flags), counted(found.wakes, "wake")
     if not found.changed:
-        screen.heading(f"{title}, nothing changes in {wakes} {period}.")
+        what = "no decision" if found.would_stop else "nothing"
+        screen.heading(f"{title}, {what} changes in {wakes} {period}.")
     else:
         screen.heading(f"{title}, {len(found.changed):,} of {wakes} {period} would differ.")
         _show_changes(screen, found)
@@ -129,6 +131,11 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
         first = f"fleetrules replay {format_time(found.changed[0].time)}"
         label = "The first in full, with the same flags:" if flags else "The first in full:"
         screen.command(label, first)
+    if stopped := ", ".join(f"#{issue}" for issue in found.would_stop):
+        warning = (
+            "That limit would have stopped turns before their end, and any delivery with them:"
+        )
+        screen.line(text(warning, "yellow"), text(stopped))
     screen.line(text(_CAVEAT, "dim"))
 
 
@@ -162,13 +169,9 @@ def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     screen.line(text(f"#{issue.issue}", "cyan"), text(issue.title, limit=60), indent=2)
     change = plan.describe_change(issue.before, issue.after)
     screen.line(text(format_time(issue.time), "dim"), text(change), indent=6)
-    notes = [f"differs in {_count_of_wakes(issue.wakes)}"]
+    notes = [f"differs in {counted(issue.wakes, 'wake')}"]
     if issue.started_later:
         notes.append(f"it started at {format_time(issue.started_later)} anyway")
     if issue.extra_spend:
         notes.append(plan.extra_spend_in_words(issue.extra_spend))
     screen.line(text("; ".join(notes), "dim"), indent=6)
-
-
-def _count_of_wakes(count: int) -> str:
-    return "1 wake" if count == 1 else f"{count:,} wakes"
