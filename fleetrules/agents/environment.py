@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
+LANE_TOKEN = "FLEETRULES_LANE_GH_TOKEN"
+GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 # Reads git's settings in their order, each as its scope, its name and its value.
 GitSettings = Callable[[], list[tuple[str, str, str]]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from fleetrules.agents.confinement.origin import LANE_TOKEN
+from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.reader import Json
 from fleetrules.model.trouble import Unknown
 from fleetrules.operator.doctor import Finding

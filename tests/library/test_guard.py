@@ -8,7 +8,8 @@ import pytest
 
 from fleetrules.agents.confinement import origin
 from fleetrules.agents.confinement.guard import check_gh, check_push, repository_at
-from fleetrules.agents.confinement.origin import LANE_TOKEN, Origin
+from fleetrules.agents.confinement.origin import Origin
+from fleetrules.agents.environment import LANE_TOKEN
 
 QUERY = 'query($n: Int) { repository(name: "mutation {") { issue(number: $n) { title } } }'
 MUTATION = "mutation { mergePullRequest(input: {}) { clientMutationId } }"

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from fleetrules.agents.confinement.guard import repository_at
+from fleetrules.agents.environment import GH_TOKENS, LANE_TOKEN
 
-LANE_TOKEN = "FLEETRULES_LANE_GH_TOKEN"
-GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 GUARDED = "lane::"  # before an address, it makes git call `git remote-lane`
 _LFS_ALIAS = "lane-lfs:"
 FOR_LFS = f'[remote "origin"]\nlfspushurl = {_LFS_ALIAS}\n'

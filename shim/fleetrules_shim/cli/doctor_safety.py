@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from fleetrules.agents.confinement.origin import LANE_TOKEN
+from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats import log_lines
 from fleetrules.operator import safety

@@ -8,8 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetrules.agents.confinement.origin import GH_TOKENS, LANE_TOKEN
-from fleetrules.agents.environment import EVERY_PROVIDER, TELEMETRY_REFUSALS
+from fleetrules.agents.environment import EVERY_PROVIDER, GH_TOKENS, LANE_TOKEN, TELEMETRY_REFUSALS
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
 from fleetrules.rules.precedence import Policy

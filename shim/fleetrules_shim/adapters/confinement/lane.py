@@ -12,7 +12,7 @@ from typing import IO
 from fleetrules.agents.confinement import origin as origins
 from fleetrules.agents.confinement import sandbox as library
 from fleetrules.agents.confinement.sandbox import Mount, Sandbox
-from fleetrules.agents.environment import with_git_settings
+from fleetrules.agents.environment import LANE_TOKEN, with_git_settings
 from fleetrules.agents.invocation import environment_for
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset
@@ -43,7 +43,7 @@ class Confined:
         level = spec.oversight.confinement
         if (level == "sandbox") != bool(places and sandbox.is_private_clone(self._folder)):
             raise OSError(f"{self._folder} does not fit the confinement `{level}`")
-        self.token = token_for_sandbox(environ) if places else environ.get(origins.LANE_TOKEN, "")
+        self.token = token_for_sandbox(environ) if places else environ.get(LANE_TOKEN, "")
         self.environ = environment_for(spec.oversight, environ, lambda: git.settings(self._folder))
         origin = guard.read_origin(git, self._folder) if self.token or level != "none" else None
         with self._cleanup:  # which is undone at once if this fails
@@ -176,12 +176,12 @@ def _agents_mounts(
 
 def token_for_sandbox(environ: Mapping[str, str]) -> str:
     """The lane's own token, else gh's: its keyring and its files are not inside."""
-    if token := environ.get(origins.LANE_TOKEN):
+    if token := environ.get(LANE_TOKEN):
         return token
     ran = programs.run(["gh", "auth", "token"], environ, 30)
     if ran.code or not (token := ran.out.decode(errors="replace").strip()):
         reason = f"gh has no token to give a lane ({ran.complaint})"
-        raise OSError(f"{reason}; set {origins.LANE_TOKEN}")
+        raise OSError(f"{reason}; set {LANE_TOKEN}")
     return token
 
 

@@ -18,7 +18,7 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.confinement.origin import LANE_TOKEN
+from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.meter import EndedBy, Lookups, Meter, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
