@@ -4,14 +4,22 @@ import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from returns.pipeline import is_successful
 
 from fleetrules import Unknown, wake
 from fleetrules.formats import log_lines
+from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
+from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.log import Log
+
+if TYPE_CHECKING:
+    from fleetrules import Snapshot
 
 
 def tick(
@@ -21,15 +29,12 @@ def tick(
     if config.is_paused(checkout):
         log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
         return 0
+    state = None
     try:
         try:
             machine = Machine(config.open_config(checkout, environ), writes=not dry_run)
         except files.UnknownError as error:
-            if not dry_run and (state := config.state_folder_for_log(checkout, environ)):
-                with suppress(OSError):
-                    state.mkdir(parents=True, exist_ok=True)
-                log.failure_log = state / "tick.log"
-            log.failed(log_lines.unknown(error.unknown))
+            fail_early(checkout, environ, log, log_lines.unknown(error.unknown), dry_run=dry_run)
             return 1
         if wrong := machine.wrong_repository():
             log.failure_log = None if dry_run else machine.local.state / "tick.log"
@@ -37,12 +42,57 @@ def tick(
         elif dry_run:
             machine.run(wake.dry_run(), log)
         else:
+            state = machine.local.state
             wake_under_lock(machine, log, post_status=post_status)
+            return 1 if log.failures else 0
     except OSError as error:
         log.failed(Failed("could not use a file", files.describe(error)))
     except Exception as error:  # nobody is watching, so even a bug must leave its one line
         log.failed(Failed("internal error", describe_bug(error)))
+    if not dry_run:
+        conclude(checkout, environ, log, state, None)
     return 1 if log.failures else 0
+
+
+def fail_early(
+    checkout: Path, environ: Mapping[str, str], log: Log, failure: Failed, *, dry_run: bool
+) -> None:
+    """Fail a wake whose settings may not be usable."""
+    state = None if dry_run else config.state_folder_for_log(checkout, environ)
+    if state:
+        with suppress(OSError):
+            state.mkdir(parents=True, exist_ok=True)
+        log.failure_log = state / "tick.log"
+    log.failed(failure)
+    if not dry_run:
+        conclude(checkout, environ, log, state, None)
+
+
+def conclude(
+    checkout: Path,
+    environ: Mapping[str, str],
+    log: Log,
+    state: Path | None,
+    seen: "Snapshot | None",
+) -> None:
+    """Store the wake's result for `report`, and tell of each need that is new with it."""
+    from fleetrules.wake import result  # it brings the planner, which a wake loads late
+    from fleetrules_shim.adapters.state.last_wake import LastWakeFile
+
+    if config.is_paused(checkout):
+        return
+    file, now = LastWakeFile(checkout, state), Clock().now()
+    last, news = result.conclude(file.read(), log.failures, seen, now)
+    try:
+        file.write(last, scrubber(environ))
+    except OSError as error:
+        lost = Failed("could not write the state", files.describe(error))
+        news = [] if file.unrecorded_at() else result.unrecorded(last, lost)
+        file.note_unrecorded(now)
+    for need in news:
+        told = notifier.tell_of_a_failing_wake(checkout, environ, need.notice)
+        if not is_successful(told):
+            log.note(f"warning: notify-command failed — {told.failure()}")
 
 
 def describe_bug(error: Exception) -> str:
@@ -71,4 +121,5 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
         if lack := notifier.missing_program(machine.local):
             log.note(f"warning: {lack}")
         machine.ask_ledger_early()
-        machine.run(wake.wake(post_status=post_status), log)
+        seen = machine.run(wake.wake(post_status=post_status), log)
+        conclude(machine.local.checkout, machine.local.environ, log, store.folder, seen)

@@ -13,7 +13,7 @@ from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Unknown,
 from fleetrules.model.attempt import Progress
 from fleetrules.model.board import GitHubError
 from fleetrules.rules import rule_lines
-from fleetrules.wake import requests
+from fleetrules.wake import requests, result
 from fleetrules_shim import loop
 from fleetrules_shim.ports import Ports
 
@@ -57,6 +57,7 @@ class Machine:
         self.faults = []  # each is used up by the next call that it fits
         self.paused, self.resolved_at = False, None
         self.ports = Ports(*[self] * len(Ports._fields))._replace(site_for=lambda _: self)
+        self.lacks_agent, self.last_wake = False, None
         self.waking = None
         self.reads = []  # of the current wake: how many comments it saw, or None for a failure
         self.wakes = 0
@@ -73,11 +74,14 @@ class Machine:
             self.waking.tell(loop.answer(request, self.ports))
             if not isinstance(request, INSTANT):
                 return
+        if not self.paused:
+            seen = self.waking.result
+            self.last_wake, _ = result.conclude(self.last_wake, self._failures, seen, self.now())
         self.waking = None
 
     def begin(self):
         self.reads, self._oldest_view = [], self.world.note_board()
-        self.lagged = False
+        self.lagged, self._failures = False, []
         self.judged = {key for key, attempt in self.attempts.items() if attempt.judged_at}
 
     def finish_wake(self):
@@ -204,7 +208,8 @@ class Machine:
         return Worktree(f"{attempt.issue:040x}")
 
     def readiness(self, issues, wanted):
-        return requests.Readiness("/lanes", "/state", "/checkout")
+        missing = ("edda",) if self.lacks_agent else ()
+        return requests.Readiness("/lanes", "/state", "/checkout", missing_programs=missing)
 
     def expect(self, attempts):
         pass
@@ -262,4 +267,7 @@ class Machine:
     def out(self, line):
         pass
 
-    note = failed = out
+    note = out
+
+    def failed(self, failure):
+        self._failures.append(failure)

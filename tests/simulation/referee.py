@@ -149,9 +149,27 @@ class Referee:
                 ours = claim.author == world.viewer
                 assert not ours or any(token in claim.body for token in tokens), "an orphaned claim"
             for machine in [] if claims or self._awaits_a_rework(number) else world.machines:
-                gave_up = _attempts_used(machine, number) >= world.max_attempts
+                gave_up = (
+                    machine.lacks_agent or _attempts_used(machine, number) >= world.max_attempts
+                )
                 gave_up |= any(m.kind == "notice" and m.issue == number for m in machine.markers)
                 assert gave_up or not world.may_run_on(number, machine), f"#{number} never started"
+
+            if world.board.issues[number].has_label("fleet:ready"):
+                assert self._was_shown_why(number, claims), f"#{number} stalls in silence"
+
+    def _was_shown_why(self, number, claims):
+        """It is a need, or the status lists it as held by what people themselves put on it."""
+        world, issue = self.world, self.world.board.issues[number]
+        if any(m.issue == number for machine in world.machines for m in machine.markers):
+            return True
+        able = [machine for machine in world.machines if world.may_run_on(number, machine)]
+        if able and not claims:
+            return any(machine.last_wake.needs for machine in able)
+        theirs = [claim for claim in claims if claim.author != world.viewer]
+        is_held_by_people = theirs or not (claims or issue.author_edited_at)
+        statuses = (c.body for c in world.board.issues[1].comments if c.body[:3] == "in-")
+        return is_held_by_people and any(re.search(rf"#{number}\b| \+\d", s) for s in statuses)
 
     def _awaits_a_rework(self, number):
         """A rework that fails leaves an issue without `fleet:ready` to a person, who is told."""

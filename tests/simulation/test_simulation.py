@@ -5,7 +5,7 @@ from hypothesis import Phase, given, settings
 
 from fleetrules.duties import release
 from fleetrules.facts import capacity, halts
-from fleetrules.wake import act, cycle
+from fleetrules.wake import act, cycle, result
 from tests.simulation import world
 
 
@@ -40,6 +40,7 @@ def judges_on_the_stale_board(now, plan, performer):
         (halts, "pauses", lambda state: [], "a halted agent was started"),
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
         (capacity, "why_paid_too_often", lambda state, issue: "", "spending grew"),
+        (result, "_trouble", lambda *_, **__: None, "stalls in silence"),
     ],
     ids=[
         "arbitration",
@@ -49,6 +50,7 @@ def judges_on_the_stale_board(now, plan, performer):
         "pause",
         "fate",
         "paid turns",
+        "needs",
     ],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):

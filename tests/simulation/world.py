@@ -63,6 +63,7 @@ EVENTS = {
     "reboot": 1,
     "supervisor_dies": 1,
     "pause": 1,
+    "path_changes": 1,
     "stranger": 2,
     "person": 2,
     "rework_is_asked_for": 3,
@@ -236,6 +237,10 @@ class World:
             machine.finish_wake()
             machine.paused = False
 
+    def path_changes(self, dice, machine):
+        """The agent leaves the timer's PATH, or comes back. Settling does not mend it."""
+        machine.lacks_agent = dice.random() < 0.3
+
     def stranger(self, dice, machine):
         issue = dice.choice([BOARD, *self.workable_issues()])
         lines = [
@@ -310,7 +315,7 @@ class World:
     # The end
 
     def settle(self):
-        """Faults stop, and every lane delivers. Nobody releases anything."""
+        """Passing faults stop, and every lane delivers. Nobody releases anything."""
         for machine in self.machines:
             machine.faults.clear()
             machine.kill()

@@ -110,6 +110,26 @@ def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | N
     return None
 
 
+def settings_despite_errors(checkout: Path, environ: Mapping[str, str]) -> Settings:
+    """The machine's settings that can be read, so that `notify-command` can tell of the rest."""
+    try:
+        saved = saved_settings(checkout)
+    except UnknownError:
+        saved = _notify_command_alone(checkout)
+    return precedence.resolve_local((*saved, *precedence.from_variables(environ))).settings
+
+
+def _notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
+    """That one setting, from a `config.toml` that has a mistake elsewhere."""
+    lines, name = files.text_or_empty(config_path()).splitlines(), "notify-command"
+    if number := _line_of(lines, checkout.resolve().as_posix(), name)[1:]:
+        for end in range(int(number), int(number) + 20):  # its array may span lines
+            with suppress(tomllib.TOMLDecodeError, KeyError):
+                value = tomllib.loads("\n".join(lines[int(number) - 1 : end]))[name]
+                return (Assignment(name, _as_text(name, value), "config"),)
+    return ()
+
+
 def is_paused(checkout: Path) -> bool:
     return (checkout / "FLEET_PAUSE").exists()
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
+from fleetrules.rules.settings import Settings
+from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
@@ -23,17 +25,31 @@ class CommandNotifier:
     @files.fallible
     def notify(self, text: str, issue: int) -> None:
         local = self._local
-        program, *arguments = local.settings.notify_command
-        message = scrubber(local.environ)(f"{text}\n{issue_link(local, issue)}\n")
-        ran = programs.run(
-            [local.program(program), *arguments],
-            local.environ,
-            local.settings.gh_timeout,
-            cwd=local.checkout,
-            stdin=message.encode(errors="replace"),
-        )
-        if ran.code:
-            raise OSError(ran.complaint)
+        _run(local.settings, local.checkout, local.environ, f"{text}\n{issue_link(local, issue)}")
+
+
+@files.fallible
+def tell_of_a_failing_wake(checkout: Path, environ: Mapping[str, str], text: str) -> None:
+    """If the settings are what fails, the checkout's path stands in for the repository and link."""
+    settings = config.settings_despite_errors(checkout, environ)
+    if settings.notify_command:
+        local = files.or_default(None, lambda: config.open_config(checkout, environ))
+        name = settings.repo if local else checkout
+        link = issue_link(local, settings.board_issue) if local else checkout
+        _run(settings, checkout, environ, f"{name}: {text}\n{link}")
+
+
+def _run(settings: Settings, checkout: Path, environ: Mapping[str, str], message: str) -> None:
+    program, *arguments = settings.notify_command
+    ran = programs.run(
+        [programs.anchored(program, checkout, environ), *arguments],
+        environ,
+        settings.gh_timeout,
+        cwd=checkout,
+        stdin=scrubber(environ)(f"{message}\n").encode(errors="replace"),
+    )
+    if ran.code:
+        raise OSError(ran.complaint)
 
 
 def issue_link(local: LocalConfig, number: int) -> str:

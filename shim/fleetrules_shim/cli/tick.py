@@ -6,8 +6,10 @@ from pathlib import Path
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
+from fleetrules.model.trouble import Failed
 from fleetrules_shim import tick as shim
 from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.adapters.system.log import Log, append
 from fleetrules_shim.cli import keys
@@ -34,37 +36,34 @@ def tick_arguments(parser: ArgumentParser) -> None:
 
 
 def tick(options: Namespace) -> int:
-    _load_env_files(options.env_file, options.log)
-    if options.log:
-        options.log.parent.mkdir(parents=True, exist_ok=True)
-        # Fail now if the log cannot be written: later writes to it fail in silence.
-        options.log.open("ab").close()
+    unusable = _prepare(options.env_file, options.log)
     log = Log(scrubber(os.environ), options.log)
     try:
         checkout = config.find_checkout(options.checkout)
     except UnknownError as error:
         log.failed(log_lines.unknown(error.unknown))
-        code = 1
     else:
-        code = shim.tick(
-            checkout, os.environ, log, dry_run=options.dry_run, post_status=not options.no_board
-        )
+        if unusable:
+            shim.fail_early(checkout, os.environ, log, unusable, dry_run=options.dry_run)
+        else:
+            post_status = not options.no_board
+            shim.tick(checkout, os.environ, log, dry_run=options.dry_run, post_status=post_status)
+    code = 1 if log.failures else 0
     if options.log:
         append(options.log, _EXIT_LINE.format(code))
     return code
 
 
-def _load_env_files(paths: list[Path], log_file: Path | None) -> None:
-    """Add the files' variables to this process's environment.
-
-    A scheduler throws stderr away, so a failure is also written to the log.
-    """
+def _prepare(env_files: list[Path], log_file: Path | None) -> Failed | None:
+    """Open the log, and add the files' variables to this process's environment."""
     try:
-        for path in paths:
-            os.environ.update(keys.read(path))
-    except UnknownError as error:
         if log_file:
             log_file.parent.mkdir(parents=True, exist_ok=True)
-            append(log_file, f"manager-tick: {log_lines.failed(log_lines.unknown(error.unknown))}")
-            append(log_file, _EXIT_LINE.format(1))
-        raise
+            log_file.open("ab").close()  # later writes to it fail in silence
+        for path in env_files:
+            os.environ.update(keys.read(path))
+    except UnknownError as error:
+        return log_lines.unknown(error.unknown)
+    except OSError as error:
+        return Failed("could not use a file", files.describe(error))
+    return None

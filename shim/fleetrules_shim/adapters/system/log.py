@@ -22,7 +22,7 @@ class Log:
     def __init__(
         self, scrub: Scrub, copy: Path | None = None, prefix: str = "manager-tick"
     ) -> None:
-        self.failures = 0
+        self.failures: list[Failed] = []
         self.failure_log: Path | None = None
         self._scrub, self._copy, self._prefix = scrub, copy, prefix
 
@@ -33,7 +33,7 @@ class Log:
         self._write(sys.stderr, f"{self._prefix}: {line}")
 
     def failed(self, failure: Failed) -> None:
-        self.failures += 1
+        self.failures.append(failure)
         line = log_lines.failed(failure)
         self.note(line)
         if self.failure_log:

@@ -1,0 +1,53 @@
+"""Our open pull requests, with their checks and reviews. These are shown, and decide nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleetrules.facts import rework
+from fleetrules.formats.text import one_line
+from fleetrules.state import State
+
+
+@dataclass(frozen=True)
+class OwnPull:
+    """`checks`, `conflicts` and `review` are as in `PullRequest`; `title` is the issue's.
+
+    `denied` are the tools that its last turn was refused, so its tests may never have run.
+    """
+
+    pull: int
+    issue: int
+    title: str = ""
+    checks: str | None = None
+    conflicts: bool | None = None
+    review: str | None = None
+    draft: bool = False
+    denied: tuple[str, ...] = ()
+
+    @property
+    def standing(self) -> str:
+        words = (
+            self.draft and "draft",
+            f"checks {self.checks or 'unknown'}",
+            self.conflicts and "conflicts",
+            self.review and self.review.replace("_", " "),
+        )
+        return ", ".join(word for word in words if word)
+
+
+def open_pulls(state: State) -> tuple[OwnPull, ...]:
+    """Each open pull request that a lane of this machine made or delivered, oldest first."""
+    found = {own.pull: own for own in _by_issue(state)}
+    return tuple(found[number] for number in sorted(found))
+
+
+def _by_issue(state: State) -> Iterator[OwnPull]:
+    for number, last in {a.issue: a for a in state.attempts() if a.started_at}.items():
+        turn, delivery = last.turn or state.lane(last).turn, state.survey.delivery_of(last)
+        issue = state.survey.issues.get(number)
+        for pull in state.survey.pull_requests_of(number):
+            is_ours = pull == delivery or rework.is_from_our_lane(state, pull, number)
+            if is_ours and pull.state == "open" and not pull.repository:
+                title = one_line(issue.title, 120) if issue else last.title
+                standing = pull.checks, pull.conflicts, pull.review, pull.draft
+                yield OwnPull(pull.number, number, title, *standing, turn.denied if turn else ())

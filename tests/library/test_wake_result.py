@@ -1,0 +1,64 @@
+"""Which failures of a wake need a person, and that each is told once."""
+
+from datetime import timedelta
+
+import pytest
+
+from fleetrules import Failed, GitHubError, Unknown
+from fleetrules.formats import log_lines
+from fleetrules.wake import result
+from tests.library.situations import SITUATIONS
+from tests.support.build import NOW, scene
+
+TYPO = log_lines.unknown(Unknown("rules.md:7", "there is no setting max-lane"))
+OUTAGE = GitHubError("outage", "HTTP 502")
+WHOLE, CUT_SHORT = scene(), scene(board={"error": OUTAGE})
+
+
+def wakes(*each):
+    """Each wake is its failures and what it read, five minutes apart. Yields what it tells."""
+    last = None
+    for index, (failures, seen) in enumerate(each):
+        last, news = result.conclude(last, failures, seen, NOW + timedelta(minutes=5 * index))
+        yield len(news), len(last.needs)
+
+
+@pytest.mark.parametrize(
+    ("failure", "told_at"),
+    [
+        (TYPO, 0),
+        (Failed("could not write the state", "No space left on device"), 0),
+        (log_lines.read_failed(GitHubError("not_found", "no such repository")), 0),
+        (log_lines.read_failed(GitHubError("no_gh", "gh is not on PATH")), 0),
+        (Failed("claim comment for #7 failed", "refused: HTTP 403"), 1),
+        (Failed("internal error", "KeyError"), 1),
+        (log_lines.read_failed(OUTAGE), 12),
+        (log_lines.unknown(Unknown("origin", "git fetch: unable to access it")), 12),
+        (log_lines.read_failed(GitHubError("login", "HTTP 401")), None),
+        (Failed("dispatch for #7 exited non-zero"), None),
+    ],
+)
+def test_a_failure_that_goes_on_is_told_once(failure, told_at):
+    told = [news for news, _ in wakes(*[([failure], WHOLE)] * 15)]
+    assert told == [int(index == told_at) for index in range(15)]
+
+
+def test_a_need_outlasts_a_wake_that_could_not_look_and_goes_when_mended():
+    story = wakes(([TYPO], WHOLE), ([], CUT_SHORT), ([], None), ([TYPO], WHOLE), ([], WHOLE))
+    assert list(story) == [(1, 1), (0, 1), (0, 1), (0, 1), (0, 0)]
+
+
+def test_what_failed_before_the_read_is_mended_even_in_an_outage():
+    assert list(wakes(([TYPO], None), ([], CUT_SHORT))) == [(1, 1), (0, 0)]
+
+
+def test_the_same_refusal_for_one_issue_after_another_is_one_need():
+    each = (([Failed(f"claim comment for #{n} failed", "HTTP 403")], WHOLE) for n in range(7, 11))
+    assert [news for news, _ in wakes(*each)] == [0, 1, 0, 0]
+
+
+def test_our_open_pull_requests_are_those_of_the_last_read():
+    last, _ = result.conclude(None, [], SITUATIONS["fleet_waits_for_its_reviewers"](), NOW)
+    [own] = result.conclude(last, [], CUT_SHORT, NOW)[0].to_review
+    assert (own.pull, own.issue, own.denied) == (90, 7, ("Bash(npm test)",))
+    assert own.standing == "checks failing, conflicts, changes requested"
