@@ -6,6 +6,7 @@ docs all follow from the row, and the check runs again between a claim and its l
 
 import shlex
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
@@ -19,6 +20,7 @@ from fleetrules.rules.precedence import Policy
 from fleetrules.state import State
 
 MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
+DONE = "done: "  # begins the evidence for an issue that was closed after a merge
 PAUSE_REMEDY = "wait, set fallback-agents, or end the pause: fleetrules resolve"
 
 
@@ -146,7 +148,7 @@ def _running(state: State, candidate: Candidate) -> Why | None:
     for attempt in state.attempts_on(candidate.number):
         if capacity.holds_slot(state, attempt):
             since = format_time(attempt.started_at or attempt.claimed_at)
-            return Why(f"{attempt.lane} has run here since {since}")
+            return Why(f"its agent has run here since {since}")
     return None
 
 
@@ -160,13 +162,13 @@ def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
 def _no_receipt(state: State, candidate: Candidate) -> Why | None:
     attempt = _unsettled_attempt(state, candidate)
     if attempt and capacity.awaits_receipt(state, attempt):
-        return Why(f"{attempt.lane} has no terminal receipt", f"fleetrules stop {attempt.issue}")
+        return Why("its agent has left no sign of having ended", f"fleetrules stop {attempt.issue}")
     return None
 
 
 def _lane_ended(state: State, candidate: Candidate) -> Why | None:
     attempt = _unsettled_attempt(state, candidate)
-    return Why(f"{attempt.lane} has ended; the next wake settles it") if attempt else None
+    return Why("its agent has ended; the next wake looks at the result") if attempt else None
 
 
 def _unsettled_attempt(state: State, candidate: Candidate) -> Attempt | None:
@@ -184,7 +186,15 @@ def _board_issue(state: State, candidate: Candidate) -> Why | None:
 
 
 def _closed(state: State, candidate: Candidate) -> Why | None:
-    return None if candidate.issue.state == "open" else Why(f"it is {candidate.issue.state}")
+    if candidate.issue.state == "open":
+        return None
+    history = state.attempts_on(candidate.number)
+    merged = [p for p in state.survey.pull_requests_of(candidate.number) if p.state == "merged"]
+    if not merged:
+        return Why(f"it is {candidate.issue.state}")
+    costs = [attempt.cost for attempt in history if attempt.cost is not None]
+    cost = f", {dollars(sum(costs, Decimal(0)))}" if costs else ""
+    return Why(f"{DONE}merged as {merged[-1].name}{cost}")
 
 
 def _claim_unseen(state: State, candidate: Candidate) -> Why | None:
@@ -216,7 +226,7 @@ def _claimed(state: State, candidate: Candidate) -> Why | None:
         return None  # `_delivered` gives the more useful verdict
     if not claims:
         return None
-    remedy = "its owner strikes the claim through (R13)"
+    remedy = "its owner strikes the claim through"
     if claims[0] in state.survey.claims_under_our_name(number):
         remedy = release_command(number)
     return Why(f"claimed by {one_line(claims[0].text, 80)}", remedy)
@@ -290,15 +300,32 @@ def _thread_is_full(state: State, candidate: Candidate) -> Why | None:
 
 
 def _blocked_by(state: State, candidate: Candidate) -> Why | None:
-    blockers = ", ".join(sorted(candidate.issue.blocked_by))
-    return Why(f"blocked by {blockers}", f"close {blockers}") if blockers else None
+    blockers = sorted(candidate.issue.blocked_by)
+    return (
+        Why(f"blocked by {', '.join(blockers)}", _to_close(state, blockers)) if blockers else None
+    )
+
+
+def _to_close(state: State, issues: Iterable[str]) -> str:
+    """How to get these issues closed: by their open pull requests, where they have any."""
+    steps, plain = [], []
+    for name in issues:
+        number = int(name[1:]) if name[1:].isdecimal() else 0
+        pull = state.survey.trusted_pull_request(number)
+        if pull and pull.state == "open":
+            then = "which closes" if number in pull.closes else "and close"
+            steps.append(f"merge {pull.name}, {then} {name}")
+        else:
+            plain.append(name)
+    return "; ".join([*steps, f"close {', '.join(plain)}"] if plain else steps)
 
 
 def _parent(state: State, candidate: Candidate) -> Why | None:
-    children = ", ".join(sorted(candidate.issue.open_children))
+    children = sorted(candidate.issue.open_children)
     if not (children and state.settings.hold_parents):
         return None
-    return Why(f"it has the open sub-issue(s) {children}", f"close {children}", "hold-parents")
+    evidence = f"it has {counted(len(children), 'open sub-issue')}: {', '.join(children)}"
+    return Why(evidence, _to_close(state, children), "hold-parents")
 
 
 def _assigned(state: State, candidate: Candidate) -> Why | None:
@@ -356,7 +383,7 @@ def _budget_above_cap(state: State, candidate: Candidate) -> Why | None:
     if budget <= cap or not differs:
         return None
     evidence = f"its budget of {dollars(budget)} is more than the whole day's cap of {dollars(cap)}"
-    return Why(evidence, "lower that budget, or raise the amount in R14", "lane-budget")
+    return Why(evidence, "lower that budget, or raise the daily budget in the rules", "lane-budget")
 
 
 # Checks of the issue's past on this machine
@@ -379,7 +406,7 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
     number = candidate.number
     if candidate.is_rework or not capacity.is_exhausted(state, number):
         return None
-    evidence = f"{capacity.attempts_used(state, number)} attempt(s) ended without a delivery"
+    evidence = f"{counted(capacity.attempts_used(state, number), 'attempt')} delivered nothing"
     evidence += _last_lanes_reason(state, candidate)
     return Why(evidence, release_command(number), "max-attempts")
 
@@ -388,7 +415,7 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
     free_at = None if candidate.is_rework else capacity.free_again_at(state, candidate.number)
     if free_at is None or state.now >= free_at or _paused(state, candidate):
         return None  # the pause is the more useful verdict: releasing the issue would not end it
-    evidence = f"backing off until {format_time(free_at)}"
+    evidence = f"it is not tried again before {format_time(free_at)}"
     if stopped := _stopped(state, candidate):  # the halt lasts longer, so show its remedy
         return Why(f"{evidence}, and {stopped.evidence}", stopped.remedy, "retry-after")
     evidence += _last_lanes_reason(state, candidate)
@@ -465,15 +492,22 @@ def _over_budget(state: State, candidate: Candidate) -> Why | None:
     """Hold an issue that would pass the cap, and all behind it, or cheap ones would starve it."""
     charged, budget = capacity.tally(state).charged, candidate.policy.settings.lane_budget
     if not capacity.fits(state, charged, budget):
-        evidence = (
-            f"{dollars(charged)} is charged today, and {dollars(budget)}"
-            f" more would pass the cap of {dollars(state.settings.daily_budget)}"
-        )
+        ahead = [attempt.budget for attempt in state.starting if attempt.pending]
+        reserved = sum(ahead, Decimal(0))
+        used = [f"{dollars(charged - reserved)} is charged today"] if charged > reserved else []
+        if ahead:
+            used.append(
+                f"the {counted(len(ahead), 'issue')} ahead would reserve {dollars(reserved)}"
+            )
+        more = f"{dollars(budget)} more" if used else dollars(budget)
+        passes = f"{more} would pass the cap of {dollars(state.settings.daily_budget)}"
+        evidence = f"{', '.join(used)}, and {passes}" if used else passes
     elif candidate.behind:
         evidence = f"#{candidate.behind.number} is ahead of it, and waits for money"
     else:
         return None
-    return Why(evidence, "wait for 00:00 UTC, or raise the amount in R14", "daily-budget")
+    remedy = "wait for 00:00 UTC, or raise the daily budget in the rules"
+    return Why(evidence, remedy, "daily-budget")
 
 
 def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
@@ -506,8 +540,8 @@ HOLDS = (
     Hold("unplaced", "R3", "no room at its site", "time", _waiting_for_room),
     Hold("running", "R3", "running here", "nothing", _running),
     Hold("delivered", "R21", "has a pull request", "nothing", _delivered_by_our_lane),
-    Hold("lane_ending", "R17", "lane not settled yet", "nothing", _no_receipt),
-    Hold("lane_ending", "R3", "lane not settled yet", "nothing", _lane_ended),
+    Hold("lane_ending", "R17", "lane is ending", "nothing", _no_receipt),
+    Hold("lane_ending", "R3", "lane is ending", "nothing", _lane_ended),
     Hold("board_issue", "R1", "the board issue", "nothing", _board_issue),
     Hold("closed", "R1", "closed", "nothing", _closed),
     Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
@@ -525,20 +559,20 @@ HOLDS = (
     Hold("edited", "R7", "edited by a stranger", "operator", _edited),
     Hold("hold_label", "R1", "hold label", "board", _hold_label),
     Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
-    Hold("not_canary", "R1", "not a canary", "board", _not_canary),
+    Hold("not_canary", "R1", "lacks a required label", "board", _not_canary),
     Hold("never_fits", "R14", "budget above the cap", "operator", _budget_above_cap),
-    Hold("withheld", "R7", "dispatch withheld", "operator", _lane_unreadable),
+    Hold("withheld", "R7", "a fault on this machine", "operator", _lane_unreadable),
     Hold("paid_too_often", "R14", "too many paid turns", "operator", _paid_too_often),
     Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
-    Hold("backing_off", "R13", "backing off", "time", _backing_off),
+    Hold("backing_off", "R13", "retried later", "time", _backing_off),
     Hold("folder_in_use", "R7", "lane folder in use", "operator", _folder_in_use),
-    Hold("withheld", "R7", "dispatch withheld", "operator", _withheld, queued=True),
+    Hold("withheld", "R7", "a fault on this machine", "operator", _withheld, queued=True),
     Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
     Hold("paused", "R11", "agent paused", "time", _paused, queued=True),
     Hold("awaits_review", "R1", "too many to review", "board", _awaits_review, queued=True),
     Hold("budget", "R14", "daily budget", "time", _over_budget, queued=True),
     Hold("no_free_lane", "R1", "no free lane", "time", _no_free_lane, queued=True),
-    Hold("withheld", "R7", "dispatch withheld", "operator", _no_program, queued=True),
+    Hold("withheld", "R7", "a fault on this machine", "operator", _no_program, queued=True),
     Hold("next_wake", "R1", "next wake", "time", _next_wake, queued=True),
 )
 

@@ -11,7 +11,7 @@ from fleetrules.duties import release
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import answers, capacity, halts, rework
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import format_time, one_line
+from fleetrules.formats.text import counted, format_time, one_line
 from fleetrules.holds import Candidate, Held, Why
 from fleetrules.model.actions import Claim, Confirm, Dispatch
 from fleetrules.model.attempt import Attempt, lane_name
@@ -72,7 +72,7 @@ def give_up(draft: Draft) -> None:
     for verdict in draft.verdicts:
         number = verdict.issue
         if verdict.reason == "attempts_exhausted":
-            why = f"{capacity.attempts_used(draft, number)} attempt(s) ended without a pull request"
+            why = f"{counted(capacity.attempts_used(draft, number), 'attempt')} delivered nothing"
         elif verdict.reason == "paid_too_often":
             why = capacity.why_paid_too_often(draft, number)
         else:

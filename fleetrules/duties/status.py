@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity, fate, halts, quota
+from fleetrules.facts import capacity, fate, halts, quota, review
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
@@ -76,6 +76,7 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
         _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in blocked.items()]),
+        _section("To review", list(map(_review_line, review.open_pulls(draft)))),
         _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
         _section("Subscriptions", list(map(_quota_line, quota.readings(draft)))),
         _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
@@ -102,12 +103,18 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
+        state = "ended" if state == "died" else state  # `Blocked` says how
         state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
         if attempt.reason and attempt.issue not in fate.blocked_issues(draft):
             state += f": {quote(attempt.reason)}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
+
+
+def _review_line(own: review.OwnPull) -> str:
+    refused = f"; its agent was refused {quote(', '.join(own.denied))}" if own.denied else ""
+    return f"#{own.pull} for #{own.issue}: {own.standing}{refused}"
 
 
 def _pause_line(halt: Halt, draft: Draft) -> str:
@@ -136,7 +143,7 @@ def _waiting_rows(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
         if group and hold.waits_for != "nothing":
             numbers = " ".join(f"#{verdict.issue}" for verdict in group[:_MAX_NUMBERS])
             more = f" +{len(group) - _MAX_NUMBERS}" if len(group) > _MAX_NUMBERS else ""
-            yield f"{hold.words} ({group[0].rule}) | {numbers}{more}"
+            yield f"{hold.words} | {numbers}{more}"
 
 
 def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:

@@ -29,8 +29,8 @@ RULE_MEANINGS = {
     " lane. The first claim wins.",
     "R2": "Of several pull requests for one issue, the one with more changed files is kept. None"
     " is closed.",
-    "R3": "A lane is watched until it ends. One that ends without a pull request has died, and its"
-    " work is kept.",
+    "R3": "A lane is watched until it ends. If it leaves no pull request, its work and its claim"
+    " are kept for you.",
     "R7": "Nothing irreversible: where something is unknown or in the way, nothing is started,"
     " deleted or overspent.",
     "R8": "Where no rule covers a case, the manager adds one to its own section, once, and follows"
@@ -46,7 +46,7 @@ RULE_MEANINGS = {
     " budget until it is measured.",
     "R15": "Each turn is judged once. A cost of exactly zero is a failure, and an unmeasured one"
     " is never zero.",
-    "R17": "Only a receipt says that a lane has ended; silence does not.",
+    "R17": "A lane has ended only once it has noted its end; silence is not enough.",
     "R21": "No work is started twice or too early: not while a pull request delivers the issue, or"
     " another issue must come first.",
     "R25": "Machines share the rules on `origin/main`, once `rules-ref` names it.",

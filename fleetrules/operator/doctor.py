@@ -189,7 +189,9 @@ def _check_leftovers(state: State) -> Iterator[Finding]:
                 message = f"{attempt.lane} delivered, but #{number} has no pull request now"
                 yield Finding("warn", "leftovers", message, holds.release_command(number))
             elif state.lane(attempt).alive is None and capacity.awaits_receipt(state, attempt):
-                message = f"{attempt.lane} has a row in dispatched.tsv and no receipt"
+                message = (
+                    f"{attempt.lane} was started by the shell script, and may still be running"
+                )
                 yield Finding("warn", "leftovers", message, f"fleetrules stop {number}")
         if number in state.lanes.foreign_folders:
             held = holds.first_issue_hold(state, holds.candidate_for(state, issue, None))

@@ -1,23 +1,28 @@
 """What `lanes` and `report` say. It comes from this machine's state, so it needs no GitHub."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from fleetrules import holds
 from fleetrules.facts import capacity, fate, quota
 from fleetrules.facts.halts import pauses
-from fleetrules.formats.text import one_line
+from fleetrules.facts.review import OwnPull
+from fleetrules.formats import protocol
+from fleetrules.formats.text import duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
+from fleetrules.model.trouble import Failed
 from fleetrules.state import State
+from fleetrules.wake.result import REMEDY, LastWake
 
 Key = TypeVar("Key")
 
+_UNRECORDED = Failed("could not write the state", "the disk may be full, or the folder read-only")
 _NO_JOURNAL = (
     "its journal could not be read, so it had no stop at its budget,"
     " and its totals are priced at the base rate"
@@ -32,7 +37,8 @@ class AttemptRow:
     what counts against the daily budget. `spent` is `cost`, or what a turn without a result was
     seen to spend. `result` is a word or two for people, and `reason` explains it, in the agent's
     own words if it gave any. `activity` is the agent's latest line. `caveat` says why its
-    cost is less sure than usual, and `refused` is what the guard did not let it do.
+    cost is less sure than usual. `refused` is what the guard did not let it do, and `denied` are
+    the tools that its own program refused it.
     """
 
     issue: int
@@ -56,6 +62,7 @@ class AttemptRow:
     result: str = ""
     caveat: str = ""
     refused: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -137,6 +144,22 @@ class QuotaRow:
 
 
 @dataclass(frozen=True)
+class WakeRow:
+    """When the last wake ran. It was clean unless it has `failures`."""
+
+    at: datetime
+    failures: tuple[Failed, ...] = ()
+
+
+class Wakes(NamedTuple):
+    """What the checkout knows of its wakes. `unrecorded_at` is one that left no result."""
+
+    last: LastWake | None = None
+    unrecorded_at: datetime | None = None
+    paused: bool = False
+
+
+@dataclass(frozen=True)
 class Report:
     """What `report` shows. `by_issue` is for delivered issues, and counts earlier attempts too."""
 
@@ -148,6 +171,10 @@ class Report:
     needs: tuple[Need, ...] = ()
     paused: tuple[PausedAgent, ...] = ()
     quota: tuple[QuotaRow, ...] = ()
+    since: datetime | None = None
+    last_wake: WakeRow | None = None
+    fleet_paused: bool = False
+    to_review: tuple[OwnPull, ...] = ()
 
 
 def build_report(
@@ -157,14 +184,24 @@ def build_report(
     every = _rows_of(lanes, past)
     rows = tuple(row for row in every if since is None or row.started_at >= since)
     deliveries = _deliveries(every, since, address)
-    return Report(rows, _totals(rows), deliveries, _by_agent(rows), _by_issue(every, deliveries))
+    by_issue = _by_issue(every, deliveries)
+    return Report(rows, _totals(rows), deliveries, _by_agent(rows), by_issue, since=since)
 
 
-def with_needs(found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str) -> Report:
-    """Add the current needs, pauses and readings to a report, however long ago they began."""
-    state = State(rules, Board(now), lanes, Budget())
-    needs, paused = _needs(state, address), _paused_agents(state)
-    return replace(found, needs=needs, paused=paused, quota=quota_rows(state))
+def with_needs(
+    found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str, wakes: Wakes
+) -> Report:
+    """Add what stands now, however long ago it began: needs, pauses and open pull requests."""
+    state, last_wake = State(rules, Board(now), lanes, Budget()), _last_wake(wakes, lanes)
+    return replace(
+        found,
+        needs=(*_needs_of_wakes(state, wakes, last_wake, address), *_needs(state, address)),
+        paused=_paused_agents(state),
+        quota=quota_rows(state),
+        last_wake=last_wake,
+        fleet_paused=wakes.paused,
+        to_review=wakes.last.to_review if wakes.last else (),
+    )
 
 
 def quota_rows(state: State) -> tuple[QuotaRow, ...]:
@@ -222,6 +259,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         active_at=progress.active_at,
         result=result,
         refused=measure.refused,
+        denied=turn.denied if turn else (),
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 
@@ -266,7 +304,7 @@ def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:
     if outcome == "running":
         return "waiting" if lane.waiting else "running", one_line(lane.waiting)
     if outcome == "no_receipt":
-        return "no receipt", "we know none of its processes, so it may be running"
+        return "unknown", "we know none of its processes, so it may be running"
     return "stopped", "its lane ended without a result"
 
 
@@ -324,6 +362,40 @@ def _grouped(
 
 
 # What waits for a person or a provider
+
+
+def _last_wake(wakes: Wakes, lanes: Lanes) -> WakeRow | None:
+    if wakes.unrecorded_at:
+        return WakeRow(wakes.unrecorded_at, (_UNRECORDED,))
+    if wakes.last:
+        return WakeRow(wakes.last.at, wakes.last.failures)
+    status = protocol.read_status(
+        lanes.last_status
+    )  # all that the script or an earlier release left
+    return status and WakeRow(status.wake)
+
+
+def _needs_of_wakes(
+    state: State, wakes: Wakes, last: WakeRow | None, address: str
+) -> Iterator[Need]:
+    """What fails each wake, and wakes that have stopped."""
+    issue = state.settings.board_issue
+
+    def need(text: str, reason: str, remedy: str) -> Need:
+        return Need(text, issue, "", reason, remedy, address and f"{address}/issues/{issue}")
+
+    if last and (age := (state.now - last.at).total_seconds()) > 3 * state.settings.interval:
+        text = f"no wake has run for {duration(age)}"
+        if wakes.paused:
+            yield need(
+                text, "the fleet is paused by FLEET_PAUSE", "remove that file from the checkout"
+            )
+        else:
+            yield need(text, "its timer has stopped, or was never set", "fleetrules schedule")
+    if wakes.unrecorded_at:
+        yield need(_UNRECORDED.reason, _UNRECORDED.detail, REMEDY)
+    elif wakes.last:
+        yield from (need(trouble.text, trouble.detail, REMEDY) for trouble in wakes.last.needs)
 
 
 def _needs(state: State, address: str) -> tuple[Need, ...]:

@@ -62,7 +62,7 @@ def test_only_what_has_a_copy_goes_and_only_when_told(fleet, manager, origin, la
     assert "prune would free at least 2.1 kB in 1 worktree" in manager.cli("doctor").out
     assert manager.files() == before
 
-    assert "Removed 1 worktree(s)" in manager.cli("prune", "--yes").out
+    assert "Removed 1 worktree" in manager.cli("prune", "--yes").out
     assert sorted(int(path.name[7:]) for path in manager.lanes.iterdir()) == sorted([2, *kept])
     assert fleet.git(manager.checkout, "branch", "--list", "fleet/gh1") == "fleet/gh1"
 

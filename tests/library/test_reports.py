@@ -10,7 +10,7 @@ import pytest
 from fleetrules.facts.fate import FAILURE_WORDS
 from fleetrules.model.attempt import STOPPED, Tokens, TurnCause
 from fleetrules.model.lanes import Marker
-from fleetrules.operator.report import build_report, with_needs
+from fleetrules.operator.report import Wakes, build_report, with_needs
 from tests.support.build import (
     BOARD,
     NOW,
@@ -37,7 +37,7 @@ def over(ending, minutes_ago=60, number=7, cost="0.10", **fields):
 def report(*things, since=None, **lanes):
     seen = scene(*things, **lanes)
     found = build_report(seen.lanes, (), since, ADDRESS)
-    return with_needs(found, seen.rules, seen.lanes, NOW, ADDRESS)
+    return with_needs(found, seen.rules, seen.lanes, NOW, ADDRESS, Wakes())
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def report(*things, since=None, **lanes):
         ([RUNNING, alive(RUNNING)], "running", ""),
         ([RUNNING, replace(alive(RUNNING), waiting="no node")], "waiting", "no node"),
         ([RUNNING, ended(RUNNING, turn())], "finished", "the next wake"),
-        ([script_row(7)], "no receipt", "we know none"),
+        ([script_row(7)], "unknown", "we know none"),
     ],
 )
 def test_an_attempt_has_one_result_and_its_reason(things, result, reason):

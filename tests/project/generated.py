@@ -15,7 +15,7 @@ from fleetrules.model.attempt import TRANSITIONS
 from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.cli.plan import show_plan
 from tests.project.schemas import schema_of
-from tests.support import build
+from tests.support import build, night
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -95,6 +95,10 @@ def plan_sample():
     return f"```text\n$ fleetrules plan\n{out.getvalue()}```\n"
 
 
+def report_sample():
+    return f"```text\n$ fleetrules report --since 12h\n{night.shown(*night.ordinary())}```\n"
+
+
 def status_sample():
     return "".join(f"> {line}".rstrip() + "\n" for line in sample().status.body.split("\n"))
 
@@ -108,6 +112,7 @@ def current():
         holds,
         consequences,
         plan_sample,
+        report_sample,
         status_sample,
     )
     makers = {make.__name__: make for make in blocks}

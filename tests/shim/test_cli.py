@@ -90,7 +90,7 @@ def test_board_text_is_neither_markup_nor_an_escape_code(cli, saved, monkeypatch
 def test_set_shows_what_would_change(cli, saved):
     out = cli("plan", "--from", saved(scene(ready(7), ready(8))), "--set", "max-lanes=1")[1]
     assert "#8  starts (place 2) → no free lane (place 2)" in out
-    assert "up to $0.20 less is spent" in out
+    assert "up to $0.20 less for this wake's starts" in out
 
 
 def test_replay_says_when_todays_code_decides_otherwise(cli, saved):

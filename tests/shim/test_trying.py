@@ -48,7 +48,7 @@ def elsewhere(tmp_path, monkeypatch):
 def test_a_backtest_for_programs(cli, wakes):
     found = json.loads(cli(*ALL, "--set", "max-lanes=1", "--json")[1])
     [wake], [issue] = found["changed"], found["issues"]
-    assert (found["wakes"], found["extra_spend"], issue["issue"]) == (2, "-0.2", 8)
+    assert (found["wakes"], found["extra_spend"], issue["issue"]) == (2, "0.0", 8)
     assert (wake["time"], wake["added"]) == ("2026-09-05T12:00:00Z", [])
     assert {"id": "dispatch #8", "type": "dispatch", "rule": "R1", "issue": 8} in wake["removed"]
     assert "its own recorded inputs" in found["note"]

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ from fleetrules.agents import invocation
 from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import error_reason, text_lines
-from fleetrules.formats.text import split_lines
+from fleetrules.formats.text import counted, split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
 from fleetrules.operator.doctor import SET_A_LIMIT, Finding, check_budgets, check_login
 from fleetrules.operator.doctor import examine as examine_snapshot
@@ -28,8 +29,7 @@ from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, in
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 
-_LEVEL_STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
-_COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")  # any other remedy is a sentence
+_LEVEL_STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}
 _GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"
 
 
@@ -53,18 +53,16 @@ def doctor(options: Namespace) -> int:
 
 
 def _show_findings(findings: Sequence[Finding]) -> None:
-    screen = Screen()
+    screen, count = Screen(), Counter(finding.level for finding in findings)
+    answer = f"{counted(count['fail'], 'problem')} would fail a wake"
+    answer = answer if count["fail"] else "Nothing here would fail a wake"
+    screen.heading(f"{answer}; {counted(count['warn'], 'warning')}.")
+    screen.line()
     for finding in sorted(findings, key=lambda finding: list(_LEVEL_STYLES).index(finding.level)):
         level = text(finding.level, _LEVEL_STYLES[finding.level], width=4)
         screen.labelled(level, text(f"{finding.topic}:", "bold"), text(finding.message))
-        if finding.remedy and finding.remedy.startswith(_COMMANDS):
-            screen.command("remedy:", finding.remedy, indent=5)
-        elif finding.remedy:
-            screen.labelled("remedy:", text(finding.remedy, "cyan"), indent=5)
-    failing = sum(finding.level == "fail" for finding in findings)
-    screen.section(
-        f"{failing} problem(s) would fail a wake." if failing else "Nothing here would fail a wake."
-    )
+        if finding.remedy:
+            screen.remedy("remedy:", finding.remedy, indent=5)
 
 
 def _examine(machine: Machine) -> Iterator[Finding]:

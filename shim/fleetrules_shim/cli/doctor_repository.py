@@ -14,7 +14,7 @@ from rich.filesize import decimal
 from fleetrules import Snapshot
 from fleetrules.board.github_json import Node
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import decode, split_lines
+from fleetrules.formats.text import counted, decode, split_lines
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
@@ -219,10 +219,12 @@ def _check_disk(machine: Machine) -> Iterator[Finding]:
         return
     if sizes:
         least = "" if saw_all and not unsure else "at least "
-        freed = f"{least}{decimal(sum(sizes))} in {len(sizes)} worktree(s) of finished issues"
+        freed = (
+            f"{least}{decimal(sum(sizes))} in {counted(len(sizes), 'worktree')} of finished issues"
+        )
         yield Finding("ok", "disk", f"prune would free {freed}", "fleetrules prune")
     elif unsure or not saw_all:
-        message = f"there are {len(found)} worktree(s); prune can tell which may go"
+        message = f"there are {counted(len(found), 'worktree')}; prune can tell which may go"
         yield Finding("ok", "disk", message, "fleetrules prune")
     elif found:
         yield Finding("ok", "disk", "prune would free nothing")

@@ -18,22 +18,22 @@ _VERBS = (
     (
         "install . --repo acme/app --board 1 --machine desk --agent claude",
         "install",
-        "put the tick script into a checkout",
+        "set a checkout up for the fleet",
     ),
     ("uninstall .", "install", "put back the script that install replaced"),
     ("doctor", "doctor", "check programs, login, board, rules and leftovers"),
     ("schedule systemd", "schedule", "print a systemd timer, launchd job, cron line or CronJob"),
     ("plan --set max-lanes=8", "plan", "what a wake would do now, and why not the rest"),
-    ("snapshot --out wake.json", "plan", "save the four inputs of a plan"),
+    ("snapshot --out wake.json", "plan", "save the board, rules and state, to try changes on"),
     ("replay --since 7d --set max-lanes=8", "replay", "plan recorded wakes again, offline"),
     ("why 7", "why", "why one issue starts or waits"),
     ("rules", "rules", "each setting's value and source; exit 1 on a bad one"),
     ("lanes", "report", "what runs on this machine"),
     ("report --since 24h", "report", "what needs a person, what was delivered, and its cost"),
     ("logs 7 --follow", "logs", "a lane's latest turn, as a transcript"),
-    ("tick --log manager.log", "tick", "run one wake"),
-    ("stop 7 8", "stop", "end lanes and write their receipts"),
-    ("release 7 8", "stop", "release our claims, and clear attempts and back-off"),
+    ("tick --log manager.log", "tick", "run one wake: start ready issues, and settle ended ones"),
+    ("stop 7 8", "stop", "stop running agents; their work is kept"),
+    ("release 7 8", "stop", "give up our claims, so that the issues can start again"),
     ('resolve "relogin pi on desk"', "stop", "resolve one alarm or end one agent's pause, or all"),
     ("prune --yes", "prune", "list the worktrees of finished issues that can go"),
     ("sandbox -- npm test", "sandbox", "run a command in a lane's sandbox, as to log in"),
@@ -70,6 +70,14 @@ def _run(argv: Sequence[str]) -> int:
     return code
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow, and no wake needs it
+
+        print(f"fleetrules {version('fleetrules')}")
+        parser.exit()
+
+
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     """Parse a command line. `run` in the result is the chosen verb's function."""
     parser = argparse.ArgumentParser(
@@ -78,6 +86,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         epilog="example: fleetrules plan",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
     verbs = parser.add_subparsers(title="verbs", metavar="VERB", required=True)
     chosen = next((word for word in argv if not word.startswith("-")), None)
     for example, module_name, summary in _VERBS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -29,6 +30,7 @@ _MAX_IN_GROUP = 8
 # The reasons to wait, in the order shown. Running lanes, which wait for nothing, come first.
 _GROUPS = dict(sorted(holds.holds_by_code().items(), key=lambda row: row[1].waits_for != "nothing"))
 _MAX_ROWS = 30
+_REST_OF_A_COMMIT = re.compile(r"(?<= [0-9a-f]{7})[0-9a-f]{33,57}\b")
 _MAX_ISSUES_NAMED = 4
 
 
@@ -162,10 +164,8 @@ def _show_steps(screen: Screen, plan: Plan, terms_of: Callable[[int], Terms] | N
     screen.heading("A wake would now:")
     titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
     sign_width = max(len(sign) for _, (sign, _, _) in steps)
-    rule_width = max(len(action.rule) for action, _ in steps)
     for action, (sign, colour, what) in steps:
-        rule = text(action.rule, "dim", width=rule_width + 1)
-        label = joined("  ", (text(sign, colour, width=sign_width), rule))
+        label = text(sign, colour, width=sign_width + 1)
         if isinstance(action, Dispatch):
             screen.clipped(label, text(f"{what} {titles[action.issue]}"), indent=2)
             for detail in _start_details(action, plan, terms_of):
@@ -182,7 +182,11 @@ def _describe_step(action: Action) -> tuple[str, str, str] | None:
         case Post(topic="patch"):
             return "~ post", "yellow", f"the patch for a rule on: {action.subject}"
         case Post():
-            return "~ post", "yellow", f"#{action.issue} {action.subject}"
+            return (
+                "~ post",
+                "yellow",
+                f"#{action.issue} {_REST_OF_A_COMMIT.sub('', action.subject)}",
+            )
         case AppendRule():
             return "+ append", "green", f"a rule for: {action.case}"
         case Release():
@@ -214,7 +218,7 @@ def _start_details(
 
 
 def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
-    screen.section(f"{words.capitalize()} ({group[0].rule}):")
+    screen.section(f"{words.capitalize()}:")
     same_evidence = len({verdict.evidence for verdict in group}) == 1 and len(group) > 1
     for verdict in group[:_MAX_IN_GROUP]:
         screen.clipped(text(f"#{verdict.issue}", "cyan"), text(verdict.title), indent=2)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from fleetrules.formats.text import counted
 from fleetrules.model.attempt import Attempt
 from fleetrules.operator.prune import Pruning, Ruling
 from fleetrules.rules import precedence
@@ -101,7 +102,7 @@ def _show_rulings(
         screen.command("could not remove", path)
         screen.line(text(reason, "red"), indent=4)
         screen.line()
-    count, size = f"{len(going)} worktree(s)", decimal(sum(ruling.size for ruling in going))
+    count, size = counted(len(going), "worktree"), decimal(sum(ruling.size for ruling in going))
     if not going:
         screen.heading("Nothing was removed." if done else "Nothing can be removed.")
     elif done:

@@ -1,16 +1,22 @@
 """`report` and `lanes`: what needs a person, what was delivered at what cost, and what runs now."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from datetime import datetime
 
 from fleetrules import Unknown
-from fleetrules.formats.text import dollars, duration, format_cost
+from fleetrules.formats import log_lines
+from fleetrules.formats.text import counted, dollars, duration, format_cost, one_line
 from fleetrules.operator import report as reports
-from fleetrules.operator.report import AttemptRow, PausedAgent, QuotaRow, Report, Totals
+from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
+from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.notifier import repository_address
+from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.cli.common import add_flags, open_machine, parse_since, print_json
-from fleetrules_shim.cli.terminal import Screen, aligned, text
+from fleetrules_shim.cli.terminal import Screen, aligned, joined, text
+
+_MAX_ROWS = 15  # of a list of what is over; the latest are shown
+_MINUTE = "%Y-%m-%d %H:%M"
 
 
 def report_arguments(parser: ArgumentParser) -> None:
@@ -25,53 +31,87 @@ def report(options: Namespace) -> int:
     past, unreadable = machine.store.past_attempts()
     problems = (*seen.unknowns, *unreadable)
     found = reports.build_report(seen, past, start, address)
-    found = reports.with_needs(found, machine.rulebook.read(offline=True), seen, now, address)
+    local, rules = machine.local, machine.rulebook.read(offline=True)
+    file = LastWakeFile(local.checkout, local.state)
+    wakes = reports.Wakes(file.read(), file.unrecorded_at(), config.is_paused(local.checkout))
+    found = reports.with_needs(found, rules, seen, now, address, wakes)
     if options.json:
         print_json(found, problems=problems)
     else:
-        show_report(found, problems, now)
+        show_report(found, problems, now, address)
     return 1 if problems else 0
 
 
-def show_report(report: Report, problems: Iterable[Unknown], now: datetime) -> None:
-    screen, totals = Screen(), report.totals
-    _show_needs(screen, report, now)
-    show_quota(screen, report.quota)
-    _show_deliveries(screen, report)
-    if report.attempts:
-        _show_cost_by_agent(screen, report)
-    if report.by_issue:
-        _show_cost_by_issue(screen, report)
-    if report.attempts:
-        _show_attempts(screen, report.attempts)
-    screen.line()
-    screen.line(
-        text(f"{totals.attempts} attempt(s), {totals.delivered} delivered:", "bold"),
-        text(f"{dollars(totals.cost)} measured, {dollars(totals.charged)} charged"),
-        text(f"({totals.unmeasured} unmeasured)."),
-    )
+def show_report(
+    report: Report, problems: Iterable[Unknown], now: datetime, address: str = ""
+) -> None:
+    """Each attempt shows once: with its issue's need, with its pull request, or by itself."""
+    screen, rows = Screen(), _Unshown(report.attempts)
+    _show_last_wake(screen, report, now)
+    _show_needs(screen, report, rows)
+    if report.paused or report.quota:
+        screen.heading("Agents:")
+    for paused in report.paused:
+        words = ": ".join(filter(None, (_pause_in_words(paused, now), paused.reason)))
+        screen.line(text(words, "yellow"), indent=2)
+    for reading in report.quota:
+        screen.line(text(str(reading)), indent=2)
+    _show_pull_requests(screen, report, rows, address)
+    _show_other_attempts(screen, rows.rest)
+    _show_totals(screen, report)
     screen.problems(problems)
 
 
-def _show_needs(screen: Screen, report: Report, now: datetime) -> None:
-    if report.needs:
-        screen.line(text("Needs a person, as of the last wake:", "bold yellow"))
+class _Unshown:
+    def __init__(self, rows: Iterable[AttemptRow]) -> None:
+        self.rest = list(rows)
+
+    def take_latest(self, issue: int) -> list[AttemptRow]:
+        ended = [row for row in self.rest if row.issue == issue and row.ending][-1:]
+        return self._take([row for row in ended if not row.pull_request])
+
+    def take_turns_of(self, issue: int, pull: int | None) -> list[AttemptRow]:
+        own = (row for row in self.rest if (row.issue, row.pull_request) == (issue, pull))
+        return self._take([row for row in own if pull or row.ending in ("delivered", "merged")])
+
+    def _take(self, rows: list[AttemptRow]) -> list[AttemptRow]:
+        self.rest = [row for row in self.rest if all(row is not taken for taken in rows)]
+        return rows
+
+
+def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
+    if (last := report.last_wake) is None:
+        screen.heading("No wake has run yet.")
     else:
-        screen.heading("Nothing needs a person, as of the last wake.")
+        when = f"{_age(last.at, now)} ({last.at:{_MINUTE}} UTC)"
+        result = text("failed.", "bold red") if last.failures else text("was clean.", "bold")
+        screen.line(text(f"The last wake, {when},", "bold"), result)
+        said = {need.reason for need in report.needs if need.reason}
+        for failure in [each for each in last.failures if one_line(each.detail) not in said][:3]:
+            screen.clipped(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
+    if report.fleet_paused and not any("FLEET_PAUSE" in need.reason for need in report.needs):
+        screen.line(text("The fleet is paused: no wake runs while FLEET_PAUSE is there.", "yellow"))
+
+
+def _show_needs(screen: Screen, report: Report, rows: _Unshown) -> None:
+    if report.needs:
+        screen.line(text("Needs a person:", "bold yellow"))
+    elif report.last_wake and not report.last_wake.failures:
+        screen.heading("Nothing is blocked." if report.to_review else "Nothing needs a person.")
     for need in report.needs:
-        title = [text("·", "dim"), text(need.title)] if need.title else []
-        screen.clipped(text(need.text, "yellow"), *title, indent=2)
+        turns = rows.take_latest(need.issue) if need.title else []
+        if need.title:
+            costs = [text(format_cost(row.cost)) for row in turns]
+            parts = (text(need.text, "yellow"), *costs, text(need.title))
+            screen.clipped(joined(" · ", parts), indent=2)
+        else:
+            screen.line(text(need.text, "yellow"), indent=2)
         if need.reason:
             screen.line(text(need.reason), indent=4)
-        if need.url:
+        _show_notes(screen, turns, with_denied=False)
+        if need.url and need.text.startswith("#"):  # the others are about no issue
             screen.command("see:", need.url, indent=4)
-        screen.command("to unblock:", need.remedy, indent=4)
-    if report.paused:
-        screen.section("Waits for its provider:")
-    for paused in report.paused:
-        screen.line(text(_pause_in_words(paused, now), "yellow"), indent=2)
-        if paused.reason:
-            screen.line(text(paused.reason), indent=4)
+        screen.remedy("to unblock:", need.remedy, indent=4)
 
 
 def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
@@ -83,44 +123,92 @@ def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
     return f"{name} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
 
 
-def show_quota(screen: Screen, rows: Sequence[QuotaRow]) -> None:
+def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address: str) -> None:
+    costs = {found.issue: _cost(found.totals) for found in report.by_issue}
+
+    def show_issue(issue: int, title: str, *words: str) -> None:
+        parts = [text(f"#{issue}", "cyan"), *(text(word) for word in words if word)]
+        cost = [text(costs[issue])] if issue in costs else []
+        screen.clipped(joined(" · ", (*parts, *cost, text(title))), indent=2)
+
+    if report.to_review:
+        screen.heading("To review:")
+    for own in report.to_review:
+        show_issue(own.issue, own.title, own.standing)
+        screen.command(f"#{own.pull}", f"{address}/pull/{own.pull}", indent=4)
+        if own.denied:
+            _show_denied(screen, own.denied)
+        _show_notes(screen, rows.take_turns_of(own.issue, own.pull), with_denied=False)
+    open_pulls = {own.pull for own in report.to_review}
+    done = [each for each in report.deliveries if each.pull_request not in open_pulls]
+    turns = [rows.take_turns_of(each.issue, each.pull_request) for each in done]
+    if done:
+        screen.heading("Delivered:")
+        _show_count_left_out(screen, done)
+    for delivery, its_turns in list(zip(done, turns, strict=True))[-_MAX_ROWS:]:
+        word = "merged" if delivery.merged else "delivered"
+        what = f"{word} as #{delivery.pull_request}" if delivery.pull_request else word
+        reworks = counted(delivery.reworks, "rework") if delivery.reworks else ""
+        show_issue(delivery.issue, delivery.title, what, reworks)
+        _show_notes(screen, its_turns)
+
+
+def _show_other_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
     if rows:
-        screen.section("Subscriptions:")
-    for row in rows:
-        screen.line(text(str(row)), indent=2)
+        screen.heading("Other attempts:")
+        _show_count_left_out(screen, rows)
+    for row in rows[-_MAX_ROWS:]:
+        cost = format_cost(row.cost)
+        if row.cost is None and row.spent is not None:
+            cost = f"{dollars(row.spent)} so far"
+        words = (row.result, cost, row.reason or row.title)
+        parts = (text(f"#{row.issue}", "cyan"), *map(text, filter(None, words)))
+        screen.clipped(joined(" · ", parts), indent=2)
+        _show_notes(screen, [row], with_denied=False)
 
 
-def _show_deliveries(screen: Screen, report: Report) -> None:
-    screen.section("Delivered:" if report.deliveries else "Nothing was delivered.")
-    for delivery in report.deliveries:
-        screen.clipped(text(f"#{delivery.issue}", "cyan"), text(delivery.title), indent=2)
-        label = "merged" if delivery.merged else "delivered"
-        if delivery.reworks:
-            label += f" after {delivery.reworks} rework(s)"
-        screen.command(f"{label}:", delivery.url or f"#{delivery.pull_request}", indent=4)
+def _show_count_left_out(screen: Screen, rows: Sized) -> None:
+    if len(rows) > _MAX_ROWS:
+        screen.line(text(f"{len(rows) - _MAX_ROWS:,} earlier ones are in --json", "dim"), indent=2)
 
 
-def _show_cost_by_agent(screen: Screen, report: Report) -> None:
-    screen.section("Cost by agent:")
-    headers = ("Agent", ">Attempts", ">Delivered", ">Tokens", ">Out", ">Cost", ">Charged")
-    rows = []
+def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool = True) -> None:
+    if refused := dict.fromkeys(what for row in rows for what in row.refused):
+        screen.labelled("refused:", text("; ".join(refused), "yellow", 1300), indent=4)
+    if with_denied and rows and rows[-1].denied:
+        _show_denied(screen, rows[-1].denied)
+    for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
+        screen.line(text(caveat, "yellow"), indent=4)
+
+
+def _show_denied(screen: Screen, tools: Sequence[str]) -> None:
+    screen.line(text(f"its agent was refused {', '.join(tools)}", "yellow"), indent=4)
+
+
+def _show_totals(screen: Screen, report: Report) -> None:
+    totals, since = (
+        report.totals,
+        report.since or next((r.started_at for r in report.attempts), None),
+    )
+    period = f"Since {since:{_MINUTE}} UTC" if since else "So far"
+    screen.line()
+    if not totals.attempts:
+        screen.heading(f"{period}: no attempts.")
+        return
+    money = f"{dollars(totals.cost)} spent."
+    if totals.unmeasured or totals.charged != totals.cost:
+        money = f"{dollars(totals.cost)} measured, {dollars(totals.charged)} charged."
+    counts = f"{counted(totals.attempts, 'attempt')}, {totals.delivered} delivered,"
+    screen.line(text(f"{period}: {counts} {money}", "bold"))
     for found in report.by_agent:
-        totals, used = found.totals, found.totals.tokens
-        counts = (str(totals.attempts), str(totals.delivered))
-        tokens = (f"{used.total:,}", f"{used.output:,}") if used else ("n/a", "n/a")
-        money = (_cost(totals), dollars(totals.charged))
-        rows.append((found.agent or "unknown", *counts, *tokens, *money))
-    screen.table(headers, rows)
-
-
-def _show_cost_by_issue(screen: Screen, report: Report) -> None:
-    screen.section("Cost of each delivered issue, over all its attempts:")
-    rows = [
-        (f"#{found.issue}", str(found.totals.attempts), _cost(found.totals), found.title)
-        for found in report.by_issue
-    ]
-    for line in aligned(("Issue", ">Attempts", ">Cost", "Title"), rows):
-        screen.clipped(line, indent=2)
+        models = dict.fromkeys(
+            r.model for r in report.attempts if r.agent == found.agent and r.model
+        )
+        words = [found.agent or "an unknown agent", counted(found.totals.attempts, "attempt")]
+        words.append(_cost(found.totals))
+        if used := found.totals.tokens:
+            words.append(f"{used.total:,} tokens")
+        screen.line(text(" · ".join((*words, *models)), "dim"), indent=2)
 
 
 def _cost(totals: Totals) -> str:
@@ -131,32 +219,9 @@ def _cost(totals: Totals) -> str:
     return f"{cost} + {format_cost(None)}" if totals.unmeasured else cost
 
 
-def _show_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
-    screen.section("Attempts:")
-    cells = []
-    for row in rows:
-        started = f"{row.started_at:%Y-%m-%d %H:%M}"
-        took = duration((row.ended_at - row.started_at).total_seconds()) if row.ended_at else ""
-        result = f"{row.result} #{row.pull_request}" if row.pull_request else row.result
-        cells.append((f"#{row.issue}", started, took, row.agent, format_cost(row.cost), result))
-    head, *lines = aligned(("Issue", "Started (UTC)", ">Took", "Agent", ">Cost", "Result"), cells)
-    screen.line(head, indent=2)
-    for row, line in zip(rows, lines, strict=True):
-        screen.line(line, indent=2)
-        details = text(row.reason), text(row.caveat, "yellow"), text(_model_and_tokens(row), "dim")
-        for detail in filter(None, details):
-            screen.line(detail, indent=4)
-        if row.refused:
-            screen.labelled("refused:", text("; ".join(row.refused), "yellow", 1300), indent=4)
-
-
-def _model_and_tokens(row: AttemptRow) -> str:
-    parts = [row.model]
-    if used := row.tokens:
-        parts.append(f"{used.total:,} tokens, {used.output:,} out")
-    if row.cost is None and row.spent is not None:
-        parts.append(f"seen to spend {dollars(row.spent)}")
-    return " · ".join(filter(None, parts))
+def _age(time: datetime, now: datetime) -> str:
+    seconds = (now - time).total_seconds()
+    return "just now" if seconds < 60 else f"{duration(seconds)} ago"
 
 
 def lanes_arguments(parser: ArgumentParser) -> None:
@@ -195,7 +260,4 @@ def show_lanes(rows: Sequence[AttemptRow], now: datetime, problems: Iterable[Unk
 
 
 def _latest_activity(row: AttemptRow, now: datetime) -> str:
-    if row.active_at is None:
-        return row.activity
-    silence = (now - row.active_at).total_seconds()
-    return f"{'just now' if silence < 60 else f'{duration(silence)} ago'}: {row.activity}"
+    return f"{_age(row.active_at, now)}: {row.activity}" if row.active_at else row.activity

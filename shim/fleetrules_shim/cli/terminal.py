@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 Item = TypeVar("Item")
+_COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
 
 
 def _console(stream: TextIO | None = None) -> Console:
@@ -120,6 +121,13 @@ class Screen:
         """Print a label and a command or path, unwrapped so that it can be pasted."""
         margin = _raw(f"{' ' * indent}{label} ", "dim")
         self._console.print(margin + text(command, "cyan"), soft_wrap=True)
+
+    def remedy(self, label: str, remedy: str, indent: int = 0) -> None:
+        """Print a command unwrapped, and any other remedy as the sentence that it is."""
+        if remedy.startswith(_COMMANDS) or any(f": {start}" in remedy for start in _COMMANDS):
+            self.command(label, remedy, indent)
+        else:
+            self.labelled(label, text(remedy, "cyan"), indent=indent)
 
     def heading(self, title: str) -> None:
         self.line(text(title, "bold"))

@@ -5,19 +5,20 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetrules import Verdict
+from fleetrules import Snapshot, Verdict
+from fleetrules.board.survey import pulls_by_issue
 from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars
+from fleetrules.holds import DONE
 from fleetrules.operator.report import QuotaRow, quota_rows
 from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules.snapshot import state_of
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import plan
 from fleetrules_shim.cli.common import Refusal, add_flags, print_json
-from fleetrules_shim.cli.report import show_quota
 from fleetrules_shim.cli.terminal import Screen, cited, text
 
-_NOT_WAITING = {"dispatch": "starts at the next wake", "running": "is running"}
+_NOT_WAITING = {"dispatch": "starts at the next wake:", "running": "is running:"}
 
 
 def why_arguments(parser: ArgumentParser) -> None:
@@ -32,14 +33,12 @@ def why(options: Namespace) -> int:
     if change := plan.what_if_from_flags(options):
         seen = change(seen)
     issue = next((issue for issue in seen.board.issues if issue.number == number), None)
-    if issue is None:
-        raise Refusal(f"there is no issue #{number} in that snapshot")
-    if issue.state == "gone":
-        raise Refusal(f"there is no issue #{number} in the repository")
+    if issue is None or issue.state == "gone":
+        raise Refusal(_why_no_issue(seen, number, was_read=issue is not None))
     planned = seen.plan()
     verdict = planned.verdict(number)
     if verdict is None:
-        raise Refusal(f"#{number} is the board issue, which is never dispatched")
+        raise Refusal(f"#{number} is the board issue, on which no agent works")
     preview = StartPreview(seen, planned)
     terms = preview.terms(number)
     quota = quota_rows(state_of(seen))
@@ -67,22 +66,36 @@ def _brief(preview: StartPreview, issue: int, options: Namespace) -> bytes:
     return dispatch.brief.encode(errors="replace")
 
 
+def _why_no_issue(seen: Snapshot, number: int, *, was_read: bool) -> str:
+    if pulls := [pull for pull in seen.board.pull_requests if pull.name == f"#{number}"]:
+        hint = "".join(f"; try `fleetrules why {n}`" for n in sorted(pulls_by_issue(pulls))[:1])
+        return f"#{number} is a pull request{hint}"
+    return f"there is no issue #{number} in {'the repository' if was_read else 'that snapshot'}"
+
+
 def _show_verdict(verdict: Verdict, terms: Terms, quota: Sequence[QuotaRow]) -> None:
-    screen = Screen()
-    screen.labelled(text(f"#{verdict.issue}", "cyan"), text(verdict.title, "bold", 200))
-    standing = f"{_NOT_WAITING.get(verdict.reason, 'waits')} ({verdict.rule}):"
-    colour = "green" if verdict.reason in _NOT_WAITING else "yellow"
-    screen.labelled(text(standing, colour), text(verdict.evidence), indent=2)
+    screen, evidence = Screen(), verdict.evidence
+    standing = _NOT_WAITING.get(verdict.reason, "waits:")
+    if verdict.reason == "closed":
+        is_done = evidence.startswith(DONE)
+        standing, evidence = DONE if is_done else "will not start:", evidence.removeprefix(DONE)
+    colour = "yellow" if standing == "waits:" else "green"
+    screen.line(text(f"#{verdict.issue}", "cyan"), text(standing, colour), text(evidence))
+    if verdict.remedy:
+        label = "next:" if verdict.reason == "delivered" else "to unblock:"
+        screen.remedy(label, verdict.remedy, indent=2)
+    screen.labelled("title:", text(verdict.title, limit=200), indent=2)
     if verdict.position:
         screen.labelled("place in the queue:", text(verdict.position), indent=2)
     if verdict.source:
         screen.labelled("setting:", cited(verdict.source), indent=2)
-    if verdict.remedy:
-        screen.command("to unblock:", verdict.remedy, indent=2)
-    screen.labelled(f"{verdict.rule}:", text(RULE_MEANINGS[verdict.rule], "dim"), indent=2)
     if verdict.reason != "closed":
+        screen.labelled(f"rule {verdict.rule}:", text(RULE_MEANINGS[verdict.rule], "dim"), indent=2)
         _show_terms(screen, terms)
-        show_quota(screen, quota)
+        if quota:
+            screen.section("Subscriptions:")
+        for reading in quota:
+            screen.line(text(str(reading)), indent=2)
 
 
 def _show_terms(screen: Screen, terms: Terms) -> None:
