@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from fleetrules.facts.review import OwnPull, open_pulls
 from fleetrules.formats.text import one_line
 from fleetrules.model.trouble import Failed
-from fleetrules.snapshot import Snapshot, state_of
+from fleetrules.snapshot import Recording, Snapshot, state_of
 
 REMEDY = "fleetrules doctor"
 _MAX_FAILURES = 20
@@ -39,18 +39,25 @@ class Trouble:
     is_need: bool = False
 
     @property
+    def key(self) -> str:
+        """What stays the same while it is unmended: not a line's number, nor the issue it meets."""
+        is_a_mistake = self.text.startswith("cannot use")
+        return re.sub(r"\d+", "", f"{self.text} {self.detail}" if is_a_mistake else self.text)
+
+    @property
     def notice(self) -> str:
         return f"{self.text}: {self.detail}\n{REMEDY}" if self.detail else f"{self.text}\n{REMEDY}"
 
 
 @dataclass(frozen=True)
 class LastWake:
-    """`to_review` is from the last wake that could read the board."""
+    """`to_review`, and how many issues wait for that, are from the last wake that could read."""
 
     at: datetime
     failures: tuple[Failed, ...] = ()
     troubles: tuple[Trouble, ...] = ()
     to_review: tuple[OwnPull, ...] = ()
+    awaiting_review: int = 0
 
     @property
     def needs(self) -> list[Trouble]:
@@ -62,19 +69,33 @@ def conclude(
 ) -> tuple[LastWake, list[Trouble]]:
     """A wake's result, and the needs that are new with it. `seen` is what it read, if anything."""
     before, failed = before or LastWake(now), tuple(dict.fromkeys(failures))[:_MAX_FAILURES]
-    known = {trouble.text: trouble for trouble in before.troubles}
-    whole = seen if seen and not seen.board.error else None
-    # A wake that stopped short may not have got as far as these.
-    troubles = {} if whole else {need.text: need for need in before.needs if not need.early}
+    known = {trouble.key: trouble for trouble in before.troubles}
+    troubles = {need.key: need for need in before.needs if _was_not_looked_at(need, seen)}
     for failure in failed:
         if trouble := _trouble(failure, known, now, early=seen is None):
-            troubles[trouble.text] = trouble
-    to_review = before.to_review
-    if whole:
-        to_review = open_pulls(state_of(whole)) if whole.lanes.attempts else ()
-    result = LastWake(now, failed, tuple(troubles.values()), to_review)
-    told = {need.text for need in before.needs}
-    return result, [need for need in result.needs if need.text not in told]
+            troubles[trouble.key] = trouble
+    result = replace(before, at=now, failures=failed, troubles=tuple(troubles.values()))
+    if seen and not seen.board.error:
+        verdicts = seen.planned.verdicts if isinstance(seen, Recording) else ()
+        result = replace(
+            result,
+            to_review=open_pulls(state_of(seen)) if seen.lanes.attempts else (),
+            awaiting_review=sum(verdict.reason == "awaits_review" for verdict in verdicts),
+        )
+    told = {need.key for need in before.needs}
+    return result, [need for need in result.needs if need.key not in told]
+
+
+def _was_not_looked_at(need: Trouble, seen: Snapshot | None) -> bool:
+    """Whether a need may still stand, although this wake did not fail for it."""
+    if need.early or seen is None:
+        return not need.early
+    rules, lanes = seen.rules, seen.lanes
+    # A missing program fails only a wake that has something to start.
+    if any(f"`{name}`" in need.text for name in (lanes.missing_program, *lanes.missing_agents)):
+        return True
+    always_read = (rules.path, rules.brief_path, *(each.place for each in rules.assignments))
+    return bool(seen.board.error) and not any(place in need.text for place in always_read)
 
 
 def _trouble(
@@ -84,13 +105,11 @@ def _trouble(
     patience = next(patience for pattern, patience in _PATIENCE if re.search(pattern, line))
     if patience is None:
         return None
-    # A token that may not write fails on whichever issue is next.
-    text = re.sub(r"(?<= )#\d+", "an issue", failure.reason)
-    trouble = known.get(text) or Trouble(text, "", now, wakes=0)
-    wakes = trouble.wakes + 1
-    is_need = trouble.is_need or (wakes >= patience[0] and now - trouble.since >= patience[1])
-    detail = one_line(failure.detail)
-    return replace(trouble, detail=detail, early=early, wakes=wakes, is_need=is_need)
+    fresh = Trouble(failure.reason, one_line(failure.detail), now, early)
+    if old := known.get(fresh.key):
+        fresh = replace(fresh, since=old.since, wakes=old.wakes + 1, is_need=old.is_need)
+    has_lasted = fresh.wakes >= patience[0] and now - fresh.since >= patience[1]
+    return replace(fresh, is_need=fresh.is_need or has_lasted)
 
 
 def unrecorded(last: LastWake, why: Failed) -> list[Trouble]:

@@ -8,7 +8,7 @@ from fleetrules import Failed, GitHubError, Unknown
 from fleetrules.formats import log_lines
 from fleetrules.wake import result
 from tests.library.situations import SITUATIONS
-from tests.support.build import NOW, scene
+from tests.support.build import NOW, ready, rules, scene
 
 TYPO = log_lines.unknown(Unknown("rules.md:7", "there is no setting max-lane"))
 OUTAGE = GitHubError("outage", "HTTP 502")
@@ -62,3 +62,21 @@ def test_our_open_pull_requests_are_those_of_the_last_read():
     [own] = result.conclude(last, [], CUT_SHORT, NOW)[0].to_review
     assert (own.pull, own.issue, own.denied) == (90, 7, ("Bash(npm test)",))
     assert own.standing == "checks failing, conflicts, changes requested"
+
+
+def test_a_mistake_is_known_by_what_it_is_and_not_by_its_line():
+    moved = log_lines.unknown(Unknown("rules.md:9", "there is no setting max-lane"))
+    other = log_lines.unknown(Unknown("rules.md:9", "there is no setting budgett"))
+    story = wakes(([TYPO], WHOLE), ([moved], WHOLE), ([moved, other], WHOLE))
+    assert list(story) == [(1, 1), (0, 1), (1, 2)]
+
+
+def test_a_missing_agent_is_a_need_until_it_is_found_though_the_queue_empties():
+    missing = scene(ready(7), missing_program="claude")
+    each = (missing.plan().failures, missing), ([], scene(missing_program="claude")), ([], WHOLE)
+    assert list(wakes(*each)) == [(1, 1), (0, 1), (0, 0)]
+
+
+def test_rules_that_were_mended_are_no_need_even_in_an_outage():
+    typo = scene(rules=rules("max-lane = 2"))
+    assert list(wakes((typo.plan().failures, typo), ([], CUT_SHORT))) == [(1, 1), (0, 0)]

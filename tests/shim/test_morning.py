@@ -101,6 +101,8 @@ def test_a_config_that_cannot_be_used_still_rings_once(cli, rung, mistake):
     assert [cli("tick")[0] for _ in range(3)] == [1, 1, 1]
     [line] = rung()
     assert "config.toml" in line
+    config.config_path().write_text(config.config_path().read_text().replace(mistake, ""))
+    assert "config.toml" in needs(cli), "as of the last wake"
 
 
 def test_a_state_that_cannot_be_written_rings_once_and_shows(cli, checkout, rung):

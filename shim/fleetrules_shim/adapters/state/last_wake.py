@@ -1,11 +1,13 @@
 """Keeps the last wake's result in `last-wake.json`.
 
-Where that cannot be written, as on a full disk, an empty file says so: it needs no room.
+A wake that does not know its state folder keeps it beside `config.toml`. Where neither can be
+written, as on a full disk, an empty file says so: it needs no room.
 """
 
 import os
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,23 +22,22 @@ class LastWakeFile:
     """`state` is None if the checkout's state folder is not known, or is another repository's."""
 
     def __init__(self, checkout: Path, state: Path | None) -> None:
-        self._path = state and state / "last-wake.json"
-        name = f"unrecorded-wake-{zlib.crc32(os.fsencode(checkout.resolve())):08x}"
-        self._flags = [folder / name for folder in (state, config.config_path().parent) if folder]
+        beside, tag = config.config_path().parent, zlib.crc32(os.fsencode(checkout.resolve()))
+        self._spare = beside / f"last-wake-{tag:08x}.json"
+        self._path = state / "last-wake.json" if state else self._spare
+        self._flags = [each / f"unrecorded-wake-{tag:08x}" for each in (state, beside) if each]
 
     def read(self) -> LastWake | None:
-        path = self._path
-        return files.or_default(None, lambda: files.read_json(LastWake, path)) if path else None
+        usual, spare = map(_read, (self._path, self._spare))
+        return replace(spare, to_review=usual.to_review) if spare and usual else spare or usual
 
     def write(self, result: LastWake, scrub: Scrub) -> None:
-        if self._path is None:
-            raise OSError("the state folder is not known")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         text = scrub_json(codec.to_json(result), scrub)
         files.write_atomically(self._path, f"{text}\n".encode(), durable=False)
-        for flag in filter(os.path.exists, self._flags):
+        for outdated in filter(os.path.exists, {*self._flags, self._spare} - {self._path}):
             with suppress(OSError):
-                flag.unlink()
+                outdated.unlink()
 
     def unrecorded_at(self) -> datetime | None:
         """When the last wake ran, if its result could not be written."""
@@ -52,3 +53,7 @@ class LastWakeFile:
                 flag.touch()
                 os.utime(flag, (now.timestamp(), now.timestamp()))
                 return
+
+
+def _read(path: Path) -> LastWake | None:
+    return files.or_default(None, lambda: files.read_json(LastWake, path))
