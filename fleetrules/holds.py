@@ -112,9 +112,18 @@ def release_command(issue: int) -> str:
 
 
 def unblock_remedy(state: State, issue: int) -> str:
-    """What moves a blocked issue on. After a refused tool, another turn alone would fail again."""
-    needs_label = fate.needs_rework_label(state, issue)
-    command = rework_command(state, issue) if needs_label else release_command(issue)
+    """What moves a blocked issue on."""
+    if fate.needs_rework_label(state, issue):
+        return _after_allowing(state, issue, rework_command(state, issue))
+    return _release_remedy(state, issue)
+
+
+def _release_remedy(state: State, issue: int) -> str:
+    return _after_allowing(state, issue, release_command(issue))
+
+
+def _after_allowing(state: State, issue: int, command: str) -> str:
+    """After a refused tool, another turn alone would fail again."""
     for last in capacity.tried_attempts(state, issue)[-1:]:
         if fate.refused_tools(last) is not None:
             return f"{fate.setting_that_allows(last)} Then: {command}"
@@ -343,6 +352,9 @@ def _edited(state: State, candidate: Candidate) -> Why | None:
     label = REWORK_LABEL if candidate.is_rework else READY_LABEL
     off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))
     evidence = f"its author, who is not trusted, edited the body after {label} was put on"
+    if not issue.has_label(label):  # a label on the pull request does not approve the issue's body
+        evidence = "its author, who is not trusted, has edited the body"
+        return Why(evidence, f"read the body, then: {on}", "trusted-authors")
     return Why(evidence, f"read the body, then: {off} && {on}", "trusted-authors")
 
 
@@ -399,7 +411,7 @@ def _paid_too_often(state: State, candidate: Candidate) -> Why | None:
     if not (evidence := capacity.why_paid_too_often(state, number)):
         return None
     evidence += _last_lanes_reason(state, candidate)
-    return Why(evidence, release_command(number), "max-attempts")
+    return Why(evidence, _release_remedy(state, number), "max-attempts")
 
 
 def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
@@ -408,7 +420,7 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
         return None
     evidence = f"{counted(capacity.attempts_used(state, number), 'attempt')} delivered nothing"
     evidence += _last_lanes_reason(state, candidate)
-    return Why(evidence, release_command(number), "max-attempts")
+    return Why(evidence, _release_remedy(state, number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:
@@ -479,12 +491,14 @@ def _awaits_review(state: State, candidate: Candidate) -> Why | None:
     if most is None or candidate.is_rework:
         return None
     pulls, coming = capacity.pulls_to_review(state)
-    if pulls + coming < most:
+    if len(pulls) + coming < most:
         return None
-    evidence = f"the fleet has {counted(pulls, 'open pull request')}"
+    evidence = f"the fleet has {counted(len(pulls), 'open pull request')}"
+    if pulls:
+        evidence += f" ({' '.join(f'#{n}' for n in pulls[:5])}{' …' if pulls[5:] else ''})"
     if coming:
         evidence += f" and {counted(coming, 'lane')} that may open one"
-    remedy = "merge or close one (`fleetrules report` lists ours), or raise max-open-pulls"
+    remedy = "merge or close one, or raise max-open-pulls"
     return Why(f"{evidence}; it stops at {most}", remedy, "max-open-pulls")
 
 

@@ -253,8 +253,8 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
 
 def _past(state: State, attempt: Attempt, earlier: Sequence[Attempt]) -> brief.Past:
     standing = {pull.number for pull in state.survey.pull_requests_of(attempt.issue)}
-    # The operator may have released a delivery before any wake saw that it was turned down.
-    pulls = (a.turned_down or (a.ending == "released" and a.pull_request) for a in earlier)
+    # No wake may have noted it yet.
+    pulls = (a.turned_down or (a.ending != "merged" and a.pull_request) for a in earlier)
     turned_down = dict.fromkeys(pull for pull in pulls if pull and pull not in standing)
     last = earlier[-1] if earlier else None
     return brief.Past(last, answers.comment_ids(state, attempt), tuple(turned_down))

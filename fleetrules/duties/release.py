@@ -56,7 +56,7 @@ def release_dead(draft: Draft) -> None:
         dead = attempt.ending == "died" and not capacity.holds_slot(draft, attempt)
         if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_finished_for(attempt):
             continue
-        if not fate.agents_blocked_reason(draft, attempt):  # another turn would say the same
+        if fate.may_be_retried(draft, attempt):
             release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
 
 
@@ -160,13 +160,18 @@ def _give_back(draft: Draft, attempt: Attempt, labels: Sequence[str], step: str)
     superseded = draft.attempts_on(issue.number)[-1].key != attempt.key
     needs = draft.recorded(attempt)
     approved = rework.approved_at(draft, issue, attempt)
+    still_open = {
+        p.number for p in draft.survey.pull_requests_of(issue.number) if p.state == "open"
+    }
     edited = rework.edited_since(draft, issue, approved)
     if not (superseded or issue.state == "gone" or edited):
         for label in labels:
             # A wake that was killed just after giving it back must not buy a second turn.
             if not (label == REWORK_LABEL and rework.was_claimed_again(draft, attempt)):
                 # Set it even if it seems to be on: the reply to its removal may have been lost.
-                number = (label == REWORK_LABEL and attempt.labelled_pull) or issue.number
+                number = issue.number
+                if label == REWORK_LABEL and attempt.labelled_pull in still_open:
+                    number = attempt.labelled_pull or number
                 needs = set_label(draft, number, label, present=True, needs=needs)
     kept = tuple(label for label in attempt.taken_labels if label not in labels)
     attempt = replace(attempt, taken_labels=kept, lost_ready=edited and READY_LABEL in labels)

@@ -167,6 +167,7 @@ def reap_lanes(draft: Draft) -> None:
             draft.record(attempt, "reopened", "R3")
         if attempt.settled or draft.lane(attempt).unknown or draft.unknown_for(attempt.issue):
             continue
+        attempt = _note_turned_down(draft, attempt)
         if _has_unrecorded_successor(draft, attempt):
             _record_ending(draft, attempt, "released", (), None)
         elif _should_stop_on_close(draft, attempt):
@@ -255,17 +256,26 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
         if (attempt.ending, attempt.pull_request) != (ending, pull):
             _record_ending(draft, attempt, ending, needs, pull)
     elif not _may_have_delivered(draft, attempt):
-        attempt = replace(attempt, turned_down=_closed_pull(draft, attempt))
+        closed = attempt.turned_down or _if_closed(draft, attempt, attempt.reworked_pull)
+        attempt = replace(attempt, turned_down=closed)
         posted = _post_lane_died(draft, attempt, needs)
         if posted is not None:
             _record_ending(draft, attempt, "died", posted, None)
 
 
-def _closed_pull(draft: Draft, attempt: Attempt) -> int | None:
-    """The pull request that the attempt delivered or reworked, if that has left the board."""
-    number = attempt.pull_request or attempt.reworked_pull
-    standing = {pull.number for pull in draft.survey.pull_requests_of(attempt.issue)}
-    return None if number in standing else number
+def _note_turned_down(draft: Draft, attempt: Attempt) -> Attempt:
+    """Store whether the pull request that the attempt delivered has left the board, or is back."""
+    number = attempt.pull_request or attempt.turned_down
+    closed = None if attempt.ending == "merged" else _if_closed(draft, attempt, number)
+    if closed != attempt.turned_down:
+        attempt = replace(attempt, turned_down=closed)
+        draft.record(attempt, "turned down", "R3")
+    return attempt
+
+
+def _if_closed(draft: Draft, attempt: Attempt, pull: int | None) -> int | None:
+    standing = {each.number for each in draft.survey.pull_requests_of(attempt.issue)}
+    return None if pull in standing else pull
 
 
 def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
@@ -285,7 +295,7 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | Non
     worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
     settings = draft.settings
     own_words = fate.agents_blocked_reason(draft, attempt)
-    will_retry = settings.retry_dead_lanes and not own_words
+    will_retry = settings.retry_dead_lanes and fate.may_be_retried(draft, attempt)
     claim_stands = bool(draft.live_claims_of(attempt)) and not will_retry
     happened = quote(fate.what_happened(attempt, own_words), 250)
     if fate.refused_tools(attempt) is not None:

@@ -25,13 +25,14 @@ def slots_used(state: State) -> int:
 
 
 @derived
-def pulls_to_review(state: State) -> tuple[int, int]:
+def pulls_to_review(state: State) -> tuple[list[int], int]:
     """The open pull requests of every machine's lanes, and our lanes that have none yet."""
     pulls = [p for p in state.board.pull_requests if p.state == "open" and is_from_a_lane(p)]
     branches = {pull.branch for pull in pulls}
     at_work = [attempt for attempt in state.attempts() if holds_slot(state, attempt)]
     at_work += [attempt for attempt in state.starting if attempt.pending]
-    return len(pulls), sum(attempt.branch not in branches for attempt in at_work)
+    coming = sum(attempt.branch not in branches for attempt in at_work)
+    return sorted(pull.number for pull in pulls), coming
 
 
 def holds_slot(state: State, attempt: Attempt) -> bool:

@@ -4,7 +4,7 @@ Judging, release, reap, the breaker and reports all ask `decide`. Its evidence m
 board that was read after the turn ended, so that the answer does not depend on which wake asks.
 """
 
-import json
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from fleetrules.model.board import READY_LABEL, PullRequest
 from fleetrules.state import State, derived
 
 AT_ONCE_SECONDS = 3
+_PLAIN_TOOL = re.compile(r"[\w-]+(\([\w ./=@+-]+\))?")
 FAILURE_WORDS: dict[TurnCause, str] = {
     "login": "login refused",
     "limit": "usage limit",
@@ -183,12 +184,17 @@ def how_to_allow(attempt: Attempt) -> str:
 
 
 def setting_that_allows(attempt: Attempt) -> str:
-    """Like `how_to_allow`, with the refused tools' names. So it holds an agent's text."""
-    preset, tools = PRESETS.get(attempt.agent), refused_tools(attempt)
-    if not (preset and preset.allowing_flag and tools):
+    """Like `how_to_allow`, with the tools' names if each is whole and can mean only itself."""
+    preset, tools = PRESETS.get(attempt.agent), refused_tools(attempt) or ()
+    if not (preset and preset.allowing_flag and tools and all(map(_PLAIN_TOOL.fullmatch, tools))):
         return how_to_allow(attempt)
-    words = json.dumps([preset.allowing_flag, *tools], ensure_ascii=False)
-    return f"In config.toml, allow it with `agent-args.{preset.name} = {words}`."
+    words = ", ".join(f'"{word}"' for word in (preset.allowing_flag, *tools))
+    return f"To allow that, add {words} to agent-args.{preset.name} in config.toml."
+
+
+def may_be_retried(state: State, attempt: Attempt) -> bool:
+    """Whether another turn could end otherwise without a person having done anything."""
+    return not agents_blocked_reason(state, attempt) and refused_tools(attempt) is None
 
 
 def needs_rework_label(state: State, number: int) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fleetrules.facts import rework
 from fleetrules.formats.text import one_line
+from fleetrules.model.board import REWORK_LABEL
 from fleetrules.state import State
 
 
@@ -12,7 +13,8 @@ from fleetrules.state import State
 class OwnPull:
     """`checks`, `conflicts` and `review` are as in `PullRequest`; `title` is the issue's.
 
-    `denied` are the tools that its last turn was refused, so its tests may never have run.
+    `denied` are the tools that its last turn was refused, so its tests may never have run. With
+    `label_ignored`, its `fleet:rework` starts nothing, as on a closed issue or another branch.
     """
 
     pull: int
@@ -23,6 +25,7 @@ class OwnPull:
     review: str | None = None
     draft: bool = False
     denied: tuple[str, ...] = ()
+    label_ignored: bool = False
 
     @property
     def standing(self) -> str:
@@ -31,6 +34,7 @@ class OwnPull:
             f"checks {self.checks or 'unknown'}",
             self.conflicts and "conflicts",
             self.review and self.review.replace("_", " "),
+            self.label_ignored and "cannot be reworked",
         )
         return ", ".join(word for word in words if word)
 
@@ -50,4 +54,9 @@ def _by_issue(state: State) -> Iterator[OwnPull]:
             if is_ours and pull.state == "open" and not pull.repository:
                 title = one_line(issue.title, 120) if issue else last.title
                 standing = pull.checks, pull.conflicts, pull.review, pull.draft
-                yield OwnPull(pull.number, number, title, *standing, turn.denied if turn else ())
+                counts = (
+                    issue and issue.state == "open" and pull.number in rework.labelled(state, issue)
+                )
+                is_ignored = pull.has_label(REWORK_LABEL) and not counts
+                denied = turn.denied if turn else ()
+                yield OwnPull(pull.number, number, title, *standing, denied, is_ignored)

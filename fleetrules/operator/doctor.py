@@ -10,7 +10,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset
 from fleetrules.facts import capacity, fate, halts, rework
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import format_time
+from fleetrules.formats.text import counted, format_time
 from fleetrules.model.attempt import Oversight, Tokens, Turn
 from fleetrules.model.board import Board, Cause
 from fleetrules.model.lanes import Budget, Halt, Lanes, lane_finder
@@ -74,7 +74,9 @@ def _check_board(state: State) -> Iterator[Finding]:
     settings, board = state.settings, state.board
     yield Finding("ok", "github", f"logged in as {board.viewer}; we are {settings.identity}")
     count = state.survey.board_issue.comment_count
-    yield Finding("ok", "board", f"{settings.repo}#{settings.board_issue} has {count} comments")
+    yield Finding(
+        "ok", "board", f"{settings.repo}#{settings.board_issue} has {counted(count, 'comment')}"
+    )
     if board.github_time and state.clock_is_sound:
         skew = abs(board.clock_skew).total_seconds()
         yield Finding("ok", "clock", f"within {skew:.0f} s of GitHub's")

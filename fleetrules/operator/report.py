@@ -22,6 +22,7 @@ from fleetrules.wake.result import REMEDY, LastWake
 
 Key = TypeVar("Key")
 
+_TURNED_DOWN = "turned down"
 _UNRECORDED = Failed("could not write the state", "the disk may be full, or the folder read-only")
 _NO_JOURNAL = (
     "its journal could not be read, so it had no stop at its budget,"
@@ -145,10 +146,10 @@ class QuotaRow:
 
 @dataclass(frozen=True)
 class WakeRow:
-    """When the last wake ran. It was clean unless it has `failures`."""
+    """When the last wake ran. Its `failures` are None if it left no result."""
 
     at: datetime
-    failures: tuple[Failed, ...] = ()
+    failures: tuple[Failed, ...] | None = None
 
 
 class Wakes(NamedTuple):
@@ -175,6 +176,7 @@ class Report:
     last_wake: WakeRow | None = None
     fleet_paused: bool = False
     to_review: tuple[OwnPull, ...] = ()
+    awaiting_review: int = 0
 
 
 def build_report(
@@ -201,6 +203,7 @@ def with_needs(
         last_wake=last_wake,
         fleet_paused=wakes.paused,
         to_review=wakes.last.to_review if wakes.last else (),
+        awaiting_review=wakes.last.awaiting_review if wakes.last else 0,
     )
 
 
@@ -245,7 +248,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         ending=attempt.ending,
         cost=turn.cost if turn else attempt.cost,
         charged=capacity.charge(attempt, turn, progress),
-        pull_request=attempt.pull_request,
+        pull_request=None if attempt.turned_down else attempt.pull_request,
         started_at=started,
         ended_at=turn.ended_at if turn else attempt.ended_at,
         worktree=attempt.worktree,
@@ -277,10 +280,10 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
     found = fate.decide(attempt, turn, fate.stored_evidence(attempt))
     if found.ending == "merged":
         return "merged", reason
+    if attempt.turned_down:
+        return _TURNED_DOWN, fate.what_happened(attempt)
     if found.delivery:
         return "reworked" if attempt.reworked_pull else "delivered", reason
-    if attempt.turned_down:
-        return "turned down", fate.what_happened(attempt)
     if reason == STOPPED:
         return "stopped", reason
     if turn and found.cause == "crash" and not reason:
@@ -341,7 +344,8 @@ def _deliveries(
     rows: Iterable[AttemptRow], since: datetime | None, address: str
 ) -> tuple[Delivery, ...]:
     """The deliveries whose last turn ended after `since`, even if that turn began earlier."""
-    delivering = (row for row in rows if row.pull_request or row.ending in ("delivered", "merged"))
+    standing = (row for row in rows if row.result != _TURNED_DOWN)
+    delivering = (r for r in standing if r.pull_request or r.ending in ("delivered", "merged"))
     found = []
     for (issue, pull), turns in _grouped(delivering, lambda r: (r.issue, r.pull_request)).items():
         last = turns[-1]

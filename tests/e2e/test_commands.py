@@ -37,7 +37,7 @@ def test_the_views_work_while_paused_and_leave_no_trace(fleet, manager, busy):
 
 
 def test_why(manager, busy):
-    assert "waits (R1): claimed by docs/worker-1" in manager.cli("why", 8).out
+    assert "#8 waits: claimed by docs/worker-1" in manager.cli("why", 8).out
     assert "gh issue edit 9 --repo acme/app --add-label fleet:ready" in manager.cli("why", 9).out
     assert manager.cli("why", 404) == (
         1,
@@ -57,8 +57,8 @@ def test_a_wake_is_recorded_replayed_and_reported(fleet, manager, busy):
     assert "Today's code decides the same." in manager.cli("replay", "2999-01-01T00:00").out
     assert "no wake is recorded by" in manager.cli("replay", "2001-01-01T00:00Z").err
     assert "1 to start" in manager.cli("plan", "--from", replayed["recording"]).out
-    assert "$0.05 measured" in manager.cli("report", "--since", "1h").out
-    assert "0 attempt(s)" in manager.cli("report", "--since", "2999-01-01").out
+    assert "$0.05 spent" in manager.cli("report", "--since", "1h").out
+    assert "no attempts" in manager.cli("report", "--since", "2999-01-01").out
     assert fleet.server.requests == []
 
 
@@ -91,7 +91,7 @@ def test_the_doctor_on_the_first_day(github, manager):
     github.ready(8)
     manager.inherit_lane(8, ended=False)
     manager.rules.write_text(manager.rules.read_text().replace("5 USD", "6 USD"))
-    ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9")
+    ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9", COLUMNS="200")
     remedies = [line.partition("remedy: ")[2] for line in ran.out.splitlines() if "remedy" in line]
     assert (ran.code, remedies[0], remedies[3:]) == (
         0,
@@ -100,9 +100,21 @@ def test_the_doctor_on_the_first_day(github, manager):
             "unset EDDA_MANAGER_DAILY_BUDGET",
             "fleetrules release 7",
             "fleetrules stop 8",
+            'set confinement = "guard" in config.toml; see docs/safety.md',
+            "add a ruleset for main that requires a reviewed pull request; see docs/safety.md",
             "git diff origin/HEAD -- docs/fleet/rules.md",
         ],
     )
     assert (manager.cli("release", 7).code, github.live_claims(7)) == (0, [])
     del github.items[BOARD]
     assert manager.cli("doctor").code == 1
+
+
+def test_why_speaks_of_pull_requests_in_plain_words(github, manager):
+    github.ready(2)
+    github.ready(3, blocked_by=[2])
+    github.pull(92, "fleet/gh2", closes=[2])
+    assert "to unblock: merge #92, which closes #2\n" in manager.cli("why", 3).out
+    assert manager.cli("why", 92).err == "fleetrules: #92 is a pull request; try `why 2`\n"
+    github.items[92].state, github.items[2].state = "MERGED", "CLOSED"
+    assert manager.cli("why", 2).out.startswith("#2 done: merged as #92\n")

@@ -44,9 +44,9 @@ def test_a_person_is_told_once_and_board_text_is_only_on_stdin(fleet, manager, r
     ]
     assert not (manager.checkout / "run").exists()
     shown = manager.cli("report", "--since", "2999-01-01").out
-    assert (shown.startswith("Needs a person"), words in shown) == (True, True)
+    assert ("\nNeeds a person" in shown, words in shown) == (True, True)
     manager.cli("release", 7)
-    assert manager.cli("report").out.startswith("Nothing needs a person")
+    assert "\nNothing needs a person" in manager.cli("report").out
 
 
 def test_ghs_login_is_told_once_without_github(fleet, manager, rung):
@@ -61,7 +61,7 @@ def test_ghs_login_is_told_once_without_github(fleet, manager, rung):
         "gh auth login",
         f"https://github.localhost/acme/app/issues/{BOARD}",
     ]
-    assert manager.cli("report").out.startswith("Nothing needs a person")
+    assert "\nNothing needs a person" in manager.cli("report").out
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_missing_set_up_program_is_named_before_any_claim(github, manager, pro
     github.ready(7)
     ran, doctor = manager.tick(), manager.cli("doctor")
     assert (ran.code, "prepare" in ran.err, github.bodies(7)) == (1, True, [])
-    assert (doctor.code, "1 problem(s)" in doctor.out, "setup-command" in doctor.out) == (
+    assert (doctor.code, "1 problem would" in doctor.out, "setup-command" in doctor.out) == (
         1,
         True,
         True,

@@ -92,3 +92,17 @@ def test_the_doctor_misses_the_label_only_once_there_is_a_use_for_it(fleet, gith
     assert remedy not in manager.cli("doctor").out
     fleet.server.intercept = without_the_label
     assert remedy in manager.cli("doctor").out
+
+
+@pytest.mark.parametrize("state", ["OPEN", "CLOSED"])
+def test_a_pull_request_that_was_turned_down_is_no_delivery(
+    fleet, github, manager, delivered, state
+):
+    github.label(90, "fleet:rework")
+    work(fleet, manager, push=True)
+    assert (github.items[90].labels, len(report(manager)["to_review"])) == ([], 1)
+    github.items[90].state, github.items[7].state = "CLOSED", state
+    manager.tick()
+    found = report(manager)
+    assert [row["result"] for row in found["attempts"]] == ["turned down"] * 2
+    assert (found["deliveries"], found["to_review"], found["totals"]["delivered"]) == ([], [], 0)

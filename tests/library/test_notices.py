@@ -124,7 +124,7 @@ def test_a_strangers_pull_request_does_not_change_the_remedy():
 
 
 RELEASE = "fleetrules release 7"
-ALLOW = 'In config.toml, allow it with `agent-args.claude = ["--allowedTools", "Bash(\\"x\\")"]`.'
+ALLOW = 'To allow that, add "--allowedTools", "Bash(make x)" to agent-args.claude in config.toml.'
 
 
 @pytest.mark.parametrize(
@@ -143,9 +143,9 @@ ALLOW = 'In config.toml, allow it with `agent-args.claude = ["--allowedTools", "
         ),
         (
             {"agent": "claude"},
-            turn(cause="denied", denied=('Bash("x")',)),
+            turn(cause="denied", denied=("Bash(make x)",)),
             "",
-            'it was refused Bash("x")',
+            "it was refused Bash(make x)",
             f"{ALLOW} Then: {RELEASE}",
         ),
     ],
@@ -177,3 +177,12 @@ def test_a_ready_label_that_we_cannot_give_back_is_a_need_until_somebody_does():
 )
 def test_an_issue_that_only_a_person_can_free_is_a_need(waiting, settings, need):
     assert noted(after(scene(waiting, rules=rules(*settings)))) == need
+
+
+@pytest.mark.parametrize("tool", ["Bash(rm -rf *)", "Bash(npm run test -- --cut…)", 'Bash("x")'])
+def test_a_refusal_is_not_retried_and_no_doubtful_permission_is_offered(tool):
+    ours, retrying = attempt(7, agent="claude"), rules("retry-dead-lanes = true")
+    refused = ended(ours, turn(cause="denied", denied=(tool,)))
+    [need] = after(after(scene(claimed(ours), ours, refused, rules=retrying))).lanes.markers
+    assert (tool in need.reason, tool in need.remedy) == (True, False)
+    assert "agent-args" in need.remedy

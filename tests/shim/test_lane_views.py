@@ -104,6 +104,6 @@ def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     stopped = replace(ATTEMPT, issue=8, stage="ended", progress=Progress(Decimal(3)))
     show_report(report.build_report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
     lines = shown(capsys)
-    assert lines[2] == "  #7 · crashed · n/a · no such model"
+    assert lines[2] == "  #7 · crashed · no such model"
     assert lines[3].startswith("  #8 · stopped · $3.00 · ")
     assert lines[-1] == "  claude · 2 attempts · $3.00 + n/a · 1,234 tokens · opus"

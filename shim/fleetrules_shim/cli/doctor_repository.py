@@ -197,7 +197,7 @@ def _check_rules_against_origin(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "rules", f"origin has no {path}", remedy)
     elif local is not None and origin not in (None, local):
         remedy = f"git diff {ref or 'origin/HEAD'} -- {path}"
-        yield Finding("warn", "rules", f"{path} differs from origin's (R25)", remedy)
+        yield Finding("warn", "rules", f"{path} differs from origin's", remedy)
 
 
 def _check_disk(machine: Machine) -> Iterator[Finding]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -30,7 +29,6 @@ _MAX_IN_GROUP = 8
 # The reasons to wait, in the order shown. Running lanes, which wait for nothing, come first.
 _GROUPS = dict(sorted(holds.holds_by_code().items(), key=lambda row: row[1].waits_for != "nothing"))
 _MAX_ROWS = 30
-_REST_OF_A_COMMIT = re.compile(r"(?<= [0-9a-f]{7})[0-9a-f]{33,57}\b")
 _MAX_ISSUES_NAMED = 4
 
 
@@ -181,12 +179,10 @@ def _describe_step(action: Action) -> tuple[str, str, str] | None:
             return "+ start", "green", f"#{action.issue}"
         case Post(topic="patch"):
             return "~ post", "yellow", f"the patch for a rule on: {action.subject}"
+        case Post(topic="reap"):
+            return "~ post", "yellow", f"#{action.issue} blocked: it ended without a delivery"
         case Post():
-            return (
-                "~ post",
-                "yellow",
-                f"#{action.issue} {_REST_OF_A_COMMIT.sub('', action.subject)}",
-            )
+            return "~ post", "yellow", f"#{action.issue} {action.subject}"
         case AppendRule():
             return "+ append", "green", f"a rule for: {action.case}"
         case Release():

@@ -57,7 +57,8 @@ def show_report(
     for reading in report.quota:
         screen.line(text(str(reading)), indent=2)
     _show_pull_requests(screen, report, rows, address)
-    _show_other_attempts(screen, rows.rest)
+    _show_attempts(screen, "Under way:", [row for row in rows.rest if row.ending is None])
+    _show_attempts(screen, "Other attempts:", [row for row in rows.rest if row.ending])
     _show_totals(screen, report)
     screen.problems(problems)
 
@@ -84,10 +85,13 @@ def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
         screen.heading("No wake has run yet.")
     else:
         when = f"{_age(last.at, now)} ({last.at:{_MINUTE}} UTC)"
-        result = text("failed.", "bold red") if last.failures else text("was clean.", "bold")
+        result = text("left no result." if last.failures is None else "was clean.", "bold")
+        result = text("failed.", "bold red") if last.failures else result
         screen.line(text(f"The last wake, {when},", "bold"), result)
         said = {need.reason for need in report.needs if need.reason}
-        for failure in [each for each in last.failures if one_line(each.detail) not in said][:3]:
+        for failure in [each for each in last.failures or () if one_line(each.detail) not in said][
+            :3
+        ]:
             screen.clipped(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
     if report.fleet_paused and not any("FLEET_PAUSE" in need.reason for need in report.needs):
         screen.line(text("The fleet is paused: no wake runs while FLEET_PAUSE is there.", "yellow"))
@@ -96,8 +100,9 @@ def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
 def _show_needs(screen: Screen, report: Report, rows: _Unshown) -> None:
     if report.needs:
         screen.line(text("Needs a person:", "bold yellow"))
-    elif report.last_wake and not report.last_wake.failures:
-        screen.heading("Nothing is blocked." if report.to_review else "Nothing needs a person.")
+    elif report.last_wake and report.last_wake.failures == ():
+        has_reviews = report.to_review or report.awaiting_review
+        screen.heading("Nothing is blocked." if has_reviews else "Nothing needs a person.")
     for need in report.needs:
         turns = rows.take_latest(need.issue) if need.title else []
         if need.title:
@@ -139,6 +144,11 @@ def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address:
         if own.denied:
             _show_denied(screen, own.denied)
         _show_notes(screen, rows.take_turns_of(own.issue, own.pull), with_denied=False)
+    if report.awaiting_review:
+        waiting = counted(report.awaiting_review, "ready issue")
+        screen.line(
+            text(f"max-open-pulls holds {waiting} until a pull request is merged.", "yellow")
+        )
     open_pulls = {own.pull for own in report.to_review}
     done = [each for each in report.deliveries if each.pull_request not in open_pulls]
     turns = [rows.take_turns_of(each.issue, each.pull_request) for each in done]
@@ -153,12 +163,12 @@ def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address:
         _show_notes(screen, its_turns)
 
 
-def _show_other_attempts(screen: Screen, rows: Sequence[AttemptRow]) -> None:
+def _show_attempts(screen: Screen, heading: str, rows: Sequence[AttemptRow]) -> None:
     if rows:
-        screen.heading("Other attempts:")
+        screen.heading(heading)
         _show_count_left_out(screen, rows)
     for row in rows[-_MAX_ROWS:]:
-        cost = format_cost(row.cost)
+        cost = format_cost(row.cost) if row.ending or row.cost else ""
         if row.cost is None and row.spent is not None:
             cost = f"{dollars(row.spent)} so far"
         words = (row.result, cost, row.reason or row.title)

@@ -67,9 +67,11 @@ def _brief(preview: StartPreview, issue: int, options: Namespace) -> bytes:
 
 
 def _why_no_issue(seen: Snapshot, number: int, *, was_read: bool) -> str:
-    if pulls := [pull for pull in seen.board.pull_requests if pull.name == f"#{number}"]:
-        hint = "".join(f"; try `fleetrules why {n}`" for n in sorted(pulls_by_issue(pulls))[:1])
-        return f"#{number} is a pull request{hint}"
+    pulls = [pull for pull in seen.board.pull_requests if pull.name == f"#{number}"]
+    issues = sorted(pulls_by_issue(pulls))
+    issues += [a.issue for a in seen.lanes.attempts if number in (a.pull_request, a.turned_down)]
+    if pulls or issues:
+        return f"#{number} is a pull request" + (f"; try `why {issues[0]}`" if issues else "")
     return f"there is no issue #{number} in {'the repository' if was_read else 'that snapshot'}"
 
 
