@@ -19,6 +19,7 @@ __all__ = [
     "Cause",
     "Change",
     "ChangedWake",
+    "Charge",
     "Claim",
     "Comment",
     "Confirm",
@@ -40,6 +41,7 @@ __all__ = [
     "OutcomeState",
     "Oversight",
     "Plan",
+    "Pool",
     "Post",
     "PostStatus",
     "Price",
@@ -107,7 +109,7 @@ if TYPE_CHECKING:
         TurnCause,
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
-    from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Worktree
+    from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool, Worktree
     from fleetrules.model.plans import Change, Difference, Edit, Plan, Reason, Status, Verdict, diff
     from fleetrules.model.rules import Assignment, Rules, Tier
     from fleetrules.model.trouble import Failed, Unknown

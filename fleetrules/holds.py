@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
-from fleetrules.facts import capacity, fate, halts, rework
+from fleetrules.facts import capacity, fate, halts, pool, rework
 from fleetrules.formats.text import counted, dollars, format_time, one_line
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
@@ -21,6 +21,8 @@ from fleetrules.state import State
 
 MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
 DONE = "done: "  # begins the evidence for an issue that was closed after a merge
+FOR_MONEY = ("budget", "pool_budget")  # the queue keeps its order behind these holds
+_IN_THE_POOL = "under [pool] in config.toml"
 PAUSE_REMEDY = "wait, set fallback-agents, or end the pause: fleetrules resolve"
 
 
@@ -389,7 +391,7 @@ def _not_canary(state: State, candidate: Candidate) -> Why | None:
 
 
 def _budget_above_cap(state: State, candidate: Candidate) -> Why | None:
-    budget, cap = candidate.policy.settings.lane_budget, state.settings.daily_budget
+    budget, cap = candidate.policy.settings.lane_budget, pool.lowest_cap(state)
     # If all issues have the same budget, this one keeps no other waiting; `_over_budget` holds it.
     differs = any(setting.name == "lane-budget" for setting in state.policy.by_label)
     if budget <= cap or not differs:
@@ -531,6 +533,16 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
     return Why(f"{used} of {most} lanes are in use", "wait, or raise max-lanes", "max-lanes")
 
 
+def _over_pool_budget(state: State, candidate: Candidate) -> Why | None:
+    evidence = pool.why_no_money(state, candidate.policy.settings.lane_budget)
+    return Why(evidence, f"wait, or raise daily-budget {_IN_THE_POOL}") if evidence else None
+
+
+def _pool_is_full(state: State, candidate: Candidate) -> Why | None:
+    evidence = pool.why_no_lane(state)
+    return Why(evidence, f"wait, or raise max-lanes {_IN_THE_POOL}") if evidence else None
+
+
 def _no_program(state: State, candidate: Candidate) -> Why | None:
     chosen = halts.choose_agent(state, candidate.policy.settings)
     if isinstance(chosen, Halt) or not (lack := halts.why_unusable(state, chosen.agent)):
@@ -584,8 +596,10 @@ HOLDS = (
     Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
     Hold("paused", "R11", "agent paused", "time", _paused, queued=True),
     Hold("awaits_review", "R1", "too many to review", "board", _awaits_review, queued=True),
+    Hold("pool_budget", "R14", "the pool's budget", "time", _over_pool_budget, queued=True),
     Hold("budget", "R14", "daily budget", "time", _over_budget, queued=True),
     Hold("no_free_lane", "R1", "no free lane", "time", _no_free_lane, queued=True),
+    Hold("pool_full", "R1", "no free lane in the pool", "time", _pool_is_full, queued=True),
     Hold("withheld", "R7", "a fault on this machine", "operator", _no_program, queued=True),
     Hold("next_wake", "R1", "next wake", "time", _next_wake, queued=True),
 )

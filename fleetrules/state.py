@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from fleetrules.board.survey import Survey
 from fleetrules.formats.protocol import Line
+from fleetrules.formats.text import parse_time
 from fleetrules.model import actions
 from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.attempt import Attempt
@@ -129,6 +130,16 @@ class State:
     def attempts_on(self, issue: int) -> Sequence[Attempt]:
         """Our attempts on the issue, oldest first."""
         return self._attempts.get(issue, ())
+
+    def attempts_in_pool(self) -> list[Attempt]:
+        """Ours, and those of the pool's other checkouts that tell of an agent. Their issue is 0."""
+        pool = self._lanes.pool
+        return [*self.attempts(), *(pool.turns if pool else ())]
+
+    def resumed_in_pool(self, subject: str) -> list[datetime]:
+        """When `resolve` ended a pause of this agent or model that another checkout had caused."""
+        markers = (*self.marked("resume"), *(self._lanes.pool.resumed if self._lanes.pool else ()))
+        return [time for m in markers if m.text == subject and (time := parse_time(m.reason))]
 
     def lane(self, attempt: Attempt) -> Lane:
         """What was seen of an attempt's lane; an empty `Lane` if nothing was."""

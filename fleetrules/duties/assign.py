@@ -9,7 +9,7 @@ from fleetrules import holds
 from fleetrules.agents.invocation import invocation
 from fleetrules.duties import release
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import answers, capacity, halts, rework
+from fleetrules.facts import answers, capacity, halts, pool, rework
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import counted, format_time, one_line
 from fleetrules.holds import Candidate, Held, Why
@@ -48,7 +48,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
         verdicts[candidate.number] = _verdict(candidate, held, position)
         if held is None:
             claims.append(_claim(draft, candidate))
-        elif held.hold.code == "budget":
+        elif held.hold.code in holds.FOR_MONEY:
             short_of_money = short_of_money or candidate
         elif may_start:
             _log_hold(draft, candidate.issue, held)
@@ -134,7 +134,10 @@ def _log_closed_budget(draft: Draft, short_of_money: Candidate | None, *, all_st
         draft.note(log_lines.budget_closed(charged, cap))
     elif short_of_money:
         budget = short_of_money.policy.settings.lane_budget
-        draft.note(log_lines.budget_closed(charged + budget, cap))
+        if charged + budget > cap:
+            draft.note(log_lines.budget_closed(charged + budget, cap))
+        elif why := pool.why_no_money(draft, budget):
+            draft.note(f"skip #{short_of_money.number}: {why}")
 
 
 # Claim first, then dispatch (R1)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import fate, rework
+from fleetrules.facts import fate, pool, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
@@ -89,8 +89,8 @@ def _held_issues(draft: Draft) -> Iterator[Marker]:
         elif verdict.reason == "not_ready" and rework.lost_ready_label(draft, number):
             text = f"#{number} lost its {READY_LABEL} label through our claim"
             yield Marker("notice", text, issue=number, reason=why, remedy=remedy)
-        waits_for_money |= verdict.reason == "budget"
-    budget, cap = settings.lane_budget, settings.daily_budget
+        waits_for_money |= verdict.reason in holds.FOR_MONEY
+    budget, cap = settings.lane_budget, pool.lowest_cap(draft)
     if waits_for_money and 0 < cap < budget:  # a cap of zero is meant to stop the fleet
         why = f"a lane's budget of {dollars(budget)} is more than the day's cap of {dollars(cap)}"
         issue, remedy = settings.board_issue, "lower lane-budget, or raise the daily budget"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity, fate, halts, quota, review
+from fleetrules.facts import capacity, fate, halts, pool, quota, review
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import StatusLine
@@ -71,6 +71,10 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         f" {quote(dollars(draft.settings.daily_budget))} today,"
         f" {quote(dollars(tally.measured))} of it measured."
     )
+    if draft.lanes.pool and (cap := draft.lanes.pool.daily_budget) is not None:
+        money += (
+            f" The pool: {quote(dollars(pool.charged(draft)))} of {quote(dollars(cap))} in 24 h."
+        )
     blocked = fate.blocked_issues(draft)
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),

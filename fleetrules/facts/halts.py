@@ -198,8 +198,9 @@ class Pause(NamedTuple):
 def pauses(state: State) -> list[Pause]:
     by_choice: dict[AgentChoice, list[Attempt]] = {}
     usual = wanted_agent(state.settings)  # our first version stored no agent
-    for attempt in state.attempts():
-        if not attempt.inherited:
+    agents = {usual.agent, *state.policy.agents()}
+    for attempt in state.attempts_in_pool():
+        if not attempt.inherited and (attempt.issue or attempt.agent in agents):
             choice = AgentChoice(attempt.agent, attempt.model) if attempt.agent else usual
             by_choice.setdefault(choice, []).append(attempt)
     # Nothing would ever try a model that the settings no longer name, and so end its pause.
@@ -228,12 +229,13 @@ def _reserve_pause(state: State, agent: str, readings: list[quota.Reading]) -> P
 
 def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:
     # Only a lane that started after a refusal shows that the provider answers again.
-    answered = [a.started_at for a in attempts if a.started_at and _reached_provider(state, a)]
+    answered = [a.started_at for a in attempts if a.started_at and reached_provider(state, a)]
     resumed = [attempt.resumed_at for attempt in attempts if attempt.resumed_at]
+    resumed += state.resumed_in_pool(str(choice))
     refusals = [
         (attempt, turn)
         for attempt in attempts
-        if (turn := attempt.turn) and _is_refusal(turn) and may_still_pause(state, turn)
+        if (turn := attempt.turn) and is_refusal(turn) and may_still_pause(state, turn)
         if all(at < turn.ended_at or at == attempt.started_at for at in answered)
         if all(at < turn.ended_at for at in resumed)
     ]
@@ -260,18 +262,19 @@ def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause 
     )
     # While nothing tries, nothing is known: an idle machine does not make a pause longer.
     lasted = (state.now if state.now < trial_at else last.ended_at) - since
-    overlong = stated is None and (
+    is_ours = any(attempt.issue for attempt, _ in refusals)  # each checkout need not raise it
+    overlong = (is_ours and stated is None) and (
         lasted >= _PAUSE_ALARM_AFTER or pause_alarm(state, choice.agent) in state.open_alarms
     )
     halt = Halt("pause", choice.agent, refusals[-1][0].reason, "", trial_at, on_trial, choice.model)
     return Pause(halt, since, overlong, [attempt for attempt, _ in refusals])
 
 
-def _is_refusal(turn: Turn) -> bool:
+def is_refusal(turn: Turn) -> bool:
     return turn.cause is not None and CONSEQUENCES[turn.cause].halt == "pause"
 
 
-def _reached_provider(state: State, attempt: Attempt) -> bool:
+def reached_provider(state: State, attempt: Attempt) -> bool:
     if turn := attempt.turn:
         excused = turn.cause is not None and not CONSEQUENCES[turn.cause].uses_attempt
         return bool(turn.tokens and turn.tokens.total) if excused else turn.ran

@@ -17,7 +17,7 @@ class Reading(NamedTuple):
 @derived
 def readings(state: State) -> list[Reading]:
     """The latest reading of each window of each agent, unless that window has reset since."""
-    every = (Reading(a, quota) for a in state.attempts() for quota in _read_by(state, a))
+    every = (Reading(a, quota) for a in state.attempts_in_pool() for quota in _read_by(state, a))
     in_order = sorted(every, key=lambda each: (each.quota.read_at, each.quota.used_percent))
     latest = {(reading.attempt.agent, reading.quota.window): reading for reading in in_order}
     return [latest[key] for key in sorted(latest) if state.now < latest[key].quota.resets_at]
@@ -31,7 +31,8 @@ def past_the_reserve(state: State) -> dict[str, list[Reading]]:
     found: dict[str, list[Reading]] = {}
     reserve = state.settings.quota_reserve
     for attempt, quota in readings(state) if reserve else ():
-        waived = attempt.resumed_at is not None and quota.read_at <= attempt.resumed_at
+        resumed = (attempt.resumed_at, *state.resumed_in_pool(attempt.agent))
+        waived = any(time and quota.read_at <= time for time in resumed)
         if 100 - quota.used_percent < reserve and not waived:
             found.setdefault(attempt.agent, []).append(Reading(attempt, quota))
     return found

@@ -49,9 +49,10 @@ class Marker:
     - `append`: the rule line `text` is on its way into the rules file.
     - `login`: gh has been refused since the time `text`.
     - `notice`: `text`, on `issue`, needs a person, who has been told its `reason` and `remedy`.
+    - `resume`: the operator ended the pool's pause of `text` at the time `reason`.
     """
 
-    kind: Literal["stop", "append", "login", "notice"]
+    kind: Literal["stop", "append", "login", "notice", "resume"]
     text: str
     after: tuple[int, int] = (0, 0)
     agent: str = ""
@@ -63,6 +64,36 @@ class Marker:
         """The markers with or without this one. It replaces any of the same kind and text."""
         others = tuple(m for m in markers if (m.kind, m.text) != (self.kind, self.text))
         return (*others, self) if present else others
+
+
+@dataclass(frozen=True, order=True)
+class Charge:
+    """What an attempt that started `at` this time counts against a cap."""
+
+    at: datetime
+    amount: Decimal
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The caps over all of a person's checkouts, and what the other checkouts have used of them.
+
+    `turns` are the attempts, without their issues, that show whether an agent is paused, and
+    `resumed` the markers that have ended a pause. With `busy`, another checkout is starting lanes,
+    so this one must not.
+    """
+
+    max_lanes: int | None = None
+    daily_budget: Decimal | None = None
+    lanes: int = 0
+    charges: tuple[Charge, ...] = ()
+    turns: tuple[Attempt, ...] = ()
+    resumed: tuple[Marker, ...] = ()
+    busy: bool = False
+
+    @property
+    def charged(self) -> Decimal:
+        return sum((charge.amount for charge in self.charges), Decimal(0))
 
 
 @dataclass(frozen=True)
@@ -93,6 +124,7 @@ class Lanes:
     site: str = ""
     private_clones: tuple[int, ...] = ()
     last_cap: Decimal | None = None
+    pool: Pool | None = None
 
 
 def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:

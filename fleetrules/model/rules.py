@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 from fleetrules.model.trouble import Unknown
 
-# Where a setting can come from. An earlier tier outranks a later one.
+# Where a setting can come from. An earlier tier outranks a later one. `default` is `[defaults]`.
 Tier = Literal["command", "ledger", "variable", "config", "operator", "manager", "default"]
 
 RULES_PATH = "docs/fleet/rules.md"

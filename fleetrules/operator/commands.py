@@ -9,10 +9,11 @@ from fleetrules.duties import alarms, assign, needs, release
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import capacity, halts
 from fleetrules.formats import protocol
+from fleetrules.formats.text import format_time
 from fleetrules.model.actions import Action, EndLane, Record
 from fleetrules.model.attempt import STOPPED
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lanes, lane_finder
+from fleetrules.model.lanes import Budget, Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
 from fleetrules.state import true_time
 
@@ -78,17 +79,21 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
     text = None if text is None else protocol.alarm_text(text)
     wanted = [alarm for alarm in known if text in (None, alarm)]
-    causes = {
-        attempt.key: attempt
+    pauses = [
+        pause
         for pause in halts.pauses(draft)
         if (agent := pause.halt.agent)
         if text in (None, agent, pause.halt.subject, halts.pause_alarm(draft, agent))
-        for attempt in pause.causes
-    }
-    if text is not None and not (wanted or causes):
+    ]
+    if text is not None and not (wanted or pauses):
         return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")
-    for attempt in causes.values():
-        draft.record(replace(attempt, resumed_at=true_time(draft)), "resumed", "R11")
+    now = true_time(draft)
+    for attempt in {a.key: a for pause in pauses for a in pause.causes if a.issue}.values():
+        draft.record(replace(attempt, resumed_at=now), "resumed", "R11")
+    # Another checkout's attempts are not ours to change.
+    foreign = (pause.halt for pause in pauses if not all(a.issue for a in pause.causes))
+    for subject in dict.fromkeys(halt.subject for halt in foreign):
+        draft.mark(Marker("resume", subject, reason=format_time(now)), "R11", present=True)
     for alarm in wanted:
         posted: tuple[str, ...] | None = ()
         if alarm in draft.open_alarms:

@@ -25,7 +25,7 @@ from fleetrules.model.board import EPOCH, Comment, Issue, PullRequest
 from fleetrules.model.lanes import Lane, Marker, lane_finder
 from fleetrules.model.plans import Verdict
 from fleetrules.rules.precedence import resolve
-from fleetrules.rules.settings import TABLE
+from fleetrules.rules.settings import TABLE, show
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake import requests, wake
 from fleetrules.wake.requests import Request, StateMachine
@@ -80,6 +80,8 @@ class _Rehearsal:
                 return Success(now)
             case requests.PrepareLane() | requests.CancelStart() | requests.CloseBooks():
                 return Success(())
+            case requests.LockPool():
+                return not (state.lanes.pool and state.lanes.pool.busy)
             case requests.Notify():
                 return Success(None)
             case requests.Report(message=message):
@@ -238,6 +240,13 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
     for day in sorted({cost.day for cost in snapshot.budget.costs}):
         amounts = sorted(cost.amount for cost in snapshot.budget.costs if cost.day == day)
         yield f"Booked on {day}: {' + '.join(map(format_cost, amounts))}"
+    if pool := lanes.pool:
+        caps = f"{show(pool.max_lanes)} lanes and {show(pool.daily_budget)} USD"
+        charged = format_cost(pool.charged)
+        yield f"The pool allows {caps}. Its others hold {pool.lanes}, and were charged {charged}."
+        for other in sorted(pool.turns, key=lambda each: each.claimed_at):
+            turn = _turn(other.turn, now) if other.turn else "runs"
+            yield f"  A turn of {other.agent} elsewhere: {turn}"
     unknowns = {*policy.unknowns, *lanes.unknowns, *snapshot.budget.unknowns}
     yield from sorted(f"Unusable: {unknown}" for unknown in unknowns)
 

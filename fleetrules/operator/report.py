@@ -7,16 +7,17 @@ from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
 from fleetrules import holds
-from fleetrules.facts import capacity, fate, quota
+from fleetrules.facts import capacity, fate, pool, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.facts.review import OwnPull
 from fleetrules.formats import protocol
-from fleetrules.formats.text import duration, one_line
+from fleetrules.formats.text import dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
-from fleetrules.model.rules import Rules
+from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, Pool, lane_finder
+from fleetrules.model.rules import Assignment, Rules
 from fleetrules.model.trouble import Failed
+from fleetrules.rules.precedence import pool_settings
 from fleetrules.state import State
 from fleetrules.wake.result import REMEDY, LastWake
 
@@ -211,6 +212,26 @@ def quota_rows(state: State) -> tuple[QuotaRow, ...]:
     return tuple(QuotaRow(each.attempt.agent, **vars(each.quota)) for each in quota.readings(state))
 
 
+@dataclass(frozen=True)
+class PoolRow:
+    """The lanes in use, and the charges of the last 24 hours, each with its cap if there is one."""
+
+    lanes: int
+    max_lanes: int | None
+    charged: Decimal
+    daily_budget: Decimal | None
+
+    def __str__(self) -> str:
+        lanes = f"{self.lanes}" if self.max_lanes is None else f"{self.lanes} of {self.max_lanes}"
+        cap = "" if self.daily_budget is None else f" of {dollars(self.daily_budget)}"
+        return f"The pool: {lanes} lanes in use; {dollars(self.charged)}{cap} in the last 24 hours."
+
+
+def pool_row(settings: Iterable[Assignment], members: Iterable[Lanes], now: datetime) -> PoolRow:
+    found = pool.with_members(Pool(**pool_settings(settings)[0]), members, now)
+    return PoolRow(found.lanes, found.max_lanes, found.charged, found.daily_budget)
+
+
 def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:
     """The lanes that run, or that no wake has settled yet."""
     return tuple(row for row in _rows_of(lanes) if row.ending is None)
@@ -395,7 +416,7 @@ def _needs_of_wakes(
                 text, "the fleet is paused by FLEET_PAUSE", "remove that file from the checkout"
             )
         else:
-            yield need(text, "its timer has stopped, or was never set", "fleetrules schedule")
+            yield need(text, "neither a timer nor `run` is waking it", "fleetrules run")
     if wakes.unrecorded_at:
         yield need(_UNRECORDED.reason, _UNRECORDED.detail, REMEDY)
     elif wakes.last:

@@ -15,7 +15,7 @@ from fleetrules.agents.invocation import invocation
 from fleetrules.agents.presets import PRESETS
 from fleetrules.duties import settle
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts import capacity, fate, halts, pool
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Action, Dispatch
@@ -133,7 +133,7 @@ def _why_not(state: State, budget: Decimal) -> str:
     if not capacity.fits(state, charged, budget):
         more = f"{dollars(budget)} more would pass the cap of {dollars(cap)}"
         return f"{dollars(charged)} is charged today, and {more}"
-    return ""
+    return pool.why_no_money(state, budget)
 
 
 def store(seen: Snapshot, attempt: Attempt) -> tuple[Action, ...]:

@@ -24,7 +24,10 @@ LEDGER_PLACE = "the ledger (edda ask)"
 _LEDGER_PREFIX = "fleet.manager."
 _SETTABLE_BY_LABEL = ("agent", "model", "lane-budget", "lane-timeout")
 _RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
-_LOCAL_TIERS = ("command", "variable", "config")
+_RANK["manager"] += 2  # it may lower what `[defaults]` gives, and so comes after that
+_LOCAL_TIERS = ("command", "variable", "config", "default")
+OF_ONE_CHECKOUT = ("repo", "board-issue", "state", "lanes-dir", "lane-root")
+_OF_THE_POOL = ("max-lanes", "daily-budget")
 
 
 class LabelSetting(NamedTuple):
@@ -122,6 +125,20 @@ def resolve_local(assignments: Iterable[Assignment]) -> Policy:
     policy = Policy()
     _apply(policy, assignments)
     return policy
+
+
+def pool_settings(assignments: Iterable[Assignment]) -> tuple[dict[str, Any], list[Unknown]]:
+    """The values under `[pool]` by their names in `Pool`, and what is wrong there."""
+    values, unknowns = {}, []
+    for each in assignments:
+        if each.name not in _OF_THE_POOL:
+            reason = f"[pool] has only {' and '.join(_OF_THE_POOL)}, not {one_line(each.name, 60)}"
+            unknowns.append(Unknown(each.place, reason))
+        elif is_successful(parsed := parse_assignment(each)):
+            values[each.name.replace("-", "_")] = parsed.unwrap()
+        else:
+            unknowns.append(parsed.failure())
+    return values, unknowns
 
 
 def _lookalike_warnings(file: "RulesFile") -> list[Unknown]:
@@ -242,6 +259,8 @@ def _fault_in_name(assignment: Assignment) -> str | None:
         return f"{name}[] names no label; write one between the brackets"
     if label and assignment.tier == "manager":
         return f"{name}[{one_line(label, 60)}] is ignored: only the operator sets it for a label"
+    if name in OF_ONE_CHECKOUT and assignment.tier == "default":
+        return f"{name} cannot be a default; set it for each checkout"
     if TABLE[name].scope in ("local", "vital") and assignment.tier not in _LOCAL_TIERS:
         return f"{name} is machine-local: set it in {TABLE[name].variable} or config.toml"
     return None
@@ -305,7 +324,7 @@ def _apply_managers_rule(
             values[name] = current + added
             place = f"{policy.source(name)} and {assignment.place}"
             policy.sources[name] = Assignment(name, show(values[name]), "manager", place)
-    elif winner and winner.tier != "manager":
+    elif winner and winner.tier not in ("manager", "default"):
         if value != current:
             policy.overridden.append(assignment)
     elif TABLE[name].scope == "cap" and (current is None or value < current):

@@ -12,7 +12,7 @@ from returns.pipeline import is_successful
 
 from fleetrules import holds
 from fleetrules.duties import release
-from fleetrules.facts import capacity
+from fleetrules.facts import capacity, pool
 from fleetrules.formats import log_lines, script_files
 from fleetrules.formats.protocol import PATCH_FAILED
 from fleetrules.formats.text import one_line
@@ -24,7 +24,7 @@ from fleetrules.model.trouble import Failed
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake import requests
 from fleetrules.wake.observe import issues_of, read_board
-from fleetrules.wake.read import refresh
+from fleetrules.wake.read import refresh, with_pool
 from fleetrules.wake.requests import Report, Steps, ask
 
 _CLAIM_WAIT_SECONDS = 2  # lets a rival's claim that was posted at the same moment show up
@@ -115,7 +115,7 @@ class Performer:
             yield Report(f"warning: {attempt.lane}: {warning}")
         if (yield from self.is_paused()):  # a fetch can take minutes
             return Outcome(action.id, "skipped")
-        fresh = yield from refresh(self.snapshot, worktrees=False)
+        fresh = yield from with_pool((yield from refresh(self.snapshot, worktrees=False)))
         if not (ruling := check_money(fresh, attempt)).go:
             return (yield from self._apply_ruling(action, ruling))
 
@@ -192,6 +192,8 @@ def check_money(seen: Snapshot, attempt: Attempt) -> Ruling:
     if not capacity.fits(state, charged, attempt.budget):
         note = log_lines.budget_closed(charged + attempt.budget, state.settings.daily_budget)
         return Ruling(False, attempt.moved("releasing"), note)
+    if why := pool.why_no_money(state, attempt.budget) or pool.why_no_lane(state):
+        return Ruling(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {why}")
     return Ruling(True, attempt)
 
 

@@ -18,18 +18,33 @@ from fleetrules.snapshot import Recording, Snapshot, state_of
 from fleetrules.state import clock_is_sound
 from fleetrules.wake.act import Performer, dry_run_line
 from fleetrules.wake.observe import issues_of, read_board
-from fleetrules.wake.read import refresh
-from fleetrules.wake.requests import CloseBooks, IsPaused, LoadState, Report, Steps, Wait, ask
+from fleetrules.wake.read import refresh, with_pool
+from fleetrules.wake.requests import (
+    CloseBooks,
+    IsPaused,
+    LoadState,
+    LockPool,
+    Report,
+    Steps,
+    UnlockPool,
+    Wait,
+    ask,
+)
 
 _HISTORY_KEPT = timedelta(days=400)
 
 
 def plan_and_act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     plan = snapshot.plan()
+    if takes_a_turn := bool(snapshot.lanes.pool and plan.dispatches):
+        snapshot = yield from _take_turn_in_pool(snapshot)
+        plan = snapshot.plan()
     yield from _log_notes(plan)
 
     performer = Performer(snapshot, heeds_pause=True)
     outcomes = yield from performer.run(plan.actions)
+    if takes_a_turn:
+        yield UnlockPool()
     if performer.started and not (yield from performer.is_paused()):
         yield Wait(AT_ONCE_SECONDS, tuple(performer.started))
 
@@ -51,6 +66,14 @@ def plan_and_act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     if not (yield from ask(IsPaused())):
         yield from _close_books(recording)
     return recording
+
+
+def _take_turn_in_pool(seen: Snapshot) -> Steps[Snapshot]:
+    """Lock the pool and read it again. Until it is unlocked, the others' share can only shrink."""
+    is_ours = yield from ask(LockPool())
+    seen = yield from with_pool(seen)
+    pool = seen.lanes.pool and replace(seen.lanes.pool, busy=not is_ours)
+    return replace(seen, lanes=replace(seen.lanes, pool=pool))
 
 
 def print_plan(snapshot: Snapshot) -> Steps[None]:

@@ -34,15 +34,21 @@ def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:
     lanes = yield from ask(requests.LoadState())
     watched = tuple(filter(needs_lane, lanes.attempts))
     sightings = yield from ask(requests.SightLanes(watched))
-    found = list(map(lane_from_sighting, watched, sightings))
-    unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
-    lanes = replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
+    lanes = with_sightings(lanes, watched, sightings)
     over = [
         attempt
         for attempt, lane in zip(watched, lanes.seen, strict=True)
         if (lane.receipt or lane.turn or lane.alive is False) and _needs_worktree(attempt)
     ]
     return (yield from with_worktrees(lanes, over if worktrees else ()))
+
+
+def with_sightings(
+    lanes: Lanes, attempts: Iterable[Attempt], sightings: Iterable[Sighting]
+) -> Lanes:
+    found = list(map(lane_from_sighting, attempts, sightings))
+    unknowns = (*lanes.unknowns, *dict.fromkeys(unknown for _, unknown in found if unknown))
+    return replace(lanes, seen=tuple(lane for lane, _ in found), unknowns=unknowns)
 
 
 def lane_from_sighting(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unknown | None]:

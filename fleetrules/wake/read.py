@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetrules.agents.invocation import program_for, setup_program
+from fleetrules.facts import pool
 from fleetrules.facts.capacity import is_old_enough_to_archive
 from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt, lane_name
@@ -20,7 +21,8 @@ from fleetrules.wake.requests import Steps, ask
 def complete_snapshot(lanes: Lanes, board: Board) -> Steps[Snapshot]:
     rules = yield from ask(requests.ReadRules(offline=board.classic or board.error is not None))
     budget = yield from ask(requests.ReadCosts(cost_days(lanes, board.taken_at.date())))
-    snapshot = yield from _with_site(Snapshot(rules, board, lanes, budget))
+    snapshot = yield from with_pool(Snapshot(rules, board, lanes, budget))
+    snapshot = yield from _with_site(snapshot)
     return (yield from _with_forgotten_lanes(snapshot))
 
 
@@ -40,6 +42,15 @@ def refresh(snapshot: Snapshot, *, lanes: bool = True, worktrees: bool = True) -
     board = replace(board, taken_at=now, github_time=board.github_time and now - board.clock_skew)
     budget = yield from ask(requests.ReadCosts(cost_days(known, now.date())))
     return Snapshot(snapshot.rules, board, known, budget)
+
+
+def with_pool(seen: Snapshot) -> Steps[Snapshot]:
+    """The snapshot with what the pool's other checkouts hold now, if there is a pool."""
+    if (members := (yield from ask(requests.ReadPool()))) is None:
+        return seen
+    found = pool.with_members(members.caps, members.others, seen.board.taken_at)
+    unknowns = tuple(dict.fromkeys((*seen.lanes.unknowns, *members.unknowns)))
+    return replace(seen, lanes=replace(seen.lanes, pool=found, unknowns=unknowns))
 
 
 def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:

@@ -13,7 +13,7 @@ from returns.result import Result
 
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, GitHubError
-from fleetrules.model.lanes import Budget, Lane, Lanes, Worktree
+from fleetrules.model.lanes import Budget, Lane, Lanes, Pool, Worktree
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
 
@@ -90,6 +90,14 @@ class Readiness(NamedTuple):
     private_clones: tuple[int, ...] = ()
 
 
+class Members(NamedTuple):
+    """The pool's caps, each other checkout's lanes, and what of these could not be read."""
+
+    caps: Pool
+    others: tuple[Lanes, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()
+
+
 # Reads
 
 
@@ -150,7 +158,19 @@ class Preflight(Request[tuple[Unknown, ...]]):
     """Run the site's costlier checks, and answer with whatever would make every start fail."""
 
 
+class ReadPool(Request[Members | None]):
+    """Look at the pool's other checkouts. The answer is None outside a pool."""
+
+
 # Waits and effects
+
+
+class LockPool(Request[bool]):
+    """Wait a while for the lock without which no checkout of the pool starts a lane."""
+
+
+class UnlockPool(Request[None]):
+    """Give up that lock, if we hold it. The end of the wake's process does so too."""
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ def run(steps: Steps[Value], ports: Ports) -> Value:
 
 
 def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case for each request)
-    board, rulebook, store, site_for, notifier, clock, log = ports
+    board, rulebook, store, site_for, notifier, clock, log, pool = ports
     match request:
         case requests.ReadClock():
             return clock.now()
@@ -47,6 +47,12 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case fo
             return site_for(None).readiness(request.issues, request.programs)
         case requests.Preflight():
             return site_for(None).preflight()
+        case requests.ReadPool():
+            return pool.members()
+        case requests.LockPool():
+            return pool.lock()
+        case requests.UnlockPool():
+            pool.unlock()
         case requests.Perform():
             return _perform(request.action, ports)
         case requests.PrepareLane():

@@ -13,7 +13,7 @@ from returns.result import Result
 
 from fleetrules import Attempt, Board, Budget, GitHubError, Lanes, Marker, Rules, Worktree
 from fleetrules.model.trouble import Failed, Unknown
-from fleetrules.wake.requests import CloseBooks, Readiness, Sighting
+from fleetrules.wake.requests import CloseBooks, Members, Readiness, Sighting
 
 if TYPE_CHECKING:
     from fleetrules import Dispatch
@@ -68,6 +68,14 @@ class LaneSite(Protocol):
     def forget(self, attempt: Attempt) -> Done: ...
 
 
+class PoolPort(Protocol):
+    """The other checkouts under one cap. `wake/requests.py` says what each method must do."""
+
+    def members(self) -> Members | None: ...
+    def lock(self) -> bool: ...
+    def unlock(self) -> None: ...
+
+
 class Notifier(Protocol):
     def notify(self, text: str, issue: int) -> Done: ...
 
@@ -93,3 +101,4 @@ class Ports(NamedTuple):
     notifier: Notifier
     clock: Clock
     log: WakeLog
+    pool: PoolPort

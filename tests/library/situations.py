@@ -3,7 +3,7 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from fleetrules import Budget, Lane, Rules, Unknown, Worktree
+from fleetrules import Budget, Charge, Lane, Pool, Rules, Unknown, Worktree
 from fleetrules.board import github_json
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
@@ -614,6 +614,17 @@ def asks_for_rework(of, *comments, **fields):
 def rework_ends(result, *things, **fields):
     thread = issue(7, struck(DELIVERED), claim(REWORKING), labels=["fleet:claimed"], **fields)
     return scene(thread, DELIVERED, REWORKING, ended(REWORKING, result), OURS, *things)
+
+
+@situation
+def pool_is_full():
+    return scene(ready(7), ready(8), pool=Pool(max_lanes=3, lanes=2))
+
+
+@situation
+def pool_has_spent_its_day():
+    charges = (Charge(ago(23 * 60), Decimal("4.70")),)
+    return scene(ready(7), ready(8), pool=Pool(daily_budget=Decimal(5), charges=charges))
 
 
 @situation

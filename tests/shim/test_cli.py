@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from fleetrules import Recording, to_json
 from fleetrules.formats.log_lines import RULE_MEANINGS
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config_file
 from fleetrules_shim.cli.main import main, parse_arguments
 from tests.library.situations import SITUATIONS
 from tests.support.build import past_failure, ready, rules, scene, turn
@@ -169,7 +169,7 @@ def test_a_brief_is_printed_as_it_is_and_a_bad_one_is_named(cli, saved):
 
 def test_a_labels_key_in_config_toml_is_listed_with_its_line(cli, checkout):
     cli("install", ".", "--machine", "desk")
-    path = config.config_path()
+    path = config_file.config_path()
     text = path.read_text("utf-8") + '"agent[size=S]" = "pi"\n"agent[size=L]" = "claude"\n'
     path.write_text(text, "utf-8")
     assert json.loads(cli("rules", "--json")[1])["by_label"][1] == {

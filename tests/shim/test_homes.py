@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.state.store import Identity, save_identity
 from tests.support.build import raised
 
@@ -146,8 +146,8 @@ def test_redirected_state_is_not_remembered_and_ignores_the_note(checkout, tmp_p
 
 def test_settings_win_and_their_tilde_is_the_same_from_any_shell(checkout, tmp_path, shells):
     bash, console = shells
-    config.config_path().parent.mkdir(parents=True)
-    config.config_path().write_text(f"[checkouts.'{checkout.as_posix()}']\nstate = '~/mine'\n")
+    config_file.config_path().parent.mkdir(parents=True)
+    config_file.config_path().write_text(f"[checkouts.'{checkout.as_posix()}']\nstate = '~/mine'\n")
     wake(checkout, bash)
     local = opened(checkout, console | {"EDDA_LANE_ROOT": str(tmp_path / "lanes")})
     assert (local.state, local.lane_root) == (tmp_path / "bash/mine", tmp_path / "lanes")

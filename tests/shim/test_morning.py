@@ -13,7 +13,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from fleetrules import Failed, Unknown
 from fleetrules.formats import log_lines
 from fleetrules.model.attempt import STOPPED
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.cli import keys
 from tests.library.situations import DELIVERED, struck
@@ -69,7 +69,7 @@ def rung(cli, checkout, home):
     """Installs the checkout with a `notify-command`, and gives the first line of each call."""
     cli("install", ".", "--repo", "acme/app")
     ring = json.dumps(["sh", "-c", f'read -r line; echo "$line" >>"{home}/rung"'], indent=2)
-    with config.config_path().open("a") as file:
+    with config_file.config_path().open("a") as file:
         print(f"notify-command = {ring}", file=file)
     (home / "rung").touch()
     return lambda: (home / "rung").read_text().splitlines()
@@ -96,12 +96,12 @@ def test_a_keys_file_that_stops_each_wake_is_a_need_until_it_is_mended(cli, rung
 
 @pytest.mark.parametrize("mistake", ["max-lanes = [", 'board-issue = "soon"'])
 def test_a_config_that_cannot_be_used_still_rings_once(cli, rung, mistake):
-    with config.config_path().open("a") as file:
+    with config_file.config_path().open("a") as file:
         print(mistake, file=file)
     assert [cli("tick")[0] for _ in range(3)] == [1, 1, 1]
     [line] = rung()
     assert "config.toml" in line
-    config.config_path().write_text(config.config_path().read_text().replace(mistake, ""))
+    config_file.config_path().write_text(config_file.config_path().read_text().replace(mistake, ""))
     assert "config.toml" in needs(cli), "as of the last wake"
 
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import fleetrules_shim
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.cli import install
 from tests.support.programs import need
 
@@ -106,7 +106,7 @@ def test_a_bad_install_writes_nothing(cli, checkout, home, arguments):
 
 def test_config_toml_takes_its_own_types_and_names_a_mistake_by_line(cli, checkout, monkeypatch):
     cli("install", ".", *FLAGS)
-    path = config.config_path()
+    path = config_file.config_path()
     extra = '# mine\nmax-lanes = 2\nhold-labels = ["a", "b"]\n'
     extra += 'dispatch-command = ["x", "{issue}"]\nmax-atempts = 1\n'
     text = path.read_text("utf-8") + extra
@@ -130,8 +130,8 @@ def test_config_toml_takes_its_own_types_and_names_a_mistake_by_line(cli, checko
 
 @pytest.mark.parametrize("text", ["[oops", "format_version = 2", "max-lanes = 1", "checkouts = 1"])
 def test_a_config_that_cannot_be_read_stops_the_wake(cli, checkout, text):
-    config.config_path().parent.mkdir(parents=True)
-    config.config_path().write_text(text)
+    config_file.config_path().parent.mkdir(parents=True)
+    config_file.config_path().write_text(text)
     code, out, err = cli("tick")
     assert (code, out, "config.toml" in err, err.count("\n")) == (1, "", True, 1)
 

@@ -4,7 +4,7 @@ The wake is stepped one request at a time, so the world can run another machine,
 between any two.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from returns.result import Failure, Success
@@ -44,6 +44,7 @@ class Run:
     kind: str = ""  # how its turn ended: a key of the world's TURNS
     pull: int | None = None  # the one that it opened
     seen: Lane | None = None  # as the wake last saw it
+    seen_in_pool: Lane | None = None  # as any wake last saw it
     forgiven: bool = False  # the operator has asked to release its issue
 
 
@@ -90,6 +91,7 @@ class Machine:
             self.step()
 
     def kill(self):
+        self.unlock()
         self.waking = None
 
     def _fault(self, kind):
@@ -192,7 +194,12 @@ class Machine:
     def _lane(self, key):
         if (run := self.runs.get(key)) is None:
             return Lane(key)
-        run.seen = Lane(
+        run.seen = run.seen_in_pool = self.lane_of(key)
+        return run.seen
+
+    def lane_of(self, key):
+        run = self.runs[key]
+        return Lane(
             key,
             run.receipt,
             alive=run.alive,
@@ -202,7 +209,6 @@ class Machine:
             progress=run.progress,
             waiting=run.waiting,
         )
-        return run.seen
 
     def worktree(self, attempt):
         return Worktree(f"{attempt.issue:040x}")
@@ -252,6 +258,20 @@ class Machine:
     def forget(self, attempt):
         return Success(None)
 
+    # The pool
+
+    def members(self):
+        others = (machine for machine in self.world.machines if machine is not self)
+        return self.world.pool and requests.Members(self.world.pool, (*map(_as_member, others),))
+
+    def lock(self):
+        self.world.pool_holder = self.world.pool_holder or self
+        return self.world.pool_holder is self
+
+    def unlock(self):
+        if self.world.pool_holder is self:
+            self.world.pool_holder = None
+
     # The notifier, the clock and the log
 
     def notify(self, text, issue):
@@ -271,3 +291,9 @@ class Machine:
 
     def failed(self, failure):
         self._failures.append(failure)
+
+
+def _as_member(machine):
+    for key, run in machine.runs.items():
+        run.seen_in_pool = machine.lane_of(key)
+    return replace(machine.load(), seen=tuple(run.seen_in_pool for run in machine.runs.values()))

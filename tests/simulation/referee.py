@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules import Cost
@@ -44,6 +45,13 @@ class Referee:
         today = [run for run in machine.runs.values() if run.started_at.date() == now.date()]
         charged = sum(map(_charge, today))
         assert charged + attempt.budget <= world.cap, "a dispatch passed the cap"
+        if pool := world.pool:
+            assert len(live) < pool.max_lanes, "the pool was passed: its lanes"
+            runs = (run for other in world.machines for run in other.runs.values())
+            recent = (run for run in runs if now - run.started_at < timedelta(days=1))
+            charged = sum(_charge(replace(run, seen=run.seen_in_pool)) for run in recent)
+            fits = pool.daily_budget is None or charged + attempt.budget <= pool.daily_budget
+            assert fits, "the pool was passed: its budget"
 
     def _reworks_used(self, issue):
         return sum(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import Phase, given, settings
 
 from fleetrules.duties import release
-from fleetrules.facts import capacity, halts
+from fleetrules.facts import capacity, halts, pool
 from fleetrules.wake import act, cycle, result
 from tests.simulation import world
 
@@ -41,6 +41,7 @@ def judges_on_the_stale_board(now, plan, performer):
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
         (capacity, "why_paid_too_often", lambda state, issue: "", "spending grew"),
         (result, "_trouble", lambda *_, **__: None, "stalls in silence"),
+        (pool, "with_members", lambda caps, members, now: caps, "the pool was passed"),
     ],
     ids=[
         "arbitration",
@@ -51,6 +52,7 @@ def judges_on_the_stale_board(now, plan, performer):
         "fate",
         "paid turns",
         "needs",
+        "pool",
     ],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):

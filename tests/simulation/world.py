@@ -9,7 +9,7 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
-from fleetrules import PullRequest, Turn, wake
+from fleetrules import Pool, PullRequest, Turn, wake
 from fleetrules.model.attempt import Progress, Tokens
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
@@ -84,6 +84,7 @@ settings = st.fixed_dictionaries(
         "retry_dead_lanes": st.booleans(),
         "removes_ready": st.booleans(),
         "fallback": st.sampled_from(["none", "codex"]),
+        "pool": st.sampled_from([None, None, Pool(2), Pool(3, Decimal("0.7"))]),
     }
 )
 # Each seed is one burst of events, so Hypothesis shrinks a failure by dropping bursts.
@@ -106,8 +107,17 @@ class World:
     viewer = VIEWER
 
     def __init__(
-        self, cap, max_lanes, max_attempts, retry_after, retry_dead_lanes, fallback, removes_ready
+        self,
+        cap,
+        max_lanes,
+        max_attempts,
+        retry_after,
+        retry_dead_lanes,
+        fallback,
+        removes_ready,
+        pool,
     ):
+        self.pool, self.pool_holder = pool, None  # the managers then also stand for checkouts
         self.cap, self.max_lanes, self.max_attempts = cap, max_lanes, max_attempts
         self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
         self.board, self.referee = MemoryBoard(BOARD, self), Referee(self)

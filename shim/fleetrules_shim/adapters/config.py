@@ -7,25 +7,22 @@ checkout's git folder; without such a note, the likely homes are searched.
 
 import json
 import os
-import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import platformdirs
-
-from fleetrules.formats.text import BOM
-from fleetrules.model.rules import RULES_PATH, Assignment, split_setting
+from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
+from fleetrules_shim.adapters.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
-CONFIG_VERSION = 1
+_PLACES = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
 _HOME_RECORD = "fleetrules-home.json"
 _HOME_RECORD_VERSION = 1
 TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
@@ -52,6 +49,7 @@ class LocalConfig:
     lane_root: Path
     rules_file: Path
     home: Home
+    file: ConfigFile | None = None
 
     def path(self, setting: str) -> Path:
         """The file that a setting names: below the home for `~/`, else below the checkout."""
@@ -66,7 +64,10 @@ def open_config(
     checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
 ) -> LocalConfig:
     """Read the settings. Raises UnknownError for a bad repository, board number or identity."""
-    return make_config(checkout, environ, (*overrides, *saved_settings(checkout)))
+    file = ConfigFile()
+    return replace(
+        make_config(checkout, environ, (*overrides, *file.settings(checkout))), file=file
+    )
 
 
 def make_config(
@@ -100,34 +101,37 @@ def make_config(
     )
 
 
+def folders_of(checkout: Path, environ: Mapping[str, str], file: ConfigFile) -> LocalConfig:
+    """Another checkout's folders. No other setting of it matters, nor any variable of ours."""
+    given = [a for a in file.own_settings(checkout) if a.name in ("state", "lanes-dir")]
+    return make_config(checkout, {k: v for k, v in environ.items() if k in _PLACES}, given)
+
+
 def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | None:
     """The state folder, if it can be found although other settings are bad, to log them there."""
-    known = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", TABLE["state"].variable)
-    variables = {name: environ[name] for name in known if name in environ}
+    variables = {k: v for k, v in environ.items() if k in (*_PLACES, TABLE["state"].variable)}
     with suppress(UnknownError):
-        given = [each for each in saved_settings(checkout) if each.name == "state"]
+        given = [each for each in ConfigFile().own_settings(checkout) if each.name == "state"]
         return make_config(checkout, variables, given).state
     return None
+
+
+def environment_among_all(
+    checkout: Path, environ: Mapping[str, str], file: ConfigFile
+) -> dict[str, str]:
+    """The variables for one of several checkouts: none replaces its own repository or folders."""
+    own = (a.name for a in file.own_settings(checkout) if a.name in precedence.OF_ONE_CHECKOUT)
+    replaced = {TABLE[name].variable for name in own}
+    return {name: value for name, value in environ.items() if name not in replaced}
 
 
 def settings_despite_errors(checkout: Path, environ: Mapping[str, str]) -> Settings:
     """The machine's settings that can be read, so that `notify-command` can tell of the rest."""
     try:
-        saved = saved_settings(checkout)
+        saved = ConfigFile().settings(checkout)
     except UnknownError:
-        saved = _notify_command_alone(checkout)
+        saved = notify_command_alone(checkout)
     return precedence.resolve_local((*saved, *precedence.from_variables(environ))).settings
-
-
-def _notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
-    """That one setting, from a `config.toml` that has a mistake elsewhere."""
-    lines, name = files.text_or_empty(config_path()).splitlines(), "notify-command"
-    if number := _line_of(lines, checkout.resolve().as_posix(), name)[1:]:
-        for end in range(int(number), int(number) + 20):  # its array may span lines
-            with suppress(tomllib.TOMLDecodeError, KeyError):
-                value = tomllib.loads("\n".join(lines[int(number) - 1 : end]))[name]
-                return (Assignment(name, _as_text(name, value), "config"),)
-    return ()
 
 
 def is_paused(checkout: Path) -> bool:
@@ -162,67 +166,6 @@ def _place(
     if setting.startswith(("~/", "~\\")):
         return home / setting[2:]
     return checkout / (files.native_path(setting, environ) if setting else default)
-
-
-# config.toml
-
-
-def config_path() -> Path:
-    return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
-
-
-def saved_settings(checkout: Path) -> tuple[Assignment, ...]:
-    """The checkout's settings in `config.toml`."""
-    path = config_path()
-    text = files.read_text(path, optional=True).removeprefix(BOM)
-    if not text.strip():
-        return ()
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UnknownError(path, f"not TOML: {error}") from error
-    if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
-        raise UnknownError(path, f"has format_version {version}; upgrade fleetrules")
-    checkouts = document.pop("checkouts", {})
-    is_tidy = isinstance(checkouts, dict) and all(isinstance(t, dict) for t in checkouts.values())
-    if document or not is_tidy:
-        raise UnknownError(path, 'every setting belongs in a [checkouts."<path>"] table')
-    key = key_for(checkout, checkouts)
-    lines = text.splitlines()
-    return tuple(
-        Assignment(name, _as_text(name, value), "config", f"{path}{_line_of(lines, key, name)}")
-        for name, value in checkouts.get(key, {}).items()
-    )
-
-
-def key_for(checkout: Path, checkouts: Mapping[str, Any]) -> str:
-    """The checkout's key in `config.toml`, however the path is spelled there."""
-    wanted = os.path.normcase(checkout.resolve())
-    spelled = (key for key in checkouts if os.path.normcase(Path(key).resolve()) == wanted)
-    return next(spelled, checkout.resolve().as_posix())
-
-
-def _as_text(name: str, value: object) -> str:
-    if isinstance(value, list) and not (name in TABLE and TABLE[name].type.is_json):
-        return ",".join(map(str, value))
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
-def _line_of(lines: list[str], key: str, name: str) -> str:
-    """`:N` for the line of a setting, or nothing. It is searched: tomllib keeps no positions."""
-    below = False
-    for number, line in enumerate(lines, start=1):
-        if line.lstrip().startswith("[checkouts"):
-            below = line.replace("\\\\", "\\").strip().rstrip("]\"'").endswith(key)
-        elif below and _key_of(line) == _key_of(f"{name}="):
-            return f":{number}"
-    return ""
-
-
-def _key_of(line: str) -> str:
-    """The key on a line. A quoted key may itself hold `=`, as in `"agent[size=L]" = "pi"`."""
-    name, _ = split_setting(line.replace('"', "").replace("'", "")) or ("", "")
-    return name
 
 
 # The home

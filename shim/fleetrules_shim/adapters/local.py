@@ -40,7 +40,7 @@ class LocalSite:
         self._issues: tuple[int, ...] = ()
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
-        return tuple(_look_at(attempt, self._local) for attempt in attempts)
+        return tuple(look_at(attempt, self._local) for attempt in attempts)
 
     def worktree(self, attempt: Attempt) -> Worktree | None:
         folder = files.native_path(attempt.worktree, self._local.environ)
@@ -150,7 +150,7 @@ class LocalSite:
 # Looking at a lane
 
 
-def _look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
+def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
     """Read a lane's processes, then its receipt, then its result.
 
     That order leaves no race: what a dead process has written is final, and a result is written

@@ -15,6 +15,7 @@ from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.notifier import CommandNotifier
+from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
@@ -49,11 +50,14 @@ class Machine:
 
     def run(self, steps: wake.Steps[Value], log: WakeLog | None = None) -> Value:
         log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
-        notifier = CommandNotifier(self.local)
+        notifier, pool = CommandNotifier(self.local), ConfiguredPool(self.local)
         ports = Ports(
-            self.board, self.rulebook, self.store, self.site_for, notifier, self.clock, log
+            self.board, self.rulebook, self.store, self.site_for, notifier, self.clock, log, pool
         )
-        return loop.run(steps, ports)
+        try:
+            return loop.run(steps, ports)
+        finally:
+            pool.unlock()
 
     def site_for(self, attempt: Attempt | None) -> LaneSite:
         """An attempt stays at the site where it began. New lanes go where the settings say."""

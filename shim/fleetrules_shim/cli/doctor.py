@@ -42,17 +42,17 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 def doctor(options: Namespace) -> int:
     with spinner():
         machine = Machine(open_config(options), writes=False)
-        findings = list(_examine(machine))
+        findings = list(examine(machine))
         if options.tries:
             findings += doctor_try.try_a_lane(machine)
     if options.json:
         print_json(findings=[finding._asdict() for finding in findings])
     else:
-        _show_findings(findings)
+        show_findings(findings)
     return 1 if any(finding.level == "fail" for finding in findings) else 0
 
 
-def _show_findings(findings: Sequence[Finding]) -> None:
+def show_findings(findings: Sequence[Finding]) -> None:
     screen, count = Screen(), Counter(finding.level for finding in findings)
     answer = f"{counted(count['fail'], 'problem')} would fail a wake"
     answer = answer if count["fail"] else "Nothing here would fail a wake"
@@ -65,7 +65,7 @@ def _show_findings(findings: Sequence[Finding]) -> None:
             screen.remedy("remedy:", finding.remedy, indent=5)
 
 
-def _examine(machine: Machine) -> Iterator[Finding]:
+def examine(machine: Machine) -> Iterator[Finding]:
     local, policy = machine.local, precedence.resolve(machine.rulebook.read(offline=False))
     yield from _check_programs(local)
     yield from _check_agents(local, policy)

@@ -29,7 +29,7 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
     if problems.get(settings.confinement, True):
         return
     if settings.confinement == "sandbox":
-        yield from _check_logins_inside(machine, policy)
+        yield from check_logins_inside(machine, policy)
     elif shell := _shell_that_drops_the_guard(machine):
         message = f"a login shell of {shell} puts another gh first on PATH, and that is not guarded"
         yield Finding(
@@ -37,7 +37,7 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
         )
 
 
-def _check_logins_inside(machine: Machine, policy: Policy) -> Iterator[Finding]:
+def check_logins_inside(machine: Machine, policy: Policy) -> Iterator[Finding]:
     local = machine.local
     kept = files.or_default(dict[str, str](), lambda: keys.read(keys.keys_path()))
     given = {**kept, **local.environ}

@@ -15,7 +15,7 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import Assignment
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
@@ -31,25 +31,41 @@ _SIGNATURE = b"Written by `fleetrules install`"
 
 def install_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("checkout", type=Path, metavar="CHECKOUT")
+    add_settings_flags(parser)
+
+
+def add_settings_flags(parser: ArgumentParser, *, needs_agent: bool = False) -> None:
+    presets = f"run this agent, without edda: {', '.join(PRESETS)}"
+    parser.add_argument("--agent", metavar="NAME", required=needs_agent, help=presets)
     parser.add_argument("--repo", metavar="OWNER/NAME", help="the repository")
     parser.add_argument("--board", metavar="N", help="the issue for status and alarms")
     parser.add_argument("--machine", metavar="NAME", help="this machine's name in the fleet")
-    parser.add_argument("--agent", metavar="NAME", help="run this agent's preset, without edda")
 
 
-def install(options: Namespace) -> int:
+def settings_from_flags(options: Namespace) -> list[Assignment]:
     flags = {"repo": "repo", "board-issue": "board", "machine": "machine"}
     given = [
         Assignment(name, value, place=f"--{flag}")
         for name, flag in flags.items()
         if (value := getattr(options, flag)) is not None
     ]
-    if options.agent is not None:
-        given += _settings_for_agent(options.agent)
+    return given if options.agent is None else given + _settings_for_agent(options.agent)
+
+
+def install(options: Namespace) -> int:
+    given = settings_from_flags(options)
     open_config(options, given)  # refuses a bad value before anything is written
-    if given:
-        saved = _save_settings(open_config(options), {a.name: a.value for a in given})
-        print(f"saved the settings of this checkout in {saved}")
+    set_up(options, {assignment.name: assignment.value for assignment in given})
+    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
+    return 0
+
+
+def set_up(options: Namespace, chosen: Mapping[str, str]) -> None:
+    """Save the chosen settings and write the checkout's files, and say each thing."""
+    if chosen:
+        print(
+            f"saved the settings of this checkout in {save_settings(open_config(options), chosen)}"
+        )
     local = open_config(options)
     for line in install_files(local):
         print(line)
@@ -59,8 +75,6 @@ def install(options: Namespace) -> int:
     if options.agent and settings.dispatch_command:
         print(f"dispatch-command is set, and runs in place of {options.agent} until you remove it")
     print(f"its state is in {local.state}")
-    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
-    return 0
 
 
 def _settings_for_agent(agent: str) -> list[Assignment]:
@@ -145,16 +159,16 @@ def _backups(script: Path) -> list[Path]:
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
-def _save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
+def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     """Write the checkout's part of `config.toml`, keeping whatever else a person has put there."""
-    path = config.config_path()
+    path = config_file.config_path()
     document = tomlkit.parse(files.text_or_empty(path).removeprefix(BOM))
-    document.setdefault("format_version", config.CONFIG_VERSION)
+    document.setdefault("format_version", config_file.CONFIG_VERSION)
     checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
-    table = checkouts.setdefault(config.key_for(before.checkout, checkouts), tomlkit.table())
+    table = checkouts.setdefault(config_file.key_for(before.checkout, checkouts), tomlkit.table())
     repository = chosen.get("repo", before.settings.repo)
     moved = _state_serves_another(before, repository)
-    if moved or not _has_state_for(before, repository):
+    if moved or not has_state_for(before, repository):
         for name, folder in _new_folders(before.checkout, repository).items():
             if name not in table or moved:
                 table[name] = folder.as_posix()
@@ -186,7 +200,7 @@ def _state_serves_another(local: LocalConfig, repository: str) -> bool:
     return True
 
 
-def _has_state_for(local: LocalConfig, repository: str) -> bool:
+def has_state_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
     store, script = FolderStore(local.state), local.checkout / SCRIPT
     if not (script.exists() and store.tables.dispatched.path.exists()):

@@ -12,7 +12,7 @@ from fleetrules.agents.environment import EVERY_PROVIDER, GH_TOKENS, LANE_TOKEN,
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config_file
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import WINDOWS, UnknownError
 
@@ -30,7 +30,7 @@ _AGENT_LOCATIONS = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION
 
 
 def keys_path() -> Path:
-    return config.config_path().with_name("keys.env")
+    return config_file.config_path().with_name("keys.env")
 
 
 def is_exposed(path: Path) -> bool:

@@ -10,6 +10,8 @@ from fleetrules.operator import tryout
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.confinement.lane import Confined
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
 
 
@@ -20,14 +22,18 @@ def sandbox_arguments(parser: ArgumentParser) -> None:
 
 
 def sandbox(options: Namespace) -> int:
-    """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
     words = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not words:
         options.usage_error("give a command, as in: fleetrules sandbox -- npm test")
     machine = open_machine(options)
-    local, git = machine.local, machine.git
-    if problem := site.why_unavailable(local, git, "sandbox"):
+    if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
         raise Refusal(str(problem))
+    return run_inside(machine, words)
+
+
+def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> int:
+    """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
+    local, git = machine.local, machine.git
     settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
     folder = local.lane_root / f"sandbox-{os.getpid()}"
     if "/" in words[0]:  # `./gradlew` is the clone's
@@ -39,4 +45,7 @@ def sandbox(options: Namespace) -> int:
         closing(Confined(spec, local.environ, git, places)) as confined,
     ):
         command = confined.command(words, str(folder), ends_with_us=True)
-        return subprocess.run(command, env=confined.environ | {"PWD": str(folder)}).returncode
+        environ = confined.environ | {"PWD": str(folder)}
+        if quiet:
+            return programs.run(command, environ, 4 * local.settings.gh_timeout).code
+        return subprocess.run(command, env=environ).returncode

@@ -7,7 +7,7 @@ from itertools import chain
 
 from returns.pipeline import is_successful
 
-from fleetrules import Action, Board, EndLane, Record, Snapshot
+from fleetrules import Action, Board, EndLane, Mark, Record, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
@@ -68,7 +68,9 @@ def resolve(options: Namespace) -> int:
         outcomes = machine.run(carry_out(seen, actions))
     if any(outcome.state != "done" for outcome in outcomes):
         return 1
-    for agent in sorted({a.attempt.agent for a in actions if isinstance(a, Record)}):
+    agents = {a.attempt.agent for a in actions if isinstance(a, Record)}
+    agents |= {a.marker.text for a in actions if isinstance(a, Mark) and a.marker.kind == "resume"}
+    for agent in sorted(agents):
         print(f"the pause of {agent or 'the agent'} is ended")
     return 0
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters import config, worktrees
+from fleetrules_shim.adapters import config_file, worktrees
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.confinement import clones, guard, lane
 from fleetrules_shim.adapters.supervisor.records import Places
@@ -70,7 +70,7 @@ def places_of(local: LocalConfig) -> Places:
 
 def _hidden(local: LocalConfig) -> tuple[str, ...]:
     """The folders that stay hidden even inside one that a lane may read, such as /opt."""
-    ours = (local.state, local.receipts, local.lane_root, config.config_path().parent)
+    ours = (local.state, local.receipts, local.lane_root, config_file.config_path().parent)
     repository = filter(None, (local.checkout, common_git_dir(local.checkout)))
     return tuple(map(str, (files.home(local.environ), *repository, *ours)))
 

@@ -349,6 +349,21 @@ def ready_issues(shape: Shape, cursor: str | None) -> str:
     return _connection("issues", arguments, shape.page, cursor, issue_fields(shape))
 
 
+def outline(shape: Shape, *, with_comments: bool = True) -> str:
+    recent = comments(shape, 10, None, latest_first=True) if with_comments else ""
+    return f"number title state {_AUTHOR} {recent}"
+
+
+def latest_open_issues(shape: Shape) -> str:
+    size = min(50, shape.page)
+    return _connection("issues", f"states:OPEN {_BY_UPDATE}", size, None, outline(shape))
+
+
+def open_issues(shape: Shape, cursor: str | None) -> str:
+    fields = outline(shape, with_comments=False)
+    return _connection("issues", "states:OPEN", shape.page, cursor, fields)
+
+
 def open_pulls(shape: Shape, cursor: str | None) -> str:
     return _connection("pullRequests", "states:OPEN", shape.page, cursor, _pull_fields(shape))
 

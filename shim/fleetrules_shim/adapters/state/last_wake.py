@@ -14,7 +14,7 @@ from pathlib import Path
 from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, scrub_json
 from fleetrules.wake.result import LastWake
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config_file
 from fleetrules_shim.adapters.system import files
 
 
@@ -22,7 +22,7 @@ class LastWakeFile:
     """`state` is None if the checkout's state folder is not known, or is another repository's."""
 
     def __init__(self, checkout: Path, state: Path | None) -> None:
-        beside, tag = config.config_path().parent, zlib.crc32(os.fsencode(checkout.resolve()))
+        beside, tag = config_file.config_path().parent, zlib.crc32(os.fsencode(checkout.resolve()))
         self._spare = beside / f"last-wake-{tag:08x}.json"
         self._path = state / "last-wake.json" if state else self._spare
         self._flags = [each / f"unrecorded-wake-{tag:08x}" for each in (state, beside) if each]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING, BinaryIO
 
 from fleetrules_shim.adapters.system.files import WINDOWS, or_default
 
@@ -30,6 +30,7 @@ else:
 Identity = tuple[int, int]
 # Linux derives the time from its boot time, which drifts. Windows is exact, and reuses ids at once.
 _SAME_MOMENT_MS = 0 if WINDOWS else 1000
+_NEW_GROUP = 0x200
 _NO_WINDOW_NEW_GROUP = 0x08000000 | 0x00000200
 _BREAK_AWAY_FROM_JOB = 0x01000000
 _SUSPENDED = 0x00000004  # until it is in the job, or its first child could escape
@@ -150,6 +151,21 @@ def start_detached(
         return start(_NO_WINDOW_NEW_GROUP | _BREAK_AWAY_FROM_JOB)
     except PermissionError:  # Task Scheduler's job allows no breaking away
         return start(_NO_WINDOW_NEW_GROUP)
+
+
+def start_apart(
+    argv: list[str], environ: Mapping[str, str], output: IO[bytes] | None
+) -> subprocess.Popen[bytes]:
+    """Start a program that a Ctrl+C for us does not reach. Without `output` it prints as we do."""
+    return subprocess.Popen(
+        argv,
+        env=environ,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=not WINDOWS,
+        creationflags=_NEW_GROUP if WINDOWS else 0,
+    )
 
 
 def _is_alive(process: Process) -> bool:

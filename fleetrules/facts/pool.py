@@ -1,0 +1,135 @@
+"""One cap on lanes and on money over all of a person's checkouts.
+
+The pool's day is the last 24 hours, so that a night gets one cap and not two.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from fleetrules.facts import capacity, halts
+from fleetrules.formats.text import dollars, one_line
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import Board
+from fleetrules.model.lanes import Budget, Charge, Lanes, Pool
+from fleetrules.model.rules import Rules
+from fleetrules.state import State, derived
+
+DAY = timedelta(hours=24)
+# A killed wake may have left a supervisor on its way, which has yet to record itself.
+_MAY_STILL_START = timedelta(minutes=2)
+
+
+def with_members(pool: Pool, members: Iterable[Lanes], now: datetime) -> Pool:
+    """Add what the other checkouts hold, have been charged, and know of their agents."""
+    for lanes in members:
+        state = State(Rules(None), Board(now), lanes, Budget())
+        starting = [attempt for attempt in lanes.attempts if _may_still_start(state, attempt)]
+        charges = [*_charges(state), *(Charge(now, attempt.budget) for attempt in starting)]
+        pool = replace(
+            pool,
+            lanes=pool.lanes + capacity.slots_used(state) + len(starting),
+            charges=(*pool.charges, *charges),
+            turns=(*pool.turns, *_telling_turns(state)),
+            resumed=(*pool.resumed, *state.marked("resume")),
+        )
+    return pool
+
+
+def _may_still_start(state: State, attempt: Attempt) -> bool:
+    has_won = attempt.pending and attempt.stage == "claimed" and not state.lane(attempt).started_at
+    return has_won and state.now - attempt.claimed_at < _MAY_STILL_START
+
+
+def _charges(state: State) -> Iterator[Charge]:
+    for attempt in state.attempts():
+        lane = state.lane(attempt)
+        if (started := attempt.started_at or lane.started_at) and state.now - started < DAY:
+            amount = capacity.charge(attempt, attempt.turn or lane.turn, lane.progress)
+            if amount:
+                yield Charge(started, amount)
+
+
+def _telling_turns(state: State) -> Iterator[Attempt]:
+    """The few attempts that a pause or a reading depends on, with nothing else of their issue."""
+    latest: dict[object, Attempt] = {}
+    ran = (_with_its_lane(state, attempt) for attempt in state.attempts() if attempt.agent)
+    for attempt in sorted(ran, key=lambda each: each.started_at or each.claimed_at):
+        turn, choice = attempt.turn, (attempt.agent, attempt.model)
+        if attempt.stage == "running" or (turn and halts.is_refusal(turn)):
+            yield attempt
+            continue
+        if halts.reached_provider(state, attempt):
+            latest[choice] = attempt
+        for quota in seen.quota if (seen := turn or attempt.progress) else ():
+            known = latest.get((attempt.agent, quota.window, "reading"))
+            if known is None or _ended(known) <= _ended(attempt):
+                latest[attempt.agent, quota.window, "reading"] = attempt
+    yield from dict.fromkeys(latest.values())
+
+
+def _with_its_lane(state: State, attempt: Attempt) -> Attempt:
+    lane = state.lane(attempt)
+    turn, progress = attempt.turn or lane.turn, attempt.progress or lane.progress
+    return Attempt(
+        0,
+        attempt.claimed_at,
+        "running" if capacity.holds_slot(state, attempt) else "ended",
+        token=attempt.token,
+        timeout=attempt.timeout,
+        started_at=attempt.started_at or lane.started_at,
+        turn=turn and replace(turn, last_words="", denied=(), refused=()),
+        progress=progress and replace(progress, activity="", refused=()),
+        agent=attempt.agent,
+        model=attempt.model,
+        reason=one_line(turn.error, 200) if turn else "",
+        resumed_at=attempt.resumed_at,
+    )
+
+
+def _ended(attempt: Attempt) -> datetime:
+    return attempt.turn.ended_at if attempt.turn else attempt.claimed_at
+
+
+# Whether one more lane fits
+
+
+@derived
+def charges(state: State) -> list[Charge]:
+    """The whole pool's charges of the last 24 hours, oldest first, with what this wake starts."""
+    others = state.lanes.pool.charges if state.lanes.pool else ()
+    starting = (Charge(state.now, a.budget) for a in state.starting if a.pending)
+    every = (*others, *_charges(state), *starting)
+    return sorted(charge for charge in every if state.now - charge.at < DAY)
+
+
+def charged(state: State) -> Decimal:
+    return sum((charge.amount for charge in charges(state)), Decimal(0))
+
+
+def why_no_money(state: State, budget: Decimal) -> str:
+    cap = state.lanes.pool and state.lanes.pool.daily_budget
+    if not isinstance(cap, Decimal) or charged(state) + budget <= cap:
+        return ""
+    return (
+        f"the pool has {dollars(charged(state))} charged or reserved in the last 24 hours, and"
+        f" {dollars(budget)} more would pass its cap of {dollars(cap)}"
+    )
+
+
+def why_no_lane(state: State) -> str:
+    if (pool := state.lanes.pool) is None:
+        return ""
+    if pool.busy:
+        return "another checkout of the pool is starting lanes"
+    used = pool.lanes + capacity.slots_used(state)
+    if pool.max_lanes is None or used < pool.max_lanes:
+        return ""
+    return f"{used} of the pool's {pool.max_lanes} lanes are in use, {pool.lanes} of them elsewhere"
+
+
+def lowest_cap(state: State) -> Decimal:
+    """The most that one lane could ever be given."""
+    pool, own = state.lanes.pool, state.settings.daily_budget
+    return own if pool is None or pool.daily_budget is None else min(own, pool.daily_budget)

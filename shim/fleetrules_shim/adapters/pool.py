@@ -1,0 +1,57 @@
+"""The pool of `config.toml`: the other checkouts' lanes, and the lock that is held to start one."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from fleetrules import Lanes, Unknown
+from fleetrules.model.lanes import Pool
+from fleetrules.rules import precedence
+from fleetrules.wake import observe
+from fleetrules.wake.requests import Members
+from fleetrules_shim.adapters import config, config_file
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.local import look_at
+from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.adapters.system import files
+
+_LOCK_WAIT_SECONDS = 60  # a wake that starts four lanes holds it for about ten
+
+
+class ConfiguredPool:
+    """The `PoolPort` of a checkout. One that `config.toml` does not list is in no pool."""
+
+    def __init__(self, local: LocalConfig) -> None:
+        self._local, self._held = local, ExitStack()
+
+    def members(self) -> Members | None:
+        local, file = self._local, self._local.file
+        if file is None or file.pool is None or not file.lists(local.checkout):
+            return None
+        values, unknowns = precedence.pool_settings(file.pool)
+        others, states = [], {local.state.resolve()}
+        for checkout in file.checkouts():
+            with files.collecting(unknowns), files.failing_at(checkout):
+                member = config.folders_of(checkout, local.environ, file)
+                if (state := member.state.resolve()) not in states:
+                    states.add(state)
+                    others.append(local_lanes(member))
+        unknowns += (u for lanes in others for u in lanes.unknowns if u.issue is None)
+        return Members(Pool(**values), tuple(others), tuple(map(_of_the_pool, unknowns)))
+
+    def lock(self) -> bool:
+        path = config_file.config_path().with_name("pool.lock")
+        return self._held.enter_context(files.locked(path, _LOCK_WAIT_SECONDS))
+
+    def unlock(self) -> None:
+        self._held.close()
+
+
+def local_lanes(local: LocalConfig) -> Lanes:
+    """A checkout's attempts, and what can be seen of their lanes without asking a cluster."""
+    lanes = FolderStore(local.state).load()
+    watched = [a for a in lanes.attempts if observe.needs_lane(a) and not a.site]
+    return observe.with_sightings(lanes, watched, [look_at(attempt, local) for attempt in watched])
+
+
+def _of_the_pool(unknown: Unknown) -> Unknown:
+    return replace(unknown, reason=f"{unknown.reason} (the pool depends on it)")
