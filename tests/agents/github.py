@@ -11,16 +11,13 @@ _OPERATION = re.compile(r"\b(?:query|mutation) (\w+)")
 
 
 class OpenGitHub(GitHub):
-    """Also serves `gh label create`, `gh issue create`, `--add-label` and `gh pr create`."""
+    """Also serves `gh issue edit --add-label` and `gh pr create`."""
 
     def __init__(self):
         super().__init__()
         self.label_names = []
 
     def answer(self, method, path, sent):
-        if (method, path) == ("POST", f"/repos/{REPO}/labels"):
-            self.label_names.append(sent["name"])
-            return 201, {"name": sent["name"]}
         named = _OPERATION.search(sent.get("query", ""))
         if named and (operation := getattr(self, f"_on_{named[1]}", None)):
             return 200, {"data": operation(sent.get("variables") or {})}
@@ -48,10 +45,6 @@ class OpenGitHub(GitHub):
 
     def _on_IssueUpdate(self, _):
         return {"updateIssue": {"__typename": "UpdateIssuePayload"}}
-
-    def _on_IssueCreate(self, variables):
-        made = self.issue(max(self.items) + 1, title=variables["input"]["title"])
-        return {"createIssue": {"issue": _address(made.number)}}
 
     def _on_PullRequestForBranch(self, _):
         return {"repository": {"pullRequests": {"nodes": []}}}

@@ -54,6 +54,7 @@ class GitHub:
         self.others = {}  # the ids of other repositories, which look just like this one
         self.settings = {"viewerPermission": "WRITE", "isArchived": False, "hasIssuesEnabled": True}
         self.branch_rules = []  # the kinds of rule that rulesets put on `main`
+        self.label_names = ["fleet:ready", "fleet:rework", "fleet:claimed"]
         self.now = stamp
         self._ids = itertools.count(2**32)
         self.issue(BOARD)
@@ -120,6 +121,12 @@ class GitHub:
             return 200, self._graphql(sent["query"], sent.get("variables"))
         if any(path.startswith(f"/repos/{name}/") for name in self.former_names):
             return 307, {"message": "Moved Permanently"}
+        if path == f"/repos/{self.name}/labels":
+            self.label_names.append(sent["name"])
+            return 201, {"name": sent["name"]}
+        if path == f"/repos/{self.name}/issues":
+            made = self.issue(max(self.items, default=0) + 1, title=sent["title"])
+            return 201, {"number": made.number}
         if path == f"/repos/{self.name}/branches/main":
             return 200, {"protected": bool(self.branch_rules), "protection": {"enabled": False}}
         if path == f"/repos/{self.name}/rules/branches/main":
@@ -189,7 +196,7 @@ class GitHub:
         return self.settings | {
             "nameWithOwner": asked if asked in self.others else self.name,
             "databaseId": self.others.get(asked, 1),
-            "label": lambda _, name: {"name": name},
+            "label": lambda _, name: {"name": name} if name in self.label_names else None,
             "issue": functools.partial(one, pull=False),
             "pullRequest": functools.partial(one, pull=True),
             "issues": functools.partial(many, pull=False),

@@ -15,6 +15,7 @@ from fleetrules.formats import codec
 from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
 from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.tick import describe_bug
@@ -50,6 +51,12 @@ def open_machine(options: Namespace) -> Machine:
     return machine
 
 
+def listed_checkouts(file: ConfigFile) -> list[Path]:
+    if not file.checkouts():
+        raise Refusal(f"{file.path} lists no checkout; run fleetrules init in each")
+    return file.checkouts()
+
+
 @contextmanager
 def between_wakes(machine: Machine) -> Iterator[None]:
     """Hold the wake's lock, as every verb that writes must. Wait for a running wake to end."""
@@ -77,6 +84,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "issue": {"type": _issue_number, "metavar": "N"},
     "issues": {"type": _issue_number, "metavar": "N", "nargs": "+"},
     "--checkout": {"type": Path, "default": Path(), "metavar": "DIR", "help": "default: here"},
+    "--all": {"action": "store_true", "help": "every checkout in config.toml, from any folder"},
     "--json": {"action": "store_true", "help": "print JSON, for programs"},
     "--from": {"dest": "source", "type": Path, "metavar": "FILE", "help": "a saved snapshot"},
     "--since": {"metavar": "WHEN", "help": "a UTC date or time, or an age: 12h, 7d"},

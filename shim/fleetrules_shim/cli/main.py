@@ -15,10 +15,12 @@ from collections.abc import Sequence
 # The verb with the arguments of its example, its module, and its help. In the order of --help.
 _VERBS = (
     ("demo", "demo", "watch a small fleet work, in a temporary folder"),
+    ("init --agent claude", "init", "set this checkout and its repository up for a fleet"),
+    ("run", "run", "wake now, then at each interval and whenever an agent ends"),
     (
         "install . --repo acme/app --board 1 --machine desk --agent claude",
         "install",
-        "set a checkout up for the fleet",
+        "the local part of init: the tick script and the settings",
     ),
     ("uninstall .", "install", "put back the script that install replaced"),
     ("doctor", "doctor", "check programs, login, board, rules and leftovers"),

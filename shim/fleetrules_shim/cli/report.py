@@ -1,18 +1,30 @@
 """`report` and `lanes`: what needs a person, what was delivered at what cost, and what runs now."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence, Sized
 from datetime import datetime
 
-from fleetrules import Unknown
+from fleetrules import Lanes, Unknown
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, dollars, duration, format_cost, one_line
 from fleetrules.operator import report as reports
 from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
 from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.config_file import ConfigFile
+from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.notifier import repository_address
+from fleetrules_shim.adapters.pool import local_lanes
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
-from fleetrules_shim.cli.common import add_flags, open_machine, parse_since, print_json
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.adapters.system.files import UnknownError
+from fleetrules_shim.cli.common import (
+    add_flags,
+    listed_checkouts,
+    open_machine,
+    parse_since,
+    print_json,
+)
 from fleetrules_shim.cli.terminal import Screen, aligned, joined, text
 
 _MAX_ROWS = 15  # of a list of what is over; the latest are shown
@@ -20,26 +32,77 @@ _MINUTE = "%Y-%m-%d %H:%M"
 
 
 def report_arguments(parser: ArgumentParser) -> None:
-    add_flags(parser, "--checkout", "--json", "--since")
+    add_flags(parser, "--checkout", "--all", "--json", "--since")
 
 
 def report(options: Namespace) -> int:
-    machine = open_machine(options)
-    now, address = machine.clock.now(), repository_address(machine.local)
+    now = Clock().now()
     start = parse_since(options.since, now) if options.since else None
-    seen = machine.lanes()
-    past, unreadable = machine.store.past_attempts()
-    problems = (*seen.unknowns, *unreadable)
-    found = reports.build_report(seen, past, start, address)
-    local, rules = machine.local, machine.rulebook.read(offline=True)
-    file = LastWakeFile(local.checkout, local.state)
-    wakes = reports.Wakes(file.read(), file.unrecorded_at(), config.is_paused(local.checkout))
-    found = reports.with_needs(found, rules, seen, now, address, wakes)
+    if options.all:
+        return _report_all(options, start, now)
+    found, problems, address = _read_report(open_machine(options), start, now)
     if options.json:
         print_json(found, problems=problems)
     else:
         show_report(found, problems, now, address)
     return 1 if problems else 0
+
+
+def _report_all(options: Namespace, start: datetime | None, now: datetime) -> int:
+    """A checkout that cannot be read has only its `problems`, and stops no other."""
+    file, entries, members = ConfigFile(), [], list[Lanes]()
+    for checkout in listed_checkouts(file):
+        found, address = reports.build_report(Lanes(), since=start), ""
+        repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
+        try:
+            environ = config.environment_among_all(checkout, os.environ, file)
+            machine = Machine(
+                config.open_config(config.find_checkout(checkout), environ), writes=False
+            )
+            if wrong := machine.wrong_repository():
+                raise UnknownError(wrong.place, wrong.reason)
+            repo, members = machine.local.settings.repo, [*members, local_lanes(machine.local)]
+            found, problems, address = _read_report(machine, start, now)
+        except UnknownError as error:
+            problems = (error.unknown,)
+        entries.append((repo, checkout, found, problems, address))
+    pool = file.pool and reports.pool_row(file.pool, members, now)
+    if options.json:
+        rows = [
+            {"repo": repo, "checkout": str(checkout), **vars(found), "problems": problems}
+            for repo, checkout, found, problems, _ in entries
+        ]
+        print_json(checkouts=rows, pool=pool or None)
+    else:
+        screen = Screen()
+        for repo, checkout, found, problems, address in entries:
+            screen.line(text(f"== {repo}", "bold cyan"), text(checkout, "dim"))
+            if address:
+                show_report(found, (), now, address)
+            screen.problems(problems)
+            screen.line()
+        if pool:
+            screen.heading(str(pool))
+    return 1 if any(problems for *_, problems, _ in entries) else 0
+
+
+def _read_report(
+    machine: Machine, start: datetime | None, now: datetime
+) -> tuple[Report, tuple[Unknown, ...], str]:
+    """The report, what could not be read for it, and the repository's address."""
+    address, seen = repository_address(machine.local), machine.lanes()
+    past, unreadable = machine.store.past_attempts()
+    found, rules = (
+        reports.build_report(seen, past, start, address),
+        machine.rulebook.read(offline=True),
+    )
+    found = reports.with_needs(found, rules, seen, now, address, wakes_of(machine))
+    return found, (*seen.unknowns, *unreadable), address
+
+
+def wakes_of(machine: Machine) -> reports.Wakes:
+    file = LastWakeFile(machine.local.checkout, machine.local.state)
+    return reports.Wakes(file.read(), file.unrecorded_at(), machine.rulebook.is_paused())
 
 
 def show_report(

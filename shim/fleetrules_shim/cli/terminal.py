@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
 
 
-def _console(stream: TextIO | None = None) -> Console:
+def console(stream: TextIO | None = None) -> Console:
     from rich.console import Console
 
     stream = stream or sys.stdout
@@ -86,7 +86,7 @@ class Screen:
     """Standard output, fitted to the terminal's width."""
 
     def __init__(self) -> None:
-        self._console = _console()
+        self._console = console()
 
     def line(self, *parts: Text, indent: int = 0) -> None:
         """Print a line, wrapped at words and indented. With no parts, print an empty line."""
@@ -160,9 +160,9 @@ def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
         return wakes
     from rich.progress import track
 
-    return track(wakes, "Planning each wake again", console=_console(sys.stderr), transient=True)
+    return track(wakes, "Planning each wake again", console=console(sys.stderr), transient=True)
 
 
 def spinner(message: str = "Reading the board…") -> AbstractContextManager[object]:
     """Show a spinner on stderr while the block runs, if stderr is a terminal."""
-    return _console(sys.stderr).status(message) if sys.stderr.isatty() else nullcontext()
+    return console(sys.stderr).status(message) if sys.stderr.isatty() else nullcontext()

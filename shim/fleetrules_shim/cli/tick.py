@@ -16,7 +16,7 @@ from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
 
-_EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
+EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
 
 
 def tick_arguments(parser: ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def tick(options: Namespace) -> int:
             shim.tick(checkout, os.environ, log, dry_run=options.dry_run, post_status=post_status)
     code = 1 if log.failures else 0
     if options.log:
-        append(options.log, _EXIT_LINE.format(code))
+        append(options.log, EXIT_LINE.format(code))
     return code
 
 

@@ -1,0 +1,72 @@
+"""Which checkout `run` wakes next: each at its interval, and all again when a lane ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from fleetrules.model.board import EPOCH
+from fleetrules.model.lanes import Lanes, lane_finder
+
+# A wake may fail, or meet the timer's, and leave an ended lane unsettled. It gets these further
+# wakes, and then waits for the interval: nothing that a lane does can make `run` spin.
+_RETRIES = (timedelta(seconds=15), timedelta(seconds=60))
+
+
+@dataclass
+class _Seat:
+    woken_at: datetime  # or first seen
+    interval: timedelta = timedelta()
+    last_start: datetime = EPOCH
+    is_called: bool = True
+    ended: dict[str, int] = field(default_factory=dict)  # for each attempt, the retries it has had
+
+
+class Rota:
+    """Times are the wall clock's, which goes on while a laptop sleeps."""
+
+    def __init__(self) -> None:
+        self._seats: dict[str, _Seat] = {}
+
+    def see(self, checkouts: Mapping[str, tuple[Lanes, int]], now: datetime) -> None:
+        """Take in each checkout's lanes and interval, as they are now."""
+        self._seats = {name: self._seats.get(name) or _Seat(now) for name in checkouts}
+        for name, (lanes, interval) in checkouts.items():
+            seat, starts = self._seats[name], (a.started_at for a in lanes.attempts if a.started_at)
+            seat.interval = timedelta(seconds=interval)
+            seat.last_start = max([seat.last_start, *starts])
+            ended = _ended_lanes(lanes)
+            if not ended <= seat.ended.keys():  # its slot may be any checkout's
+                for each in self._seats.values():
+                    each.is_called = True
+            seat.ended = {key: seat.ended.get(key, 0) for key in ended}
+            for key, tries in seat.ended.items():
+                is_due = tries < len(_RETRIES) and now - seat.woken_at >= _RETRIES[tries]
+                if is_due and not seat.is_called:
+                    seat.is_called, seat.ended[key] = True, tries + 1
+
+    def due_at(self, name: str, now: datetime) -> datetime:
+        seat = self._seats[name]
+        is_due = seat.is_called or now < seat.woken_at  # the clock was set back
+        return now if is_due else max(now, seat.woken_at + seat.interval)
+
+    def next(self, now: datetime) -> str | None:
+        """Of those that are due, the one that started a lane longest ago.
+
+        One that has missed a whole interval goes first, or many lanes' ends could starve it.
+        """
+
+        def rank(name: str) -> tuple[bool, datetime]:
+            seat = self._seats[name]
+            is_starved = seat.woken_at < now - 2 * seat.interval
+            return not is_starved, seat.last_start
+
+        return min((n for n in self._seats if self.due_at(n, now) <= now), key=rank, default=None)
+
+    def wakes(self, name: str, now: datetime) -> None:
+        self._seats[name].woken_at, self._seats[name].is_called = now, False
+
+
+def _ended_lanes(lanes: Lanes) -> set[str]:
+    lane_of = lane_finder(lanes)
+    unsettled = (attempt for attempt in lanes.attempts if attempt.stage in ("running", "judged"))
+    return {a.key for a in unsettled if lane_of(a).receipt or lane_of(a).alive is False}

@@ -1,0 +1,134 @@
+"""`init`: all of a first day's set-up. Each step looks first, so it is safe to repeat."""
+
+import socket
+from argparse import ArgumentParser, Namespace
+
+from fleetrules.formats import log_lines
+from fleetrules.model.board import READY_LABEL
+from fleetrules.operator import first_day
+from fleetrules.rules import precedence
+from fleetrules.rules.precedence import Policy
+from fleetrules_shim.adapters import config_file
+from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.confinement import site
+from fleetrules_shim.adapters.github.first_day import NewRepository
+from fleetrules_shim.adapters.github.gh import GitHubFailed
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system import files
+from fleetrules_shim.cli import doctor, doctor_safety, install, sandbox
+from fleetrules_shim.cli.common import Refusal, add_flags, open_config
+from fleetrules_shim.cli.terminal import spinner
+
+_REMEDIES = {
+    "login": "run gh auth login",
+    "unexplained": "see gh auth status",
+    "no_gh": "install gh 2.23 or later",
+    "not_found": "give --repo OWNER/NAME, or see that this login can read it",
+    "refused": "see that this login may write issues there",
+}
+_SAVED = ("repo", "config")
+_REACHES_GITHUB = "git ls-remote origin HEAD && gh api graphql -f 'query={viewer{login}}'"
+
+
+def init_arguments(parser: ArgumentParser) -> None:
+    add_flags(parser, "--checkout")
+    install.add_settings_flags(parser, needs_agent=True)
+
+
+def init(options: Namespace) -> int:
+    given = install.settings_from_flags(options)
+    local = open_config(options, given)
+    policy = precedence.resolve_local(local.assignments)
+    chosen = {assignment.name: assignment.value for assignment in given}
+    lock = config_file.config_path().with_name("init.lock")
+    try:
+        repository = _open_repository(local, policy)
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with files.locked(lock, 60) as is_ours:  # two at once would each make a board
+            if not is_ours:
+                raise Refusal("another init is running; try again")
+            board = _set_github_up(repository, local, policy)
+    except GitHubFailed as failure:
+        remedy = _REMEDIES.get(failure.error.cause, "try again")
+        raise Refusal(f"GitHub: {log_lines.github_error(failure.error)}; {remedy}") from failure
+
+    # Claims bear the machine's name, so a checkout that has run keeps even the default one.
+    keeps_name = "machine" in policy.sources or install.has_state_for(local, repository.name)
+    machine = (
+        policy.settings.machine if keeps_name else first_day.machine_name(socket.gethostname())
+    )
+    chosen |= {"repo": repository.name, "board-issue": str(board), "machine": machine}
+    install.set_up(options, chosen)
+    if "confinement" not in policy.sources:
+        with spinner("Trying the sandbox…"):
+            level, why = _strongest_confinement(Machine(open_config(options), writes=False))
+        if level != "none":
+            install.save_settings(open_config(options), {"confinement": level})
+        print(f"lanes get confinement = {level}{why and f', since {why}'}")
+
+    print(f"next: put the label {READY_LABEL} on an issue, and run: fleetrules run\n")
+    with spinner():
+        findings = list(doctor.examine(Machine(open_config(options), writes=False)))
+    doctor.show_findings([finding for finding in findings if finding.level != "ok"])
+    return 0
+
+
+def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:
+    git = Machine(local, writes=False).git
+    # As it is written: a rule of git's may send fetches to a mirror.
+    if not (origin := git.try_text(local.checkout, "config", "remote.origin.url")):
+        raise Refusal("this checkout has no origin; run git remote add origin URL")
+    was_named = "repo" in policy.sources
+    resolved = git.try_text(local.checkout, "remote", "get-url", "origin") or ""
+    name = first_day.repository_of(origin) or first_day.repository_of(resolved)
+    if not (name := policy.settings.repo if was_named else name):
+        raise Refusal("origin is not an address on GitHub; give --repo OWNER/NAME")
+    repository = NewRepository(name, local.environ, local.settings.gh_timeout)
+    if why := first_day.why_unfit(repository.about(), was_named=was_named):
+        raise Refusal(why)
+    return repository
+
+
+def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy) -> int:
+    """Make the labels and the board issue that are missing. Return the board issue's number."""
+    number, source = policy.settings.board_issue, policy.sources.get("board-issue")
+    usual = repository.issue(number)
+    # A saved number means nothing in the repository that `--repo` changes to.
+    saved_for = next((a.value for a in local.assignments if (a.name, a.tier) == _SAVED), "")
+    is_anothers = (
+        source
+        and source.tier == "config"
+        and saved_for.lower() not in ("", local.settings.repo.lower())
+    )
+    if source and not is_anothers and usual is None:
+        raise Refusal(f"{source.place}: {repository.name} has no issue #{number}; give --board N")
+    for name in repository.missing_labels():
+        repository.make_label(name)
+        print(f"made the label {name}")
+    if source and not is_anothers:
+        return number
+    issues = [*repository.open_issues(), *filter(None, [usual])]
+    if found := first_day.existing_board(issues, repository.viewer):
+        print(f"found the board issue, #{found}")
+        return found
+    number = repository.make_board()
+    print(f"made the board issue, #{number}")
+    return number
+
+
+def _strongest_confinement(machine: Machine) -> tuple[str, str]:
+    """The level, and why it is not a stronger one."""
+    policy = precedence.resolve(machine.rulebook.read(offline=True))
+    if policy.settings.job_template:
+        return "guard", ""
+    if problem := site.why_unavailable(machine.local, machine.git, "guard"):
+        return "none", problem.reason
+    if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
+        return "guard", f"the sandbox cannot be had: {problem.reason.partition(';')[0]}"
+    if lack := next(doctor_safety.check_logins_inside(machine, policy), None):
+        return "guard", lack.message
+    if files.or_default(
+        1, lambda: sandbox.run_inside(machine, ["sh", "-c", _REACHES_GITHUB], quiet=True)
+    ):
+        return "guard", "git or gh cannot reach GitHub from the sandbox"
+    return "sandbox", ""

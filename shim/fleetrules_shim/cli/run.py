@@ -1,0 +1,131 @@
+"""`run`: wakes in the foreground.
+
+Each wake is a `tick` in a process of its own. So it reads the settings anew, nothing that goes
+wrong in it can end the loop, and no memory of it stays.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from fleetrules import Lanes
+from fleetrules.operator.rota import Rota
+from fleetrules.rules import precedence
+from fleetrules.rules.settings import Settings
+from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters.config_file import ConfigFile
+from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.pool import local_lanes
+from fleetrules_shim.adapters.system import files, processes
+from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.cli import keys
+from fleetrules_shim.cli.common import add_flags, listed_checkouts
+from fleetrules_shim.cli.run_view import Glance, View, open_view
+from fleetrules_shim.cli.tick import EXIT_LINE
+
+_LOOK_SECONDS = 2
+_LAST_WAKE_SECONDS = 15  # that a wake gets to finish, so that it leaves no claim without its lane
+_STOPPING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+def run_arguments(parser: ArgumentParser) -> None:
+    add_flags(parser, "--checkout", "--all")
+
+
+def run(options: Namespace) -> int:
+    clock, rota = Clock(), Rota()
+    checkouts = {each.name: each for each in _checkouts(options, {})}
+    with _stop_signals() as stops, open_view(names_checkouts=options.all) as view:
+        while not stops:
+            with suppress(Exception):  # a config.toml that is being edited; the wakes will say so
+                checkouts = {each.name: each for each in _checkouts(options, checkouts)}
+            now = clock.now()
+            rota.see({name: each.look() for name, each in checkouts.items()}, now)
+            due = rota.next(now)
+            view.show(each.glance(rota.due_at(name, now)) for name, each in checkouts.items())
+            if due is None:
+                clock.sleep(_LOOK_SECONDS)
+            else:
+                rota.wakes(due, now)
+                checkouts[due].wake(view, stops)
+    print("fleetrules: stopped; running agents go on, and the next wake finds them", flush=True)
+    return 0
+
+
+class _Checkout:
+    def __init__(self, path: Path, environ: dict[str, str]) -> None:
+        self.name, self.environ = str(path), environ
+        self._path, self._lanes = path, Lanes()
+        self._read_settings()
+
+    def _read_settings(self) -> None:
+        self._machine, self._rules, self._interval = None, None, Settings().interval
+        with suppress(OSError):  # each wake says what is wrong
+            self._machine = Machine(config.open_config(self._path, self.environ), writes=False)
+            self._rules = self._machine.rulebook.read(offline=True)
+            self._interval = precedence.resolve(self._rules).settings.interval
+
+    def look(self) -> tuple[Lanes, int]:
+        """Its lanes and its interval, from this machine's files alone."""
+        with suppress(OSError):
+            self._lanes = local_lanes(self._machine.local) if self._machine else Lanes()
+        return self._lanes, self._interval
+
+    def glance(self, due_at: datetime) -> Glance:
+        return Glance(self._path, self._machine, self._rules, self._lanes, due_at)
+
+    def wake(self, view: View, stops: list[float]) -> None:
+        command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
+        command += ["--checkout", self.name, "--env-file", str(keys.keys_path())]
+        if self._machine and not config.is_paused(self._path):
+            command += ["--log", str(self._machine.local.state / "manager.log")]
+        with view.output_of(self._path) as output:
+            try:
+                code = _wait(processes.start_apart(command, self.environ, output), stops)
+            except OSError as error:
+                print(f"fleetrules: no wake could start: {files.describe(error)}", file=sys.stderr)
+                code = 1
+        view.exit_line(EXIT_LINE.format(code))
+        self._read_settings()
+
+
+def _checkouts(options: Namespace, known: dict[str, _Checkout]) -> Iterator[_Checkout]:
+    if not options.all:
+        yield from known.values() or [
+            _Checkout(config.find_checkout(options.checkout), {**os.environ})
+        ]
+        return
+    file = ConfigFile()
+    for path in listed_checkouts(file):
+        environ = config.environment_among_all(path, os.environ, file)
+        same = known.get(str(path))
+        yield same if same and same.environ == environ else _Checkout(path, environ)
+
+
+def _wait(wake: "subprocess.Popen[bytes]", stops: list[float]) -> int:
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            return wake.wait(0.2)
+        if len(stops) > 1 or (stops and time.monotonic() - stops[0] > _LAST_WAKE_SECONDS):
+            wake.kill()  # the next wake finishes its job
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[float]]:
+    """Yields a list that gains the time of each signal to stop."""
+    times: list[float] = []
+    numbers = [getattr(signal, name) for name in _STOPPING if hasattr(signal, name)]
+    heeded = (n for n in numbers if signal.getsignal(n) != signal.SIG_IGN)  # as under nohup
+    before = {n: signal.signal(n, lambda *_: times.append(time.monotonic())) for n in heeded}
+    try:
+        yield times
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

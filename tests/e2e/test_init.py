@@ -1,0 +1,95 @@
+"""`init`, from a plain clone, with real git and gh."""
+
+import json
+
+import pytest
+
+from tests.support.github import BOARD, REPO
+
+ADDRESS = f"https://github.localhost/{REPO}.git"
+
+
+@pytest.fixture
+def init(fleet, github, manager):
+    """Nothing is set up, and nothing names the repository but origin."""
+    del fleet.environ["EDDA_REPO"], fleet.environ["EDDA_BOARD_ISSUE"], github.items[BOARD]
+    manager.environ = {"HOME": str(manager.home)}
+    github.label_names = []
+    fleet.program("pi", "echo 1.10")
+    fleet.git(manager.checkout, "remote", "set-url", "origin", ADDRESS)
+    fleet.git(manager.checkout, "config", f"url.{fleet.root}/origin.insteadOf", ADDRESS)
+    return lambda *flags: manager.cli("init", "--agent", "pi", *flags)
+
+
+def settings(manager):
+    rows = json.loads(manager.cli("rules", "--json").out)["settings"]
+    return {row["name"]: row["value"] for row in rows}
+
+
+def test_it_says_what_it_makes_and_makes_nothing_twice(fleet, github, manager, init):
+    github.issue(7)
+    first = init()
+    assert first.code == 0, first
+    for made in ("label fleet:ready", "label fleet:rework", "board issue, #8"):
+        assert f"made the {made}" in first.out
+    assert "confinement = guard, since the sandbox cannot be had: bwrap is not on" in first.out
+    saved = settings(manager)
+    assert [saved[name] for name in ("repo", "board-issue", "runner")] == [REPO, "8", "direct"]
+    assert saved["machine"] != "4090"
+    fleet.server.requests.clear()
+    assert "made the" not in init().out
+    assert (settings(manager), any(r.writes for r in fleet.server.requests)) == (saved, False)
+
+
+def test_a_board_whose_reply_was_lost_is_found_among_many_issues(fleet, github, manager, init):
+    def lose_the_reply(request, answer):
+        reply = answer()
+        return (502, "") if request.path.endswith("/issues") else reply
+
+    fleet.server.intercept = lose_the_reply
+    assert init().code == 1
+    for number in range(2, 160):
+        github.issue(number)
+    fleet.server.intercept = fleet.server.plainly
+    assert "found the board issue, #1\n" in init().out
+    assert len(github.items) == 159
+
+
+def test_what_is_set_stays(github, manager, init):
+    github.issue(5)
+    manager.environ["EDDA_MANAGER_CONFINEMENT"] = "none"
+    assert init("--board", 5, "--machine", "desk").code == 0
+    del manager.environ["EDDA_MANAGER_CONFINEMENT"]
+    saved = settings(manager)
+    assert [saved[name] for name in ("board-issue", "machine", "confinement")] == [
+        "5",
+        "desk",
+        "none",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "flags", "remedy"),
+    [
+        ({"parent": {"nameWithOwner": "up/app"}}, [], "run this in a clone of up/app"),
+        ({"viewerPermission": "READ"}, [], "no write access to acme/app; ask for it"),
+        ({"hasIssuesEnabled": False}, [], "gh repo edit acme/app --enable-issues"),
+        ({}, ["--board", 404], "has no issue #404; give --board N"),
+        ({}, ["--repo", "acme/gone"], "give --repo OWNER/NAME"),
+        ("no login", [], "run gh auth login"),
+        ("no origin", [], "git remote add origin URL"),
+    ],
+)
+def test_a_refusal_is_one_line_and_makes_nothing(
+    fleet, github, manager, init, fault, flags, remedy
+):
+    if fault == "no login":
+        fleet.server.intercept = lambda request, answer: (401, {"message": "Bad credentials"})
+    elif fault == "no origin":
+        fleet.git(manager.checkout, "remote", "remove", "origin")
+    else:
+        github.settings |= fault
+    ran = init(*flags)
+    assert (ran.code, ran.out, ran.err.count("\n"), remedy in ran.err) == (1, "", 1, True), ran
+    assert (github.items, github.label_names) == ({}, [])
+    assert not list(manager.home.rglob("config.toml"))

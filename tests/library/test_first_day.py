@@ -1,0 +1,47 @@
+"""What `init` decides."""
+
+import pytest
+
+from fleetrules.operator import first_day
+from tests.library.situations import status_of
+from tests.support.build import STRANGER, issue, said
+
+
+@pytest.mark.parametrize(
+    ("origin", "name"),
+    [
+        ("https://me:token@github.com/Acme/app.js.git/", "acme/app.js"),
+        ("git@github.com:acme/app.git", "acme/app"),
+        ("ssh://git@ghe.example:2222/acme/app", "acme/app"),
+        ("/srv/acme/app", ""),
+        ("srv/acme/app", ""),
+        ("C:\\acme\\app", ""),
+        ("file://srv/acme/app", ""),
+        ("https://example.com/group/sub/app", ""),
+    ],
+)
+def test_the_repository_in_origins_address(origin, name):
+    assert first_day.repository_of(origin) == name
+
+
+@pytest.mark.parametrize(
+    ("host", "name"), [("Ana's MacBook.local", "ana-s-macbook"), ("辦公室", "desk"), ("b7", "b7")]
+)
+def test_any_hosts_name_gives_a_machines_name(host, name):
+    assert first_day.machine_name(host) == name
+
+
+OURS = {"title": "Fleet board", "author": "operator"}
+FORGED = said(status_of("docs", 1).body, **STRANGER)
+
+
+@pytest.mark.parametrize(
+    ("issues", "board"),
+    [
+        ([issue(3, **OURS), issue(5, status_of("a", 90)), issue(4, status_of("b", 5))], 4),
+        ([issue(9, **OURS), issue(3, **OURS), issue(4, FORGED)], 3),
+        ([issue(2, title="Fleet board", **STRANGER), issue(3, state="closed", **OURS)], None),
+    ],
+)
+def test_the_board_that_is_there_already(issues, board):
+    assert first_day.existing_board(issues, "operator") == board

@@ -1,0 +1,53 @@
+"""When `run` wakes which checkout."""
+
+from datetime import timedelta
+
+from fleetrules import Lanes
+from fleetrules.operator.rota import Rota
+from tests.support.build import NOW, alive, attempt, ended, past_failure, scene
+
+RUNNING = attempt(7)
+AT_WORK, OVER = scene(RUNNING, alive(RUNNING)).lanes, scene(RUNNING, ended(RUNNING)).lanes
+
+
+def wakes(seconds, lanes_at, interval=300):
+    """The wakes at these seconds, each of which takes no time, as (second, checkout)."""
+    rota, found = Rota(), []
+    for second in seconds:
+        now = NOW + timedelta(seconds=second)
+        rota.see({name: (lanes, interval) for name, lanes in lanes_at(second).items()}, now)
+        if name := rota.next(now):
+            rota.wakes(name, now)
+            found.append((second, name))
+    return found
+
+
+def test_it_wakes_now_and_at_each_interval_and_not_in_between():
+    assert wakes(range(700), lambda _: {"a": AT_WORK}) == [(0, "a"), (300, "a"), (600, "a")]
+
+
+def test_a_lane_that_no_wake_can_settle_gets_three_wakes_and_no_more():
+    found = wakes(range(380), lambda second: {"a": OVER if second >= 10 else AT_WORK})
+    assert [second for second, _ in found] == [0, 10, 25, 85]
+
+
+def test_after_a_sleep_or_a_clock_set_back_it_wakes_at_once_and_once():
+    seconds = (0, 2, 30_000, 30_002, -5000, -4998)
+    assert [second for second, _ in wakes(seconds, lambda _: {"a": Lanes()})] == [0, 30_000, -5000]
+
+
+def test_a_lanes_end_begins_the_round_again_with_the_checkout_that_waited_longest():
+    def lanes_at(second):
+        busy = OVER if second == 10 else AT_WORK if second < 10 else Lanes()
+        return {"busy": busy, "earlier": scene(past_failure(3, 90)).lanes, "new": Lanes()}
+
+    assert [name for _, name in wakes(range(20), lanes_at)] == ["new", "earlier", "busy"] * 2
+
+
+def test_lanes_that_end_without_pause_starve_no_checkout():
+    def lanes_at(second):
+        latest = attempt(second + 1, minutes_ago=0)
+        return {"idle": Lanes(), "busy": scene(latest, ended(latest)).lanes}
+
+    names = [name for _, name in wakes(range(70), lanes_at, interval=10)]
+    assert names.count("busy") >= 3
