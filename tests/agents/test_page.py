@@ -7,16 +7,16 @@ import pytest
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.rules.settings import TABLE
-from fleetrules_shim.adapters import config
+from fleetrules_shim.adapters import config_file
 
 PAGE = (Path(__file__).parents[2] / "docs/agents.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("example", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL), ids=len)
 def test_an_example_sets_its_setting(example, tmp_path):
-    config.config_path().parent.mkdir(parents=True)
-    config.config_path().write_text(example.replace("/srv/app", tmp_path.as_posix()))
-    [assignment] = config.saved_settings(tmp_path)
+    config_file.config_path().parent.mkdir(parents=True)
+    config_file.config_path().write_text(example.replace("/srv/app", tmp_path.as_posix()))
+    [assignment] = config_file.ConfigFile().settings(tmp_path)
     assert TABLE[assignment.name].type.parse(assignment.value)
 
 
