@@ -76,6 +76,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from fleetrules.board.github_json import board_from_gh
+    from fleetrules.difference import Change, Difference, Edit, diff
     from fleetrules.formats.codec import from_json, to_json
     from fleetrules.model.actions import (
         Action,
@@ -110,7 +111,7 @@ if TYPE_CHECKING:
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
     from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool, Worktree
-    from fleetrules.model.plans import Change, Difference, Edit, Plan, Reason, Status, Verdict, diff
+    from fleetrules.model.plans import Plan, Reason, Status, Verdict
     from fleetrules.model.rules import Assignment, Rules, Tier
     from fleetrules.model.trouble import Failed, Unknown
     from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest
@@ -123,7 +124,7 @@ else:
     _MODULES = (
         *("model.trouble", "model.attempt", "model.board", "model.lanes", "model.rules"),
         *("model.actions", "model.plans", "formats.codec", "board.github_json"),
-        *("planner", "snapshot", "operator.describe", "operator.backtest"),
+        *("planner", "snapshot", "difference", "operator.describe", "operator.backtest"),
     )
 
     def __getattr__(name: str) -> object:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from fleetrules.model import plans
+from fleetrules.difference import Difference, Edit, diff, diff_versions, without_bookkeeping
 from fleetrules.model.actions import Action
 from fleetrules.model.lanes import lane_finder
-from fleetrules.model.plans import Difference, Edit, Plan, Verdict
+from fleetrules.model.plans import Plan, Verdict
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Recording, Snapshot
@@ -78,7 +78,7 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
             continue
         wakes += 1
         before, after, difference = compare(recording, what_if)
-        found = plans.without_bookkeeping(difference)
+        found = without_bookkeeping(difference)
         parts = (found.added, found.removed, found.verdicts, found.edits)
         affected = tuple(sorted({item.issue for part in parts for item in part}))
         if affected:
@@ -118,9 +118,9 @@ def compare(recording: Recording, what_if: WhatIf | None) -> tuple[Plan, Plan, D
     """
     today = recording.plan()
     if what_if is None:
-        return recording.planned, today, plans.diff_versions(recording.planned, today)
+        return recording.planned, today, diff_versions(recording.planned, today)
     tried = what_if(recording).plan()
-    return today, tried, plans.diff(today, tried)
+    return today, tried, diff(today, tried)
 
 
 @dataclass

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetrules import Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
+from fleetrules.difference import without_bookkeeping
 from fleetrules.formats import codec, log_lines
 from fleetrules.formats.text import dollars, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
-from fleetrules.model.plans import without_bookkeeping
 from fleetrules.operator.terms import StartPreview, Terms
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
