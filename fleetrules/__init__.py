@@ -54,9 +54,11 @@ __all__ = [
     "Release",
     "Rules",
     "Setting",
+    "SettingChange",
     "Snapshot",
     "Stage",
     "Status",
+    "Terms",
     "Tier",
     "Tokens",
     "Topic",
@@ -76,7 +78,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from fleetrules.board.github_json import board_from_gh
-    from fleetrules.difference import Change, Difference, Edit, diff
+    from fleetrules.difference import Change, Difference, Edit, SettingChange, diff
     from fleetrules.formats.codec import from_json, to_json
     from fleetrules.model.actions import (
         Action,
@@ -111,7 +113,7 @@ if TYPE_CHECKING:
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
     from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool, Worktree
-    from fleetrules.model.plans import Plan, Reason, Status, Verdict
+    from fleetrules.model.plans import Plan, Reason, Status, Terms, Verdict
     from fleetrules.model.rules import Assignment, Rules, Tier
     from fleetrules.model.trouble import Failed, Unknown
     from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest

@@ -6,6 +6,7 @@ docs all follow from the row, and the check runs again between a claim and its l
 
 import shlex
 from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
@@ -54,12 +55,16 @@ def candidate_for(
 
 
 class Why(NamedTuple):
-    """What a check found. `setting` names the deciding setting; `trouble` also fails the wake."""
+    """What a check found. `setting` names the deciding setting; `trouble` also fails the wake.
+
+    Where only time holds the issue, the check finds nothing from `until` on.
+    """
 
     evidence: str
     remedy: str | None = None
     setting: str | None = None
     trouble: Unknown | None = None
+    until: datetime | None = None
 
 
 Check = Callable[[State, Candidate], Why | None]
@@ -433,7 +438,7 @@ def _backing_off(state: State, candidate: Candidate) -> Why | None:
     if stopped := _stopped(state, candidate):  # the halt lasts longer, so show its remedy
         return Why(f"{evidence}, and {stopped.evidence}", stopped.remedy, "retry-after")
     evidence += _last_lanes_reason(state, candidate)
-    return Why(evidence, release_command(candidate.number), "retry-after")
+    return Why(evidence, release_command(candidate.number), "retry-after", until=free_at)
 
 
 def _last_lanes_reason(state: State, candidate: Candidate) -> str:
@@ -478,9 +483,9 @@ def _paused(state: State, candidate: Candidate) -> Why | None:
         return None
     until = "while one lane tries" if halt.on_trial else f"until {format_time(halt.trial_at)}"
     evidence = f"{halt.subject} is paused {until}: {halt.reason}"
-    return Why(
-        evidence, PAUSE_REMEDY, "quota-reserve" if halt.cause == "reserve" else "fallback-agents"
-    )
+    setting = "quota-reserve" if halt.cause == "reserve" else "fallback-agents"
+    free_at = halts.free_at(state, candidate.policy.settings)
+    return Why(evidence, PAUSE_REMEDY, setting, until=free_at)
 
 
 def _halt(state: State, candidate: Candidate) -> Halt | None:
@@ -523,7 +528,13 @@ def _over_budget(state: State, candidate: Candidate) -> Why | None:
     else:
         return None
     remedy = "wait for 00:00 UTC, or raise the daily budget in the rules"
-    return Why(evidence, remedy, "daily-budget")
+    can_fit = budget <= state.settings.daily_budget
+    midnight = state.now.replace(hour=0, minute=0, second=0) + timedelta(days=1)
+    until = midnight if can_fit else None
+    if candidate.behind and capacity.fits(state, charged, budget):
+        ahead = first_queue_hold(state, candidate.behind)
+        until = ahead.why.until if ahead else None
+    return Why(evidence, remedy, "daily-budget", until=until)
 
 
 def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
@@ -534,8 +545,11 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
 
 
 def _over_pool_budget(state: State, candidate: Candidate) -> Why | None:
-    evidence = pool.why_no_money(state, candidate.policy.settings.lane_budget)
-    return Why(evidence, f"wait, or raise daily-budget {_IN_THE_POOL}") if evidence else None
+    budget = candidate.policy.settings.lane_budget
+    if not (evidence := pool.why_no_money(state, budget)):
+        return None
+    remedy = f"wait, or raise daily-budget {_IN_THE_POOL}"
+    return Why(evidence, remedy, until=pool.has_money_at(state, budget))
 
 
 def _pool_is_full(state: State, candidate: Candidate) -> Why | None:

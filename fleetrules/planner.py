@@ -58,7 +58,12 @@ def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
         draft.note(log_lines.CLASSIC_MODE)
     for duty in _AFTER_A_FAILED_READ if board.error else DUTIES:
         duty(draft)
-    return Plan(draft.actions, draft.verdicts, status.status(draft), draft.failures, draft.notes)
+    return Plan(
+        *(draft.actions, draft.verdicts, status.status(draft), draft.failures, draft.notes),
+        paused=rules.paused,
+        settings=draft.policy.non_defaults(),
+        outranked=draft.policy.outranked(),
+    )
 
 
 def follow_up(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from returns.pipeline import is_successful
@@ -75,9 +76,16 @@ class Snapshot:
         lanes = replace(self.lanes, attempts=tuple(attempts))
         return replace(self._with_issue_changed(issue, _without_claims), lanes=lanes)
 
+    def at(self, time: datetime) -> Self:
+        """The same snapshot at another time, as if nothing else had happened."""
+        board = replace(self.board, taken_at=time)
+        github_time = self.board.github_time and time - self.board.clock_skew
+        return replace(self, board=replace(board, github_time=github_time))
+
     def as_machine(self, name: str) -> Self:
         """The same board and rules, seen by an idle machine that has spent nothing today."""
-        return replace(self.with_setting("machine", name), lanes=Lanes(), budget=Budget())
+        rules = replace(self.with_setting("machine", name).rules, paused=False)
+        return replace(self, rules=rules, lanes=Lanes(), budget=Budget())
 
     def _with_issue_changed(self, number: int, change: Callable[[Issue], Issue]) -> Self:
         if all(issue.number != number for issue in self.board.issues):

@@ -29,7 +29,8 @@ def invocation(
 
     `brief` and `checkout` are paths at the lane's site. `is_first` marks the issue's first lane.
     """
-    agent, model = attempt.agent or settings.agent, attempt.model
+    agent = attempt.agent or settings.agent
+    model = model_for(settings, agent, attempt.model)
     values = {
         "issue": str(attempt.issue),
         "lane": attempt.lane,
@@ -53,12 +54,10 @@ def invocation(
     elif settings.runner == "direct":
         # An agent without a preset is `unusable`, and is not dispatched.
         extra = dict(settings.agent_args).get(agent, ())
-        model_in_extra = _model_in(extra)
         reader, command = agent, (agent, *_fill_in(_arguments(preset, extra, confinement), values))
-        command += (*_model_option("" if model_in_extra else model), *extra)
-        model, variables = model_in_extra or model, variables or preset_variables
+        command += (*_model_option("" if _model_in(extra) else model), *extra)
+        variables = variables or preset_variables
     else:
-        model = "" if agent == "codex" else model  # edda refuses to pass it on
         reader, command = "edda", _edda_command(agent, model, attempt, brief, is_first)
         variables = None if variables is None else (*variables, "EDDA_*")
     oversight = Oversight(
@@ -92,6 +91,15 @@ def program_for(settings: Settings, agent: str) -> str:
     if settings.dispatch_command:
         return settings.dispatch_command[0]
     return agent if settings.runner == "direct" else "edda"
+
+
+def model_for(settings: Settings, agent: str, model: str) -> str:
+    """The model that the agent really gets, when the settings choose this one."""
+    if settings.dispatch_command:
+        return model
+    if settings.runner == "direct":
+        return _model_in(dict(settings.agent_args).get(agent, ())) or model
+    return "" if agent == "codex" else model  # edda refuses to pass it on
 
 
 def display_name(settings: Settings, agent: str) -> str:

@@ -55,7 +55,7 @@ class Survey:
     def is_our_account(self, login: str | None) -> bool:
         """Whether a login is ours, with or without the `[bot]` that GraphQL sometimes omits."""
         viewer = self._board.viewer.lower()
-        return (login or "-").lower() in (viewer, f"{viewer}[bot]")
+        return login is not None and login.lower() in (viewer, f"{viewer}[bot]")
 
     def trusts(self, item: Comment | Issue | PullRequest) -> bool:
         author, viewer = item.author, self._board.viewer

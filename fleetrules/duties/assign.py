@@ -6,7 +6,7 @@ from datetime import timedelta
 from hashlib import sha256
 
 from fleetrules import holds
-from fleetrules.agents.invocation import invocation
+from fleetrules.agents.invocation import invocation, model_for
 from fleetrules.duties import release
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import answers, capacity, halts, pool, rework
@@ -17,8 +17,9 @@ from fleetrules.model.actions import Claim, Confirm, Dispatch
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue
 from fleetrules.model.lanes import Halt
-from fleetrules.model.plans import Verdict
+from fleetrules.model.plans import Terms, Verdict
 from fleetrules.rules import brief
+from fleetrules.rules.settings import AgentChoice, Settings
 from fleetrules.state import State
 
 _FREE = Why("ready, unclaimed and undelivered", setting="priority-labels")
@@ -35,7 +36,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
             continue
         candidate = holds.candidate_for(draft, issue, pending.get(number), may_start=may_start)
         if held := holds.first_issue_hold(draft, candidate):
-            verdicts[number] = _verdict(candidate, held)
+            verdicts[number] = _verdict(draft, candidate, held)
             if may_start and (issue.has_label(READY_LABEL) or candidate.is_rework):
                 _log_hold(draft, issue, held)
         else:
@@ -45,7 +46,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
     short_of_money: Candidate | None = None
     for position, candidate in enumerate(_sort_queue(draft, queue), start=1):
         held = holds.first_queue_hold(draft, candidate._replace(behind=short_of_money))
-        verdicts[candidate.number] = _verdict(candidate, held, position)
+        verdicts[candidate.number] = _verdict(draft, candidate, held, position)
         if held is None:
             claims.append(_claim(draft, candidate))
         elif held.hold.code in holds.FOR_MONEY:
@@ -102,7 +103,9 @@ def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
     return sorted(queue, key=key)
 
 
-def _verdict(candidate: Candidate, held: Held | None, position: int | None = None) -> Verdict:
+def _verdict(
+    state: State, candidate: Candidate, held: Held | None, position: int | None = None
+) -> Verdict:
     policy, why = candidate.policy, held.why if held else _REWORK if candidate.is_rework else _FREE
     return Verdict(
         candidate.number,
@@ -114,7 +117,26 @@ def _verdict(candidate: Candidate, held: Held | None, position: int | None = Non
         policy.cite(why.setting) if why.setting else None,
         position,
         by_label=tuple(map(policy.cite, candidate.set_by_label)),
+        terms=_terms(state, candidate) if candidate.issue.state == "open" else None,
+        not_before=why.until,
     )
+
+
+def _terms(state: State, candidate: Candidate) -> Terms:
+    settings = candidate.policy.settings
+    if running := capacity.running_attempt(state, candidate.number):
+        agent, model = halts.agent_of(state, running), running.model
+        return Terms(agent, model_for(settings, agent, model), running.budget, running.timeout)
+    agent, model = _agent_for(state, settings)
+    return Terms(
+        agent, model_for(settings, agent, model), settings.lane_budget, settings.lane_timeout
+    )
+
+
+def _agent_for(state: State, settings: Settings) -> AgentChoice:
+    """An issue that is halted would get its usual agent."""
+    chosen = halts.choose_agent(state, settings)
+    return halts.wanted_agent(settings) if isinstance(chosen, Halt) else chosen
 
 
 def _log_hold(draft: Draft, issue: Issue, held: Held) -> None:
@@ -182,9 +204,7 @@ def _start(draft: Draft, claims: Sequence[tuple[Attempt, Needs]]) -> None:
 def attempt_for(state: State, candidate: Candidate) -> Attempt:
     """The attempt to start, on the settings that hold now even if an earlier wake claimed it."""
     settings = candidate.policy.settings
-    chosen = halts.choose_agent(state, settings)
-    if isinstance(chosen, Halt):  # only a preview asks what a halted issue would get
-        chosen = halts.wanted_agent(settings)
+    chosen = _agent_for(state, settings)
     return replace(
         candidate.own or _new_attempt(state, candidate),
         title=one_line(candidate.issue.title, 120),

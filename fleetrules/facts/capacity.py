@@ -35,6 +35,12 @@ def pulls_to_review(state: State) -> tuple[list[int], int]:
     return sorted(pull.number for pull in pulls), coming
 
 
+def running_attempt(state: State, issue: int) -> Attempt | None:
+    """The attempt of ours, and not of the script's, whose lane runs on this issue."""
+    ours = (a for a in state.attempts_on(issue) if a.started_at and not a.inherited)
+    return next((attempt for attempt in ours if holds_slot(state, attempt)), None)
+
+
 def holds_slot(state: State, attempt: Attempt) -> bool:
     lane = state.lane(attempt)
     if lane.unknown:

@@ -54,6 +54,17 @@ def choose_agent(state: State, settings: Settings) -> AgentChoice | Halt:
     return min(free, key=lambda choice: bool(why_unusable(state, choice.agent))) if free else halt
 
 
+def free_at(state: State, settings: Settings) -> datetime | None:
+    """When time alone frees the agent of these settings or one of its fallbacks, if it can."""
+    fallbacks = () if settings.dispatch_command else settings.fallback_agents
+    ends = []
+    for choice in (wanted_agent(settings), *fallbacks):
+        halts = _halts_on(state, choice)
+        if all(halt.is_pause and not halt.on_trial for halt in halts):
+            ends.append(max((halt.trial_at for halt in halts if halt.trial_at), default=state.now))
+    return min(ends, default=None)
+
+
 def issues_behind_halts(state: State) -> list[int]:
     """The issue of each failure behind a halt that is due a trial.
 
@@ -76,12 +87,16 @@ def why_unusable(state: State, agent: str) -> Unknown | None:
 
 
 def _halt_on(state: State, choice: AgentChoice) -> Halt | None:
+    return next(iter(_halts_on(state, choice)), None)
+
+
+def _halts_on(state: State, choice: AgentChoice) -> list[Halt]:
     halts = (
         halt
         for halt in current_halts(state)
         if halt.agent in (None, choice.agent) and halt.model in (None, choice.model)
     )
-    return next((halt for halt in halts if halt.holds_at(state.now)), None)
+    return [halt for halt in halts if halt.holds_at(state.now)]
 
 
 def _login_halts(state: State) -> list[Halt]:

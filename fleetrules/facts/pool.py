@@ -109,13 +109,22 @@ def charged(state: State) -> Decimal:
 
 
 def why_no_money(state: State, budget: Decimal) -> str:
-    cap = state.lanes.pool and state.lanes.pool.daily_budget
-    if not isinstance(cap, Decimal) or charged(state) + budget <= cap:
+    if (cap := _cap(state)) is None or charged(state) + budget <= cap:
         return ""
     return (
         f"the pool has {dollars(charged(state))} charged or reserved in the last 24 hours, and"
         f" {dollars(budget)} more would pass its cap of {dollars(cap)}"
     )
+
+
+def has_money_at(state: State, budget: Decimal) -> datetime | None:
+    """When enough of the charges will be a day old for this budget to fit, if ever."""
+    cap, left = _cap(state), charged(state)
+    for charge in charges(state):
+        left -= charge.amount
+        if cap is not None and left + budget <= cap:
+            return charge.at + DAY
+    return None
 
 
 def why_no_lane(state: State) -> str:
@@ -131,5 +140,8 @@ def why_no_lane(state: State) -> str:
 
 def lowest_cap(state: State) -> Decimal:
     """The most that one lane could ever be given."""
-    pool, own = state.lanes.pool, state.settings.daily_budget
-    return own if pool is None or pool.daily_budget is None else min(own, pool.daily_budget)
+    return min(cap for cap in (state.settings.daily_budget, _cap(state)) if cap is not None)
+
+
+def _cap(state: State) -> Decimal | None:
+    return state.lanes.pool.daily_budget if state.lanes.pool else None

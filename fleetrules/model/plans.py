@@ -1,13 +1,26 @@
 """A plan: its actions, a verdict for each issue, and the status."""
 
+import re
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated
 
-from fleetrules.model.actions import Action, Dispatch
+from fleetrules.model.actions import Action, Dispatch, Post
 from fleetrules.model.trouble import Failed
 
 Reason = Annotated[str, "`dispatch`, or the code of a hold. A release may add codes."]
+_UNUSABLE = "cannot use an input"
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a lane gets: USD, seconds, and an empty `model` for the agent's own choice."""
+
+    agent: str
+    model: str
+    budget: Decimal
+    timeout: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +30,9 @@ class Verdict:
     `position` is its place in the queue, from 1, if only its turn keeps it waiting. `source` cites
     the setting that decided, with its value and where that came from. `by_label` likewise
     cites each setting that a label replaces for this issue.
+
+    `terms` are what it would start on, or runs on. Where only time holds it, `not_before` is the
+    earliest time at which that reason can be gone.
     """
 
     issue: int
@@ -28,6 +44,8 @@ class Verdict:
     source: str | None = None
     position: int | None = None
     by_label: tuple[str, ...] = ()
+    terms: Terms | None = None
+    not_before: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,9 @@ class Status:
 class Plan:
     """Ordered actions, a verdict for each issue, the status, and the lines for the log.
 
-    Any of `failures` fails the wake; `notes` do not.
+    Any of `failures` fails the wake; `notes` do not. With `paused`, FLEET_PAUSE keeps any wake from
+    carrying it out. For `diff`, `settings` names each that is not at its default, with its value,
+    and `outranked` tells of each that the rules give in vain. Earlier releases stored neither.
     """
 
     actions: tuple[Action, ...]
@@ -56,6 +76,27 @@ class Plan:
     status: Status
     failures: tuple[Failed, ...] = ()
     notes: tuple[str, ...] = ()
+    paused: bool = False
+    settings: tuple[tuple[str, str], ...] | None = None
+    outranked: tuple[str, ...] = ()
+
+    def summary(self) -> str:
+        """The decisions alone, as text to pin in a test. Its wording is a released format.
+
+        It has a line for each issue in order of number, then for each comment and each failure.
+        """
+        starts = {dispatch.issue: _start_in_words(dispatch) for dispatch in self.dispatches}
+        issues = (
+            f"#{v.issue} {starts.get(v.issue) or f'waits: {v.reason}'}"
+            for v in sorted(self.verdicts, key=lambda verdict: verdict.issue)
+        )
+        posts = sorted((a.issue, a.topic) for a in self.actions if isinstance(a, Post))
+        comments = (f"comment on #{issue}: {topic}" for issue, topic in posts)
+        # The place of an unknown is a path, with its line.
+        reasons = sorted(re.sub("^cannot use .*", _UNUSABLE, f.reason) for f in self.failures)
+        return "".join(
+            f"{line}\n" for line in (*issues, *comments, *(f"fails: {r}" for r in reasons))
+        )
 
     def verdict(self, issue: int) -> Verdict | None:
         """The verdict on one issue, or None if the board snapshot does not hold it."""
@@ -70,3 +111,11 @@ class Plan:
     def max_spend(self) -> Decimal:
         """The sum of the budgets of the lanes that this plan starts."""
         return sum((dispatch.attempt.budget for dispatch in self.dispatches), Decimal(0))
+
+
+def _start_in_words(start: Dispatch) -> str:
+    attempt, model = start.attempt, start.oversight.model
+    agent = f"{attempt.agent}:{model}" if model else attempt.agent
+    budget = max(f"{attempt.budget:.2f}", f"{attempt.budget.normalize():f}", key=len)
+    timeout = f"{attempt.timeout} s" if attempt.timeout % 60 else f"{attempt.timeout // 60} min"
+    return f"starts: {agent}, ${budget}, {timeout}"

@@ -34,7 +34,7 @@ class Rules:
     """The text of `rules.md` (None if it could not be read) and the settings that outrank it.
 
     `brief` is the project's `brief.md`, if it has one. `has_guard` is whether the checkout has the
-    fleet's `scripts/fleet-claim-issue.sh`.
+    fleet's `scripts/fleet-claim-issue.sh`, and `paused` whether it has `FLEET_PAUSE`.
     """
 
     text: str | None
@@ -44,6 +44,7 @@ class Rules:
     brief: str | None = None
     brief_path: str = "docs/fleet/brief.md"
     has_guard: bool = False
+    paused: bool = False
 
     def with_setting(self, name: str, value: object) -> Self:
         """These rules with one setting overridden.

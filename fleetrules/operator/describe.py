@@ -27,7 +27,8 @@ from fleetrules.model.plans import Verdict
 from fleetrules.rules.precedence import resolve
 from fleetrules.rules.settings import TABLE, show
 from fleetrules.snapshot import Snapshot, state_of
-from fleetrules.wake import requests, wake
+from fleetrules.wake import requests
+from fleetrules.wake.cycle import plan_and_act
 from fleetrules.wake.requests import Request, StateMachine
 
 _MIN_FOLDED_RUN = 4  # this many like issues in a row are shown as one range
@@ -38,7 +39,10 @@ def describe(snapshot: Snapshot, *, brief: bool = False) -> str:
 
     With `brief`, it also shows the brief of the first lane that starts.
     """
-    rehearsal, machine = _Rehearsal(snapshot), StateMachine(wake())
+    rehearsal, machine = (
+        _Rehearsal(snapshot),
+        StateMachine(plan_and_act(snapshot, post_status=True)),
+    )
     while request := machine.next_request():
         machine.tell(rehearsal.answer(request))
     recording = machine.result
@@ -102,14 +106,8 @@ class _Rehearsal:
                 return state.lane(request.attempt).worktree
             case requests.ReadBoard():
                 return Failure(state.board.error) if state.board.error else Success(state.board)
-            case requests.ReadRules():
-                return state.rules
             case requests.ReadCosts():
                 return state.budget
-            case requests.CheckSite():
-                missing = tuple(filter(None, (lanes.missing_program, *lanes.missing_agents)))
-                paths = lanes.lane_root, lanes.state_folder, lanes.checkout
-                return requests.Readiness(*paths, lanes.site, lanes.foreign_folders, missing)
         return None  # a rehearsal is never paused, and its waits take no time
 
     def _sight(self, attempt: Attempt) -> requests.Sighting:
@@ -218,6 +216,8 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
     board, lanes, now = snapshot.board, snapshot.lanes, snapshot.board.taken_at
     policy = resolve(snapshot.rules)
     yield f"It is {format_time(now)}, and we are {policy.settings.identity}."
+    if snapshot.rules.paused:
+        yield "FLEET_PAUSE is there, so no wake runs. This is what one would do."
     if board.clock_skew:
         yield f"GitHub's clock says {format_time(now - board.clock_skew)}."
     if board.classic:

@@ -17,7 +17,7 @@ from fleetrules.state import State
 
 
 @dataclass(frozen=True)
-class Terms:
+class CitedTerms:
     """The agent, model, budget and timeout of one issue's lane.
 
     `sources` cites the setting behind each of the four, unless it is a default or has changed since
@@ -46,7 +46,7 @@ class StartPreview:
         state = self._state
         if issue in self._planned:
             return self._planned[issue]
-        if attempt := self._running(issue):
+        if attempt := capacity.running_attempt(self._state, issue):
             earlier = (a for a in state.attempts_on(issue) if a.claimed_at < attempt.claimed_at)
             lanes = replace(state.lanes, attempts=tuple(earlier))
             return assign.dispatch(State(state.rules, state.board, lanes, state.budget), attempt)
@@ -56,7 +56,7 @@ class StartPreview:
             candidate = candidate._replace(is_rework=True)  # it can start in no other way
         return assign.dispatch(state, assign.attempt_for(state, candidate))
 
-    def terms(self, issue: int) -> Terms:
+    def terms(self, issue: int) -> CitedTerms:
         policy = self._state.policy.for_labels(self._state.survey.issues[issue].labels)
         dispatch, settings = self.dispatch(issue), policy.settings
         attempt, model = dispatch.attempt, dispatch.oversight.model
@@ -65,18 +65,14 @@ class StartPreview:
         if chosen != wanted and chosen in settings.fallback_agents:
             stands_in_for = str(wanted) if wanted.agent == attempt.agent else wanted.agent
         sources = _sources(policy, attempt, model, is_fallback=bool(stands_in_for))
-        running = self._running(issue) is not None
-        return Terms(
+        running = capacity.running_attempt(self._state, issue) is not None
+        return CitedTerms(
             attempt.agent, model, attempt.budget, attempt.timeout, sources, stands_in_for, running
         )
 
     def brief_problems(self) -> list[Unknown]:
         """The errors in the brief's template. While there are any, no lane starts."""
         return brief.problems(self._state.rules)
-
-    def _running(self, issue: int) -> Attempt | None:
-        ours = (a for a in self._state.attempts_on(issue) if a.started_at and not a.inherited)
-        return next((a for a in ours if capacity.holds_slot(self._state, a)), None)
 
 
 def _sources(policy: Policy, attempt: Attempt, model: str, *, is_fallback: bool) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -73,6 +74,24 @@ class Policy:
     def cite(self, name: str) -> str:
         written = self.sources[name].name if name in self.sources else name
         return f"{written} = {show(self.value(name))} ({self.source(name)})"
+
+    def non_defaults(self) -> tuple[tuple[str, str], ...]:
+        """The name and the value of each setting that differs from its built-in default."""
+        names = (n for n in self.sources if n in TABLE and self.value(n) != TABLE[n].default)
+        values = {name: self.value(name) for name in names}
+        values |= {setting.assignment.name: setting.value for setting in self.by_label}
+        plain = {n: v.normalize() if isinstance(v, Decimal) else v for n, v in values.items()}
+        return tuple(sorted((name, show(value)) for name, value in plain.items()))
+
+    def outranked(self) -> tuple[str, ...]:
+        """A sentence for each setting of the rules that this machine or the ledger overrides."""
+        found = (
+            f"{loser.name} = {one_line(loser.value, 60)} has no effect: {winner.place} outranks it"
+            for loser in self.overridden
+            if loser.tier in ("operator", "manager")
+            if (winner := self.sources[loser.name]).tier in ("ledger", "variable", "config")
+        )
+        return tuple(sorted(set(found)))
 
     def agents(self) -> list[str]:
         """Every agent that a lane may get, the usual one first."""

@@ -28,7 +28,7 @@ def complete_snapshot(lanes: Lanes, board: Board) -> Steps[Snapshot]:
 
 def refresh(snapshot: Snapshot, *, lanes: bool = True, worktrees: bool = True) -> Steps[Snapshot]:
     """The same board, rules and site, with the time, the money and the lanes as they are now."""
-    known, board = snapshot.lanes, snapshot.board
+    known = snapshot.lanes
     if lanes:
         new = yield from read_lanes(worktrees=worktrees)
         known = replace(
@@ -39,9 +39,8 @@ def refresh(snapshot: Snapshot, *, lanes: bool = True, worktrees: bool = True) -
             unknowns=tuple(dict.fromkeys((*known.unknowns, *new.unknowns))),
         )
     now = yield from ask(requests.ReadClock())
-    board = replace(board, taken_at=now, github_time=board.github_time and now - board.clock_skew)
     budget = yield from ask(requests.ReadCosts(cost_days(known, now.date())))
-    return Snapshot(snapshot.rules, board, known, budget)
+    return Snapshot(snapshot.rules, snapshot.board, known, budget).at(now)
 
 
 def with_pool(seen: Snapshot) -> Steps[Snapshot]:

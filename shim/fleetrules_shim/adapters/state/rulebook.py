@@ -67,6 +67,7 @@ class LocalRuleBook:
             brief=brief,
             brief_path=brief_path,
             has_guard=os.path.isfile(local.checkout / _GUARD),
+            paused=self.is_paused(),
         )
 
     def is_paused(self) -> bool:
