@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from fleetrules.difference import Difference, Edit, diff, diff_versions, without_bookkeeping
+from fleetrules.difference import (
+    Difference,
+    Edit,
+    SettingChange,
+    diff,
+    diff_versions,
+    without_bookkeeping,
+)
 from fleetrules.model.actions import Action
 from fleetrules.model.lanes import lane_finder
 from fleetrules.model.plans import Plan, Verdict
@@ -61,6 +68,8 @@ class Backtest:
     extra_spend: Decimal
     skipped: tuple[Unknown, ...]
     would_stop: tuple[int, ...] = ()
+    settings_changed: tuple[SettingChange, ...] = ()
+    outranked: tuple[str, ...] = ()
 
 
 def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None = None) -> Backtest:
@@ -72,6 +81,8 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
     wakes, changed, skipped = 0, [], []
     histories: dict[int, _IssueHistory] = {}
     would_stop: set[int] = set()
+    settings: dict[SettingChange, None] = {}
+    outranked: dict[str, None] = {}
     for recording in recordings:
         if isinstance(recording, Unknown):
             skipped.append(recording)
@@ -79,6 +90,8 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
         wakes += 1
         before, after, difference = compare(recording, what_if)
         found = without_bookkeeping(difference)
+        settings |= dict.fromkeys(found.settings_changed)
+        outranked |= dict.fromkeys(found.outranked)
         parts = (found.added, found.removed, found.verdicts, found.edits)
         affected = tuple(sorted({item.issue for part in parts for item in part}))
         if affected:
@@ -89,9 +102,8 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
     summaries = (histories[number].summary(number) for number in sorted(histories))
     issues = tuple(filter(None, summaries))
     extra_spend = sum((issue.extra_spend for issue in issues), Decimal(0))
-    return Backtest(
-        wakes, tuple(changed), issues, extra_spend, tuple(skipped), (*sorted(would_stop),)
-    )
+    more = tuple(sorted(would_stop)), tuple(settings), tuple(outranked)
+    return Backtest(wakes, tuple(changed), issues, extra_spend, tuple(skipped), *more)
 
 
 def _stopped_turns(seen: Snapshot, what_if: WhatIf) -> Iterator[int]:

@@ -93,7 +93,7 @@ def test_replay_takes_a_wake_or_a_period(cli, arguments):
 def test_the_view_says_what_changed_in_an_action(cli, elsewhere):
     out = cli("plan", "--from", "wake.json", "--set", "lane-timeout=5")[1]
     assert "#7 #8  timeout: 1800 → 5" in out
-    assert "#7 #8  command: --timeout-sec 1800 → --timeout-sec 5" in out
+    assert (out.count("1800"), out.splitlines()[1]) == (2, "  lane-timeout: 1800 → 5")
     assert max(map(cell_len, out.splitlines())) <= 80
 
 
@@ -101,7 +101,19 @@ def test_rules_are_tried_on_a_saved_board(cli, elsewhere):
     code, out, _ = cli(*elsewhere, "--json")
     verdict = json.loads(out)["verdicts"][1]
     assert (code, verdict["reason"], "rules.md:7" in verdict["source"]) == (0, "hold_label", True)
-    assert "With --rules and --set, nothing" in cli(*elsewhere, "--set", "hold-labels=x")[1]
+    said = cli(*elsewhere, "--set", "hold-labels=x")[1]
+    assert "needs-operator → x\nOn this board, every decision stays." in said
+
+
+def test_why_takes_a_label_and_says_that_the_fleet_is_paused(cli, elsewhere):
+    paused = replace(BOARD, rules=replace(BOARD.rules, paused=True))
+    Path("wake.json").write_text(to_json(paused), "utf-8")
+    assert cli("why", 7, "--from", "wake.json")[1].startswith("#7 would start, but for FLEET_PAUSE")
+    said = cli("why", 7, *elsewhere[1:], "--label", "design")[1]
+    assert re.match(
+        r"With --rules.*design\n#7 waits: it has the hold label.*FLEET_PAUSE", said, re.S
+    )
+    assert "FLEET_PAUSE" in cli(*elsewhere)[1]
 
 
 def test_the_brief_beside_the_rules_counts(cli, elsewhere):

@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetrules import Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
-from fleetrules.difference import without_bookkeeping
+from fleetrules import Backtest, Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
+from fleetrules.difference import extra_spend_in_words, for_people
 from fleetrules.formats import codec, log_lines
 from fleetrules.formats.text import dollars, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
-from fleetrules.operator.terms import StartPreview, Terms
+from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
-from fleetrules_shim.cli.terminal import Screen, cited, joined, spinner, text
+from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, joined, spinner, text
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -43,12 +42,18 @@ def plan(options: Namespace) -> int:
     planned = tried.plan()
     difference = diff(actual.plan(), planned) if change else None
     if options.json:
-        print_json(planned, **({"difference": difference} if change else {}))
-    else:
+        print_json(planned, **({} if difference is None else difference_as_json(difference)))
+    elif difference is None:
         show_plan(planned, StartPreview(tried, planned).terms)
-        if difference is not None:
-            show_difference(difference, f"With {flags_given(options)}")
+    else:
+        show_difference(difference, f"With {flags_given(options)}")
+        show_outcome(planned)
     return 1 if planned.failures else 0
+
+
+def difference_as_json(difference: Difference) -> dict[str, object]:
+    what = {"settings_changed": difference.settings_changed, "outranked": difference.outranked}
+    return what | {"difference": difference}
 
 
 def snapshot_arguments(parser: ArgumentParser) -> None:
@@ -121,21 +126,24 @@ def _read_rules(file: Path) -> tuple[str, str | None]:
     return text, brief
 
 
-def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> None:
+def show_plan(plan: Plan, terms_of: Callable[[int], CitedTerms] | None = None) -> None:
     """Print the steps, the waiting issues by reason, any failures, and the totals.
 
     Without `terms_of`, a start shows only what the plan itself says of it.
     """
     screen = Screen()
     _show_steps(screen, plan, terms_of)
-    waiting = 0
     in_queue_order = sorted(plan.verdicts, key=lambda verdict: verdict.position or 0)
     for reason, hold in _GROUPS.items():
         if group := [verdict for verdict in in_queue_order if verdict.reason == reason]:
             _show_group(screen, hold.words, group)
-        if hold.waits_for != "nothing":
-            waiting += len(group)
+    show_outcome(plan)
 
+
+def show_outcome(plan: Plan) -> None:
+    """Print a plan's failures, its warnings and its totals."""
+    screen, waits = Screen(), {code for code, h in _GROUPS.items() if h.waits_for != "nothing"}
+    waiting = sum(verdict.reason in waits for verdict in plan.verdicts)
     warnings = [note for note in plan.notes if note.startswith("warning")]
     if plan.failures or warnings:
         screen.line()
@@ -152,14 +160,17 @@ def show_plan(plan: Plan, terms_of: Callable[[int], Terms] | None = None) -> Non
         text(f"spends up to {dollars(plan.max_spend)}"),
         text(f"({dollars(plan.status.charged_today)} of {dollars(plan.status.daily_budget)})."),
     )
+    if plan.paused:
+        screen.line(text(PAUSED, "yellow"))
 
 
-def _show_steps(screen: Screen, plan: Plan, terms_of: Callable[[int], Terms] | None) -> None:
+def _show_steps(screen: Screen, plan: Plan, terms_of: Callable[[int], CitedTerms] | None) -> None:
     steps = [(action, step) for action in plan.actions if (step := _describe_step(action))]
+    wake = "Without FLEET_PAUSE, a wake would" if plan.paused else "A wake would now"
     if not steps:
-        screen.heading("A wake would now change nothing but its status.")
+        screen.heading(f"{wake} change nothing but its status.")
         return
-    screen.heading("A wake would now:")
+    screen.heading(f"{wake}:")
     titles = {verdict.issue: verdict.title for verdict in plan.verdicts}
     sign_width = max(len(sign) for _, (sign, _, _) in steps)
     for action, (sign, colour, what) in steps:
@@ -193,7 +204,7 @@ def _describe_step(action: Action) -> tuple[str, str, str] | None:
 
 
 def _start_details(
-    start: Dispatch, plan: Plan, terms_of: Callable[[int], Terms] | None
+    start: Dispatch, plan: Plan, terms_of: Callable[[int], CitedTerms] | None
 ) -> Iterator[Text]:
     attempt, verdict = start.attempt, plan.verdict(start.issue)
     terms = terms_of(start.issue) if terms_of else None
@@ -236,16 +247,33 @@ def timeout_in_words(seconds: int) -> str:
     return f"{seconds} s" if seconds % 60 else f"{seconds // 60} min"
 
 
-def show_difference(difference: Difference, title: str) -> None:
+def show_settings(found: Difference | Backtest, title: str) -> bool:
+    """Print the settings that change, and those given in vain. Returns whether there are any."""
     screen = Screen()
+    if found.settings_changed:
+        screen.heading(f"{title}, these settings change:")
+    elif found.outranked:
+        screen.heading(f"{title}, no setting changes:")
+    for change in found.settings_changed:
+        screen.line(text(f"{change.name}: {change.before} → {change.after}"), indent=2)
+    for sentence in found.outranked:
+        screen.line(text(sentence, "yellow"), indent=2)
+    return bool(found.settings_changed or found.outranked)
+
+
+def show_difference(difference: Difference, title: str) -> None:
+    screen, visible = Screen(), for_people(difference)
+    has_settings = show_settings(difference, title)
     if not difference:
-        screen.section(f"{title}, nothing changes.")
+        screen.heading(
+            "On this board, every decision stays." if has_settings else f"{title}, nothing changes."
+        )
         return
-    visible = without_bookkeeping(difference)
+    title = "On this board" if has_settings else title
     if not visible:
-        screen.section(f"{title}, only what this machine stores changes; --json shows it.")
+        screen.heading(f"{title}, only what this machine stores changes; --json shows it.")
         return
-    screen.section(f"{title}, this changes:")
+    screen.heading(f"{title}, this changes:")
     rows = [
         (text(f"#{change.issue}", "cyan"), text(describe_change(change.before, change.after)))
         for change in visible.verdicts
@@ -275,10 +303,6 @@ def verdict_in_words(verdict: Verdict | None) -> str:
     # A recording may hold a reason that this version no longer gives.
     words = "starts" if verdict.reason == "dispatch" else hold.words if hold else verdict.reason
     return f"{words} (place {verdict.position})" if verdict.position else words
-
-
-def extra_spend_in_words(extra: Decimal) -> str:
-    return f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'}"
 
 
 def action_rows(

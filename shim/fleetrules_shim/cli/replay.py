@@ -4,9 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 from fleetrules import Action, AffectedIssue, Backtest, ChangedWake, Difference, Plan, Recording
+from fleetrules.difference import extra_spend_in_words, for_people
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.operator.backtest import backtest, compare
@@ -46,7 +48,8 @@ def _replay_one(options: Namespace) -> int:
     recording = recordings.read(path)
     _, planned, difference = compare(recording, change)
     if options.json:
-        extra = {"same": not difference, "difference": difference, "outcomes": recording.outcomes}
+        extra: dict[str, object] = {"same": not difference, "outcomes": recording.outcomes}
+        extra |= plan.difference_as_json(difference)
         print_json(planned, recording=str(path), **extra)
     else:
         _show_replay(path, recording, planned, difference, plan.flags_given(options))
@@ -64,6 +67,8 @@ def _replay_since(options: Namespace) -> int:
             note=_CAVEAT,
             wakes=found.wakes,
             extra_spend=found.extra_spend,
+            settings_changed=found.settings_changed,
+            outranked=found.outranked,
             would_stop=found.would_stop,
             issues=found.issues,
             skipped=found.skipped,
@@ -93,6 +98,10 @@ def _show_replay(
     screen.heading(f"The wake of {format_time(recording.board.taken_at)}, planned again")
     screen.command("recorded in", str(path))
     screen.line()
+    if flags:
+        plan.show_difference(difference, _title(flags))
+        plan.show_outcome(planned)
+        return
     plan.show_plan(planned)
     counts = Counter(outcome.state for outcome in recording.outcomes)
     done, failed, skipped = counts["done"], counts["failed"], counts["skipped"]
@@ -100,7 +109,7 @@ def _show_replay(
     for outcome in recording.outcomes:
         if outcome.failed:
             screen.line(text(log_lines.failed(outcome.failed), "red"), indent=2)
-    if difference or flags:
+    if difference:
         plan.show_difference(difference, _title(flags))
     else:
         screen.line(text("Today's code decides the same.", "green"))
@@ -118,15 +127,17 @@ def _show_backtest(found: Backtest, since: datetime, flags: str) -> None:
         screen.heading(f"No wake {period} {'can be read' if found.skipped else 'is recorded'}.")
         return
     title, wakes = _title(flags), counted(found.wakes, "wake")
+    has_settings = plan.show_settings(found, title)
+    title = "With that" if has_settings else title
     if not found.changed:
-        what = "no decision" if found.would_stop else "nothing"
+        what = "no decision" if found.would_stop or has_settings else "nothing"
         screen.heading(f"{title}, {what} changes in {wakes} {period}.")
     else:
         screen.heading(f"{title}, {len(found.changed):,} of {wakes} {period} would differ.")
         _show_changes(screen, found)
         screen.line()
         extra = found.extra_spend
-        spent = plan.extra_spend_in_words(extra) if extra else "no more and no less"
+        spent = extra_spend_in_words(extra) if extra else "no more and no less"
         screen.line(text("In all:", "bold"), text(f"{spent} to spend, each start counted once."))
         first = f"fleetrules replay {format_time(found.changed[0].time)}"
         label = "The first in full, with the same flags:" if flags else "The first in full:"
@@ -150,7 +161,8 @@ def _show_changes(screen: Screen, found: Backtest) -> None:
                 screen.line(text(more, "dim"), indent=2)
     added = (action for wake in found.changed for action in wake.added)
     removed = (action for wake in found.changed for action in wake.removed)
-    edits = (edit for wake in found.changed for edit in wake.edits)
+    each_wake = (Difference((), (), (), Decimal(0), wake.edits) for wake in found.changed)
+    edits = (edit for difference in each_wake for edit in for_people(difference).edits)
     if rows := list(plan.action_rows(added, removed, edits)):
         screen.section("Steps that differ:")
         plan.show_rows(screen, rows)
@@ -173,5 +185,5 @@ def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     if issue.started_later:
         notes.append(f"it started at {format_time(issue.started_later)} anyway")
     if issue.extra_spend:
-        notes.append(plan.extra_spend_in_words(issue.extra_spend))
+        notes.append(extra_spend_in_words(issue.extra_spend))
     screen.line(text("; ".join(notes), "dim"), indent=6)

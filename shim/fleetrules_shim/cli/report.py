@@ -25,7 +25,7 @@ from fleetrules_shim.cli.common import (
     parse_since,
     print_json,
 )
-from fleetrules_shim.cli.terminal import Screen, aligned, joined, text
+from fleetrules_shim.cli.terminal import PAUSED, Screen, aligned, joined, text
 
 _MAX_ROWS = 15  # of a list of what is over; the latest are shown
 _MINUTE = "%Y-%m-%d %H:%M"
@@ -157,7 +157,7 @@ def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
         ]:
             screen.clipped(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
     if report.fleet_paused and not any("FLEET_PAUSE" in need.reason for need in report.needs):
-        screen.line(text("The fleet is paused: no wake runs while FLEET_PAUSE is there.", "yellow"))
+        screen.line(text(PAUSED, "yellow"))
 
 
 def _show_needs(screen: Screen, report: Report, rows: _Unshown) -> None:
@@ -306,9 +306,11 @@ def lanes(options: Namespace) -> int:
     seen = machine.lanes()
     rows = reports.current_lanes(seen)
     if options.json:
-        print_json(lanes=rows, problems=seen.unknowns)
+        print_json(lanes=rows, problems=seen.unknowns, paused=machine.rulebook.is_paused())
     else:
         show_lanes(rows, machine.clock.now(), seen.unknowns)
+        if machine.rulebook.is_paused():
+            Screen().line(text(PAUSED, "yellow"))
     return 1 if seen.unknowns else 0
 
 

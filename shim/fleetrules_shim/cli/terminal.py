@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 Item = TypeVar("Item")
+PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
 
 

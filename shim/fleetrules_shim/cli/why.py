@@ -5,37 +5,41 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetrules import Snapshot, Verdict
+from fleetrules import Snapshot, Verdict, diff
 from fleetrules.board.survey import pulls_by_issue
 from fleetrules.formats.log_lines import RULE_MEANINGS
-from fleetrules.formats.text import dollars
+from fleetrules.formats.text import dollars, format_time
 from fleetrules.holds import DONE
 from fleetrules.operator.report import QuotaRow, quota_rows
-from fleetrules.operator.terms import StartPreview, Terms
+from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.snapshot import state_of
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import plan
 from fleetrules_shim.cli.common import Refusal, add_flags, print_json
-from fleetrules_shim.cli.terminal import Screen, cited, text
+from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, text
 
 _NOT_WAITING = {"dispatch": "starts at the next wake:", "running": "is running:"}
 
 
 def why_arguments(parser: ArgumentParser) -> None:
-    add_flags(parser, "--checkout", "--json", "issue", "--from", "--set")
+    add_flags(parser, "--checkout", "--json", "issue", "--from", "--set", "--rules")
+    label = "try it with this label"
+    parser.add_argument("--label", action="append", default=[], metavar="NAME", help=label)
     parser.add_argument("--brief", action="store_true", help="print what its agent is given")
-    parser.set_defaults(rules_file=None)
 
 
 def why(options: Namespace) -> int:
     number = options.issue
-    seen = plan.load_snapshot(options, number)
-    if change := plan.what_if_from_flags(options):
-        seen = change(seen)
+    change = plan.what_if_from_flags(options)
+    actual = plan.load_snapshot(options, number)
+    seen = change(actual) if change else actual
     issue = next((issue for issue in seen.board.issues if issue.number == number), None)
     if issue is None or issue.state == "gone":
         raise Refusal(_why_no_issue(seen, number, was_read=issue is not None))
+    for label in options.label:
+        seen = seen.with_label(number, label)
     planned = seen.plan()
+    difference = diff(actual.plan(), planned) if change else None
     verdict = planned.verdict(number)
     if verdict is None:
         raise Refusal(f"#{number} is the board issue, on which no agent works")
@@ -44,12 +48,18 @@ def why(options: Namespace) -> int:
     quota = quota_rows(state_of(seen))
     brief = _brief(preview, number, options) if options.brief else None
     if options.json:
-        extra = {} if brief is None else {"brief": brief.decode(errors="replace")}
-        print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], terms=terms, quota=quota, **extra)
+        extra: dict[str, object] = {"terms": terms, "quota": quota, "paused": planned.paused}
+        if brief is not None:
+            extra["brief"] = brief.decode(errors="replace")
+        if difference is not None:
+            extra["settings_changed"] = difference.settings_changed
+        print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], **extra)
     elif brief is not None:
         sys.stdout.buffer.write(brief)
     else:
-        _show_verdict(verdict, terms, quota)
+        if difference is not None:
+            plan.show_settings(difference, f"With {plan.flags_given(options)}")
+        _show_verdict(verdict, terms, quota, paused=planned.paused)
     return 0
 
 
@@ -75,14 +85,22 @@ def _why_no_issue(seen: Snapshot, number: int, *, was_read: bool) -> str:
     return f"there is no issue #{number} in {'the repository' if was_read else 'that snapshot'}"
 
 
-def _show_verdict(verdict: Verdict, terms: Terms, quota: Sequence[QuotaRow]) -> None:
+def _show_verdict(
+    verdict: Verdict, terms: CitedTerms, quota: Sequence[QuotaRow], *, paused: bool
+) -> None:
     screen, evidence = Screen(), verdict.evidence
     standing = _NOT_WAITING.get(verdict.reason, "waits:")
-    if verdict.reason == "closed":
+    if paused and verdict.reason == "dispatch":
+        standing = "would start, but for FLEET_PAUSE:"
+    elif verdict.reason == "closed":
         is_done = evidence.startswith(DONE)
         standing, evidence = DONE if is_done else "will not start:", evidence.removeprefix(DONE)
     colour = "yellow" if standing == "waits:" else "green"
     screen.line(text(f"#{verdict.issue}", "cyan"), text(standing, colour), text(evidence))
+    if paused and verdict.reason != "dispatch":
+        screen.line(text(PAUSED, "yellow"), indent=2)
+    if verdict.not_before:
+        screen.labelled("not before:", text(format_time(verdict.not_before)), indent=2)
     if verdict.remedy:
         label = "next:" if verdict.reason == "delivered" else "to unblock:"
         screen.remedy(label, verdict.remedy, indent=2)
@@ -100,7 +118,7 @@ def _show_verdict(verdict: Verdict, terms: Terms, quota: Sequence[QuotaRow]) -> 
             screen.line(text(str(reading)), indent=2)
 
 
-def _show_terms(screen: Screen, terms: Terms) -> None:
+def _show_terms(screen: Screen, terms: CitedTerms) -> None:
     screen.section("Its lane has:" if terms.running else "Its lane would get:")
     values = {
         "agent": plan.agent_in_words(terms.agent, terms.stands_in_for),
