@@ -12,7 +12,7 @@ from tests.support.fleet import finish
 # `.ci/package` points this at an installed wheel.
 PYTHON = os.environ.get("FLEETRULES_EXAMPLES_PYTHON", sys.executable)
 GUIDE = (Path(__file__).parents[2] / "docs/library.md").read_text("utf-8")
-EXAMPLES = re.findall(r"```python\n([^`]*)```\s+```text\n([^`]*)```", GUIDE)
+EXAMPLES = re.findall(r"```python\n([^`]*)```\s+```text\n(.*?)```", GUIDE, re.DOTALL)
 [PINNING] = re.findall(r"```python\n([^`]*def test_[^`]*)```", GUIDE)
 
 
@@ -39,7 +39,12 @@ def test_a_team_pins_its_rules(github, manager):
     assert manager.cli("snapshot", "--out", "docs/fleet/board.json").code == 0
     (manager.checkout / "test_rules.py").write_text(PINNING, "utf-8")
     assert (run_pytest("--snapshot-update").code, run_pytest().code) == (0, 0)
+    manager.rules.write_text(f"Some prose.\n\n{manager.rules.read_text()}")
+    assert run_pytest().code == 0
+    (brief := manager.rules.with_name("brief.md")).write_text("Do {isue}.")
+    assert run_pytest().code == 1
+    brief.unlink()
     manager.rules.write_text(manager.rules.read_text().replace("5 USD", "0.1 USD"))
     failed = run_pytest("-vv")
     assert failed.code == 1
-    assert "#7 budget (R14)" in failed.out
+    assert "#7 waits: budget" in failed.out

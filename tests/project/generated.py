@@ -54,6 +54,14 @@ def holds():
     return table(["Code", "Rule", "Meaning", "Waits for"], cells)
 
 
+def reasons():
+    return table(["Code", "Meaning"], ([f"`{h.code}`", h.words] for h in holds_by_code().values()))
+
+
+def summary_sample():
+    return f"```text\n{sample().summary()}```\n"
+
+
 def consequences():
     halts = {
         "login": "`relogin` alarm; that agent stops",
@@ -112,6 +120,8 @@ def current():
         holds,
         consequences,
         plan_sample,
+        reasons,
+        summary_sample,
         report_sample,
         status_sample,
     )

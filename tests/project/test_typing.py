@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 from mypy import api
@@ -16,3 +17,15 @@ def test_a_match_over_the_actions_is_exhaustive_only_with_every_case(tmp_path, m
     [error] = [line for line in report.splitlines() if ": error:" in line]
     assert error.startswith("lacking.py")
     assert '"Archive"' in error
+
+
+def test_the_manuals_examples_pass_strict_mypy(tmp_path, monkeypatch):
+    examples = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S
+    )
+    for index, code in enumerate(examples):
+        (tmp_path / f"example_{index}.py").write_text(code, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MYPYPATH", os.pathsep.join(map(str, (ROOT, ROOT / "shim"))))
+    report, _, code = api.run(["--strict", "--follow-imports=silent", "."])
+    assert (code, len(examples) >= 5) == (0, True), report
