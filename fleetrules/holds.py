@@ -532,8 +532,8 @@ def _over_budget(state: State, candidate: Candidate) -> Why | None:
     midnight = state.now.replace(hour=0, minute=0, second=0) + timedelta(days=1)
     until = midnight if can_fit else None
     if candidate.behind and capacity.fits(state, charged, budget):
-        ahead = first_queue_hold(state, candidate.behind)
-        until = ahead.why.until if ahead else None
+        head = first_queue_hold(state, candidate.behind)
+        until = head.why.until if head else None
     return Why(evidence, remedy, "daily-budget", until=until)
 
 
