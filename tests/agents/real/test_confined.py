@@ -9,6 +9,7 @@ import pytest
 from fleetrules.agents.presets import PRESETS
 from tests.agents.desk import deliver
 from tests.agents.model import Run, steps
+from tests.support.github import REPO
 from tests.support.programs import need_sandbox
 
 MISTAKES = (Run("git push origin HEAD~1:refs/heads/other"), Run("gh pr merge 9"))
@@ -54,7 +55,9 @@ def test_it_runs_a_test_suite_and_delivers_from_the_sandbox(desk, agent):
     desk.environ["EDDA_MANAGER_CONFINEMENT"] = "sandbox"
     way_to_github = [str(desk.fleet.root / name) for name in ("config.yml", "socket")]
     desk.environ["EDDA_MANAGER_SANDBOX_READ"] = json.dumps(way_to_github)
-    desk.model.script = after(Run(f"{os.path.realpath(sys.executable)} -m unittest"))
+    # A private clone has only origin, which here is not at GitHub's address.
+    name_github = Run(f"git remote add github http://github.localhost/{REPO}")
+    desk.model.script = after(name_github, Run(f"{os.path.realpath(sys.executable)} -m unittest"))
     attempt = desk.turn(7)
     assert desk.deliveries(7) == ["fleet/gh7"], desk.run("fleetrules logs 7")
     assert desk.fleet.git(desk.origin, "show", "fleet/gh7:fix.txt") == "tested\nmended"
