@@ -10,6 +10,8 @@ from fleetrules.model.lanes import Lanes, lane_finder
 # A wake may fail, or meet the timer's, and leave an ended lane unsettled. It gets these further
 # wakes, and then waits for the interval: nothing that a lane does can make `run` spin.
 _RETRIES = (timedelta(seconds=15), timedelta(seconds=60))
+# A lane that fails at once is settled by its own wake, which starts nothing in its place.
+_AFTER_A_FAILURE = timedelta(seconds=10)
 
 
 @dataclass
@@ -19,6 +21,7 @@ class _Seat:
     last_start: datetime = EPOCH
     is_called: bool = True
     ended: dict[str, int] = field(default_factory=dict)  # for each attempt, the retries it has had
+    over: set[str] | None = None  # the attempts that were seen to be over
 
 
 class Rota:
@@ -26,6 +29,7 @@ class Rota:
 
     def __init__(self) -> None:
         self._seats: dict[str, _Seat] = {}
+        self._round_at: datetime | None = None
 
     def see(self, checkouts: Mapping[str, tuple[Lanes, int]], now: datetime) -> None:
         """Take in each checkout's lanes and interval, as they are now."""
@@ -35,14 +39,26 @@ class Rota:
             seat.interval = timedelta(seconds=interval)
             seat.last_start = max([seat.last_start, *starts])
             ended = _ended_lanes(lanes)
-            if not ended <= seat.ended.keys():  # its slot may be any checkout's
-                for each in self._seats.values():
-                    each.is_called = True
+            if not ended <= seat.ended.keys():
+                self._begin_round()
+            over = ended | {attempt.key for attempt in lanes.attempts if attempt.judged_at}
+            if seat.over is not None and over - seat.over - ended:
+                self._round_at = self._round_at or now + _AFTER_A_FAILURE
+            seat.over = over
             seat.ended = {key: seat.ended.get(key, 0) for key in ended}
             for key, tries in seat.ended.items():
                 is_due = tries < len(_RETRIES) and now - seat.woken_at >= _RETRIES[tries]
                 if is_due and not seat.is_called:
                     seat.is_called, seat.ended[key] = True, tries + 1
+
+        if self._round_at and now >= self._round_at:
+            self._begin_round()
+
+    def _begin_round(self) -> None:
+        """A freed slot may be any checkout's."""
+        self._round_at = None
+        for seat in self._seats.values():
+            seat.is_called = True
 
     def due_at(self, name: str, now: datetime) -> datetime:
         seat = self._seats[name]
@@ -55,10 +71,11 @@ class Rota:
         One that has missed a whole interval goes first, or many lanes' ends could starve it.
         """
 
-        def rank(name: str) -> tuple[bool, datetime]:
+        def rank(name: str) -> tuple[bool, datetime, bool]:
             seat = self._seats[name]
             is_starved = seat.woken_at < now - 2 * seat.interval
-            return not is_starved, seat.last_start
+            since = seat.woken_at if is_starved else seat.last_start
+            return not is_starved, since, not seat.is_called
 
         return min((n for n in self._seats if self.due_at(n, now) <= now), key=rank, default=None)
 

@@ -51,3 +51,19 @@ def test_lanes_that_end_without_pause_starve_no_checkout():
 
     names = [name for _, name in wakes(range(70), lanes_at, interval=10)]
     assert names.count("busy") >= 3
+
+
+def test_a_slot_that_a_failure_freed_within_its_own_wake_is_filled_after_a_breath():
+    failed = scene(past_failure(7, 0)).lanes
+    found = wakes(range(200), lambda second: {"a": failed if second else Lanes()})
+    assert [second for second, _ in found] == [0, 11]
+
+
+def test_a_checkout_whose_wakes_hang_starves_no_other():
+    rota, now, names = Rota(), NOW, []
+    for _ in range(6):
+        rota.see({"slow": (Lanes(), 30), "good": (AT_WORK, 30)}, now)
+        names.append(name := rota.next(now))
+        rota.wakes(name, now)
+        now += timedelta(seconds=61 if name == "slow" else 1)
+    assert names == ["slow", "good"] * 3
