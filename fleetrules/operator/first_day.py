@@ -1,7 +1,8 @@
 """What `init` decides: whether a repository can have a fleet, and which issue is its board."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import chain, count
 from typing import NamedTuple
 
 from fleetrules.agents.confinement.guard import repository_at
@@ -35,8 +36,10 @@ def repository_of(origin: str) -> str:
     return found[1] if found else ""
 
 
-def machine_name(host: str) -> str:
-    return re.sub(r"[^a-z0-9_-]+", "-", host.lower().partition(".")[0]).strip("-_")[:40] or "desk"
+def machine_name(host: str, taken: Container[str | None] = ()) -> str:
+    name = re.sub(r"[^a-z0-9_-]+", "-", host.lower().partition(".")[0]).strip("-_")[:40] or "desk"
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
 
 
 def why_unfit(repository: Repository, *, was_named: bool) -> str:

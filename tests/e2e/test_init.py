@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.github import BOARD, REPO
+from tests.support.github import BOARD, OPENED, REPO
 
 ADDRESS = f"https://github.localhost/{REPO}.git"
 
@@ -93,3 +93,19 @@ def test_a_refusal_is_one_line_and_makes_nothing(
     assert (ran.code, ran.out, ran.err.count("\n"), remedy in ran.err) == (1, "", 1, True), ran
     assert (github.items, github.label_names) == ({}, [])
     assert not list(manager.home.rglob("config.toml"))
+
+
+def test_another_machines_board_is_found_under_later_comments(github, init):
+    github.issue(5)
+    status = "in-progress 0 · blocked 0 · needs-operator 0 · cost today $0.00 · wake {0} · by a/b"
+    github.comment(5, status.format(OPENED), at=OPENED)
+    for _ in range(30):
+        github.comment(5, "A reply")
+    assert "found the board issue, #5\n" in init().out
+
+
+def test_a_state_folder_that_a_variable_names_is_the_one_that_is_saved(manager, init):
+    manager.environ["EDDA_MANAGER_STATE"] = state = str(manager.home / "chosen")
+    assert init().code == 0
+    del manager.environ["EDDA_MANAGER_STATE"]
+    assert settings(manager)["state"] == state

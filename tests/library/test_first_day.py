@@ -29,6 +29,7 @@ def test_the_repository_in_origins_address(origin, name):
 )
 def test_any_hosts_name_gives_a_machines_name(host, name):
     assert first_day.machine_name(host) == name
+    assert first_day.machine_name(host, {name, f"{name}-2"}) == f"{name}-3"
 
 
 OURS = {"title": "Fleet board", "author": "operator"}

@@ -26,6 +26,7 @@ _REMEDIES = {
     "not_found": "give --repo OWNER/NAME, or see that this login can read it",
     "refused": "see that this login may write issues there",
 }
+_MAX_THREADS = 50  # of the longest, in which later comments may have buried a status
 _SAVED = ("repo", "config")
 _REACHES_GITHUB = "git ls-remote origin HEAD && gh api graphql -f 'query={viewer{login}}'"
 
@@ -54,9 +55,7 @@ def init(options: Namespace) -> int:
 
     # Claims bear the machine's name, so a checkout that has run keeps even the default one.
     keeps_name = "machine" in policy.sources or install.has_state_for(local, repository.name)
-    machine = (
-        policy.settings.machine if keeps_name else first_day.machine_name(socket.gethostname())
-    )
+    machine = policy.settings.machine if keeps_name else _new_name(repository.name)
     chosen |= {"repo": repository.name, "board-issue": str(board), "machine": machine}
     install.set_up(options, chosen)
     if "confinement" not in policy.sources:
@@ -71,6 +70,14 @@ def init(options: Namespace) -> int:
         findings = list(doctor.examine(Machine(open_config(options), writes=False)))
     doctor.show_findings([finding for finding in findings if finding.level != "ok"])
     return 0
+
+
+def _new_name(repository: str) -> str:
+    """The host's name, with a number if another clone of the repository here has it."""
+    file = config_file.ConfigFile()
+    tables = ({a.name: a.value.lower() for a in file.own_settings(c)} for c in file.checkouts())
+    taken = {table.get("machine") for table in tables if table.get("repo") == repository.lower()}
+    return first_day.machine_name(socket.gethostname(), taken)
 
 
 def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:
@@ -92,7 +99,6 @@ def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:
 def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy) -> int:
     """Make the labels and the board issue that are missing. Return the board issue's number."""
     number, source = policy.settings.board_issue, policy.sources.get("board-issue")
-    usual = repository.issue(number)
     # A saved number means nothing in the repository that `--repo` changes to.
     saved_for = next((a.value for a in local.assignments if (a.name, a.tier) == _SAVED), "")
     is_anothers = (
@@ -100,15 +106,20 @@ def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy
         and source.tier == "config"
         and saved_for.lower() not in ("", local.settings.repo.lower())
     )
-    if source and not is_anothers and usual is None:
+    if source and not is_anothers and repository.issue(number) is None:
         raise Refusal(f"{source.place}: {repository.name} has no issue #{number}; give --board N")
     for name in repository.missing_labels():
         repository.make_label(name)
         print(f"made the label {name}")
     if source and not is_anothers:
         return number
-    issues = [*repository.open_issues(), *filter(None, [usual])]
-    if found := first_day.existing_board(issues, repository.viewer):
+    issues = list(repository.open_issues())
+    longest = sorted(issues, key=lambda issue: len(issue.comments) - issue.comment_count)[
+        :_MAX_THREADS
+    ]
+    buried = (repository.issue(i.number) for i in longest if i.comment_count > len(i.comments))
+    found = first_day.existing_board(issues, repository.viewer)
+    if found := found or first_day.existing_board(filter(None, buried), repository.viewer):
         print(f"found the board issue, #{found}")
         return found
     number = repository.make_board()

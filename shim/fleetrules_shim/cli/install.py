@@ -167,11 +167,16 @@ def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
     checkouts = document.setdefault("checkouts", tomlkit.table(is_super_table=True))
     table = checkouts.setdefault(config_file.key_for(before.checkout, checkouts), tomlkit.table())
     repository = chosen.get("repo", before.settings.repo)
+    new_folders, had = _new_folders(before.checkout, repository), set(table)
     moved = _state_serves_another(before, repository)
     if moved or not has_state_for(before, repository):
-        for name, folder in _new_folders(before.checkout, repository).items():
+        for name, folder in new_folders.items():
             if name not in table or moved:
                 table[name] = folder.as_posix()
+    # Without the variables, another shell or the pool would look in other folders.
+    for given in before.assignments if not moved else ():
+        if given.tier == "variable" and given.name in new_folders and given.name not in had:
+            table[given.name] = given.value
     table.update(chosen)
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write_atomically(path, tomlkit.dumps(document).encode())

@@ -1,6 +1,6 @@
 """What `init` asks of GitHub, and makes there. Each call raises GitHubFailed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -36,19 +36,21 @@ class NewRepository:
         self._post("labels", {"name": name, "color": colour, "description": description})
 
     def issue(self, number: int) -> Issue | None:
-        [node] = self._ask(lambda shape: graphql.numbered("issue", number, graphql.outline(shape)))
+        """The issue with its hundred most recently changed comments."""
+
+        def field(shape: Shape) -> str:
+            return graphql.numbered("issue", number, graphql.outline(shape, 100))
+
+        [node] = self._ask(field)
         return node and _issue(node)
 
-    def open_issues(self) -> list[Issue]:
-        """All of them. Those that changed last, as a board does at each wake, have comments."""
-        [recent] = self._ask(graphql.latest_open_issues)
-        issues, page = list(map(_issue, recent["nodes"])), recent
-        cursor: str | None = None
-        while page["pageInfo"]["hasNextPage"]:
+    def open_issues(self) -> Iterator[Issue]:
+        """All of them, each with its ten most recently changed comments."""
+        cursor: str | None = ""
+        while cursor is not None:
             [page] = self._ask(partial(graphql.open_issues, cursor=cursor))
-            issues += map(_issue, page["nodes"])
-            cursor = page["pageInfo"]["endCursor"]
-        return issues
+            yield from map(_issue, page["nodes"])
+            cursor = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
 
     def make_board(self) -> int:
         return int(self._post("issues", {"title": BOARD_TITLE, "body": BOARD_BODY})["number"])
@@ -73,5 +75,5 @@ def _plain(field: str) -> Callable[[Shape], str]:
 
 
 def _issue(node: Node) -> Issue:
-    comments = tuple(map(github_json.comment, github_json.nodes(node.get("comments"))))
-    return github_json.issue({"labels": [], "comments": []} | node, "", comments)
+    comments = tuple(map(github_json.comment, github_json.nodes(node["comments"])))
+    return github_json.issue(node | {"labels": []}, "", comments)

@@ -349,19 +349,12 @@ def ready_issues(shape: Shape, cursor: str | None) -> str:
     return _connection("issues", arguments, shape.page, cursor, issue_fields(shape))
 
 
-def outline(shape: Shape, *, with_comments: bool = True) -> str:
-    recent = comments(shape, 10, None, latest_first=True) if with_comments else ""
-    return f"number title state {_AUTHOR} {recent}"
-
-
-def latest_open_issues(shape: Shape) -> str:
-    size = min(50, shape.page)
-    return _connection("issues", f"states:OPEN {_BY_UPDATE}", size, None, outline(shape))
+def outline(shape: Shape, comment_page: int = 10) -> str:
+    return f"number title state {_AUTHOR} {comments(shape, comment_page, None, latest_first=True)}"
 
 
 def open_issues(shape: Shape, cursor: str | None) -> str:
-    fields = outline(shape, with_comments=False)
-    return _connection("issues", "states:OPEN", shape.page, cursor, fields)
+    return _connection("issues", "states:OPEN", shape.page, cursor, outline(shape))
 
 
 def open_pulls(shape: Shape, cursor: str | None) -> str:
