@@ -14,11 +14,11 @@ from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, Pool, lane_finder
-from fleetrules.model.rules import Assignment, Rules
+from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
+from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
-from fleetrules.rules.precedence import pool_settings
 from fleetrules.state import State
+from fleetrules.wake.requests import Members
 from fleetrules.wake.result import REMEDY, LastWake
 
 Key = TypeVar("Key")
@@ -227,8 +227,8 @@ class PoolRow:
         return f"The pool: {lanes} lanes in use; {dollars(self.charged)}{cap} in the last 24 hours."
 
 
-def pool_row(settings: Iterable[Assignment], members: Iterable[Lanes], now: datetime) -> PoolRow:
-    found = pool.with_members(Pool(**pool_settings(settings)[0]), members, now)
+def pool_row(members: Members, now: datetime) -> PoolRow:
+    found = pool.with_members(members.caps, members.others, now)
     return PoolRow(found.lanes, found.max_lanes, found.charged, found.daily_budget)
 
 
@@ -319,7 +319,11 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
         return _result_without_turn(lane, outcome)
     if attempt.ending is None:
         return "finished", "the next wake looks for its pull request"
-    return "no delivery", fate.what_happened(attempt)
+    if turn.last_words:
+        return "no delivery", fate.what_happened(attempt)
+    if attempt.reworked_pull:
+        return "no delivery", f"#{attempt.reworked_pull} got no push, or was closed"
+    return "no delivery", "it opened no pull request, or that was closed unmerged"
 
 
 def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:
@@ -328,7 +332,7 @@ def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:
     if outcome == "running":
         return "waiting" if lane.waiting else "running", one_line(lane.waiting)
     if outcome == "no_receipt":
-        return "unknown", "we know none of its processes, so it may be running"
+        return "no receipt", "we know none of its processes, so it may be running"
     return "stopped", "its lane ended without a result"
 
 

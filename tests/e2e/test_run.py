@@ -100,6 +100,13 @@ def test_a_pool_that_cannot_be_read_starts_nothing(fleet, manager, pool, tables,
     (other.state / "attempts/gh1-torn.json").write_text("{")
     ran = manager.tick()
     assert (ran.code, named in ran.err, fleet.dispatched()) == (1, True, [])
+    assert named in manager.cli("report", "--all", "--json").out
+
+
+def test_a_checkout_whose_state_the_others_cannot_find_starts_nothing(fleet, manager, pool):
+    pool("[pool]\nmax-lanes = 9")
+    ran = manager.tick(EDDA_MANAGER_STATE=str(manager.home / "hidden"))
+    assert (ran.code, "the pool looks for" in ran.err, fleet.dispatched()) == (1, True, [])
 
 
 def test_one_broken_checkout_stops_neither_the_wakes_nor_the_report(fleet, manager, pool):

@@ -43,8 +43,8 @@ def report(*things, since=None, **lanes):
 @pytest.mark.parametrize(
     ("things", "result", "reason"),
     [
-        ([over("died")], "no delivery", "it ended without a pull request"),
-        ([over("died", reworked_pull=90)], "no delivery", "it pushed nothing to #90"),
+        ([over("died")], "no delivery", "it opened no pull request, or that was closed unmerged"),
+        ([over("died", reworked_pull=90)], "no delivery", "#90 got no push, or was closed"),
         ([over("died", turn=turn(last_words="UTC?"))], "no delivery", "its agent said: UTC?"),
         ([over("died", turned_down=90)], "turned down", "PR #90 turned down"),
         ([over("died", turn=None, reason=STOPPED)], "stopped", "stopped by the operator"),
@@ -59,7 +59,7 @@ def report(*things, since=None, **lanes):
         ([RUNNING, alive(RUNNING)], "running", ""),
         ([RUNNING, replace(alive(RUNNING), waiting="no node")], "waiting", "no node"),
         ([RUNNING, ended(RUNNING, turn())], "finished", "the next wake"),
-        ([script_row(7)], "unknown", "we know none"),
+        ([script_row(7)], "no receipt", "we know none"),
     ],
 )
 def test_an_attempt_has_one_result_and_its_reason(things, result, reason):

@@ -1,15 +1,19 @@
 """The pool of `config.toml`: the other checkouts' lanes, and the lock that is held to start one."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from fleetrules import Lanes, Unknown
 from fleetrules.model.lanes import Pool
 from fleetrules.rules import precedence
+from fleetrules.rules.settings import TABLE
 from fleetrules.wake import observe
 from fleetrules.wake.requests import Members
 from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.local import look_at
 from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
@@ -27,16 +31,14 @@ class ConfiguredPool:
         local, file = self._local, self._local.file
         if file is None or file.pool is None or not file.lists(local.checkout):
             return None
-        values, unknowns = precedence.pool_settings(file.pool)
-        others, states = [], {local.state.resolve()}
-        for checkout in file.checkouts():
-            with files.collecting(unknowns), files.failing_at(checkout):
-                member = config.folders_of(checkout, local.environ, file)
-                if (state := member.state.resolve()) not in states:
-                    states.add(state)
-                    others.append(local_lanes(member))
-        unknowns += (u for lanes in others for u in lanes.unknowns if u.issue is None)
-        return Members(Pool(**values), tuple(others), tuple(map(_of_the_pool, unknowns)))
+        found = read_members(file, local.environ, besides=local.state)
+        seen_as = files.or_default(
+            local, lambda: config.folders_of(local.checkout, local.environ, file)
+        )
+        if files.same_path(seen_as.state, local.state) or len(file.checkouts()) == 1:
+            return found
+        why = f"the pool looks for our lanes in {seen_as.state}; set `state` in {file.path}"
+        return found._replace(unknowns=(*found.unknowns, Unknown(TABLE["state"].variable, why)))
 
     def lock(self) -> bool:
         path = config_file.config_path().with_name("pool.lock")
@@ -44,6 +46,22 @@ class ConfiguredPool:
 
     def unlock(self) -> None:
         self._held.close()
+
+
+def read_members(
+    file: ConfigFile, environ: Mapping[str, str], besides: Path | None = None
+) -> Members:
+    """The pool's caps, and the lanes in each listed checkout's state folder but that one."""
+    values, unknowns = precedence.pool_settings(file.pool or ())
+    others, states = [], {besides and besides.resolve()}
+    for checkout in file.checkouts():
+        with files.collecting(unknowns), files.failing_at(checkout):
+            member = config.folders_of(checkout, environ, file)
+            if (state := member.state.resolve()) not in states:
+                states.add(state)
+                others.append(local_lanes(member))
+    unknowns += (u for lanes in others for u in lanes.unknowns if u.issue is None)
+    return Members(Pool(**values), tuple(others), tuple(map(_of_the_pool, unknowns)))
 
 
 def local_lanes(local: LocalConfig) -> Lanes:

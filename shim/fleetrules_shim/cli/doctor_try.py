@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.operator import tryout
 from fleetrules.operator.doctor import Finding
 from fleetrules.wake.act import carry_out
-from fleetrules.wake.read import refresh
+from fleetrules.wake.read import refresh, with_pool
 from fleetrules_shim.adapters.confinement.site import scratch_folder
 from fleetrules_shim.adapters.local import job_for
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.supervisor.records import CappedLog
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files
@@ -28,8 +29,13 @@ def try_a_lane(machine: Machine) -> Iterator[Finding]:
     """Wakes are kept out only while the money is checked and stored, not during the turn."""
     if wrong := machine.wrong_repository():
         raise Refusal(str(wrong))
-    with between_wakes(machine):
+    with between_wakes(machine), ExitStack() as held:
         seen = machine.gather()
+        if seen.lanes.pool:  # no other checkout may spend the same room meanwhile
+            held.callback((pool := ConfiguredPool(machine.local)).unlock)
+            if not pool.lock():
+                raise Refusal("another checkout of the pool is starting lanes; try again")
+            seen = machine.run(with_pool(seen))
         started = tryout.start(seen)
         if not is_successful(started):
             yield Finding(

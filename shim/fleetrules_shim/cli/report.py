@@ -14,7 +14,7 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.notifier import repository_address
-from fleetrules_shim.adapters.pool import local_lanes
+from fleetrules_shim.adapters.pool import read_members
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.adapters.system.files import UnknownError
@@ -50,7 +50,7 @@ def report(options: Namespace) -> int:
 
 def _report_all(options: Namespace, start: datetime | None, now: datetime) -> int:
     """A checkout that cannot be read has only its `problems`, and stops no other."""
-    file, entries, members = ConfigFile(), [], list[Lanes]()
+    file, entries = ConfigFile(), []
     for checkout in listed_checkouts(file):
         found, address = reports.build_report(Lanes(), since=start), ""
         repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
@@ -61,18 +61,22 @@ def _report_all(options: Namespace, start: datetime | None, now: datetime) -> in
             )
             if wrong := machine.wrong_repository():
                 raise UnknownError(wrong.place, wrong.reason)
-            repo, members = machine.local.settings.repo, [*members, local_lanes(machine.local)]
+            repo = machine.local.settings.repo
             found, problems, address = _read_report(machine, start, now)
         except UnknownError as error:
             problems = (error.unknown,)
         entries.append((repo, checkout, found, problems, address))
-    pool = file.pool and reports.pool_row(file.pool, members, now)
+    members = None if file.pool is None else read_members(file, os.environ)
+    pool, pools_problems = (
+        members and reports.pool_row(members, now),
+        members.unknowns if members else (),
+    )
     if options.json:
         rows = [
             {"repo": repo, "checkout": str(checkout), **vars(found), "problems": problems}
             for repo, checkout, found, problems, _ in entries
         ]
-        print_json(checkouts=rows, pool=pool or None)
+        print_json(checkouts=rows, pool=pool, problems=pools_problems)
     else:
         screen = Screen()
         for repo, checkout, found, problems, address in entries:
@@ -83,7 +87,8 @@ def _report_all(options: Namespace, start: datetime | None, now: datetime) -> in
             screen.line()
         if pool:
             screen.heading(str(pool))
-    return 1 if any(problems for *_, problems, _ in entries) else 0
+        screen.problems(pools_problems)
+    return 1 if pools_problems or any(problems for *_, problems, _ in entries) else 0
 
 
 def _read_report(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
@@ -15,7 +16,10 @@ from fleetrules.facts import capacity
 from fleetrules.formats.text import dollars, duration, format_cost, split_lines
 from fleetrules.operator import report as reports
 from fleetrules.state import State
+from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.pool import read_members
+from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.terminal import console, joined, text
 
@@ -65,6 +69,9 @@ class _LiveView(View):
 
     def show(self, checkouts: Iterable[Glance]) -> None:
         lines = [line for glance in checkouts for line in (text(""), *lines_for(glance))]
+        with suppress(OSError):
+            if (file := ConfigFile()).pool is not None:
+                lines.append(text(reports.pool_row(read_members(file, os.environ), Clock().now())))
         view = joined("\n", [*lines, text("Ctrl+C stops the wakes; running agents go on.", "dim")])
         view.no_wrap, view.overflow = True, "ellipsis"
         self._live.update(view, refresh=True)
@@ -121,8 +128,10 @@ def lines_for(glance: Glance) -> Iterator[Text]:
         yield indented(text(f"#{row.issue}", "cyan"), *map(text, words), text(row.title))
         if row.activity:
             yield text("", width=4) + text(row.activity, "dim")
-    if not running:
-        yield indented(text("no agent runs; label an issue fleet:ready", "dim"))
+    for unknown in lanes.unknowns[:_MAX_NEEDS]:
+        yield indented(text(unknown, "red"))
+    if not (running or lanes.unknowns):
+        yield indented(text("no agent runs; `fleetrules plan` says what waits", "dim"))
     found = reports.with_needs(reports.build_report(Lanes()), rules, lanes, now, "", wakes)
     if found.to_review:
         yield indented(text("to review: " + " ".join(f"#{own.pull}" for own in found.to_review)))
