@@ -72,7 +72,7 @@ class StartPreview:
 
     def brief_problems(self) -> list[Unknown]:
         """The errors in the brief's template. While there are any, no lane starts."""
-        return brief.problems(self._state.rules)
+        return brief.problems(self._state.rules, self._state.settings.dispatch_command)
 
 
 def _sources(policy: Policy, attempt: Attempt, model: str, *, is_fallback: bool) -> dict[str, str]:

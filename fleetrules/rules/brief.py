@@ -1,6 +1,7 @@
 """The prompt that a lane starts with. No board text goes into it, not even the issue's title."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -52,8 +53,11 @@ class Past(NamedTuple):
     turned_down: tuple[int, ...] = ()
 
 
-def problems(rules: Rules) -> list[Unknown]:
-    """What is wrong with the project's template, each with its line."""
+def problems(rules: Rules, command: Sequence[str] = ()) -> list[Unknown]:
+    """What is wrong with the project's template, each with its line.
+
+    `command` is the `dispatch-command`, which may tell the agent its issue in place of the brief.
+    """
     if rules.brief is None:
         return []
     lines = split_lines(rules.brief)
@@ -69,6 +73,10 @@ def problems(rules: Rules) -> list[Unknown]:
                 [nearest] = get_close_matches(word.lower(), PLACEHOLDERS, n=1, cutoff=0)
                 reason = f"there is no placeholder {{{word}}}; did you mean {{{nearest}}}?"
                 found.append(Unknown(place, reason))
+    names_it = {"issue", "lane", "branch"} & set(_PLACEHOLDER.findall(rules.brief))
+    if not (found or names_it or any("{issue}" in word or "{lane}" in word for word in command)):
+        reason = "does not tell the agent which issue is its own; write {issue} for the number"
+        found.append(Unknown(f"{rules.brief_path}:1", reason))
     return found
 
 

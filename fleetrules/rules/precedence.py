@@ -122,7 +122,7 @@ def resolve(rules: Rules) -> Policy:
     # The Markdown parser is slow to import, and a wake's first request needs only `resolve_local`.
     from fleetrules.rules.rules_file import parse_rules
 
-    policy = Policy(unknowns=[*rules.unknowns, *brief.problems(rules)])
+    policy = Policy(unknowns=list(rules.unknowns))
     assignments = list(rules.assignments)
     if rules.text is not None:
         parsed = parse_rules(rules.text, rules.path)
@@ -136,6 +136,7 @@ def resolve(rules: Rules) -> Policy:
     elif not rules.unknowns:
         policy.unknowns.append(Unknown(rules.path, "could not be read"))
     _apply(policy, assignments)
+    policy.unknowns += brief.problems(rules, policy.settings.dispatch_command)
     return policy
 
 

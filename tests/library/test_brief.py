@@ -43,12 +43,21 @@ def test_a_template_saved_on_windows_reads_the_same():
         ("{Branch}", "brief.md:1", "did you mean {branch}?"),
         ("{issue-number}", "brief.md:1", "did you mean {issue}?"),
         ("\ufeff \n", "brief.md:1", "is empty"),
+        ("Do {{ issue.identifier }} of {repo}, ${issue}", "brief.md:1", "which issue"),
         ("a\x00b\x00", "brief.md:1", "NUL"),
     ],
 )
 def test_a_bad_template_withholds_dispatch(template, place, reason):
     [unknown] = resolve(replace(RULES, brief=template)).unknowns
     assert (unknown.place, reason in unknown.reason) == (place, True)
+
+
+@pytest.mark.parametrize(
+    ("template", "word"), [("On {branch}", "x"), ("Work", "--issue={issue}"), ("Work", "{lane}")]
+)
+def test_the_brief_or_the_command_may_name_the_issue(template, word):
+    given = replace(RULES, brief=template).with_setting("dispatch-command", ["agent", word])
+    assert resolve(given).unknowns == []
 
 
 def test_a_retry_is_told_where_the_template_says_or_at_the_end():
