@@ -4,7 +4,7 @@ A state changes only by applying an action. Each duty therefore sees what earlie
 the slot that a reap has freed, the label that was just put on, the cost that was just booked.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import wraps
@@ -107,8 +107,8 @@ class State:
 
     @property
     @derived
-    def open_alarms(self) -> tuple[str, ...]:
-        return tuple(self._survey.open_alarms())
+    def open_alarms(self) -> Collection[str]:
+        return self._survey.open_alarms().keys()
 
     @property
     @derived

@@ -17,7 +17,7 @@ from fleetrules.formats.text import format_time, matches_redacted, quote
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
-from fleetrules.state import MAX_CLOCK_SKEW
+from fleetrules.state import MAX_CLOCK_SKEW, State, derived
 
 _NEARLY_FULL_COMMENTS = 2300
 _FULL_ALARM = "board issue nearly full"
@@ -100,8 +100,9 @@ def update_alarms(draft: Draft) -> None:
     for text, explanation, since in due:
         if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
             _raise_alarm(draft, text, explanation)
+    standing = {alarm.text for alarm in due}
     for text in draft.open_alarms:
-        if all(alarm.text != text for alarm in due) and _is_ours_to_resolve(draft, text):
+        if text not in standing and _is_ours_to_resolve(draft, text):
             resolve_alarm(draft, text, f"R11: {draft.settings.identity} finds the cause gone.")
 
 
@@ -159,11 +160,12 @@ def _due_alarms(draft: Draft) -> Iterator[_Alarm]:
         yield _Alarm(_FULL_ALARM, explanation, EPOCH)
 
 
-def _last_wakes(draft: Draft) -> dict[str, datetime]:
+@derived
+def _last_wakes(state: State) -> dict[str, datetime]:
     """When each other machine of the fleet last reported, if it ever has."""
-    others = set(draft.settings.machines) - {draft.settings.machine}
+    others = set(state.settings.machines) - {state.settings.machine}
     wakes: dict[str, datetime] = {}
-    for status, line in draft.survey.statuses():
+    for status, line in state.survey.statuses():
         machine = status.identity.partition("/")[0]
         wake = _by_githubs_clock(status.wake, line.comment)
         if machine in others:

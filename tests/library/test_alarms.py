@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetrules import Mark, Unknown
+from fleetrules.board.survey import Survey
 from fleetrules.model.board import GitHubError
 from fleetrules.model.lanes import Marker
 from tests.library.situations import BREAKER, OTHER, RELOGIN, RUNNING, status_of
@@ -163,3 +164,16 @@ def test_alarms_are_raised_in_the_order_of_their_names():
     plan = scene(board, rules=rules("machines = docs, mac"), markers=stops).plan()
     texts = [*"abcdef", SILENT, "manager on mac silent"]
     assert told(plan) == [f"needs-operator: {text}" for text in texts]
+
+
+def test_the_other_machines_statuses_are_read_once_however_many_alarms_are_open(monkeypatch):
+    reads, statuses = [], Survey.statuses
+    monkeypatch.setattr(Survey, "statuses", lambda self: reads.append(1) or statuses(self))
+
+    def reads_with(alarms):
+        reads.clear()
+        raised = (f"needs-operator: alarm {number}" for number in range(alarms))
+        scene(board_issue(*raised), rules=FLEET).plan()
+        return len(reads)
+
+    assert reads_with(100) == reads_with(1) > 0
