@@ -257,10 +257,15 @@ def _why_blocked_after(state: State, latest: Attempt) -> str:
 
 
 def _why_blocked_without_attempt(state: State, number: int) -> str:
-    """The last `blocked:` reason after our claim, for an issue reopened long after its reap."""
+    """Why a claim of ours stands with no attempt: the issue was reopened after its archiving."""
     survey = state.survey
     claims = survey.claims_under_our_name(number)
     if not claims or survey.is_closed(number) or survey.trusted_pull_request(number):
         return ""
-    said = survey.blocked_after(number, claims[-1])
-    return one_line(said[-1].text, 200) if said else ""
+    if said := survey.blocked_after(number, claims[-1]):
+        return one_line(said[-1].text, 200)
+    is_over = claims[-1] in rework.earlier_claims(state, number)
+    is_over &= all(attempt.tried for attempt in state.attempts_on(number))  # or it is released
+    if is_over and not rework.labelled(state, survey.issues[number]):
+        return "its lane ended long ago, and our claim still stands"
+    return ""

@@ -46,7 +46,8 @@ def test_a_lane_whose_issue_was_not_read_waits_and_the_others_are_reaped():
 
 def test_a_settled_delivery_is_not_reaped_when_its_issue_is_reopened():
     settled = replace(DELIVERED, settled=True)
-    assert scene(claimed(settled), settled).plan().actions == ()
+    [action] = scene(claimed(settled), settled).plan().actions
+    assert action.marker.text == "#7 is blocked"
 
 
 @pytest.mark.parametrize(("age", "actions"), [(32, []), (33, ["end_lane"])])
@@ -156,3 +157,12 @@ def test_a_lane_that_is_ended_under_a_wrong_clock_ends_at_githubs_time(stage):
 def test_a_lane_whose_issue_takes_no_more_comments_is_reaped_without_one():
     plan = scene(claimed(RUNNING, comment_count=2500), RUNNING, ended(RUNNING)).plan()
     assert (posts(plan, "reap"), recorded(plan, 7).ending, plan.status.blocked) == ([], "died", 1)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "counts"), [(3 * 1440, "0 · blocked 1"), (10, "1 · blocked 0")]
+)
+def test_an_issue_reopened_after_its_attempt_was_archived_waits_for_a_person(minutes, counts):
+    plan = scene(claimed(attempt(7, minutes_ago=minutes))).plan()
+    assert (plan.status.line.startswith(f"in-progress {counts}"), started(plan)) == (True, [])
+    assert plan.verdicts[0].remedy == "fleetrules release 7"
