@@ -14,6 +14,7 @@ from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
 from fleetrules.model.actions import Archive, Book, EndLane
 from fleetrules.model.attempt import Attempt, Ending, Turn
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.model.lanes import Cost, Worktree
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State, true_time
@@ -32,7 +33,8 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
         lane = draft.lane(attempt)
         if attempt.stage in ("intended", "claimed") and lane.started_at:
             # The wake that started it was killed before it could say so, or the state is a backup.
-            attempt = attempt.moved("claimed").moved("running", started_at=lane.started_at)
+            attempt = attempt.moved("claimed", taken_labels=_labels_it_took(draft, attempt))
+            attempt = attempt.moved("running", started_at=lane.started_at)
             draft.record(attempt, "running", "R1")
         if only is not None and attempt.key not in only:
             continue
@@ -44,6 +46,16 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
             # It was stopped or lost, and this is all that will ever be known of its spending.
             draft.record(replace(attempt, progress=lane.progress), "progress", "R14")
     book_costs(draft)
+
+
+def _labels_it_took(state: State, attempt: Attempt) -> tuple[str, ...]:
+    """A backup may lack the record of them. No lane starts without the label that asked for it."""
+    taken = set(attempt.taken_labels)
+    if attempt.rework:
+        taken.add(REWORK_LABEL)
+    elif state.settings.claim_removes_ready:
+        taken.add(READY_LABEL)
+    return tuple(sorted(taken))
 
 
 def failed_at_once(state: State, keys: Container[str]) -> dict[str, Turn]:
@@ -171,7 +183,9 @@ def reap_lanes(draft: Draft) -> None:
         if _has_unrecorded_successor(draft, attempt):
             _record_ending(draft, attempt, "released", (), None)
         elif _should_stop_on_close(draft, attempt):
-            needs = _end_lane(draft, attempt, "its issue is closed")
+            needs = _end_lane(
+                draft, attempt, f"its issue is {draft.survey.issues[attempt.issue].state}"
+            )
             _record_ending(draft, attempt, "closed", needs, None)
         elif why := _why_lane_must_end(draft, attempt):
             _end_lane(draft, attempt, why)
@@ -199,7 +213,7 @@ def _should_stop_on_close(draft: Draft, attempt: Attempt) -> bool:
     if not draft.settings.stop_on_close or draft.policy.unknowns:  # that setting may be mistyped
         return False
     lane, survey = draft.lane(attempt), draft.survey
-    closed = survey.issues[attempt.issue].state == "closed" and not survey.delivery_of(attempt)
+    closed = survey.is_closed(attempt.issue) and not survey.delivery_of(attempt)
     return bool(closed and attempt.stage == "running" and lane.alive and not lane.turn)
 
 

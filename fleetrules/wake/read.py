@@ -117,4 +117,5 @@ def _unrecorded_attempts(state: State) -> Iterator[Attempt]:
                     f"{lanes.lane_root}/{lane_name(number)}",
                     claim.comment.id,
                     site=lanes.site,
+                    rework=protocol.claims_a_rework(claim.comment.body),
                 )

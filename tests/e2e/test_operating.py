@@ -43,6 +43,13 @@ def test_the_ready_label_follows_the_claim(github, manager, running):
     assert github.items[7].labels == ["fleet:ready"]
 
 
+def test_an_issue_that_is_transferred_ends_its_lane(github, manager, running):
+    agent = running()
+    del github.items[7]
+    assert manager.tick().code == 0
+    wait_until(lambda: is_gone(agent))
+
+
 def test_closing_an_issue_ends_its_lane_and_keeps_the_work(fleet, github, manager, running):
     agent, worktree = running(), manager.lanes / "lane-gh7"
     fleet.git(worktree, "commit", "-q", "--allow-empty", "-m", "Half")
@@ -145,6 +152,7 @@ def test_a_lane_that_a_restored_backup_has_forgotten_is_taken_up(
     fleet, github, manager, running, moment, knows_attempt
 ):
     backup = manager.home / "backup"
+    manager.environ["EDDA_MANAGER_CLAIM_REMOVES_READY"] = "true"
 
     def back_up(request, answer):
         if request.writes and moment in request.text and not backup.exists():
@@ -162,3 +170,4 @@ def test_a_lane_that_a_restored_backup_has_forgotten_is_taken_up(
     assert (is_gone(agent), fleet.dispatched(), len(github.live_claims(7))) == (False, [7], 1)
     manager.finish_lane(7)
     assert "cost today $0.05" in manager.tick().out
+    assert (manager.cli("release", 7).code, github.items[7].labels) == (0, ["fleet:ready"])
