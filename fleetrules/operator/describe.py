@@ -100,6 +100,8 @@ class _Rehearsal:
                 return state.board.taken_at
             case requests.LoadState():
                 return replace(lanes, seen=())
+            case requests.ReadArchive():
+                return ()  # what it added is on the board already
             case requests.SightLanes():
                 return tuple(map(self._sight, request.attempts))
             case requests.InspectWorktree():

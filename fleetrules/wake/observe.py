@@ -6,9 +6,10 @@ from datetime import date
 
 from returns.pipeline import is_successful
 
+from fleetrules.formats.protocol import MANAGERS_CLAIM
 from fleetrules.formats.script_files import was_relaunched
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import Board
+from fleetrules.model.board import Board, PullRequest
 from fleetrules.model.lanes import Lane, Lanes, lane_finder
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake import requests
@@ -26,8 +27,29 @@ def read_lanes_and_board(issues: Iterable[int]) -> Steps[tuple[Lanes, Board]]:
 def read_board(issues: Iterable[int]) -> Steps[Board]:
     read = yield from ask(requests.ReadBoard(frozenset(issues)))
     if is_successful(read):
-        return read.unwrap()
+        return (yield from _with_old_merges(read.unwrap()))
     return Board((yield from ask(requests.ReadClock())), error=read.failure())
+
+
+def _with_old_merges(board: Board) -> Steps[Board]:
+    """Add the merges that our archived attempts saw, for the open issues that a manager claimed.
+
+    GitHub shows an old merge only if it is linked to the issue. Unseen, its branch would be reused.
+    """
+    claimed = frozenset(
+        issue.number
+        for issue in board.issues
+        if issue.state == "open" and any(MANAGERS_CLAIM in c.body for c in issue.comments)
+    )
+    past = (yield from ask(requests.ReadArchive(claimed))) if claimed else ()
+    shown = {pull.number for pull in board.pull_requests if not pull.repository}
+    merged = {a.pull_request: a for a in past if a.ending == "merged" and a.pull_request}
+    added = (
+        PullRequest(number, attempt.branch, state="merged", closes=(attempt.issue,))
+        for number, attempt in sorted(merged.items())
+        if number not in shown
+    )
+    return replace(board, pull_requests=(*board.pull_requests, *added))
 
 
 def read_lanes(*, worktrees: bool = True) -> Steps[Lanes]:

@@ -114,6 +114,13 @@ class LoadState(Request[Lanes]):
 
 
 @dataclass(eq=False)
+class ReadArchive(Request[tuple[Attempt, ...]]):
+    """Load the archived attempts on these issues, leaving out any that cannot be read."""
+
+    issues: frozenset[int]
+
+
+@dataclass(eq=False)
 class ReadCosts(Request[Budget]):
     """Read these days' cost files. An unreadable one is an unknown of the issue given with it."""
 

@@ -30,6 +30,8 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case fo
             return rulebook.is_paused()
         case requests.LoadState():
             return store.load()
+        case requests.ReadArchive():
+            return store.archived(request.issues)
         case requests.ReadCosts():
             return store.budget(request.days)
         case requests.SightLanes():

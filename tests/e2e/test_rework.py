@@ -75,6 +75,18 @@ def test_a_rework_after_the_merge_starts_afresh(fleet, github, manager, delivere
     assert fleet.dispatched() == [7, 7]
 
 
+def test_a_rework_long_after_the_merge_starts_afresh_too(fleet, github, manager, delivered):
+    github.items[90].state = "MERGED"
+    manager.tick()
+    manager.tick()
+    del github.items[90]  # as when it is linked to nothing, and a hundred merges old
+    (manager.state / "attempts").rename(manager.state / "history")
+    assert "in-progress 0 · blocked 0" in manager.tick().out
+    github.label(7, "fleet:rework")
+    assert "`fleet/gh7-2`" in work(fleet, manager, push=True, opens=91)
+    assert github.items[91].branch == "fleet/gh7-2"
+
+
 def test_the_doctor_misses_the_label_only_once_there_is_a_use_for_it(fleet, github, manager):
     def without_the_label(request, answer):
         status, body = answer()

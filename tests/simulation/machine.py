@@ -23,6 +23,7 @@ INSTANT = (
     requests.IsPaused,
     requests.ReadClock,
     requests.LoadState,
+    requests.ReadArchive,
     requests.ExpectLanes,
 )
 INSTANT += (requests.ReadCosts, requests.ReadRules, requests.CheckSite, requests.InspectWorktree)
@@ -54,6 +55,7 @@ class Machine:
     def __init__(self, name, world, rules_text):
         self.name, self.world, self.rules_text = name, world, rules_text
         self.attempts, self.markers, self.costs = {}, (), []
+        self.history = []
         self.runs, self.failed_starts, self.excused = {}, [], set()
         self.faults = []  # each is used up by the next call that it fits
         self.paused, self.resolved_at = False, None
@@ -169,7 +171,10 @@ class Machine:
         return self._on_disk(lambda: self.attempts.update({attempt.key: attempt}))
 
     def archive(self, attempt):
-        return self._on_disk(lambda: self.attempts.pop(attempt.key))
+        return self._on_disk(lambda: self.history.append(self.attempts.pop(attempt.key)))
+
+    def archived(self, issues):
+        return tuple(attempt for attempt in self.history if attempt.issue in issues)
 
     def book(self, day, amount):
         booked = self._on_disk(lambda: self.costs.append(Cost(day, amount)))

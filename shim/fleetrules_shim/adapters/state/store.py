@@ -74,10 +74,10 @@ class FolderStore:
                 files.write_json(self._memory_file, now)
 
     def load(self) -> Lanes:
-        attempts, unknowns = _read_attempts(self.attempts_folder)
+        current = _keys_in(self.attempts_folder)
+        attempts, unknowns = _read_attempts(self.attempts_folder, current)
         dispatched, bad_dispatched = self.tables.dispatched.read(self._archived_lanes)
         reaped, bad_reaped = self.tables.reaped.read(self._archived_lanes)
-        current = _keys_in(self.attempts_folder)
         rows = script_files.inherited_attempts(dispatched, reaped)
         attempts += [a for a in rows if a.key not in current and a.key not in self._history]
 
@@ -111,7 +111,12 @@ class FolderStore:
         return script_files.archived_lanes(rows, self._history)
 
     def past_attempts(self) -> tuple[list[Attempt], list[Unknown]]:
-        return _read_attempts(self.history_folder)
+        return _read_attempts(self.history_folder, _keys_in(self.history_folder))
+
+    def archived(self, issues: Collection[int]) -> tuple[Attempt, ...]:
+        wanted = {f"gh{issue}" for issue in issues}
+        keys = {key for key in self._history if key.partition("-")[0] in wanted}
+        return tuple(_read_attempts(self.history_folder, keys)[0])
 
     def budget(self, days: Mapping[date, int | None]) -> Budget:
         costs: list[Cost] = []
@@ -218,10 +223,10 @@ def _keys_in(folder: Path) -> set[str]:
     return {name[:-5] for name in names if name.startswith("gh") and name.endswith(".json")}
 
 
-def _read_attempts(folder: Path) -> tuple[list[Attempt], list[Unknown]]:
+def _read_attempts(folder: Path, keys: set[str]) -> tuple[list[Attempt], list[Unknown]]:
     attempts: list[Attempt] = []
     unknowns: list[Unknown] = []
-    for key in sorted(_keys_in(folder)):
+    for key in sorted(keys):
         with collecting(unknowns):
             attempt = files.read_json(Attempt, path := folder / f"{key}.json")
             if attempt.key != key:
