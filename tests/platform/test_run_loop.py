@@ -3,7 +3,7 @@
 import gc
 import os
 import signal
-import tracemalloc
+import sys
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
@@ -44,7 +44,7 @@ def test_its_memory_stays_flat_over_a_thousand_wakes(checkout, monkeypatch):
         count += 1
         if count in (200, 1000):
             gc.collect()
-            sizes.append(tracemalloc.get_traced_memory()[0])
+            sizes.append(sys.getallocatedblocks())  # bytes jump when a table of Python's is rebuilt
         if count == 1000:
             signal.raise_signal(signal.SIGINT)
 
@@ -52,12 +52,8 @@ def test_its_memory_stays_flat_over_a_thousand_wakes(checkout, monkeypatch):
     monkeypatch.setattr(run.processes, "start_apart", wake)
     monkeypatch.setattr(run, "_wait", lambda *_: 0)
     monkeypatch.setattr(run_view.View, "exit_line", lambda *_: None)
-    tracemalloc.start()
-    try:
-        assert main(["run"]) == 0
-    finally:
-        tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 100_000
+    assert main(["run"]) == 0
+    assert sizes[1] - sizes[0] < 700  # fewer than one for each wake
 
 
 def test_the_live_view_shows_lanes_spend_and_needs_as_plain_text(checkout):
