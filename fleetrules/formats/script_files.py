@@ -36,7 +36,8 @@ class Dispatched(NamedTuple):
     time: datetime
 
     def __str__(self) -> str:
-        return f"{lane_name(self.issue)}\t{self.issue}\t{self.worktree}\t{format_time(self.time)}"
+        worktree = re.sub(r"[\t\r\n]", "?", self.worktree)  # the attempt's own file has it whole
+        return f"{lane_name(self.issue)}\t{self.issue}\t{worktree}\t{format_time(self.time)}"
 
 
 class Reaped(NamedTuple):
@@ -85,10 +86,10 @@ def archived_lanes(dispatched: str, history: Container[str]) -> set[str]:
 
 def dispatched_row(cells: list[str]) -> Dispatched | None:
     match cells:
-        case [lane, number, worktree, stamp]:
+        case [lane, number, *path, stamp] if path:  # the script left a path's tabs in its row
             issue, time = _parse_number(number), parse_time(stamp)
             if issue and time and lane == lane_name(issue):
-                return Dispatched(issue, worktree, time)
+                return Dispatched(issue, "\t".join(path), time)
     return None
 
 

@@ -9,7 +9,7 @@ from fleetrules.formats.script_files import Dispatched, Reaped
 from fleetrules.model.actions import Outcome
 from fleetrules.wake.cycle import collision_rows
 from tests.library.situations import DEAD, INTENDED, SITUATIONS
-from tests.support.build import HEAD, ago
+from tests.support.build import HEAD, NOW, ago
 
 ROW = Dispatched(7, DEAD.worktree, DEAD.claimed_at)
 
@@ -62,3 +62,15 @@ def test_the_rows_that_the_script_would_have_written(of, rows):
 def test_only_a_ruling_that_was_posted_gets_a_row(state, rows):
     actions = [a for name in ("collision", "lane_died") for a in SITUATIONS[name]().plan().actions]
     assert collision_rows((a, Outcome(a.id, state)) for a in actions) == rows
+
+
+@pytest.mark.parametrize("path", ["/a\tb/lane-gh7", "/a\nb/lane-gh7"])
+def test_no_path_spoils_its_row(path):
+    row = str(script_files.Dispatched(7, path, NOW))
+    assert (row.count("\t"), "\n" in row) == (3, False)
+
+
+def test_a_row_that_was_written_with_a_tab_in_its_path_is_read():
+    text = "lane-gh7\t7\t/a\tb\t2026-09-05T12:00:00Z\n"
+    rows, unknown = script_files.parse_table(text, "file", script_files.dispatched_row)
+    assert (rows, unknown) == ([(7, "/a\tb", NOW)], None)
