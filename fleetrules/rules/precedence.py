@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from difflib import get_close_matches
@@ -26,6 +26,7 @@ _LEDGER_PREFIX = "fleet.manager."
 _SETTABLE_BY_LABEL = ("agent", "model", "lane-budget", "lane-timeout")
 _RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
 _RANK["manager"] += 2  # it may lower what `[defaults]` gives, and so comes after that
+_MAX_UNKNOWN_NAMES = 20
 _LOCAL_TIERS = ("command", "variable", "config", "default")
 OF_ONE_CHECKOUT = ("repo", "board-issue", "state", "lanes-dir", "lane-root")
 _OF_THE_POOL = ("max-lanes", "daily-budget")
@@ -288,7 +289,7 @@ def _fault_in_name(assignment: Assignment) -> str | None:
 
 def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
     values: dict[str, Any] = {}
-    for assignment in _ranked(assignments):
+    for assignment in _with_few_unknown_names(_ranked(assignments)):
         name, parsed = assignment.name, parse_assignment(assignment)
         if assignment.tier == "manager":
             _apply_managers_rule(policy, values, assignment, parsed)
@@ -315,6 +316,16 @@ def _apply(policy: Policy, assignments: Iterable[Assignment]) -> None:
         else:
             plain[name.replace("-", "_")] = value
     policy.settings = Settings(**plain)
+
+
+def _with_few_unknown_names(ranked: Iterable[Assignment]) -> Iterator[Assignment]:
+    """Leave out all but the first few, since each gets a search for its nearest name and a line."""
+    unknown = 0
+    for assignment in ranked:
+        is_known = _split_name(assignment.name)[0] in TABLE
+        unknown += not is_known
+        if is_known or unknown <= _MAX_UNKNOWN_NAMES:
+            yield assignment
 
 
 def _ranked(assignments: Iterable[Assignment]) -> list[Assignment]:

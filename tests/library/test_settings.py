@@ -159,3 +159,9 @@ def test_a_bad_address_or_identity_stops_the_wake(variable):
     assert [u.place for u in resolve_local(from_variables({variable: "no good"})).vital] == [
         variable
     ]
+
+
+def test_of_thousands_of_unknown_names_only_the_first_are_named():
+    given = [Assignment(f"key{n}", "1", "config", f"file:{n}") for n in range(3000)]
+    policy = resolve_local([*given, Assignment("max-lanes", "2", "config")])
+    assert (len(policy.unknowns), policy.settings.max_lanes) == (20, 2)
