@@ -453,7 +453,10 @@ def _folder_in_use(state: State, candidate: Candidate) -> Why | None:
         return None
     evidence = f"the folder {lane_name(number)} exists and is not a worktree of this checkout"
     trouble = Unknown(f"{lanes.lane_root}/{lane_name(number)}", evidence, number)
-    return Why(evidence, "move that folder away", trouble=trouble)
+    remedy = (
+        "if the checkout was moved, run `git worktree repair` in it; else move that folder away"
+    )
+    return Why(evidence, remedy, trouble=trouble)
 
 
 # Checks of the machine

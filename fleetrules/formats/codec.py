@@ -57,12 +57,18 @@ def from_json(kind: type[_Value], text: str, place: str = "JSON") -> Result[_Val
     if version is None:
         return Failure(Unknown(place, "has no format_version, so fleetrules did not write it"))
     if type(version) is not int or version != FORMAT_VERSION:
-        reason = f"has format_version {version!r:.20}, and this fleetrules reads {FORMAT_VERSION}"
-        return Failure(Unknown(place, f"{reason}; upgrade fleetrules"))
+        return Failure(Unknown(place, wrong_version(version, FORMAT_VERSION)))
     try:
         return Success(_converter().structure(document, kind))
     except BaseValidationError as error:
         return Failure(Unknown(place, f"not a valid {kind.__name__}: {transform_error(error)[0]}"))
+
+
+def wrong_version(found: object, known: int) -> str:
+    """Why a file with this `format_version` cannot be read, and the remedy."""
+    is_later = type(found) is int and found > known
+    remedy = "upgrade fleetrules" if is_later else f"write the number {known}, without quotes"
+    return f"has format_version {found!r:.20}, and this fleetrules reads {known}; {remedy}"
 
 
 @functools.cache

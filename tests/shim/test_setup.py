@@ -128,12 +128,26 @@ def test_config_toml_takes_its_own_types_and_names_a_mistake_by_line(cli, checko
     assert desk_of(checkout).settings.max_lanes == 3
 
 
-@pytest.mark.parametrize("text", ["[oops", "format_version = 2", "max-lanes = 1", "checkouts = 1"])
-def test_a_config_that_cannot_be_read_stops_the_wake(cli, checkout, text):
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[oops", "not TOML"),
+        ("format_version = 2", "upgrade fleetrules"),
+        ('format_version = "1"', "write the number 1, without quotes"),
+        ("max-lanes = 1", "every setting belongs in"),
+        ("checkouts = 1", "every setting belongs in"),
+        pytest.param("[defaults]\n" + 'a."=". ' * 9000 + "a = 1", ":2` — a key has", id="dotted"),
+        pytest.param("[" + "a." * 20000 + "a]", ":1` — a key has more", id="dotted table"),
+        pytest.param("[defaults]\nx = {" + "a." * 3000 + "a = 1}", "not TOML", id="deep"),
+        pytest.param("[defaults]\nmax-lanes = " + "9" * 5000, "not TOML", id="huge"),
+    ],
+)
+def test_a_config_that_cannot_be_read_stops_the_wake(cli, checkout, text, said):
     config_file.config_path().parent.mkdir(parents=True)
     config_file.config_path().write_text(text)
     code, out, err = cli("tick")
     assert (code, out, "config.toml" in err, err.count("\n")) == (1, "", True, 1)
+    assert said in err
 
 
 def test_without_gh_everything_says_so_and_blames_no_login(cli, checkout):

@@ -13,9 +13,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from fleetrules.formats.codec import wrong_version
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
+from fleetrules_shim.adapters import moves
 from fleetrules_shim.adapters.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.adapters.system import files, programs
@@ -23,7 +25,6 @@ from fleetrules_shim.adapters.system.files import UnknownError, or_default
 from fleetrules_shim.adapters.system.git import common_git_dir
 
 _PLACES = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
-_HOME_RECORD = "fleetrules-home.json"
 _HOME_RECORD_VERSION = 1
 TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
 _StateIn = Callable[[Path], Path]  # the state folder that a home would give
@@ -61,13 +62,24 @@ class LocalConfig:
 
 
 def open_config(
-    checkout: Path, environ: Mapping[str, str], overrides: Sequence[Assignment] = ()
+    checkout: Path,
+    environ: Mapping[str, str],
+    overrides: Sequence[Assignment] = (),
+    *,
+    entry_needed: bool = True,
 ) -> LocalConfig:
-    """Read the settings. Raises UnknownError for a bad repository, board number or identity."""
+    """Read the settings.
+
+    Raises UnknownError for a bad repository, board number or identity, and for a lost entry.
+    """
     file = ConfigFile()
-    return replace(
-        make_config(checkout, environ, (*overrides, *file.settings(checkout))), file=file
-    )
+    given = (*overrides, *file.settings(checkout))
+    assignments = (*given, *precedence.from_variables(environ))
+    if entry_needed and not _is_redirected(assignments):
+        moves.refuse_another_locale(checkout, file)
+        knows_repository = any(each.name == "repo" for each in assignments)
+        moves.refuse_a_lost_entry(checkout, file, knows_repository=knows_repository)
+    return replace(make_config(checkout, environ, given), file=file)
 
 
 def make_config(
@@ -111,7 +123,9 @@ def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | N
     """The state folder, if it can be found although other settings are bad, to log them there."""
     variables = {k: v for k, v in environ.items() if k in (*_PLACES, TABLE["state"].variable)}
     with suppress(UnknownError):
-        given = [each for each in ConfigFile().own_settings(checkout) if each.name == "state"]
+        moves.refuse_another_locale(checkout, file := ConfigFile())
+        own = file.own_settings(moves.moved_from(checkout, file) or checkout)
+        given = [each for each in own if each.name == "state"]
         return make_config(checkout, variables, given).state
     return None
 
@@ -128,7 +142,8 @@ def environment_among_all(
 def settings_despite_errors(checkout: Path, environ: Mapping[str, str]) -> Settings:
     """The machine's settings that can be read, so that `notify-command` can tell of the rest."""
     try:
-        saved = ConfigFile().settings(checkout)
+        file = ConfigFile()
+        saved = file.settings(moves.moved_from(checkout, file) or checkout)
     except UnknownError:
         saved = notify_command_alone(checkout)
     return precedence.resolve_local((*saved, *precedence.from_variables(environ))).settings
@@ -172,7 +187,7 @@ def _place(
 
 
 def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
-    """Note the home in the checkout's git folder, so that other shells find the same folders.
+    """Note the home and the entry in the checkout's git folder, so that no shell loses them.
 
     `install` passes `wake=False`. Only a wake settles the folder for receipts, since running lanes
     must write theirs where the scheduler's wakes look. An exported copy has no git folder, and
@@ -181,6 +196,8 @@ def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
     home, path = local.home, _record_path(local.checkout)
     if path is None or _is_redirected(local.assignments):
         return
+    if local.file:
+        moves.write_note(local.checkout, local.file, local.state)
     if wake and not home.temporary:
         home = home._replace(temporary=files.temporary_folder(local.environ))
     if or_default(None, lambda: _read_home_record(local.checkout)) != home:
@@ -224,7 +241,7 @@ def _choose_home(
 
 def _record_path(checkout: Path) -> Path | None:
     common = common_git_dir(checkout)
-    return common and common / _HOME_RECORD
+    return common and common / moves.HOME_RECORD
 
 
 def _read_home_record(checkout: Path) -> Home | None:
@@ -235,8 +252,7 @@ def _read_home_record(checkout: Path) -> Home | None:
     with suppress(ValueError, RecursionError):
         match json.loads(data):
             case {"format_version": version} if version != _HOME_RECORD_VERSION:
-                reason = f"has format_version {version}; upgrade fleetrules"
-                raise UnknownError(path, reason)
+                raise UnknownError(path, wrong_version(version, _HOME_RECORD_VERSION))
             case {"home": str(folder), "temporary": str() | None as temporary}:
                 return Home(Path(folder), Path(temporary) if temporary else None)
     raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
@@ -262,7 +278,7 @@ def _used_homes(homes: Iterable[Path], state_in: _StateIn) -> list[Path]:
     for home in homes:
         state = state_in(home)
         again = any(files.same_path(state, state_in(earlier)) for earlier in found)
-        if os.path.exists(state / "dispatched.tsv") and not again:
+        if moves.holds_state(state) and not again:
             found.append(home)
     return found
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 
 import platformdirs
 
+from fleetrules.formats.codec import wrong_version
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import Assignment, Tier, split_setting
 from fleetrules.rules.settings import TABLE
@@ -19,6 +21,9 @@ from fleetrules_shim.adapters.system.files import UnknownError
 
 CONFIG_VERSION = 1
 _Table = tuple[str, ...]
+_MAX_PARTS = 20  # tomllib takes memory by the square of a dotted key's parts; ours have three
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(rf"(?m)^[ \t[]*+(?:{_KEY_PART}\.[ \t]*+){{{_MAX_PARTS}}}")
 
 
 def config_path() -> Path:
@@ -31,12 +36,16 @@ class ConfigFile:
     def __init__(self) -> None:
         self.path = path = config_path()
         self._text = files.read_text(path, optional=True).removeprefix(BOM)
+        if found := _LONG_KEY.search(self._text):
+            line = self._text.count("\n", 0, found.start()) + 1
+            raise UnknownError(f"{path}:{line}", f"a key has more than {_MAX_PARTS} parts")
         try:
             document = tomllib.loads(self._text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            json.dumps(document, default=str)  # as its values will be, however deep or huge
+        except (ValueError, RecursionError) as error:
             raise UnknownError(path, f"not TOML: {error}") from error
         if (version := document.pop("format_version", CONFIG_VERSION)) != CONFIG_VERSION:
-            raise UnknownError(path, f"has format_version {version}; upgrade fleetrules")
+            raise UnknownError(path, wrong_version(version, CONFIG_VERSION))
         self._checkouts, self._pool = document.pop("checkouts", {}), document.pop("pool", None)
         self._defaults = document.pop("defaults", {})
         tables: list[object] = [
@@ -53,7 +62,11 @@ class ConfigFile:
         return list(map(Path, self._checkouts))
 
     def lists(self, checkout: Path) -> bool:
-        return key_for(checkout, self._checkouts) in self._checkouts
+        return bool(self.entry_of(checkout))
+
+    def entry_of(self, checkout: Path) -> str:
+        """The checkout's key, or nothing if it has no entry."""
+        return key if (key := key_for(checkout, self._checkouts)) in self._checkouts else ""
 
     def own_settings(self, checkout: Path) -> tuple[Assignment, ...]:
         key = key_for(checkout, self._checkouts)
@@ -83,12 +96,13 @@ class ConfigFile:
 
 def notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
     """That one setting, from a `config.toml` that has a mistake elsewhere."""
-    lines, name = files.text_or_empty(config_path()).splitlines(), "notify-command"
+    lines = _LONG_KEY.sub("#", files.text_or_empty(config_path())).splitlines()
+    name = "notify-command"
     numbers = dict(_keys_by_line(lines))
     key = key_for(checkout, {table[1]: 0 for table in numbers if len(table) == 3})
     if number := numbers.get(("checkouts", key, name)) or numbers.get(("defaults", name)):
         for end in range(number, number + 20):  # its array may span lines
-            with suppress(tomllib.TOMLDecodeError, KeyError):
+            with suppress(ValueError, KeyError, RecursionError):
                 value = tomllib.loads("\n".join(lines[number - 1 : end]))[name]
                 return (Assignment(name, _as_text(name, value), "config"),)
     return ()
@@ -96,11 +110,17 @@ def notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
 
 def key_for(checkout: Path, checkouts: Mapping[str, Any]) -> str:
     """The checkout's key in `config.toml`, however the path is spelled there."""
-    if (usual := checkout.resolve().as_posix()) in checkouts:
+    if (usual := _resolved(checkout)) in checkouts:
         return usual
     wanted = os.path.normcase(usual)
-    spelled = (key for key in checkouts if os.path.normcase(Path(key).resolve()) == wanted)
+    spelled = (key for key in checkouts if os.path.normcase(_resolved(Path(key))) == wanted)
     return next(spelled, usual)
+
+
+def _resolved(path: Path) -> str:
+    with suppress(ValueError):  # this locale cannot encode it
+        return path.resolve().as_posix()
+    return path.as_posix()
 
 
 def _as_text(name: str, value: object) -> str:

@@ -51,12 +51,16 @@ class LocalSite:
         foreign = worktrees.foreign_folders(self._git, local.checkout, local.lane_root, issues)
         missing = [name for name in wanted if not programs.find(local.program(name), local.environ)]
         self._issues, clones = tuple(issues), worktrees.private_clones(local.lane_root, issues)
+        unknowns: list[Unknown] = []
+        with files.collecting(unknowns):
+            files.require_utf8(local.lane_root)
         return Readiness(
             lane_root=local.lane_root.as_posix(),
             brief_folder=local.state.as_posix(),
             checkout=local.checkout.as_posix(),
             foreign_folders=foreign,
             missing_programs=tuple(missing),
+            unknowns=tuple(unknowns),
             has_preflight=local.settings.confinement != "none" or bool(clones),
             private_clones=clones,
         )

@@ -38,9 +38,11 @@ def print_error(error: Exception) -> None:
     print(f"fleetrules: {one_line(scrubber(os.environ)(reason), 1000)}", file=sys.stderr)
 
 
-def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:
+def open_config(
+    options: Namespace, overrides: Sequence[Assignment] = (), *, entry_needed: bool = True
+) -> config.LocalConfig:
     checkout = config.find_checkout(options.checkout)
-    return config.open_config(checkout, os.environ, overrides)
+    return config.open_config(checkout, os.environ, overrides, entry_needed=entry_needed)
 
 
 def open_machine(options: Namespace) -> Machine:

@@ -38,7 +38,8 @@ def init_arguments(parser: ArgumentParser) -> None:
 
 def init(options: Namespace) -> int:
     given = install.settings_from_flags(options)
-    local = open_config(options, given)
+    install.follow_a_move(options)
+    local = open_config(options, given, entry_needed=False)
     policy = precedence.resolve_local(local.assignments)
     chosen = {assignment.name: assignment.value for assignment in given}
     lock = config_file.config_path().with_name("init.lock")

@@ -17,6 +17,7 @@ from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.adapters.system.files import require_utf8
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
 
@@ -90,6 +91,7 @@ def _scheduler_files(
     for place, word in (*(("a path", word) for word in (*command, *keys_flag)), *environ.items()):
         if "\n" in word or "\r" in word:
             raise Refusal(f"{place} holds a line end, which a scheduler cannot carry")
+        require_utf8(word)
     if kind != "cron":
         write = _systemd if kind == "systemd" else _launchd
         return write(name, [*command, *keys_flag], environ, interval), None

@@ -160,6 +160,12 @@ def same_path(one: Path, other: Path) -> bool:
     return or_default(False, lambda: one.samefile(other))
 
 
+def require_utf8(text: object) -> None:
+    """Refuse a path that our text files could only hold as another one."""
+    if any("\ud800" <= character <= "\udfff" for character in str(text)):
+        raise UnknownError(ascii(str(text))[1:-1], "this path is not UTF-8; rename it")
+
+
 def temporary_folder(environ: Mapping[str, str]) -> Path:
     return Path(native_path(environ.get("TMPDIR") or "/tmp", environ))
 
