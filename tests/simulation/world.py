@@ -331,19 +331,25 @@ class World:
             machine.kill()
         quiet = 0
         while quiet < 2:
-            started = sum(len(machine.runs) for machine in self.machines)
+            before = self._starts_and_ends()
             self.time = (self.time + timedelta(days=1)).replace(hour=12)
             self._round()
             self.operator_resolves(None, self.machines[0])
             for machine in self.machines:
                 for run in [run for run in machine.runs.values() if run.alive]:
                     self.end_turn(machine, run, "delivers")
-            quiet = quiet + 1 if started == sum(len(m.runs) for m in self.machines) else 0
+            quiet = quiet + 1 if before == self._starts_and_ends() else 0
         self._round()
         self.referee.check_settled()
         self.referee.writes.clear()
         self._round()
         assert self.referee.writes == ["status"] * 3, "a settled fleet wrote more than its status"
+
+    def _starts_and_ends(self):
+        """An attempt that ends may free its issue, so the fleet has not settled then either."""
+        attempts = (a for m in self.machines for a in (*m.attempts.values(), *m.history))
+        ended = {attempt.token for attempt in attempts if attempt.tried and attempt.ending}
+        return sum(len(machine.runs) for machine in self.machines), ended
 
     def _round(self):
         for machine in self.machines:
