@@ -3,6 +3,7 @@
 Threads only carry bytes from the pipes. Everything else happens in the thread that calls `pass_on`.
 """
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +21,8 @@ _PIECES_WAITING = 32
 _PIECES_LEFT = 100  # more than the queue and the pipes can hold
 _QUIET_SECONDS = 1
 _LONGEST_SECRET = 4096
+# Such a line ends a turn in the log, for us and for the fleet's tools. An agent's is indented.
+_LIKE_AN_EXIT_LINE = re.compile(rb"(?m)^=== EXIT")
 
 
 class Log(Protocol):
@@ -96,7 +99,7 @@ class Stream:
     def _write(self, data: bytes) -> None:
         if data:
             with suppress(OSError):  # with a full disk we read on, or the agent would block
-                self._log.write(self._clean(data))
+                self._log.write(_LIKE_AN_EXIT_LINE.sub(rb" \g<0>", self._clean(data)))
                 self._log.flush()
 
 
