@@ -1,5 +1,6 @@
 """Decides which worktrees of finished issues may be removed without losing any work."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -40,13 +41,17 @@ class Folder:
 
 @dataclass(frozen=True)
 class Ruling:
-    """Whether to keep a worktree: with no `reason`, it may be removed. `size` is in bytes."""
+    """Whether to keep a worktree: with no `reason`, it may be removed. `size` is in bytes.
+
+    `remedy` is the command that removes it, where nothing would be lost but only force will do.
+    """
 
     issue: int
     path: str
     size: int
     reason: Reason | None = None
     detail: str = ""
+    remedy: str = ""
 
 
 class Pruning:
@@ -83,8 +88,11 @@ class Pruning:
             ("unpushed", folder.unpushed, f"not on origin: {_first_few(folder.unpushed)}"),
             ("submodules", folder.submodules, "it has submodules, which need force"),
         )
-        kept = next(((reason, detail) for reason, holds, detail in reasons if holds), (None, ""))
-        return Ruling(folder.issue, folder.path, folder.size, *kept)
+        found = ((reason, detail) for reason, holds, detail in reasons if holds)
+        reason, detail = next(found, (None, ""))
+        by_force = f"git worktree remove --force {shlex.quote(folder.path)}"
+        remedy = by_force if reason == "submodules" else ""
+        return Ruling(folder.issue, folder.path, folder.size, reason, detail, remedy)
 
     def _may_run(self, attempt: Attempt) -> bool:
         lane = self._lane_of(attempt)

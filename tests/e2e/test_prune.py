@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.programs import need
+
 
 @pytest.fixture
 def origin(fleet):
@@ -102,3 +104,32 @@ def test_nothing_goes_while_origin_cannot_vouch_for_it(manager, origin, lane):
     origin.rename(origin.with_name("away"))
     ran = manager.cli("prune", "--yes")
     assert (ran.code, "git ls-remote" in ran.out, folder.exists()) == (1, True, True)
+
+
+@pytest.mark.parametrize("make", ["worktree add -q --detach", "clone -q ."])
+@pytest.mark.parametrize("work", [None, "changed", "unpushed"])
+def test_work_in_an_ignored_repository_inside_a_lane_keeps_it(fleet, manager, lane, make, work):
+    (manager.checkout / ".git/info/exclude").write_text(".agent/\n")
+    inner = lane(1) / ".agent/sub"
+    fleet.git(inner.parents[1], *make.split(), inner)
+    (inner.parent / ".git").touch()  # as some caches have; it is no repository
+    if work == "changed":
+        (inner / "draft").touch()
+    elif work:
+        fleet.git(inner, "commit", "-q", "--allow-empty", "-m", "Only here")
+    assert (rulings(manager, "--yes"), inner.exists()) == ({1: work}, bool(work))
+
+
+def test_a_lane_with_a_submodule_comes_with_the_command_that_frees_it(fleet, manager, origin, lane):
+    folder = lane(1)
+    for name in ("basename", "sed", "uname"):  # `git submodule` is a shell script
+        (fleet.bin / name).symlink_to(need(name))
+    fleet.git(folder, "-c", "protocol.file.allow=always", "submodule", "-q", "add", origin, "sub")
+    fleet.git(folder, "commit", "-qm", "Add")
+    fleet.git(folder, "push", "-q", "origin", "HEAD")
+    command = f"git worktree remove --force {folder}"
+    assert command in manager.cli("prune", "--yes").out
+    fleet.git(folder / "sub", "switch", "-qc", "idea")
+    fleet.git(folder / "sub", "commit", "-q", "--allow-empty", "-m", "Only here")
+    fleet.git(folder / "sub", "switch", "-q", "main")
+    assert (rulings(manager), command in manager.cli("prune").out) == ({1: "unpushed"}, False)

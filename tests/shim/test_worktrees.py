@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -100,3 +101,22 @@ def test_the_fingerprint_sees_a_change_to_a_file_that_was_changed_already(git, c
         change()
         prints.append(worktrees.fingerprint(Git(os.environ, 60), lane))
     assert [prints[i] == prints[i + 1] for i in range(4)] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("name", ["index", "HEAD", "refs/heads/fleet/gh7"])
+def test_a_lock_that_a_killed_git_left_is_removed(git, checkout, lane, name):
+    prepare(checkout, lane)
+    folder = ".git" if name.startswith("refs") else ".git/worktrees/lane-gh7"
+    (checkout / folder / f"{name}.lock").touch()
+    (checkout / ".git/index.lock").touch()
+    [warning] = prepare(checkout, lane)
+    commit(git, lane)
+    assert ("was killed" in warning, (checkout / ".git/index.lock").exists()) == (True, True)
+
+
+def test_a_lock_stays_while_a_git_runs_in_the_lane(git, checkout, lane):
+    prepare(checkout, lane)
+    (lock := checkout / ".git/worktrees/lane-gh7/index.lock").touch()
+    with subprocess.Popen(["git", "cat-file", "--batch"], cwd=lane, stdin=subprocess.PIPE):
+        [warning] = prepare(checkout, lane)
+    assert ("may hold" in warning, lock.exists()) == (True, True)

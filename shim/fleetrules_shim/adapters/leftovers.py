@@ -12,7 +12,7 @@ from fleetrules.operator.prune import Folder
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.confinement import clones
 from fleetrules_shim.adapters.system.files import describe, once, or_default
-from fleetrules_shim.adapters.system.git import TRACKING, Git
+from fleetrules_shim.adapters.system.git import TRACKING, Git, common_git_dir, own_git_dir
 from fleetrules_shim.adapters.system.sandbox import is_private_clone
 
 _REMOVAL_TIMEOUTS = 20
@@ -41,16 +41,20 @@ class Leftovers:
         is_clone = is_private_clone(path)
         records = (None if is_clone else worktrees.records_of(path, common)) or path / ".git"
         needed = (Path.cwd(), self._checkout)
+        size, nested = self._walk(path)
         folder = replace(
             folder,
-            size=self._size(path),
+            size=size,
             in_use=any(place.is_relative_to(path.resolve()) for place in needed),
             locked=(records / "locked").exists(),
-            submodules=(records / "modules").exists(),
+            submodules=not is_clone and (records / "modules").exists(),
         )
         try:
             find_unpushed = self._unpushed_in_clone if is_clone else self._unpushed
             changed, unpushed = self._changed(path), find_unpushed(path, merged_pulls)
+            for inner in nested:
+                changed += self._changed_inside(path, inner)
+                unpushed += self._unpushed_inside(path, inner)
         except OSError as error:
             return replace(folder, fault=describe(error))
         return replace(folder, changed=tuple(changed), unpushed=tuple(unpushed))
@@ -72,6 +76,18 @@ class Leftovers:
         entries = (entry.partition(" ") for entry in listing.split("\0") if entry)
         hidden = (name for tag, _, name in entries if tag == "S" or tag.islower())
         return changed + [name for name in hidden if os.path.lexists(path / name)]
+
+    def _changed_inside(self, path: Path, inner: str) -> list[str]:
+        """The changed files of a repository below the worktree, which git may be ignoring."""
+        return [f"{inner}/{name}" for name in worktrees.changed_files(self._git, path, inner)]
+
+    def _unpushed_inside(self, path: Path, inner: str) -> list[str]:
+        """Its commits that would go with the folder. A worktree's branches stay behind."""
+        is_worktree = own_git_dir(path / inner) != common_git_dir(path / inner)
+        refs = ("--not", "--branches") if is_worktree else ("--branches", "refs/stash", "--not")
+        log = ("log", "-5", "--no-show-signature", "--format=%h %s", "--ignore-missing", "HEAD")
+        found = self._git.lines(path, "-C", inner, *log, *refs, "--remotes", "--tags", "--")
+        return [f"{inner}: {commit}" for commit in found]
 
     def _unpushed(self, path: Path, merged_pulls: Iterable[int]) -> list[str]:
         """The commits of the worktree that origin does not have."""
@@ -142,14 +158,19 @@ class Leftovers:
         branches = {f"refs/heads/{name}" for name in (default, own, *names) if name}
         return [ref for ref in tips if ref in branches or ref.startswith("refs/pull/")]
 
-    def _size(self, path: Path) -> int:
-        """The bytes that removal would free: no link is followed, and no hard link counted."""
-        total, waiting = 0, [str(path)]
+    def _walk(self, path: Path) -> tuple[int, list[str]]:
+        """The bytes that removal would free, and the repositories below the folder.
+
+        No link is followed, and no hard link counted.
+        """
+        total, nested, waiting = 0, [], [str(path)]
         while waiting and time.monotonic() < self._deadline:
-            with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            with suppress(OSError), os.scandir(folder := waiting.pop()) as entries:
                 for entry in entries:
+                    if entry.name == ".git" and folder != str(path) and own_git_dir(Path(folder)):
+                        nested.append(Path(folder).relative_to(path).as_posix())
                     if entry.is_dir(follow_symlinks=False):
                         waiting.append(entry.path)
                     elif (stat := entry.stat(follow_symlinks=False)).st_nlink <= 1:
                         total += stat.st_size
-        return total
+        return total, sorted(nested)

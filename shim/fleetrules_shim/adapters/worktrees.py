@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetrules.model.lanes import Worktree
-from fleetrules_shim.adapters.system import files, sandbox
+from fleetrules_shim.adapters.system import files, processes, sandbox
 from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.adapters.system.git import TRACKING, Git, own_git_dir, tree_of
 
@@ -120,8 +120,10 @@ def stamps(git: Git, folder: Path, *flags: str) -> Stamps | None:
     return found
 
 
-def changed_files(git: Git, folder: Path) -> list[str]:
-    return [entry[3:] for entry in git.text(folder, *_STATUS).split("\0") if entry]
+def changed_files(git: Git, folder: Path, inner: str = "") -> list[str]:
+    """The changed files of the folder's repository, or of the one at `inner` below it."""
+    status = git.text(folder, *(("-C", inner) if inner else ()), *_STATUS)
+    return [entry[3:] for entry in status.split("\0") if entry]
 
 
 def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -> list[str]:
@@ -273,7 +275,23 @@ class _Preparation:
         self._slow_git(self._folder, "read-tree", "-u", "--reset", "HEAD")
         (records / "locked").unlink()
 
+    def _remove_dead_locks(self) -> None:
+        """Remove the locks that a killed git left, since each would fail the agent's commits."""
+        own = own_git_dir(self._folder) or self._folder / ".git"
+        refs = own if self._is_clone else self._common
+        branch_lock = refs / f"refs/heads/{self._branch}.lock"
+        for lock in filter(os.path.exists, (*own.glob("*.lock"), branch_lock)):
+            if self._is_clone and not lock.resolve().is_relative_to(self._folder.resolve()):
+                continue  # a link of the lane's making
+            is_shared = lock == branch_lock and not self._is_clone
+            if _git_runs_in(self._folder) or (is_shared and _git_runs_in(self._checkout)):
+                self._warn(f"has {lock.name}, which a running git may hold; left as it is")
+            else:
+                lock.unlink(missing_ok=True)
+                self._warn(f"had {lock.name} from a git that was killed; removed")
+
     def _reuse(self) -> None:
+        self._remove_dead_locks()
         current = current_branch(self._git, self._folder)
         if current != self._branch:
             wanted, found = (_LANE_BRANCH.fullmatch(name or "") for name in (self._branch, current))
@@ -348,6 +366,14 @@ class _Preparation:
 
     def _slow_git(self, folder: Path, *arguments: str) -> None:
         self._git.text(folder, *arguments, timeouts=_CHECKOUT_TIMEOUTS)
+
+
+def _git_runs_in(folder: Path) -> bool:
+    return any(
+        Path(program).stem == "git" and processes.works_in(process, str(folder))
+        for process in processes.others()
+        for program in processes.command_of(process)[:1]
+    )
 
 
 def _is_half_made(records: Path) -> bool:

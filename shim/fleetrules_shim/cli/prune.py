@@ -97,6 +97,8 @@ def _show_rulings(
         screen.heading("Kept")
         why = ((Path(r.path).name, decimal(r.size) if r.size else "", r.detail) for r in kept)
         screen.table(("Worktree", ">Size", "Why"), why)
+        for remedy in filter(None, (ruling.remedy for ruling in kept)):
+            screen.command("to free it:", remedy, indent=2)
         screen.line()
     for path, reason in failed.items():
         screen.command("could not remove", path)
