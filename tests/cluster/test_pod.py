@@ -171,6 +171,29 @@ def test_changes_meet_a_branch_that_has_moved_on(pods, theirs):
         assert "+mine" in pods.git(*brief[-1].split("`")[1].split()[1:])
 
 
+@pytest.mark.parametrize("deed", ["reset", "rewrite", "delete"])
+@pytest.mark.parametrize("then", ["", "git push -q origin HEAD; git commit -q --amend -m Mine;"])
+def test_what_a_person_did_to_the_branch_outranks_the_saved_work(pods, deed, then):
+    pods.run(f"{COMMIT}; {then} echo mine >draft.txt")
+    theirs = pods.git("commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
+    ref = f"refs/heads/{BRANCH}"
+    moves = {"reset": (ref, "main"), "rewrite": (ref, theirs), "delete": ("-d", ref)}
+    pods.git("update-ref", *moves[deed])
+    saved = pods.git("rev-parse", SNAPSHOT)
+    subject, *brief = pods.next_attempt_sees("git log -1 --format=%s; git status --short; cat")
+    assert (subject, brief[0]) == ("Theirs" if deed == "rewrite" else "Start", "Mend it.")
+    assert saved in "".join(brief)
+    assert saved in pods.git("rev-list", SNAPSHOT)
+    assert pods.next_attempt_sees("git log -1 --format=%s; git status --short") == [subject]
+
+
+def test_a_snapshot_of_an_earlier_release_is_taken_up(pods):
+    pods.run(f"{COMMIT}; echo mine >draft.txt")
+    words = ("-p", BRANCH, "-m", f"Uncommitted work on {BRANCH}", f"{SNAPSHOT}^{{tree}}")
+    pods.git("update-ref", SNAPSHOT, pods.git("commit-tree", *words))
+    assert pods.next_attempt_sees("git status --short") == ["?? draft.txt"]
+
+
 def test_work_that_cannot_be_pushed_fails_the_turn(pods):
     pods.hook("update", "exit 1")
     turn = pods.run(f"{COMMIT}; echo done")

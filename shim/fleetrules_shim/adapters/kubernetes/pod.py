@@ -34,6 +34,7 @@ _IDENTITY = {
     for key, value in (("NAME", "fleetrules"), ("EMAIL", "fleetrules@localhost"))
 }
 
+_BUILT_ON = "Built-on:"
 _SAVE_SECONDS = 120
 _LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
 _CLONE_TIMEOUTS, _PUSH_TIMEOUTS = 10, 2
@@ -161,6 +162,9 @@ class _Rescue:
     the files as they are, whose first parent is HEAD. Its other parents are the snapshot before it,
     so that no push needs force, and any other branch that the agent made. Saving never touches the
     agent's index, HEAD or files, and no hook runs.
+
+    A snapshot's message names the commit of origin's branch that the work was built on. If that has
+    left the branch, a person has rewritten or deleted it, and what they did stands.
     """
 
     def __init__(
@@ -174,12 +178,22 @@ class _Rescue:
         self._withheld: tuple[str, ...] | None = None
         self._last: str | None = None  # origin's snapshot; empty if it has none, None if in doubt
         self._saved: tuple[str, ...] = ()
+        self._tracking, self._built_on = f"refs/remotes/origin/{branch}", ""
 
     def restore(self) -> str:
         """Bring back the last snapshot, before set-up. Returns any note for the agent."""
+        self._built_on = tip = self._origins_tip()
         if not (last := self._last_snapshot()):
             return ""
         base = self._git("rev-parse", f"{last}^")
+        noted = re.search(rf"(?m)^{_BUILT_ON}(\w*)$", self._git("cat-file", "commit", last) + "\n")
+        built_on = noted[1] if noted else base  # earlier releases noted nothing
+        if built_on and not (tip and self._contains(tip, built_on)):
+            return (
+                "A person has rewritten or deleted this branch, so you start from origin's state.\n"
+                f"An earlier attempt's work is saved as {last}\n"
+                "(`git show --first-parent`, `git log`); take none of it that they meant to drop.\n"
+            )
         if self._git("rev-list", "-1", base, "--not", "HEAD"):  # the branch lacks its commits
             self._git("reset", "--quiet", "--hard", base)
         try:
@@ -219,13 +233,14 @@ class _Rescue:
             self._push_branch(even_if_new=is_dirty)
         tips = self._git("for-each-ref", "--format=%(objectname)", "refs/heads/").split()
         stranded = [tip for tip in dict.fromkeys((head, *tips)) if self._is_only_here(tip)]
-        state = (tree, head, *stranded)
+        self._note_origins_tip(head)
+        state = (tree, head, self._built_on, *stranded)
         # After an earlier snapshot, a clean one too: the next attempt must not get stale changes.
         if state == self._saved or not (is_dirty or stranded or self._last_snapshot()):
             return
         parents = dict.fromkeys(filter(None, (head, self._last_snapshot(), *stranded)))
         words = (word for parent in parents for word in ("-p", parent))
-        message = f"Uncommitted work on {self._branch}"
+        message = f"Uncommitted work on {self._branch}\n\n{_BUILT_ON}{self._built_on}"
         snapshot = self._git("commit-tree", "--no-gpg-sign", "-m", message, *words, tree)
         self._last = None
         self._git(*_PUSH, f"{snapshot}:{self._ref}")
@@ -233,9 +248,22 @@ class _Rescue:
 
     def _push_branch(self, *, even_if_new: bool = False) -> None:
         ref = f"refs/heads/{self._branch}"
-        is_new = not self._git("for-each-ref", f"refs/remotes/origin/{self._branch}")
-        if self._is_only_here(ref) or (even_if_new and is_new):
+        if self._is_only_here(ref) or (even_if_new and not self._origins_tip()):
             self._git(*_PUSH, f"{ref}:{ref}")
+
+    def _origins_tip(self) -> str:
+        return self._git("for-each-ref", "--format=%(objectname)", self._tracking)
+
+    def _note_origins_tip(self, head: str) -> None:
+        """A tip that the agent only fetched, and did not take in, may be a person's rewrite."""
+        if tip := self._origins_tip():
+            moved_by = self._git("log", "-1", "--walk-reflogs", "--format=%gs", self._tracking)
+            if moved_by == "update by push" or self._contains(head, tip):
+                self._built_on = tip
+
+    def _contains(self, later: str, earlier: str) -> bool:
+        """False also if this clone lacks `earlier`."""
+        return self._git("merge-base", later, earlier, codes=(0, 1, 128)) == earlier
 
     def _is_only_here(self, commit: str) -> bool:
         return bool(self._git("rev-list", "-1", commit, "--not", "--remotes=origin", "--"))
