@@ -12,6 +12,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from fleetrules_shim.cli.script import exit_code
+
 # The verb with the arguments of its example, its module, and its help. In the order of --help.
 _VERBS = (
     ("demo", "demo", "watch a small fleet work, in a temporary folder"),
@@ -47,8 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a verb and return its exit code. Without `argv`, a `tick` ends the process itself."""
     if argv is None and sys.argv[1:2] == ["tick"]:
         gc.disable()  # as fast as `script.py`, which says why
-        os._exit(_run(sys.argv[1:]))
-    return _run(sys.argv[1:] if argv is None else argv)
+        os._exit(exit_code(lambda: _run(sys.argv[1:])))
+    return exit_code(lambda: _run(sys.argv[1:] if argv is None else argv))
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -58,11 +60,8 @@ def _run(argv: Sequence[str]) -> int:
     try:
         options = parse_arguments(argv)
         code: int = options.run(options)
-    except BrokenPipeError:  # as in `fleetrules plan | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    except BrokenPipeError:
+        raise
     except Exception as error:
         # Imported here, since it loads the whole shim, which must come after `gc.disable`.
         from fleetrules_shim.cli.common import print_error

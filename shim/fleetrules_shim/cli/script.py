@@ -4,12 +4,29 @@ import argparse
 import gc
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 
 def add_wake_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="read everything, write nothing")
     parser.add_argument("--no-board", action="store_true", help="do not post the status comment")
+
+
+def exit_code(work: Callable[[], int]) -> int:
+    """Run `work`, and flush its output. Ctrl+C and a closed pipe end it without a word."""
+    try:
+        try:
+            return work()
+        finally:  # also after `--help`, or Python's own flush would fail, and exit with 120
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+    except BrokenPipeError:  # as in `fleetrules plan | head`
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        return 1
+    except KeyboardInterrupt:
+        return 130
 
 
 def main(checkout: str, *flags: str) -> int:
@@ -36,4 +53,4 @@ if __name__ == "__main__":
     # A wake is short, and has flushed all that it wrote. Collecting garbage while importing, and
     # taking the interpreter apart afterwards, would cost it a quarter of its own time.
     gc.disable()
-    os._exit(main(*sys.argv[1:]))
+    os._exit(exit_code(lambda: main(*sys.argv[1:])))
