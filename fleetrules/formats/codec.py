@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from types import UnionType
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MAX_CHARACTERS = 64_000_000
+# The ends of the names of fields that are added to a time, where a huge number would overflow.
+_DURATIONS, _MAX_SECONDS = ("timeout", "seconds"), 10**9
 _Value = TypeVar("_Value")
 
 
@@ -77,7 +79,8 @@ def _converter() -> "Converter":
     from cattrs import Converter
 
     converter = Converter(unstruct_collection_overrides={tuple: list})
-    for scalar in (str, int, bool):
+    converter.register_structure_hook(int, _whole_number)
+    for scalar in (str, bool):
         converter.register_structure_hook(scalar, _require_type)
     converter.register_structure_hook(Decimal, _from_string(_parse_decimal))
     converter.register_structure_hook(date, _from_string(date.fromisoformat))
@@ -91,7 +94,7 @@ def _converter() -> "Converter":
         _is_tuple, lambda kind: _requiring(list, _tuple_hook(converter, get_args(kind)))
     )
     converter.register_structure_hook_factory(
-        is_dataclass, lambda kind: _requiring(dict, converter.gen_structure_attrs_fromdict(kind))
+        is_dataclass, lambda kind: _requiring(dict, _fields_hook(converter, kind))
     )
     converter.register_structure_hook_factory(_is_tagged, lambda kind: _tag_hook(converter, kind))
     return converter
@@ -109,6 +112,26 @@ def _is_tagged(kind: Any) -> bool:
 def _tag_hook(converter: "Converter", union: Any) -> Callable[[Any, Any], Any]:
     members = {member.type: member for member in get_args(union)}
     return lambda value, _: converter.structure(value, members[value["type"]])
+
+
+def _fields_hook(converter: "Converter", kind: Any) -> Callable[[Any, Any], Any]:
+    from cattrs.gen import make_dict_structure_fn, override
+
+    seconds = (f.name for f in fields(kind) if f.type is int and f.name.endswith(_DURATIONS))
+    bounded: dict[str, Any] = dict.fromkeys(seconds, override(struct_hook=_duration))
+    return make_dict_structure_fn(kind, converter, **bounded)
+
+
+def _whole_number(value: Any, _: Any) -> Any:
+    if abs(_require_type(value, int)) >= 2**63:
+        raise ValueError(value)
+    return value
+
+
+def _duration(value: Any, _: Any) -> Any:
+    if abs(_require_type(value, int)) > _MAX_SECONDS:
+        raise ValueError(value)
+    return value
 
 
 def _tuple_hook(converter: "Converter", items: tuple[Any, ...]) -> Callable[[Any, Any], Any]:

@@ -54,7 +54,7 @@ def living(
     """
     found = []
     for pid, created in identities:
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.NoSuchProcess, ValueError, OverflowError):  # or no process can have it
             process = psutil.Process(pid)
             same = created and abs(identify(pid)[1] - created) <= _SAME_MOMENT_MS
             if (same or is_ours(process)) and _is_alive(process):
