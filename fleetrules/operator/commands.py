@@ -1,6 +1,6 @@
 """The actions for the operator's `stop`, `release` and `resolve`, run as a wake's are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from returns.result import Failure, Result, Success
@@ -11,7 +11,7 @@ from fleetrules.facts import capacity, halts
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
 from fleetrules.model.actions import Action, EndLane, Record
-from fleetrules.model.attempt import STOPPED
+from fleetrules.model.attempt import STOPPED, Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lanes, Marker, lane_finder
 from fleetrules.model.rules import Rules
@@ -21,8 +21,17 @@ Actions = Result[tuple[Action, ...], str]
 _RELEASE_REASON = "released by the operator"
 
 
-def stop_lane(lanes: Lanes, issue: int) -> Actions:
-    """End the issue's lane, unless it has ended. This needs no board, so it works in an outage."""
+def stop_lane(lanes: Lanes, issue: int, unrecorded: Sequence[Attempt] = ()) -> Actions:
+    """End the issue's lane, unless it has ended. This needs no board, so it works in an outage.
+
+    `unrecorded` stand in for its attempts that may be running here, though their files are lost.
+    """
+    if unrecorded:  # nothing is stored of them, or a stand-in would replace what can be mended
+        return Success(tuple(map(_end_lane, unrecorded)))
+    for torn in (unknown for unknown in lanes.unknowns if f"gh{issue}-" in unknown.place):
+        if not any(attempt.key in torn.place for attempt in lanes.attempts):
+            job = f"if its lane is a Job, delete the one labelled fleetrules/issue={issue}"
+            return Failure(f"nothing of #{issue} runs on this machine, but {torn}; {job}")
     lane_of = lane_finder(lanes)
     history = sorted((a for a in lanes.attempts if a.issue == issue), key=lambda a: a.claimed_at)
     started = [a for a in history if a.started_at or lane_of(a).started_at]
@@ -32,10 +41,15 @@ def stop_lane(lanes: Lanes, issue: int) -> Actions:
     may_run = lane.alive or (attempt.stage != "ended" and not lane.receipt)
     if not (may_run and lane in lanes.seen):
         return Success(())
-    end = EndLane(id=f"end {attempt.key}", rule="R3", issue=issue, attempt=attempt, why=STOPPED)
+    end = _end_lane(attempt)
     id, stopped = f"record {attempt.key} stopped", replace(attempt, reason=STOPPED)
     note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
     return Success((end,) if attempt.turn or lane.turn else (end, note))
+
+
+def _end_lane(attempt: Attempt) -> EndLane:
+    id = f"end {attempt.key}"
+    return EndLane(id=id, rule="R3", issue=attempt.issue, attempt=attempt, why=STOPPED)
 
 
 def release_issues(

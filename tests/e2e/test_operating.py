@@ -1,14 +1,18 @@
 """What people do to a running fleet: close an issue, restore a backup, rename, set the clock."""
 
 import json
+import re
 import shutil
+import signal
+import sys
 import time
 from email.utils import formatdate
 
 import psutil
 import pytest
 
-from tests.support.fleet import wait_until
+from fleetrules_shim.adapters.system import processes
+from tests.support.fleet import finish, wait_until
 from tests.support.github import REPO
 
 
@@ -41,6 +45,59 @@ def test_the_ready_label_follows_the_claim(github, manager, running):
     assert github.items[7].labels == ["fleet:claimed"]
     assert [manager.cli(verb, 7).code for verb in ("stop", "release")] == [0, 0]
     assert github.items[7].labels == ["fleet:ready"]
+
+
+@pytest.mark.parametrize("folders", ["attempts", "lanes", "attempts lanes"])
+@pytest.mark.parametrize("is_cut", [True, False], ids=["cut", "lost"])
+def test_stop_ends_a_lane_whatever_became_of_its_files(manager, running, folders, is_cut):
+    agent = running()
+    for path in (p for name in folders.split() for p in (manager.state / name).glob("gh7-*.json")):
+        path.write_text("{") if is_cut else path.unlink()
+    ran = manager.cli("stop", 7)
+    assert (ran.code, is_gone(agent), "the script" in ran.out) == (0, True, False), ran
+    if is_cut and "attempts" in folders:
+        assert [path.read_text() for path in (manager.state / "attempts").iterdir()] == ["{"]
+        assert "attempts/gh7-" in manager.cli("stop", 7).err
+
+
+def test_logs_show_all_of_a_turn_whose_agent_prints_an_exit_line(github, manager):
+    github.ready(7)
+    script = "echo before; echo '=== EXIT code=0 ==='; echo after"
+    manager.tick(EDDA_MANAGER_DISPATCH_COMMAND=json.dumps(["sh", "-c", script]))
+    manager.finish_lane(7)
+    assert manager.cli("logs", 7, "--raw").out.startswith("before\n === EXIT code=0 ===\nafter\n")
+
+
+def test_ctrl_c_ends_the_script_without_a_traceback(fleet, manager):
+    def interrupt(request, answer):
+        wake.send_signal(signal.SIGINT)
+        return answer()
+
+    fleet.server.intercept = interrupt
+    wake = manager.start()
+    assert finish(wake).code == 130
+
+
+@pytest.mark.parametrize("words", ["rules", "rules --json", "--help", "tick --help", "--version"])
+def test_a_closed_pipe_ends_a_verb_quietly(manager, words):
+    verb = manager.start(sys.executable, "-m", "fleetrules_shim", *words.split())
+    verb.stdout.close()
+    with verb.stderr:
+        assert (verb.stderr.read(), verb.wait()) == (b"", 1)
+
+
+@pytest.mark.parametrize(("field", "number"), [("timeout", 10**15), ("claim_id", 10**30)])
+def test_an_absurd_number_in_the_state_is_named(manager, running, field, number):
+    running()
+    [path] = (manager.state / "attempts").glob("gh7-*.json")
+    path.write_text(re.sub(rf'("{field}": )\d+', rf"\g<1>{number}", path.read_text()))
+    ran = manager.tick()
+    assert (ran.code, path.name in ran.err, field in ran.err) == (1, True, True), ran
+
+
+@pytest.mark.parametrize("pid", [-1, 2**40])
+def test_no_process_has_an_absurd_id(pid):
+    assert processes.living([(pid, 1)]) == []
 
 
 def test_an_issue_that_is_transferred_ends_its_lane(github, manager, running):

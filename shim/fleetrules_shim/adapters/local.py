@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from fleetrules import Attempt, Lane, Unknown, Worktree
 from fleetrules.formats import script_files
+from fleetrules.formats.text import parse_time
+from fleetrules.model.attempt import lane_name
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig
@@ -41,6 +43,15 @@ class LocalSite:
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(look_at(attempt, self._local) for attempt in attempts)
+
+    def unrecorded(self, known: Collection[Attempt], issue: int) -> list[Attempt]:
+        """A stand-in for each attempt on the issue that has processes, but no readable file."""
+        local, keys = self._local, {attempt.key for attempt in known if not attempt.inherited}
+        folder, found = str(local.lane_root / lane_name(issue)), []
+        for key in sorted(records.living_keys(local.state, issue) - keys):
+            if claimed_at := parse_time(key.partition("-")[2]):
+                found.append(Attempt(issue, claimed_at, "running", token="lost", worktree=folder))
+        return found
 
     def worktree(self, attempt: Attempt) -> Worktree | None:
         folder = files.native_path(attempt.worktree, self._local.environ)

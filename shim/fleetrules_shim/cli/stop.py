@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain
 
 from returns.pipeline import is_successful
@@ -23,7 +24,8 @@ def stop(options: Namespace) -> int:
     machine = open_machine(options)
     with between_wakes(machine):
         lanes = machine.lanes()
-        wanted = {issue: commands.stop_lane(lanes, issue) for issue in options.issues}
+        lost = partial(machine.local_site.unrecorded, lanes.attempts)
+        wanted = {issue: commands.stop_lane(lanes, issue, lost(issue)) for issue in options.issues}
         offline = Snapshot(machine.rulebook.read(offline=True), Board(machine.clock.now()), lanes)
         done = _carry_out_by_issue(machine, offline, wanted)
     for issue, actions in done.items():

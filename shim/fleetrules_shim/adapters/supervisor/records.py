@@ -244,6 +244,13 @@ def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list["Proc
     return [*recorded_supervisor(lane_files, record), *agent]
 
 
+def living_keys(state: Path, issue: int) -> set[str]:
+    """The keys of this state's attempts on the issue that have a process, known by no file."""
+    marks = (_supervised(p) or Path(processes.variable_of(p, MARK)) for p in processes.others())
+    ours = LaneFiles(state, "").folder
+    return {m.name for m in marks if m.parent == ours and m.name.startswith(f"gh{issue}-")}
+
+
 def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
     """The name of another living attempt at this issue, of our state folder or in our worktree."""
     ours = Path(lane_files.mark)
