@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -136,3 +137,11 @@ def test_the_version(cli, capsys):
     with pytest.raises(SystemExit) as stop:
         cli("--version")
     assert (stop.value.code, capsys.readouterr().out[:13]) == (0, "fleetrules 0.")
+
+
+@pytest.mark.parametrize("columns", [24, 33, 40])
+def test_no_amount_is_split_or_cut_in_a_narrow_terminal(columns):
+    def amounts(width):
+        return re.findall(r"\$[\d.]*", night.shown(*night.ordinary(), columns=width))
+
+    assert amounts(columns) == amounts(200)

@@ -41,7 +41,7 @@ def ordinary():
     )
 
 
-def shown(*things, failures=(), wake_minutes_ago=3, paused=False, **more):
+def shown(*things, failures=(), wake_minutes_ago=3, paused=False, columns=80, **more):
     """The report after one wake on these things."""
     seen = scene(*things, **more)
     state = state_of(seen)
@@ -52,7 +52,7 @@ def shown(*things, failures=(), wake_minutes_ago=3, paused=False, **more):
     wakes = report.Wakes(last, paused=paused)
     found = report.with_needs(found, seen.rules, state.lanes, NOW, ADDRESS, wakes)
     with (
-        mock.patch.dict(os.environ, COLUMNS="80"),
+        mock.patch.dict(os.environ, COLUMNS=str(columns)),
         contextlib.redirect_stdout(io.StringIO()) as out,
     ):
         show_report(found, (), NOW, ADDRESS)

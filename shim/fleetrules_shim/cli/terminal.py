@@ -6,6 +6,7 @@ rich is imported only when something is drawn, so that `--json` does not wait fo
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
+_AMOUNT = re.compile(r"\$\d[\d,.]*")
 _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
 
 
@@ -104,11 +106,15 @@ class Screen:
             margin = _raw(" " * margin.cell_len)
 
     def clipped(self, *parts: Text, indent: int = 0) -> None:
-        """Print a line, cut off at the terminal's width."""
+        """Print a line, cut off at the terminal's width. It wraps if an amount would be cut."""
         line = _raw(" " * indent) + joined(" ", parts)
         line.rstrip()
+        amounts = _AMOUNT.findall(line.plain)
         line.truncate(self._console.width, overflow="ellipsis")
-        self._print(line)
+        if _AMOUNT.findall(line.plain) == amounts:
+            self._print(line)
+        else:
+            self.line(*parts, indent=indent)
 
     def problems(
         self, problems: Iterable[Unknown], word: str = "error:", style: str = "red"
@@ -144,7 +150,12 @@ class Screen:
 
         table = Table(box=None, pad_edge=False, show_header=any(headers), header_style="bold")
         for header in headers:
-            table.add_column(header.lstrip(">"), justify=_alignment(header), overflow="fold")
+            table.add_column(
+                header.lstrip(">"),
+                justify=_alignment(header),
+                overflow="fold",
+                no_wrap=header.startswith(">"),
+            )
         for row in rows:
             table.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
         indented = Padding(table, (0, 0, 0, 2), expand=False)
