@@ -4,8 +4,15 @@
 FROM node:24-bookworm-slim
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates curl gh git python3-venv \
+    && apt-get install -y --no-install-recommends ca-certificates curl git python3-venv \
     && rm -rf /var/lib/apt/lists/*
+
+# Not Debian's gh, whose `gh issue view` fails on github.com.
+ARG GH=2.102.0
+RUN name="gh_${GH}_linux_$(dpkg --print-architecture)" \
+    && curl -fsSL -o /tmp/gh.tar.gz "https://github.com/cli/cli/releases/download/v$GH/$name.tar.gz" \
+    && tar -xzf /tmp/gh.tar.gz -C /usr/local --strip-components 1 "$name/bin/gh" \
+    && rm /tmp/gh.tar.gz
 
 # Only a manager in the cluster needs kubectl.
 RUN curl -fsSL -o /usr/local/bin/kubectl \

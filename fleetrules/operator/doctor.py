@@ -1,5 +1,6 @@
 """What `doctor` can tell from a snapshot: what would fail a wake, and what was left behind."""
 
+import re
 from collections.abc import Iterator, Set
 from typing import Literal, NamedTuple
 
@@ -199,3 +200,11 @@ def _check_leftovers(state: State) -> Iterator[Finding]:
             held = holds.first_issue_hold(state, holds.candidate_for(state, issue, None))
             if held and held.why.trouble:
                 yield Finding("fail", "leftovers", held.why.evidence, held.why.remedy)
+
+
+def check_gh_version(printed: str) -> Iterator[Finding]:
+    """Our own requests work with an old gh, but github.com refuses some of its everyday verbs."""
+    found = re.match(r"gh version (\d{1,4})\.(\d{1,4})\.(\d{1,4})", printed)
+    if found and tuple(map(int, found.groups())) < (2, 82, 1):
+        message = f"with {found[0]}, an agent's `gh issue view` and `gh pr edit` fail on github.com"
+        yield Finding("warn", "programs", message, "install gh 2.82.1 or later, from GitHub")

@@ -41,3 +41,12 @@ def test_whether_codex_is_stopped_at_its_budget(settings, history, level, words)
 def test_the_report_marks_a_turn_without_a_journal():
     lanes = scene(by_codex(50, journal_missed=True), by_codex(40)).lanes
     assert ["journal" in row.caveat for row in report.build_report(lanes).attempts] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("version", "warnings"),
+    [("2.23.0+dfsg1", 1), ("2.82.0", 1), ("2.82.1", 0), ("2.102.0", 0), ("DEV", 0)],
+)
+def test_a_gh_that_is_too_old_for_an_agent_is_a_warning(version, warnings):
+    found = doctor.check_gh_version(f"gh version {version} (2023-02-27)")
+    assert [finding.level for finding in found] == ["warn"] * warnings

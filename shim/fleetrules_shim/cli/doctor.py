@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,13 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import error_reason, text_lines
 from fleetrules.formats.text import counted, split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
-from fleetrules.operator.doctor import SET_A_LIMIT, Finding, check_budgets, check_login
+from fleetrules.operator.doctor import (
+    SET_A_LIMIT,
+    Finding,
+    check_budgets,
+    check_gh_version,
+    check_login,
+)
 from fleetrules.operator.doctor import examine as examine_snapshot
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -97,6 +104,7 @@ def examine(machine: Machine) -> Iterator[Finding]:
         reported = set(map(str, snapshot.lanes.unknowns))
         yield from (each for each in _check_cluster(machine) if each.message not in reported)
     if github_answers:
+        yield from _check_age_of_gh(local)
         yield from doctor_repository.check_github(machine)
         yield from doctor_safety.check_protection(machine)
     yield from doctor_repository.check_git(machine)
@@ -113,6 +121,13 @@ def _check_programs(local: LocalConfig) -> Iterator[Finding]:
         if "{" not in word.replace("{checkout}", "") and not _find_program(local, name):
             remedy = "install it, or mend setup-command"
             yield Finding("fail", "programs", f"set-up cannot start: {name} is missing", remedy)
+
+
+def _check_age_of_gh(local: LocalConfig) -> Iterator[Finding]:
+    if not local.settings.job_template:  # the image has the lanes' gh
+        with suppress(OSError):
+            ran = programs.run(["gh", "--version"], local.environ, local.settings.gh_timeout)
+            yield from check_gh_version(ran.out.decode(errors="replace"))
 
 
 def _check_installation(local: LocalConfig) -> Iterator[Finding]:
@@ -213,11 +228,11 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         yield Finding("fail", "keys", str(fault), remedy)
         return
     needed = keys.wake_variables(local.environ, policy)
+    in_file = (name for name, value in kept.items() if value)
+    seen, place = {*in_file, *needed.public}, f"{path} (NAME=value, chmod 600)"
     if sys.platform == "win32":  # Task Scheduler gives a task the variables that Windows keeps
-        seen, place = _windows_variables(), "Windows' variables for your account"
-    else:
-        in_file = (name for name, value in kept.items() if value)
-        seen, place = {*in_file, *needed.public}, f"{path} (NAME=value, chmod 600)"
+        seen |= _windows_variables()
+        place = f"Windows' variables for your account, or for the task of `schedule` to {path}"
 
     if missing := ", ".join(name for name in needed.secret_names if name not in seen):
         message = f"a scheduled wake will not see what only this shell has: {missing}"
