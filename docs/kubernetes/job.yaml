@@ -5,6 +5,8 @@ metadata:
   namespace: fleet
 spec:
   template:
+    metadata:
+      annotations: {karpenter.sh/do-not-disrupt: "true"}
     spec:
       securityContext:
         runAsNonRoot: true
@@ -18,7 +20,8 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
+            # The disk holds the clone and its builds. GKE Autopilot evicts at 1Gi unless asked.
+            requests: {cpu: 500m, memory: 1Gi, ephemeral-storage: 8Gi}
             limits: {memory: 4Gi}
           envFrom:
             - secretRef: {name: fleetrules-lane} # GH_TOKEN, and the agent's key

@@ -24,6 +24,8 @@ _PLACEMENT_SECONDS = 900  # ten minutes of waiting, and the wake that notices
 _KEPT_SECONDS = 7 * 86400  # for a Job that no wake comes to collect
 _LONGEST_ORDER = 120_000  # Linux takes 128 kB for one variable
 _DNS_LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
+# Karpenter would otherwise evict a paid turn, or a wake, to save a node.
+_NOT_TO_BE_MOVED = {"karpenter.sh/do-not-disrupt": "true"}
 # Each of these could run a turn twice, or keep it from counting as ended.
 _DROPPED_JOB_FIELDS = (
     *("completionMode", "backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"),
@@ -137,7 +139,10 @@ def lane_job(
             ]
         },
     }
-    spec["template"]["metadata"] = _metadata(spec["template"].get("metadata"), labels, {})
+    spec["template"]["metadata"] = pod_head = _metadata(
+        spec["template"].get("metadata"), labels, {}
+    )
+    pod_head["annotations"] = _NOT_TO_BE_MOVED | pod_head["annotations"]
     _fill_lane_pod(spec["template"]["spec"], text, guarded=order.oversight.confinement != "none")
     head = _metadata(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
     return Success(_job(name, template.namespace, head, spec))
@@ -196,7 +201,13 @@ def _at(value: object, *keys: str) -> Any:
 
 
 def manager_manifests(
-    template: Template, settings: Mapping[str, str], origin: str, *, cron: str, wake_limit: int
+    template: Template,
+    settings: Mapping[str, str],
+    origin: str,
+    *,
+    cron: str,
+    wake_limit: int,
+    storage_class: str = "",
 ) -> Manifest:
     """The resources of a manager in the cluster. `settings` are the machine's own, by name.
 
@@ -210,10 +221,18 @@ def manager_manifests(
     rbac = "rbac.authorization.k8s.io"
     account = {"kind": "ServiceAccount", "name": MANAGER_NAME, "namespace": template.namespace}
     role = {"apiGroup": rbac, "kind": "Role", "name": MANAGER_NAME}
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+    claim: Manifest = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "10Gi"}},
+    }
+    if storage_class:
+        claim["storageClassName"] = storage_class
     settings = {"rules-ref": "origin/HEAD", **settings, **PATHS_IN_CLUSTER}
-    pod = _manager_pod(template, settings, origin)
-    wake = {"backoffLimit": 0, "activeDeadlineSeconds": wake_limit, "template": {"spec": pod}}
+    pod = {
+        "metadata": {"annotations": _NOT_TO_BE_MOVED},
+        "spec": _manager_pod(template, settings, origin),
+    }
+    wake = {"backoffLimit": 0, "activeDeadlineSeconds": wake_limit, "template": pod}
     timer = {"schedule": cron, "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": wake}}
     items = [
         resource("v1", "ServiceAccount"),
@@ -257,7 +276,10 @@ def _manager_pod(template: Template, settings: Mapping[str, str], origin: str) -
             *(lane.get("envFrom") or ()),
             {"secretRef": {"name": MANAGER_NAME, "optional": True}},
         ],
-        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+        "resources": {
+            "requests": {"cpu": "100m", "memory": "256Mi", "ephemeral-storage": "1Gi"},
+            "limits": {"memory": "1Gi"},
+        },
         "volumeMounts": [
             *mounts,
             {"name": "manager-state", "mountPath": _ROOT},

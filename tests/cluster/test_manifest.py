@@ -54,6 +54,14 @@ def test_a_lane_gets_a_service_account_token_only_if_the_template_asks(asked):
     assert pod["automountServiceAccountToken"] is bool(asked)
 
 
+@pytest.mark.parametrize("asked", [{}, {"karpenter.sh/do-not-disrupt": "false"}])
+def test_karpenter_leaves_a_lane_alone_unless_the_template_says_otherwise(asked):
+    document = template()
+    document["spec"]["template"]["metadata"] = {"annotations": asked}
+    annotations = job_for(document).unwrap()["spec"]["template"]["metadata"]["annotations"]
+    assert annotations == (asked or {"karpenter.sh/do-not-disrupt": "true"})
+
+
 def test_a_template_may_bring_the_working_volume():
     document = template(volumes=[{"name": "fast", "ephemeral": {}}])
     mounts = [{"name": "fast", "mountPath": messages.ROOT}]
