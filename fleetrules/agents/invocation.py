@@ -45,10 +45,6 @@ def invocation(
     confinement = settings.confinement
     if attempt.site and confinement == "sandbox":
         confinement = "guard"  # a pod is its own sandbox
-    preset_variables = preset.variables if preset else ()
-    if preset and confinement == "sandbox":
-        preset_variables += preset.sandbox_variables
-    variables = None if settings.lane_env is None else (*settings.lane_env, *preset_variables)
     if settings.dispatch_command:
         reader, command = "command", _fill_in(settings.dispatch_command, values)
     elif settings.runner == "direct":
@@ -56,21 +52,32 @@ def invocation(
         extra = dict(settings.agent_args).get(agent, ())
         reader, command = agent, (agent, *_fill_in(_arguments(preset, extra, confinement), values))
         command += (*_model_option("" if _model_in(extra) else model), *extra)
-        variables = variables or preset_variables
     else:
         reader, command = "edda", _edda_command(agent, model, attempt, brief, is_first)
-        variables = None if variables is None else (*variables, "EDDA_*")
     oversight = Oversight(
         reader=reader,
         model=model,
         stall_timeout=settings.stall_timeout if reader in PRESETS else 0,
         prices=settings.prices,
-        variables=variables,
+        variables=variables_for(settings, agent, confinement),
         setup=_fill_in(settings.setup_command, values),
         confinement=confinement,
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)
+
+
+def variables_for(settings: Settings, agent: str, confinement: str) -> tuple[str, ...] | None:
+    """The patterns of the variables that a lane gets besides the usual ones. None is all."""
+    preset = PRESETS.get(agent)
+    own = preset.variables if preset else ()
+    if preset and confinement == "sandbox":
+        own += preset.sandbox_variables
+    if settings.runner == "direct" and not settings.dispatch_command:
+        return (*(settings.lane_env or ()), *own)
+    if settings.lane_env is None:
+        return None
+    return (*settings.lane_env, *own, *(() if settings.dispatch_command else ("EDDA_*",)))
 
 
 def environment_for(

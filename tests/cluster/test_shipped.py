@@ -21,8 +21,8 @@ def test_the_tested_image_has_the_dockerfiles_parts():
     assert [name for name in copied if not (DOCS.parent / name).exists()] == []
 
 
-def schedule(cluster):
-    command = [sys.executable, "-m", "fleetrules_shim", "schedule", "kubernetes"]
+def schedule(cluster, *flags):
+    command = [sys.executable, "-m", "fleetrules_shim", "schedule", "kubernetes", *flags]
     return subprocess.run(
         command, cwd=cluster.checkout, env=cluster.environ, capture_output=True, text=True
     )
@@ -39,6 +39,15 @@ def test_the_cronjob_carries_the_settings_and_nothing_else_of_this_machine(clust
     assert variables[TABLE["setup-command"].variable] == '["echo", "$$(GH_TOKEN)"]'
     assert not any(text in printed for text in ("managers-token", "hunter2", str(home.parent)))
     assert cluster["requests"] == []
+
+
+def test_the_manager_fits_a_managed_cluster(cluster):
+    made = json.loads(schedule(cluster, "--storage-class", "gp3").stdout)["items"]
+    specs = {each["kind"]: each.get("spec") for each in made}
+    pod = specs["CronJob"]["jobTemplate"]["spec"]["template"]
+    assert specs["PersistentVolumeClaim"]["storageClassName"] == "gp3"
+    assert pod["metadata"]["annotations"] == {"karpenter.sh/do-not-disrupt": "true"}
+    assert "ephemeral-storage" in pod["spec"]["containers"][0]["resources"]["requests"]
 
 
 @pytest.mark.parametrize(

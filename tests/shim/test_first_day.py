@@ -46,7 +46,12 @@ def findings(cli, *topics):
 
 @pytest.mark.parametrize("kind", ["systemd", "launchd", "cron"])
 def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch, kind):
-    carried = {"EDDA_STORE": "/store", "no_proxy": "lan", "SSH_AUTH_SOCK": "/a/socket"}
+    carried = {
+        "EDDA_STORE": "/store",
+        "no_proxy": "lan",
+        "LANG": "C.UTF-8",
+        "GIT_AUTHOR_NAME": "Me",
+    }
     secret = {"ANTHROPIC_API_KEY": KEY, "EDDA_SIGNING_KEY": "hunter2", "GH_TOKEN": "hunter2"}
     secret |= {"FLEETRULES_LANE_GH_TOKEN": "hunter2"}
     secret |= {"HTTPS_PROXY": "http://me:hunter2@proxy", "http_proxy": "me:hunter2@proxy"}
@@ -57,6 +62,42 @@ def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch
     assert all(name in out and value in out for name, value in carried.items())
     assert str(keys.keys_path()) in out
     assert err.splitlines()[-1].endswith(", ".join(sorted(secret)))
+
+
+@pytest.mark.parametrize(("kind", "is_frozen"), [("systemd", True), ("launchd", False)])
+def test_launchds_ssh_socket_is_left_to_launchd(cli, monkeypatch, kind, is_frozen):
+    monkeypatch.setenv("SSH_AUTH_SOCK", "/a/socket")
+    assert ("/a/socket" in cli("schedule", kind)[1]) == is_frozen
+
+
+@pytest.mark.parametrize(("runner", "others"), [("direct", []), ("edda", ["UNRELATED"])])
+def test_what_only_the_shell_gives_an_agent_is_named(cli, monkeypatch, runner, others):
+    names = ["ANTHROPIC_CUSTOM_HEADERS", "GIT_CONFIG_COUNT"]
+    for name in (*names, "UNRELATED", "CLAUDE_KEPT", "TZ"):
+        monkeypatch.setenv(name, "0" if "COUNT" in name else "hunter2")
+    monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
+    monkeypatch.setenv("EDDA_MANAGER_RUNNER", runner)
+    keep_key(text="CLAUDE_KEPT=1")
+    assert json.loads(cli("schedule", "cron", "--json")[1])["left_behind"] == names + others
+    assert ", ".join(names + others) in cli("schedule", "cron")[2]
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ('"a b"   # it\'s needed', "a b"),
+        ("a # b", "a"),
+        ("\t# none", ""),
+        ("'a #b'", "a #b"),
+        ("a\\ #b", "a #b"),
+        ("#a", "#a"),
+        ("a#b", "a#b"),
+        ("'it'\"'\"'s #1' #", "it's #1"),
+    ],
+)
+def test_a_comment_starts_only_after_a_space_outside_quotes(written, value):
+    keep_key(text=f"A={written}")
+    assert keys.read(keys.keys_path()) == {"A": value}
 
 
 @pytest.mark.parametrize("kind", ["launchd", "cron", "cron with a long PATH"])

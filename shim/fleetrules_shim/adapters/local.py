@@ -249,7 +249,7 @@ def _start_lane(
 
 def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
     """Start a supervisor that waits for its cue on stdin. It ends if we end without giving one."""
-    python = [sys.executable, *(["-E"] if sys.flags.ignore_environment else []), "-P", "-m"]
+    python = [files.PYTHON, *(["-E"] if sys.flags.ignore_environment else []), "-P", "-m"]
     argv = [*python, records.SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
     _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
     return _spawned[-1]

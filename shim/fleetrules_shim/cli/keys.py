@@ -2,13 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetrules.agents.environment import EVERY_PROVIDER, GH_TOKENS, LANE_TOKEN, TELEMETRY_REFUSALS
+from fleetrules.agents.environment import (
+    EVERY_PROVIDER,
+    GH_TOKENS,
+    LANE_TOKEN,
+    TELEMETRY_REFUSALS,
+    WINDOWS_OWN,
+    lane_environment,
+)
+from fleetrules.agents.invocation import variables_for
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
 from fleetrules.rules.precedence import Policy
@@ -17,15 +25,20 @@ from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import WINDOWS, UnknownError
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
-# Variables that say where things are. They may be printed, unless the value holds a secret.
+_BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\])*?(?=\s#)""")
+# Variables that say where things are, or who and where the user is.
+# They may be printed, unless the value holds a secret.
 _LOCATIONS = (
     *("PATH", "HOME", "TMPDIR", "XDG_*_HOME", "GH_CONFIG_DIR", "GH_HOST", "KUBECONFIG", "EDDA_*"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
     *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA*"),
     *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL", "GNUPGHOME"),
+    *("USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "LC_*", "EMAIL"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
     "DBUS_SESSION_BUS_ADDRESS",  # gh's keyring
     *(preset.folder.variable for preset in PRESETS.values()),
 )
+_SET_ANEW = ("PWD", "SHLVL", "_", "GH_REPO")  # by each shell, or by us for each lane
 _AGENT_LOCATIONS = ("*_BASE_URL", "*_USE_*", "*_MODEL", "*_PROJECT", "*_LOCATION", "*_CREDENTIALS")
 
 
@@ -41,7 +54,7 @@ def is_exposed(path: Path) -> bool:
 def read(path: Path) -> dict[str, str]:
     """The `NAME=value` lines of a file, which may be absent. No error quotes a value.
 
-    Values are quoted as for a shell, and nothing is expanded.
+    Values are quoted as for a shell, a `#` after a space starts a comment, and nothing is expanded.
     """
     if is_exposed(path):
         raise UnknownError(path, "others may read or change it; chmod 600 it")
@@ -58,8 +71,9 @@ def read(path: Path) -> dict[str, str]:
 
 
 def _unquoted(text: str) -> str | None:
+    value = _BEFORE_COMMENT.match(text)
     with suppress(ValueError):
-        if len(words := shlex.split(text)) < 2:
+        if len(words := shlex.split(value[0] if value else text)) < 2:
             return "".join(words)
     return None
 
@@ -105,6 +119,16 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
         elif (for_an_agent and secret) or _matches(name, always_secret):
             found.secret_names.append(name)
     return found
+
+
+def left_behind(environ: Mapping[str, str], policy: Policy, carried: Container[str]) -> list[str]:
+    """The variables that an agent would get from this shell, but not from a scheduled wake."""
+    settings, names = policy.settings, set[str]()
+    for agent in () if settings.job_template else policy.agents():
+        patterns = variables_for(settings, agent, settings.confinement)
+        names |= lane_environment(environ, patterns).keys() & environ.keys()
+    anew = (*_SET_ANEW, *(WINDOWS_OWN if WINDOWS else ()))
+    return sorted(name for name in names if name not in carried and not _matches(name, anew))
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

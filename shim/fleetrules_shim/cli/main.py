@@ -26,7 +26,7 @@ _VERBS = (
     ),
     ("uninstall .", "install", "put back the script that install replaced"),
     ("doctor", "doctor", "check programs, login, board, rules and leftovers"),
-    ("schedule systemd", "schedule", "print a systemd timer, launchd job, cron line or CronJob"),
+    ("schedule systemd", "schedule", "print an entry for this system's scheduler, or a CronJob"),
     ("plan --set max-lanes=8", "plan", "what a wake would do now, and why not the rest"),
     ("snapshot --out wake.json", "plan", "save the board, rules and state, to try changes on"),
     ("replay --since 7d --set max-lanes=8", "replay", "plan recorded wakes again, offline"),

@@ -1,9 +1,12 @@
 """`schedule`: scheduler entries that wake the manager and let its lanes outlive the wake."""
 
+import html
 import json
 import os
 import plistlib
+import re
 import shlex
+import subprocess
 import sys
 import zlib
 from argparse import ArgumentParser, Namespace
@@ -21,21 +24,51 @@ from fleetrules_shim.adapters.system.files import require_utf8
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
 
-_KINDS = ("systemd", "launchd", "cron", "kubernetes")
+_KINDS = ("systemd", "launchd", "cron", "windows", "kubernetes")
+_OF_THE_SYSTEM = {"darwin": "launchd", "linux": "systemd", "win32": "windows"}
 _WAKE_LIMIT = 1800  # seconds, as for the fleet's Windows task
 _LONGEST_CRON_LINE = 990  # Debian's cron refuses a command of about 1,000 bytes
+# By default a task does not start on battery, and runs at a low priority that its lanes inherit.
+_WINDOWS_TASK = """\
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>Wake the fleet's manager</Description></RegistrationInfo>
+  <Triggers>
+    <TimeTrigger>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+      <Repetition><Interval>PT{minutes}M</Interval></Repetition>
+    </TimeTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="Author"><LogonType>InteractiveToken</LogonType></Principal>
+  </Principals>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <StartWhenAvailable>true</StartWhenAvailable>
+    <ExecutionTimeLimit>PT{limit}M</ExecutionTimeLimit>
+    <Priority>5</Priority>
+  </Settings>
+  <Actions Context="Author">
+    <Exec>
+      <Command>{program}</Command>
+      <Arguments>{arguments}</Arguments>
+    </Exec>
+  </Actions>
+</Task>
+"""
 
 
 def schedule_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--checkout", "--json")
     parser.add_argument("kind", nargs="?", choices=_KINDS, help="default: this system's own")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the files there instead")
+    volume = "for kubernetes: the class of the state's volume, where there is no default"
+    parser.add_argument("--storage-class", default="", metavar="NAME", help=volume)
 
 
 def schedule(options: Namespace) -> int:
-    kind = options.kind or {"darwin": "launchd", "linux": "systemd"}.get(sys.platform, "cron")
-    if sys.platform == "win32" and not options.kind:
-        raise Refusal("on Windows, Task Scheduler runs the wake: see docs/operating.md")
+    kind = options.kind or _OF_THE_SYSTEM.get(sys.platform, "cron")
     machine = Machine(open_config(options), writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
     interval = policy.settings.interval
@@ -43,16 +76,26 @@ def schedule(options: Namespace) -> int:
         return _schedule_in_cluster(options, machine, interval)
     needed, keys_file = keys.wake_variables(machine.local.environ, policy), keys.keys_path()
     kept = keys.read(keys_file)
+    if kind == "launchd":  # it gives each job its own, which changes with every boot
+        needed.public.pop("SSH_AUTH_SOCK", None)
     entries, variables = _scheduler_files(kind, machine.local, needed.public, interval)
     notes = [f"a wake reads its keys from {keys_file}: NAME=value lines, for you alone (chmod 600)"]
+    carried = {*needed.public, *needed.secret_names, *kept}
+    if left := keys.left_behind(machine.local.environ, policy, carried):
+        notes.append(
+            f"only this shell gives an agent these; add any that it needs: {', '.join(left)}"
+        )
     if missing := [name for name in needed.secret_names if name not in kept]:
         notes.append(f"set in this shell, and not yet in that file: {', '.join(missing)}")
     if variables:
         keys.write(Path(variables.name), variables.text)
-        notes.append(f"wrote {variables.name}, since a cron line has no room for the variables")
+        notes.append(f"wrote {variables.name}, since the entry has no room for the variables")
+    if kind == "windows":
+        file = Path(options.out or "") / entries[0].name
+        notes.append(f'register it with: schtasks /Create /TN {file.stem} /XML "{file}"')
     if options.json:
         files = [entry._asdict() for entry in entries]
-        print_json(files=files, keys_file=str(keys_file), missing_keys=missing)
+        print_json(files=files, keys_file=str(keys_file), missing_keys=missing, left_behind=left)
         return 0
     print(*notes, sep="\n", file=sys.stderr)  # stdout is for the scheduler
     for entry in entries:
@@ -80,7 +123,7 @@ def _write_into(folder: Path, file: _File) -> None:
 def _scheduler_files(
     kind: str, local: LocalConfig, environ: dict[str, str], interval: int
 ) -> tuple[list[_File], _File | None]:
-    """The scheduler's files, and a file of variables if a cron line has no room for them.
+    """The scheduler's files, and a file of variables if they have no room for them.
 
     `environ` must hold no secret. Refuse what this scheduler cannot express.
     """
@@ -92,17 +135,21 @@ def _scheduler_files(
         if "\n" in word or "\r" in word:
             raise Refusal(f"{place} holds a line end, which a scheduler cannot carry")
         require_utf8(word)
-    if kind != "cron":
+    if kind in ("systemd", "launchd"):
         write = _systemd if kind == "systemd" else _launchd
         return write(name, [*command, *keys_flag], environ, interval), None
 
-    line, variables = _cron_line([*command, *keys_flag], environ, interval), None
-    if len(os.fsencode(line)) > _LONGEST_CRON_LINE:
-        variables = _File(str(keys.keys_path().with_name(f"{name}.env")), keys.text_of(environ))
-        line = _cron_line([*command, "--env-file", variables.name, *keys_flag], {}, interval)
-    if len(os.fsencode(line)) > _LONGEST_CRON_LINE:
-        raise Refusal("the paths of the checkout and its state are too long for a cron line")
-    return [_File("crontab -e", line)], variables
+    variables = _File(str(keys.keys_path().with_name(f"{name}.env")), keys.text_of(environ))
+    with_file = [*command, "--env-file", variables.name, *keys_flag]
+    if kind == "windows":
+        return [_File(f"{name}.xml", _windows_task(with_file, interval))], variables
+    for words, inline, file in (
+        ([*command, *keys_flag], environ, None),
+        (with_file, {}, variables),
+    ):
+        if len(os.fsencode(line := _cron_line(words, inline, interval))) <= _LONGEST_CRON_LINE:
+            return [_File("crontab -e", line)], file
+    raise Refusal("the paths of the checkout and its state are too long for a cron line")
 
 
 def _systemd(name: str, command: list[str], environ: dict[str, str], interval: int) -> list[_File]:
@@ -153,6 +200,22 @@ def _launchd(name: str, command: list[str], environ: dict[str, str], interval: i
     return [_File(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
 
 
+def _windows_task(command: list[str], interval: int) -> str:
+    """In ASCII with no declaration, so that it reads the same in any encoding."""
+    python, arguments = Path(command[0]), subprocess.list2cmdline(command[1:])
+    if (windowless := python.with_name("pythonw.exe")).exists():
+        python = windowless
+    if found := re.search(r"%[^%\s]+%", f"{python} {arguments}"):
+        raise Refusal(f"a path holds {found[0]}, which Task Scheduler would take for a variable")
+    task = _WINDOWS_TASK.format(
+        minutes=max(1, interval // 60),
+        limit=_WAKE_LIMIT // 60,
+        program=html.escape(f'"{python}"', quote=False),
+        arguments=html.escape(arguments, quote=False),
+    )
+    return task.encode("ascii", "xmlcharrefreplace").decode()
+
+
 def _cron_times(interval: int) -> str:
     minutes = max(1, interval // 60)  # rounded down: a late manager looks dead to the others
     return f"*/{minutes} * * * *" if minutes < 60 else f"0 */{min(minutes // 60, 23)} * * *"
@@ -171,7 +234,14 @@ def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) ->
         raise Refusal("set job-template first: the manager gets its namespace and image from it")
     template, origin = read_template(local), read_origin(local, machine.git)
     settings, cron = _settings_for_cluster(local), _cron_times(interval)
-    made = manifest.manager_manifests(template, settings, origin, cron=cron, wake_limit=_WAKE_LIMIT)
+    made = manifest.manager_manifests(
+        template,
+        settings,
+        origin,
+        cron=cron,
+        wake_limit=_WAKE_LIMIT,
+        storage_class=options.storage_class,
+    )
     name, text = f"{manifest.MANAGER_NAME}.json", json.dumps(made, indent=2) + "\n"
     if options.json:
         print_json(files=[{"name": name, "text": text}])
@@ -181,6 +251,11 @@ def _schedule_in_cluster(options: Namespace, machine: Machine, interval: int) ->
         " lanes end, and then wake it no more",
         file=sys.stderr,
     )
+    if not options.storage_class:
+        print(
+            "where no storage class is the default, as on EKS, give --storage-class",
+            file=sys.stderr,
+        )
     if options.out:
         _write_into(options.out, _File(name, text))
     else:

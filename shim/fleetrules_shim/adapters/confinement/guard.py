@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,10 +13,10 @@ from fleetrules.agents.confinement import origin as origins
 from fleetrules.agents.confinement.guard import repository_at
 from fleetrules.agents.confinement.origin import Origin
 from fleetrules.agents.environment import git_parameters, with_git_settings
-from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.git import Git
 
-PYTHON = os.path.realpath(sys.executable)
+PYTHON = os.path.realpath(files.PYTHON)
 PACKAGES = (Path(fleetrules.__file__).resolve().parent, Path(__file__).resolve().parents[2])
 _LAUNCHER = """\
 import sys

@@ -20,6 +20,8 @@ from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
 from fleetrules.model.trouble import Unknown
 
 WINDOWS = sys.platform == "win32"
+# A scheduled task runs pythonw. What we start, the guard's gh too, needs streams.
+PYTHON = re.sub(r"(?i)pythonw\.exe$", "python.exe", sys.executable)
 _MAX_BYTES = 16_000_000
 
 Value = TypeVar("Value")
