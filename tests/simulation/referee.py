@@ -174,6 +174,9 @@ class Referee:
         able = [machine for machine in world.machines if world.may_run_on(number, machine)]
         if able and not claims:
             return any(machine.last_wake.needs for machine in able)
+        claimants = [m for m in able if any(f"taking: {m.name}/" in c.body for c in claims)]
+        if issue.has_label("fleet:rework") and any(m.last_wake.needs for m in claimants):
+            return True  # only that machine can take the rework, and it has said what it lacks
         theirs = [claim for claim in claims if claim.author != world.viewer]
         is_held_by_people = theirs or not (claims or issue.author_edited_at)
         statuses = (c.body for c in world.board.issues[1].comments if c.body[:3] == "in-")
