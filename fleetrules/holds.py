@@ -580,11 +580,13 @@ def _next_wake(state: State, candidate: Candidate) -> Why | None:
 
 
 HOLDS = (
+    # Our own lane on the issue
     Hold("unplaced", "R3", "no room at its site", "time", _waiting_for_room),
     Hold("running", "R3", "running here", "nothing", _running),
     Hold("delivered", "R21", "has a pull request", "nothing", _delivered_by_our_lane),
     Hold("lane_ending", "R17", "lane is ending", "nothing", _no_receipt),
     Hold("lane_ending", "R3", "lane is ending", "nothing", _lane_ended),
+    # Whether it is there to be taken
     Hold("board_issue", "R1", "the board issue", "nothing", _board_issue),
     Hold("closed", "R1", "closed", "nothing", _closed),
     Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
@@ -596,6 +598,7 @@ HOLDS = (
     Hold("not_ready", "R1", "not ready", "nothing", _rework_withdrawn),
     Hold("flooded", "R1", "not wholly read", "time", _flooded),
     Hold("thread_full", "R1", "takes no more comments", "operator", _thread_is_full),
+    # What people have put in its way. A new reason about an issue most likely goes here.
     Hold("blocked_by", "R21", "blocked by an issue", "board", _blocked_by),
     Hold("parent", "R21", "has open sub-issues", "board", _parent),
     Hold("assigned", "R1", "assigned to somebody", "board", _assigned),
@@ -603,12 +606,14 @@ HOLDS = (
     Hold("hold_label", "R1", "hold label", "board", _hold_label),
     Hold("routed_elsewhere", "R1", "another machine's", "board", _routed_elsewhere),
     Hold("not_canary", "R1", "lacks a required label", "board", _not_canary),
+    # Its cost and its past on this machine
     Hold("never_fits", "R14", "budget above the cap", "operator", _budget_above_cap),
     Hold("withheld", "R7", "a fault on this machine", "operator", _lane_unreadable),
     Hold("paid_too_often", "R14", "too many paid turns", "operator", _paid_too_often),
     Hold("attempts_exhausted", "R10", "no attempts left", "operator", _attempts_exhausted),
     Hold("backing_off", "R13", "retried later", "time", _backing_off),
     Hold("folder_in_use", "R7", "lane folder in use", "operator", _folder_in_use),
+    # The machine's room
     Hold("withheld", "R7", "a fault on this machine", "operator", _withheld, queued=True),
     Hold("stopped", "R11", "stopped by an alarm", "operator", _stopped, queued=True),
     Hold("paused", "R11", "agent paused", "time", _paused, queued=True),

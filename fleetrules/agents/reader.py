@@ -251,7 +251,13 @@ def most_telling(*candidates: Fault | None) -> Fault | None:
 
 
 class Reader:
-    """Reads one turn's output, to fill in its bill and its failure. Subclasses define `event`."""
+    """Reads one turn's output, to fill in its bill and its failure.
+
+    A subclass defines `event`, which takes a line of JSON and returns lines of the transcript.
+    It calls `hear_model` at any output of the model, `bill.add` for each request, and `fail` for an
+    error that ends the turn. It sets `reported` once no further cost can come: without that, the
+    turn counts as cut short, and is charged at least its budget.
+    """
 
     def __init__(self, bill: Bill, now: Callable[[], datetime]) -> None:
         self.bill, self._now = bill, now

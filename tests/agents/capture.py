@@ -57,7 +57,7 @@ FOR_ALL = {
     "nokey": steps(DONE),
     "offline": steps(DONE),
 }
-CASES = {f"{agent}-{case}": script for agent in MODELS for case, script in FOR_ALL.items()} | {
+CASES = {f"{agent}-{case}": script for agent in PRESETS for case, script in FOR_ALL.items()} | {
     "claude-budget": steps(WORK),
     "claude-denied": steps(Run("npm test"), DONE),
     "claude-credit": steps(Refuse(400, "invalid_request_error", "Your credit balance is too low")),

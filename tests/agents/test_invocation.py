@@ -76,7 +76,7 @@ def test_a_command_outranks_a_preset_and_set_up_has_its_placeholders():
 
 
 def test_only_a_direct_run_needs_a_preset():
-    assert "claude, codex, pi, gemini, opencode" in unusable(Settings(runner="direct"), "aider")
+    assert ", ".join(PRESETS) in unusable(Settings(runner="direct"), "aider")
     assert unusable(Settings(runner="direct"), "claude") is None
     assert unusable(Settings(), "aider") is None
     assert unusable(Settings(runner="direct", dispatch_command=("aider",)), "aider") is None

@@ -1,6 +1,6 @@
 """The `fleetrules` command: the table of verbs. Only the chosen verb's module is loaded.
 
-To add a verb, add a row and a file. For the verb `why`, the file defines `why(options)`, which
+To add a verb, add a row. For the verb `why`, the row's module defines `why(options)`, which
 returns the exit code, and `why_arguments(parser)` if the verb takes any.
 """
 
