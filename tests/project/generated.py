@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+from itertools import groupby
 from pathlib import Path
 from unittest import mock
 
@@ -22,40 +23,53 @@ BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    head, *body = (f"| {' | '.join(cells)} |\n" for cells in (header, *rows))
+    return "".join([head, "|---" * len(header) + "|\n", *body])
+
+
+def brief_type(setting):
+    """The start of what an error says of the type, where the default does not show it."""
+    words = setting.type.description
+    if bounds := re.fullmatch(r"a whole number from (\S+) to (\S+)", words):
+        return f" ({bounds[1]}-{bounds[2]})"
+    return f" ({shape[0]})" if (shape := re.search(r"JSON \w+", words)) else ""
+
+
+def settings_table(*scopes):
+    def name(setting):
+        is_usual = setting.variable == "EDDA_MANAGER_" + setting.name.upper().replace("-", "_")
+        marks = "†" if setting.scope == "cap" else "" if is_usual else f", `{setting.variable}`"
+        return f"`{setting.name}`{marks}"
+
+    rows = (setting for setting in TABLE.values() if setting.scope in scopes)
+    cells = ([name(s), show(s.default) + brief_type(s), s.meaning] for s in rows)
+    return table(["Name", "Default", "Meaning"], cells)
 
 
 def shared_settings():
-    rows = (s for s in TABLE.values() if s.scope in ("shared", "cap"))
-    cells = (
-        [f"`{s.name}`" + " †" * (s.scope == "cap"), show(s.default), s.type.description, s.meaning]
-        for s in rows
-    )
-    return table(["Name", "Default", "Type", "Meaning"], cells)
+    return settings_table("shared", "cap")
 
 
 def local_settings():
-    rows = (s for s in TABLE.values() if s.scope in ("local", "vital"))
-    cells = (
-        [f"`{s.name}`", f"`{s.variable}`", show(s.default), s.type.description, s.meaning]
-        for s in rows
-    )
-    return table(["Name", "Variable", "Default", "Type", "Meaning"], cells)
+    return settings_table("local", "vital")
 
 
 def transitions():
     return table(["From", "To", "When"], ([*move, when] for move, when in TRANSITIONS.items()))
 
 
-def holds():
-    waits = {"operator": "you", "time": "time", "board": "the board", "nothing": ""}
-    cells = ([f"`{h.code}`", h.rule, h.words, waits[h.waits_for]] for h in holds_by_code().values())
-    return table(["Code", "Rule", "Meaning", "Waits for"], cells)
-
-
 def reasons():
-    return table(["Code", "Meaning"], ([f"`{h.code}`", h.words] for h in holds_by_code().values()))
+    waits = {"operator": "For you", "time": "For time", "board": "For the board"}
+    groups = groupby(holds_by_code().values(), key=lambda hold: hold.waits_for)
+    return "".join(
+        f"- **{waits.get(kind, 'For nothing')}:** {', '.join(map(reason, rows))}.\n"
+        for kind, rows in groups
+    )
+
+
+def reason(hold):
+    is_plain = hold.words == hold.code.replace("_", " ")
+    return f"`{hold.code}`" if is_plain else f"`{hold.code}` ({hold.words})"
 
 
 def summary_sample():
@@ -65,8 +79,8 @@ def summary_sample():
 def consequences():
     halts = {
         "login": "`relogin` alarm; that agent stops",
-        "pause": "That model of the agent pauses",
-        "failing": "Counts toward `dispatch failing`, if nothing changed",
+        "pause": "That model pauses",
+        "failing": "Counts toward `dispatch failing`",
         None: "",
     }
     cells = (
@@ -117,7 +131,6 @@ def current():
         shared_settings,
         local_settings,
         transitions,
-        holds,
         consequences,
         plan_sample,
         reasons,

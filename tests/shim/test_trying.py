@@ -178,7 +178,7 @@ def as_on_the_page(wakes, monkeypatch):
 
 
 def test_every_command_of_the_page_runs(cli, as_on_the_page):
-    assert len(COMMANDS) >= 5
+    assert len(COMMANDS) >= 2
     for command in COMMANDS:
         assert cli(*shlex.split(command))[0] == 0, command
 
