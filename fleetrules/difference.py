@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from fleetrules.formats.text import dollars, quote
+from fleetrules.formats.text import dollars, quote, quote_some
 from fleetrules.model.actions import (
     Action,
     AppendRule,
@@ -24,7 +24,7 @@ from fleetrules.rules.settings import TABLE, show
 _NOT_COMPARED = ("id", "rule", "needs", "attempt", "marker", "oversight")
 _TERMS_OF_A_LANE = ("budget", "timeout", "agent", "model", "site", "branch")
 _FOLLOW_THE_AGENT = ("command", "reader", "variables", "stall_timeout", "setup")
-_MAX_LINES = 6
+_MAX_LINES, _LONGEST_VALUE = 6, 60
 
 # The fields that `diff_versions` compares. The others are wording, or one version's way of working.
 _DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "confinement", "amount", "day")
@@ -76,10 +76,10 @@ class Difference:
     outranked: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        lines = [
-            f"{quote(c.name)}: {quote(c.before)} → {quote(c.after)}" for c in self.settings_changed
-        ]
-        lines = [*_at_most(lines), *_at_most([quote(sentence, 200) for sentence in self.outranked])]
+        lines = list(map(_setting_in_words, self.settings_changed[:_MAX_LINES]))
+        if rest := tuple(change.name for change in self.settings_changed[_MAX_LINES:]):
+            lines.append(f"These change too: {quote_some(rest, len(TABLE))}")
+        lines += _at_most([quote(sentence, 200) for sentence in self.outranked])
         lines += _at_most(list(_decisions(for_people(self)))) or [
             "No decision changes on this board."
         ]
@@ -118,6 +118,16 @@ def _settings_changed(before: Plan, after: Plan) -> Iterator[SettingChange]:
         default = show(TABLE[name].default if name in TABLE else None)
         if old.get(name) != new.get(name):
             yield SettingChange(name, old.get(name, default), new.get(name, default))
+
+
+def _setting_in_words(change: SettingChange) -> str:
+    """Both values, or what comes and goes in a list that is too long to be shown whole."""
+    old, new = change.before.split(", "), change.after.split(", ")
+    moves = {"gains": set(new) - set(old), "loses": set(old) - set(new)}
+    told = [f"{verb} {quote_some(tuple(sorted(items)))}" for verb, items in moves.items() if items]
+    if told and max(len(change.before), len(change.after)) > _LONGEST_VALUE:
+        return f"{quote(change.name)} {' and '.join(told)}"
+    return f"{quote(change.name)}: {quote(change.before)} → {quote(change.after)}"
 
 
 def without_bookkeeping(difference: Difference) -> Difference:

@@ -27,6 +27,7 @@ _SETTABLE_BY_LABEL = ("agent", "model", "lane-budget", "lane-timeout")
 _RANK = {tier: rank for rank, tier in enumerate(get_args(Tier))}
 _RANK["manager"] += 2  # it may lower what `[defaults]` gives, and so comes after that
 _MAX_UNKNOWN_NAMES = 20
+_BEYOND_THE_MANAGER = "the manager may only lower a cap or add to hold-labels"
 _LOCAL_TIERS = ("command", "variable", "config", "default")
 OF_ONE_CHECKOUT = ("repo", "board-issue", "state", "lanes-dir", "lane-root")
 _OF_THE_POOL = ("max-lanes", "daily-budget")
@@ -85,14 +86,15 @@ class Policy:
         return tuple(sorted((name, show(value)) for name, value in plain.items()))
 
     def outranked(self) -> tuple[str, ...]:
-        """A sentence for each setting of the rules that this machine or the ledger overrides."""
-        found = (
-            f"{loser.name} = {one_line(loser.value, 60)} has no effect: {winner.place} outranks it"
-            for loser in self.overridden
-            if loser.tier in ("operator", "manager")
-            if (winner := self.sources[loser.name]).tier in ("ledger", "variable", "config")
-        )
-        return tuple(sorted(set(found)))
+        """A sentence for each setting of the rules that is outranked, or beyond the manager."""
+        found = {w.reason for w in self.warnings if w.reason.endswith(_BEYOND_THE_MANAGER)}
+        for loser in (each for each in self.overridden if each.tier in ("operator", "manager")):
+            winner, value = self.sources[loser.name], one_line(loser.value, 60)
+            # Not the rule's line, or prose above it would make the sentence a new one.
+            by = "an operator rule" if winner.tier == "operator" else winner.place
+            if winner.tier != "command":
+                found.add(f"{loser.name} = {value} has no effect: {by} outranks it")
+        return tuple(sorted(found))
 
     def agents(self) -> list[str]:
         """Every agent that a lane may get, the usual one first."""
@@ -361,7 +363,7 @@ def _apply_managers_rule(
     elif TABLE[name].scope == "cap" and (current is None or value < current):
         values[name], policy.sources[name] = value, assignment
     elif value != current:
-        reason = f"{name} is ignored: the manager may only lower a cap or add to hold-labels"
+        reason = f"{name} is ignored: {_BEYOND_THE_MANAGER}"
         policy.warnings.append(Unknown(assignment.place, reason))
 
 

@@ -189,3 +189,21 @@ def test_a_released_recording_differs_in_none_of_the_new_fields():
         (),
         None,
     )
+
+
+def test_a_difference_hides_no_new_author_and_no_setting():
+    people = [f"person{number}" for number in range(12)]
+    before = scene(ready(7)).with_setting("trusted-authors", people)
+    after = before.with_setting("trusted-authors", [*people[1:], "zed"])
+    assert "gains `zed` and loses `person0`" in str(diff(before.plan(), after.plan()))
+    for name in ("interval", "lane-timeout", "max-attempts", "max-lanes", "quota-reserve"):
+        after = after.with_setting(name, 9)
+    after = after.with_setting("retry-after", 9)
+    assert "too: `trusted-authors`" in str(diff(before.plan(), after.plan()))
+
+
+@pytest.mark.parametrize("operator", [(), ("max-lanes = 2",)])
+def test_a_managers_rule_without_effect_is_named(operator):
+    before, after = (rules(*operator, manager=own) for own in ((), ["max-lanes = 40"]))
+    [sentence] = diff(scene(rules=before).plan(), scene(rules=after).plan()).outranked
+    assert sentence.startswith("max-lanes ")

@@ -46,7 +46,8 @@ def plan(options: Namespace) -> int:
     elif difference is None:
         show_plan(planned, StartPreview(tried, planned).terms)
     else:
-        show_difference(difference, f"With {flags_given(options)}")
+        is_new = tried.rules.brief != actual.rules.brief
+        show_difference(difference, f"With {flags_given(options)}", has_new_brief=is_new)
         show_outcome(planned)
     return 1 if planned.failures else 0
 
@@ -261,13 +262,14 @@ def show_settings(found: Difference | Backtest, title: str) -> bool:
     return bool(found.settings_changed or found.outranked)
 
 
-def show_difference(difference: Difference, title: str) -> None:
+def show_difference(difference: Difference, title: str, *, has_new_brief: bool = False) -> None:
     screen, visible = Screen(), for_people(difference)
     has_settings = show_settings(difference, title)
     if not difference:
-        screen.heading(
-            "On this board, every decision stays." if has_settings else f"{title}, nothing changes."
-        )
+        if has_new_brief:
+            screen.heading(f"{title}, the brief changes.")
+        stays = "On this board, every decision stays."
+        screen.heading(stays if has_settings or has_new_brief else f"{title}, nothing changes.")
         return
     title = "On this board" if has_settings else title
     if not visible:

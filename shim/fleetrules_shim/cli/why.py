@@ -53,6 +53,7 @@ def why(options: Namespace) -> int:
             extra["brief"] = brief.decode(errors="replace")
         if difference is not None:
             extra["settings_changed"] = difference.settings_changed
+            extra["outranked"] = difference.outranked
         print_json(verdict, meaning=RULE_MEANINGS[verdict.rule], **extra)
     elif brief is not None:
         sys.stdout.buffer.write(brief)
