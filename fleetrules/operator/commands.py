@@ -28,23 +28,23 @@ def stop_lane(lanes: Lanes, issue: int, unrecorded: Sequence[Attempt] = ()) -> A
     """
     if unrecorded:  # nothing is stored of them, or a stand-in would replace what can be mended
         return Success(tuple(map(_end_lane, unrecorded)))
-    for torn in (unknown for unknown in lanes.unknowns if f"gh{issue}-" in unknown.place):
-        if not any(attempt.key in torn.place for attempt in lanes.attempts):
-            job = f"if its lane is a Job, delete the one labelled fleetrules/issue={issue}"
-            return Failure(f"nothing of #{issue} runs on this machine, but {torn}; {job}")
     lane_of = lane_finder(lanes)
     history = sorted((a for a in lanes.attempts if a.issue == issue), key=lambda a: a.claimed_at)
     started = [a for a in history if a.started_at or lane_of(a).started_at]
+    for attempt in started[-1:]:
+        lane = lane_of(attempt)
+        if lane in lanes.seen and (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
+            end, stopped = _end_lane(attempt), replace(attempt, reason=STOPPED)
+            id = f"record {attempt.key} stopped"
+            note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
+            return Success((end,) if attempt.turn or lane.turn else (end, note))
+    for torn in (unknown for unknown in lanes.unknowns if f"gh{issue}-" in unknown.place):
+        if not any(attempt.key in torn.place for attempt in history):
+            job = f"if its lane is a Job, delete the one labelled fleetrules/issue={issue}"
+            return Failure(f"nothing of #{issue} runs on this machine, but {torn}; {job}")
     if not started:
         return Failure(f"this machine has no lane for #{issue}; see `fleetrules lanes`")
-    attempt, lane = started[-1], lane_of(started[-1])
-    may_run = lane.alive or (attempt.stage != "ended" and not lane.receipt)
-    if not (may_run and lane in lanes.seen):
-        return Success(())
-    end = _end_lane(attempt)
-    id, stopped = f"record {attempt.key} stopped", replace(attempt, reason=STOPPED)
-    note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
-    return Success((end,) if attempt.turn or lane.turn else (end, note))
+    return Success(())
 
 
 def _end_lane(attempt: Attempt) -> EndLane:

@@ -60,6 +60,12 @@ def test_stop_ends_a_lane_whatever_became_of_its_files(manager, running, folders
         assert "attempts/gh7-" in manager.cli("stop", 7).err
 
 
+def test_an_earlier_attempts_cut_file_does_not_hide_the_lane_from_stop(manager, running):
+    agent = running()
+    (manager.state / "attempts/gh7-20260101T000000Z.json").write_text("{")
+    assert (manager.cli("stop", 7).code, is_gone(agent)) == (0, True)
+
+
 def test_logs_show_all_of_a_turn_whose_agent_prints_an_exit_line(github, manager):
     github.ready(7)
     script = "echo before; echo '=== EXIT code=0 ==='; echo after"
