@@ -117,7 +117,18 @@ def test_work_in_an_ignored_repository_inside_a_lane_keeps_it(fleet, manager, la
         (inner / "draft").touch()
     elif work:
         fleet.git(inner, "commit", "-q", "--allow-empty", "-m", "Only here")
+        if "clone" in make:
+            fleet.git(inner, "tag", "v2")
     assert (rulings(manager, "--yes"), inner.exists()) == ({1: work}, bool(work))
+
+
+def test_a_hidden_edit_or_a_lock_inside_a_lane_keeps_it(fleet, manager, lane):
+    (manager.checkout / ".git/info/exclude").write_text("sub/\n")
+    fleet.git(lane(1), "worktree", "add", "-q", "--detach", "--lock", "sub")
+    fleet.git(second := lane(2), "worktree", "add", "-q", "--detach", "sub")
+    fleet.git(second / "sub", "update-index", "--assume-unchanged", "work")
+    (second / "sub/work").write_text("edited")
+    assert rulings(manager, "--yes") == {1: "locked", 2: "changed"}
 
 
 def test_a_lane_with_a_submodule_comes_with_the_command_that_frees_it(fleet, manager, origin, lane):

@@ -42,18 +42,19 @@ class Leftovers:
         records = (None if is_clone else worktrees.records_of(path, common)) or path / ".git"
         needed = (Path.cwd(), self._checkout)
         size, nested = self._walk(path)
+        inner_records = (own_git_dir(path / inner) for inner in nested)
         folder = replace(
             folder,
             size=size,
             in_use=any(place.is_relative_to(path.resolve()) for place in needed),
-            locked=(records / "locked").exists(),
+            locked=any(each and (each / "locked").exists() for each in (records, *inner_records)),
             submodules=not is_clone and (records / "modules").exists(),
         )
         try:
             find_unpushed = self._unpushed_in_clone if is_clone else self._unpushed
             changed, unpushed = self._changed(path), find_unpushed(path, merged_pulls)
             for inner in nested:
-                changed += self._changed_inside(path, inner)
+                changed += self._changed(path, inner)
                 unpushed += self._unpushed_inside(path, inner)
         except OSError as error:
             return replace(folder, fault=describe(error))
@@ -69,24 +70,24 @@ class Leftovers:
             self._git.text(self._checkout, *remove, timeouts=_REMOVAL_TIMEOUTS)
         clones.remove(path)
 
-    def _changed(self, path: Path) -> list[str]:
-        """The changed files, and those that `git status` was told not to look at."""
-        changed = worktrees.changed_files(self._git, path)
-        listing = self._git.text(path, "ls-files", "-v", "-z")
+    def _changed(self, path: Path, inner: str = ".") -> list[str]:
+        """The changed files, and those that `git status` was told not to look at.
+
+        `inner` is a repository below the worktree, which git may be ignoring.
+        """
+        changed = worktrees.changed_files(self._git, path, inner)
+        listing = self._git.text(path, "-C", inner, "ls-files", "-v", "-z")
         entries = (entry.partition(" ") for entry in listing.split("\0") if entry)
         hidden = (name for tag, _, name in entries if tag == "S" or tag.islower())
-        return changed + [name for name in hidden if os.path.lexists(path / name)]
-
-    def _changed_inside(self, path: Path, inner: str) -> list[str]:
-        """The changed files of a repository below the worktree, which git may be ignoring."""
-        return [f"{inner}/{name}" for name in worktrees.changed_files(self._git, path, inner)]
+        changed += (name for name in hidden if os.path.lexists(path / inner / name))
+        return [Path(inner, name).as_posix() for name in changed]
 
     def _unpushed_inside(self, path: Path, inner: str) -> list[str]:
-        """Its commits that would go with the folder. A worktree's branches stay behind."""
+        """Its commits that would go with the folder. A worktree's refs stay behind."""
         is_worktree = own_git_dir(path / inner) != common_git_dir(path / inner)
-        refs = ("--not", "--branches") if is_worktree else ("--branches", "refs/stash", "--not")
+        refs = "--not --branches --tags" if is_worktree else "--branches refs/stash --not"
         log = ("log", "-5", "--no-show-signature", "--format=%h %s", "--ignore-missing", "HEAD")
-        found = self._git.lines(path, "-C", inner, *log, *refs, "--remotes", "--tags", "--")
+        found = self._git.lines(path, "-C", inner, *log, *refs.split(), "--remotes", "--")
         return [f"{inner}: {commit}" for commit in found]
 
     def _unpushed(self, path: Path, merged_pulls: Iterable[int]) -> list[str]:

@@ -120,9 +120,9 @@ def stamps(git: Git, folder: Path, *flags: str) -> Stamps | None:
     return found
 
 
-def changed_files(git: Git, folder: Path, inner: str = "") -> list[str]:
+def changed_files(git: Git, folder: Path, inner: str = ".") -> list[str]:
     """The changed files of the folder's repository, or of the one at `inner` below it."""
-    status = git.text(folder, *(("-C", inner) if inner else ()), *_STATUS)
+    status = git.text(folder, "-C", inner, *_STATUS)
     return [entry[3:] for entry in status.split("\0") if entry]
 
 

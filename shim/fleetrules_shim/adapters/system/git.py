@@ -58,7 +58,8 @@ class Git:
         # Not through pipes, which a hook's background job would hold open after git's exit.
         ran = programs.run(argv, environ, seconds, stdin=stdin.encode(), through_files=True)
         if ran.code:
-            raise OSError(f"git {arguments[0]}: {_complaint(ran.err) or f'exit {ran.code}'}")
+            verb = arguments[2 if arguments[0] in ("-C", "-c") else 0]
+            raise OSError(f"git {verb}: {_complaint(ran.err) or f'exit {ran.code}'}")
         return ran.out
 
     def text(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> str:
