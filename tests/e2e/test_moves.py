@@ -109,6 +109,24 @@ def test_a_second_clone_does_not_take_the_entry_of_one_that_was_deleted(fleet, i
     assert settings(installed)["state"] != state
 
 
+def test_a_checkout_without_an_entry_is_not_taken_for_a_deleted_one(fleet, manager):
+    manager.tick()
+    fleet.git(manager.home, "clone", "-q", "../origin", "trial")
+    manager.cli("install", manager.home / "trial", "--repo", REPO)
+    shutil.rmtree(manager.home / "trial")
+    (manager.checkout / ".git/fleetrules-entry.json").unlink()
+    assert manager.tick().code == 0
+
+
+@pytest.mark.parametrize("variable", ["EDDA_REPO", "EDDA_MANAGER_STATE"])
+def test_neither_a_variable_nor_a_stranger_in_the_old_place_hides_a_move(
+    fleet, installed, variable
+):
+    fleet.git(installed.home, "init", "-q", old := move(installed))
+    ran = installed.tick(**{variable: REPO})
+    assert (ran.code, f"still {old}," in ran.err) == (1, True)
+
+
 def test_an_entry_whose_state_has_gone_is_not_followed_into_an_empty_one(installed):
     installed.tick()
     shutil.rmtree(state := settings(installed)["state"])

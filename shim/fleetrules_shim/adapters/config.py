@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetrules.formats.codec import wrong_version
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
@@ -75,10 +74,10 @@ def open_config(
     file = ConfigFile()
     given = (*overrides, *file.settings(checkout))
     assignments = (*given, *precedence.from_variables(environ))
-    if entry_needed and not _is_redirected(assignments):
+    knows_repository = any(each.name == "repo" for each in assignments)
+    if entry_needed and not (knows_repository and _is_redirected(assignments)):
         moves.refuse_another_locale(checkout, file)
-        knows_repository = any(each.name == "repo" for each in assignments)
-        moves.refuse_a_lost_entry(checkout, file, knows_repository=knows_repository)
+        moves.refuse_a_lost_entry(checkout, file, environ, knows_repository=knows_repository)
     return replace(make_config(checkout, environ, given), file=file)
 
 
@@ -124,7 +123,7 @@ def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | N
     variables = {k: v for k, v in environ.items() if k in (*_PLACES, TABLE["state"].variable)}
     with suppress(UnknownError):
         moves.refuse_another_locale(checkout, file := ConfigFile())
-        own = file.own_settings(moves.moved_from(checkout, file) or checkout)
+        own = file.own_settings(moves.moved_from(checkout, file, environ) or checkout)
         given = [each for each in own if each.name == "state"]
         return make_config(checkout, variables, given).state
     return None
@@ -143,7 +142,7 @@ def settings_despite_errors(checkout: Path, environ: Mapping[str, str]) -> Setti
     """The machine's settings that can be read, so that `notify-command` can tell of the rest."""
     try:
         file = ConfigFile()
-        saved = file.settings(moves.moved_from(checkout, file) or checkout)
+        saved = file.settings(moves.moved_from(checkout, file, environ) or checkout)
     except UnknownError:
         saved = notify_command_alone(checkout)
     return precedence.resolve_local((*saved, *precedence.from_variables(environ))).settings
@@ -169,9 +168,7 @@ def _is_redirected(assignments: Sequence[Assignment]) -> bool:
 
 
 def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> _StateIn:
-    return lambda home: _place(
-        settings.state, home / ".edda-fleet-manager", checkout, home, environ
-    )
+    return lambda home: _place(settings.state, home / moves.DEFAULT_STATE, checkout, home, environ)
 
 
 def _place(
@@ -197,16 +194,15 @@ def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
     if path is None or _is_redirected(local.assignments):
         return
     if local.file:
-        moves.write_note(local.checkout, local.file, local.state)
+        moves.write_note(local.checkout, local.file, local.state, may_forget=not wake)
     if wake and not home.temporary:
         home = home._replace(temporary=files.temporary_folder(local.environ))
     if or_default(None, lambda: _read_home_record(local.checkout)) != home:
         record = {
-            "format_version": _HOME_RECORD_VERSION,
             "home": home.folder.as_posix(),
             "temporary": home.temporary and home.temporary.as_posix(),
         }
-        files.write_atomically(path, f"{json.dumps(record, indent=2)}\n".encode())
+        moves.write_record(path, _HOME_RECORD_VERSION, record)
 
 
 def rival_state_folders(local: LocalConfig) -> list[Path]:
@@ -246,16 +242,10 @@ def _record_path(checkout: Path) -> Path | None:
 
 def _read_home_record(checkout: Path) -> Home | None:
     path = _record_path(checkout)
-    if path is None or not os.path.exists(path):
+    found = path and moves.read_record(path, _HOME_RECORD_VERSION, home=str, temporary=str | None)
+    if not found:
         return None
-    data = files.read_bytes(path)
-    with suppress(ValueError, RecursionError):
-        match json.loads(data):
-            case {"format_version": version} if version != _HOME_RECORD_VERSION:
-                raise UnknownError(path, wrong_version(version, _HOME_RECORD_VERSION))
-            case {"home": str(folder), "temporary": str() | None as temporary}:
-                return Home(Path(folder), Path(temporary) if temporary else None)
-    raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
+    return Home(Path(found["home"]), Path(found["temporary"]) if found["temporary"] else None)
 
 
 def _other_homes(environ: Mapping[str, str], state_in: _StateIn, repository: str) -> list[Path]:

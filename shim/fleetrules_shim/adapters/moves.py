@@ -7,17 +7,21 @@ folder, which moves with it, says which entry it has and in which encoding paths
 import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple
 
 from fleetrules.formats.codec import wrong_version
+from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.config_file import ConfigFile
+from fleetrules_shim.adapters.state.store import FolderStore
 from fleetrules_shim.adapters.system import files
 from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.adapters.system.git import Git, own_git_dir
 
-HOME_RECORD = "fleetrules-home.json"
+HOME_RECORD, DEFAULT_STATE = "fleetrules-home.json", ".edda-fleet-manager"
 _NOTE, _NOTE_VERSION = "fleetrules-entry.json", 1
 _GIT_SECONDS = 30
 
@@ -30,23 +34,36 @@ class Note(NamedTuple):
     has_state: bool = False
 
 
-def read_note(checkout: Path) -> Note | None:
-    if (folder := own_git_dir(checkout)) is None or not os.path.exists(path := folder / _NOTE):
+def read_record(path: Path, version: int, **kinds: type | UnionType) -> dict[str, Any] | None:
+    """The fields of a note in a git folder, if it is there. The codec would slow every wake."""
+    if not os.path.exists(path):
         return None
     with suppress(ValueError, RecursionError):
-        match json.loads(files.read_bytes(path)):
-            case {"format_version": version} if version != _NOTE_VERSION:
-                raise UnknownError(path, wrong_version(version, _NOTE_VERSION))
-            case {"entry": str(entry), "encoding": str(encoding), "has_state": bool(has_state)}:
-                return Note(entry, encoding, has_state)
+        if isinstance(found := json.loads(files.read_bytes(path)), dict):
+            if (written := found.get("format_version", version)) != version:
+                raise UnknownError(path, wrong_version(written, version))
+            if all(name in found and isinstance(found[name], kinds[name]) for name in kinds):
+                return {name: found[name] for name in kinds}
     raise UnknownError(path, "is damaged; delete it, and the next wake writes it again")
 
 
-def write_note(checkout: Path, file: ConfigFile, state: Path) -> None:
+def write_record(path: Path, version: int, fields: Mapping[str, object]) -> None:
+    text = json.dumps({"format_version": version, **fields}, indent=2)
+    files.write_atomically(path, f"{text}\n".encode())
+
+
+def read_note(checkout: Path) -> Note | None:
+    folder = own_git_dir(checkout)
+    found = folder and read_record(folder / _NOTE, _NOTE_VERSION, **Note.__annotations__)
+    return Note(**found) if found else None
+
+
+def write_note(checkout: Path, file: ConfigFile, state: Path, *, may_forget: bool) -> None:
+    """Only `install` may forget an entry: a wake may just have been given another `config.toml`."""
     note = Note(file.entry_of(checkout), sys.getfilesystemencoding(), holds_state(state))
-    if (folder := own_git_dir(checkout)) and note != read_note(checkout):
-        text = json.dumps({"format_version": _NOTE_VERSION, **note._asdict()}, indent=2)
-        files.write_atomically(folder / _NOTE, f"{text}\n".encode())
+    folder, before = own_git_dir(checkout), read_note(checkout)
+    if folder and note != before and (note.entry or may_forget or not before):
+        write_record(folder / _NOTE, _NOTE_VERSION, note._asdict())
 
 
 def holds_state(folder: Path) -> bool:
@@ -54,32 +71,31 @@ def holds_state(folder: Path) -> bool:
     return os.path.exists(folder / "dispatched.tsv")
 
 
-def moved_from(checkout: Path, file: ConfigFile) -> Path | None:
-    """Where the checkout was, if its entry is still under that path and no checkout is there."""
-    note = read_note(checkout)
-    if note and note.entry in ("", file.entry_of(checkout)):
+def moved_from(checkout: Path, file: ConfigFile, environ: Mapping[str, str]) -> Path | None:
+    """Where the checkout was, if its entry is still under that path. None for a copy."""
+    if (note := read_note(checkout)) is None:
+        return None if file.lists(checkout) else _likeliest(checkout, file, environ)
+    if note.entry in ("", file.entry_of(checkout)) or Path(note.entry) not in file.checkouts():
         return None
-    if note is None and (file.lists(checkout) or not _was_installed(checkout)):
-        return None
+    original = files.or_default(note, lambda: read_note(Path(note.entry)))
+    return None if original else Path(note.entry)
+
+
+def _likeliest(checkout: Path, file: ConfigFile, environ: Mapping[str, str]) -> Path | None:
+    """The latest entry that could belong to a checkout of an earlier release, which wrote no note.
+
+    Such a checkout has the record of its home, which a new clone lacks.
+    """
     vanished = [old for old in file.checkouts() if not os.path.exists(old / ".git")]
-    if note:
-        return next((old for old in vanished if old == Path(note.entry)), None)
-    return _likeliest(checkout, file, vanished)
-
-
-def _was_installed(checkout: Path) -> bool:
-    """Earlier releases wrote no note, but did write this record. A new clone has neither."""
-    return bool((folder := own_git_dir(checkout)) and os.path.exists(folder / HOME_RECORD))
-
-
-def _likeliest(checkout: Path, file: ConfigFile, vanished: list[Path]) -> Path | None:
-    """The latest of these entries whose repository is not known to differ from origin's."""
-    if not vanished:
+    if not (vanished and (folder := own_git_dir(checkout)) and (folder / HOME_RECORD).exists()):
         return None
     from fleetrules.operator.first_day import repository_of  # no ordinary wake needs it
 
-    address = Git(os.environ, _GIT_SECONDS).try_text(checkout, "config", "remote.origin.url")
-    ours = repository_of(address or "").lower()
+    address = Git(environ, _GIT_SECONDS).try_text(checkout, "config", "remote.origin.url")
+    ours = (environ.get(TABLE["repo"].variable) or repository_of(address or "")).lower()
+    for state in filter(holds_state, (home / DEFAULT_STATE for home in files.homes(environ))):
+        if FolderStore(state).repository().lower() in ("", ours):
+            return None  # it has been working without an entry
     for old in reversed(vanished):
         saved = (each.value.lower() for each in file.own_settings(old) if each.name == "repo")
         if not ours or next(saved, ours) == ours:
@@ -101,10 +117,12 @@ def refuse_another_locale(checkout: Path, file: ConfigFile) -> None:
         )
 
 
-def refuse_a_lost_entry(checkout: Path, file: ConfigFile, *, knows_repository: bool) -> None:
+def refuse_a_lost_entry(
+    checkout: Path, file: ConfigFile, environ: Mapping[str, str], *, knows_repository: bool
+) -> None:
     """A copy is another checkout. It is refused only if nothing names a repository for it."""
     remedy = f'run: fleetrules install "{checkout}"'
-    if old := moved_from(checkout, file):
+    if old := moved_from(checkout, file, environ):
         why = f"this checkout's entry is still {old.as_posix()}, from where it was moved"
         raise UnknownError(file.path, f"{why}; to keep its settings and state, {remedy}")
     note = read_note(checkout)

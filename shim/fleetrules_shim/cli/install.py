@@ -88,7 +88,7 @@ def follow_a_move(options: Namespace) -> None:
     checkout, file = config.find_checkout(options.checkout), config_file.ConfigFile()
     moves.refuse_another_locale(checkout, file)
     note = moves.read_note(checkout)
-    if (old := moves.moved_from(checkout, file)) is None:
+    if (old := moves.moved_from(checkout, file, os.environ)) is None:
         return
     if file.lists(checkout):
         raise Refusal(f"{file.path} has entries for {old} and for {checkout}; remove the stale one")
