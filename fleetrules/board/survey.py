@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Kind, Line, StatusLine
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, read_branch
 from fleetrules.model.board import Board, Comment, Issue, PullRequest
 from fleetrules.rules.settings import Settings
 
@@ -16,7 +16,6 @@ from fleetrules.rules.settings import Settings
 _NUMBER = r"0*([1-9][0-9]{0,8})(?![0-9])"
 _IN_BRANCH = re.compile(rf"(?<![a-z0-9])(?:gh-?|issue-){_NUMBER}", re.IGNORECASE | re.ASCII)
 _IN_TITLE = re.compile(rf"(?<![a-z0-9])gh-?{_NUMBER}", re.IGNORECASE | re.ASCII)
-_LANE_BRANCH = re.compile(r"fleet/gh[0-9]+(-[0-9]+)?")
 INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _MAX_POSSIBLE_CONTESTS = 20
 
@@ -215,7 +214,7 @@ def is_lane_pull_by_app(pull: PullRequest) -> bool:
 def is_from_a_lane(pull: PullRequest) -> bool:
     """Whether the pull request is from a lane's branch in this repository, of any machine."""
     from_here = not (pull.repository or pull.from_fork)
-    return from_here and _LANE_BRANCH.fullmatch(pull.branch) is not None
+    return from_here and read_branch(pull.branch) is not None
 
 
 def pulls_by_issue(pulls: Iterable[PullRequest]) -> dict[int, list[PullRequest]]:

@@ -4,7 +4,6 @@
 the agent's instruction, so a stranger's edit after the approval holds the issue.
 """
 
-import re
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from fleetrules.board.survey import is_lane_pull_by_app
 from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, read_branch
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
 
@@ -106,8 +105,8 @@ def _is_claim_of_archived_attempt(state: State, claim: Line, number: int) -> boo
 
 
 def _generation(pull: PullRequest, number: int) -> int:
-    found = re.fullmatch(rf"fleet/gh{number}(?:-([0-9]{{1,3}}))?", pull.branch)
-    return int(found[1] or 1) if found else 0
+    issue, generation = read_branch(pull.branch) or (0, 0)
+    return generation if issue == number else 0
 
 
 # Edits after approval

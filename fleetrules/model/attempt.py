@@ -5,6 +5,7 @@ a record of what it was about to do, and the next wake compares that record with
 lane and goes on from there. `TRANSITIONS` lists every move; the docs are drawn from it.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -236,6 +237,12 @@ class Attempt:
 
 def lane_name(issue: int) -> str:
     return f"lane-gh{issue}"
+
+
+def read_branch(branch: str) -> tuple[int, int] | None:
+    """The issue and the generation of a lane's branch, as `Attempt.branch` writes it."""
+    found = re.fullmatch(r"fleet/gh([0-9]{1,9})(?:-([0-9]{1,3}))?", branch)
+    return (int(found[1]), int(found[2] or 1)) if found else None
 
 
 # How a turn is supervised

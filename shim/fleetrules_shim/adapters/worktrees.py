@@ -6,13 +6,13 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from fleetrules.model.attempt import read_branch
 from fleetrules.model.lanes import Worktree
 from fleetrules_shim.adapters.system import files, processes, sandbox
 from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.adapters.system.git import TRACKING, Git, own_git_dir, tree_of
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
-_LANE_BRANCH = re.compile(r"(fleet/gh[0-9]+)(-[0-9]+)?")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
@@ -294,9 +294,9 @@ class _Preparation:
         self._remove_dead_locks()
         current = current_branch(self._git, self._folder)
         if current != self._branch:
-            wanted, found = (_LANE_BRANCH.fullmatch(name or "") for name in (self._branch, current))
-            begins_anew = wanted and wanted[2] and not self._has_branch
-            if not (begins_anew or (wanted and found and wanted[1] == found[1])):
+            wanted, found = read_branch(self._branch), read_branch(current or "")
+            begins_anew = wanted and wanted[1] > 1 and not self._has_branch
+            if not (begins_anew or (wanted and found and wanted[0] == found[0])):
                 # The last turn chose a branch of its own, and the next one goes on from there.
                 self._warn(f"is on {current or 'no branch'}, not {self._branch}; left as it is")
                 return
