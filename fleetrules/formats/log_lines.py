@@ -96,3 +96,11 @@ def budget_closed(amount: Decimal, cap: Decimal) -> str:
 
 def dispatched(attempt: Attempt) -> str:
     return f"dispatched #{attempt.issue} as {attempt.lane} (cwd {attempt.worktree})"
+
+
+def state_unwritten(why: str) -> Failed:
+    return Failed("could not write the state", why)
+
+
+def notify_failed(why: str) -> str:
+    return f"warning: notify-command failed — {why}"

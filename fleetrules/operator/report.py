@@ -10,7 +10,7 @@ from fleetrules import holds
 from fleetrules.facts import capacity, fate, pool, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.facts.review import OwnPull
-from fleetrules.formats import protocol
+from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
@@ -24,7 +24,7 @@ from fleetrules.wake.result import REMEDY, LastWake
 Key = TypeVar("Key")
 
 _TURNED_DOWN = "turned down"
-_UNRECORDED = Failed("could not write the state", "the disk may be full, or the folder read-only")
+_UNRECORDED = log_lines.state_unwritten("the disk may be full, or the folder read-only")
 _NO_JOURNAL = (
     "its journal could not be read, so it had no stop at its budget,"
     " and its totals are priced at the base rate"

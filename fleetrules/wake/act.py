@@ -93,7 +93,7 @@ class Performer:
         if isinstance(action, actions.Mark) and action.notice:
             told = yield from ask(requests.Notify(action.notice, action.marker.issue))
             if not is_successful(told):
-                yield Report(f"warning: notify-command failed — {told.failure()}")
+                yield Report(log_lines.notify_failed(told.failure()))
         return Outcome(action.id, "done", comment_id=result.unwrap())
 
     def _confirm(self, action: actions.Confirm) -> Steps[Outcome]:
@@ -264,5 +264,5 @@ def action_failed(action: Action, why: str) -> Failed | str:
         case actions.Confirm():
             return Failed(f"could not confirm the claim on #{action.issue}", why)
         case actions.Record() | actions.Archive() | actions.Book() | actions.Mark():
-            return Failed("could not write the state", why)
+            return log_lines.state_unwritten(why)
     return Failed(f"{action.type} for #{action.issue} failed", why)

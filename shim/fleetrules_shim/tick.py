@@ -86,13 +86,13 @@ def conclude(
     try:
         file.write(last, scrubber(environ))
     except OSError as error:
-        lost = Failed("could not write the state", files.describe(error))
+        lost = log_lines.state_unwritten(files.describe(error))
         news = [] if file.unrecorded_at() else result.unrecorded(last, lost)
         file.note_unrecorded(now)
     for need in news:
         told = notifier.tell_of_a_failing_wake(checkout, environ, need.notice)
         if not is_successful(told):
-            log.note(f"warning: notify-command failed — {told.failure()}")
+            log.note(log_lines.notify_failed(told.failure()))
 
 
 def describe_bug(error: Exception) -> str:

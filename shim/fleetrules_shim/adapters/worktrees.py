@@ -10,13 +10,18 @@ from fleetrules.model.attempt import read_branch
 from fleetrules.model.lanes import Worktree
 from fleetrules_shim.adapters.system import files, processes, sandbox
 from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.adapters.system.git import TRACKING, Git, own_git_dir, tree_of
+from fleetrules_shim.adapters.system.git import (
+    CHECKOUT_TIMEOUTS,
+    TRACKING,
+    Git,
+    own_git_dir,
+    tree_of,
+)
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
 _SHOWN = 11  # one more than a comment names, so that it can say "and more"
-_CHECKOUT_TIMEOUTS = 10
 
 Stamps = dict[str, tuple[int, int] | None]
 
@@ -365,7 +370,7 @@ class _Preparation:
         self.warnings.append(f"{self._folder.name} {text}")
 
     def _slow_git(self, folder: Path, *arguments: str) -> None:
-        self._git.text(folder, *arguments, timeouts=_CHECKOUT_TIMEOUTS)
+        self._git.text(folder, *arguments, timeouts=CHECKOUT_TIMEOUTS)
 
 
 def _git_runs_in(folder: Path) -> bool:

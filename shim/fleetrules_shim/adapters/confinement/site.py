@@ -13,10 +13,8 @@ from fleetrules_shim.adapters.confinement import clones, guard, lane
 from fleetrules_shim.adapters.supervisor.records import Places
 from fleetrules_shim.adapters.system import files, sandbox
 from fleetrules_shim.adapters.system.files import UnknownError
-from fleetrules_shim.adapters.system.git import Git, common_git_dir
+from fleetrules_shim.adapters.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir
 from fleetrules_shim.adapters.system.sandbox import Clone
-
-_CHECKOUT_TIMEOUTS = 10
 
 
 def why_unavailable(local: LocalConfig, git: Git, level: str) -> Unknown | None:
@@ -92,7 +90,7 @@ def scratch_folder(
     """A lane's folder at the checkout's HEAD and on no branch, which is removed afterwards."""
     add = ("worktree", "add", "--quiet", "--detach", str(folder))
     try:
-        git.text(local.checkout, *add, timeouts=_CHECKOUT_TIMEOUTS)
+        git.text(local.checkout, *add, timeouts=CHECKOUT_TIMEOUTS)
         if sandboxed:
             clones.convert(git, _clone_of(local), folder, "fleet/gh0", local.environ)
         yield
@@ -100,7 +98,7 @@ def scratch_folder(
         with suppress(OSError):
             if not sandbox.is_private_clone(folder):
                 remove = ("worktree", "remove", "--force", str(folder))
-                git.text(local.checkout, *remove, timeouts=_CHECKOUT_TIMEOUTS)
+                git.text(local.checkout, *remove, timeouts=CHECKOUT_TIMEOUTS)
             clones.remove(folder)
 
 

@@ -24,7 +24,7 @@ from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.adapters.system.git import CHECKOUT_TIMEOUTS, Git
 
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
 _PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "origin")
@@ -37,7 +37,7 @@ _IDENTITY = {
 _BUILT_ON = "Built-on:"
 _SAVE_SECONDS = 120
 _LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
-_CLONE_TIMEOUTS, _PUSH_TIMEOUTS = 10, 2
+_PUSH_TIMEOUTS = 2
 
 
 def run(report_path: str = messages.REPORT_PATH, save_seconds: float = _SAVE_SECONDS) -> int:
@@ -110,7 +110,7 @@ def _prepare(order: messages.Order) -> _Rescue:
             (root / name.lower()).mkdir(exist_ok=True)
             os.environ[name] = str(root / name.lower())
     git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
-    git.text(root, *clone, order.checkout, timeouts=_CLONE_TIMEOUTS)
+    git.text(root, *clone, order.checkout, timeouts=CHECKOUT_TIMEOUTS)
     for warning in worktrees.prepare(git, checkout, worktree, order.branch):
         _say(warning)
     rescue = _Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)

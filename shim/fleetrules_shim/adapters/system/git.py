@@ -30,6 +30,7 @@ _SEND = (
 _RECEIVE = ("-c", "core.hooksPath=/dev/null", "-c", "receive.shallowUpdate=true", "receive-pack")
 _SEND_TIMEOUTS = 10
 
+CHECKOUT_TIMEOUTS = 10  # writing a whole tree may take this many times `gh-timeout`
 TRACKING = "refs/remotes/origin/"
 _NETWORK_TIMEOUTS = 4
 # Whatever the user's configuration says: no other ref is written, and none is pruned.
