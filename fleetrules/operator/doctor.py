@@ -1,22 +1,27 @@
-"""What `doctor` can tell from a snapshot: what would fail a wake, and what was left behind."""
+"""What `doctor` makes of what it has seen: what would fail a wake, and what was left behind."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Literal, NamedTuple
 
 from fleetrules import holds
 from fleetrules.agents.bill import Bill, PriceLookup, Usage
+from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.invocation import setup_program
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset
+from fleetrules.agents.reader import Json, Preset
+from fleetrules.board.github_json import Node
 from fleetrules.facts import capacity, fate, halts, rework
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.model.attempt import Oversight, Tokens, Turn
-from fleetrules.model.board import Board, Cause
+from fleetrules.model.board import READY_LABEL, Board, Cause
 from fleetrules.model.lanes import Budget, Halt, Lanes, lane_finder
 from fleetrules.model.rules import Rules
+from fleetrules.model.trouble import Unknown
+from fleetrules.operator.first_day import MAY_WRITE, Repository
 from fleetrules.rules.precedence import Policy
+from fleetrules.rules.settings import Settings
 from fleetrules.state import State
 
 SET_A_LIMIT = "set a spending limit at the provider"
@@ -26,6 +31,13 @@ _READ_REMEDIES: dict[Cause, str] = {
     "not_found": "fleetrules install . --repo OWNER/NAME --board NUMBER",
     "no_gh": "install gh 2.23 or later, and put it on the scheduler's PATH",
 }
+LEVELS = ("guard", "sandbox")  # the stronger last
+_WHAT_LANES_MAY = {
+    "none": "lanes are not confined: they can push anywhere, merge, and change any file of yours",
+    "guard": "the guard keeps a lane's git and gh to the rules, but not its other programs",
+    "sandbox": "lanes run in a sandbox, under the guard",
+}
+_RULES_THAT_STOP_A_PUSH = {"pull_request", "update"}
 
 
 class Finding(NamedTuple):
@@ -208,3 +220,93 @@ def check_gh_version(printed: str) -> Iterator[Finding]:
     if found and tuple(map(int, found.groups())) < (2, 82, 1):
         message = f"with {found[0]}, an agent's `gh issue view` and `gh pr edit` fail on github.com"
         yield Finding("warn", "programs", message, "install gh 2.82.1 or later, from GitHub")
+
+
+# Confinement, and GitHub's protection of the branch
+
+
+def check_level(settings: Settings, problems: Mapping[str, Unknown | None]) -> Iterator[Finding]:
+    """`problems` says for each level that lanes could have here why it does not work, or None."""
+    level = settings.confinement
+    if settings.job_template and level != "none":
+        yield Finding("ok", "confinement", "each lane's pod is its sandbox, and has the guard")
+    elif problem := problems.get(level):
+        yield Finding("fail", "confinement", str(problem), "see docs/safety.md")
+    else:
+        working = [each for each in problems if problems[each] is None]
+        strongest = working[-1] if working else level
+        if strongest != level:
+            remedy = f'set confinement = "{strongest}" in config.toml; see docs/safety.md'
+            yield Finding("warn", "confinement", _WHAT_LANES_MAY[level], remedy)
+        elif level == "none":
+            yield Finding("warn", "confinement", _WHAT_LANES_MAY[level], str(problems["guard"]))
+        else:
+            yield Finding("ok", "confinement", _WHAT_LANES_MAY[level])
+
+
+def check_protection(name: str, branch: object, rules: object, *, has_lane_token: bool) -> Finding:
+    """Judge GitHub's replies for the default branch and for the rulesets that apply to it."""
+    kinds, about = {rule["type"].text for rule in Json(rules)}, Json(branch)
+    # `protected` is also true for a ruleset that only forbids deleting the branch.
+    is_classic = about["protection"]["enabled"] or (about["protected"] and not kinds)
+    if is_classic or kinds & _RULES_THAT_STOP_A_PUSH:
+        message = f"{name} is protected by {'a branch rule' if is_classic else 'a ruleset'}"
+        if not has_lane_token:
+            message += f"; if your login may bypass that, give lanes a {LANE_TOKEN} that may not"
+        return Finding("ok", "github", message)
+    remedy = f"add a ruleset for {name} that requires a reviewed pull request; see docs/safety.md"
+    return Finding(
+        "warn", "github", f"{name} is not protected: a lane's token can push to it", remedy
+    )
+
+
+# The repository on GitHub
+
+
+def check_repository(about: Repository, *, has_ready_label: bool) -> Iterator[Finding]:
+    repo = about.name
+    if about.archived:
+        message = f"{repo} is archived, so nothing can be claimed"
+        yield Finding("fail", "github", message, f"gh repo unarchive {repo}")
+    if not about.has_issues:
+        message = f"issues are disabled in {repo}"
+        yield Finding("fail", "github", message, f"gh repo edit {repo} --enable-issues")
+    if has_ready_label:
+        yield Finding("ok", "labels", f"{READY_LABEL} exists")
+    else:
+        message = f"there is no {READY_LABEL} label, so nothing starts"
+        yield Finding("warn", "labels", message, f"gh label create {READY_LABEL} --repo {repo}")
+
+
+def check_access(about: Repository, viewer: str, scopes: Collection[str]) -> Iterator[Finding]:
+    repo, remedy = about.name, f"ask for write access to {about.name}"
+    if about.permission is None and viewer.endswith("[bot]"):
+        message = "GitHub does not say whether an app has write access"
+        remedy = "see that the app may write issues, pull requests and contents"
+        yield Finding("warn", "github", message, remedy)
+    elif about.permission == "TRIAGE":
+        message = f"this login has no write access to {repo}: it can claim, but not push"
+        yield Finding("warn", "github", message, remedy)
+    elif about.permission not in MAY_WRITE:
+        message = f"this login may not label issues: it has no write access to {repo}"
+        yield Finding("fail", "labels", message, remedy)
+    if scopes and not {"repo", "public_repo"} & set(scopes):
+        message = "this token lacks the repo scope, so it has no write access"
+        yield Finding("fail", "github", message, "gh auth refresh --scopes repo")
+
+
+def check_board_issue(about: Repository, issue: Node) -> Iterator[Finding]:
+    which, most = f"{issue['number']} --repo {about.name}", holds.MAX_ISSUE_COMMENTS
+    if issue["locked"] and about.permission in MAY_WRITE:
+        message = "the board issue is locked: only those with write access can report there"
+        yield Finding("warn", "board", message, f"gh issue unlock {which}")
+    elif issue["locked"]:
+        message = "the board issue is locked, and this login may not comment on it"
+        yield Finding("fail", "board", message, f"gh issue unlock {which}")
+    if issue["state"] != "OPEN":
+        message = "the board issue is closed, where alarms are easily missed"
+        yield Finding("warn", "board", message, f"gh issue reopen {which}")
+    if issue["comments"]["totalCount"] >= most:
+        message = f"the board issue is full: GitHub takes no comment after {most:,}"
+        remedy = "open a new one, and on each machine run fleetrules install . --board NUMBER"
+        yield Finding("fail", "board", message, remedy)

@@ -17,6 +17,7 @@ LABELS = {  # each with its colour and its description
     REWORK_LABEL: ("fbca04", "Give this one more turn"),
     CLAIMED_LABEL: ("c5def5", "An agent works on this"),
 }
+MAY_WRITE = ("WRITE", "MAINTAIN", "ADMIN")
 
 
 class Repository(NamedTuple):
@@ -50,7 +51,7 @@ def why_unfit(repository: Repository, *, was_named: bool) -> str:
             f"origin is {name}, a fork of {repository.parent}; run this in a clone of"
             f" {repository.parent}, or give --repo {name} to work on the fork's own issues"
         )
-    if repository.permission not in (None, "WRITE", "MAINTAIN", "ADMIN"):
+    if repository.permission not in (None, *MAY_WRITE):
         return f"this login has no write access to {name}; ask for it, or run gh auth login"
     if repository.archived:
         return f"{name} is archived; run gh repo unarchive {name}"

@@ -10,7 +10,7 @@ from fleetrules.agents.confinement import sandbox
 from fleetrules.agents.confinement.sandbox import Mount, Sandbox
 from fleetrules.model.actions import Mark
 from fleetrules.model.rules import Assignment
-from fleetrules.operator import safety
+from fleetrules.operator import doctor
 from fleetrules.rules.settings import Settings
 from tests.support.build import board_issue, rules, scene
 
@@ -91,7 +91,7 @@ NO = Unknown("confinement = sandbox", "bwrap is not on PATH")
     ],
 )
 def test_the_doctor_recommends_the_strongest_level_that_works(level, problem, verdict, words):
-    [finding] = safety.check_level(Settings(confinement=level), {"guard": None, "sandbox": problem})
+    [finding] = doctor.check_level(Settings(confinement=level), {"guard": None, "sandbox": problem})
     assert (finding.level, words in f"{finding.message} {finding.remedy}") == (verdict, True)
 
 
@@ -107,7 +107,7 @@ def test_the_doctor_recommends_the_strongest_level_that_works(level, problem, ve
 )
 def test_either_kind_of_rule_protects_the_default_branch(branch, kinds, words):
     rulesets = kinds and [{"type": kind} for kind in kinds]
-    finding = safety.check_protection("main", branch, rulesets, has_lane_token=True)
+    finding = doctor.check_protection("main", branch, rulesets, has_lane_token=True)
     assert words in finding.message
     assert (finding.level == "warn") == bool(finding.remedy) == (words == "not protected")
 

@@ -18,6 +18,7 @@ from fleetrules.formats.text import counted, decode, split_lines
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
+from fleetrules.operator.first_day import Repository
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
@@ -35,8 +36,6 @@ _FILTER_COMMANDS = ("process", "smudge")
 _IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
 _MAX_FOLDERS_MEASURED = 100  # their issues take about two requests to read
 _MEASURING_SECONDS = 10
-_MAX_COMMENTS = 2_500
-_MAY_WRITE = ("WRITE", "MAINTAIN", "ADMIN")
 
 
 def check_git(machine: Machine) -> Iterator[Finding]:
@@ -243,10 +242,17 @@ def check_github(machine: Machine) -> Iterator[Finding]:
     if repo.lower() != settings.repo.lower():
         remedy = f"name {repo} in EDDA_REPO, or run fleetrules install . --repo {repo}"
         yield Finding("warn", "github", f"{settings.repo} is now {repo}", remedy)
-    yield from _check_repository_settings(found, batches)
-    yield from _check_access(found["permission"], batches)
+    about = Repository(
+        name=repo,
+        parent="",
+        permission=found["permission"],
+        archived=found["archived"],
+        has_issues=batches.has_issues,
+    )
+    yield from doctor.check_repository(about, has_ready_label=bool(found["label"]))
+    yield from doctor.check_access(about, batches.viewer, batches.scopes or ())
     if found["board"]:
-        yield from _check_board_issue(found["board"], found["permission"], repo)
+        yield from doctor.check_board_issue(about, found["board"])
     for name in sorted(batches.shape.lacks):
         message = f"this server lacks {name}: {OPTIONAL[name]}"
         yield Finding("warn", "github", message, "have the Enterprise Server upgraded")
@@ -278,55 +284,6 @@ def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
         batches.ask(Ask(field, partial(found.__setitem__, name)))
     batches.drain()
     return found
-
-
-def _check_repository_settings(found: Node, batches: Batches) -> Iterator[Finding]:
-    repo = batches.full_name
-    if found["archived"]:
-        message = f"{repo} is archived, so nothing can be claimed"
-        yield Finding("fail", "github", message, f"gh repo unarchive {repo}")
-    if not batches.has_issues:
-        message = f"issues are disabled in {repo}"
-        yield Finding("fail", "github", message, f"gh repo edit {repo} --enable-issues")
-    if found["label"]:
-        yield Finding("ok", "labels", f"{READY_LABEL} exists")
-    else:
-        message = f"there is no {READY_LABEL} label, so nothing starts"
-        yield Finding("warn", "labels", message, f"gh label create {READY_LABEL} --repo {repo}")
-
-
-def _check_access(permission: str | None, batches: Batches) -> Iterator[Finding]:
-    repo, remedy = batches.full_name, f"ask for write access to {batches.full_name}"
-    if permission is None and batches.viewer.endswith("[bot]"):
-        message = "GitHub does not say whether an app has write access"
-        remedy = "see that the app may write issues, pull requests and contents"
-        yield Finding("warn", "github", message, remedy)
-    elif permission == "TRIAGE":
-        message = f"this login has no write access to {repo}: it can claim, but not push"
-        yield Finding("warn", "github", message, remedy)
-    elif permission not in _MAY_WRITE:
-        message = f"this login may not label issues: it has no write access to {repo}"
-        yield Finding("fail", "labels", message, remedy)
-    if batches.scopes and not {"repo", "public_repo"} & set(batches.scopes):
-        message = "this token lacks the repo scope, so it has no write access"
-        yield Finding("fail", "github", message, "gh auth refresh --scopes repo")
-
-
-def _check_board_issue(issue: Node, permission: str | None, repo: str) -> Iterator[Finding]:
-    which = f"{issue['number']} --repo {repo}"
-    if issue["locked"] and permission in _MAY_WRITE:
-        message = "the board issue is locked: only those with write access can report there"
-        yield Finding("warn", "board", message, f"gh issue unlock {which}")
-    elif issue["locked"]:
-        message = "the board issue is locked, and this login may not comment on it"
-        yield Finding("fail", "board", message, f"gh issue unlock {which}")
-    if issue["state"] != "OPEN":
-        message = "the board issue is closed, where alarms are easily missed"
-        yield Finding("warn", "board", message, f"gh issue reopen {which}")
-    if issue["comments"]["totalCount"] >= _MAX_COMMENTS:
-        message = f"the board issue is full: GitHub takes no comment after {_MAX_COMMENTS:,}"
-        remedy = "open a new one, and on each machine run fleetrules install . --board NUMBER"
-        yield Finding("fail", "board", message, remedy)
 
 
 def check_rework_label(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats import log_lines
-from fleetrules.operator import safety
+from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.confinement import guard, site
@@ -22,10 +22,10 @@ from fleetrules_shim.cli import keys
 def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
     local, settings = machine.local, policy.settings
     if settings.job_template:  # the image decides, and an old one refuses a guarded Job
-        yield from safety.check_level(settings, {"guard": None})
+        yield from doctor.check_level(settings, {"guard": None})
         return
-    problems = {level: site.why_unavailable(local, machine.git, level) for level in safety.LEVELS}
-    yield from safety.check_level(settings, problems)
+    problems = {level: site.why_unavailable(local, machine.git, level) for level in doctor.LEVELS}
+    yield from doctor.check_level(settings, problems)
     if problems.get(settings.confinement, True):
         return
     if settings.confinement == "sandbox":
@@ -89,4 +89,4 @@ def check_protection(machine: Machine) -> Iterator[Finding]:
     with suppress(GitHubFailed):  # an older Enterprise Server, or a plan without rulesets
         rules = get("rules/branches")
     has_token = bool(local.environ.get(LANE_TOKEN))
-    yield safety.check_protection(listing.default, branch, rules, has_lane_token=has_token)
+    yield doctor.check_protection(listing.default, branch, rules, has_lane_token=has_token)
