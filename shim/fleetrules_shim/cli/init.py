@@ -8,14 +8,14 @@ from fleetrules.model.board import READY_LABEL
 from fleetrules.operator import first_day
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters import config_file
+from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.github.first_day import NewRepository
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.system import files
-from fleetrules_shim.cli import doctor, doctor_safety, install, sandbox
+from fleetrules_shim.cli import doctor, doctor_safety, entry, install, sandbox
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.terminal import spinner
 
@@ -38,7 +38,7 @@ def init_arguments(parser: ArgumentParser) -> None:
 
 def init(options: Namespace) -> int:
     given = install.settings_from_flags(options)
-    install.follow_a_move(options)
+    entry.follow_a_move(config.find_checkout(options.checkout))
     local = open_config(options, given, entry_needed=False)
     policy = precedence.resolve_local(local.assignments)
     chosen = {assignment.name: assignment.value for assignment in given}
