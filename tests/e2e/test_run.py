@@ -103,6 +103,11 @@ def test_a_pool_that_cannot_be_read_starts_nothing(fleet, manager, pool, tables,
     assert named in manager.cli("report", "--all", "--json").out
 
 
+def test_a_member_that_has_no_state_yet_can_be_planned(manager, pool):
+    pool("[pool]\nmax-lanes = 9")
+    assert (manager.state.exists(), manager.cli("plan").code) == (False, 0)
+
+
 def test_a_checkout_whose_state_the_others_cannot_find_starts_nothing(fleet, manager, pool):
     pool("[pool]\nmax-lanes = 9")
     ran = manager.tick(EDDA_MANAGER_STATE=str(manager.home / "hidden"))

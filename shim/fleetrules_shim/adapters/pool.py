@@ -35,7 +35,7 @@ class ConfiguredPool:
         seen_as = files.or_default(
             local, lambda: config.folders_of(local.checkout, local.environ, file)
         )
-        if files.same_path(seen_as.state, local.state) or len(file.checkouts()) == 1:
+        if seen_as.state.resolve() == local.state.resolve() or len(file.checkouts()) == 1:
             return found
         why = f"the pool looks for our lanes in {seen_as.state}; set `state` in {file.path}"
         return found._replace(unknowns=(*found.unknowns, Unknown(TABLE["state"].variable, why)))
