@@ -191,12 +191,14 @@ class Referee:
 
 def _is_halted(machine, agent, now):
     """By a limit that was judged before this wake, and that no later lane or person has ended."""
-    runs = [run for run in machine.runs.values() if run.attempt.agent == agent]
+    peers = machine.world.machines if machine.world.pool else [machine]
+    runs = [run for peer in peers for run in peer.runs.values() if run.attempt.agent == agent]
+    resolved = [peer.resolved_at for peer in peers if peer.resolved_at]
     return any(
         run.turn.resets_at > now and all(other.started_at < run.turn.ended_at for other in runs)
-        for run in runs
-        if run.attempt.key in machine.judged and run.turn and run.turn.resets_at
-        if not (machine.resolved_at and machine.resolved_at >= run.turn.ended_at)
+        for run in machine.runs.values()
+        if run.attempt.agent == agent and run.attempt.key in machine.judged
+        if run.turn and run.turn.resets_at and all(at < run.turn.ended_at for at in resolved)
     )
 
 
