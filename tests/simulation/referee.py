@@ -76,7 +76,9 @@ class Referee:
         run = machine.runs.get(attempt.key)
         if not (run and run.kind and before and attempt.judged_at):
             return
-        if machine.lagged or attempt.cleared or not self._only_its_lane_has_acted(run):
+        # A person closed the issue, and the turn ended by itself just as we were ending it.
+        overtaken = before.ending == "closed" and before.judged_at is None
+        if machine.lagged or attempt.cleared or overtaken or not self._only_its_lane_has_acted(run):
             self._meddled_with.add(attempt.token)
         if attempt.token in self._meddled_with:
             return
