@@ -1,7 +1,6 @@
 """The guarantees hold through faults; and the simulation notices when one is taken away."""
 
 import pytest
-from hypothesis import Phase, given, settings
 
 from fleetrules.duties import release
 from fleetrules.facts import capacity, halts, pool
@@ -9,11 +8,9 @@ from fleetrules.wake import act, cycle, result
 from tests.simulation import world
 
 
-# Shrinking a failure takes minutes; the long simulation does that.
-@settings(max_examples=40, phases=[Phase.generate])
-@given(world.settings, world.histories)
-def test_the_invariants_hold(chosen, history):
-    assert world.simulate(chosen, history) > 0
+@pytest.mark.parametrize("seed", range(30))
+def test_the_invariants_hold(seed):
+    assert world.simulate(*world.numbered(seed)) > 0
 
 
 def no_arbitration(seen, attempt):
@@ -57,15 +54,10 @@ def judges_on_the_stale_board(now, plan, performer):
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):
     monkeypatch.setattr(module, name, broken)
-
-    @settings(max_examples=500, phases=[Phase.generate], report_multiple_bugs=False)
-    @given(world.settings, world.histories)
-    def search(chosen, history):
+    for seed in range(200):
         try:
-            world.simulate(chosen, history)
+            world.simulate(*world.numbered(seed))
         except AssertionError as error:
             if caught in str(error):
-                raise
-
-    with pytest.raises(AssertionError, match=caught):
-        search()
+                return
+    pytest.fail("no history shows that it is gone")

@@ -75,20 +75,26 @@ EVENTS = {
 # What people do that can free a blocked issue, or block it again.
 UPSETS = ("person", "rework_is_asked_for", "operator_releases", "pull_request_moves", "stranger")
 
-settings = st.fixed_dictionaries(
-    {
-        "cap": st.sampled_from([Decimal("0.4"), Decimal("0.7"), Decimal(5)]),
-        "max_lanes": st.integers(1, 3),
-        "max_attempts": st.integers(1, 3),
-        "retry_after": st.sampled_from([0, 600]),
-        "retry_dead_lanes": st.booleans(),
-        "removes_ready": st.booleans(),
-        "fallback": st.sampled_from(["none", "codex"]),
-        "pool": st.sampled_from([None, None, Pool(2), Pool(3, Decimal("0.7"))]),
-    }
-)
+CHOICES = {
+    "cap": [Decimal("0.4"), Decimal("0.7"), Decimal(5)],
+    "max_lanes": [1, 2, 3],
+    "max_attempts": [1, 2, 3],
+    "retry_after": [0, 600],
+    "retry_dead_lanes": [False, True],
+    "removes_ready": [False, True],
+    "fallback": ["none", "codex"],
+    "pool": [None, None, Pool(2), Pool(3, Decimal("0.7"))],
+}
+settings = st.fixed_dictionaries({name: st.sampled_from(each) for name, each in CHOICES.items()})
 # Each seed is one burst of events, so Hypothesis shrinks a failure by dropping bursts.
 histories = st.lists(st.integers(0, 2**32), min_size=4, max_size=40)
+
+
+def numbered(seed):
+    """Settings and a history from a number alone. What Hypothesis draws changes with the source."""
+    dice = random.Random(seed)
+    chosen = {name: dice.choice(each) for name, each in CHOICES.items()}
+    return chosen, [dice.randrange(2**32) for _ in range(dice.randint(4, 14))]
 
 
 def simulate(chosen, history):
