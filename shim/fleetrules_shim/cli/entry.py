@@ -140,6 +140,5 @@ def _repair_lanes(local: LocalConfig, now: Callable[[str], str]) -> None:
         elif folder.is_relative_to(local.checkout) and (folder / ".git").exists():
             moved_along.append(str(folder))
     git = Git(local.environ, local.settings.gh_timeout)
-    git.try_text(
-        local.checkout, "worktree", "repair", *moved_along
-    )  # a wake names any that is left
+    # A failure here is not fatal: a wake names each worktree that is still cut off.
+    git.try_text(local.checkout, "worktree", "repair", *moved_along)
