@@ -224,7 +224,8 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
     target = rework.target(state, number) if candidate.is_rework else None
     target = target or rework.Target(history[-1].generation if history else 1, None, ())
     # A rework strikes the earlier claim, and so takes over the label that was owed for it.
-    owes_ready = history and READY_LABEL in history[-1].taken_labels
+    owes_ready = any(READY_LABEL in last.taken_labels for last in history[-1:])
+    owes_ready |= bool(rework.unrecorded_claims_that_took_ready(state, number))
     labelled = rework.labelled(state, candidate.issue)
     return Attempt(
         number,

@@ -94,6 +94,17 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
     draft.record(ended, "released", "R13", needs)
 
 
+def release_unrecorded(draft: Draft, number: int, why: str) -> None:
+    """Strike the claims of ours whose attempts are archived or lost."""
+    issue, needs = draft.survey.issues[number], Needs()
+    # The label goes back first, since nothing but the claim says that it is owed.
+    for claim in rework.unrecorded_claims_that_took_ready(draft, number)[:1]:
+        edited = rework.edited_since(draft, issue, issue.approved_at or claim.comment.created_at)
+        if not (edited or issue.state == "gone" or issue.has_label(READY_LABEL)):
+            needs = set_label(draft, number, READY_LABEL, present=True, needs=needs)
+    strike(draft, number, draft.survey.claims_under_our_name(number), why, needs)
+
+
 def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
     """Strike these claims through; then take the label off if no live claim remains."""
     for comment_id, body in protocol.struck_comments(claims, why):

@@ -104,6 +104,19 @@ def _is_claim_of_archived_attempt(state: State, claim: Line, number: int) -> boo
     return unrecorded and (reaped or over or survey.is_finished(number))
 
 
+def unrecorded_claims_that_took_ready(state: State, number: int) -> list[Line]:
+    """Our live claims that took `fleet:ready` off, and whose attempts are archived or lost."""
+    if not state.settings.claim_removes_ready:
+        return []
+    recorded = [claim for a in state.attempts_on(number) for claim in state.live_claims_of(a)]
+    return [
+        claim
+        for claim in state.survey.claims_under_our_name(number)
+        if claim not in recorded and github_json.has_managers_claim(claim.comment)
+        if not protocol.claims_a_rework(claim.comment.body)
+    ]
+
+
 def _generation(pull: PullRequest, number: int) -> int:
     issue, generation = read_branch(pull.branch) or (0, 0)
     return generation if issue == number else 0

@@ -78,8 +78,7 @@ def _release(draft: Draft, issue: int) -> Actions:
             release.release(draft, replace(cleared, settled=False), _RELEASE_REASON)
         elif not attempt.cleared:
             draft.record(cleared, "cleared", "R13")
-    unrecorded = draft.survey.claims_under_our_name(issue)
-    release.strike(draft, issue, unrecorded, _RELEASE_REASON, ())
+    release.release_unrecorded(draft, issue, _RELEASE_REASON)
     release.give_labels_back(draft)
     return _finish(draft, first)
 

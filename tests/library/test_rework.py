@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from fleetrules import Dispatch, Label
+from fleetrules.operator import commands
 from fleetrules.wake import act
 from tests.library.situations import (
     DEAD,
@@ -48,6 +49,11 @@ def dispatch(seen):
 
 def put_on(plan):
     return [a.name for a in plan.actions if isinstance(a, Label) and a.present]
+
+
+def put_on_by_release(seen):
+    actions = commands.release_issues(seen.rules, seen.board, seen.lanes, [7])[7].unwrap()
+    return [a.name for a in actions if isinstance(a, Label) and a.present]
 
 
 def test_no_turn_starts_while_its_label_is_on():
@@ -191,6 +197,27 @@ def test_a_rework_that_fails_at_once_leaves_no_label_behind():
 def test_a_rework_takes_over_the_ready_label_that_its_earlier_claim_took():
     dead = replace(DEAD, taken_labels=("fleet:ready",))
     assert dispatch(scene(asks_for_rework(dead), dead)).attempt.taken_labels == ("fleet:ready",)
+
+
+@pytest.mark.parametrize(
+    ("archived", "removes", "owed"),
+    [
+        (attempt(7, minutes_ago=10_000), "true", ["fleet:ready"]),
+        (attempt(7, minutes_ago=10_000), "false", []),
+        (attempt(7, minutes_ago=10_000, rework=True), "true", []),
+    ],
+    ids=["it took the label", "claims take none", "a rework need not have been ready"],
+)
+def test_the_ready_label_is_still_owed_once_its_attempt_is_archived(archived, removes, owed):
+    chosen = rules(f"claim-removes-ready = {removes}")
+    reworked = dispatch(scene(asks_for_rework(archived), rules=chosen)).attempt
+    assert list(reworked.taken_labels) == owed
+    assert put_on_by_release(scene(issue(7, claim(archived)), rules=chosen)) == owed
+
+
+def test_a_release_does_not_approve_what_a_stranger_wrote_since_an_archived_claim():
+    edited = issue(7, claim(attempt(7, minutes_ago=10_000)), author_edited_at=ago(9), **STRANGER)
+    assert put_on_by_release(scene(edited, rules=rules("claim-removes-ready = true"))) == []
 
 
 @pytest.mark.parametrize(
