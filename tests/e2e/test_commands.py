@@ -93,6 +93,7 @@ def test_the_doctor_on_the_first_day(github, manager):
     manager.rules.write_text(manager.rules.read_text().replace("5 USD", "6 USD"))
     ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9", COLUMNS="200")
     remedies = [line.partition("remedy: ")[2] for line in ran.out.splitlines() if "remedy" in line]
+    remedies = [each for each in remedies if not each.startswith("install gh")]  # if it is old
     assert (ran.code, remedies[0], remedies[3:]) == (
         0,
         "fleetrules install . --agent pi",
