@@ -83,6 +83,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
         # While our claim stands, no other machine can spend the label before we have put it on.
         if (claims := draft.live_claims_of(attempt)) and _is_owed_rework(attempt):
             attempt = _give_back(draft, attempt, [REWORK_LABEL], "rework back")
+            needs = draft.recorded(attempt)
         needs = strike(draft, attempt.issue, claims, why, needs)
     worktree = draft.lane(attempt).worktree
     ended = attempt.moved(
