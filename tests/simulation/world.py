@@ -137,7 +137,7 @@ class World:
             f" `manager.claim-removes-ready = {removes_ready}` `manager.lane-budget[P0] = 0.3`"
             "\n## Manager rules\n"
         )
-        self.past_boards, self.upsets = [], 0
+        self.past_boards, self.upsets, self._pull_numbers = [], 0, set()
         self.machines = [Machine(name, self, rules) for name in NAMES]
         for number in (2, 3):
             self.board.add_ready(number, "Work")
@@ -185,6 +185,9 @@ class World:
 
     def _open_pull(self, issue, author, branch=""):
         number = 1000 + self.referee.comments * 10 + len(self.board.pulls)
+        while number in self._pull_numbers:  # that of one which was closed
+            number += 1
+        self._pull_numbers.add(number)
         self.board.pulls[number] = PullRequest(
             number, branch, changed_files=number % 3, closes=(issue,), author=author
         )
