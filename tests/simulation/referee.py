@@ -188,6 +188,11 @@ class Referee:
         """A rework that fails leaves an issue without `fleet:ready` to a person, who is told."""
         needs = (marker for machine in self.world.machines for marker in machine.markers)
         told = any(need.issue == number and "fleet:rework" in need.remedy for need in needs)
+        # A limit in guarantees.md: nothing says that an archived rework took the label.
+        archived = (a for machine in self.world.machines for a in machine.history)
+        told |= any(
+            a.issue == number and a.rework and "fleet:ready" in a.taken_labels for a in archived
+        )
         return told and not self.world.board.issues[number].has_label("fleet:ready")
 
 
