@@ -167,11 +167,14 @@ def _log_closed_budget(draft: Draft, short_of_money: Candidate | None, *, all_st
 
 def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, Needs]:
     """Add the actions that claim an issue. Return its attempt, and what its start needs."""
-    attempt, needs, number = attempt_for(draft, candidate), Needs(), candidate.number
+    attempt, number = attempt_for(draft, candidate), candidate.number
     if candidate.own:  # left by a killed or paused wake
         return attempt, draft.record(attempt, "resumed", "R1")
+    # The issue may be free only if this wake's release of an earlier attempt goes well.
+    needs = draft.recorded_on(number)
     if candidate.is_rework and (earlier := rework.earlier_claims(draft, number)):
-        needs = release.strike(draft, number, earlier, f"{REWORK_LABEL} asks for a new attempt", ())
+        why = f"{REWORK_LABEL} asks for a new attempt"
+        needs = release.strike(draft, number, earlier, why, needs)
     needs = draft.record(attempt, "intended", "R1", needs)
     id, body = f"claim #{number}", protocol.claim(attempt)
     post = Claim(id=id, rule="R1", issue=number, body=body, attempt=attempt, needs=needs)

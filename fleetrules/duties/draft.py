@@ -71,6 +71,10 @@ class Draft(State):
         """The `needs` of an action that relies on the attempt being stored as the draft has it."""
         return (self._last_record[attempt.key],) if attempt.key in self._last_record else ()
 
+    def recorded_on(self, issue: int) -> Needs:
+        """Like `recorded`, for all of the issue's attempts."""
+        return tuple(id for attempt in self.attempts_on(issue) for id in self.recorded(attempt))
+
     def mark(
         self, marker: Marker, rule: str, *, present: bool, needs: Needs = (), notice: str = ""
     ) -> Needs:

@@ -27,7 +27,7 @@ def note_needs(draft: Draft) -> None:
     known = {marker.text: marker for marker in draft.marked("notice")}
     for need in _current_needs(draft):
         if need.text not in known:
-            needs = _records_of_issue(draft, need)
+            needs = draft.recorded_on(need.issue)  # whether it is blocked depends on them
             draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
         elif known[need.text] != need and need.issue != draft.settings.board_issue:
             draft.mark(need, "R10", present=True)  # only its reason is new
@@ -53,13 +53,8 @@ def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:
     standing = {need.text for need in _current_needs(draft)}
     for marker in draft.marked("notice"):
         if marker.text not in standing:
-            records = _records_of_issue(draft, marker)
+            records = draft.recorded_on(marker.issue)
             draft.mark(marker, "R10", present=False, needs=(*needs, *records))
-
-
-def _records_of_issue(draft: Draft, need: Marker) -> Needs:
-    """The actions that store the issue's attempts. Whether it is blocked depends on them."""
-    return tuple(id for a in draft.attempts_on(need.issue) for id in draft.recorded(a))
 
 
 def _current_needs(draft: Draft) -> Iterator[Marker]:

@@ -175,6 +175,14 @@ def test_no_label_goes_back_on_a_body_that_a_stranger_edited_meanwhile(edited_ag
     assert (put_on(plan), recorded(plan, 7).taken_labels) == (back, ())
 
 
+def test_no_new_claim_is_made_until_the_ready_label_is_surely_back():
+    over = past_failure(7, 60, taken_labels=("fleet:ready",))
+    actions = scene(issue(7, struck(over)), over).plan().actions
+    label, given_back, intended, new_claim = actions[:4]
+    assert (label.name, new_claim.type) == ("fleet:ready", "claim")
+    assert (given_back.needs, intended.needs) == ((label.id,), (given_back.id,))
+
+
 def test_the_ready_label_stays_off_while_our_claim_stands():
     dead = replace(DEAD, taken_labels=("fleet:ready",))
     assert put_on(scene(issue(7, claim(dead)), dead).plan()) == []
