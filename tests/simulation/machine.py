@@ -4,7 +4,7 @@ The wake is stepped one request at a time, so the world can run another machine,
 between any two.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from returns.result import Failure, Success
@@ -45,7 +45,7 @@ class Run:
     kind: str = ""  # how its turn ended: a key of the world's TURNS
     pull: int | None = None  # the one that it opened
     seen: Lane | None = None  # as the wake last saw it
-    seen_in_pool: Lane | None = None  # as any wake last saw it
+    seen_by: dict = field(default_factory=dict)  # as each machine's wake last saw it, by name
     forgiven: bool = False  # the operator has asked to release its issue
 
 
@@ -199,7 +199,7 @@ class Machine:
     def _lane(self, key):
         if (run := self.runs.get(key)) is None:
             return Lane(key)
-        run.seen = run.seen_in_pool = self.lane_of(key)
+        run.seen = run.seen_by[self.name] = self.lane_of(key)
         return run.seen
 
     def lane_of(self, key):
@@ -267,7 +267,13 @@ class Machine:
 
     def members(self):
         others = (machine for machine in self.world.machines if machine is not self)
-        return self.world.pool and requests.Members(self.world.pool, (*map(_as_member, others),))
+        return self.world.pool and requests.Members(self.world.pool, (*map(self._look_at, others),))
+
+    def _look_at(self, member):
+        seen = {key: member.lane_of(key) for key in member.runs}
+        for key, lane in seen.items():
+            member.runs[key].seen_by[self.name] = lane
+        return replace(member.load(), seen=tuple(seen.values()))
 
     def lock(self):
         self.world.pool_holder = self.world.pool_holder or self
@@ -296,9 +302,3 @@ class Machine:
 
     def failed(self, failure):
         self._failures.append(failure)
-
-
-def _as_member(machine):
-    for key, run in machine.runs.items():
-        run.seen_in_pool = machine.lane_of(key)
-    return replace(machine.load(), seen=tuple(run.seen_in_pool for run in machine.runs.values()))

@@ -49,7 +49,8 @@ class Referee:
             assert len(live) < pool.max_lanes, "the pool was passed: its lanes"
             runs = (run for other in world.machines for run in other.runs.values())
             recent = (run for run in runs if now - run.started_at < timedelta(days=1))
-            charged = sum(_charge(replace(run, seen=run.seen_in_pool)) for run in recent)
+            as_seen = (replace(run, seen=run.seen_by.get(machine.name)) for run in recent)
+            charged = sum(map(_charge, as_seen))
             fits = pool.daily_budget is None or charged + attempt.budget <= pool.daily_budget
             assert fits, "the pool was passed: its budget"
 
