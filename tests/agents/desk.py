@@ -102,7 +102,11 @@ class Desk:
         return self.run("sh scripts/fleet/manager-tick.sh", codes)
 
     def wait_for_lane(self, issue):
-        wait_until(lambda: any(self.home.glob(f"**/receipts/lane-gh{issue}.done")), seconds=180)
+        wait_until(lambda: self._stored(f"receipts/lane-gh{issue}.done"), seconds=180)
+
+    def _stored(self, pattern):
+        """Not a search of the whole home, where the agents make and remove folders meanwhile."""
+        return list(self.home.glob(f".local/share/fleetrules/*/{pattern}"))
 
     def turn(self, issue):
         """One wake starts the lane, and another judges it. Returns the attempt, as reported."""
@@ -117,7 +121,7 @@ class Desk:
 
     def booked(self):
         """The sum of the cost files."""
-        files = self.home.glob("**/state/cost-*.txt")
+        files = self._stored("state/cost-*.txt")
         return sum(Decimal(amount) for path in files for amount in path.read_text().split())
 
     def deliveries(self, issue):
