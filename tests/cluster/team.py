@@ -55,9 +55,8 @@ class Team(Desk):
         text = text.replace("namespace: fleet", f"namespace: {self.namespace}")
         text = re.sub(r"image: .*", f"image: {image.LANE}", text)
         parse = ("create", "--dry-run=client", "--output=json", "--filename=-")
-        return json.loads(
-            self.kubectl(*parse, stdin=text.replace("metadata:", "metadata:\n  name: x"))
-        )
+        named = text.replace("metadata:", "metadata:\n  name: x", 1)
+        return json.loads(self.kubectl(*parse, stdin=named))
 
     def _reach_the_stand_ins(self):
         """`shared` is the one folder that both a pod and the test see, at the same path."""
