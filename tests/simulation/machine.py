@@ -84,6 +84,7 @@ class Machine:
 
     def begin(self):
         self.reads, self._oldest_view = [], self.world.note_board()
+        self.board_at_waking = self.world.past_boards[self._oldest_view]
         self.lagged, self._failures = False, []
         self.judged = {key for key, attempt in self.attempts.items() if attempt.judged_at}
 

@@ -64,13 +64,16 @@ class Referee:
 
     def on_notice(self, machine, text, issue):
         """A need is told again only after something has happened to it."""
-        if issue != 1:
-            comments = self.world.board.issues[issue].comments
+
+        def happened(board):
+            comments = board.issues[issue].comments if issue in board.issues else ()
             # A rival's claim lifts the need while it stands, so its release counts too.
-            claims = [comment.body for comment in comments if "taking:" in comment.body]
-            happened = claims, self.world.upsets
-            assert self.rung.get((machine, issue)) != happened, f"told twice: {text}"
-            self.rung[machine, issue] = happened
+            return [c.body for c in comments if "taking:" in c.body], self.world.upsets
+
+        if issue != 1:
+            now, rung = happened(self.world.board), self.rung.get((machine, issue))
+            assert rung != now, f"told twice: {text}"
+            self.rung[machine, issue] = happened(machine.board_at_waking)  # a wake may sleep
 
     def on_save(self, machine, before, attempt):
         """A turn's fate does not depend on which wake sees it: the turn alone foretells it."""
