@@ -44,7 +44,6 @@ class Run:
     waiting: str = ""
     kind: str = ""  # how its turn ended: a key of the world's TURNS
     pull: int | None = None  # the one that it opened
-    seen: Lane | None = None  # as the wake last saw it
     seen_by: dict = field(default_factory=dict)  # as each machine's wake last saw it, by name
     forgiven: bool = False  # the operator has asked to release its issue
 
@@ -200,8 +199,8 @@ class Machine:
     def _lane(self, key):
         if (run := self.runs.get(key)) is None:
             return Lane(key)
-        run.seen = run.seen_by[self.name] = self.lane_of(key)
-        return run.seen
+        run.seen_by[self.name] = self.lane_of(key)
+        return run.seen_by[self.name]
 
     def lane_of(self, key):
         run = self.runs[key]

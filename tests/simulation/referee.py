@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules import Cost
@@ -43,14 +42,13 @@ class Referee:
             "an issue's spending grew, and nobody was told"
         )
         today = [run for run in machine.runs.values() if run.started_at.date() == now.date()]
-        charged = sum(map(_charge, today))
+        charged = sum(_charge(machine, run) for run in today)
         assert charged + attempt.budget <= world.cap, "a dispatch passed the cap"
         if pool := world.pool:
             assert len(live) < pool.max_lanes, "the pool was passed: its lanes"
             runs = (run for other in world.machines for run in other.runs.values())
             recent = (run for run in runs if now - run.started_at < timedelta(days=1))
-            as_seen = (replace(run, seen=run.seen_by.get(machine.name)) for run in recent)
-            charged = sum(map(_charge, as_seen))
+            charged = sum(_charge(machine, run) for run in recent)
             fits = pool.daily_budget is None or charged + attempt.budget <= pool.daily_budget
             assert fits, "the pool was passed: its budget"
 
@@ -216,7 +214,8 @@ def _is_halted(machine, agent, now):
 def _paid_turns(machine, issue, now):
     """Within a day, and since the operator last released the issue."""
     runs = (run for run in machine.runs.values() if run.attempt.issue == issue and not run.forgiven)
-    return sum(now - run.started_at < timedelta(days=1) and _charge(run) > 0 for run in runs)
+    recent = (run for run in runs if now - run.started_at < timedelta(days=1))
+    return sum(_charge(machine, run) > 0 for run in recent)
 
 
 def _starts(machine, issue):
@@ -231,9 +230,9 @@ def _attempts_used(machine, issue):
     return _starts(machine, issue) - sum(bool(turn and turn.cause in free) for turn in turns)
 
 
-def _charge(run):
+def _charge(machine, run):
     """An overrun that came after the wake's last look is the agent's doing, not the dispatch's."""
-    budget, turn, seen = run.attempt.budget, run.turn, run.seen
+    budget, turn, seen = run.attempt.budget, run.turn, run.seen_by.get(machine.name)
     if turn is None:
         return max(budget, seen.progress.cost) if seen and seen.progress else budget
     if not turn.ran or turn.tokens == Tokens():
