@@ -12,7 +12,7 @@ from fleetrules.model.trouble import explains_failure
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.system.files import UnknownError
+from fleetrules_shim.system.files import UnknownError
 
 
 @explains_failure

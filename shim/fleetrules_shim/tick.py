@@ -14,9 +14,9 @@ from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters import config, notifier
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.log import Log
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.log import Log
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot

@@ -13,7 +13,7 @@ from fleetrules.agents.meter import kill_after
 from fleetrules.kubernetes import manifest, messages
 from fleetrules.model.attempt import Oversight, Tokens
 from fleetrules_shim.adapters.kubernetes.lane import Placement
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from tests.cluster.shapes import DONE, NOW, SPENT, dispatch, template
 
 STORED = Path(__file__).with_name("stored") / "1"

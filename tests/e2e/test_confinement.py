@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters.system import sandbox
+from fleetrules_shim.system import sandbox
 from tests.support.fleet import RULES, wait_until
 from tests.support.programs import need, need_sandbox
 

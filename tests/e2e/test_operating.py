@@ -11,7 +11,7 @@ from email.utils import formatdate
 import psutil
 import pytest
 
-from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.system import processes
 from tests.support.fleet import finish, wait_until
 from tests.support.github import REPO
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 
 WINDOWS = sys.platform == "win32"
 PATIENCE = 120  # only a test that fails waits this long

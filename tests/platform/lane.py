@@ -13,7 +13,7 @@ from fleetrules.wake.observe import lane_from_sighting
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.local import LocalSite
 from fleetrules_shim.adapters.supervisor.records import LaneFiles
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system.git import Git
 from tests.platform.helpers import PATIENCE, until
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)

@@ -10,7 +10,7 @@ import pytest
 from tests.platform.helpers import PATIENCE, is_alive, posix_only, windows_only
 
 DETACH = """
-from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.system import processes
 child = "print('lost', flush=True); say('child'); linger('speak'); say('answer', 'here'); linger()"
 processes.start_detached(command(child), folder, os.environ)
 linger("child")

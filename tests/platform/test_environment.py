@@ -9,7 +9,7 @@ import pytest
 
 from fleetrules.agents.invocation import environment_for
 from fleetrules.model.attempt import Oversight
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system.git import Git
 from tests.support.build import ready, rules, scene
 
 # What Gemini CLI puts into the environment of each command.

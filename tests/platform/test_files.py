@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, until, windows_only
 from tests.support.build import raised
 
@@ -52,7 +52,7 @@ def test_a_reader_in_another_process_never_sees_half(stage):
     path, versions = stage.folder / "state", [b"a" * 200_000, b"b" * 300_000]
     path.write_bytes(versions[0])
     reader = stage.start("""
-        from fleetrules_shim.adapters.system import files
+        from fleetrules_shim.system import files
         while not any((folder / cue).exists() for cue in ("written", "over")):
             assert files.read_bytes(folder / "state") in (b"a" * 200_000, b"b" * 300_000)
             say("reading"); time.sleep(0.01)

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from fleetrules_shim.adapters.system import log
+from fleetrules_shim.system import log
 from tests.platform.helpers import PATIENCE, WINDOWS
 
 LINE = "in-progress 1 · 操作者規則"
-OPEN = "from fleetrules_shim.adapters.system.log import Log; log = Log(str, folder / 'copy'); "
+OPEN = "from fleetrules_shim.system.log import Log; log = Log(str, folder / 'copy'); "
 
 
 @pytest.mark.parametrize("code_page", ["cp1252", "cp950", *["the machine's"] * WINDOWS])

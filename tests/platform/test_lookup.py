@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.system import programs
 from tests.platform.helpers import PATIENCE, WINDOWS, posix_only, windows_only
 from tests.support.build import raised
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from tests.platform.helpers import WINDOWS, windows_only
 
 TEMP = {"TEMP": r"C:\Users\x\Temp"}

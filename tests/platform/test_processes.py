@@ -4,7 +4,7 @@ import os
 
 import psutil
 
-from fleetrules_shim.adapters.system import processes
+from fleetrules_shim.system import processes
 from tests.platform.helpers import is_alive, kill, posix_only, windows_only
 
 MARK = "PLATFORM_TEST_MARK"
@@ -16,7 +16,7 @@ def marked(value):
 
 def test_a_process_is_known_by_what_it_said_of_itself(stage):
     stage.start("""
-        from fleetrules_shim.adapters.system import processes
+        from fleetrules_shim.system import processes
         say("created", processes.identify(os.getpid())[1]); say("child"); linger()
     """)
     child = stage.process("child")

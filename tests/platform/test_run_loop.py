@@ -13,9 +13,9 @@ import pytest
 from fleetrules import Lane, Lanes, Marker, Progress, Rules
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli import run, run_view
 from fleetrules_shim.cli.main import main
+from fleetrules_shim.system.clock import Clock
 from tests.support.build import RULES, attempt
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from fleetrules_shim.adapters.system import programs
+from fleetrules_shim.system import programs
 from tests.platform.helpers import PATIENCE, is_alive
 from tests.support.build import raised
 

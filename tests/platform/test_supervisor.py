@@ -19,7 +19,7 @@ from fleetrules_shim.adapters.supervisor.records import (
     Supervision,
     recorded_processes,
 )
-from fleetrules_shim.adapters.system import files, processes
+from fleetrules_shim.system import files, processes
 from tests.platform.helpers import PATIENCE, is_alive, kill, posix_only, until, windows_only
 from tests.platform.lane import FAMILY, NOW, RESULT
 

@@ -13,7 +13,7 @@ from fleetrules.agents.bill import Usage
 from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
 from fleetrules_shim.adapters.supervisor.records import MARK
 from fleetrules_shim.adapters.supervisor.turn import price
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from tests.platform.helpers import PATIENCE, posix_only, until
 from tests.platform.lane import RESULT
 
@@ -189,7 +189,7 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
         from fleetrules import to_json
         from fleetrules.model.attempt import LaneSpec
         from fleetrules_shim.adapters.supervisor.turn import run_turn
-        from fleetrules_shim.adapters.system import files
+        from fleetrules_shim.system import files
         signals = []
         signal.signal(signal.SIGTERM, lambda *_: signals.append(True))
         spec = files.read_json(LaneSpec, folder / "job")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fleetrules import Lanes, Snapshot
 from fleetrules.formats import protocol
 from fleetrules_shim.adapters.github.classic import Classic
-from fleetrules_shim.adapters.system.programs import Finished
+from fleetrules_shim.system.programs import Finished
 from tests.library.situations import DEAD, RUNNING, status_of
 from tests.support.build import BOARD, NOW, alive, posts, rules
 from tests.support.wakes import after

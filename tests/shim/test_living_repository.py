@@ -7,7 +7,7 @@ import pytest
 
 from fleetrules_shim.adapters import config, worktrees
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system.git import Git
 from tests.platform.helpers import posix_only
 from tests.support.build import raised
 

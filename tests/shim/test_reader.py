@@ -15,7 +15,7 @@ from fleetrules.model.board import GitHubError
 from fleetrules_shim.adapters.github.gh import GitHubFailed, failure_of
 from fleetrules_shim.adapters.github.graphql import Stub
 from fleetrules_shim.adapters.github.threads import Cache, load_cache, save_cache
-from fleetrules_shim.adapters.system.programs import Finished
+from fleetrules_shim.system.programs import Finished
 from tests.support.build import rules
 from tests.support.direct import Direct, issue_of
 from tests.support.github import BOARD, VIEWER

@@ -12,7 +12,7 @@ from fleetrules.snapshot import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from tests.library.situations import DEAD
 from tests.support.build import NOW, attempt, ready, scene, script_row, started
 

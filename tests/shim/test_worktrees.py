@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system.git import Git
 
 
 @pytest.fixture

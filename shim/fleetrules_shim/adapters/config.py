@@ -19,9 +19,9 @@ from fleetrules.rules.settings import TABLE, Settings
 from fleetrules_shim.adapters import moves
 from fleetrules_shim.adapters.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.adapters.state.store import load_identity
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import UnknownError, or_default
-from fleetrules_shim.adapters.system.git import common_git_dir
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.files import UnknownError, or_default
+from fleetrules_shim.system.git import common_git_dir
 
 _PLACES = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
 _HOME_RECORD_VERSION = 1

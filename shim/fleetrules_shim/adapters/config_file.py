@@ -16,8 +16,8 @@ from fleetrules.formats.codec import wrong_version
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import Assignment, Tier, split_setting
 from fleetrules.rules.settings import TABLE
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import UnknownError
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import UnknownError
 
 CONFIG_VERSION = 1
 _Table = tuple[str, ...]

@@ -11,9 +11,9 @@ from pathlib import Path
 from fleetrules.operator.prune import Folder
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.confinement import clones
-from fleetrules_shim.adapters.system.files import describe, once, or_default
-from fleetrules_shim.adapters.system.git import TRACKING, Git, common_git_dir, own_git_dir
-from fleetrules_shim.adapters.system.sandbox import is_private_clone
+from fleetrules_shim.system.files import describe, once, or_default
+from fleetrules_shim.system.git import TRACKING, Git, common_git_dir, own_git_dir
+from fleetrules_shim.system.sandbox import is_private_clone
 
 _REMOVAL_TIMEOUTS = 20
 

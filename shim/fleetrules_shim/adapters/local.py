@@ -19,9 +19,9 @@ from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.supervisor import records
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
-from fleetrules_shim.adapters.system import files, processes, programs
-from fleetrules_shim.adapters.system.files import UnknownError, fallible, or_default
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system import files, processes, programs
+from fleetrules_shim.system.files import UnknownError, fallible, or_default
+from fleetrules_shim.system.git import Git
 
 if TYPE_CHECKING:
     from fleetrules import Dispatch

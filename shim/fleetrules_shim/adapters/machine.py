@@ -18,11 +18,11 @@ from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.ports import BoardPort, LaneSite, Ports, WakeLog
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.log import Log
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot

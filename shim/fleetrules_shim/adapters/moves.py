@@ -17,9 +17,9 @@ from fleetrules.formats.codec import wrong_version
 from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import UnknownError
-from fleetrules_shim.adapters.system.git import Git, own_git_dir
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import UnknownError
+from fleetrules_shim.system.git import Git, own_git_dir
 
 HOME_RECORD, DEFAULT_STATE = "fleetrules-home.json", ".edda-fleet-manager"
 _NOTE, _NOTE_VERSION = "fleetrules-entry.json", 1

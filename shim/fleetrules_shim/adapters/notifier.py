@@ -11,8 +11,8 @@ from fleetrules.rules.settings import Settings
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import load_identity
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.git import Git
 
 _PUBLIC = "github.com"
 _HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")

@@ -16,7 +16,7 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.local import look_at
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 
 _LOCK_WAIT_SECONDS = 60  # a wake that starts four lanes holds it for about ten
 

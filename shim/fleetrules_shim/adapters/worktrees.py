@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fleetrules.model.attempt import read_branch
 from fleetrules.model.lanes import Worktree
-from fleetrules_shim.adapters.system import files, processes, sandbox
-from fleetrules_shim.adapters.system.files import or_default
-from fleetrules_shim.adapters.system.git import (
+from fleetrules_shim.system import files, processes, sandbox
+from fleetrules_shim.system.files import or_default
+from fleetrules_shim.system.git import (
     CHECKOUT_TIMEOUTS,
     TRACKING,
     Git,

@@ -17,7 +17,7 @@ from fleetrules.model.rules import Assignment, split_setting
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 from fleetrules_shim.tick import describe_bug
 
 _WAKE_WAIT_SECONDS = 120

@@ -19,11 +19,11 @@ from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body,
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.log import Log
 from fleetrules_shim.ports import Written
+from fleetrules_shim.system import programs
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.log import Log
 from fleetrules_shim.tick import wake_under_lock
 
 _BOARD = 1

@@ -31,10 +31,10 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.turn import price
-from fleetrules_shim.adapters.system import files, programs
 from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install, keys
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
+from fleetrules_shim.system import files, programs
 
 _LEVEL_STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}
 _GRANT_THE_ROLE = "grant the Role that `fleetrules schedule kubernetes` prints"

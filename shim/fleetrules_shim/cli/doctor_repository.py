@@ -26,10 +26,10 @@ from fleetrules_shim.adapters.github.graphql import OPTIONAL, PAGES, Ask, Batche
 from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.git import TRACKING, Listing, branch_named_by
 from fleetrules_shim.cli import prune
 from fleetrules_shim.cli.common import Refusal
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.git import TRACKING, Listing, branch_named_by
 
 _STALE_LOCK_SECONDS = 60  # git holds a ref's lock for a moment
 _FILTER_COMMANDS = ("process", "smudge")

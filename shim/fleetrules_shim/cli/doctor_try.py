@@ -20,9 +20,9 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.supervisor.records import CappedLog
 from fleetrules_shim.adapters.supervisor.turn import run_turn
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.cli.common import Refusal, between_wakes
+from fleetrules_shim.system import files
+from fleetrules_shim.system.git import Git
 
 
 def try_a_lane(machine: Machine) -> Iterator[Finding]:

@@ -19,10 +19,10 @@ from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files, sandbox
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.cli.common import Refusal
+from fleetrules_shim.system import files, sandbox
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import Git
 
 
 def save(before: LocalConfig, chosen: Mapping[str, str], *, has_state: bool) -> Path:

@@ -14,10 +14,10 @@ from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.github.first_day import NewRepository
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import doctor, doctor_safety, entry, install, sandbox
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.terminal import spinner
+from fleetrules_shim.system import files
 
 _REMEDIES = {
     "login": "run gh auth login",

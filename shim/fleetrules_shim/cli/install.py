@@ -11,9 +11,9 @@ from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import entry
 from fleetrules_shim.cli.common import Refusal, open_config
+from fleetrules_shim.system import files
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
 _BACKUP_SUFFIX = ".before-fleetrules"

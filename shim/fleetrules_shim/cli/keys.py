@@ -21,8 +21,8 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import BOM, is_secret, scrubber, split_lines
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import config_file
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import WINDOWS, UnknownError
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import WINDOWS, UnknownError
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
 _BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\])*?(?=\s#)""")

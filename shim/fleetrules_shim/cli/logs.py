@@ -11,8 +11,8 @@ from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor import records
 from fleetrules_shim.adapters.supervisor.output import Lines
-from fleetrules_shim.adapters.system.files import or_default
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
+from fleetrules_shim.system.files import or_default
 
 
 def logs_arguments(parser: ArgumentParser) -> None:

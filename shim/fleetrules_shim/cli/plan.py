@@ -16,10 +16,10 @@ from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
 from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, joined, spinner, text
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import or_raise
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -14,9 +14,9 @@ from fleetrules.rules import precedence
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
+from fleetrules_shim.system import files
 
 
 def prune_arguments(parser: ArgumentParser) -> None:

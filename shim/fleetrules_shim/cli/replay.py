@@ -13,10 +13,10 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli import plan
 from fleetrules_shim.cli.common import add_flags, open_config, parse_since, print_json
 from fleetrules_shim.cli.terminal import Screen, text, with_progress_bar
+from fleetrules_shim.system.clock import Clock
 
 _CAVEAT = (
     "Every wake is judged on its own recorded inputs: a start that differs neither takes nor frees"

@@ -16,8 +16,6 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.adapters.pool import read_members
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.files import UnknownError
 from fleetrules_shim.cli.common import (
     add_flags,
     listed_checkouts,
@@ -26,6 +24,8 @@ from fleetrules_shim.cli.common import (
     print_json,
 )
 from fleetrules_shim.cli.terminal import PAUSED, Screen, aligned, joined, text
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.files import UnknownError
 
 _MAX_ROWS = 15  # of a list of what is over; the latest are shown
 _MINUTE = "%Y-%m-%d %H:%M"

@@ -23,12 +23,12 @@ from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import local_lanes
-from fleetrules_shim.adapters.system import files, processes
-from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import add_flags, listed_checkouts
 from fleetrules_shim.cli.run_view import Glance, View, open_view
 from fleetrules_shim.cli.tick import EXIT_LINE
+from fleetrules_shim.system import files, processes
+from fleetrules_shim.system.clock import Clock
 
 _LOOK_SECONDS = 2
 _LAST_WAKE_SECONDS = 15  # that a wake gets to finish, so that it leaves no claim without its lane

@@ -19,9 +19,9 @@ from fleetrules.state import State
 from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import read_members
-from fleetrules_shim.adapters.system.clock import Clock
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.terminal import console, joined, text
+from fleetrules_shim.system.clock import Clock
 
 if TYPE_CHECKING:
     from rich.live import Live

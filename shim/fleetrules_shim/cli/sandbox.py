@@ -11,8 +11,8 @@ from fleetrules.rules import precedence
 from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system import programs
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
+from fleetrules_shim.system import programs
 
 
 def sandbox_arguments(parser: ArgumentParser) -> None:

@@ -20,9 +20,9 @@ from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system.files import require_utf8
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
+from fleetrules_shim.system.files import require_utf8
 
 _KINDS = ("systemd", "launchd", "cron", "windows", "kubernetes")
 _OF_THE_SYSTEM = {"darwin": "launchd", "linux": "systemd", "win32": "windows"}

@@ -41,8 +41,8 @@ def main(checkout: str, *flags: str) -> int:
 
     # Imported here, so that they come after `gc.disable` and a usage error need not wait.
     from fleetrules.formats.text import scrubber
-    from fleetrules_shim.adapters.system import files
-    from fleetrules_shim.adapters.system.log import Log
+    from fleetrules_shim.system import files
+    from fleetrules_shim.system.log import Log
     from fleetrules_shim.tick import tick
 
     folder, log = Path(files.native_path(checkout, os.environ)), Log(scrubber(os.environ))

@@ -12,8 +12,8 @@ from fleetrules import Action, Board, EndLane, Mark, Record, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.system.files import or_raise
 from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine
+from fleetrules_shim.system.files import or_raise
 
 
 def stop_arguments(parser: ArgumentParser) -> None:

@@ -9,12 +9,12 @@ from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim import tick as shim
 from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import UnknownError
-from fleetrules_shim.adapters.system.log import Log, append
 from fleetrules_shim.cli import keys
 from fleetrules_shim.cli.common import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import UnknownError
+from fleetrules_shim.system.log import Log, append
 
 EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
 

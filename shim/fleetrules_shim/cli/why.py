@@ -13,10 +13,10 @@ from fleetrules.holds import DONE
 from fleetrules.operator.report import QuotaRow, quota_rows
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.snapshot import state_of
-from fleetrules_shim.adapters.system import files
 from fleetrules_shim.cli import plan
 from fleetrules_shim.cli.common import Refusal, add_flags, print_json
 from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, text
+from fleetrules_shim.system import files
 
 _NOT_WAITING = {"dispatch": "starts at the next wake:", "running": "is running:"}
 

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from fleetrules.agents.confinement.origin import for_a_password, github_host
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.system import files, sandbox
-from fleetrules_shim.adapters.system.git import TRACKING, Git
-from fleetrules_shim.adapters.system.sandbox import Clone
+from fleetrules_shim.system import files, sandbox
+from fleetrules_shim.system.git import TRACKING, Git
+from fleetrules_shim.system.sandbox import Clone
 
 # The checkout's settings that a commit or a checkout depends on. No login is among them.
 _INHERITED = re.compile(

@@ -13,8 +13,8 @@ from fleetrules.agents.confinement import origin as origins
 from fleetrules.agents.confinement.guard import repository_at
 from fleetrules.agents.confinement.origin import Origin
 from fleetrules.agents.environment import git_parameters, with_git_settings
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.git import Git
 
 PYTHON = os.path.realpath(files.PYTHON)
 PACKAGES = (Path(fleetrules.__file__).resolve().parent, Path(__file__).resolve().parents[2])

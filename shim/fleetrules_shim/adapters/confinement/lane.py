@@ -20,8 +20,8 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import LaneSpec
 from fleetrules_shim.adapters.confinement import guard
 from fleetrules_shim.adapters.supervisor.records import Places
-from fleetrules_shim.adapters.system import files, programs, sandbox
-from fleetrules_shim.adapters.system.git import Git
+from fleetrules_shim.system import files, programs, sandbox
+from fleetrules_shim.system.git import Git
 
 _MAX_REFUSALS = 10
 

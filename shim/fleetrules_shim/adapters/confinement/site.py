@@ -11,10 +11,10 @@ from fleetrules_shim.adapters import config_file, worktrees
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.confinement import clones, guard, lane
 from fleetrules_shim.adapters.supervisor.records import Places
-from fleetrules_shim.adapters.system import files, sandbox
-from fleetrules_shim.adapters.system.files import UnknownError
-from fleetrules_shim.adapters.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir
-from fleetrules_shim.adapters.system.sandbox import Clone
+from fleetrules_shim.system import files, sandbox
+from fleetrules_shim.system.files import UnknownError
+from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir
+from fleetrules_shim.system.sandbox import Clone
 
 
 def why_unavailable(local: LocalConfig, git: Git, level: str) -> Unknown | None:

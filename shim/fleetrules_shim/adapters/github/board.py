@@ -17,8 +17,8 @@ from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.threads import Cache, Reading, load_cache, save_cache
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity, save_identity
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too

@@ -15,7 +15,7 @@ from fleetrules.formats import protocol
 from fleetrules.formats.text import split_lines
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, failure_of
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system.clock import Clock
 
 _ACCOUNT = "the-stub"
 

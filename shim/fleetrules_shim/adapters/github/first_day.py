@@ -11,7 +11,7 @@ from fleetrules.operator.first_day import BOARD_BODY, BOARD_TITLE, LABELS, Repos
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system.clock import Clock
 
 
 class NewRepository:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
-from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.programs import Finished, Work
+from fleetrules_shim.system import programs
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.programs import Finished, Work
 
 LONGEST_WAIT = timedelta(hours=2)  # GitHub's windows are an hour; more is a bad clock
 # These put colour codes into piped JSON, or the token into stderr.

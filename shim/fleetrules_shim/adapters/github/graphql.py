@@ -16,8 +16,8 @@ from fleetrules.board.github_json import MALFORMED
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, GitHubError
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, Reply, errors_in
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.programs import Work
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.programs import Work
 
 PAGES = (5, 10, 25, 50, 100)
 _READS_BEFORE_GROWING = 12  # good reads before a size that failed is tried again

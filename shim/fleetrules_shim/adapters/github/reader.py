@@ -14,7 +14,7 @@ from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.github.graphql import LINKED_PULLS, Ask, Batches, Shape, check_size
 from fleetrules_shim.adapters.github.threads import Cache, Reading, Threads
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system.clock import Clock
 
 _MAX_READY = 10_000
 _MAX_OPEN_PULLS = 10_000

@@ -21,7 +21,7 @@ from fleetrules.formats.text import Scrub
 from fleetrules.model.board import Comment, PullRequest
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 
 _CACHE_VERSION = 6
 _MAX_OUTSIDERS = 100  # in one read; they take turns

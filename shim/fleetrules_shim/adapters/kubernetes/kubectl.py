@@ -17,8 +17,8 @@ from fleetrules.kubernetes import jobs
 from fleetrules.kubernetes.jobs import JobState, PodState
 from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
 from fleetrules_shim.adapters.supervisor.records import LOG_LIMIT
-from fleetrules_shim.adapters.system import programs
-from fleetrules_shim.adapters.system.files import once, or_default
+from fleetrules_shim.system import programs
+from fleetrules_shim.system.files import once, or_default
 
 Value = TypeVar("Value")
 # With these the server has said no. After any other failure, a write may yet take effect.

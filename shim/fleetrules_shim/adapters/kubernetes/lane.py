@@ -18,8 +18,8 @@ from fleetrules.kubernetes.jobs import JobState, LaneState
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused, Survey
 from fleetrules_shim.adapters.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
 
 _POLL_SECONDS = 0.5
 

@@ -22,9 +22,9 @@ from fleetrules.kubernetes.jobs import OLD_IMAGE
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.supervisor.turn import run_turn
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import CHECKOUT_TIMEOUTS, Git
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git
 
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
 _PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "origin")

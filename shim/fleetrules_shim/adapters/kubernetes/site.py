@@ -17,10 +17,10 @@ from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import UnknownError, failing_at, fallible, or_raise
-from fleetrules_shim.adapters.system.git import Git
 from fleetrules_shim.adapters.worktrees import head_on_origin
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.files import UnknownError, failing_at, fallible, or_raise
+from fleetrules_shim.system.git import Git
 
 _MAX_TEMPLATE_BYTES = 1_000_000
 # An empty patch, applied here: kubectl's way to turn YAML into JSON without asking a cluster.

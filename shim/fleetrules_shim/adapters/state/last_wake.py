@@ -15,7 +15,7 @@ from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, scrub_json
 from fleetrules.wake.result import LastWake
 from fleetrules_shim.adapters import config_file
-from fleetrules_shim.adapters.system import files
+from fleetrules_shim.system import files
 
 
 class LastWakeFile:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, decode, parse_time, scrub_json
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import UnknownError, or_raise
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import UnknownError, or_raise
 
 if TYPE_CHECKING:
     from fleetrules import Recording

@@ -9,9 +9,9 @@ from fleetrules.model.rules import MAX_RULES_LENGTH, RULES_PATH, Assignment, Rul
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.config import LocalConfig, is_paused
-from fleetrules_shim.adapters.system import files, programs
-from fleetrules_shim.adapters.system.files import UnknownError, or_raise
-from fleetrules_shim.adapters.system.git import Git, Listing, branch_named_by
+from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.files import UnknownError, or_raise
+from fleetrules_shim.system.git import Git, Listing, branch_named_by
 
 _MAX_BYTES = 4 * MAX_RULES_LENGTH
 _BRIEF = "brief.md"

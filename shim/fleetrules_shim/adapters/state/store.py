@@ -19,8 +19,8 @@ from fleetrules.model.lanes import Budget, Cost, Lanes, Marker
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake.requests import CloseBooks
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.files import UnknownError, collecting, fallible, or_default
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import UnknownError, collecting, fallible, or_default
 
 IDENTITY_FILE = "repository.json"
 

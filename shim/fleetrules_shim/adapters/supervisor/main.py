@@ -13,7 +13,7 @@ from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters.supervisor import records
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.adapters.supervisor.turn import run_turn
-from fleetrules_shim.adapters.system import files, processes
+from fleetrules_shim.system import files, processes
 
 _LEAVING_SECONDS = 5  # the lane's last supervisor may be just leaving
 _RETRY_SECONDS = 1

@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
-from fleetrules_shim.adapters.system import files, processes
-from fleetrules_shim.adapters.system.files import UnknownError, or_raise
+from fleetrules_shim.system import files, processes
+from fleetrules_shim.system.files import UnknownError, or_raise
 
 if TYPE_CHECKING:
     from psutil import Process

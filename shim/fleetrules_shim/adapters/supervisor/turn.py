@@ -30,11 +30,11 @@ from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.supervisor.journal import Journals
 from fleetrules_shim.adapters.supervisor.output import Log, Output
 from fleetrules_shim.adapters.supervisor.records import MARK, Places
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
-from fleetrules_shim.adapters.system.git import Git
-from fleetrules_shim.adapters.system.processes import Family
 from fleetrules_shim.adapters.worktrees import Stamps
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
+from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.processes import Family
 
 _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
 _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fleetrules.agents.confinement import sandbox
 from fleetrules.agents.confinement.sandbox import Sandbox
-from fleetrules_shim.adapters.system import files, programs
+from fleetrules_shim.system import files, programs
 
 CONFINED = ".confined"
 # What a program in `bin` may need of its installation. Not `share`: `~/.local/share` holds logins.

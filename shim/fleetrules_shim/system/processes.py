@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, BinaryIO
 
-from fleetrules_shim.adapters.system.files import WINDOWS, or_default
+from fleetrules_shim.system.files import WINDOWS, or_default
 
 if TYPE_CHECKING:
     import psutil
@@ -189,7 +189,7 @@ class Family:
         self._variable, self._value = variable, value
         self._started: list[subprocess.Popen[bytes]] = []
         if sys.platform == "win32":
-            from fleetrules_shim.adapters.system.windows_job import WindowsJob
+            from fleetrules_shim.system.windows_job import WindowsJob
 
             self._job = WindowsJob()
         elif sys.platform == "linux":

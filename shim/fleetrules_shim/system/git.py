@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetrules.agents.environment import with_git_settings
-from fleetrules_shim.adapters.system import files, programs, sandbox
-from fleetrules_shim.adapters.system.files import once, or_default
+from fleetrules_shim.system import files, programs, sandbox
+from fleetrules_shim.system.files import once, or_default
 
 # Set by a git hook, these would point every call at the hook's repository.
 _UNSET = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

@@ -9,8 +9,8 @@ from typing import TextIO
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import Scrub, encoding_of, format_time, line_end_of, one_line
 from fleetrules.model.trouble import Failed
-from fleetrules_shim.adapters.system import files
-from fleetrules_shim.adapters.system.clock import Clock
+from fleetrules_shim.system import files
+from fleetrules_shim.system.clock import Clock
 
 _MAX_LOG_BYTES = 5_000_000
 _MAX_LINE = 4000

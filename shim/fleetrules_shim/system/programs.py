@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fleetrules_shim.adapters.system import processes
-from fleetrules_shim.adapters.system.files import WINDOWS, native_path, or_default
+from fleetrules_shim.system import processes
+from fleetrules_shim.system.files import WINDOWS, native_path, or_default
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
 Command = list[str] | str
