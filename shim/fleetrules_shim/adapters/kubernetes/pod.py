@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,20 +19,12 @@ from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.jobs import OLD_IMAGE
 from fleetrules.model.attempt import Progress, Turn
 from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.adapters.kubernetes.rescue import Rescue
 from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git
 
-_SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
-_PUSH = ("push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "origin")
-_IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in (("NAME", "fleetrules"), ("EMAIL", "fleetrules@localhost"))
-}
-
-_BUILT_ON = "Built-on:"
 _SAVE_SECONDS = 120
 _LAST_TRIES = (0, 2, 10, 30)  # seconds before each try at the last save
 _PUSH_TIMEOUTS = 2
@@ -101,7 +91,7 @@ def _work(
     return turn
 
 
-def _prepare(order: messages.Order) -> _Rescue:
+def _prepare(order: messages.Order) -> Rescue:
     checkout = Path(order.checkout)
     root, worktree = checkout.parent, Path(order.worktree)
     # The template may choose a user whom the image does not know, and a read-only image.
@@ -113,7 +103,7 @@ def _prepare(order: messages.Order) -> _Rescue:
     git.text(root, *clone, order.checkout, timeouts=CHECKOUT_TIMEOUTS)
     for warning in worktrees.prepare(git, checkout, worktree, order.branch):
         _say(warning)
-    rescue = _Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
+    rescue = Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
     brief = "\n".join(filter(None, (order.brief, rescue.restore())))
     Path(order.brief_path).write_bytes(brief.encode(errors="replace"))
     return rescue
@@ -155,158 +145,7 @@ def _say(text: str) -> None:
 # Saving the work
 
 
-class _Rescue:
-    """Keeps a pod's work on origin, since its disk dies with it, and takes it up from there.
-
-    Commits go to the lane's branch. The rest goes to a ref beside it, as a snapshot: a commit of
-    the files as they are, whose first parent is HEAD. Its other parents are the snapshot before it,
-    so that no push needs force, and any other branch that the agent made. Saving never touches the
-    agent's index, HEAD or files, and no hook runs.
-
-    A snapshot's message names the commit of origin's branch that the work was built on. If that has
-    left the branch, a person has rewritten or deleted it, and what they did stands.
-    """
-
-    def __init__(
-        self, worktree: Path, branch: str, environ: Mapping[str, str], timeout: int
-    ) -> None:
-        self._worktree, self._branch = worktree, branch
-        # Not a branch, so it starts no workflow, and a clone does not fetch it.
-        self._ref = f"refs/fleetrules/{branch}"
-        self._environ = {**environ, **_IDENTITY, "GIT_TERMINAL_PROMPT": "0"}
-        self._timeout = timeout
-        self._withheld: tuple[str, ...] | None = None
-        self._last: str | None = None  # origin's snapshot; empty if it has none, None if in doubt
-        self._saved: tuple[str, ...] = ()
-        self._tracking, self._built_on = f"refs/remotes/origin/{branch}", ""
-
-    def restore(self) -> str:
-        """Bring back the last snapshot, before set-up. Returns any note for the agent."""
-        self._built_on = tip = self._origins_tip()
-        if not (last := self._last_snapshot()):
-            return ""
-        base = self._git("rev-parse", f"{last}^")
-        noted = re.search(rf"(?m)^{_BUILT_ON}(\w*)$", self._git("cat-file", "commit", last) + "\n")
-        built_on = noted[1] if noted else base  # earlier releases noted nothing
-        if built_on and not (tip and self._contains(tip, built_on)):
-            return (
-                "A person has rewritten or deleted this branch, so you start from origin's state.\n"
-                f"An earlier attempt's work is saved as {last}\n"
-                "(`git show --first-parent`, `git log`); take none of it that they meant to drop.\n"
-            )
-        if self._git("rev-list", "-1", base, "--not", "HEAD"):  # the branch lacks its commits
-            self._git("reset", "--quiet", "--hard", base)
-        try:
-            self._git("cherry-pick", "--no-commit", "--mainline=1", last)
-        except OSError:
-            self._git("reset", "--quiet", "--hard")
-            return (
-                "An earlier attempt left uncommitted changes that conflict with this branch.\n"
-                f"`git diff {base} {last}` shows them; take over what is still needed.\n"
-            )
-        self._git("reset", "--quiet")
-        return ""
-
-    def withhold(self, paths: tuple[str, ...] | None) -> None:
-        """Keep the paths that set-up wrote out of snapshots, since they may hold secrets.
-
-        Until the paths are known, only commits are saved.
-        """
-        self._withheld = paths
-        if not paths:
-            return
-        # Or the agent's `git add .` would put them into a commit, which we would then push.
-        exclude = self._worktree / self._git("rev-parse", "--git-path", "info/exclude")
-        patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
-        exclude.parent.mkdir(exist_ok=True)
-        with exclude.open("ab") as file:
-            file.write(os.fsencode("".join(f"\n/{pattern}\n" for pattern in patterns)))
-
-    def save(self) -> None:
-        head = self._git("rev-parse", "HEAD")
-        if self._withheld is None:
-            self._push_branch()
-            return
-        tree = self._tree(head, self._withheld)
-        is_dirty = tree != self._git("rev-parse", f"{head}^{{tree}}")
-        with suppress(OSError):  # if it has moved on origin, the snapshot carries the commits
-            self._push_branch(even_if_new=is_dirty)
-        tips = self._git("for-each-ref", "--format=%(objectname)", "refs/heads/").split()
-        stranded = [tip for tip in dict.fromkeys((head, *tips)) if self._is_only_here(tip)]
-        self._note_origins_tip(head)
-        state = (tree, head, self._built_on, *stranded)
-        # After an earlier snapshot, a clean one too: the next attempt must not get stale changes.
-        if state == self._saved or not (is_dirty or stranded or self._last_snapshot()):
-            return
-        parents = dict.fromkeys(filter(None, (head, self._last_snapshot(), *stranded)))
-        words = (word for parent in parents for word in ("-p", parent))
-        message = f"Uncommitted work on {self._branch}\n\n{_BUILT_ON}{self._built_on}"
-        snapshot = self._git("commit-tree", "--no-gpg-sign", "-m", message, *words, tree)
-        self._last = None
-        self._git(*_PUSH, f"{snapshot}:{self._ref}")
-        self._last, self._saved = snapshot, state
-
-    def _push_branch(self, *, even_if_new: bool = False) -> None:
-        ref = f"refs/heads/{self._branch}"
-        if self._is_only_here(ref) or (even_if_new and not self._origins_tip()):
-            self._git(*_PUSH, f"{ref}:{ref}")
-
-    def _origins_tip(self) -> str:
-        return self._git("for-each-ref", "--format=%(objectname)", self._tracking)
-
-    def _note_origins_tip(self, head: str) -> None:
-        """A tip that the agent only fetched, and did not take in, may be a person's rewrite."""
-        if tip := self._origins_tip():
-            moved_by = self._git("log", "-1", "--walk-reflogs", "--format=%gs", self._tracking)
-            if moved_by == "update by push" or self._contains(head, tip):
-                self._built_on = tip
-
-    def _contains(self, later: str, earlier: str) -> bool:
-        """False also if this clone lacks `earlier`."""
-        return self._git("merge-base", later, earlier, codes=(0, 1, 128)) == earlier
-
-    def _is_only_here(self, commit: str) -> bool:
-        return bool(self._git("rev-list", "-1", commit, "--not", "--remotes=origin", "--"))
-
-    def _last_snapshot(self) -> str:
-        if self._last is None:
-            found = self._git("ls-remote", "origin", self._ref).partition("\t")[0]
-            if found:
-                self._git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "origin", found)
-            self._last = found
-        return self._last
-
-    def _tree(self, head: str, withheld: tuple[str, ...]) -> str:
-        """A git tree of the files as they are, made in an index of our own."""
-        index = {"GIT_INDEX_FILE": f"{self._worktree}.index", "GIT_LITERAL_PATHSPECS": "1"}
-        Path(f"{self._worktree}.index.lock").unlink(missing_ok=True)  # after a timeout
-        self._git("read-tree", "--reset", head, variables=index)
-        # Exit 1: it has added all but some file that cannot be read.
-        self._git("add", "--all", "--ignore-errors", variables=index, codes=(0, 1))
-        if withheld:
-            listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            stdin = os.fsencode("\0".join(withheld))
-            self._git("reset", "--quiet", *listed, head, variables=index, stdin=stdin)
-        return self._git("write-tree", variables=index)
-
-    def _git(
-        self,
-        *words: str,
-        variables: Mapping[str, str] | None = None,
-        stdin: bytes = b"",
-        codes: tuple[int, ...] = (0,),
-    ) -> str:
-        settings = (word for setting in _SETTINGS for word in ("-c", setting))
-        environ = {**self._environ, **(variables or {})}
-        ran = programs.run(
-            ["git", *settings, *words], environ, self._timeout, cwd=self._worktree, stdin=stdin
-        )
-        if ran.code not in codes:
-            raise OSError(f"git {words[0]}: {ran.complaint}")
-        return os.fsdecode(ran.out).strip()
-
-
-def _save(rescue: _Rescue) -> str:
+def _save(rescue: Rescue) -> str:
     """Save the work. Returns why that failed, or nothing."""
     try:
         rescue.save()
@@ -317,7 +156,7 @@ def _save(rescue: _Rescue) -> str:
     return ""
 
 
-def _save_with_retries(rescue: _Rescue) -> str:
+def _save_with_retries(rescue: Rescue) -> str:
     for seconds in _LAST_TRIES:
         time.sleep(seconds)
         if not (failure := _save(rescue)):
