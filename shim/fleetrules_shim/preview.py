@@ -9,9 +9,9 @@ from returns.result import Failure, Result, Success
 
 from fleetrules import Recording, Snapshot, Unknown
 from fleetrules.model.trouble import explains_failure
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.checkout import config
 from fleetrules_shim.system.files import UnknownError
 
 

@@ -12,8 +12,9 @@ from fleetrules import Unknown, wake
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
-from fleetrules_shim.adapters import config, notifier
+from fleetrules_shim.adapters import notifier
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.log import Log

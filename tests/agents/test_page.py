@@ -7,7 +7,7 @@ import pytest
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.rules.settings import TABLE
-from fleetrules_shim.adapters import config_file
+from fleetrules_shim.checkout import config_file
 
 PAGE = (Path(__file__).parents[2] / "docs/agents.md").read_text("utf-8")
 

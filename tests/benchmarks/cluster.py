@@ -12,8 +12,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from fleetrules.formats import protocol
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
 from tests.benchmarks.run import remembering_with_latency
 from tests.cluster.shapes import dispatch
 from tests.cluster.team import Team

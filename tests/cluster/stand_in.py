@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from fleetrules.wake.requests import ask
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
 from tests.cluster.shapes import template
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters import moves
+from fleetrules_shim.checkout import moves
 from tests.support.github import BOARD, REPO
 from tests.support.programs import need, need_sandbox
 

@@ -11,8 +11,8 @@ from decimal import Decimal
 import pytest
 
 from fleetrules import Lane, Lanes, Marker, Progress, Rules
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
 from fleetrules_shim.cli import run, run_view
 from fleetrules_shim.cli.main import main
 from fleetrules_shim.system.clock import Clock

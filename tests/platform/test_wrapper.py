@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from fleetrules_shim.adapters import config
+from fleetrules_shim.checkout import config
 from fleetrules_shim.cli import install
 from tests.platform.helpers import PATIENCE, WINDOWS, is_alive, until
 from tests.support.programs import need

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from fleetrules import Recording, to_json
 from fleetrules.formats.log_lines import RULE_MEANINGS
-from fleetrules_shim.adapters import config_file
+from fleetrules_shim.checkout import config_file
 from fleetrules_shim.cli.main import main, parse_arguments
 from tests.library.situations import SITUATIONS
 from tests.support.build import past_failure, ready, rules, scene, turn

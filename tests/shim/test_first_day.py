@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import keys
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sh, and file modes")
 KEY = "a made-up $key#1"

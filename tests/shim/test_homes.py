@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.state.store import Identity, save_identity
+from fleetrules_shim.checkout import config, config_file
 from tests.support.build import raised
 
 STATE = ".edda-fleet-manager"

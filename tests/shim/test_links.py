@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.notifier import issue_link
 from fleetrules_shim.adapters.state.store import Identity, save_identity
+from fleetrules_shim.checkout import config
 
 
 def link(checkout, **environ):

@@ -14,9 +14,8 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from fleetrules import Failed, Unknown
 from fleetrules.formats import log_lines
 from fleetrules.model.attempt import STOPPED
-from fleetrules_shim.adapters import config, config_file
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import config, config_file, keys
 from tests.library.situations import DELIVERED, struck
 from tests.support import night
 from tests.support.build import (

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from returns.result import Success
 
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.notifier import CommandNotifier
+from fleetrules_shim.checkout import config
 from tests.support.programs import need
 
 PAGE = (Path(__file__).parents[2] / "docs/fitting.md").read_text("utf-8")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import fleetrules_shim
-from fleetrules_shim.adapters import config, config_file
+from fleetrules_shim.checkout import config, config_file
 from fleetrules_shim.cli import install
 from tests.support.programs import need
 

@@ -14,9 +14,9 @@ from rich.cells import cell_len
 
 from fleetrules import Unknown, to_json
 from fleetrules_shim import gather, recorded_wakes
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
+from fleetrules_shim.checkout import config
 from tests.support.build import NOW, ready, rules, scene
 from tests.support.recorded import recorded
 

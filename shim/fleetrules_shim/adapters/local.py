@@ -16,9 +16,9 @@ from fleetrules.formats.text import parse_time
 from fleetrules.model.attempt import lane_name
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.supervisor import records
 from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files, processes, programs
 from fleetrules_shim.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.system.git import Git

@@ -10,7 +10,6 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim import loop
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.local import LocalSite
@@ -18,6 +17,7 @@ from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.ports import BoardPort, LaneSite, Ports, WakeLog
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock

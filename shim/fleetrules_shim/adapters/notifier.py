@@ -8,9 +8,9 @@ from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import Settings
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import load_identity
+from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
 

@@ -11,11 +11,11 @@ from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE
 from fleetrules.wake import observe
 from fleetrules.wake.requests import Members
-from fleetrules_shim.adapters import config, config_file
-from fleetrules_shim.adapters.config import LocalConfig
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.local import look_at
 from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.checkout import config, config_file
+from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.system import files
 
 _LOCK_WAIT_SECONDS = 60  # a wake that starts four lanes holds it for about ten

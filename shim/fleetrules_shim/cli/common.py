@@ -14,9 +14,9 @@ from typing import Any
 from fleetrules.formats import codec
 from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
 from fleetrules.model.rules import Assignment, split_setting
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.system import files
 from fleetrules_shim.tick import describe_bug
 

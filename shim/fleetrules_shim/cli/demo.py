@@ -17,8 +17,8 @@ from fleetrules.board import survey
 from fleetrules.formats.text import scrubber
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, with_comment_body, with_label
 from fleetrules.model.rules import RULES_PATH, Assignment
-from fleetrules_shim.adapters import config
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config
 from fleetrules_shim.ports import Written
 from fleetrules_shim.system import programs
 from fleetrules_shim.system.clock import Clock

@@ -26,14 +26,16 @@ from fleetrules.operator.doctor import (
 from fleetrules.operator.doctor import examine as examine_snapshot
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters import config, notifier
-from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters import notifier
 from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.supervisor.turn import price
-from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install, keys
+from fleetrules_shim.checkout import config, keys
+from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
+from fleetrules_shim.cli.variables import wake_variables
 from fleetrules_shim.system import files, programs
 
 _LEVEL_STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}
@@ -227,7 +229,7 @@ def _check_keys(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
         remedy = f"chmod 600 {shlex.quote(str(path))}" if exposed else f"mend {fault.place}"
         yield Finding("fail", "keys", str(fault), remedy)
         return
-    needed = keys.wake_variables(local.environ, policy)
+    needed = wake_variables(local.environ, policy)
     in_file = (name for name, value in kept.items() if value)
     seen, place = {*in_file, *needed.public}, f"{path} (NAME=value, chmod 600)"
     if sys.platform == "win32":  # Task Scheduler gives a task the variables that Windows keeps

@@ -15,7 +15,7 @@ from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.confinement import guard, site
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import keys
 from fleetrules_shim.system import files, programs, sandbox
 
 

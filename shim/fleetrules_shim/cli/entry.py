@@ -14,11 +14,12 @@ import tomlkit
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
-from fleetrules_shim.adapters import config, config_file, moves, worktrees
-from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.checkout import config, config_file, moves
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli.common import Refusal
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.clock import Clock

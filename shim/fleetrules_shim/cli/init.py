@@ -8,12 +8,12 @@ from fleetrules.model.board import READY_LABEL
 from fleetrules.operator import first_day
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters import config, config_file
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.github.first_day import NewRepository
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import config, config_file
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli import doctor, doctor_safety, entry, install, sandbox
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.terminal import spinner

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.rules import Assignment
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli import entry
 from fleetrules_shim.cli.common import Refusal, open_config
 from fleetrules_shim.system import files

@@ -10,12 +10,12 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, dollars, duration, format_cost, one_line
 from fleetrules.operator import report as reports
 from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.adapters.pool import read_members
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
+from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.cli.common import (
     add_flags,
     listed_checkouts,

@@ -19,11 +19,10 @@ from fleetrules import Lanes
 from fleetrules.operator.rota import Rota
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import Settings
-from fleetrules_shim.adapters import config
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import local_lanes
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import config, keys
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.cli.common import add_flags, listed_checkouts
 from fleetrules_shim.cli.run_view import Glance, View, open_view
 from fleetrules_shim.cli.tick import EXIT_LINE

@@ -16,9 +16,9 @@ from fleetrules.facts import capacity
 from fleetrules.formats.text import dollars, duration, format_cost, split_lines
 from fleetrules.operator import report as reports
 from fleetrules.state import State
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import read_members
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.terminal import console, joined, text
 from fleetrules_shim.system.clock import Clock

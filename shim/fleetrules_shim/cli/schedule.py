@@ -17,11 +17,12 @@ from fleetrules.formats.text import scrubber
 from fleetrules.kubernetes import manifest
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import keys
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
+from fleetrules_shim.cli.variables import left_behind, wake_variables
 from fleetrules_shim.system.files import require_utf8
 
 _KINDS = ("systemd", "launchd", "cron", "windows", "kubernetes")
@@ -74,14 +75,14 @@ def schedule(options: Namespace) -> int:
     interval = policy.settings.interval
     if kind == "kubernetes":
         return _schedule_in_cluster(options, machine, interval)
-    needed, keys_file = keys.wake_variables(machine.local.environ, policy), keys.keys_path()
+    needed, keys_file = wake_variables(machine.local.environ, policy), keys.keys_path()
     kept = keys.read(keys_file)
     if kind == "launchd":  # it gives each job its own, which changes with every boot
         needed.public.pop("SSH_AUTH_SOCK", None)
     entries, variables = _scheduler_files(kind, machine.local, needed.public, interval)
     notes = [f"a wake reads its keys from {keys_file}: NAME=value lines, for you alone (chmod 600)"]
     carried = {*needed.public, *needed.secret_names, *kept}
-    if left := keys.left_behind(machine.local.environ, policy, carried):
+    if left := left_behind(machine.local.environ, policy, carried):
         notes.append(
             f"only this shell gives an agent these; add any that it needs: {', '.join(left)}"
         )

@@ -8,8 +8,7 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim import tick as shim
-from fleetrules_shim.adapters import config
-from fleetrules_shim.cli import keys
+from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.cli.common import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
 from fleetrules_shim.system import files

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters import config_file, worktrees
-from fleetrules_shim.adapters.config import LocalConfig
+from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.confinement import clones, guard, lane
 from fleetrules_shim.adapters.supervisor.records import Places
+from fleetrules_shim.checkout import config_file
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir

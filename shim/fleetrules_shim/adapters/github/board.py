@@ -10,13 +10,13 @@ from fleetrules.board import github_json
 from fleetrules.formats import codec, protocol
 from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
-from fleetrules_shim.adapters.config import LocalConfig
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.adapters.github.reader import Reader
 from fleetrules_shim.adapters.github.threads import Cache, Reading, load_cache, save_cache
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity, save_identity
+from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, scrub_json
 from fleetrules.wake.result import LastWake
-from fleetrules_shim.adapters import config_file
+from fleetrules_shim.checkout import config_file
 from fleetrules_shim.system import files
 
 

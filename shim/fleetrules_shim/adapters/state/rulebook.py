@@ -8,7 +8,7 @@ from fleetrules.formats.text import decode, encoding_of
 from fleetrules.model.rules import MAX_RULES_LENGTH, RULES_PATH, Assignment, Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
-from fleetrules_shim.adapters.config import LocalConfig, is_paused
+from fleetrules_shim.checkout.config import LocalConfig, is_paused
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.files import UnknownError, or_raise
 from fleetrules_shim.system.git import Git, Listing, branch_named_by

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from fleetrules.formats.codec import wrong_version
 from fleetrules.rules.settings import TABLE
-from fleetrules_shim.adapters.config_file import ConfigFile
 from fleetrules_shim.adapters.state.store import FolderStore
+from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import Git, own_git_dir

@@ -16,9 +16,9 @@ from typing import NamedTuple
 from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
-from fleetrules_shim.adapters import moves
-from fleetrules_shim.adapters.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.adapters.state.store import load_identity
+from fleetrules_shim.checkout import moves
+from fleetrules_shim.checkout.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.files import UnknownError, or_default
 from fleetrules_shim.system.git import common_git_dir

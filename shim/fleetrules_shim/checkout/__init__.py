@@ -1,0 +1,1 @@
+"""Which checkout this is: its entry, its folders, `config.toml` and the keys file."""

@@ -1,0 +1,62 @@
+"""`keys.env`: the private file of the variables that are secret."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from fleetrules.formats.text import BOM, split_lines
+from fleetrules_shim.checkout import config_file
+from fleetrules_shim.system import files
+from fleetrules_shim.system.files import WINDOWS, UnknownError
+
+_LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
+_BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\])*?(?=\s#)""")
+
+
+def keys_path() -> Path:
+    return config_file.config_path().with_name("keys.env")
+
+
+def is_exposed(path: Path) -> bool:
+    """Whether anyone but its owner may read or change the file."""
+    return not WINDOWS and path.is_file() and bool(path.stat().st_mode & 0o077)
+
+
+def read(path: Path) -> dict[str, str]:
+    """The `NAME=value` lines of a file, which may be absent. No error quotes a value.
+
+    Values are quoted as for a shell, a `#` after a space starts a comment, and nothing is expanded.
+    """
+    if is_exposed(path):
+        raise UnknownError(path, "others may read or change it; chmod 600 it")
+    text = files.read_text(path, optional=True)
+    variables = {}
+    for number, line in enumerate(split_lines(text.removeprefix(BOM)), start=1):
+        if line.strip()[:1] in ("", "#"):
+            continue
+        found = _LINE.fullmatch(line.strip())
+        if not found or (value := _unquoted(found[2])) is None:
+            raise UnknownError(f"{path}:{number}", "not NAME=value, with any spaces in quotes")
+        variables[found[1]] = value
+    return variables
+
+
+def _unquoted(text: str) -> str | None:
+    value = _BEFORE_COMMENT.match(text)
+    with suppress(ValueError):
+        if len(words := shlex.split(value[0] if value else text)) < 2:
+            return "".join(words)
+    return None
+
+
+def text_of(variables: Mapping[str, str]) -> str:
+    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in variables.items())
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    path.chmod(0o600)  # the file that replaces it keeps this mode
+    files.write_atomically(path, text.encode())
