@@ -9,6 +9,7 @@ from decimal import ROUND_HALF_UP, ROUND_UP, Decimal
 import webencodings
 from returns.result import Failure, Result, Success
 
+from fleetrules.formats.key_shapes import KEY_SHAPED, secret_span
 from fleetrules.model.trouble import Unknown
 
 BOM = "\ufeff"
@@ -23,18 +24,6 @@ _SHORTEST_SECRET = 8  # a shorter value would also be found inside ordinary word
 # PGPASSWORD is a secret's name, but MONKEY and MAX_TOKENS are not.
 _SECRET_NAME = re.compile(
     r"(?<![A-Z])(TOKEN|SECRET|PASSWORD|KEY)(?![A-Z])|(TOKEN|SECRET|PASSWORD)$"
-)
-# `sk-` must begin a word. It also does so right after a JSON escape, URL escape or colour code.
-_STARTS_A_WORD = (
-    r"(?:(?<![A-Za-z0-9]sk-)|(?<=\\[bfnrt]sk-)|(?<=\\u[0-9a-fA-F]{4}sk-)|(?<=%[0-9A-Fa-f]{2}sk-)"
-    r"|(?<=\[msk-)|(?<=[\[;]\dmsk-)|(?<=[\[;]\d\dmsk-)|(?<=[\[;]\d\d\dmsk-))"
-)
-_KEY_SHAPED = re.compile(
-    r"gh[pousr]_[A-Za-z0-9]{16,}"
-    r"|github_pat_\w{16,}"
-    rf"|sk-{_STARTS_A_WORD}[\w-]{{20,}}"
-    r"|://(?:[^\s/@\":]{0,99}:[^\s/@\"]{1,300}|\w{20,300})@",  # a password or token inside a URL
-    re.ASCII,
 )
 _JSON_STRING = r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>:)?'
 # Control characters, line separators, direction overrides and lone surrogates. gh also rewrites
@@ -132,16 +121,18 @@ def duration(seconds: float) -> str:
 
 
 def redact(text: str) -> str:
-    return _KEY_SHAPED.sub(
-        lambda found: f"://{REDACTED}@" if found[0][0] == ":" else REDACTED, text
-    )
+    def hidden(found: re.Match[str]) -> str:
+        start, end = secret_span(found)
+        return text[found.start() : start] + REDACTED + text[end : found.end()]
+
+    return KEY_SHAPED.sub(hidden, text)
 
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable holds a secret, by its name or by the look of its value."""
     name = name.upper()
     has_login = name.endswith("_PROXY") and "@" in value
-    return bool(_SECRET_NAME.search(name) or has_login or _KEY_SHAPED.search(value))
+    return bool(_SECRET_NAME.search(name) or has_login or KEY_SHAPED.search(value))
 
 
 def scrubber(environ: Mapping[str, str], keep: re.Pattern[str] | None = None) -> Scrub:

@@ -8,6 +8,7 @@ import pytest
 
 from fleetrules import Claim, Post, PostStatus, Release
 from fleetrules.formats import protocol
+from fleetrules.formats.key_shapes import SHAPES
 from fleetrules.formats.text import is_secret, matches_redacted, scrub_json, scrubber
 from fleetrules.model.board import Comment
 from fleetrules.model.trouble import Unknown
@@ -147,3 +148,57 @@ def test_a_case_that_holds_a_secret_gets_one_patch_and_hides_no_later_case():
     assert posts(seen) == []
     later = with_comments(SITUATIONS["idle"](), posted, "manager: no rule for using another")
     assert len(posts(later)) == 1
+
+
+FILL = "MadeUp0123456789" * 4
+JWT = f"eyJhbGciOiJFUzI1NiJ9.eyJ{FILL}.{FILL}"
+PEM = "-----BEGIN {0}-----\n" + f"{FILL}\n" * 5 + "MadeUp==\n-----END {0}-----"
+KEYS = [
+    *(f"ghs_123456_{JWT}", f"gho_{FILL[:36]}", f"github_pat_11{FILL[:20]}_{FILL}"),
+    *(f"glpat-{FILL[:20]}", f"glpat-{FILL[:27]}.01.MadeUp012", f"glrt-t1_{FILL[:20]}"),
+    *(f"AIza{FILL[:35]}", f"AQ.Ab8{FILL[:48]}", f"ya29.a0{FILL}-{FILL}", f"1//0g{FILL}"),
+    *(f"GOCSPX-{FILL[:28]}", "AKIAMADEUP0123456789", "ASIAMADEUP0123456789"),
+    *(f"IQoJb3JpZ2lu{FILL}/+{FILL}", f"ABSK{FILL}==", f"bedrock-api-key-{FILL}"),
+    *(f"sk-ant-oat01-{FILL}", f"sk-proj-{FILL}_{FILL}", f"sk-or-v1-{FILL}", f"xai-{FILL}"),
+    *(f"gsk_{FILL[:52]}", f"hf_{FILL[:34]}", f"csk-{FILL[:48]}", f"pplx-{FILL[:48]}"),
+    *(f"xoxb-1234567890-1234567890-{FILL[:24]}", f"xoxe.xoxp-1-{FILL}", f"xapp-1-A0-1-{FILL}"),
+    *(f"hooks.slack.com/services/T000/B000/{FILL[:24]}", f"npm_{FILL[:36]}", f"pypi-AgE{FILL}"),
+    *(f"sk_live_{FILL[:24]}", f"rk_test_{FILL}", f"whsec_{FILL[:32]}", JWT),
+    *map(PEM.format, ("PRIVATE KEY", "OPENSSH PRIVATE KEY", "PGP PRIVATE KEY BLOCK")),
+    PEM.format("RSA PRIVATE KEY").replace("\n", "\nProc-Type: 4,ENCRYPTED\n\n", 1),
+    PEM.format("EC PRIVATE KEY").replace("\n", "\n    12\t"),  # as an agent's tool numbers lines
+    PEM.format("PRIVATE KEY")[:150],
+]
+
+
+@pytest.mark.parametrize("key", KEYS, ids=range(len(KEYS)))
+def test_each_current_key_is_hidden_whole_also_inside_json(key):
+    assert scrubber({})(f"use {key}, then") == "use [redacted], then"
+    assert json.loads(scrubber({})(json.dumps({"a": key, "b": 1}))) == {"a": "[redacted]", "b": 1}
+
+
+def test_every_row_of_the_table_has_a_sample():
+    samples = "\n".join([*KEYS, f"AccessKey={FILL}", "://me:password@host"])
+    assert [kind for kind, shape in SHAPES.items() if not re.search(shape, samples)] == []
+
+
+@pytest.mark.parametrize(
+    "form", ["aws_secret_access_key = {}", "AWS_SECRET_ACCESS_KEY={}", '"SecretAccessKey": "{}"']
+)
+def test_an_aws_secret_is_known_by_its_name(form):
+    assert scrubber({})(form.format(f"{FILL[:38]}/+")) == form.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "task-runtime-with-a-very-long-name",
+        "npm_config_registry npm_package_dependencies_typescript hf_hub_download_with_retries",
+        "xai-grok-4-fast ASIA AIzawa eyJhbGciOiJFUzI1NiJ9",
+        'if line == "-----BEGIN PRIVATE KEY-----":',
+        PEM.format("PUBLIC KEY"),
+        "9f2c5e1a" * 5,
+    ],
+)
+def test_ordinary_text_is_not_taken_for_a_key(text):
+    assert scrubber({})(text) == text

@@ -68,3 +68,11 @@ def test_a_log_that_cannot_be_written_costs_the_reader_nothing():
     lines = []
     Stream(Full(), str, lines.append).take(b"Cost: $0.5\n")
     assert lines == ["Cost: $0.5"]
+
+
+@pytest.mark.parametrize("size", [1, 65, 1 << 16])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_private_key_that_comes_line_by_line_is_hidden(size, end):
+    lines = ["a", "-----BEGIN PRIVATE KEY-----", *["MadeUp01" * 8] * 9, "-----END PRIVATE KEY-----"]
+    assert pumped(end.join([*lines, "b"]).encode(), size)[0] == f"a{end}[redacted]{end}b".encode()
+    assert pumped(end.join(lines[:4]).encode(), size)[0] == f"a{end}[redacted]".encode()

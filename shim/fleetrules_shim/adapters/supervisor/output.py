@@ -10,6 +10,7 @@ from contextlib import suppress
 from queue import Empty, Queue
 from typing import IO, Protocol
 
+from fleetrules.formats.key_shapes import PRIVATE_KEY_HEADING
 from fleetrules.formats.text import Scrub
 
 LONGEST_LINE = 4_000_000
@@ -23,6 +24,11 @@ _QUIET_SECONDS = 1
 _LONGEST_SECRET = 4096
 # Such a line ends a turn in the log, for us and for the fleet's tools. An agent's is indented.
 _LIKE_AN_EXIT_LINE = re.compile(rb"(?m)^=== EXIT")
+_LONGEST_PRIVATE_KEY = 16_000
+# A private key takes many lines, and can be told only from its first.
+_UNFINISHED_KEY = re.compile(
+    rf"{PRIVATE_KEY_HEADING}\r?\n(?:(?!-----END).)*+\Z".encode(), re.DOTALL
+)
 
 
 class Log(Protocol):
@@ -71,6 +77,8 @@ class Stream:
         cut = unwritten.rfind(b"\n") + 1
         if not cut and len(unwritten) > _PIECE:
             cut = self._safe_cut(unwritten)
+        if key := _UNFINISHED_KEY.search(unwritten, max(0, cut - _LONGEST_PRIVATE_KEY), cut):
+            cut = key.start()
         self._write(unwritten[:cut])
         self._unwritten = unwritten[cut:]
 
@@ -78,7 +86,7 @@ class Stream:
             self._read(line)
 
     def close(self) -> None:
-        self._write(self._unwritten + b"\n" if self._unwritten else b"")
+        self._write(self._unwritten.removesuffix(b"\n") + b"\n" if self._unwritten else b"")
         self._unwritten = b""
         for line in self._lines.rest():
             self._read(line)
