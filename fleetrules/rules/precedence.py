@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 from returns.pipeline import is_successful
 from returns.result import Failure, Result, Success
 
-from fleetrules.formats.text import BOM, one_line
+from fleetrules.formats.text import BOM, REDACTED, one_line
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import brief
@@ -148,6 +148,23 @@ def resolve_local(assignments: Iterable[Assignment]) -> Policy:
     policy = Policy()
     _apply(policy, assignments)
     return policy
+
+
+def without_secrets(rules: Rules) -> Rules:
+    """The rules with a placeholder for `notify-command`, whose address is often a password.
+
+    Snapshots are made to be shared, and a plan needs to know only whether the command is valid.
+    A misspelt name may stand for that setting too.
+    """
+
+    def hidden(given: Assignment) -> Assignment:
+        name = _split_name(given.name)[0]
+        if name in TABLE and name != "notify-command":
+            return given
+        is_valid = name in TABLE and is_successful(parse_assignment(given))
+        return replace(given, value=json.dumps([REDACTED]) if is_valid else REDACTED)
+
+    return replace(rules, assignments=tuple(map(hidden, rules.assignments)))
 
 
 def pool_settings(assignments: Iterable[Assignment]) -> tuple[dict[str, Any], list[Unknown]]:

@@ -10,7 +10,7 @@ from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Lanes
-from fleetrules.rules.precedence import resolve
+from fleetrules.rules.precedence import resolve, without_secrets
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.state import State
 from fleetrules.wake import requests
@@ -21,7 +21,7 @@ from fleetrules.wake.requests import Steps, ask
 def complete_snapshot(lanes: Lanes, board: Board) -> Steps[Snapshot]:
     rules = yield from ask(requests.ReadRules(offline=board.classic or board.error is not None))
     budget = yield from ask(requests.ReadCosts(cost_days(lanes, board.taken_at.date())))
-    snapshot = yield from with_pool(Snapshot(rules, board, lanes, budget))
+    snapshot = yield from with_pool(Snapshot(without_secrets(rules), board, lanes, budget))
     snapshot = yield from _with_site(snapshot)
     return (yield from _with_forgotten_lanes(snapshot))
 

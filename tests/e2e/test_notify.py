@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fleetrules_shim.adapters.state.recordings import read_document
 from tests.support.github import BOARD
 
 RING = """
@@ -96,3 +97,15 @@ def test_a_missing_set_up_program_is_named_before_any_claim(github, manager, pro
         True,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "code"),
+    [("COMMAND", '["sh", "-c", ":", "{}"]', 0), ("COMMAND", "curl {}", 1), ("COMAND", "{}", 1)],
+)
+def test_a_webhook_is_in_no_snapshot_recording_or_comment(github, manager, name, form, code):
+    manager.environ[f"EDDA_MANAGER_NOTIFY_{name}"] = form.format("https://a.invalid/MadeUp")
+    assert manager.tick().code == code
+    [recording] = (manager.state / "wakes").iterdir()
+    shared = [manager.cli("snapshot").out, read_document(recording), *github.bodies(BOARD)]
+    assert [text for text in shared if "MadeUp" in text] == []
