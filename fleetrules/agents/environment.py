@@ -34,6 +34,7 @@ _NEVER_PASSED = (
     *("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
     *("GIT_NAMESPACE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
     *("GIT_CONFIG", "OLDPWD"),
+    "EDDA_MANAGER_NOTIFY_COMMAND",  # and this one may hold a webhook
 )
 
 # For the agents that can use any provider. Not `*_API_KEY`: most such keys are no model's.

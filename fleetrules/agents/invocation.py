@@ -13,6 +13,11 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.rules.settings import PLACEHOLDER, Settings
 
+# edda or a command may start any of the agents. A pattern with `=` sets a value for one of them.
+OF_ANY_AGENT = tuple(
+    dict.fromkeys(each for p in PRESETS.values() for each in p.variables if "=" not in each)
+)
+
 
 class Invocation(NamedTuple):
     """With `in_worktree`, the command runs there and gets the brief on stdin."""
@@ -67,17 +72,18 @@ def invocation(
     return Invocation(command, in_worktree, oversight)
 
 
-def variables_for(settings: Settings, agent: str, confinement: str) -> tuple[str, ...] | None:
-    """The patterns of the variables that a lane gets besides the usual ones. None is all."""
+def variables_for(settings: Settings, agent: str, confinement: str) -> tuple[str, ...]:
+    """The patterns of the variables that a lane gets besides the usual ones."""
     preset = PRESETS.get(agent)
-    own = preset.variables if preset else ()
+    if settings.dispatch_command:
+        own = OF_ANY_AGENT
+    elif settings.runner == "direct":
+        own = preset.variables if preset else ()
+    else:
+        own = (*OF_ANY_AGENT, "EDDA_*")
     if preset and confinement == "sandbox":
         own += preset.sandbox_variables
-    if settings.runner == "direct" and not settings.dispatch_command:
-        return (*(settings.lane_env or ()), *own)
-    if settings.lane_env is None:
-        return None
-    return (*settings.lane_env, *own, *(() if settings.dispatch_command else ("EDDA_*",)))
+    return (*settings.lane_env, *own)
 
 
 def environment_for(

@@ -256,7 +256,9 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
     known = [c for a in state.attempts_on(number) for c in state.survey.claims_of(a)]
     is_first = not earlier and all(claim in known for claim in ours)
     settings = state.settings
-    if number in lanes.private_clones:  # what an earlier lane left there must not run outside
+    if state.board.classic:  # the script set no guard, and passed every variable on
+        settings = replace(settings, confinement="none", lane_env=("*",))
+    elif number in lanes.private_clones:  # what an earlier lane left there must not run outside
         settings = replace(settings, confinement="sandbox")
     command, in_worktree, oversight = invocation(
         settings, attempt, brief=brief_path, checkout=lanes.checkout, is_first=is_first

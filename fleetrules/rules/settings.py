@@ -293,8 +293,8 @@ class Settings:
         "More arguments for each preset.", "local")
     prices: tuple[Price, ...] = _row(_PRICES, (),
         "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
-    lane_env: tuple[str, ...] | None = _row(_VARIABLES, None,
-        "More variables for a lane. Until it is set, edda and a command get all.", "local")
+    lane_env: tuple[str, ...] = _row(_VARIABLES, (),
+        "More variables for a lane, besides those that its agent needs. `*` is all.", "local")
     confinement: str = _row(_CONFINEMENT, "none",
         "`guard` keeps a lane's git and gh to the rules; `sandbox` adds bubblewrap.", "local")
     sandbox_read: tuple[str, ...] = _row(_PATHS, (),

@@ -74,7 +74,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         unknowns=(*snapshot.lanes.unknowns, *site.unknowns),
     )
     snapshot = replace(snapshot, lanes=lanes)
-    if site.has_preflight and snapshot.plan().dispatches:
+    if site.has_preflight and not board.classic and snapshot.plan().dispatches:
         problems = yield from ask(requests.Preflight())
         snapshot = replace(snapshot, lanes=replace(lanes, unknowns=(*lanes.unknowns, *problems)))
     return snapshot

@@ -13,6 +13,7 @@ from fleetrules.rules.settings import AgentArguments, Settings
 from tests.support.build import NOW
 
 ANY_PROGRAM = {"PATH", "https_proxy", "SystemRoot", "ProgramFiles(x86)", "GH_TOKEN", "GIT_SSH"}
+PROVIDERS = {"ANTHROPIC_API_KEY", "GROQ_API_KEY"}
 OTHERS = {"ANTHROPIC_API_KEY", "GROQ_API_KEY", "STRIPE_API_KEY", "APP_MODE", "EDDA_STORE"}
 ENVIRON = dict.fromkeys([*ANY_PROGRAM, *OTHERS, "GIT_DIR", "Git_Index_File", "OLDPWD"], "x")
 
@@ -90,10 +91,10 @@ def test_only_a_direct_run_needs_a_preset():
         ("pi", {"runner": "direct"}, {"ANTHROPIC_API_KEY", "GROQ_API_KEY"}),
         ("codex", {"runner": "direct"}, {"RUST_LOG"}),
         ("claude", {"runner": "direct", "lane_env": ("*",)}, OTHERS),
-        ("claude", {}, OTHERS),
-        ("claude", {"lane_env": ()}, {"ANTHROPIC_API_KEY", "EDDA_STORE"}),
-        ("go", {"dispatch_command": ("go",)}, OTHERS),
-        ("go", {"dispatch_command": ("go",), "lane_env": ("APP_*",)}, {"APP_MODE"}),
+        ("claude", {}, {*PROVIDERS, "EDDA_STORE"}),
+        ("codex", {"lane_env": ("*",)}, OTHERS),
+        ("go", {"dispatch_command": ("go",)}, PROVIDERS),
+        ("go", {"dispatch_command": ("go",), "lane_env": ("APP_*",)}, {*PROVIDERS, "APP_MODE"}),
     ],
 )
 def test_the_environment(agent, settings, others):

@@ -79,3 +79,17 @@ def test_geminis_git_gets_its_password(tmp_path, scope, section):
 
     assert "password=a b\n" in git("credential", "fill", stdin="url=https://git.invalid/app\n")
     assert git("config", "--bool", "http.sslVerify") == "true\n"
+
+
+def test_edda_gets_every_agents_variables_and_no_other_secret():
+    [start] = scene(ready(7)).plan().dispatches
+    wanted = ["CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "PI_OFFLINE", "XAI_API_KEY", "EDDA_REPO"]
+    others = ["AWS_SECRET_ACCESS_KEY", "STRIPE_SECRET_KEY", "EDDA_MANAGER_NOTIFY_COMMAND"]
+    got = environment_for(start.oversight, dict.fromkeys([*wanted, *others], "x"), list)
+    assert list(got) == [*wanted, "GH_REPO"]
+
+
+def test_classic_mode_sets_no_guard_and_passes_every_variable():
+    [start] = scene(ready(7), board={"classic": True}).plan().dispatches
+    assert start.oversight.confinement == "none"
+    assert "STUB_FOLDER" in environment_for(start.oversight, {"STUB_FOLDER": "x"}, list)

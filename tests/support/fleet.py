@@ -50,14 +50,13 @@ class Fleet:
         for name, path in programs.items():
             (self.bin / name).symlink_to(path)
         edda = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("edda.py"))])
-        self.program("edda", f'exec {edda} "$@"')
+        self.program("edda", f'FLEET_ROOT={self.root} exec {edda} "$@"')
         self.turn()
         (self.root / "config.yml").write_text(
             f'version: "1"\nhttp_unix_socket: {self.root}/socket\n'
         )
         self.environ = {
             "PATH": str(self.bin),
-            "FLEET_ROOT": str(self.root),
             "GH_CONFIG_DIR": str(self.root),
             "GH_HOST": "github.localhost",
             "GH_TOKEN": "not-a-real-token",

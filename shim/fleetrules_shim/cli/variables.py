@@ -5,14 +5,13 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from fleetrules.agents.environment import (
-    EVERY_PROVIDER,
     GH_TOKENS,
     LANE_TOKEN,
     TELEMETRY_REFUSALS,
     WINDOWS_OWN,
     lane_environment,
 )
-from fleetrules.agents.invocation import variables_for
+from fleetrules.agents.invocation import OF_ANY_AGENT, variables_for
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import is_secret, scrubber
 from fleetrules.rules.precedence import Policy
@@ -46,9 +45,9 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
     presets = [PRESETS[agent] for agent in policy.agents() if agent in PRESETS]
     agent_patterns = [pattern for preset in presets for pattern in preset.variables]
     if policy.settings.dispatch_command or not presets:
-        agent_patterns += ("CLAUDE_*", "CODEX_*", *EVERY_PROVIDER)
+        agent_patterns += OF_ANY_AGENT
     # A variable listed in `lane-env` may be a secret without looking like one.
-    always_secret = (*GH_TOKENS, LANE_TOKEN, *(policy.settings.lane_env or ()))
+    always_secret = (*GH_TOKENS, LANE_TOKEN, *policy.settings.lane_env)
     found, scrub = WakeVariables({}, []), scrubber(environ)
     for name, value in sorted(environ.items()):
         for_an_agent = _matches(name, agent_patterns)
