@@ -110,9 +110,10 @@ if TYPE_CHECKING:
         Tokens,
         Turn,
         TurnCause,
+        Worktree,
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
-    from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool, Worktree
+    from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool
     from fleetrules.model.plans import Plan, Reason, Status, Terms, Verdict
     from fleetrules.model.rules import Assignment, Rules, Tier
     from fleetrules.model.trouble import Failed, Unknown

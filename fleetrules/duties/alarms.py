@@ -11,15 +11,16 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, halts
+from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import format_time, matches_redacted, quote
+from fleetrules.formats.text import format_time, matches_redacted
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
 from fleetrules.model.lanes import Marker
 from fleetrules.state import MAX_CLOCK_SKEW, State, derived
 
 _NEARLY_FULL_COMMENTS = 2300
+_THE_REST = "On that machine, `fleetrules report` shows what the last turn said."
 _FULL_ALARM = "board issue nearly full"
 
 
@@ -95,7 +96,7 @@ def update_alarms(draft: Draft) -> None:
     _report_past_gh_login(draft)
     for marker in draft.marked("stop"):
         if not _is_alarm_posted(draft, marker):
-            _raise_alarm(draft, marker.text, _halt_explanation(marker))
+            _raise_alarm(draft, marker.text, _halt_explanation(draft, marker))
     due = list(_due_alarms(draft))
     for text, explanation, since in due:
         if all(line.comment.created_at < since for line in draft.survey.alarms_named(text)):
@@ -122,17 +123,19 @@ def _report_past_gh_login(draft: Draft) -> None:
             draft.mark(marker, "R11", present=False, needs=needs)
 
 
-def _halt_explanation(marker: Marker) -> str:
-    said = f" The last turn said: {quote(marker.reason, 200)}" if marker.reason else ""
+def _halt_explanation(state: State, marker: Marker) -> str:
     if marker.text.startswith("relogin "):
         halted = "that agent starts nothing" if marker.agent else "nothing starts"
         return (
             f"R11/R15: the login was refused, or a turn cost exactly zero. On this machine {halted}"
-            f" until somebody logs in and runs `fleetrules resolve`.{said}"
+            f" until somebody logs in and runs `fleetrules resolve`. {_THE_REST}"
         )
+    turns = (attempt.turn for attempt in halts.latest_failures(state))
+    causes = dict.fromkeys(fate.FAILURE_WORDS[t.cause] for t in turns if t and t.cause)
+    how = f" ({', '.join(causes)})" if causes else ""
     return (
-        "R11: different issues in a row failed and changed nothing, so the machine is blamed and"
-        f" not they. It tries one lane an hour. `fleetrules doctor` there may say why.{said}"
+        f"R11: different issues in a row failed{how} and changed nothing, so the machine is"
+        f" blamed and not they. It tries one lane an hour. {_THE_REST}"
     )
 
 
@@ -148,11 +151,11 @@ def _due_alarms(draft: Draft) -> Iterator[_Alarm]:
             text = f"{lane} is overdue, run fleetrules stop {attempt.issue}"
             why = "R3/R17: it has no receipt after twice its timeout, and no process record."
             yield _Alarm(text, why, attempt.claimed_at)
-    for halt, since, overlong, _ in halts.pauses(draft):
+    for halt, since, overlong, _, why in halts.pauses(draft):
         if overlong and halt.agent:
             explanation = (
-                f"R11: its provider has refused it since {format_time(since)}:"
-                f" {quote(halt.reason, 200)} One lane an hour still tries."
+                f"R11: its provider has refused it since {format_time(since)} ({why})."
+                f" One lane an hour still tries. {_THE_REST}"
             )
             yield _Alarm(halts.pause_alarm(draft, halt.agent), explanation, since)
     if draft.survey.board_issue.comment_count >= _NEARLY_FULL_COMMENTS:

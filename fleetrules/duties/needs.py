@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import fate, pool, rework
+from fleetrules.facts import fate, halts, pool, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
@@ -95,7 +95,9 @@ def _held_issues(draft: Draft) -> Iterator[Marker]:
 def _our_alarms(draft: Draft) -> dict[str, str]:
     raised = [a.subject for a in draft.actions if isinstance(a, Post) and a.topic == "alarm"]
     ours = {*map(protocol.alarm_text, raised), *(m.text for m in draft.marked("notice"))}
-    found = {text: "" for text in draft.open_alarms if text in ours}
+    paused = (pause.halt for pause in halts.pauses(draft) if pause.overlong)
+    said = {halts.pause_alarm(draft, halt.agent or ""): halt.reason for halt in paused}
+    found = {text: said.get(text, "") for text in draft.open_alarms if text in ours}
     found.pop(protocol.relogin_text("gh", draft.settings.machine), None)
     return found | {marker.text: marker.reason for marker in draft.marked("stop")}
 

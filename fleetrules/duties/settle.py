@@ -13,9 +13,9 @@ from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
 from fleetrules.model.actions import Archive, Book, EndLane
-from fleetrules.model.attempt import Attempt, Ending, Turn
+from fleetrules.model.attempt import Attempt, Ending, Turn, Worktree
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL
-from fleetrules.model.lanes import Cost, Worktree
+from fleetrules.model.lanes import Cost
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State, true_time
 
@@ -127,18 +127,26 @@ def _failure_reason(turn: Turn) -> str:
 
 
 def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
+    cause = fate.FAILURE_WORDS[turn.cause or "crash"]
     if not turn.ran:
-        return Failed(f"dispatch for #{issue} could not start", reason)
+        return Failed(
+            f"dispatch for #{issue} could not start", reason, "" if turn.cause == "crash" else cause
+        )
     if free:
-        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason)
-    facts = f"{turn.outcome}, cost {format_cost(turn.cost)}"
+        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason, cause)
+    cost = f"cost {format_cost(turn.cost)}"
+    facts, cause = f"{turn.outcome}, {cost}", f"{cause}, {cost}"
     if reason:
         facts += f": {reason}"
-    if turn.exit_code:
-        return Failed(f"dispatch for #{issue} exited non-zero", f"exit {turn.exit_code}, {facts}")
+    if code := turn.exit_code:
+        return Failed(
+            f"dispatch for #{issue} exited non-zero",
+            f"exit {code}, {facts}",
+            f"exit {code}, {cause}",
+        )
     if not turn.printed:
-        return Failed(f"dispatch for #{issue} produced empty output", turn.error)
-    return Failed(f"dispatch for #{issue} reported a failure", facts)
+        return Failed(f"dispatch for #{issue} produced empty output", turn.error, cause)
+    return Failed(f"dispatch for #{issue} reported a failure", facts, cause)
 
 
 def book_costs(draft: Draft) -> None:
@@ -311,7 +319,7 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | Non
     own_words = fate.agents_blocked_reason(draft, attempt)
     will_retry = settings.retry_dead_lanes and fate.may_be_retried(draft, attempt)
     claim_stands = bool(draft.live_claims_of(attempt)) and not will_retry
-    happened = quote(fate.what_happened(attempt, own_words), 250)
+    happened = quote(fate.what_happened(attempt.without_its_words(), own_words), 250)
     if fate.refused_tools(attempt) is not None:
         happened += f" {fate.how_to_allow(attempt)}"
     body = protocol.died(attempt, worktree, settings.identity, claim_stands, happened)
@@ -330,6 +338,7 @@ def _record_ending(
         ended_at=attempt.ended_at or true_time(draft),
         reaped_at=attempt.reaped_at if still_delivered else true_time(draft),
         head=worktree.head if worktree else attempt.head,
+        work=worktree if ending == "died" else None,
         pull_request=pull,
         reason=fate.agents_blocked_reason(draft, attempt) or attempt.reason,
     )

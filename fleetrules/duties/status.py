@@ -6,14 +6,14 @@ from fleetrules import holds
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import capacity, fate, halts, pool, quota, review
 from fleetrules.facts.capacity import Tally
-from fleetrules.formats import protocol
+from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.protocol import StatusLine
-from fleetrules.formats.text import dollars, duration, format_cost, format_time, quote
+from fleetrules.formats.text import counted, dollars, duration, format_cost, format_time, quote
 from fleetrules.model.actions import PostStatus
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import READY_LABEL
-from fleetrules.model.lanes import Halt
 from fleetrules.model.plans import Reason, Status, Verdict
+from fleetrules.model.trouble import Unknown
 
 _MAX_ROWS = 8
 _MAX_NUMBERS = 5
@@ -65,7 +65,10 @@ def _in_progress(draft: Draft, blocked: set[int]) -> set[int]:
 
 
 def _dashboard(draft: Draft, tally: Tally) -> str:
-    """The text under the status line. It is read on a phone, so it is narrow and short."""
+    """The text under the status line. It is read on a phone, so it is narrow and short.
+
+    It holds nothing that a lane printed or named, since anyone may be able to read it.
+    """
     money = (
         f"**Money:** {quote(dollars(tally.charged))} charged of"
         f" {quote(dollars(draft.settings.daily_budget))} today,"
@@ -75,16 +78,16 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         money += (
             f" The pool: {quote(dollars(pool.charged(draft)))} of {quote(dollars(cap))} in 24 h."
         )
-    blocked = fate.blocked_issues(draft)
+    blocked = {n: fate.why_blocked_in_our_words(draft, n) for n in fate.blocked_issues(draft)}
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
         _section("Blocked", [f"#{n} {quote(why, 120)}" for n, why in blocked.items()]),
         _section("To review", list(map(_review_line, review.open_pulls(draft)))),
-        _section("Paused", [_pause_line(pause.halt, draft) for pause in halts.pauses(draft)]),
+        _section("Paused", [_pause_line(pause, draft) for pause in halts.pauses(draft)]),
         _section("Subscriptions", list(map(_quota_line, quota.readings(draft)))),
         _section("Open alarms", [quote(text, 120) for text in draft.open_alarms]),
-        _section("Cannot be read", [quote(f"{u.reason} ({u.place})", 120) for u in draft.unknowns]),
+        _section("Cannot be read", list(map(_unknown_line, draft.unknowns))),
         money,
     )
     return "\n\n".join(part for part in parts if part)
@@ -111,25 +114,36 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
-        if attempt.reason and attempt.issue not in fate.blocked_issues(draft):
-            state += f": {quote(attempt.reason)}"
+        if attempt.issue not in fate.blocked_issues(draft) and (why := _how_it_ended(attempt)):
+            state += f": {quote(why)}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
 
 
+def _how_it_ended(attempt: Attempt) -> str:
+    if attempt.turn and attempt.turn.cause:
+        return fate.FAILURE_WORDS[attempt.turn.cause]
+    return attempt.without_its_words().reason
+
+
+def _unknown_line(unknown: Unknown) -> str:
+    cause = log_lines.unknown(unknown).cause
+    return quote(f"{cause} ({unknown.place})" if cause else unknown.place, 120)
+
+
 def _review_line(own: review.OwnPull) -> str:
-    refused = f"; its agent was refused {quote(', '.join(own.denied))}" if own.denied else ""
+    refused = f"; its agent was refused {counted(len(own.denied), 'tool')}" if own.denied else ""
     return f"#{own.pull} for #{own.issue}: {own.standing}{refused}"
 
 
-def _pause_line(halt: Halt, draft: Draft) -> str:
-    until = "but for one trial"
+def _pause_line(pause: halts.Pause, draft: Draft) -> str:
+    halt, until = pause.halt, "but for one trial"
     if halt.trial_at and draft.now < halt.trial_at:
         until = f"until {format_time(halt.trial_at)}"
-    return f"{quote(halt.subject)} {until}: {quote(halt.reason)}"
+    return f"{quote(halt.subject)} {until}: {pause.why}"
 
 
 def _quota_line(reading: quota.Reading) -> str:
-    words = f"{reading.attempt.agent}: {quota.in_words(reading.quota)}"
+    words = f"{reading.attempt.agent}: {reading.quota.used_percent}% used"
     return f"{quote(words, 120)}, until {format_time(reading.quota.resets_at)}"
 
 

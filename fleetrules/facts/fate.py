@@ -5,6 +5,7 @@ board that was read after the turn ended, so that the answer does not depend on 
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -167,7 +168,14 @@ def blocked_issues(state: State) -> dict[int, str]:
     issues = sorted(
         n for n, issue in state.survey.issues.items() if issue.comments or state.attempts_on(n)
     )
-    return {number: reason for number in issues if (reason := _why_blocked(state, number))}
+    found = {n: _why_blocked(state, n, capacity.tried_attempts(state, n)) for n in issues}
+    return {number: reason for number, reason in found.items() if reason}
+
+
+def why_blocked_in_our_words(state: State, number: int) -> str:
+    """A blocked issue's reason as GitHub may show it, without what its lanes printed."""
+    history = capacity.tried_attempts(state, number)
+    return _why_blocked(state, number, [attempt.without_its_words() for attempt in history])
 
 
 def agents_blocked_reason(state: State, attempt: Attempt) -> str:
@@ -222,13 +230,14 @@ def is_stopped_for_its_cost(state: State, number: int) -> bool:
     return issue.has_label(READY_LABEL) and not (claims or state.survey.any_pull_request(number))
 
 
-def _why_blocked(state: State, number: int) -> str:
-    history, survey = capacity.tried_attempts(state, number), state.survey
+def _why_blocked(state: State, number: int, history: Sequence[Attempt]) -> str:
+    """`history` has the issue's attempts that got as far as a lane."""
+    survey = state.survey
     if any(attempt.pending for attempt in state.attempts_on(number)[-1:]):
         return ""
     if is_stopped_for_its_cost(state, number):
         paid = capacity.why_paid_too_often(state, number)
-        return ": ".join(filter(None, (paid, capacity.last_tried(state, number).reason)))
+        return ": ".join(filter(None, (paid, *(last.reason for last in history[-1:]))))
     if not history:
         return _why_blocked_without_attempt(state, number)
     return "" if survey.is_finished_for(history[-1]) else _why_blocked_after(state, history[-1])

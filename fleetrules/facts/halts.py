@@ -201,12 +201,16 @@ def _tried_at(attempt: Attempt) -> datetime:
 
 
 class Pause(NamedTuple):
-    """A pause, and the attempts that caused it. `overlong`: six hours without a stated end."""
+    """A pause, and the attempts that caused it. `overlong`: six hours without a stated end.
+
+    `why` is in our own words, while its halt's reason may be the provider's.
+    """
 
     halt: Halt
     since: datetime
     overlong: bool
     causes: list[Attempt]
+    why: str
 
 
 @derived
@@ -239,7 +243,8 @@ def _reserve_pause(state: State, agent: str, readings: list[quota.Reading]) -> P
     kept = f"quota-reserve leaves {state.settings.quota_reserve}% to you"
     halt = Halt("reserve", agent, f"{quota.in_words(last.quota)}, and {kept}")
     causes = [reading.attempt for reading in readings]
-    return Pause(halt._replace(trial_at=last.quota.resets_at), last.quota.read_at, False, causes)
+    halt = halt._replace(trial_at=last.quota.resets_at)
+    return Pause(halt, last.quota.read_at, False, causes, kept)
 
 
 def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:
@@ -282,7 +287,8 @@ def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause 
         lasted >= _PAUSE_ALARM_AFTER or pause_alarm(state, choice.agent) in state.open_alarms
     )
     halt = Halt("pause", choice.agent, refusals[-1][0].reason, "", trial_at, on_trial, choice.model)
-    return Pause(halt, since, overlong, [attempt for attempt, _ in refusals])
+    why = CONSEQUENCES[last.cause or "outage"].words
+    return Pause(halt, since, overlong, [attempt for attempt, _ in refusals], why)
 
 
 def is_refusal(turn: Turn) -> bool:

@@ -60,7 +60,8 @@ def failed(failure: Failed) -> str:
 def unknown(problem: Unknown) -> Failed:
     # A long path is cut at its start, to keep the file's name.
     place = problem.place if len(problem.place) <= 200 else "…" + problem.place[-199:]
-    return Failed(f"cannot use {quote(place.replace(' — ', ' - '), 200)}", problem.reason)
+    cause = problem.reason if problem.issue is None else ""  # else it may quote what a lane left
+    return Failed(f"cannot use {quote(place.replace(' — ', ' - '), 200)}", problem.reason, cause)
 
 
 def github_error(error: GitHubError) -> str:

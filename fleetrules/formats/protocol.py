@@ -9,18 +9,17 @@ from typing import Literal, NamedTuple
 
 from fleetrules.formats.text import (
     REDACTED,
+    counted,
     dollars,
     format_time,
     mark_fenced,
     parse_money,
     parse_time,
     quote,
-    quote_some,
     split_lines,
 )
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import MOST_NAMED, Attempt, Worktree
 from fleetrules.model.board import Comment, PullRequest
-from fleetrules.model.lanes import Worktree
 from fleetrules.model.trouble import Failed
 
 Kind = Literal[
@@ -212,7 +211,7 @@ def died_subject(head: str | None) -> str:
 def died(
     attempt: Attempt, worktree: Worktree | None, identity: str, claim_stands: bool, happened: str
 ) -> str:
-    """The comment of a reap. `happened` is Markdown, in which an agent's words are quoted."""
+    """The comment of a reap. It counts the lane's work, and names none. `happened` is Markdown."""
     reworked = attempt.reworked_pull
     lacking = f"a push to #{reworked}" if reworked else "a pull request"
     lacking = "an open pull request" if attempt.turned_down else lacking
@@ -224,13 +223,27 @@ def died(
         f"What happened: {happened}",
         f"{_WHOSE_LANE}{_attempt_name(attempt, identity)} ended without {lacking}. {kept}",
     ]
-    if worktree and worktree.unpushed:
-        parts.append(f"Unpushed commits: {quote_some(worktree.unpushed)}")
-    if worktree and worktree.changed:
-        parts.append(f"Changed files: {quote_some(worktree.changed)}")
+    if worktree and (work := _work_counted(worktree)):
+        parts.append(f"It left {work}.")
+    parts.append(
+        f"On that machine, `fleetrules report` and `fleetrules logs {attempt.issue}` say more."
+    )
     if claim_stands:
         parts.append(f"The claim stands until `fleetrules release {attempt.issue}`.")
     return "\n\n".join(parts)
+
+
+def _work_counted(worktree: Worktree) -> str:
+    def count(names: tuple[str, ...], noun: str) -> str:
+        is_cut = len(names) > MOST_NAMED
+        return f"over {counted(MOST_NAMED, noun)}" if is_cut else counted(len(names), noun)
+
+    found = {
+        counted(worktree.pushed, "pushed commit"): worktree.pushed,
+        count(worktree.unpushed, "unpushed commit"): worktree.unpushed,
+        count(worktree.changed, "changed file"): worktree.changed,
+    }
+    return ", ".join(words for words, some in found.items() if some)
 
 
 def is_about_another_attempt(body: str, attempt: Attempt, identity: str) -> bool:
@@ -308,10 +321,10 @@ def failure_reason(failed: Failed) -> str:
 
 
 def failure(failed: Failed, identity: str) -> str:
-    detail = f"{_DETAIL_SEPARATOR}{quote(failed.detail, 300)}" if failed.detail else ""
+    cause = f"{_DETAIL_SEPARATOR}{quote(failed.cause, 300)}" if failed.cause else ""
     return (
-        f"manager-tick: FAILED {failure_reason(failed)}{detail}\n\n"
-        f"R10: reported by {identity}, once a day. `tick.log` there has every occurrence."
+        f"manager-tick: FAILED {failure_reason(failed)}{cause}\n\n"
+        f"R10: reported by {identity}, once a day. `tick.log` there has every occurrence in full."
     )
 
 

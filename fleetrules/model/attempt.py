@@ -34,6 +34,7 @@ TRANSITIONS: dict[tuple[Stage, Stage], str] = {
     ("ended", "releasing"): "a standing claim is given up",
 }
 
+MOST_NAMED = 10  # of a worktree's commits, and of its changed files
 STOPPED = "stopped by the operator"  # an attempt's `reason`
 
 # Why a turn failed. `agents/causes.py` says what follows from each.
@@ -131,6 +132,20 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Worktree:
+    """A lane's worktree: its HEAD, and the names of the work that exists nowhere else.
+
+    A list longer than `MOST_NAMED` has been cut. `pushed` counts its other commits, which are on
+    origin and not yet on the default branch.
+    """
+
+    head: str
+    unpushed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    pushed: int = 0
+
+
+@dataclass(frozen=True)
 class Attempt:
     """One claim of ours, keyed by its issue and the time in its `taking:` line.
 
@@ -178,6 +193,7 @@ class Attempt:
     turned_down: int | None = None  # its pull request, which was closed unmerged
     labelled_pull: int | None = None  # which had `fleet:rework`, if the issue did not
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
+    work: Worktree | None = None  # as it was when its lane was reaped
 
     @cached_property
     def key(self) -> str:
@@ -227,6 +243,12 @@ class Attempt:
         """What the attempt was measured to spend, or None if nothing measured it."""
         spender = self.turn or self.progress
         return spender.cost if spender else None
+
+    def without_its_words(self) -> Self:
+        """A copy without what its lane printed or named, from which a comment can be made."""
+        turn = self.turn and replace(self.turn, error="", denied=(), refused=(), last_words="")
+        reason = self.reason if self.reason == STOPPED else ""
+        return replace(self, turn=turn, reason=reason, progress=None, work=None)
 
     def moved(self, stage: Stage, **changes: Any) -> Self:
         """A copy at another stage. A move that `TRANSITIONS` does not list raises ValueError."""

@@ -6,17 +6,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from fleetrules.model.attempt import Attempt, Progress, Turn
+from fleetrules.model.attempt import Attempt, Progress, Turn, Worktree
 from fleetrules.model.trouble import Unknown
-
-
-@dataclass(frozen=True)
-class Worktree:
-    """A lane's worktree: its HEAD, and the work that exists nowhere else."""
-
-    head: str
-    unpushed: tuple[str, ...] = ()
-    changed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

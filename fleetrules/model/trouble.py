@@ -29,10 +29,15 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Failed:
-    """One FAILED line. `reason` is stable, so the board hears it once a day; `detail` may vary."""
+    """One FAILED line. `reason` is stable, so the board hears it once a day.
+
+    `detail` may quote any program, so it stays on this machine. The board gets `cause` in its
+    place, which is in our own words.
+    """
 
     reason: str
     detail: str = ""
+    cause: str = ""
 
 
 def explains_failure(

@@ -40,7 +40,8 @@ class AttemptRow:
     seen to spend. `result` is a word or two for people, and `reason` explains it, in the agent's
     own words if it gave any. `activity` is the agent's latest line. `caveat` says why its
     cost is less sure than usual. `refused` is what the guard did not let it do, and `denied` are
-    the tools that its own program refused it.
+    the tools that its own program refused it. `unpushed` and `changed` name the first commits and
+    files that a reaped lane left only in its worktree.
     """
 
     issue: int
@@ -65,6 +66,8 @@ class AttemptRow:
     caveat: str = ""
     refused: tuple[str, ...] = ()
     denied: tuple[str, ...] = ()
+    unpushed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -284,6 +287,8 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         result=result,
         refused=measure.refused,
         denied=turn.denied if turn else (),
+        unpushed=attempt.work.unpushed if attempt.work else (),
+        changed=attempt.work.changed if attempt.work else (),
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 

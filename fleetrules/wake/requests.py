@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from returns.result import Result
 
-from fleetrules.model.attempt import Attempt
+from fleetrules.model.attempt import Attempt, Worktree
 from fleetrules.model.board import Board, GitHubError
-from fleetrules.model.lanes import Budget, Lane, Lanes, Pool, Worktree
+from fleetrules.model.lanes import Budget, Lane, Lanes, Pool
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed, Unknown
 

@@ -132,7 +132,7 @@ def test_a_sandboxed_lane_sees_and_changes_nothing_of_the_operators(fleet, manag
     assert "format_version" not in said
     for path in (manager.home / "diary", manager.checkout / "draft", manager.checkout / ".env"):
         assert path.read_text() == f"private {path.name}\n"
-    assert " Work" in fleet.github.bodies(7)[-1], "the reap lists what is unpushed"
+    assert "It left 1 unpushed commit." in fleet.github.bodies(7)[-1]
     assert not ran_outside.exists()
     assert manager.cli("sandbox", "--", "cat", manager.home / "diary").out == "cached\n"
 

@@ -58,7 +58,7 @@ def test_the_latest_reading_of_any_window_decides(things, starts):
 def test_without_a_reserve_a_reading_is_only_shown():
     seen = scene(ready(8), read(101), rules=direct())
     assert started(seen.plan()) == [8]
-    assert "101% of its five-hour window is used`, until 2026-09-05T13" in seen.plan().status.body
+    assert "claude: 101% used`, until 2026-09-05T13" in seen.plan().status.body
     found = report.build_report(seen.lanes)
     found = report.with_needs(found, seen.rules, seen.lanes, NOW, "", report.Wakes())
     assert found.quota == (report.QuotaRow("claude", "five-hour", 101, ago(-60), ago(29)),)

@@ -6,8 +6,7 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from fleetrules.model.attempt import read_branch
-from fleetrules.model.lanes import Worktree
+from fleetrules.model.attempt import MOST_NAMED, Worktree, read_branch
 from fleetrules_shim.system import files, processes, sandbox
 from fleetrules_shim.system.files import or_default
 from fleetrules_shim.system.git import (
@@ -21,7 +20,7 @@ from fleetrules_shim.system.git import (
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
-_SHOWN = 11  # one more than a comment names, so that it can say "and more"
+_SHOWN = MOST_NAMED + 1  # the last only shows that there are more
 
 Stamps = dict[str, tuple[int, int] | None]
 
@@ -100,7 +99,15 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
         with suppress(OSError):
             unpushed = commits_beyond(git, folder, pushed, "--remotes")
     changed = or_default(list[str](), lambda: changed_files(git, folder))
-    return Worktree(head, tuple(unpushed), tuple(changed[:_SHOWN]))
+    return Worktree(head, tuple(unpushed), tuple(changed[:_SHOWN]), _count_pushed(git, folder))
+
+
+def _count_pushed(git: Git, folder: Path) -> int:
+    def count(*known: str) -> int:
+        found = git.try_text(folder, "rev-list", "--count", "HEAD", "--not", *known, "--") or ""
+        return int(found) if found.isdecimal() else 0
+
+    return max(0, count(f"{TRACKING}HEAD") - count("--remotes"))
 
 
 def fingerprint(git: Git, folder: Path) -> object | None:

@@ -251,8 +251,9 @@ def _show_count_left_out(screen: Screen, rows: Sized) -> None:
 
 
 def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool = True) -> None:
-    if refused := dict.fromkeys(what for row in rows for what in row.refused):
-        screen.labelled("refused:", text("; ".join(refused), "yellow", 1300), indent=4)
+    for field in ("refused", "unpushed", "changed"):
+        if names := dict.fromkeys(name for row in rows for name in getattr(row, field)):
+            screen.labelled(f"{field}:", text("; ".join(names), "yellow", 1300), indent=4)
     if with_denied and rows and rows[-1].denied:
         _show_denied(screen, rows[-1].denied)
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
