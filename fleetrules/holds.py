@@ -291,8 +291,8 @@ def _not_ready(state: State, candidate: Candidate) -> Why | None:
     remedy = _edit_command(state, candidate.number, "--add-label", READY_LABEL)
     evidence = f"it has no {READY_LABEL} label"
     if rework.edited_since(state, candidate.issue, candidate.issue.approved_at):
-        evidence += ", and its author, who is not trusted, has edited the body"
-        remedy = f"read the body, then: {remedy}"
+        evidence += ", and its author, who is not trusted, has edited it"
+        remedy = f"read it, then: {remedy}"
     return Why(evidence, remedy)
 
 
@@ -358,11 +358,11 @@ def _edited(state: State, candidate: Candidate) -> Why | None:
         return None
     label = REWORK_LABEL if candidate.is_rework else READY_LABEL
     off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))
-    evidence = f"its author, who is not trusted, edited the body after {label} was put on"
+    evidence = f"its author, who is not trusted, edited it after {label} was put on"
     if not issue.has_label(label):  # a label on the pull request does not approve the issue's body
-        evidence = "its author, who is not trusted, has edited the body"
-        return Why(evidence, f"read the body, then: {on}", "trusted-authors")
-    return Why(evidence, f"read the body, then: {off} && {on}", "trusted-authors")
+        evidence = "its author, who is not trusted, has edited it"
+        return Why(evidence, f"read it, then: {on}", "trusted-authors")
+    return Why(evidence, f"read it, then: {off} && {on}", "trusted-authors")
 
 
 # Checks of labels

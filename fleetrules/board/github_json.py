@@ -55,8 +55,8 @@ def board_from_gh(
     gh pr list --state all --json number,title,state,headRefName,changedFiles,author,\
 isCrossRepository,closingIssuesReferences
 
-    These are used too if given: an issue's `author` and `assignees`, a pull request's `isDraft` and
-    `labels`.
+    These are used too if given: an issue's `author`, `assignees` and `body`, a pull request's
+    `isDraft` and `labels`.
     """
     place = "the issues"
     try:
@@ -113,8 +113,11 @@ def issue(node: Node, repository: str, comments: tuple[Comment, ...]) -> Issue:
         assignees=tuple(_typed(who["login"], str) for who in nodes(node.get("assignees")) if who),
         author=login(node.get("author")),
         association=_typed(node.get("authorAssociation", "NONE"), str),
-        author_edited_at=_author_edited_at(node),
+        author_edited_at=max(
+            filter(None, (_author_edited_at(node), renamed_at(node))), default=None
+        ),
         approved_at=_approved_at(node),
+        body=_typed(node["body"], str) if "body" in node else None,
     )
 
 
@@ -142,6 +145,14 @@ def _author_edited_at(node: Node) -> datetime | None:
     suspects = (None, login(node.get("author")))  # None is a deleted account
     times = (_time(edit["editedAt"]) for edit in edits if login(edit["editor"]) in suspects)
     return max(times, default=None)
+
+
+def renamed_at(node: Node) -> datetime | None:
+    """When the issue got its title, if that was by a change that its author may have made."""
+    for event in filter(None, nodes(node.get("renamed"))):
+        if login(event["actor"]) in (None, login(node.get("author"))):
+            return _time(event["createdAt"])
+    return None
 
 
 def _approved_at(node: Node) -> datetime | None:

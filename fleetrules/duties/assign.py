@@ -264,6 +264,8 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         settings, attempt, brief=brief_path, checkout=lanes.checkout, is_first=is_first
     )
     repository = state.board.repository or state.settings.repo
+    issue, past = state.survey.issues[number], _past(state, attempt, earlier)
+    strangers = None if state.survey.trusts(issue) else issue
     return Dispatch(
         id=f"dispatch #{number}",
         rule="R1",
@@ -272,7 +274,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         attempt=attempt,
         command=command,
         custom=in_worktree,
-        brief=brief.render(state.rules, attempt, repository, _past(state, attempt, earlier)),
+        brief=brief.render(state.rules, attempt, repository, past, strangers),
         brief_path=brief_path,
         oversight=replace(
             oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository

@@ -126,7 +126,7 @@ def _generation(pull: PullRequest, number: int) -> int:
 
 
 def edited_since(state: State, issue: Issue, approved_at: datetime | None) -> bool:
-    """Whether an untrusted author edited the body after `approved_at`, or ever if that is None."""
+    """Whether an untrusted author edited the issue after `approved_at`, or ever if that is None."""
     edited = issue.author_edited_at
     if edited is None or state.survey.trusts(issue):
         return False

@@ -41,8 +41,9 @@ class Issue:
     `comments` may leave out those without a protocol line, or their text; `comment_count` counts
     them all.
     `blocked_by` and `open_children` name open blockers and sub-issues, as `#1` or `owner/repo#1`.
-    `author_edited_at` is when its author last edited the body, and `approved_at` when
+    `author_edited_at` is when its author last edited the title or the body, and `approved_at` when
     `fleet:ready` or `fleet:rework` was last put on; they are read only where an edit may matter.
+    `body` is kept only where the author may be a stranger, and is None if it was not.
     """
 
     number: int
@@ -58,6 +59,7 @@ class Issue:
     association: str = "NONE"
     author_edited_at: datetime | None = None
     approved_at: datetime | None = None
+    body: str | None = None
 
     def has_label(self, name: str) -> bool:
         # GitHub ignores the case of label names.

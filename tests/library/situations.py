@@ -195,6 +195,11 @@ def stranger_edited_the_body_after_its_approval():
 
 
 @situation
+def strangers_issue_is_given_as_approved():
+    return scene(ready(7, body="<!-- Describe it -->\nThe date is wrong.", **STRANGER))
+
+
+@situation
 def strangers_flooded_two_issues():
     return scene(ready(7, blocked_by=(github_json.UNREAD,)), ready(8, comment_count=2500))
 

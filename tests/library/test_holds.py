@@ -204,7 +204,7 @@ def test_every_hold_has_a_snapshot():
 
 def test_why_warns_of_a_strangers_edit_before_it_offers_the_ready_label():
     edited = issue(7, author_edited_at=ago(5), approved_at=ago(60), **STRANGER)
-    assert scene(edited).plan().verdict(7).remedy.startswith("read the body, then: gh issue edit")
+    assert scene(edited).plan().verdict(7).remedy.startswith("read it, then: gh issue edit")
 
 
 def test_a_back_off_under_a_stop_has_the_stops_remedy():

@@ -19,6 +19,7 @@ SNAPSHOTS = Path(__file__).parents[2] / "snapshots"
 RECORDINGS = Path(__file__).with_name("recordings")
 ABOUT_THE_BRIEF = (
     "one_ready_issue",
+    "strangers_issue_is_given_as_approved",
     "released_lane_resumes_from_its_commit",
     "project_has_its_own_brief_and_set_up",
     "rework_of_our_open_pull_request",

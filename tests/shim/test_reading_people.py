@@ -61,3 +61,23 @@ def test_an_issue_that_is_only_claimed_is_read_if_a_manager_claimed_it():
         direct.github.issue(number, ["fleet:claimed"])
         direct.github.comment(number, text)
     assert {issue.number for issue in direct.read().issues} & {7, 8} == {7}
+
+
+@pytest.mark.parametrize(
+    ("renamed", "expected"),
+    [([("guest", LATE)], LATE), ([("guest", EARLY), (VIEWER, LATE)], ""), ([(None, LATE)], LATE)],
+)
+def test_a_new_title_is_an_edit_too(renamed, expected):
+    direct = Direct()
+    direct.github.ready(7, author="guest", renamed=renamed)
+    seven = issue_of(direct.read(), 7)
+    assert seven.author_edited_at == parse_time(expected)
+    assert seven.approved_at == parse_time(expected and OPENED)
+
+
+def test_only_a_possible_strangers_body_is_kept():
+    direct = Direct()
+    direct.github.ready(7, author="guest", body="Theirs")
+    direct.github.ready(8, body="Ours")
+    board = direct.read()
+    assert [issue_of(board, number).body for number in (7, 8)] == ["Theirs", None]

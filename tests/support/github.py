@@ -62,6 +62,8 @@ class GitHub:
     def issue(self, number, labels=(), **fields):
         defaults = {
             "title": "Work",
+            "body": "",
+            "renamed": [],  # as `edits`
             "state": "OPEN",
             "branch": None,
             "author": VIEWER,
@@ -221,6 +223,9 @@ class GitHub:
             return paged(rows, lambda row: {"editor": actor(row[0]), "editedAt": row[1]}, **page)
 
         def timeline(_, last, itemTypes):
+            if itemTypes == ["RENAMED_TITLE_EVENT"]:
+                events = [{"actor": actor(who), "createdAt": at} for who, at in item.renamed]
+                return {"nodes": [{"__typename": "RenamedTitleEvent"} | e for e in events[-last:]]}
             events = ({"label": {"name": name}, "createdAt": at} for name, at in item.labelled)
             return {"nodes": [{"__typename": "LabeledEvent"} | event for event in events][-last:]}
 
@@ -242,6 +247,7 @@ class GitHub:
             "isCrossRepository": item.fork,
             "number": item.number,
             "title": item.title,
+            "body": item.body,
             "state": item.state,
             "repository": {"nameWithOwner": self.name if item.home == REPO else item.home},
             "headRefName": item.branch,

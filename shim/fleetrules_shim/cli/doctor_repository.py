@@ -270,8 +270,7 @@ def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
     """
 
     def board(shape: Shape) -> str:
-        fields = f"locked {graphql.issue_fields(shape, 1)} {graphql.history_fields(shape)}"
-        return graphql.numbered("issue", board_issue, fields)
+        return graphql.numbered("issue", board_issue, f"locked {graphql.issue_fields(shape, 1)}")
 
     found: Node = {}
     for name, field in {
@@ -279,6 +278,9 @@ def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
         "archived": lambda _: "isArchived",
         "label": lambda _: f'label(name:"{READY_LABEL}"){{name}}',
         "board": board,
+        "edits": lambda shape: graphql.numbered(
+            "issue", board_issue, graphql.history_fields(shape)
+        ),
         "pulls": lambda shape: graphql.merged_pulls(shape, None, 1),
     }.items():
         batches.ask(Ask(field, partial(found.__setitem__, name)))

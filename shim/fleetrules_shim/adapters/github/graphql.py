@@ -31,7 +31,10 @@ OPTIONAL = {
     "assignees": "hold-assigned holds nothing",
     "lastEditedAt": "a stranger's edit of an issue does not hold it",
     "userContentEdits": "anyone's edit of a stranger's issue holds it until it is labelled again",
-    "timelineItems": "an issue that a stranger has edited stays held, even if labelled again",
+    "timelineItems": (
+        "an issue that a stranger has edited stays held, even if labelled again,"
+        " and a new title holds none"
+    ),
     "closedByPullRequestsReferences": (
         "a pull request that is in another repository or was merged long ago holds no issue"
     ),
@@ -50,6 +53,10 @@ OPTIONAL = {
 LINKED_PULLS, CLOSES = "closedByPullRequestsReferences", "closingIssuesReferences"
 _AUTHOR = "author{__typename login} authorAssociation"
 _REVIEWS = "latestOpinionatedReviews"
+_LAST_RENAMING = (
+    "timelineItems(last:1 itemTypes:[RENAMED_TITLE_EVENT])"
+    "{nodes{...on RenamedTitleEvent{createdAt actor{__typename login}}}}"
+)
 _HOME = "repository{nameWithOwner}"
 _BY_UPDATE = "orderBy:{field:UPDATED_AT,direction:DESC}"
 
@@ -304,7 +311,8 @@ def comments(shape: Shape, size: int, cursor: str | None, *, latest_first: bool)
 
 
 def issue_fields(shape: Shape, comment_page: int = 10) -> str:
-    plain = shape.only_known("number title state", _AUTHOR, "lastEditedAt")
+    plain = shape.only_known("number title body state", _AUTHOR, "lastEditedAt")
+    plain += [_LAST_RENAMING for _ in shape.only_known("timelineItems")]
     lists = shape.only_known("labels", "assignees", "subIssues", "blockedBy", LINKED_PULLS)
     recent = comments(shape, comment_page, None, latest_first=True)
     return " ".join([*plain, recent, *(nested(name, shape) for name in lists)])

@@ -91,7 +91,9 @@ class Reader:
             if (node := self._issues[number]) is None:
                 issues.append(Issue(number, state="gone"))
                 continue
-            node = node | {"lastEditedAt": None} | self._edits.history(node)
+            node = node | self._edits.history(node)
+            if number not in self._ready and number not in self._reading.essential:
+                node.pop("body", None)  # anyone can get an issue contested
             issue = github_json.issue(node, repository, ())
             may_resume = number in self._reading.essential or issue.has_label(REWORK_LABEL)
             comments = self._threads.comments(number, with_prose=may_resume)
@@ -143,6 +145,9 @@ class Reader:
         if node is not None:
             self._threads.take(number, node["comments"])
             node["comments"]["nodes"] = []  # the bodies are most of a read's memory
+            node["renamed"] = node.pop("timelineItems", None)  # its history has that name too
+            if _is_insiders(node, self._batches.viewer):  # an agent may read this one for itself
+                del node["body"], node["renamed"]
             for name in graphql.NESTED:
                 if node.get(name) and node[name]["pageInfo"]["hasNextPage"]:
                     self._ask_rest(node, name, node[name]["pageInfo"]["endCursor"])
@@ -180,6 +185,11 @@ class Reader:
             else:
                 outside.append(link)
         return sure + outside[:_MAX_OUTSIDE_LINKS]
+
+
+def _is_insiders(issue: Node, viewer: str) -> bool:
+    """Whether the issue's author is trusted, whatever the settings say."""
+    return survey.is_insider(github_json.login(issue["author"]), issue["authorAssociation"], viewer)
 
 
 def _is_in_play(issue: Issue) -> bool:
@@ -314,18 +324,19 @@ class _Edits:
     def need(self, issue: Node) -> None:
         """Ask for the issue's history if it matters. Call it once the first answers are in."""
         edited = issue.get("lastEditedAt")
-        author, association = github_json.login(issue["author"]), issue["authorAssociation"]
-        if not edited or survey.is_insider(author, association, self._batches.viewer):
+        if not (edited or github_json.renamed_at(issue)) or _is_insiders(
+            issue, self._batches.viewer
+        ):
             return
         self.needed.add(number := issue["number"])
-        if self._histories.get(number, {}).get("lastEditedAt") != edited:
+        if number not in self._histories or self._histories[number].get("lastEditedAt") != edited:
             self._ask(number)
 
     def history(self, issue: Node) -> Node:
         """The fields to add to an issue; none where an edit cannot matter."""
         if issue["number"] not in self.needed:
-            return {}
-        return {"lastEditedAt": issue["lastEditedAt"]} | self._histories[issue["number"]]
+            return {"lastEditedAt": None, "renamed": None}
+        return {"lastEditedAt": issue.get("lastEditedAt")} | self._histories[issue["number"]]
 
     def _ask(self, number: int) -> None:
         def field(shape: Shape) -> str:
