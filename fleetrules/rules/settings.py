@@ -295,8 +295,9 @@ class Settings:
         "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
     lane_env: tuple[str, ...] = _row(_VARIABLES, (),
         "More variables for a lane, besides those that its agent needs. `*` is all.", "local")
-    confinement: str = _row(_CONFINEMENT, "none",
-        "`guard` keeps a lane's git and gh to the rules; `sandbox` adds bubblewrap.", "local")
+    confinement: str = _row(_CONFINEMENT, "guard",
+        "`guard` keeps a lane's git and gh to the rules, `sandbox` adds bubblewrap, and `none` has"
+        " neither.", "local")
     sandbox_read: tuple[str, ...] = _row(_PATHS, (),
         "More files, folders and sockets that a sandboxed lane may read.", "local")
     sandbox_write: tuple[str, ...] = _row(_PATHS, (),

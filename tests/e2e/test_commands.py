@@ -101,7 +101,6 @@ def test_the_doctor_on_the_first_day(github, manager):
             "unset EDDA_MANAGER_DAILY_BUDGET",
             "fleetrules release 7",
             "fleetrules stop 8",
-            'set confinement = "guard" in config.toml; see docs/safety.md',
             "add a ruleset for main that requires a reviewed pull request; see docs/safety.md",
             "git diff origin/HEAD -- docs/fleet/rules.md",
         ],

@@ -264,11 +264,58 @@ def test_nothing_is_claimed_without_the_confinement(fleet, manager, lanes, bwrap
     assert manager.cli("sandbox", "--", "ls").code == 1
 
 
-def test_a_setting_that_takes_pushes_round_the_guard_withholds_dispatch(fleet, manager, lanes):
-    lanes.confine("guard")
+PUSH_SETTINGS = {
+    "the same pushurl": ["remote.origin.pushurl={origin}"],
+    "another spelling": ["remote.origin.pushurl=file://{origin}"],
+    "a mirror too": ["remote.origin.pushurl={origin}", "remote.origin.pushurl={mirror}"],
+    "a second url": ["remote.origin.url={mirror}"],
+    "pushInsteadOf": ["url.file://{origin}.pushInsteadOf={origin}"],
+    "a short pushInsteadOf": ["url.file:///.pushInsteadOf=/"],
+}
+
+
+@pytest.mark.parametrize("name", PUSH_SETTINGS)
+def test_the_guard_is_the_default_and_holds_with_the_operators_push_settings(
+    fleet, manager, lanes, name
+):
+    mirror = fleet.root / "mirror"
+    fleet.git(fleet.root, "clone", "-q", "--bare", "origin", "mirror")
     address = fleet.git(manager.checkout, "remote", "get-url", "origin")
-    fleet.git(manager.checkout, "config", "url./elsewhere.pushInsteadOf", address)
-    assert "takes pushes round the guard" in manager.tick().err
+    for setting in PUSH_SETTINGS[name]:
+        words = setting.format(origin=address, mirror=mirror).split("=")
+        fleet.git(manager.checkout, "config", "--add", *words)
+    said = lanes.turn(f"""
+        {COMMIT}; git push -u origin HEAD; git push --no-verify origin HEAD:main
+        git init -q --bare ../other; git clone -q ../other ../suite; cd ../suite
+        {COMMIT}; git push origin HEAD:refs/heads/main && echo other works
+    """)
+    assert (lanes.branches(), "other works" in said) == (["fleet/gh7 Work", "main Start"], True)
+    assert fleet.git(mirror, "log", "-1", "--format=%s", "main") == "Start"
+    assert ("Work" in fleet.git(mirror, "log", "--all")) == ("{mirror}" in str(PUSH_SETTINGS[name]))
+
+
+def test_a_lane_can_fetch_from_an_address_that_is_a_pushurl_too(fleet, manager, lanes):
+    seed, address = fleet.root / "seed", f"file://{lanes.origin}"
+    for step in ("commit -q --allow-empty -m Next", "tag -am Tagged v1"):
+        fleet.git(seed, *step.split())
+    fleet.git(seed, "push", "-q", "--tags", address, "HEAD:refs/heads/theirs")
+    fleet.git(lanes.origin, "config", "uploadpack.allowFilter", "true")
+    for key in ("url", "pushurl"):
+        fleet.git(manager.checkout, "config", f"remote.origin.{key}", address)
+    said = lanes.turn(f"""
+        set -e; git pull -q --ff-only origin theirs; git fetch -q; git describe
+        git clone -q --depth 1 -b theirs {address} ../shallow; git -C ../shallow log --oneline
+        git -C ../shallow fetch -q --deepen 1; git -C ../shallow rev-list --count HEAD
+        git clone -q --filter=blob:none {address} ../partial; ls ../partial/docs
+    """)
+    lines = [line.split()[-1] for line in said.splitlines() if line]
+    assert lines[:5] == ["v1", "Next", "2", "fleet", "$0.01"], said
+
+
+def test_a_setting_that_takes_pushes_round_the_guard_withholds_dispatch(fleet, manager, lanes):
+    fleet.git(manager.checkout, "config", "remote.origin.pushurl", "short:")
+    fleet.git(manager.checkout, "config", f"url.{lanes.origin}.insteadOf", "short:")
+    assert "takes it round the guard" in manager.tick().err
     assert fleet.github.bodies(7) == []
 
 

@@ -64,7 +64,7 @@ def test_what_is_set_stays(github, manager, init):
     assert [saved[name] for name in ("board-issue", "machine", "confinement")] == [
         "5",
         "desk",
-        "none",
+        "guard",
     ]
 
 

@@ -96,7 +96,7 @@ def test_a_lane_is_kept_while_it_runs_and_found_after_its_root_has_moved(fleet, 
         manager.tick()
     manager.environ["EDDA_LANE_ROOT"] = str(manager.home / "elsewhere")
     assert rulings(manager, "--yes") == {7: None, 8: None}
-    assert list(manager.lanes.iterdir()) == []
+    assert [path.name for path in manager.lanes.rglob("*")] == [".confined"]
 
 
 def test_nothing_goes_while_origin_cannot_vouch_for_it(manager, origin, lane):

@@ -52,7 +52,7 @@ def test_it_proves_each_step_is_charged_once_and_leaves_nothing_behind(fleet, ma
     assert refs == [
         fleet.git(each, "show-ref") for each in (manager.checkout, fleet.root / "origin")
     ]
-    assert list(manager.lanes.iterdir()) == []
+    assert [path.name for path in manager.lanes.rglob("*")] == [".confined"]
     assert manager.tick(**DIRECT).code == 0
     assert charged(manager) == Decimal("0.03")
     assert [path.read_text() for path in manager.state.glob("cost-*")] == ["0.03\n"]
@@ -91,4 +91,4 @@ def test_a_turn_that_is_interrupted_is_charged_its_budget(fleet, manager, agent,
     assert (manager.tick(**DIRECT).code, charged(manager)) == (0, Decimal("0.2"))
     doctor.send_signal(getattr(signal, name))
     assert (finish(doctor).code, charged(manager)) == (1, Decimal("0.2"))
-    assert list(manager.lanes.iterdir()) == []
+    assert [path.name for path in manager.lanes.rglob("*")] == [".confined"]

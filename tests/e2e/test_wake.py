@@ -34,7 +34,8 @@ def test_a_lane_from_claim_to_reap_to_a_second_attempt(fleet, github, manager):
     ] == [True] * 2
     claim, verdict = github.bodies(7)
     assert verdict.startswith(f"blocked: lane died at {head}\n")
-    assert f"Unpushed commits: `{head[:7]} wip`" in verdict
+    assert ("It left 1 unpushed commit." in verdict, "wip" in verdict) == (True, False)
+    assert f"unpushed: {head[:7]} wip" in manager.cli("report").out
     time = claim.split()[3]
     assert (
         manager.state / "dispatched.tsv"
@@ -62,7 +63,7 @@ def test_a_delivered_worktree_is_looked_at_again_only_if_its_pull_request_is_clo
     (manager.lanes / "lane-gh7/draft.txt").touch()
     pull.state = "CLOSED"
     assert "blocked 1" in manager.tick().out
-    assert "Changed files: `draft.txt`" in github.bodies(7)[-1]
+    assert "It left 1 changed file." in github.bodies(7)[-1]
 
 
 def test_a_turn_that_fails_at_once_is_released_and_leaves_no_row_or_token(fleet, github, manager):
@@ -72,8 +73,7 @@ def test_a_turn_that_fails_at_once_is_released_and_leaves_no_row_or_token(fleet,
     assert (ran.code, github.live_claims(7), github.items[7].labels) == (1, [], ["fleet:ready"])
     [told] = github.bodies(BOARD)
     assert told.startswith(
-        "manager-tick: FAILED dispatch for #7 exited non-zero"
-        " — `exit 1, crash, cost n/a: @all bad key [redacted]`"
+        "manager-tick: FAILED dispatch for #7 exited non-zero — `exit 1, crashed, cost n/a`"
     )
     assert re.match(
         r"\S{20} manager-tick FAILED dispatch for #7",

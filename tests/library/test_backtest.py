@@ -91,7 +91,15 @@ def test_what_cannot_be_read_is_skipped():
 def test_new_fields_markers_and_wording_are_no_upgrade_finding(name):
     wake = released(name)
     assert diff(wake.planned, wake.plan())
-    assert backtest([wake]).changed == ()
+    assert (
+        backtest([replace(wake, rules=wake.rules.with_setting("confinement", "none"))]).changed
+        == ()
+    )
+
+
+def test_an_upgrade_check_finds_the_new_default_guard():
+    [[edit]] = (change.edits for change in backtest([released("one_ready_issue")]).changed)
+    assert (edit.field, edit.before, edit.after) == ("confinement", "none", "guard")
 
 
 def test_an_upgrade_check_finds_a_decision():

@@ -70,16 +70,16 @@ def test_launchds_ssh_socket_is_left_to_launchd(cli, monkeypatch, kind, is_froze
     assert ("/a/socket" in cli("schedule", kind)[1]) == is_frozen
 
 
-@pytest.mark.parametrize(("runner", "others"), [("direct", []), ("edda", ["UNRELATED"])])
-def test_what_only_the_shell_gives_an_agent_is_named(cli, monkeypatch, runner, others):
+@pytest.mark.parametrize("runner", ["direct", "edda"])
+def test_what_only_the_shell_gives_an_agent_is_named(cli, monkeypatch, runner):
     names = ["ANTHROPIC_CUSTOM_HEADERS", "GIT_CONFIG_COUNT"]
     for name in (*names, "UNRELATED", "CLAUDE_KEPT", "TZ"):
         monkeypatch.setenv(name, "0" if "COUNT" in name else "hunter2")
     monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
     monkeypatch.setenv("EDDA_MANAGER_RUNNER", runner)
     keep_key(text="CLAUDE_KEPT=1")
-    assert json.loads(cli("schedule", "cron", "--json")[1])["left_behind"] == names + others
-    assert ", ".join(names + others) in cli("schedule", "cron")[2]
+    assert json.loads(cli("schedule", "cron", "--json")[1])["left_behind"] == names
+    assert ", ".join(names) in cli("schedule", "cron")[2]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fleetrules.agents.environment import GH_TOKENS, LANE_TOKEN
 
 GUARDED = "lane::"  # before an address, it makes git call `git remote-lane`
 _LFS_ALIAS = "lane-lfs:"
-FOR_LFS = f'[remote "origin"]\nlfspushurl = {_LFS_ALIAS}\n'
+FOR_LFS = f'[remote "origin"]\nlfsurl = {_LFS_ALIAS}\nlfspushurl = {_LFS_ALIAS}\n'
 
 Setting = tuple[str, str]
 _TOKEN_AS_PASSWORD = (
@@ -26,11 +26,18 @@ _SSH = re.compile(r"ssh://(?:[^/]*@)?([^/:]+)(?::\d*)?/(.*)|(?:[^/]*@)?([^/:]{2,
 
 
 class Origin(NamedTuple):
-    """Origin's addresses as they are written, and the one that git makes of `url` for a fetch."""
+    """Origin's addresses as they are written, and the one that git makes of `url` for a fetch.
+
+    `others` are its further `url`s, and what git makes of them all for a push. With
+    `rewrites_pushes`, the operator has a `pushInsteadOf` for the whole of `url`, which ties with
+    ours, and wins.
+    """
 
     url: str
     push_urls: tuple[str, ...]
     resolved: str
+    others: tuple[str, ...] = ()
+    rewrites_pushes: bool = False
 
 
 def github_host(environ: Mapping[str, str]) -> str:
@@ -51,18 +58,19 @@ def for_a_password(address: str, host: str) -> str:
 def spellings(origin: Origin, repository: str, host: str) -> list[str]:
     """How an address of origin may begin. `repository` is its name on GitHub."""
     known = [origin.url, origin.resolved, for_a_password(origin.resolved, host), *origin.push_urls]
+    known += origin.others
     for name in (repository, repository.lower()) if repository else ():
         known += [f"{start}{name}" for start in _starts(host)]
     known += [f"file://{address}" for address in known if address.startswith("/")]
     stems = (address.rstrip("/").removesuffix(".git") for address in known)
-    return list(dict.fromkeys((origin.url, *stems)))
+    return list(dict.fromkeys((origin.url, *origin.others, *stems)))
 
 
 def _starts(host: str) -> tuple[str, ...]:
     return f"https://{host}/", f"http://{host}/", f"ssh://git@{host}/", f"git@{host}:"
 
 
-def guard_settings(origin: Origin, starts: list[str], helper: str) -> Iterator[Setting]:
+def guard_settings(starts: list[str], helper: str) -> Iterator[Setting]:
     """Send each push to origin through the guard. A hook would not do: `--no-verify` skips it."""
     yield "protocol.lane.allow", "always"
     yield "alias.remote-lane", f"!{shlex.quote(helper)}"
@@ -70,8 +78,26 @@ def guard_settings(origin: Origin, starts: list[str], helper: str) -> Iterator[S
     logins = [f"{web}://{login}" for web in ("https", "http") for login in _LOGINS]
     for start in (*starts, *logins):
         yield f"url.{GUARDED}{start}.pushInsteadOf", start
-    for address in origin.push_urls:  # `pushInsteadOf` leaves these alone
-        yield f"url.{GUARDED}{address}.insteadOf", address
+
+
+def push_url_settings(origin: Origin) -> list[Setting]:
+    """Guard the operator's `pushurl`s, which `pushInsteadOf` leaves alone.
+
+    A fetch from the same address then goes through the guard too, which passes it on.
+    """
+    return [(f"url.{GUARDED}{address}.insteadOf", address) for address in origin.push_urls]
+
+
+def own_push_url(origin: Origin) -> str:
+    """The `pushurl` that outranks the operator's `pushInsteadOf`, where one is needed."""
+    return f"{GUARDED}{origin.url}" if origin.rewrites_pushes and not origin.push_urls else ""
+
+
+def in_this_repository(git_folder: str, include: str) -> Iterator[Setting]:
+    """Include a file in all of a repository's worktrees, and not in its submodules."""
+    pattern = re.sub(r"[*?[]", r"\\\g<0>", git_folder)
+    for below in ("", "/worktrees/*"):
+        yield f"includeIf.gitdir:{pattern}{below}.path", include
 
 
 def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting]:
@@ -82,15 +108,6 @@ def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting
         address = f"file://{address}"
     yield f"url.{address}.insteadOf", _LFS_ALIAS  # spelt out, the guard's settings would change it
     yield f"includeIf.hasconfig:remote.*.url:{origin.url}.path", include  # in no other repository
-
-
-def why_unguarded(for_fetch: str, for_push: list[str]) -> str:
-    """Why the guard cannot hold, from the addresses that git uses with the guard's settings."""
-    if for_fetch.startswith(GUARDED):
-        return "remote.origin.pushurl repeats origin's address; unset it"
-    if not all(address.startswith(GUARDED) for address in for_push):
-        return "a `pushInsteadOf` in git's settings takes pushes round the guard; remove it"
-    return ""
 
 
 def token_settings(origin: Origin, host: str) -> Iterator[Setting]:

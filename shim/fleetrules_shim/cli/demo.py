@@ -97,6 +97,7 @@ class _Fleet:
         agent = [sys.executable, "-I", str(script), "{issue}", "8"]
         chosen = {"repo": "demo/fleet", "board-issue": str(_BOARD), "machine": "demo"}
         chosen["dispatch-command"] = json.dumps(agent)
+        chosen["confinement"] = "none"  # the guard needs a gh, and the demo must not find one
         given = [Assignment(name, value, "config", "the demo") for name, value in chosen.items()]
         self._local = config.make_config(checkout, environ, given)
         self.board, self.log = MemoryBoard(_BOARD, Clock()), Log(scrubber(environ))

@@ -15,6 +15,10 @@ from fleetrules.agents.confinement.guard import Refusal, check_gh, check_push, r
 
 _PUSHED = " +-*="  # the marks of `git push --porcelain` for a ref that went well
 _PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+_FETCH = (
+    *("fetch", "--quiet", "--stdin", "--refmap=", "--no-tags", "--no-write-fetch-head"),
+    *("--no-auto-gc", "--recurse-submodules=no"),
+)
 _FLAG_BY_OPTION = {
     "dry-run": "--dry-run",
     "atomic": "--atomic",
@@ -22,6 +26,11 @@ _FLAG_BY_OPTION = {
     "cas": "--force-with-lease={}",
     "force-if-includes": "--force-if-includes",
     "pushcert": "--signed={}",
+    "depth": "--depth={}",
+    "deepen-since": "--shallow-since={}",
+    "deepen-not": "--shallow-exclude={}",
+    "update-shallow": "--update-shallow",
+    "filter": "--filter={}",
 }
 
 
@@ -45,7 +54,8 @@ def gh(settings_path: str, arguments: list[str]) -> int:
         return 1
     # The real one may be a version manager's stub, which looks for gh on PATH again.
     path = (entry for entry in os.get_exec_path() if entry != os.path.dirname(settings_path))
-    environ = os.environ | {"PATH": os.pathsep.join(path)}
+    # gh must find the repository in origin's address, which a guarded `pushurl` may have rewritten.
+    environ = _without(settings["push_urls"]) | {"PATH": os.pathsep.join(path)}
     command = [*settings["gh"], *arguments]
     return subprocess.run(command, input=stdin, env=environ, close_fds=False).returncode
 
@@ -53,23 +63,27 @@ def gh(settings_path: str, arguments: list[str]) -> int:
 def remote_helper(settings_path: str, arguments: list[str]) -> int:
     """Speak git's protocol for remote helpers, and have a second git push what is allowed.
 
-    The first git still runs the repository's hooks, and notes what was pushed.
+    The first git still runs the repository's hooks, and notes what was pushed. A fetch comes
+    here only from an address that is a `pushurl` too, and is passed on as it is.
     """
-    push = _Push(_load(settings_path), address=arguments[-1])
-    wanted: list[str] = []
+    remote = _Remote(_load(settings_path), name=arguments[0], address=arguments[-1])
+    wanted: dict[str, list[str]] = {"push": [], "fetch": []}
     for line in sys.stdin.buffer:
         command, _, rest = os.fsdecode(line).rstrip("\n").partition(" ")
-        if command == "push":
-            wanted.append(rest)
+        if command in wanted:
+            wanted[command].append(rest)
             continue
         if command == "capabilities":
-            answer = ["option", "push", ""]
+            answer = ["option", "push", "fetch", ""]
         elif command == "option":
-            answer = [push.set_option(*rest.split(" ", 1))]
+            answer = [remote.set_option(*rest.split(" ", 1))]
         elif command == "list":
-            answer = [*push.list_refs(), ""]
-        elif wanted:
-            answer, wanted = [*push.send(wanted), ""], []
+            answer = [*remote.list_refs(for_push=rest == "for-push"), ""]
+        elif wanted["push"]:
+            answer, wanted["push"] = [*remote.send(wanted["push"]), ""], []
+        elif wanted["fetch"]:
+            remote.fetch([each.partition(" ")[0] for each in wanted["fetch"]])
+            answer, wanted["fetch"] = [""], []
         else:
             break
         sys.stdout.buffer.write(os.fsencode("\n".join(answer) + "\n"))
@@ -77,29 +91,38 @@ def remote_helper(settings_path: str, arguments: list[str]) -> int:
     return 0
 
 
-class _Push:
-    def __init__(self, settings: dict[str, Any], address: str) -> None:
-        self._settings, self._address = settings, address
+class _Remote:
+    def __init__(self, settings: dict[str, Any], name: str, address: str) -> None:
+        self._settings, self._name, self._address = settings, name, address
         # git sends us any address that only begins like origin's, too.
         self._is_origin = repository_at(address) in settings["origin"]
-        unguarded = os.environ.get("GIT_CONFIG_PARAMETERS", "").replace(settings["git"], "")
-        self._environ = os.environ | {"GIT_CONFIG_PARAMETERS": unguarded.strip()}
+        self._environ = _without(settings["git"])
         self._flags: list[str] = []
         self._commits: dict[str, str] = {}
 
     def set_option(self, name: str, value: str = "") -> str:
-        if name not in _FLAG_BY_OPTION:
+        if name == "deepen-relative":  # which follows `depth`
+            self._flags = [flag.replace("--depth=", "--deepen=") for flag in self._flags]
+        elif name not in _FLAG_BY_OPTION:
             return "unsupported"
-        if value != "false" and not (name == "cas" and self._is_origin):
+        elif value != "false" and not (name == "cas" and self._is_origin):
             self._flags.append(_FLAG_BY_OPTION[name].format(value.strip('"')))
         return "ok"
 
-    def list_refs(self) -> list[str]:
-        code, rows = self._git("ls-remote", "--refs", "--heads", "--tags", self._address)
+    def list_refs(self, *, for_push: bool) -> list[str]:
+        which = ("--refs", "--heads", "--tags") if for_push else ("--symref",)
+        code, rows = self._git("ls-remote", *which, self._address)
         if code:
             sys.exit(code)
-        self._commits = {ref: commit for commit, ref in rows}
-        return [f"{commit} {ref}" for ref, commit in self._commits.items()]
+        # A symbolic ref is listed twice. Its target comes first, and is the one to keep.
+        self._commits = {ref: commit.replace("ref: ", "@") for commit, ref in reversed(rows)}
+        return [f"{commit} {ref}" for ref, commit in reversed(self._commits.items())]
+
+    def fetch(self, commits: list[str]) -> None:
+        """Get the objects, by the remote's name, which a partial clone needs. No ref is written."""
+        source, wanted = self._name.removeprefix("lane::"), "\n".join(commits)
+        if code := self._git(*_FETCH, *self._flags, source, stdin=wanted)[0]:
+            sys.exit(code)
 
     def send(self, refspecs: list[str]) -> list[str]:
         """Push what is allowed, and return the protocol's line for each ref."""
@@ -126,10 +149,17 @@ class _Push:
             _refuse(refusal, self._settings)
         return refusal is not None
 
-    def _git(self, *words: str) -> tuple[int, list[list[str]]]:
+    def _git(self, *words: str, stdin: str = "") -> tuple[int, list[list[str]]]:
         """git's exit code, and its output as rows of fields. What it says goes to the agent."""
-        ran = subprocess.run(["git", *words], input=b"", stdout=subprocess.PIPE, env=self._environ)
+        command, pipe = ["git", *words], subprocess.PIPE
+        ran = subprocess.run(command, input=stdin.encode(), stdout=pipe, env=self._environ)
         return ran.returncode, [line.split("\t") for line in os.fsdecode(ran.stdout).splitlines()]
+
+
+def _without(git_settings: str) -> dict[str, str]:
+    """Our variables, less some of the guard's git settings."""
+    rest = os.environ.get("GIT_CONFIG_PARAMETERS", "").replace(git_settings, "")
+    return os.environ | {"GIT_CONFIG_PARAMETERS": rest.strip()}
 
 
 def _load(path: str) -> dict[str, Any]:

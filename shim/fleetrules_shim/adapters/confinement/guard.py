@@ -30,13 +30,19 @@ _SHELL_FILES = {"BASH_ENV": "! shopt -q login_shell || {}", "CLAUDE_ENV_FILE": "
 
 
 def read_origin(git: Git, folder: Path) -> Origin | None:
-    def written(name: str) -> list[str]:
-        return (git.try_text(folder, "config", "--get-all", name) or "").splitlines()
+    settings = git.settings(folder)
+
+    def written(key: str) -> list[str]:
+        return [value for _, name, value in settings if name == f"remote.origin.{key}"]
 
     resolved = git.try_text(folder, "remote", "get-url", "origin")
-    if not (resolved and (urls := written("remote.origin.url"))):
+    if not (resolved and (urls := written("url"))):
         return None
-    return Origin(urls[0], tuple(written("remote.origin.pushurl")), resolved)
+    others = (*urls[1:], *git.lines(folder, "remote", "get-url", "--push", "--all", "origin"))
+    is_tied = any(
+        name.endswith(".pushinsteadof") and value == urls[0] for _, name, value in settings
+    )
+    return Origin(urls[0], tuple(written("pushurl")), resolved, others, is_tied)
 
 
 def lfs_follows_origin(git: Git, folder: Path) -> bool:
@@ -52,11 +58,13 @@ def check(git: Git, checkout: Path, environ: Mapping[str, str]) -> None:
     if (origin := read_origin(git, checkout)) is None:
         raise OSError("the checkout has no origin")
     starts = origins.spellings(origin, "", origins.github_host(environ))
-    settings = origins.guard_settings(origin, starts, "helper")
-    get_url = (*(word for pair in settings for word in ("-c", "=".join(pair))), "remote", "get-url")
-    for_push = git.lines(checkout, *get_url, "--push", "--all", "origin")
-    if why := origins.why_unguarded(git.text(checkout, *get_url, "origin"), for_push):
-        raise OSError(why)
+    settings = [*origins.guard_settings(starts, "helper"), *origins.push_url_settings(origin)]
+    if push_url := origins.own_push_url(origin):
+        settings.append(("remote.origin.pushurl", push_url))
+    flags = (word for pair in settings for word in ("-c", "=".join(pair)))
+    for_push = git.lines(checkout, *flags, "remote", "get-url", "--push", "--all", "origin")
+    if not all(address.startswith(origins.GUARDED) for address in for_push):
+        raise OSError("an `insteadOf` for a whole push address takes it round the guard; remove it")
 
 
 def install(
@@ -68,23 +76,31 @@ def install(
     branch: str,
     refusals: str,
     lfs_address: str = "",
+    git_folder: str = "",
 ) -> dict[str, str]:
     """Write the guard into `folder`, and return the variables with which it holds.
 
     It notes what it refuses in the file `refusals`. `lfs_address` is origin's, for Git LFS.
+    `git_folder` is the one that the repository's worktrees share.
     """
     folder.mkdir(parents=True, exist_ok=True)
     settings_path = folder / "guard.json"
     _write_launcher(folder, "gh", "gh", settings_path)
     helper = _write_launcher(folder, "git-remote-lane", "remote_helper", settings_path)
     starts = origins.spellings(origin, repository, origins.github_host(environ))
-    git_settings = list(origins.guard_settings(origin, starts, helper.as_posix()))
+    for_push_urls = origins.push_url_settings(origin)
+    git_settings = [*origins.guard_settings(starts, helper.as_posix()), *for_push_urls]
+    if git_folder and (push_url := origins.own_push_url(origin)):
+        quoted = json.dumps(push_url, ensure_ascii=False)  # git reads JSON's quoting
+        (folder / "push").write_text(f'[remote "origin"]\npushurl = {quoted}\n', "utf-8")
+        git_settings += origins.in_this_repository(git_folder, (folder / "push").as_posix())
     if lfs_address:
         (folder / "lfs").write_text(origins.FOR_LFS, "ascii")
         git_settings += origins.lfs_settings(origin, lfs_address, (folder / "lfs").as_posix())
     settings = {
         "gh": _real_gh(environ),
         "git": git_parameters(git_settings),
+        "push_urls": git_parameters(for_push_urls),
         "origin": sorted(set(map(repository_at, starts))),
         "branch": branch,
         "refusals": refusals,

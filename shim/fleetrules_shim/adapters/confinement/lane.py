@@ -114,6 +114,7 @@ class Confined:
             branch=self._spec.branch,
             refusals=f"{library.TEMPORARY}/{Path(path).name}" if self._box else path,
             lfs_address=address if guard.lfs_follows_origin(git, self._folder) else "",
+            git_folder=git.common_dir(self._folder).resolve().as_posix(),
         )
         if self._box:
             self._box = replace(self._box, own=(*self._box.own, Mount(str(folder), str(folder))))
