@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -60,4 +61,5 @@ def isolated_environment(tmp_path_factory, monkeypatch, bare_path):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GH_HOST", "github.localhost")
     monkeypatch.setenv("PATH", bare_path)
-    return folder
+    with mock.patch.dict(os.environ):  # a verb that runs in this process adds its keys
+        yield folder

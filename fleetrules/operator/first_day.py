@@ -1,11 +1,8 @@
 """What `init` decides: whether a repository can have a fleet, and which issue is its board."""
 
-import re
-from collections.abc import Container, Iterable
-from itertools import chain, count
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from fleetrules.agents.confinement.guard import repository_at
 from fleetrules.board.survey import is_insider
 from fleetrules.formats import protocol
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, Issue
@@ -28,19 +25,6 @@ class Repository(NamedTuple):
     archived: bool
     has_issues: bool
     parent: str = ""
-
-
-def repository_of(origin: str) -> str:
-    """`owner/name` in origin's address, or nothing if that is no GitHub address."""
-    is_remote = re.match(r"(?!file:)[^/\\]{2,}:", origin)
-    found = is_remote and re.fullmatch(r"[^/]+/([\w.-]+/[\w.-]+)", repository_at(origin))
-    return found[1] if found else ""
-
-
-def machine_name(host: str, taken: Container[str | None] = ()) -> str:
-    name = re.sub(r"[^a-z0-9_-]+", "-", host.lower().partition(".")[0]).strip("-_")[:40] or "desk"
-    numbered = (f"{name}-{number}" for number in count(2))
-    return next(each for each in chain([name], numbered) if each not in taken)
 
 
 def why_unfit(repository: Repository, *, was_named: bool) -> str:

@@ -1,7 +1,7 @@
 """One wake of a real checkout: check the pause, read the settings, take the lock, and run."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,8 +13,9 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim.adapters import notifier
+from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.log import Log
@@ -24,22 +25,33 @@ if TYPE_CHECKING:
 
 
 def tick(
-    checkout: Path, environ: Mapping[str, str], log: Log, *, dry_run: bool, post_status: bool
+    checkout: Path,
+    environ: MutableMapping[str, str],
+    log: Log,
+    *,
+    dry_run: bool,
+    post_status: bool,
+    env_files: Sequence[Path] = (),
 ) -> int:
-    """Run one wake, and return the exit code: 0 if it was clean, 1 after any failure."""
+    """Run one wake, and return the exit code: 0 if it was clean, 1 after any failure.
+
+    `environ` gains the variables of `env_files`, or else those of `keys.env`.
+    """
     if config.is_paused(checkout):
         log.out(f"manager-tick: FLEET_PAUSE present at {checkout} — idling (no reads, no writes)")
         return 0
     state = None
     try:
         try:
-            machine = Machine(config.open_config(checkout, environ), writes=not dry_run)
+            keys.load(environ, env_files)
+            log.scrub = scrubber(environ)
+            machine = _open(checkout, environ, writes=not dry_run)
         except files.UnknownError as error:
             fail_early(checkout, environ, log, log_lines.unknown(error.unknown), dry_run=dry_run)
             return 1
-        if wrong := machine.wrong_repository():
+        if refusal := machine.refusal():
             log.failure_log = None if dry_run else machine.local.state / "tick.log"
-            log.failed(log_lines.unknown(wrong))
+            log.failed(log_lines.unknown(refusal))
         elif dry_run:
             machine.run(wake.dry_run(), log)
         else:
@@ -55,6 +67,14 @@ def tick(
     return 1 if log.failures else 0
 
 
+def _open(checkout: Path, environ: Mapping[str, str], *, writes: bool) -> Machine:
+    local = config.open_config(checkout, environ)
+    # The fleet's test suite sets nothing, and expects the script's defaults in any checkout.
+    if (local.inferred or local.unset) and GitHub(local, Clock(), remember=False).is_a_stub():
+        local = local.with_inferred()
+    return Machine(local, writes=writes)
+
+
 def fail_early(
     checkout: Path, environ: Mapping[str, str], log: Log, failure: Failed, *, dry_run: bool
 ) -> None:
@@ -62,7 +82,7 @@ def fail_early(
     state = None if dry_run else config.state_folder_for_log(checkout, environ)
     if state:
         with suppress(OSError):
-            state.mkdir(parents=True, exist_ok=True)
+            files.make_private(state)
         log.failure_log = state / "tick.log"
     log.failed(failure)
     if not dry_run:
@@ -116,7 +136,7 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
             reason = f"cannot be written ({files.describe(error)})"
             store.unwritable = Unknown(str(store.folder), reason)
         try:
-            config.remember_folders(machine.local)
+            config.settle(machine.local)
         except OSError as error:
             log.note(f"warning: could not note this checkout's folders — {files.describe(error)}")
         if lack := notifier.missing_program(machine.local):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.checkout import moves
 from tests.support.github import BOARD, REPO
 from tests.support.programs import need, need_sandbox
 
@@ -19,6 +18,18 @@ ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 def settings(manager):
     rows = json.loads(manager.cli("rules", "--json").out)["settings"]
     return {row["name"]: row["value"] for row in rows}
+
+
+def as_released(manager, notes):
+    """Put these notes of an earlier release in the place of the entry."""
+    (manager.checkout / ".git/fleetrules.json").unlink()
+    fields = {
+        "home": {"home": str(manager.home), "temporary": "/tmp"},
+        "entry": {"entry": str(manager.checkout), "encoding": "utf-8", "has_state": True},
+    }
+    for name in notes:
+        note = json.dumps({"format_version": 1, **fields[name]})
+        (manager.checkout / f".git/fleetrules-{name}.json").write_text(note)
 
 
 def move(manager, name="moved"):
@@ -49,13 +60,11 @@ def lane(fleet, github, installed):
     return run
 
 
-@pytest.mark.parametrize("has_note", [True, False], ids=["noted", "released"])
-def test_a_moved_checkout_is_refused_until_install_gives_it_all_back(
-    fleet, installed, lane, has_note
-):
+@pytest.mark.parametrize("notes", [None, ["home", "entry"], ["home"]], ids=str)
+def test_a_moved_checkout_is_refused_until_install_gives_it_all_back(fleet, installed, lane, notes):
     folder, before = lane(), settings(installed)
-    if not has_note:
-        (installed.checkout / ".git/fleetrules-entry.json").unlink()
+    if notes:
+        as_released(installed, notes)
     old = move(installed)
     ran = installed.tick()
     assert (ran.code, ran.out, f"still {old}," in ran.err) == (1, "", True)
@@ -114,7 +123,7 @@ def test_a_checkout_without_an_entry_is_not_taken_for_a_deleted_one(fleet, manag
     fleet.git(manager.home, "clone", "-q", "../origin", "trial")
     manager.cli("install", manager.home / "trial", "--repo", REPO)
     shutil.rmtree(manager.home / "trial")
-    (manager.checkout / ".git/fleetrules-entry.json").unlink()
+    as_released(manager, ["home"])
     assert manager.tick().code == 0
 
 
@@ -157,9 +166,3 @@ def test_a_path_that_is_not_utf8_is_named(fleet, github, manager):
     for verb in (INSTALL, ("schedule", "cron")):
         ran = manager.cli(*verb)
         assert (ran.code, "caf\\udce9: this path is not UTF-8" in ran.err) == (1, True), ran
-
-
-def test_the_frozen_note_opens(manager):
-    sample = Path(__file__).parents[1] / "shim/stored/entry/1.json"
-    shutil.copy(sample, manager.checkout / ".git/fleetrules-entry.json")
-    assert moves.read_note(manager.checkout) == ("/home/me/app", "utf-8", True)

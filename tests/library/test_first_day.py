@@ -2,6 +2,7 @@
 
 import pytest
 
+from fleetrules.board import identity
 from fleetrules.operator import first_day
 from tests.library.situations import status_of
 from tests.support.build import STRANGER, issue, said
@@ -13,6 +14,9 @@ from tests.support.build import STRANGER, issue, said
         ("https://me:token@github.com/Acme/app.js.git/", "acme/app.js"),
         ("git@github.com:acme/app.git", "acme/app"),
         ("ssh://git@ghe.example:2222/acme/app", "acme/app"),
+        ("git@github.com-work:acme/app.git", "acme/app"),
+        ("work:acme/app", "acme/app"),
+        ("https://gitlab.com/acme/app", ""),
         ("/srv/acme/app", ""),
         ("srv/acme/app", ""),
         ("C:\\acme\\app", ""),
@@ -21,15 +25,15 @@ from tests.support.build import STRANGER, issue, said
     ],
 )
 def test_the_repository_in_origins_address(origin, name):
-    assert first_day.repository_of(origin) == name
+    assert identity.repository_of(origin, ["ghe.example"]) == name
 
 
 @pytest.mark.parametrize(
     ("host", "name"), [("Ana's MacBook.local", "ana-s-macbook"), ("辦公室", "desk"), ("b7", "b7")]
 )
 def test_any_hosts_name_gives_a_machines_name(host, name):
-    assert first_day.machine_name(host) == name
-    assert first_day.machine_name(host, {name, f"{name}-2"}) == f"{name}-3"
+    assert identity.name_of_host(host) == name
+    assert identity.name_of_host(host, {name, f"{name}-2"}) == f"{name}-3"
 
 
 OURS = {"title": "Fleet board", "author": "operator"}

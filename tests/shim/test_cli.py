@@ -61,7 +61,7 @@ def test_a_scheduled_tick_loads_no_more_than_the_script(checkout):
     by_verb = modules_loaded("main", "['tick', '--log', '../log', '--env-file', 'none']")
     own = {f"fleetrules_shim.cli.{name}" for name in ("main", "tick", "common")}
     assert "fleetrules_shim.tick" in by_script
-    assert by_verb - by_script <= {*own, "shlex"}
+    assert by_verb - by_script <= {*own, "fleetrules_shim.checkout.finding"}
 
 
 def test_json_does_not_load_rich(saved):

@@ -22,7 +22,7 @@ def programs(cli, checkout, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     (folder := tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    cli("install", ".", "--repo", "acme/app", "--agent", "claude")
+    cli("install", ".", "--repo", "acme/app", "--board", "5", "--agent", "claude")
 
     def put(name, script):
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules_shim.adapters.state.store import Identity, save_identity
-from fleetrules_shim.checkout import config, config_file
+from fleetrules_shim.checkout import config, config_file, defaults, entry
 from tests.support.build import raised
 
 STATE = ".edda-fleet-manager"
+STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def use(state, rows="lane-gh7\t7\tx\t2026-09-05T00:00:00Z\n"):
 def wake(checkout, environ, **rows):
     local = opened(checkout, environ)
     use(local.state, **rows)
-    config.remember_folders(local)
+    config.settle(local)
 
 
 def everything(folder):
@@ -82,19 +82,6 @@ def test_existing_state_is_found_without_a_note(checkout, tmp_path, shells, used
     assert [opened(checkout, shell).state for shell in shells] == [state, state]
 
 
-def test_another_fleets_state_is_not_adopted(checkout, tmp_path, shells):
-    (use(tmp_path / "profile" / STATE) / "fleetrules.json").write_text('{"repository": "a/b"}')
-    local = opened(checkout, shells[0])
-    assert (local.state, config.rival_state_folders(local)) == (tmp_path / "bash" / STATE, [])
-
-
-def test_state_is_found_under_its_repositorys_earlier_name(checkout, tmp_path, shells):
-    state = use(tmp_path / "profile" / STATE)
-    (state / "fleetrules.json").write_text('{"repository": "a/new"}')
-    save_identity(state, Identity(1, "a/new", ("a/old",)))
-    assert opened(checkout, shells[0] | {"EDDA_REPO": "a/old"}).state == state
-
-
 def test_an_idle_wake_from_a_console_does_not_lead_the_scheduler_astray(checkout, tmp_path, shells):
     bash, console = shells
     state = use(tmp_path / "bash" / STATE)
@@ -104,34 +91,24 @@ def test_an_idle_wake_from_a_console_does_not_lead_the_scheduler_astray(checkout
     assert [opened(checkout, shell).state for shell in shells] == [state, state]
 
 
-def test_two_folders_with_attempts_and_equal_claims_are_refused(checkout, tmp_path, shells):
-    bash, console = shells
-    wake(checkout, console)
-    first, second = tmp_path / "profile" / STATE, use(tmp_path / "bash" / STATE)
-    refusal = raised(config.open_config, checkout, bash).unknown
-    assert (refusal.place, str(second) in refusal.reason) == (str(first), True)
-    first.rename(first.with_name("old"))
-    assert opened(checkout, bash).state == second
-
-
 def test_a_console_does_not_guess_between_two_folders(checkout, tmp_path, shells):
     for home in ("drive", "profile"):
         use(tmp_path / home / STATE)
     assert "and so does" in raised(config.open_config, checkout, shells[1]).unknown.reason
 
 
-def test_a_leftover_folder_stops_no_wake_but_is_known(checkout, tmp_path, shells):
-    bash, console = shells
-    state, leftover = use(tmp_path / "bash" / STATE), use(tmp_path / "profile" / STATE)
-    wake(checkout, bash)
-    for local in (opened(checkout, bash), opened(checkout, console)):
-        assert (local.state, config.rival_state_folders(local)) == (state, [leftover])
+def test_the_search_ends_with_the_first_wake(checkout, tmp_path, shells):
+    wake(checkout, shells[0])
+    use(tmp_path / "profile" / STATE)
+    assert {opened(checkout, shell).state for shell in shells} == {tmp_path / "bash" / STATE}
 
 
 def test_one_folder_under_two_names_is_no_rival(checkout, tmp_path, shells):
-    bash = shells[0] | {"USERPROFILE": str(tmp_path / "temp/../bash")}
-    wake(checkout, bash)
-    assert config.rival_state_folders(opened(checkout, bash)) == []
+    state = use(tmp_path / "drive" / STATE)
+    assert (
+        opened(checkout, shells[1] | {"USERPROFILE": str(tmp_path / "temp/../drive")}).state
+        == state
+    )
 
 
 def test_redirected_state_is_not_remembered_and_ignores_the_note(checkout, tmp_path, shells):
@@ -153,15 +130,6 @@ def test_settings_win_and_their_tilde_is_the_same_from_any_shell(checkout, tmp_p
     assert (local.state, local.lane_root) == (tmp_path / "bash/mine", tmp_path / "lanes")
 
 
-def test_an_install_notes_the_home_and_leaves_the_receipts_to_the_wakes(checkout, tmp_path, shells):
-    bash, console = shells
-    config.remember_folders(opened(checkout, bash), wake=False)
-    assert folders(checkout, console)[:2] == (
-        tmp_path / "bash" / STATE,
-        tmp_path / "other-temp/edda-lanes",
-    )
-
-
 def test_a_home_that_is_gone_is_forgotten(checkout, tmp_path, shells):
     bash, console = shells
     wake(checkout, bash)
@@ -169,18 +137,31 @@ def test_a_home_that_is_gone_is_forgotten(checkout, tmp_path, shells):
     assert opened(checkout, console).state == tmp_path / "profile" / STATE
 
 
-def test_a_note_of_format_1_opens(checkout, tmp_path, shells, monkeypatch):
-    sample = Path(__file__).with_name("stored") / "home/1.json"
-    shutil.copy(sample, checkout / ".git/fleetrules-home.json")
+def test_the_notes_of_the_first_release_become_the_entry(checkout, tmp_path, shells, monkeypatch):
+    shutil.copy(STORED / "home/1.json", checkout / ".git/fleetrules-home.json")
     monkeypatch.chdir(tmp_path)  # the sample's paths are relative, so as to exist anywhere
-    assert opened(checkout, shells[1]).home == (Path("bash"), Path("temp"))
+    use(tmp_path / "bash" / STATE)
+    local = opened(checkout, shells[1])
+    assert (local.home, local.temporary) == (Path("bash"), Path("temp"))
+    shutil.copy(STORED / "entry/1.json", checkout / ".git/fleetrules-entry.json")
+    found = config.load_entry(checkout, config_file.ConfigFile())
+    assert found[1:] == ("/home/me/app", "utf-8", True, None, "bash", "temp")
+
+
+def test_the_frozen_entry_and_machines_name_open(checkout, tmp_path):
+    shutil.copy(STORED / "checkout/1.json", checkout / ".git/fleetrules.json")
+    stored = ("5a17c3e0", "/home/me/app", "utf-8", True, "main", "/home/me", "/tmp")
+    assert entry.read_entry(checkout) == stored
+    shutil.copy(STORED / "machine/1.json", tmp_path / "machine.json")
+    assert defaults.machine_name(tmp_path, "acme/app", config_file.ConfigFile()) == "desk"
 
 
 @pytest.mark.parametrize(
     ("text", "advice"),
     [("", "delete it"), ("[]", "delete it"), ('{"format_version": 2}', "upgrade")],
 )
-def test_a_note_that_cannot_be_read_is_named(checkout, shells, text, advice):
-    (path := checkout / ".git/fleetrules-home.json").write_text(text)
+@pytest.mark.parametrize("name", ["fleetrules", "fleetrules-home", "fleetrules-entry"])
+def test_a_note_that_cannot_be_read_is_named(checkout, shells, name, text, advice):
+    (path := checkout / f".git/{name}.json").write_text(text)
     refusal = raised(config.open_config, checkout, shells[0]).unknown
     assert (refusal.place, advice in refusal.reason) == (str(path), True)

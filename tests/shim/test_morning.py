@@ -67,7 +67,7 @@ def test_a_night_with_each_kind_of_need(snapshot):
 @pytest.fixture
 def rung(cli, checkout, home):
     """Installs the checkout with a `notify-command`, and gives the first line of each call."""
-    cli("install", ".", "--repo", "acme/app")
+    cli("install", ".", "--repo", "acme/app", "--board", "5")
     ring = json.dumps(["sh", "-c", f'read -r line; echo "$line" >>"{home}/rung"'], indent=2)
     with config_file.config_path().open("a") as file:
         print(f"notify-command = {ring}", file=file)

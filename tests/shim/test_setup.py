@@ -151,7 +151,7 @@ def test_a_config_that_cannot_be_read_stops_the_wake(cli, checkout, text, said):
 
 
 def test_without_gh_everything_says_so_and_blames_no_login(cli, checkout):
-    cli("install", ".")
+    cli("install", ".", *FLAGS)
     assert "gh is not on PATH" in fleetrules_shim.gather(checkout).failure().reason
     for verb in ("tick", "plan", "doctor"):
         code, out, err = cli(verb)

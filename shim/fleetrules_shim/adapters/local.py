@@ -90,7 +90,7 @@ class LocalSite:
     def prepare(self, dispatch: "Dispatch", *, classic: bool) -> tuple[str, ...]:
         local, attempt = self._local, dispatch.attempt
         for folder in (LaneFiles(local.state, attempt.key).folder, local.receipts):
-            folder.mkdir(parents=True, exist_ok=True)
+            files.make_private(folder)
         files.write_atomically(Path(dispatch.brief_path), dispatch.brief.encode(errors="replace"))
         if classic:
             return ()

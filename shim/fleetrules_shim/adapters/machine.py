@@ -1,7 +1,7 @@
 """The real ports of one checkout."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -75,8 +75,8 @@ class Machine:
         return self.run(wake.gather(issues))
 
     def snapshot(self, issues: Iterable[int] = ()) -> "Snapshot":
-        """Like `gather`, but raises UnknownError for a wrong repository or an unreadable board."""
-        if wrong := self.wrong_repository():
+        """Like `gather`, but raises UnknownError for a board that may not or cannot be read."""
+        if wrong := self.refusal():
             raise files.UnknownError(wrong.place, wrong.reason)
         snapshot = self.gather(issues)
         if error := snapshot.board.error:
@@ -92,6 +92,10 @@ class Machine:
         if isinstance(self.board, GitHub) and self.board.known_to_be_real:
             self.rulebook.ask_ledger_early()
 
+    def refusal(self) -> Unknown | None:
+        """Why this checkout may neither read nor write a board, if so."""
+        return self.local.not_set_up or self.wrong_repository()
+
     def wrong_repository(self) -> Unknown | None:
         """Why the state folder cannot serve the configured repository, if it cannot.
 
@@ -99,18 +103,24 @@ class Machine:
         may be one repository; if GitHub cannot say so, this wake takes them for two.
         """
         served, wanted = self.store.repository(), self.local.settings.repo
+        if served and "repo" in self.local.unset:
+            return self.local.not_set_up
         if not served or served.lower() == wanted.lower():
             return None
         try:
             if GitHub(self.local, self.clock, remember=False).is_same_as(served):
                 return None
-            reason = f"serves {served}, not {wanted}; set EDDA_MANAGER_STATE to another folder"
+            remedy = "run fleetrules init, or set EDDA_MANAGER_STATE to another folder"
+            reason = f"serves {served}, not {wanted}; {remedy}"
         except GitHubFailed as failure:
             why = log_lines.github_error(failure.error)
             reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
         return Unknown(str(self.local.state), reason)
 
     def locked(self, wait_seconds: float = 0) -> AbstractContextManager[bool]:
-        """The wake's lock, which yields whether we got it. Raises OSError."""
-        self.local.state.mkdir(parents=True, exist_ok=True)
+        """The lock of all that writes, which yields whether we got it. Raises OSError."""
+        files.make_private(self.local.state)
+        for folder in (self.local.receipts, self.local.lane_root):
+            with suppress(OSError):  # a lane that needs it says what is wrong
+                files.make_private(folder)
         return files.locked(self.local.state / "wake.lock", wait_seconds)

@@ -9,7 +9,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import Settings
 from fleetrules_shim.adapters.state.store import load_identity
-from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout import config, defaults
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
@@ -34,8 +34,9 @@ def tell_of_a_failing_wake(checkout: Path, environ: Mapping[str, str], text: str
     settings = config.settings_despite_errors(checkout, environ)
     if settings.notify_command:
         local = files.or_default(None, lambda: config.open_config(checkout, environ))
-        name = settings.repo if local else checkout
-        link = issue_link(local, settings.board_issue) if local else checkout
+        name, link = str(checkout), str(checkout)
+        if local and not local.unset:
+            name, link = local.settings.repo, issue_link(local, local.settings.board_issue)
         _run(settings, checkout, environ, f"{name}: {text}\n{link}")
 
 
@@ -69,7 +70,7 @@ def missing_program(local: LocalConfig) -> Unknown | None:
 def repository_address(local: LocalConfig) -> str:
     """The repository's address on the web, found without a request."""
     name = load_identity(local.state).current_name(local.settings.repo)
-    return f"https://{local.environ.get('GH_HOST') or _host(local)}/{name}"
+    return f"https://{_host(local)}/{name}"
 
 
 def _host(local: LocalConfig) -> str:
@@ -78,8 +79,7 @@ def _host(local: LocalConfig) -> str:
     If gh is logged in to several and none is github.com, it can read nothing; origin's host is then
     the one meant.
     """
-    text = files.text_or_empty(_gh_folder(local.environ) / "hosts.yml")
-    hosts: list[str] = re.findall(r"""^["']?([\w.-]+(?::\d+)?)["']?:(?=\s|$)""", text, re.MULTILINE)
+    hosts = defaults.gh_hosts(local.environ)
     if len(hosts) == 1:
         return hosts[0]
     if not hosts or _PUBLIC in hosts:
@@ -87,13 +87,3 @@ def _host(local: LocalConfig) -> str:
     git = Git(local.environ, local.settings.gh_timeout)
     found = _HOST_IN_URL.match(git.try_text(local.checkout, "remote", "get-url", "origin") or "")
     return found[1] if found and found[1] in hosts else _PUBLIC
-
-
-def _gh_folder(environ: Mapping[str, str]) -> Path:
-    if folder := environ.get("GH_CONFIG_DIR"):
-        return Path(files.native_path(folder, environ))
-    if folder := environ.get("XDG_CONFIG_HOME"):
-        return Path(files.native_path(folder, environ), "gh")
-    if files.WINDOWS and (folder := environ.get("APPDATA")):
-        return Path(folder, "GitHub CLI")
-    return files.home(environ) / ".config/gh"

@@ -29,7 +29,7 @@ class ConfiguredPool:
 
     def members(self) -> Members | None:
         local, file = self._local, self._local.file
-        if file is None or file.pool is None or not file.lists(local.checkout):
+        if file.pool is None or not file.lists(local.checkout):
             return None
         found = read_members(file, local.environ, besides=local.state)
         seen_as = files.or_default(

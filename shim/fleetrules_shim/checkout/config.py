@@ -1,63 +1,97 @@
-"""One checkout on this machine: its own settings (variables, `config.toml`) and its folders.
+"""One checkout on this machine: its own settings (variables, `config.toml`) and its folders."""
 
-The default folders lie in a home. On Windows, Git Bash has a `$HOME`, which may be anywhere, and a
-console has none. So that every shell finds the same folders, a wake notes its home in the
-checkout's git folder; without such a note, the likely homes are searched.
-"""
-
-import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
+from fleetrules.board import identity
 from fleetrules.model.rules import RULES_PATH, Assignment
+from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
-from fleetrules_shim.adapters.state.store import load_identity
-from fleetrules_shim.checkout import moves
+from fleetrules_shim.checkout import defaults, entry, upgrade
 from fleetrules_shim.checkout.config_file import ConfigFile, notify_command_alone
+from fleetrules_shim.checkout.entry import Entry
 from fleetrules_shim.system import files, programs
-from fleetrules_shim.system.files import UnknownError, or_default
-from fleetrules_shim.system.git import common_git_dir
+from fleetrules_shim.system.files import UnknownError
+from fleetrules_shim.system.git import own_git_dir
 
 _PLACES = ("HOME", "HOMEDRIVE", "HOMEPATH", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
-_HOME_RECORD_VERSION = 1
-TWO_STATES_REMEDY = "once no lane runs, rename the folder that the scheduled wakes do not use"
-_StateIn = Callable[[Path], Path]  # the state folder that a home would give
-
-
-class Home(NamedTuple):
-    """The user's home, and the folder for receipts, which is None until a wake has noted it."""
-
-    folder: Path
-    temporary: Path | None = None
 
 
 @dataclass(frozen=True)
 class LocalConfig:
-    """A checkout's folders and settings. The rules and the ledger are not yet applied."""
+    """A checkout's folders and settings. The rules and the ledger are not yet applied.
+
+    `given` are the settings that somebody wrote, and `inferred` those that origin and the host
+    supply in place of the script's defaults. Without those in `unset`, no board may be read.
+    """
 
     checkout: Path
     environ: Mapping[str, str]
-    assignments: tuple[Assignment, ...]
+    given: tuple[Assignment, ...]
     settings: Settings
-    state: Path
-    receipts: Path
-    lane_root: Path
-    rules_file: Path
-    home: Home
-    file: ConfigFile | None = None
+    file: ConfigFile
+    entry: Entry
+    home: Path
+    temporary: Path
+    inferred: tuple[Assignment, ...] = ()
+    unset: tuple[str, ...] = ()
+
+    @property
+    def assignments(self) -> tuple[Assignment, ...]:
+        return (*self.given, *self.inferred)
+
+    @property
+    def state(self) -> Path:
+        return self.path(self.settings.state or f"~/{upgrade.SCRIPTS_STATE}")
+
+    @property
+    def receipts(self) -> Path:
+        return self.path(self.settings.lanes_dir or str(self.temporary / "edda-lanes"))
+
+    @property
+    def lane_root(self) -> Path:
+        return self.path(self.settings.lane_root or "~/edda-lanes")
+
+    @property
+    def rules_file(self) -> Path:
+        return self.path(self.settings.rules_file or RULES_PATH)
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return self.state, self.receipts, self.lane_root
+
+    @property
+    def is_redirected(self) -> bool:
+        """Whether the state is set for this run alone, as the fleet's test suite sets it."""
+        return any(a.name == "state" and a.tier != "config" for a in self.given)
+
+    @property
+    def not_set_up(self) -> Unknown | None:
+        why = identity.not_set_up(str(self.checkout), self.unset, self.settings.repo)
+        return why if self.unset else None
 
     def path(self, setting: str) -> Path:
         """The file that a setting names: below the home for `~/`, else below the checkout."""
-        return _place(setting, Path(), self.checkout, self.home.folder, self.environ)
+        if setting.startswith(("~/", "~\\")):
+            return self.home / setting[2:]
+        return self.checkout / files.native_path(setting, self.environ)
 
     def program(self, name: str) -> str:
         """What to run for a program that the settings name."""
         return programs.anchored(name, self.checkout, self.environ)
+
+    def state_in(self, home: Path) -> Path:
+        return replace(self, home=home).state
+
+    def with_inferred(self, *inferred: Assignment) -> "LocalConfig":
+        """With none, this has the script's defaults."""
+        settings = precedence.resolve_local((*self.given, *inferred)).settings
+        return replace(self, settings=settings, inferred=inferred, unset=())
 
 
 def open_config(
@@ -65,215 +99,176 @@ def open_config(
     environ: Mapping[str, str],
     overrides: Sequence[Assignment] = (),
     *,
-    entry_needed: bool = True,
+    installing: bool = False,
 ) -> LocalConfig:
     """Read the settings.
 
-    Raises UnknownError for a bad repository, board number or identity, and for a lost entry.
+    Raises UnknownError for a bad repository, board number or identity, for another account's
+    folder, and unless `installing` for a checkout that has lost its table.
     """
     file = ConfigFile()
-    given = (*overrides, *file.settings(checkout))
-    assignments = (*given, *precedence.from_variables(environ))
-    knows_repository = any(each.name == "repo" for each in assignments)
-    if entry_needed and not (knows_repository and _is_redirected(assignments)):
-        moves.refuse_another_locale(checkout, file)
-        moves.refuse_a_lost_entry(checkout, file, environ, knows_repository=knows_repository)
-    return replace(make_config(checkout, environ, given), file=file)
+    known = load_entry(checkout, file)
+    if not installing:
+        _refuse_a_lost_table(checkout, known, file, environ)
+    local = make_config(checkout, environ, (*overrides, *file.settings(checkout)), file, known)
+    for folder in local.folders:
+        files.refuse_anothers(folder)
+    return _with_identity(local)
 
 
 def make_config(
-    checkout: Path, environ: Mapping[str, str], given: Sequence[Assignment]
+    checkout: Path,
+    environ: Mapping[str, str],
+    saved: Sequence[Assignment],
+    file: ConfigFile | None = None,
+    known: Entry | None = None,
 ) -> LocalConfig:
-    assignments = (*given, *precedence.from_variables(environ))
-    policy = precedence.resolve_local(assignments)
+    """The folders that these settings and the variables give. Nothing is inferred."""
+    given = (*saved, *precedence.from_variables(environ))
+    policy = precedence.resolve_local(given)
     if policy.vital:
         raise UnknownError(policy.vital[0].place, policy.vital[0].reason)
-    settings = policy.settings
-    state_in = _state_finder(settings, checkout, environ)
-    if _is_redirected(assignments):
-        home = Home(files.home(environ))
-    else:
-        home = _choose_home(checkout, environ, state_in, settings.repo)
-
-    def place(setting: str, default: Path) -> Path:
-        return _place(setting, default, checkout, home.folder, environ)
-
-    temporary = home.temporary or files.temporary_folder(environ)
-    return LocalConfig(
-        checkout,
-        environ,
-        assignments,
-        settings,
-        state=state_in(home.folder),
-        receipts=place(settings.lanes_dir, temporary / "edda-lanes"),
-        lane_root=place(settings.lane_root, home.folder / "edda-lanes"),
-        rules_file=place(settings.rules_file, Path(RULES_PATH)),
-        home=home,
+    file = file or ConfigFile(absent=True)
+    known = known or load_entry(checkout, file)
+    shells = files.home(environ), files.temporary_folder(environ)
+    local = LocalConfig(checkout, environ, given, policy.settings, file, known, *shells)
+    if local.is_redirected:
+        return local
+    home, temporary = Path(known.home), known.temporary
+    if not os.path.isdir(known.home):
+        home, temporary = upgrade.find_folders(checkout, environ, local.state_in)
+    return replace(
+        local, home=home, temporary=Path(temporary) if os.path.isdir(temporary) else shells[1]
     )
+
+
+def _with_identity(local: LocalConfig) -> LocalConfig:
+    named, found, repository = {a.name for a in local.given}, [], local.settings.repo
+    if "repo" not in named:
+        repository = defaults.origins_repository(local.checkout, local.environ)
+        found += (
+            [Assignment("repo", repository, "config", "origin's address")] if repository else []
+        )
+    if identity.is_the_scripts(repository):
+        return local
+    if "machine" not in named:
+        name = defaults.machine_name(local.state, repository, local.file)
+        found.append(Assignment("machine", name, "config", "this host and its state"))
+    return replace(
+        local.with_inferred(*found), unset=identity.unset(repository, "board-issue" in named)
+    )
+
+
+# The entry
+
+
+def has_entry(checkout: Path) -> bool:
+    folder = own_git_dir(checkout)
+    names = (entry.FILE, upgrade.ENTRY_NOTE)
+    return folder is not None and any(os.path.exists(folder / name) for name in names)
+
+
+def load_entry(checkout: Path, file: ConfigFile) -> Entry:
+    """Raises UnknownError in another encoding, where a saved path with `é` names another folder."""
+    known = entry.read_entry(checkout) or upgrade.first_entry(checkout, file)
+    encoding = sys.getfilesystemencoding()
+    values = (each.value for each in file.own_settings(Path(known.path)))
+    if known.encoding != encoding and not "".join((known.path, known.home, *values)).isascii():
+        saved = f"{known.path} was saved with paths in {known.encoding}"
+        remedy = f"set LC_ALL to a locale with {known.encoding}"
+        raise UnknownError(file.path, f"{saved}, and this locale reads {encoding}; {remedy}")
+    return known
+
+
+def moved_from(checkout: Path, known: Entry, file: ConfigFile) -> Path | None:
+    """Where the checkout was, if its table is still under that path. None for a copy."""
+    old = Path(known.path)
+    is_elsewhere = known.listed and not files.same_path(old, checkout) and file.lists(old)
+    return old if is_elsewhere and not has_entry(old) else None
+
+
+def _refuse_a_lost_table(
+    checkout: Path, known: Entry, file: ConfigFile, environ: Mapping[str, str]
+) -> None:
+    """Without its table, a checkout would start from an empty state, and without its cap."""
+    remedy = f'run: fleetrules install "{checkout}"'
+    if old := moved_from(checkout, known, file):
+        why = f"this checkout's table is still {old.as_posix()}, from where it was moved"
+        raise UnknownError(file.path, f"{why}; to keep its settings and state, {remedy}")
+    if known.listed and not (file.lists(checkout) or environ.get(TABLE["state"].variable)):
+        why = f"has no table for this checkout, which is or was copied from {known.path}"
+        raise UnknownError(file.path, f"{why}; {remedy} --repo OWNER/NAME --board N")
+
+
+def remember(local: LocalConfig, branch: str | None) -> None:
+    """Store the entry, for the checkout as it is now."""
+    now = local.entry._replace(
+        path=local.checkout.resolve().as_posix(),
+        encoding=sys.getfilesystemencoding(),
+        listed=local.file.lists(local.checkout),
+        branch=branch,
+    )
+    entry.write_entry(local.checkout, now)
+
+
+def settle(local: LocalConfig) -> None:
+    """Keep what a wake has found, so that every later one finds the same from any shell."""
+    if local.file.path.parent.exists():
+        files.make_private(local.file.path.parent)
+    if any(each.name == "machine" for each in local.inferred):
+        defaults.keep_machine_name(local.state, local.settings.machine)
+    if local.is_redirected:
+        return
+    # An idle wake from a console, which has no `$HOME`, must not hide the scheduler's state.
+    if local.environ.get("HOME") or upgrade.has_attempts(local.state):
+        home, temporary = local.home.as_posix(), local.temporary.as_posix()
+        local = replace(local, entry=local.entry._replace(home=home, temporary=temporary))
+    remember(local, local.entry.branch)
+
+
+# Other checkouts, and one whose settings cannot be used
 
 
 def folders_of(checkout: Path, environ: Mapping[str, str], file: ConfigFile) -> LocalConfig:
     """Another checkout's folders. No other setting of it matters, nor any variable of ours."""
-    given = [a for a in file.own_settings(checkout) if a.name in ("state", "lanes-dir")]
-    return make_config(checkout, {k: v for k, v in environ.items() if k in _PLACES}, given)
-
-
-def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | None:
-    """The state folder, if it can be found although other settings are bad, to log them there."""
-    variables = {k: v for k, v in environ.items() if k in (*_PLACES, TABLE["state"].variable)}
-    with suppress(UnknownError):
-        moves.refuse_another_locale(checkout, file := ConfigFile())
-        own = file.own_settings(moves.moved_from(checkout, file, environ) or checkout)
-        given = [each for each in own if each.name == "state"]
-        return make_config(checkout, variables, given).state
-    return None
+    saved = [
+        a for a in file.own_settings(checkout) if a.name in ("state", "lanes-dir", "lane-root")
+    ]
+    return make_config(checkout, {k: v for k, v in environ.items() if k in _PLACES}, saved, file)
 
 
 def environment_among_all(
     checkout: Path, environ: Mapping[str, str], file: ConfigFile
 ) -> dict[str, str]:
     """The variables for one of several checkouts: none replaces its own repository or folders."""
-    own = (a.name for a in file.own_settings(checkout) if a.name in precedence.OF_ONE_CHECKOUT)
-    replaced = {TABLE[name].variable for name in own}
+    saved = files.or_default((), lambda: file.own_settings(checkout))  # its wake names the mistake
+    replaced = {TABLE[a.name].variable for a in saved if a.name in precedence.OF_ONE_CHECKOUT}
     return {name: value for name, value in environ.items() if name not in replaced}
+
+
+def state_folder_for_log(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+    """The state folder, if it can be found although other settings are bad, to log them there."""
+    variables = {k: v for k, v in environ.items() if k in (*_PLACES, TABLE["state"].variable)}
+    with suppress(UnknownError):
+        saved = [each for each in _saved_wherever(checkout) if each.name == "state"]
+        files.refuse_anothers(state := make_config(checkout, variables, saved).state)
+        return state
+    return None
 
 
 def settings_despite_errors(checkout: Path, environ: Mapping[str, str]) -> Settings:
     """The machine's settings that can be read, so that `notify-command` can tell of the rest."""
     try:
-        file = ConfigFile()
-        saved = file.settings(moves.moved_from(checkout, file, environ) or checkout)
+        saved = _saved_wherever(checkout)
     except UnknownError:
         saved = notify_command_alone(checkout)
     return precedence.resolve_local((*saved, *precedence.from_variables(environ))).settings
 
 
+def _saved_wherever(checkout: Path) -> tuple[Assignment, ...]:
+    file = ConfigFile()
+    return file.settings(moved_from(checkout, load_entry(checkout, file), file) or checkout)
+
+
 def is_paused(checkout: Path) -> bool:
     return (checkout / "FLEET_PAUSE").exists()
-
-
-def find_checkout(start: Path) -> Path:
-    start = start.resolve()
-    roots = (folder for folder in (start, *start.parents) if (folder / ".git").exists())
-    # An exported copy has no .git, and the fleet's test suite needs none.
-    found = start if (start / "scripts/fleet").is_dir() else next(roots, None)
-    if found is None or not start.is_dir():
-        raise UnknownError(start, "not inside a git checkout")
-    return found
-
-
-def _is_redirected(assignments: Sequence[Assignment]) -> bool:
-    """Whether the state is set for this run alone, as the fleet's test suite sets it."""
-    return any(a.name == "state" and a.tier != "config" for a in assignments)
-
-
-def _state_finder(settings: Settings, checkout: Path, environ: Mapping[str, str]) -> _StateIn:
-    return lambda home: _place(settings.state, home / moves.DEFAULT_STATE, checkout, home, environ)
-
-
-def _place(
-    setting: str, default: Path, checkout: Path, home: Path, environ: Mapping[str, str]
-) -> Path:
-    """The path that a setting names, or `default` if the setting is empty."""
-    if setting.startswith(("~/", "~\\")):
-        return home / setting[2:]
-    return checkout / (files.native_path(setting, environ) if setting else default)
-
-
-# The home
-
-
-def remember_folders(local: LocalConfig, *, wake: bool = True) -> None:
-    """Note the home and the entry in the checkout's git folder, so that no shell loses them.
-
-    `install` passes `wake=False`. Only a wake settles the folder for receipts, since running lanes
-    must write theirs where the scheduler's wakes look. An exported copy has no git folder, and
-    gets no note.
-    """
-    home, path = local.home, _record_path(local.checkout)
-    if path is None or _is_redirected(local.assignments):
-        return
-    if local.file:
-        moves.write_note(local.checkout, local.file, local.state, may_forget=not wake)
-    if wake and not home.temporary:
-        home = home._replace(temporary=files.temporary_folder(local.environ))
-    if or_default(None, lambda: _read_home_record(local.checkout)) != home:
-        record = {
-            "home": home.folder.as_posix(),
-            "temporary": home.temporary and home.temporary.as_posix(),
-        }
-        moves.write_record(path, _HOME_RECORD_VERSION, record)
-
-
-def rival_state_folders(local: LocalConfig) -> list[Path]:
-    """Other state folders with attempts on this repository, left by shells with another home."""
-    state_in = _state_finder(local.settings, local.checkout, local.environ)
-    homes = _used_homes(_other_homes(local.environ, state_in, local.settings.repo), state_in)
-    busy = filter(_has_attempts, map(state_in, homes))
-    return [state for state in busy if not files.same_path(state, local.state)]
-
-
-def _choose_home(
-    checkout: Path, environ: Mapping[str, str], state_in: _StateIn, repository: str
-) -> Home:
-    """The noted home or `$HOME`, if wakes have run there; else another home where they have."""
-    noted = _read_home_record(checkout)
-    if noted and not os.access(noted.folder, os.W_OK):  # gone, or another user's
-        noted = None
-    named = [noted.folder] if noted else []
-    named += [files.home(environ)] if environ.get("HOME") else []
-    used = _used_homes(named, state_in) or _used_homes(
-        _other_homes(environ, state_in, repository), state_in
-    )
-    busy = [home for home in used if _has_attempts(state_in(home))]
-    if len(busy) > 1:
-        first, second = map(state_in, busy[:2])
-        raise UnknownError(first, f"holds state, and so does {second}; {TWO_STATES_REMEDY}")
-    folder = next(iter(busy or used), noted.folder if noted else files.home(environ))
-    if noted and folder == noted.folder and noted.temporary and os.access(noted.temporary, os.W_OK):
-        return noted
-    return Home(folder)
-
-
-def _record_path(checkout: Path) -> Path | None:
-    common = common_git_dir(checkout)
-    return common and common / moves.HOME_RECORD
-
-
-def _read_home_record(checkout: Path) -> Home | None:
-    path = _record_path(checkout)
-    found = path and moves.read_record(path, _HOME_RECORD_VERSION, home=str, temporary=str | None)
-    if not found:
-        return None
-    return Home(Path(found["home"]), Path(found["temporary"]) if found["temporary"] else None)
-
-
-def _other_homes(environ: Mapping[str, str], state_in: _StateIn, repository: str) -> list[Path]:
-    """The homes that Git Bash may have had, except those whose state is of another repository."""
-
-    def serves_another(state: Path) -> bool:
-        with suppress(OSError, ValueError, RecursionError):
-            match json.loads(files.read_bytes(state / "fleetrules.json")):
-                case {"repository": str(served)} if served.lower() not in ("", repository.lower()):
-                    known = load_identity(state)  # after a rename, two names are one
-                    return not (known.answers_to(served) and known.answers_to(repository))
-        return False
-
-    return [home for home in files.homes(environ) if not serves_another(state_in(home))]
-
-
-def _used_homes(homes: Iterable[Path], state_in: _StateIn) -> list[Path]:
-    """One home for each state folder that a wake, ours or the script's, has run in."""
-    found: list[Path] = []
-    for home in homes:
-        state = state_in(home)
-        again = any(files.same_path(state, state_in(earlier)) for earlier in found)
-        if moves.holds_state(state) and not again:
-            found.append(home)
-    return found
-
-
-def _has_attempts(state: Path) -> bool:
-    with suppress(OSError):
-        return (state / "dispatched.tsv").stat().st_size > 0 or any((state / "attempts").iterdir())
-    return False

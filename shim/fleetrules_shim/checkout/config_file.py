@@ -4,9 +4,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,9 @@ def config_path() -> Path:
 class ConfigFile:
     """The user's file, which may be absent. Raises UnknownError if it is not of this shape."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, absent: bool = False) -> None:
         self.path = path = config_path()
-        self._text = files.read_text(path, optional=True).removeprefix(BOM)
+        self._text = "" if absent else files.read_text(path, optional=True).removeprefix(BOM)
         if found := _LONG_KEY.search(self._text):
             line = self._text.count("\n", 0, found.start()) + 1
             raise UnknownError(f"{path}:{line}", f"a key has more than {_MAX_PARTS} parts")
@@ -57,19 +57,29 @@ class ConfigFile:
         if document or not all(isinstance(table, dict) for table in tables):
             where = 'a [checkouts."<path>"] table, or under [defaults] or [pool]'
             raise UnknownError(path, f"every setting belongs in {where}")
+        for key in self._checkouts:
+            if not _path_of(key).root:
+                raise UnknownError(self._place("checkouts", key), f"{key} must be a whole path")
 
     def checkouts(self) -> list[Path]:
-        return list(map(Path, self._checkouts))
+        return list(dict.fromkeys(map(_path_of, self._checkouts)))
+
+    def tables(self) -> list[tuple[Assignment, ...]]:
+        return [self._settings(v, ("checkouts", k), "config") for k, v in self._checkouts.items()]
 
     def lists(self, checkout: Path) -> bool:
-        return bool(self.entry_of(checkout))
+        return bool(self.key_of(checkout))
 
-    def entry_of(self, checkout: Path) -> str:
-        """The checkout's key, or nothing if it has no entry."""
-        return key if (key := key_for(checkout, self._checkouts)) in self._checkouts else ""
+    def key_of(self, checkout: Path) -> str:
+        """The checkout's key as it is spelt, or nothing. Two tables for it raise UnknownError."""
+        key, *others = _keys_for(checkout, self._checkouts) or [""]
+        if others:
+            reason = f"is a second table for {key}; move its settings into the first"
+            raise UnknownError(self._place("checkouts", others[0]), reason)
+        return key
 
     def own_settings(self, checkout: Path) -> tuple[Assignment, ...]:
-        key = key_for(checkout, self._checkouts)
+        key = self.key_of(checkout)
         return self._settings(self._checkouts.get(key, {}), ("checkouts", key), "config")
 
     def settings(self, checkout: Path) -> tuple[Assignment, ...]:
@@ -83,11 +93,12 @@ class ConfigFile:
     def _settings(
         self, values: Mapping[str, Any], table: _Table, tier: Tier
     ) -> tuple[Assignment, ...]:
-        def place(name: str) -> str:
-            line = self._lines.get((*table, name))
-            return f"{self.path}:{line}" if line else str(self.path)
-
+        place = partial(self._place, *table)
         return tuple(Assignment(n, _as_text(n, v), tier, place(n)) for n, v in values.items())
+
+    def _place(self, *key: str) -> str:
+        line = self._lines.get(key)
+        return f"{self.path}:{line}" if line else str(self.path)
 
     @cached_property
     def _lines(self) -> dict[_Table, int]:
@@ -99,8 +110,9 @@ def notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
     lines = _LONG_KEY.sub("#", files.text_or_empty(config_path())).splitlines()
     name = "notify-command"
     numbers = dict(_keys_by_line(lines))
-    key = key_for(checkout, {table[1]: 0 for table in numbers if len(table) == 3})
-    if number := numbers.get(("checkouts", key, name)) or numbers.get(("defaults", name)):
+    keys = _keys_for(checkout, (table[1] for table in numbers if len(table) == 3))
+    places = (*(("checkouts", key, name) for key in keys), ("defaults", name))
+    if number := next(filter(None, map(numbers.get, places)), 0):
         for end in range(number, number + 20):  # its array may span lines
             with suppress(ValueError, KeyError, RecursionError):
                 value = tomllib.loads("\n".join(lines[number - 1 : end]))[name]
@@ -108,19 +120,19 @@ def notify_command_alone(checkout: Path) -> tuple[Assignment, ...]:
     return ()
 
 
-def key_for(checkout: Path, checkouts: Mapping[str, Any]) -> str:
-    """The checkout's key in `config.toml`, however the path is spelled there."""
-    if (usual := _resolved(checkout)) in checkouts:
-        return usual
-    wanted = os.path.normcase(usual)
-    spelled = (key for key in checkouts if os.path.normcase(_resolved(Path(key))) == wanted)
-    return next(spelled, usual)
+def _keys_for(checkout: Path, keys: Iterable[str]) -> list[str]:
+    """The keys that name this checkout, however they spell its path."""
+    wanted = _path_of(str(checkout))
+    return [k for k in keys if (path := _path_of(k)) == wanted or files.same_path(path, wanted)]
 
 
-def _resolved(path: Path) -> str:
+def _path_of(key: str) -> Path:
+    path = Path(files.native_path(key, os.environ))
+    if path.parts[:1] == ("~",):
+        path = files.home(os.environ).joinpath(*path.parts[1:])
     with suppress(ValueError):  # this locale cannot encode it
-        return path.resolve().as_posix()
-    return path.as_posix()
+        return path.resolve() if path.root else path
+    return path
 
 
 def _as_text(name: str, value: object) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,7 +56,18 @@ def text_of(variables: Mapping[str, str]) -> str:
 
 
 def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    files.make_private(path.parent)
     path.touch()
     path.chmod(0o600)  # the file that replaces it keeps this mode
     files.write_atomically(path, text.encode())
+
+
+def load(environ: MutableMapping[str, str], paths: Sequence[Path] = ()) -> None:
+    """Add the variables of these files, or else those of `keys.env`.
+
+    Unless it is named, `keys.env` replaces neither PATH nor a setting: the fleet's test suite
+    relies on those to keep a wake away from the real board and state.
+    """
+    fixed = () if paths else [n for n in environ if n == "PATH" or n.startswith("EDDA_")]
+    for path in paths or [keys_path()]:
+        environ.update({name: value for name, value in read(path).items() if name not in fixed})

@@ -81,6 +81,9 @@ def examine(machine: Machine) -> Iterator[Finding]:
     yield from _check_keys(local, policy)
     yield from _check_installation(local)
     yield from _check_folders(local)
+    if unset := local.not_set_up:
+        yield Finding("fail", "checkout", unset.reason, "fleetrules init --agent NAME")
+        return
     if wrong := machine.wrong_repository():
         yield Finding("fail", "folders", str(wrong), "fleetrules install . --repo OWNER/NAME")
         return
@@ -148,7 +151,7 @@ def _check_installation(local: LocalConfig) -> Iterator[Finding]:
 
 
 def _check_folders(local: LocalConfig) -> Iterator[Finding]:
-    for folder in (local.state, local.receipts, local.lane_root):
+    for folder in local.folders:
         existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if existing.is_dir() and os.access(existing, os.W_OK):
             yield Finding("ok", "folders", str(folder))

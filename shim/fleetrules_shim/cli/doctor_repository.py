@@ -25,7 +25,7 @@ from fleetrules_shim.adapters.github.graphql import OPTIONAL, PAGES, Ask, Batche
 from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
-from fleetrules_shim.checkout import config
+from fleetrules_shim.checkout import upgrade
 from fleetrules_shim.cli import prune
 from fleetrules_shim.cli.common import Refusal
 from fleetrules_shim.system import files, programs
@@ -41,9 +41,12 @@ _MEASURING_SECONDS = 10
 def check_git(machine: Machine) -> Iterator[Finding]:
     """Find what in the checkout or its origin would make every start fail."""
     git, local = machine.git, machine.local
-    for rival in config.rival_state_folders(local):
+    homes = upgrade.homes_with_attempts(files.homes(local.environ), local.state_in)
+    for rival in (
+        state for state in map(local.state_in, homes) if not files.same_path(state, local.state)
+    ):
         message = f"{rival} holds attempts too, which wakes in {local.state} do not see"
-        yield Finding("fail", "folders", message, config.TWO_STATES_REMEDY)
+        yield Finding("fail", "folders", message, upgrade.TWO_STATES_REMEDY)
     if not programs.find("git", local.environ):  # the library's findings report that
         return
     try:

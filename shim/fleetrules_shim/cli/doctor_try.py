@@ -20,6 +20,7 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.supervisor.records import CappedLog
 from fleetrules_shim.adapters.supervisor.turn import run_turn
+from fleetrules_shim.checkout import keys
 from fleetrules_shim.cli.common import Refusal, between_wakes
 from fleetrules_shim.system import files
 from fleetrules_shim.system.git import Git
@@ -27,7 +28,8 @@ from fleetrules_shim.system.git import Git
 
 def try_a_lane(machine: Machine) -> Iterator[Finding]:
     """Wakes are kept out only while the money is checked and stored, not during the turn."""
-    if wrong := machine.wrong_repository():
+    keys.read(keys.keys_path())  # without them, the lane would get the manager's token
+    if wrong := machine.refusal():
         raise Refusal(str(wrong))
     with between_wakes(machine), ExitStack() as held:
         seen = machine.gather()

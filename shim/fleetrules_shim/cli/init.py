@@ -1,6 +1,5 @@
 """`init`: all of a first day's set-up. Each step looks first, so it is safe to repeat."""
 
-import socket
 from argparse import ArgumentParser, Namespace
 
 from fleetrules.formats import log_lines
@@ -12,9 +11,10 @@ from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.github.first_day import NewRepository
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.checkout import config, config_file
 from fleetrules_shim.checkout.config import LocalConfig
-from fleetrules_shim.cli import doctor, doctor_safety, entry, install, sandbox
+from fleetrules_shim.checkout.defaults import new_machine_name
+from fleetrules_shim.checkout.finding import find_checkout
+from fleetrules_shim.cli import doctor, doctor_safety, install, sandbox, saving
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.terminal import spinner
 from fleetrules_shim.system import files
@@ -37,33 +37,30 @@ def init_arguments(parser: ArgumentParser) -> None:
 
 
 def init(options: Namespace) -> int:
-    given = install.settings_from_flags(options)
-    entry.follow_a_move(config.find_checkout(options.checkout))
-    local = open_config(options, given, entry_needed=False)
-    policy = precedence.resolve_local(local.assignments)
-    chosen = {assignment.name: assignment.value for assignment in given}
-    lock = config_file.config_path().with_name("init.lock")
-    try:
-        repository = _open_repository(local, policy)
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with files.locked(lock, 60) as is_ours:  # two at once would each make a board
-            if not is_ours:
-                raise Refusal("another init is running; try again")
+    given, checkout = install.settings_from_flags(options), find_checkout(options.checkout)
+    with saving.alone():
+        saving.follow_a_move(checkout)
+        local = install.open_to_install(checkout, given)
+        policy = precedence.resolve_local(local.given)
+        try:
+            repository = _open_repository(local, policy)
             board = _set_github_up(repository, local, policy)
-    except GitHubFailed as failure:
-        remedy = _REMEDIES.get(failure.error.cause, "try again")
-        raise Refusal(f"GitHub: {log_lines.github_error(failure.error)}; {remedy}") from failure
-
-    # Claims bear the machine's name, so a checkout that has run keeps even the default one.
-    keeps_name = "machine" in policy.sources or install.has_state_for(local, repository.name)
-    machine = policy.settings.machine if keeps_name else _new_name(repository.name)
-    chosen |= {"repo": repository.name, "board-issue": str(board), "machine": machine}
-    install.set_up(options, chosen)
+        except GitHubFailed as failure:
+            remedy = _REMEDIES.get(failure.error.cause, "try again")
+            raise Refusal(f"GitHub: {log_lines.github_error(failure.error)}; {remedy}") from failure
+        # Claims bear the machine's name, so a checkout that has run keeps even a default one.
+        keeps_name = "machine" in policy.sources or install.has_state_for(local, repository.name)
+        name = (
+            local.settings.machine if keeps_name else new_machine_name(repository.name, local.file)
+        )
+        chosen = {assignment.name: assignment.value for assignment in given}
+        chosen |= {"repo": repository.name, "board-issue": str(board), "machine": name}
+        local = install.set_up(checkout, chosen)
     if "confinement" not in policy.sources:
         with spinner("Trying the sandbox…"):
-            level, why = _strongest_confinement(Machine(open_config(options), writes=False))
-        if level != "none":
-            install.save_settings(open_config(options), {"confinement": level})
+            level, why = _strongest_confinement(Machine(local, writes=False))
+        with saving.alone():
+            saving.save(local, {"confinement": level}, has_state=True)
         print(f"lanes get confinement = {level}{why and f', since {why}'}")
 
     print(f"next: put the label {READY_LABEL} on an issue, and run: fleetrules run\n")
@@ -73,26 +70,13 @@ def init(options: Namespace) -> int:
     return 0
 
 
-def _new_name(repository: str) -> str:
-    """The host's name, with a number if another clone of the repository here has it."""
-    file = config_file.ConfigFile()
-    tables = ({a.name: a.value.lower() for a in file.own_settings(c)} for c in file.checkouts())
-    taken = {table.get("machine") for table in tables if table.get("repo") == repository.lower()}
-    return first_day.machine_name(socket.gethostname(), taken)
-
-
 def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:
-    git = Machine(local, writes=False).git
-    # As it is written: a rule of git's may send fetches to a mirror.
-    if not (origin := git.try_text(local.checkout, "config", "remote.origin.url")):
+    if not Machine(local, writes=False).git.succeeds(local.checkout, "config", "remote.origin.url"):
         raise Refusal("this checkout has no origin; run git remote add origin URL")
-    was_named = "repo" in policy.sources
-    resolved = git.try_text(local.checkout, "remote", "get-url", "origin") or ""
-    name = first_day.repository_of(origin) or first_day.repository_of(resolved)
-    if not (name := policy.settings.repo if was_named else name):
+    if "repo" in local.unset:
         raise Refusal("origin is not an address on GitHub; give --repo OWNER/NAME")
-    repository = NewRepository(name, local.environ, local.settings.gh_timeout)
-    if why := first_day.why_unfit(repository.about(), was_named=was_named):
+    repository = NewRepository(local.settings.repo, local.environ, local.settings.gh_timeout)
+    if why := first_day.why_unfit(repository.about(), was_named="repo" in policy.sources):
         raise Refusal(why)
     return repository
 
@@ -101,7 +85,7 @@ def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy
     """Make the labels and the board issue that are missing. Return the board issue's number."""
     number, source = policy.settings.board_issue, policy.sources.get("board-issue")
     # A saved number means nothing in the repository that `--repo` changes to.
-    saved_for = next((a.value for a in local.assignments if (a.name, a.tier) == _SAVED), "")
+    saved_for = next((a.value for a in local.given if (a.name, a.tier) == _SAVED), "")
     is_anothers = (
         source
         and source.tier == "config"

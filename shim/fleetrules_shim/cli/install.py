@@ -3,17 +3,22 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.checkout import config
+from fleetrules_shim.adapters.worktrees import current_branch
+from fleetrules_shim.checkout import config, keys, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
-from fleetrules_shim.cli import entry
-from fleetrules_shim.cli.common import Refusal, open_config
+from fleetrules_shim.checkout.finding import find_checkout
+from fleetrules_shim.cli import saving
+from fleetrules_shim.cli.common import Refusal
 from fleetrules_shim.system import files
+from fleetrules_shim.system.git import Git
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
 _BACKUP_SUFFIX = ".before-fleetrules"
@@ -45,29 +50,47 @@ def settings_from_flags(options: Namespace) -> list[Assignment]:
 
 def install(options: Namespace) -> int:
     given = settings_from_flags(options)
-    entry.follow_a_move(config.find_checkout(options.checkout))
-    open_config(
-        options, given, entry_needed=False
-    )  # refuses a bad value before anything is written
-    set_up(options, {assignment.name: assignment.value for assignment in given})
-    print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
+    checkout = find_checkout(options.checkout, installing=True)
+    open_to_install(checkout, given)  # refuses a bad value before anything is written
+    with saving.alone():
+        saving.follow_a_move(checkout)
+        local = set_up(checkout, {assignment.name: assignment.value for assignment in given})
+    if lack := local.not_set_up:
+        print(f"no wake will run yet: {lack.reason}")
+    else:
+        print("next: fleetrules doctor, then fleetrules plan. A real wake spends money.")
     return 0
 
 
-def set_up(options: Namespace, chosen: Mapping[str, str]) -> None:
+def open_to_install(checkout: Path, given: Sequence[Assignment] = ()) -> LocalConfig:
+    with suppress(files.UnknownError):  # `doctor` tells of that mistake
+        keys.load(os.environ)
+    return config.open_config(checkout, os.environ, given, installing=True)
+
+
+def set_up(checkout: Path, chosen: Mapping[str, str]) -> LocalConfig:
     """Save the chosen settings and write the checkout's files, and say each thing."""
+    local = open_to_install(checkout)
+    entry = local.entry
+    if entry.path != checkout.as_posix():  # a copy must not get the original's folders
+        entry = entry._replace(id=upgrade.new_id())
     if chosen:
-        path = save_settings(open_config(options, entry_needed=False), chosen)
-        print(f"saved the settings of this checkout in {path}")
-    local = open_config(options, entry_needed=False)
+        has_state = has_state_for(local, chosen.get("repo", local.settings.repo))
+        saving.save(replace(local, entry=entry), chosen, has_state=has_state)
+        print(f"saved the settings of this checkout in {local.file.path}")
+    local = replace(open_to_install(checkout), entry=entry)
     for line in install_files(local):
         print(line)
-    config.remember_folders(local, wake=False)
     settings = local.settings
-    print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
-    if options.agent and settings.dispatch_command:
-        print(f"dispatch-command is set, and runs in place of {options.agent} until you remove it")
+    config.remember(local, current_branch(Git(local.environ), checkout) or "")
+    if not local.unset:
+        print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
+    if "agent" in chosen and settings.dispatch_command:
+        print(
+            f"dispatch-command is set, and runs in place of {chosen['agent']} until you remove it"
+        )
     print(f"its state is in {local.state}")
+    return local
 
 
 def _settings_for_agent(agent: str) -> list[Assignment]:
@@ -86,7 +109,7 @@ def uninstall(options: Namespace) -> int:
 
     The state, the settings and the record of Python stay: other checkouts may use them.
     """
-    script = config.find_checkout(options.checkout) / SCRIPT
+    script = find_checkout(options.checkout) / SCRIPT
     if not is_our_script(script):
         raise Refusal(f"{script} is not fleetrules' script, so it is left alone")
     if kept := _backups(script):
@@ -152,11 +175,6 @@ def _backups(script: Path) -> list[Path]:
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
-def save_settings(before: LocalConfig, chosen: Mapping[str, str]) -> Path:
-    has_state = has_state_for(before, chosen.get("repo", before.settings.repo))
-    return entry.save(before, chosen, has_state=has_state)
-
-
 def has_state_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
     store, script = FolderStore(local.state), local.checkout / SCRIPT
@@ -164,4 +182,5 @@ def has_state_for(local: LocalConfig, repository: str) -> bool:
         return False
     # The old script's state names no repository, but the script itself shows where it ran.
     ran_here = not is_our_script(script) or bool(_backups(script))
-    return bool(store.repository()) or ran_here or local.settings.repo.lower() == repository.lower()
+    is_same = local.with_inferred().settings.repo.lower() == repository.lower()
+    return bool(store.repository()) or ran_here or is_same

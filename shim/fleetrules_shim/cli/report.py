@@ -16,6 +16,7 @@ from fleetrules_shim.adapters.pool import read_members
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.checkout import config
 from fleetrules_shim.checkout.config_file import ConfigFile
+from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import (
     add_flags,
     listed_checkouts,
@@ -53,12 +54,11 @@ def _report_all(options: Namespace, start: datetime | None, now: datetime) -> in
     file, entries = ConfigFile(), []
     for checkout in listed_checkouts(file):
         found, address = reports.build_report(Lanes(), since=start), ""
-        repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
+        repo = ""
         try:
+            repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
             environ = config.environment_among_all(checkout, os.environ, file)
-            machine = Machine(
-                config.open_config(config.find_checkout(checkout), environ), writes=False
-            )
+            machine = Machine(config.open_config(find_checkout(checkout), environ), writes=False)
             if wrong := machine.wrong_repository():
                 raise UnknownError(wrong.place, wrong.reason)
             repo = machine.local.settings.repo
@@ -101,7 +101,9 @@ def _read_report(
         reports.build_report(seen, past, start, address),
         machine.rulebook.read(offline=True),
     )
-    found = reports.with_needs(found, rules, seen, now, address, wakes_of(machine))
+    found = reports.with_needs(
+        found, rules, seen, now, "" if machine.local.unset else address, wakes_of(machine)
+    )
     return found, (*seen.unknowns, *unreadable), address
 
 

@@ -1,6 +1,7 @@
 """`rules`: each setting's value, and where it was set."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -17,10 +18,9 @@ def rules_arguments(parser: ArgumentParser) -> None:
 def rules(options: Namespace) -> int:
     machine = Machine(open_config(options, options.set), writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
+    values = {n: show(None if n in machine.local.unset else policy.value(n)) for n in TABLE}
     if options.json:
-        rows = [
-            {"name": n, "value": show(policy.value(n)), "source": policy.source(n)} for n in TABLE
-        ]
+        rows = [{"name": n, "value": values[n], "source": policy.source(n)} for n in TABLE]
         by_label = [
             {"name": s.name, "label": s.label, "value": show(s.value), "source": s.place}
             for s in policy.by_label
@@ -29,11 +29,11 @@ def rules(options: Namespace) -> int:
             settings=rows, by_label=by_label, problems=policy.unknowns, warnings=policy.warnings
         )
     else:
-        _show_settings(policy)
+        _show_settings(policy, values)
     return 1 if policy.unknowns else 0
 
 
-def _show_settings(policy: Policy) -> None:
+def _show_settings(policy: Policy, values: Mapping[str, str]) -> None:
     screen = Screen()
 
     def show_given(name: str, value: str, place: str) -> None:
@@ -44,9 +44,9 @@ def _show_settings(policy: Policy) -> None:
 
     for name in TABLE:
         if name in policy.sources:
-            show_given(name, show(policy.value(name)), policy.source(name))
+            show_given(name, values[name], policy.source(name))
         else:
-            screen.line(text(f"{name} = {show(policy.value(name))}"), text("(default)", "dim"))
+            screen.line(text(f"{name} = {values[name]}"), text("(default)", "dim"))
     for labelled in policy.by_label:
         show_given(labelled.assignment.name, show(labelled.value), labelled.assignment.place)
     screen.problems(policy.unknowns)

@@ -23,6 +23,7 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import local_lanes
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config_file import ConfigFile
+from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import add_flags, listed_checkouts
 from fleetrules_shim.cli.run_view import Glance, View, open_view
 from fleetrules_shim.cli.tick import EXIT_LINE
@@ -97,9 +98,7 @@ class _Checkout:
 
 def _checkouts(options: Namespace, known: dict[str, _Checkout]) -> Iterator[_Checkout]:
     if not options.all:
-        yield from known.values() or [
-            _Checkout(config.find_checkout(options.checkout), {**os.environ})
-        ]
+        yield from known.values() or [_Checkout(find_checkout(options.checkout), {**os.environ})]
         return
     file = ConfigFile()
     for path in listed_checkouts(file):

@@ -11,8 +11,9 @@ from fleetrules.rules import precedence
 from fleetrules_shim.adapters.confinement import site
 from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.checkout import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
-from fleetrules_shim.system import programs
+from fleetrules_shim.system import files, programs
 
 
 def sandbox_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def sandbox(options: Namespace) -> int:
     words = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not words:
         options.usage_error("give a command, as in: fleetrules sandbox -- npm test")
+    keys.load(os.environ)  # without them, the command would get the manager's token
     machine = open_machine(options)
     if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
         raise Refusal(str(problem))
@@ -35,6 +37,7 @@ def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> in
     """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
     local, git = machine.local, machine.git
     settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    files.make_private(local.lane_root)
     folder = local.lane_root / f"sandbox-{os.getpid()}"
     if "/" in words[0]:  # `./gradlew` is the clone's
         words[0] = str(folder / words[0])

@@ -19,9 +19,10 @@ from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.kubernetes.site import read_origin, read_template
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.checkout import keys
+from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
-from fleetrules_shim.cli.common import Refusal, add_flags, open_config, print_json
+from fleetrules_shim.checkout.finding import find_checkout
+from fleetrules_shim.cli.common import Refusal, add_flags, print_json
 from fleetrules_shim.cli.variables import left_behind, wake_variables
 from fleetrules_shim.system.files import require_utf8
 
@@ -70,7 +71,9 @@ def schedule_arguments(parser: ArgumentParser) -> None:
 
 def schedule(options: Namespace) -> int:
     kind = options.kind or _OF_THE_SYSTEM.get(sys.platform, "cron")
-    machine = Machine(open_config(options), writes=False)
+    # Without the keys file, which must not be copied into the entry.
+    local = config.open_config(find_checkout(options.checkout), os.environ)
+    machine = Machine(local, writes=False)
     policy = precedence.resolve(machine.rulebook.read(offline=False))
     interval = policy.settings.interval
     if kind == "kubernetes":

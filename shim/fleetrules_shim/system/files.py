@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -159,7 +160,29 @@ def homes(environ: Mapping[str, str]) -> list[Path]:
 
 def same_path(one: Path, other: Path) -> bool:
     """Whether both exist and are one, however they are spelled."""
-    return or_default(False, lambda: one.samefile(other))
+    with suppress(OSError, ValueError):  # the latter if this locale cannot encode one
+        return one.samefile(other)
+    return False
+
+
+def refuse_anothers(folder: Path) -> None:
+    """Refuse a folder that another account owns or shares: it could read and forge our files."""
+    if sys.platform == "win32" or not os.path.isdir(folder):
+        return
+    us, found = os.geteuid(), folder.stat()
+    if found.st_uid != us or folder.lstat().st_uid not in (us, 0):  # or a link to one of ours
+        raise UnknownError(folder, "belongs to another account; remove it, or name another folder")
+    if found.st_mode & stat.S_ISVTX:  # such as /tmp itself
+        raise UnknownError(folder, "is shared by all accounts; name a folder inside it")
+
+
+def make_private(folder: Path) -> None:
+    """Make the folder if it is missing, and close it to other accounts."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    refuse_anothers(folder)
+    if not WINDOWS and (mode := folder.stat().st_mode) & 0o077:
+        with suppress(OSError):  # a Windows share has no modes
+            folder.chmod(mode & 0o700)
 
 
 def require_utf8(text: object) -> None:

@@ -45,7 +45,7 @@ class Git:
     In a lane's private clone it runs inside a sandbox, since git obeys what the lane wrote there.
     """
 
-    def __init__(self, environ: Mapping[str, str], timeout: int) -> None:
+    def __init__(self, environ: Mapping[str, str], timeout: int = 30) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout = timeout
         self._origins: dict[Path, Origin] = {}

@@ -24,7 +24,7 @@ class Log:
     ) -> None:
         self.failures: list[Failed] = []
         self.failure_log: Path | None = None
-        self._scrub, self._copy, self._prefix = scrub, copy, prefix
+        self.scrub, self._copy, self._prefix = scrub, copy, prefix
 
     def out(self, line: str) -> None:
         self._write(sys.stdout, line)
@@ -41,7 +41,7 @@ class Log:
             append(self.failure_log, f"{time} manager-tick {self._clean(line)}")
 
     def _clean(self, line: str) -> str:
-        return one_line(self._scrub(line), _MAX_LINE)
+        return one_line(self.scrub(line), _MAX_LINE)
 
     def _write(self, stream: TextIO | None, line: str) -> None:
         line = self._clean(line)

@@ -69,7 +69,7 @@ def places_of(local: LocalConfig) -> Places:
 
 def _hidden(local: LocalConfig) -> tuple[str, ...]:
     """The folders that stay hidden even inside one that a lane may read, such as /opt."""
-    ours = (local.state, local.receipts, local.lane_root, config_file.config_path().parent)
+    ours = (*local.folders, config_file.config_path().parent)
     repository = filter(None, (local.checkout, common_git_dir(local.checkout)))
     return tuple(map(str, (files.home(local.environ), *repository, *ours)))
 

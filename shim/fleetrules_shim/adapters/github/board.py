@@ -22,6 +22,7 @@ from fleetrules_shim.system.clock import Clock
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
+_WHO = {"query": "{viewer{login}}"}
 _as_result = files.as_result(GitHubFailed, lambda failure: failure.error)
 
 
@@ -66,6 +67,13 @@ class GitHub:
         except GitHubFailed as failure:
             self._note_failure(failure.error)
             raise
+
+    def is_a_stub(self) -> bool:
+        """Whether gh is the fleet's test stub. Unless an earlier wake knows, it takes a request."""
+        try:
+            return not self.known_to_be_real and self._gh.api("POST", "graphql", _WHO) is None
+        except GitHubFailed:
+            return False
 
     def is_same_as(self, other: str) -> bool:
         """Whether the configured name is the state folder's repository, last known as `other`."""

@@ -32,7 +32,7 @@ class LastWakeFile:
         return replace(spare, to_review=usual.to_review) if spare and usual else spare or usual
 
     def write(self, result: LastWake, scrub: Scrub) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        files.make_private(self._path.parent)
         text = scrub_json(codec.to_json(result), scrub)
         files.write_atomically(self._path, f"{text}\n".encode(), durable=False)
         for outdated in filter(os.path.exists, {*self._flags, self._spare} - {self._path}):
@@ -49,7 +49,7 @@ class LastWakeFile:
     def note_unrecorded(self, now: datetime) -> None:
         for flag in self._flags:
             with suppress(OSError):
-                flag.parent.mkdir(parents=True, exist_ok=True)
+                files.make_private(flag.parent)
                 flag.touch()
                 os.utime(flag, (now.timestamp(), now.timestamp()))
                 return

@@ -114,7 +114,7 @@ class Receipts:
 
     def reopen(self) -> None:
         """Get ready for a new turn as the fleet's launcher does: delete `.done`, keep the log."""
-        self.log.parent.mkdir(parents=True, exist_ok=True)
+        files.make_private(self.log.parent)
         files.retry_while_in_use(lambda: self.done.unlink(missing_ok=True))
         files.rotate(self.log, LOG_LIMIT)
 
@@ -123,7 +123,7 @@ class Receipts:
         self.write_done(word)
 
     def write_exit_line(self, exit_line: str) -> None:
-        self.log.parent.mkdir(parents=True, exist_ok=True)
+        files.make_private(self.log.parent)
         with _append_privately(self.log) as log:
             log.write(as_logged(exit_line))
 
