@@ -390,8 +390,9 @@ class Preset:
     which the program takes only once. Both may hold `{budget}`, and as whole words the `{git_dir}`
     and `{git_common_dir}` that the supervisor fills in. `variables` are patterns for its
     environment. It is logged in by one of `keys`, which are variables, or of `login_files`, which
-    are in its `folder`. `unused_keys` look like a login and are none. An `outranking_key` is paid
-    for by the token, and is used even when another login is a subscription's.
+    are in its `folder` once a person has run the command `login`. `unused_keys` look like a login
+    and are none. An `outranking_key` is paid for by the token, and is used even when another login
+    is a subscription's.
 
     A program that prints no tokens until its end has a `journal`: a pattern in that folder, whose
     `*` also crosses folders, for the files in which it notes each request. `overrides` gives the
@@ -410,6 +411,7 @@ class Preset:
     keys: tuple[str, ...]
     folder: Folder
     login_files: tuple[str, ...]
+    login: tuple[str, ...]
     how_to_allow: str
     permissions: tuple[str, ...] = ()
     permission_flags: tuple[str, ...] = ()

@@ -1,10 +1,14 @@
 """`init`, from a plain clone, with real git and gh."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.github import BOARD, OPENED, REPO
+from tests.support.programs import need, need_sandbox
 
 ADDRESS = f"https://github.localhost/{REPO}.git"
 
@@ -109,3 +113,42 @@ def test_a_state_folder_that_a_variable_names_is_the_one_that_is_saved(manager, 
     assert init().code == 0
     del manager.environ["EDDA_MANAGER_STATE"]
     assert settings(manager)["state"] == state
+
+
+@pytest.fixture
+def sandbox(fleet, manager, init):
+    """The sandbox works here, and reaches GitHub and origin. The operator is logged in to pi."""
+    (fleet.bin / "bwrap").symlink_to(need_sandbox())
+    fleet.git(manager.checkout, "remote", "set-url", "origin", fleet.root / "origin")
+    reached = [str(fleet.root / name) for name in ("socket", "config.yml", "origin")]
+    manager.environ["EDDA_MANAGER_SANDBOX_READ"] = json.dumps(reached)
+    (manager.home / ".pi/agent").mkdir(parents=True)
+    (manager.home / ".pi/agent/auth.json").write_text("{}")
+    return lambda: init("--repo", REPO)
+
+
+def test_it_chooses_the_sandbox_and_names_the_login_that_is_missing_there(manager, sandbox):
+    assert "of its own in the sandbox; run: fleetrules sandbox -- pi\n" in sandbox().out
+    assert settings(manager)["confinement"] == "sandbox"
+
+
+def test_at_a_terminal_it_runs_that_login(fleet, manager, sandbox):
+    (fleet.bin / "mkdir").symlink_to(need("mkdir"))
+    fleet.program("pi", '[ "$1" ] || { mkdir -p ~/.pi/agent; echo {} >~/.pi/agent/auth.json; }')
+    ours, terminal = os.openpty()
+    command = [sys.executable, "-m", "fleetrules_shim", "init", "--agent", "pi", "--repo", REPO]
+    options = {"cwd": manager.checkout, "env": fleet.environ | manager.environ | {"TERM": "dumb"}}
+    subprocess.run(command, stdin=terminal, stdout=terminal, check=True, timeout=120, **options)
+    assert b"$ fleetrules sandbox -- pi" in os.read(ours, 1 << 16)
+    assert "login of its own" not in sandbox().out
+
+
+def test_an_agent_that_does_not_run_in_the_sandbox_gets_the_guard(fleet, manager, sandbox):
+    fleet.program("pi", f"test -e {manager.home}/.pi/agent/auth.json")
+    assert "confinement = guard, since pi does not run in the sandbox" in sandbox().out
+
+
+def test_it_never_saves_no_confinement(fleet, manager, init):
+    fleet.git(manager.checkout, "config", "remote.origin.pushurl", ADDRESS)
+    ran = init()
+    assert (settings(manager)["confinement"], "round the guard" in ran.out) == ("guard", True)

@@ -116,6 +116,7 @@ PRESET = Preset(
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     outranking_key="ANTHROPIC_API_KEY",
     folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
+    login=("claude", "auth", "login"),
     login_files=(".credentials.json",),
     allowing_flag="--allowedTools",
     how_to_allow=(

@@ -144,6 +144,7 @@ PRESET = Preset(
     keys=("CODEX_API_KEY",),
     unused_keys=("OPENAI_API_KEY",),
     folder=Folder("~/.codex", "CODEX_HOME"),
+    login=("codex", "login"),
     login_files=("auth.json",),
     journal="sessions/*/rollout-*.jsonl",
     how_to_allow=(

@@ -67,6 +67,7 @@ PRESET = Preset(
     variables=("OPENCODE_*", *EVERY_PROVIDER),
     keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
     folder=Folder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
+    login=("opencode", "auth", "login"),
     login_files=("auth.json",),
     overrides=_without_subagents,
     sandbox_variables=('OPENCODE_PERMISSION={"external_directory": "allow"}',),

@@ -69,6 +69,7 @@ PRESET = Preset(
     variables=("PI_*", *EVERY_PROVIDER),
     keys=USUAL_KEYS,
     folder=Folder("~/.pi/agent", "PI_CODING_AGENT_DIR"),
+    login=("pi",),
     login_files=("auth.json",),
     settings=("settings.json", "models.json", "AGENTS.md", "extensions", "prompts", "skills"),
     how_to_allow="pi asks for no permission: look at its extensions, and at `agent-args`.",

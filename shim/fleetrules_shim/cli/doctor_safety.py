@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.presets import PRESETS
+from fleetrules.agents.reader import Preset
 from fleetrules.formats import log_lines
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
@@ -15,7 +16,6 @@ from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters.confinement import guard, site
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.checkout import keys
 from fleetrules_shim.system import files, programs, sandbox
 
 
@@ -29,7 +29,10 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
     if problems.get(settings.confinement, True):
         return
     if settings.confinement == "sandbox":
-        yield from check_logins_inside(machine, policy)
+        for preset in without_login_inside(machine, policy):
+            message = f"{preset.name} has no login in the sandbox, which hides your own"
+            remedy = f"fleetrules sandbox -- {' '.join(preset.login)}  # or set {preset.keys[0]}"
+            yield Finding("warn", "confinement", message, remedy)
     elif shell := _shell_that_drops_the_guard(machine):
         message = f"a login shell of {shell} puts another gh first on PATH, and that is not guarded"
         yield Finding(
@@ -37,17 +40,15 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
         )
 
 
-def check_logins_inside(machine: Machine, policy: Policy) -> Iterator[Finding]:
+def without_login_inside(machine: Machine, policy: Policy) -> Iterator[Preset]:
+    """The agents that have neither a key nor a login in the lanes' home."""
     local = machine.local
-    kept = files.or_default(dict[str, str](), lambda: keys.read(keys.keys_path()))
-    given = {**kept, **local.environ}
     for preset in (PRESETS[agent] for agent in policy.agents() if agent in PRESETS):
         folder = sandbox.lanes_home(local.lane_root) / preset.folder.default.removeprefix("~/")
         has_file = any((folder / name).is_file() for name in preset.login_files)
-        if not (policy.settings.dispatch_command or has_file or any(map(given.get, preset.keys))):
-            message = f"{preset.name} has no login in the sandbox, which hides your own"
-            remedy = f"fleetrules sandbox -- {preset.name}  # and log in; or set {preset.keys[0]}"
-            yield Finding("warn", "confinement", message, remedy)
+        has_key = any(map(local.environ.get, preset.keys))
+        if not (policy.settings.dispatch_command or has_file or has_key):
+            yield preset
 
 
 def _shell_that_drops_the_guard(machine: Machine) -> str:

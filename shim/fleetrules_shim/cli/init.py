@@ -1,6 +1,9 @@
 """`init`: all of a first day's set-up. Each step looks first, so it is safe to repeat."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from functools import partial
 
 from fleetrules.formats import log_lines
 from fleetrules.model.board import READY_LABEL
@@ -17,7 +20,7 @@ from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli import doctor, doctor_safety, install, sandbox, saving
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.terminal import spinner
-from fleetrules_shim.system import files
+from fleetrules_shim.system import files, programs
 
 _REMEDIES = {
     "login": "run gh auth login",
@@ -58,10 +61,12 @@ def init(options: Namespace) -> int:
         local = install.set_up(checkout, chosen)
     if "confinement" not in policy.sources:
         with spinner("Trying the sandbox…"):
-            level, why = _strongest_confinement(Machine(local, writes=False))
+            why = _why_no_sandbox(Machine(local, writes=False))
+        level = "guard" if why else "sandbox"
         with saving.alone():
             saving.save(local, {"confinement": level}, has_state=True)
         print(f"lanes get confinement = {level}{why and f', since {why}'}")
+    _log_in_to_the_sandbox(Machine(open_config(options), writes=False))
 
     print(f"next: put the label {READY_LABEL} on an issue, and run: fleetrules run\n")
     with spinner():
@@ -112,19 +117,34 @@ def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy
     return number
 
 
-def _strongest_confinement(machine: Machine) -> tuple[str, str]:
-    """The level, and why it is not a stronger one."""
-    policy = precedence.resolve(machine.rulebook.read(offline=True))
-    if policy.settings.job_template:
-        return "guard", ""
-    if problem := site.why_unavailable(machine.local, machine.git, "guard"):
-        return "none", problem.reason
+def _why_no_sandbox(machine: Machine) -> str:
+    """Why lanes could not work in the sandbox here. A missing login can be made, later."""
+    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    if settings.job_template:
+        return "each lane's pod is its sandbox"
     if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
-        return "guard", f"the sandbox cannot be had: {problem.reason.partition(';')[0]}"
-    if lack := next(doctor_safety.check_logins_inside(machine, policy), None):
-        return "guard", lack.message
-    if files.or_default(
-        1, lambda: sandbox.run_inside(machine, ["sh", "-c", _REACHES_GITHUB], quiet=True)
-    ):
-        return "guard", "git or gh cannot reach GitHub from the sandbox"
-    return "sandbox", ""
+        return f"the sandbox cannot be had: {problem.reason.partition(';')[0]}"
+    trials = {"git or gh cannot reach GitHub from the sandbox": ["sh", "-c", _REACHES_GITHUB]}
+    # An operator's own command may start work on any arguments, and a missing agent tells nothing.
+    if not settings.dispatch_command and programs.find(settings.agent, machine.local.environ):
+        trials[f"{settings.agent} does not run in the sandbox"] = [settings.agent, "--version"]
+    for why, words in trials.items():
+        if files.or_default(1, partial(sandbox.run_inside, machine, words, quiet=True)):
+            return why
+    return ""
+
+
+def _log_in_to_the_sandbox(machine: Machine) -> None:
+    """The sandbox hides the operator's own login, so each agent needs one of its own there."""
+    policy = precedence.resolve(machine.rulebook.read(offline=True))
+    if policy.settings.confinement != "sandbox" or policy.settings.job_template:
+        return
+    for preset in doctor_safety.without_login_inside(machine, policy):
+        command = f"fleetrules sandbox -- {' '.join(preset.login)}"
+        if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+            print(f"{preset.name} needs a login of its own in the sandbox. Log in, then leave it.")
+            print(f"$ {command}", flush=True)
+            with suppress(OSError):  # the findings below then name the command
+                sandbox.run_inside(machine, list(preset.login))
+        else:
+            print(f"{preset.name} needs a login of its own in the sandbox; run: {command}")
