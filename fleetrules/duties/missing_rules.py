@@ -44,7 +44,8 @@ def add_rules(draft: Draft) -> None:
                 needs = draft.mark(marker, "R8", present=True, needs=needs)
             body = protocol.patch(settings.identity, diff)
             needs = draft.post("patch", "R8", board_issue, case, body, needs) or ()
-        if not settings.rules_ref:
+        # While the file is another branch's, the marker stays, and the rule waits for ours.
+        if not (settings.rules_ref or draft.rules.read_from):
             id, path = f"append {case}", draft.rules.path
             append = AppendRule(
                 id=id, rule="R8", issue=board_issue, needs=needs, path=path, case=case, line=line
@@ -80,7 +81,7 @@ def _additions(state: State) -> tuple[list[_Addition], Rules]:
         if is_successful(appended):
             text, diff = appended.unwrap()
             found.append((line, diff if line in new else None))
-    return found, rules if settings.rules_ref else replace(rules, text=text)
+    return found, rules if settings.rules_ref or rules.read_from else replace(rules, text=text)
 
 
 def _uncovered_cases(state: State, known: list[str]) -> list[str]:

@@ -67,6 +67,11 @@ def _current_needs(draft: Draft) -> Iterator[Marker]:
     for text, reason in _our_alarms(draft).items():
         remedy = holds.resolve_command(text)
         yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
+    if (branch := draft.rules.read_from) and draft.marked("append"):
+        why = f"the checkout is on another branch, and its rules are read from {branch}"
+        remedy = f"switch back to {branch}, or apply the patch on the board issue there"
+        text = "a new rule is not in the rules file yet"
+        yield Marker("notice", text, issue=board_issue, reason=why, remedy=remedy)
     blocked = fate.blocked_issues(draft)
     for number, reason in blocked.items():
         remedy = holds.unblock_remedy(draft, number)

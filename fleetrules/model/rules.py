@@ -34,7 +34,8 @@ class Rules:
     """The text of `rules.md` (None if it could not be read) and the settings that outrank it.
 
     `brief` is the project's `brief.md`, if it has one. `has_guard` is whether the checkout has the
-    fleet's `scripts/fleet-claim-issue.sh`, and `paused` whether it has `FLEET_PAUSE`.
+    fleet's `scripts/fleet-claim-issue.sh`, and `paused` whether it has `FLEET_PAUSE`. `read_from`
+    is the branch that has `text`, if the checkout is on another, where the file differs.
     """
 
     text: str | None
@@ -45,6 +46,7 @@ class Rules:
     brief_path: str = "docs/fleet/brief.md"
     has_guard: bool = False
     paused: bool = False
+    read_from: str = ""
 
     def with_setting(self, name: str, value: object) -> Self:
         """These rules with one setting overridden.

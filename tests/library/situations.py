@@ -200,6 +200,12 @@ def strangers_issue_is_given_as_approved():
 
 
 @situation
+def new_rule_waits_while_another_branch_is_checked_out():
+    request = board_issue("manager: no rule for nightly warm-up")
+    return scene(request, rules=replace(rules(), read_from="main"))
+
+
+@situation
 def strangers_flooded_two_issues():
     return scene(ready(7, blocked_by=(github_json.UNREAD,)), ready(8, comment_count=2500))
 

@@ -40,6 +40,7 @@ class LocalSite:
         self._ready: dict[str, subprocess.Popen[bytes]] = {}
         self._last_start: float | None = None
         self._issues: tuple[int, ...] = ()
+        self._programs: Sequence[str] = ()
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
         return tuple(look_at(attempt, self._local) for attempt in attempts)
@@ -62,6 +63,7 @@ class LocalSite:
         foreign = worktrees.foreign_folders(self._git, local.checkout, local.lane_root, issues)
         missing = [name for name in wanted if not programs.find(local.program(name), local.environ)]
         self._issues, clones = tuple(issues), worktrees.private_clones(local.lane_root, issues)
+        self._programs = wanted
         unknowns: list[Unknown] = []
         with files.collecting(unknowns):
             files.require_utf8(local.lane_root)
@@ -72,14 +74,20 @@ class LocalSite:
             foreign_folders=foreign,
             missing_programs=tuple(missing),
             unknowns=tuple(unknowns),
-            has_preflight=local.settings.confinement != "none" or bool(clones),
+            has_preflight=True,
             private_clones=clones,
         )
 
     def preflight(self) -> tuple[Unknown, ...]:
         from fleetrules_shim.adapters.confinement import site  # a steady wake does not need it
 
-        return site.problems(self._local, self._git, self._issues)
+        local, own = self._local, self._local.own_files()
+        unknowns = list(site.problems(local, self._git, self._issues))
+        commands = (local.settings.dispatch_command, local.settings.setup_command)
+        with files.collecting(unknowns):
+            for command in (*commands, *([name] for name in self._programs)):
+                own.refuse_anothers_program(command)
+        return tuple(unknowns)
 
     def expect(self, attempts: Sequence[Attempt]) -> None:
         with suppress(OSError):  # `launch` tries again, and reports the failure
@@ -260,6 +268,9 @@ def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
     from fleetrules_shim.adapters.confinement.site import places_of
 
     spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
+    own = local.own_files()  # the branch may have changed since the preflight
+    for command in (spec.command if dispatch.custom else spec.command[:1], spec.oversight.setup):
+        own.refuse_anothers_program(command)
     places = None
     if spec.oversight.confinement == "sandbox":
         places = replace(places_of(local), agent=dispatch.attempt.agent, brief=dispatch.brief_path)

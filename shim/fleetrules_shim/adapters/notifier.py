@@ -11,6 +11,7 @@ from fleetrules.rules.settings import Settings
 from fleetrules_shim.adapters.state.store import load_identity
 from fleetrules_shim.checkout import config, defaults
 from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.checkout.own_files import OwnFiles
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
 
@@ -41,6 +42,7 @@ def tell_of_a_failing_wake(checkout: Path, environ: Mapping[str, str], text: str
 
 
 def _run(settings: Settings, checkout: Path, environ: Mapping[str, str], message: str) -> None:
+    OwnFiles(checkout, environ).refuse_anothers_program(settings.notify_command, runs_here=True)
     program, *arguments = settings.notify_command
     ran = programs.run(
         [programs.anchored(program, checkout, environ), *arguments],

@@ -15,6 +15,7 @@ from fleetrules.rules.settings import TABLE, Settings
 from fleetrules_shim.checkout import defaults, entry, upgrade
 from fleetrules_shim.checkout.config_file import ConfigFile, notify_command_alone
 from fleetrules_shim.checkout.entry import Entry
+from fleetrules_shim.checkout.own_files import OwnFiles
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import own_git_dir
@@ -84,6 +85,9 @@ class LocalConfig:
     def program(self, name: str) -> str:
         """What to run for a program that the settings name."""
         return programs.anchored(name, self.checkout, self.environ)
+
+    def own_files(self) -> OwnFiles:
+        return OwnFiles(self.checkout, self.environ)
 
     def state_in(self, home: Path) -> Path:
         return replace(self, home=home).state
@@ -223,7 +227,7 @@ def settle(local: LocalConfig) -> None:
     if local.environ.get("HOME") or upgrade.has_attempts(local.state):
         home, temporary = local.home.as_posix(), local.temporary.as_posix()
         local = replace(local, entry=local.entry._replace(home=home, temporary=temporary))
-    remember(local, local.entry.branch)
+    remember(local, local.own_files().installed_branch)
 
 
 # Other checkouts, and one whose settings cannot be used

@@ -210,8 +210,9 @@ def _check_version(
         return
     environ = lane_environment(local.environ, None)
     try:
+        local.own_files().refuse_anothers_program([name])
         ran = programs.run([name, "--version"], environ, local.settings.gh_timeout)
-    except programs.NotRun as error:
+    except OSError as error:
         ran = programs.Finished(1, b"", str(error))
     if not ran.code:
         printed = text_lines(ran.out.decode(errors="replace") + ran.err)

@@ -11,14 +11,12 @@ from pathlib import Path
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.adapters.worktrees import current_branch
 from fleetrules_shim.checkout import config, keys, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli import saving
 from fleetrules_shim.cli.common import Refusal
 from fleetrules_shim.system import files
-from fleetrules_shim.system.git import Git
 
 SCRIPT = "scripts/fleet/manager-tick.sh"
 _BACKUP_SUFFIX = ".before-fleetrules"
@@ -82,7 +80,7 @@ def set_up(checkout: Path, chosen: Mapping[str, str]) -> LocalConfig:
     for line in install_files(local):
         print(line)
     settings = local.settings
-    config.remember(local, current_branch(Git(local.environ), checkout) or "")
+    config.remember(local, local.own_files().current_branch)
     if not local.unset:
         print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
     if "agent" in chosen and settings.dispatch_command:

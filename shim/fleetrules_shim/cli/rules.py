@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 
+from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules.rules.settings import TABLE, show
@@ -17,7 +18,10 @@ def rules_arguments(parser: ArgumentParser) -> None:
 
 def rules(options: Namespace) -> int:
     machine = Machine(open_config(options, options.set), writes=False)
-    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    policy = precedence.resolve(read := machine.rulebook.read(offline=False))
+    if read.read_from:
+        why = f"is read from {read.read_from}, not from the branch that is checked out"
+        policy.warnings.append(Unknown(read.path, why))
     values = {n: show(None if n in machine.local.unset else policy.value(n)) for n in TABLE}
     if options.json:
         rows = [{"name": n, "value": values[n], "source": policy.source(n)} for n in TABLE]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
-from fleetrules.formats.text import BOM, scrubber
+from fleetrules.formats.text import BOM, decode, scrubber
 from fleetrules.kubernetes import manifest, messages
 from fleetrules.kubernetes.jobs import NO_POD, JobState, LaneState
 from fleetrules.wake.requests import Readiness, Sighting
@@ -205,7 +205,8 @@ def template_path(local: LocalConfig) -> Path:
 
 
 def _template_text(local: LocalConfig) -> str:
-    return files.read_text(template_path(local), _MAX_TEMPLATE_BYTES)
+    path = template_path(local)
+    return or_raise(decode(local.own_files().require(path, _MAX_TEMPLATE_BYTES), str(path)))
 
 
 def read_template(local: LocalConfig) -> manifest.Template:

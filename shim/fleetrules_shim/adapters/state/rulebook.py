@@ -1,6 +1,5 @@
 """Where the rules come from: the file or a git ref, the ledger, and the machine's own settings."""
 
-import os
 import threading
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +8,7 @@ from fleetrules.model.rules import MAX_RULES_LENGTH, RULES_PATH, Assignment, Rul
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules_shim.checkout.config import LocalConfig, is_paused
+from fleetrules_shim.checkout.own_files import OwnFiles
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.files import UnknownError, or_raise
 from fleetrules_shim.system.git import Git, Listing, branch_named_by
@@ -46,14 +46,19 @@ class LocalRuleBook:
         brief_path = f"{ref}:{self._brief_in_repository}" if ref else str(self._brief_file)
         unknowns: list[Unknown] = []
         data = text = brief = None
+        own, read_from = local.own_files(), ""
         with files.collecting(unknowns):
-            fetch = self._fetch and not offline
-            data = self.at_ref(ref, fetch=fetch) if ref else self.in_checkout()
+            if ref:
+                data = self.at_ref(ref, fetch=self._fetch and not offline)
+            else:
+                data = own.require(local.rules_file, _MAX_BYTES)
+                read_from = "" if own.is_in_force(local.rules_file, data) else own.own_branch
             text = or_raise(decode(data, path))
         with files.collecting(unknowns):
             # A ref that cannot be read is named once, by the rules.
-            if (data is not None or not ref) and (found := self._read_brief(ref)) is not None:
+            if (data is not None or not ref) and (found := self._read_brief(own, ref)) is not None:
                 brief = or_raise(decode(found, brief_path))
+        guard = files.or_default(None, lambda: own.read(local.checkout / _GUARD, _MAX_BYTES))
         assignments = local.assignments
         if self._asking and not offline:
             self._asking.join()
@@ -63,11 +68,12 @@ class LocalRuleBook:
             text,
             path,
             assignments,
-            tuple(unknowns),
+            tuple(dict.fromkeys(unknowns)),
             brief=brief,
             brief_path=brief_path,
-            has_guard=os.path.isfile(local.checkout / _GUARD),
+            has_guard=guard is not None,
             paused=self.is_paused(),
+            read_from=read_from,
         )
 
     def is_paused(self) -> bool:
@@ -78,13 +84,18 @@ class LocalRuleBook:
         """Add a rule to the file as it is now, so that an edit made during the wake is kept."""
         from fleetrules.rules import rule_lines  # it loads the Markdown parser
 
-        path, data = self._local.rules_file, self.in_checkout()
+        path, own = self._local.rules_file, self._local.own_files()
+        if not own.is_in_force(path, own.require(path, _MAX_BYTES)):
+            raise OSError(
+                f"another branch was checked out during this wake, with its own {path.name}"
+            )
+        data = files.read_bytes(path, _MAX_BYTES)  # with its own line ends
         old = or_raise(decode(data, str(path)))
         appended = or_raise(rule_lines.append_rule(old, line, str(path)))
         files.write_atomically(path, appended.text.encode(encoding_of(data)))
 
     def in_checkout(self) -> bytes:
-        return files.read_bytes(self._local.rules_file, _MAX_BYTES)
+        return self._local.own_files().require(self._local.rules_file, _MAX_BYTES)
 
     def at_ref(self, ref: str, *, fetch: bool) -> bytes:
         """The rules file at `ref`. A failed fetch is raised, so no stale copy is used."""
@@ -93,11 +104,10 @@ class LocalRuleBook:
                 _fetch_ref(self._git, self._local.checkout, ref)
         return self._read_at_ref(ref, self.path_in_repository)
 
-    def _read_brief(self, ref: str) -> bytes | None:
+    def _read_brief(self, own: OwnFiles, ref: str) -> bytes | None:
         """The project's own brief, or None if it has none."""
         if not ref:
-            file = self._brief_file
-            return files.read_bytes(file, _MAX_BYTES) if os.path.lexists(file) else None
+            return own.read(self._brief_file, _MAX_BYTES)
         path = self._brief_in_repository
         # If git cannot say, the read goes ahead, and names the fault.
         listed = self._git.try_text(self._local.checkout, "ls-tree", "--full-tree", ref, "--", path)
@@ -124,6 +134,7 @@ class LocalRuleBook:
 def _read_ledger(local: LocalConfig) -> tuple[Assignment, ...]:
     """The ledger's settings: none without edda or a workspace. Any other failure is raised."""
     argv = ["edda", "ask", "fleet", "--json", "--limit", str(precedence.MAX_DECISIONS)]
+    local.own_files().refuse_anothers_program(argv)
     try:
         ran = programs.run(argv, local.environ, local.settings.gh_timeout, cwd=local.checkout)
     except programs.NotRun as error:
