@@ -157,6 +157,22 @@ def scrubber(environ: Mapping[str, str], keep: re.Pattern[str] | None = None) ->
     return scrub
 
 
+def secret_finder(environ: Mapping[str, str], shortest: int) -> Callable[[str], set[str]]:
+    """Return a function that finds the secrets in a text that have at least this length."""
+    values = {v for name, v in environ.items() if len(v) >= shortest and is_secret(name, v)}
+
+    def find(text: str) -> set[str]:
+        shaped = (text[slice(*secret_span(found))] for found in KEY_SHAPED.finditer(text))
+        # Of a login only the password counts, and `${PASSWORD}` is none.
+        keys = (each if "PRIVATE KEY" in each else each.rpartition(":")[2] for each in shaped)
+        found = {
+            key for key in keys if len(key) >= shortest and not key.startswith(("$", "{", "<"))
+        }
+        return found | {value for value in values if value in text}
+
+    return find
+
+
 def scrub_json(document: str, scrub: Scrub) -> str:
     """Hide secrets in a JSON text's string values. Hiding a key or a number would spoil it."""
 

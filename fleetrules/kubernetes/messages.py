@@ -88,6 +88,9 @@ def report_bytes(report: Report) -> bytes:
             turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
             refused = tuple(what[:most] for what in turn.refused[: most // 20])
             turn = replace(turn, refused=refused, last_words=turn.last_words[:most])
+            turn = replace(
+                turn, left_out=tuple(name[:most] for name in turn.left_out[: most // 10])
+            )
         if progress:
             words = progress.activity[: most // 3]
             progress = replace(progress, activity=words, model=progress.model[:most])

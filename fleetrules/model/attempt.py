@@ -107,6 +107,7 @@ class Turn:
     With `journal_missed`, its program's journal was absent or in an unknown format, so the turn
     could not be stopped at its budget, and only its final totals are priced. `refused` is what the
     guard did not let its git and gh do. `last_words` are the start of the agent's last message.
+    `left_out` are the files that its pod did not save, since they may hold a secret.
     """
 
     outcome: str
@@ -129,6 +130,7 @@ class Turn:
     quota: tuple[Quota, ...] = ()
     refused: tuple[str, ...] = ()
     last_words: str = ""
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -246,7 +248,9 @@ class Attempt:
 
     def without_its_words(self) -> Self:
         """A copy without what its lane printed or named, from which a comment can be made."""
-        turn = self.turn and replace(self.turn, error="", denied=(), refused=(), last_words="")
+        turn = self.turn and replace(
+            self.turn, error="", denied=(), refused=(), last_words="", left_out=()
+        )
         reason = self.reason if self.reason == STOPPED else ""
         return replace(self, turn=turn, reason=reason, progress=None, work=None)
 

@@ -41,7 +41,8 @@ class AttemptRow:
     own words if it gave any. `activity` is the agent's latest line. `caveat` says why its
     cost is less sure than usual. `refused` is what the guard did not let it do, and `denied` are
     the tools that its own program refused it. `unpushed` and `changed` name the first commits and
-    files that a reaped lane left only in its worktree.
+    files that a reaped lane left only in its worktree, and `left_out` the files that a pod did not
+    save, since they may hold a secret.
     """
 
     issue: int
@@ -68,6 +69,7 @@ class AttemptRow:
     denied: tuple[str, ...] = ()
     unpushed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -289,6 +291,7 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
         denied=turn.denied if turn else (),
         unpushed=attempt.work.unpushed if attempt.work else (),
         changed=attempt.work.changed if attempt.work else (),
+        left_out=turn.left_out if turn else (),
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 

@@ -19,6 +19,7 @@ from tests.support.programs import need
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a pod runs Linux")
 BRANCH, SNAPSHOT = "fleet/gh7", "refs/fleetrules/fleet/gh7"
+KEY, VALUE = "sk-ant-api03-" + "MadeUp0123456789" * 3, "a-plain-looking-value"
 COMMIT = "echo one >one.txt; git add .; git commit -qm One"
 RUN = (
     "import os, sys; from fleetrules_shim.adapters.kubernetes import pod;"
@@ -61,7 +62,7 @@ class Pods:
             worktree=str(root / "lanes/lane-gh7"),
             brief_path=str(root / "brief"),
         )
-        environ = os.environ | {"OUT": str(self.folder), "PATH": self.path}
+        environ = os.environ | {"OUT": str(self.folder), "PATH": self.path, "MODEL_KEY": VALUE}
         environ[messages.ORDER_VARIABLE] = order or messages.order_text(made)
         return subprocess.Popen([sys.executable, "-c", RUN, self.message, str(every)], env=environ)
 
@@ -110,6 +111,51 @@ def test_neither_an_ignored_file_nor_one_of_set_ups_reaches_origin(pods):
     assert pods.git("show", f"{SNAPSHOT}:work.txt", f"{BRANCH}:one.txt").split() == ["work", "one"]
     everything = ["git", "-C", pods.origin, "cat-file", "--batch", "--batch-all-objects"]
     assert b"SECRET" not in subprocess.check_output(everything)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "",
+        "git add .",
+        "git add *.txt settings; git commit -qm Two; echo more >>one.txt; git commit -qam Three",
+    ],
+    ids=["untracked", "staged", "committed"],
+)
+def test_no_file_to_which_the_turn_added_a_secret_reaches_origin(pods, then):
+    secrets = f"echo {KEY} >'a key.txt'; echo $MODEL_KEY >>settings; echo Tr0ub4dor >.env.local"
+    turn = pods.run(f"{COMMIT}; echo half >draft.txt; {secrets}; {then}")
+    assert turn.left_out == (".env.local", "a key.txt", "settings")
+    everything = ["git", "-C", pods.origin, "cat-file", "--batch", "--batch-all-objects"]
+    stored = subprocess.check_output(everything).decode(errors="replace")
+    assert [secret for secret in (KEY, VALUE, "Tr0ub4dor") if secret in stored] == []
+    seen = pods.next_attempt_sees("git log -1 --format=%s; cat draft.txt settings")
+    assert seen == ["One", "half", "none"]
+
+
+def test_a_secret_that_a_later_commit_removed_or_a_message_holds_stays_here(pods):
+    add, remove = (
+        f"echo {KEY} >k; git add k; git commit -qm Add",
+        "git rm -q k; git commit -qm Remove",
+    )
+    pods.run(
+        f"{COMMIT}; git branch side; {add}; {remove}; git switch -q side;"
+        f" echo two >two.txt; git add .; git commit -qm {KEY}"
+    )
+    assert KEY not in pods.git("log", "--all", "-p")
+    assert pods.git("show", f"{SNAPSHOT}:two.txt") == "two"
+
+
+def test_a_key_that_the_repository_had_and_a_tests_password_cost_no_work(pods):
+    git(pods.seed, "switch", "-qc", "other")
+    (pods.seed / "fixture.txt").write_text(f"{KEY}\n" * 9)
+    for step in ("add .", "commit -qm Fixture", f"push -q {pods.origin} other"):
+        git(pods.seed, *step.split())
+    merge = f"{COMMIT}; git merge -q --no-edit origin/other; git mv fixture.txt moved.txt"
+    addresses = "pg://app:password@db pg://app:${A_LONG_NAME_OF_A_VARIABLE}@db"
+    turn = pods.run(f"{merge}; echo more >>moved.txt; echo '{addresses}' >compose.yml")
+    assert (turn.left_out, pods.git("log", "-1", "--format=%s", BRANCH)[:5]) == ((), "Merge")
+    assert pods.git("show", f"{SNAPSHOT}:moved.txt").endswith("more")
 
 
 def test_a_failed_set_up_leaves_the_earlier_work_as_it_was(pods):

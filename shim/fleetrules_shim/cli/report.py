@@ -28,6 +28,12 @@ from fleetrules_shim.cli.terminal import PAUSED, Screen, aligned, joined, text
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.files import UnknownError
 
+_NAMES_IN_NOTES = {
+    "refused": "refused:",
+    "unpushed": "unpushed:",
+    "changed": "changed:",
+    "left_out": "not saved, for a secret:",
+}
 _MAX_ROWS = 15  # of a list of what is over; the latest are shown
 _MINUTE = "%Y-%m-%d %H:%M"
 
@@ -253,9 +259,9 @@ def _show_count_left_out(screen: Screen, rows: Sized) -> None:
 
 
 def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool = True) -> None:
-    for field in ("refused", "unpushed", "changed"):
+    for field, label in _NAMES_IN_NOTES.items():
         if names := dict.fromkeys(name for row in rows for name in getattr(row, field)):
-            screen.labelled(f"{field}:", text("; ".join(names), "yellow", 1300), indent=4)
+            screen.labelled(label, text("; ".join(names), "yellow", 1300), indent=4)
     if with_denied and rows and rows[-1].denied:
         _show_denied(screen, rows[-1].denied)
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):

@@ -17,7 +17,7 @@ from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.jobs import OLD_IMAGE
-from fleetrules.model.attempt import Progress, Turn
+from fleetrules.model.attempt import MOST_NAMED, Progress, Turn
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.kubernetes.rescue import Rescue
 from fleetrules_shim.adapters.supervisor.turn import run_turn
@@ -85,6 +85,9 @@ def _work(
         over.set()
         saver.join()
         failure = _save_with_retries(rescue)
+    if left_out := tuple(one_line(path, 120) for path in rescue.left_out[:MOST_NAMED]):
+        _say(f"not saved, since they may hold a secret: {', '.join(left_out)}")
+        turn = replace(turn, left_out=left_out)
     if failure and turn.ran and turn.changed:
         both = one_line(f"{failure}; {turn.error}".rstrip("; "))
         return replace(turn, exit_code=turn.exit_code or 1, error=both)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from fleetrules_shim.adapters.kubernetes.leaks import Leaks
 from fleetrules_shim.system import programs
 
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")
@@ -26,6 +27,9 @@ class Rescue:
     so that no push needs force, and any other branch that the agent made. Saving never touches the
     agent's index, HEAD or files, and no hook runs.
 
+    Origin never gets a file to which the turn added a secret, nor an untracked `.env`. `left_out`
+    names them. From the first commit that adds a secret, the work is saved as uncommitted changes.
+
     A snapshot's message names the commit of origin's branch that the work was built on. If that has
     left the branch, a person has rewritten or deleted it, and what they did stands.
     """
@@ -42,6 +46,8 @@ class Rescue:
         self._last: str | None = None  # origin's snapshot; empty if it has none, None if in doubt
         self._saved: tuple[str, ...] = ()
         self._tracking, self._built_on = f"refs/remotes/origin/{branch}", ""
+        self._leaks = Leaks(worktree, self._environ, self._git)
+        self.left_out: tuple[str, ...] = ()
 
     def restore(self) -> str:
         """Bring back the last snapshot, before set-up. Returns any note for the agent."""
@@ -86,7 +92,7 @@ class Rescue:
             file.write(os.fsencode("".join(f"\n/{pattern}\n" for pattern in patterns)))
 
     def save(self) -> None:
-        head = self._git("rev-parse", "HEAD")
+        head = self._leaks.last_clean("HEAD")
         if self._withheld is None:
             self._push_branch()
             return
@@ -95,7 +101,8 @@ class Rescue:
         with suppress(OSError):  # if it has moved on origin, the snapshot carries the commits
             self._push_branch(even_if_new=is_dirty)
         tips = self._git("for-each-ref", "--format=%(objectname)", "refs/heads/").split()
-        stranded = [tip for tip in dict.fromkeys((head, *tips)) if self._is_only_here(tip)]
+        clean = dict.fromkeys((head, *map(self._leaks.last_clean, tips)))
+        stranded = [tip for tip in clean if self._is_only_here(tip)]
         self._note_origins_tip(head)
         state = (tree, head, self._built_on, *stranded)
         # After an earlier snapshot, a clean one too: the next attempt must not get stale changes.
@@ -111,8 +118,9 @@ class Rescue:
 
     def _push_branch(self, *, even_if_new: bool = False) -> None:
         ref = f"refs/heads/{self._branch}"
-        if self._is_only_here(ref) or (even_if_new and not self._origins_tip()):
-            self._git(*_PUSH, f"{ref}:{ref}")
+        tip = self._leaks.last_clean(ref)
+        if self._is_only_here(tip) or (even_if_new and not self._origins_tip()):
+            self._git(*_PUSH, f"{tip}:{ref}")
 
     def _origins_tip(self) -> str:
         return self._git("for-each-ref", "--format=%(objectname)", self._tracking)
@@ -140,15 +148,19 @@ class Rescue:
         return self._last
 
     def _tree(self, head: str, withheld: tuple[str, ...]) -> str:
-        """A git tree of the files as they are, made in an index of our own."""
+        """A git tree of the files as they are, but for secrets, made in an index of our own."""
         index = {"GIT_INDEX_FILE": f"{self._worktree}.index", "GIT_LITERAL_PATHSPECS": "1"}
         Path(f"{self._worktree}.index.lock").unlink(missing_ok=True)  # after a timeout
-        self._git("read-tree", "--reset", head, variables=index)
+        self._git("read-tree", "--reset", "HEAD", variables=index)
         # Exit 1: it has added all but some file that cannot be read.
         self._git("add", "--all", "--ignore-errors", variables=index, codes=(0, 1))
-        if withheld:
+        tree = self._git("write-tree", variables=index)
+        new = self._git("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", "HEAD", tree)
+        private = {path for path in new.split("\0") if Path(path).name.startswith(".env")}
+        self.left_out = tuple(sorted((private | self._leaks.files(head, tree)) - set(withheld)))
+        if paths := (*withheld, *self.left_out):
             listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            stdin = os.fsencode("\0".join(withheld))
+            stdin = os.fsencode("\0".join(paths))
             self._git("reset", "--quiet", *listed, head, variables=index, stdin=stdin)
         return self._git("write-tree", variables=index)
 
