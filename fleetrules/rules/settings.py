@@ -266,11 +266,14 @@ class Settings:
         "Trusted besides the account itself, owners, members and collaborators.")
 
     repo: str = _row(_REPOSITORY, "fagemx/edda",
-        "The repository whose issues are the board.", "vital", "EDDA_REPO")
+        "The repository whose issues are the board. A checkout's default is its origin.",
+        "vital", "EDDA_REPO")
     board_issue: int = _row(_ISSUE_NUMBER, 613,
-        "The issue that carries status and alarms.", "vital", "EDDA_BOARD_ISSUE")
+        "The issue that carries status and alarms. Outside `fagemx/edda`, a wake needs it set.",
+        "vital", "EDDA_BOARD_ISSUE")
     machine: str = _row(_NAME, "4090",
-        "The first half of the identity (R9). Give each machine its own.", "vital")
+        "The first half of the identity (R9). Outside `fagemx/edda`, a checkout's default is the"
+        " name that its attempts bear, else the host's.", "vital")
     role: str = _row(_NAME, "manager",
         "The second half of the identity.", "vital")
     state: str = _row(_PATH, "",
