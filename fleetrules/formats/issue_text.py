@@ -2,41 +2,69 @@
 
 import re
 import unicodedata
-from collections import Counter
+from itertools import groupby
+from typing import Any
 
-from fleetrules.formats.text import mark_fenced, split_lines
+from markdown_it import MarkdownIt
+from markdown_it.common.utils import normalizeReference
 
-# Also in what looks like code: inside other HTML, GitHub shows no fence and hides the comment.
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_DEFINITION = re.compile(r"[\s>*+-]*+\[([^\[\]]++)\]:")
-_IN_BRACKETS = re.compile(r"\[([^\[\]]++)\]")
-# The words for an image, and the attributes that only a tooltip shows.
-_DESCRIPTION = re.compile(
-    r"""(?<=!\[)[^\[\]]++(?=\][(\[])|\s(?:alt|title)=(?:"[^"]*+"|'[^']*+')(?=[^<>]{0,999}>)"""
+from fleetrules.formats.text import split_lines
+
+_UNSHOWN = re.compile(
+    r"<\?[^<>]*+>|<![A-Za-z\[][^<>]*+>"
+    r"|(?<=!\[)[^\[\]]++(?=\][(\[])"  # the words for an image
+    r"""|\s(?:alt|title)=(?:"[^"]*+"|'[^']*+')(?=[^<>]{0,999}>)""",
 )
 _VARIATION_SELECTORS = range(0xE0100, 0xE01F0)
 _JOINERS = "\u200c\u200d"  # some scripts and emoji need them
 
 
 def fenced(title: str, body: str) -> str:
-    text = f"{_COMMENT.sub('', _visible(title))}\n\n{_as_shown(body)}".strip()
+    text = f"{_without_comments(_visible(title))}\n\n{_visible(_as_shown(body)).strip()}".strip()
     fence = "`" * (1 + max(map(len, re.findall("`{3,}", text)), default=2))
     return f"{fence}text\n{text}\n{fence}"
 
 
 def _as_shown(body: str) -> str:
-    """The Markdown without the parts that GitHub does not show."""
-    text = _COMMENT.sub("", _visible("\n".join(split_lines(body))))
-    text = text.replace("<!--", "")  # two halves that a comment stood between
-    uses = Counter(_IN_BRACKETS.findall(text.lower()))
-    shown = []
-    for line, is_code in mark_fenced(text.split("\n")):
-        defined = _DEFINITION.match(line.lower())
-        if is_code:
-            shown.append(line)
-        elif not (defined and uses[defined[1]] == 1):  # as in `[//]: # (a note)`
-            shown.append(_DESCRIPTION.sub("", line))
-    return "\n".join(shown)
+    """The Markdown without the parts that GitHub does not show. In code, it shows everything."""
+    lines, found = split_lines(body), dict[str, Any]()
+    code: set[int] = set()
+    for token in MarkdownIt().enable("table").parse("\n".join(lines), found):
+        span, kinds = range(*token.map or (0,)), {child.type for child in token.children or ()}
+        if token.type in ("fence", "code_block") or (
+            "code_inline" in kinds and not kinds & {"html_inline", "image"}
+        ):
+            code.update(span)
+        elif token.type == "html_block" and "<!--" in (html := _without_comments(token.content)):
+            lines[span[0] :] = [html.partition("<!--")[0]]  # one that never ends hides the rest
+            break
+    addresses = _take_out_definitions(lines, found)
+    runs = groupby(range(len(lines)), key=code.__contains__)
+    texts = ((is_code, "\n".join(lines[number] for number in run)) for is_code, run in runs)
+    shown = "\n".join(
+        text if is_code else _UNSHOWN.sub("", _without_comments(text)) for is_code, text in texts
+    )
+    used = dict.fromkeys(re.findall(r"\[([^\[\]]++)\]", shown))
+    links = (
+        f"[{u}]: {addresses[name]}" for u in used if (name := normalizeReference(u)) in addresses
+    )
+    return "\n".join([shown.rstrip(), "", *links])
+
+
+def _without_comments(text: str) -> str:
+    *parts, rest = text.split("-->")
+    closed = (part.partition("<!--") for part in parts)
+    kept = (before if opens else f"{before}-->" for before, opens, _ in closed)
+    return "".join([*kept, rest])
+
+
+def _take_out_definitions(lines: list[str], found: dict[str, Any]) -> dict[str, str]:
+    """Empty the lines such as `[//]: # (a note)`, and return the address that each label has."""
+    first = found.get("references", {})
+    for definition in (*first.values(), *found.get("duplicate_refs", ())):
+        start, end = definition["map"]
+        lines[start:end] = [""] * len(lines[start:end])
+    return {label: definition["href"] for label, definition in first.items()}
 
 
 def _visible(text: str) -> str:

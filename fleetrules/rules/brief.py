@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from fleetrules.formats import issue_text
 from fleetrules.formats.text import split_lines
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Issue
@@ -97,6 +96,8 @@ def render(
     """Fill in the brief's template for an attempt. `strangers` is its issue, if a stranger's."""
     resume, task = _resume_text(attempt, repository, past), _TASK
     if strangers and strangers.body is not None:
+        from fleetrules.formats import issue_text  # it loads the Markdown parser
+
         approved = _APPROVED + issue_text.fenced(strangers.title, strangers.body)
         resume, task = f"{approved}\n{resume}", _TASK_AS_GIVEN
     if rules.brief is None:

@@ -129,10 +129,16 @@ def test_a_strangers_issue_is_in_the_brief_as_text(template):
         "<!-- HIDDEN to the end",
         "[//]: # (HIDDEN)",
         "> [HIDDEN]: <>",
+        "[//]: # (HIDDEN)\n[//]: # (HIDDEN)",
+        "See [a].\n\n[a]: #\n  (HIDDEN)",
+        "<?x HIDDEN ?> and <!DOCTYPE HIDDEN>",
+        "<div>\n<!--\n\n```\nHIDDEN\n```\n\n-->",
+        "`code` and \\`<!-- HIDDEN <!-- -->\\`",
+        "> " * 30 + "<!-- HIDDEN -->",
         "![HIDDEN](a.png) <img alt='HIDDEN' src=a.png>",
         "".join(chr(0xE0000 + ord(letter)) for letter in "HIDDEN") + "\u202e\x00",
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_what_the_approver_never_saw_is_left_out(hidden):
     brief = strangers_brief(f"Fix it.\n\n{hidden}", title="A typo <!-- HIDDEN -->")
@@ -140,11 +146,18 @@ def test_what_the_approver_never_saw_is_left_out(hidden):
     assert all(line.isprintable() for line in brief.split("\n"))
 
 
-def test_what_the_approver_saw_is_kept():
-    body = (
-        'See [the log][1], 日期.\n\n```html\n[a]: b\n<img alt="x">\n```\n\n[1]: https://a.invalid'
-    )
-    assert body in strangers_brief(body)
+@pytest.mark.parametrize(
+    "body",
+    [
+        'See [the log][1], 日期.\n\n```html\n[a]: b\n<img alt="x">\n```\n\n[1]: https://a.invalid',
+        "It hangs on `<!--`, or on <!-- alone.\n\nSteps: a --b",
+        "```php\n<?php echo 1 ?>\n<!-- a sample -->\n<!--\n```\n\nThen `<!-- this -->` fails.",
+        "[ERROR]: connection refused on port 80",
+    ],
+    ids=range(4),
+)
+def test_what_the_approver_saw_is_kept(body):
+    assert f"Hangs on <!-- alone\n\n{body}\n" in strangers_brief(body, "Hangs on <!-- alone")
 
 
 def test_a_trusted_authors_issue_is_read_on_github():
