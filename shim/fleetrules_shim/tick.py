@@ -136,7 +136,7 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
             reason = f"cannot be written ({files.describe(error)})"
             store.unwritable = Unknown(str(store.folder), reason)
         try:
-            config.settle(machine.local)
+            config.settle(machine.local, is_real=machine.knows_gh_is_real)
         except OSError as error:
             log.note(f"warning: could not note this checkout's folders — {files.describe(error)}")
         if lack := notifier.missing_program(machine.local):

@@ -183,3 +183,38 @@ def test_the_keys_cannot_lead_a_redirected_wake_back_to_the_real_gh_or_state(man
     path.chmod(0o600)
     assert manager.tick(EDDA_MANAGER_STATE=str(manager.home / "trial")).code == 0
     assert not manager.state.exists()
+
+
+def test_install_gives_a_second_account_folders_of_its_own(manager):
+    if os.geteuid():
+        pytest.skip("only root can give a folder away")
+    del manager.environ["EDDA_LANES_DIR"]
+    manager.environ["TMPDIR"] = str(manager.home)
+    manager.environ["EDDA_LANE_ROOT"] = str(manager.home / "lanes")
+    manager.tick()
+    os.chown(manager.home / "edda-lanes", 12345, -1)
+    assert [manager.tick().code, manager.cli(*INSTALL).code, manager.tick().code] == [1, 0, 0]
+    assert settings(manager)["state"] == "unset"
+
+
+def test_install_keeps_the_state_of_a_checkout_that_only_tick_has_woken(manager):
+    manager.cli("uninstall")
+    manager.cli("tick")
+    manager.cli("install", ".", "--board", BOARD)
+    assert settings(manager)["state"] == "unset"
+
+
+def test_two_clones_get_two_names(fleet, bare):
+    fleet.git(bare.home, "clone", "-q", "../origin", "second")
+    for folder in (".", "../second"):
+        bare.cli("install", folder, *INSTALL[2:-2])
+    names = [settings(bare, "--checkout", each)["machine"] for each in (".", "../second")]
+    assert names == [HOST, f"{HOST}-2"]
+
+
+def test_the_note_of_an_earlier_tick_makes_no_second_checkout(fleet, bare):
+    bare.cli(*INSTALL)
+    fleet.git(bare.checkout, "worktree", "add", "-q", "../feature")
+    note = {"entry": "", "encoding": "utf-8", "has_state": True}
+    (bare.checkout / ".git/worktrees/feature/fleetrules-entry.json").write_text(json.dumps(note))
+    assert settings(bare, "--checkout", "../feature")["machine"] == "desk"

@@ -78,15 +78,24 @@ def test_an_uncommitted_edit_and_the_branch_of_install_count(fleet, manager, loo
     assert cap(manager) == "5"
 
 
-def test_the_scripts_worktree_keeps_its_branch_without_an_install(fleet, manager, look_at):
+@pytest.mark.parametrize("state", ["", "../state"])
+def test_the_scripts_worktree_keeps_its_branch_without_an_install(fleet, manager, look_at, state):
+    manager.environ["EDDA_MANAGER_STATE"] = state
     fleet.git(manager.checkout, "add", ".")
     look_at({PATH: RULES.replace("5 USD", "3 USD")}, "manager")
     fleet.git(manager.checkout, "switch", "-q", "main")
     fleet.git(manager.checkout, "worktree", "add", "-q", "../own", "manager")
     manager.checkout = manager.home / "own"
-    assert manager.tick().code == 0
     look_at({PATH: THEIRS})
-    assert cap(manager) == "3"
+    fleet.git(manager.checkout, "config", "branch.theirs.merge", "refs/pull/9/head")
+    for branch, wanted in (("theirs", "5"), ("manager", "3"), ("theirs", "3")):
+        fleet.git(manager.checkout, "switch", "-q", branch)
+        assert (manager.tick().code, cap(manager)) == (0, wanted)
+
+
+def test_init_again_makes_no_branch_the_fleets_own(manager, look_at):
+    look_at({PATH: THEIRS})
+    assert (manager.cli("init", "--agent", "pi").code, cap(manager)) == (0, "5")
 
 
 def test_a_new_rule_waits_as_a_need_until_our_branch_is_back(fleet, github, manager, look_at):

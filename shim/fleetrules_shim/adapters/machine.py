@@ -87,9 +87,13 @@ class Machine:
         """The attempts and their lanes, without a request to GitHub."""
         return self.run(wake.read_lanes(worktrees=False))
 
+    @property
+    def knows_gh_is_real(self) -> bool:
+        return isinstance(self.board, GitHub) and self.board.known_to_be_real
+
     def ask_ledger_early(self) -> None:
         # Not before gh has proved to be real: in classic mode no ledger may be asked.
-        if isinstance(self.board, GitHub) and self.board.known_to_be_real:
+        if self.knows_gh_is_real:
             self.rulebook.ask_ledger_early()
 
     def refusal(self) -> Unknown | None:

@@ -107,15 +107,15 @@ def open_config(
 ) -> LocalConfig:
     """Read the settings.
 
-    Raises UnknownError for a bad repository, board number or identity, for another account's
-    folder, and unless `installing` for a checkout that has lost its table.
+    Raises UnknownError for a bad repository, board number or identity. Unless `installing`, which
+    can mend them, it also does for another account's folder and for a table that is lost.
     """
     file = ConfigFile()
     known = load_entry(checkout, file)
     if not installing:
         _refuse_a_lost_table(checkout, known, file, environ)
     local = make_config(checkout, environ, (*overrides, *file.settings(checkout)), file, known)
-    for folder in local.folders:
+    for folder in () if installing else local.folders:
         files.refuse_anothers(folder)
     return _with_identity(local)
 
@@ -166,9 +166,10 @@ def _with_identity(local: LocalConfig) -> LocalConfig:
 # The entry
 
 
-def has_entry(checkout: Path) -> bool:
+def has_entry(checkout: Path, *, earlier: bool = True) -> bool:
+    """With `earlier`, an earlier release's note counts too."""
     folder = own_git_dir(checkout)
-    names = (entry.FILE, upgrade.ENTRY_NOTE)
+    names = (entry.FILE, upgrade.ENTRY_NOTE) if earlier else (entry.FILE,)
     return folder is not None and any(os.path.exists(folder / name) for name in names)
 
 
@@ -209,22 +210,25 @@ def remember(local: LocalConfig, branch: str | None) -> None:
     now = local.entry._replace(
         path=local.checkout.resolve().as_posix(),
         encoding=sys.getfilesystemencoding(),
-        listed=local.file.lists(local.checkout),
+        listed=local.file.lists(local.checkout) or (local.is_redirected and local.entry.listed),
         branch=branch,
     )
     entry.write_entry(local.checkout, now)
 
 
-def settle(local: LocalConfig) -> None:
-    """Keep what a wake has found, so that every later one finds the same from any shell."""
+def settle(local: LocalConfig, *, is_real: bool = False) -> None:
+    """Keep what a wake has found, so that every later one finds the same from any shell.
+
+    `is_real` says that gh is known to be no stub, so this is not the fleet's test suite.
+    """
     if local.file.path.parent.exists():
         files.make_private(local.file.path.parent)
     if any(each.name == "machine" for each in local.inferred):
         defaults.keep_machine_name(local.state, local.settings.machine)
-    if local.is_redirected:
+    if local.is_redirected and not is_real:
         return
     # An idle wake from a console, which has no `$HOME`, must not hide the scheduler's state.
-    if local.environ.get("HOME") or upgrade.has_attempts(local.state):
+    if not local.is_redirected and (local.environ.get("HOME") or upgrade.has_attempts(local.state)):
         home, temporary = local.home.as_posix(), local.temporary.as_posix()
         local = replace(local, entry=local.entry._replace(home=home, temporary=temporary))
     remember(local, local.own_files().installed_branch)

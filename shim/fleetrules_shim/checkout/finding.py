@@ -25,7 +25,9 @@ def find_checkout(start: Path, *, installing: bool = False) -> Path:
     if sandbox.is_private_clone(root):
         return Path(sandbox.read_clone(root).checkout)
     common = common_git_dir(root)
-    if common is None or (not _is_a_lanes(root) and (installing or config.has_entry(root))):
+    if common is None or (
+        not _is_a_lanes(root) and (installing or config.has_entry(root, earlier=False))
+    ):
         return root
     found = _installed_worktrees(common)
     if len(found) > 1 and _is_a_lanes(root):
@@ -41,10 +43,11 @@ def _installed_worktrees(common: Path) -> list[Path]:
     """A repository's worktrees that have an entry or a table, the main one first."""
     listed = files.or_default(list[Path](), lambda: ConfigFile().checkouts())
     trees = [common.parent, *filter(None, map(tree_of, common.glob("worktrees/*"))), *listed]
-    installed = (tree for tree in dict.fromkeys(trees) if tree in listed or config.has_entry(tree))
-    return [
-        t for t in installed if same_path(common_git_dir(t) or t, common) and not _is_a_lanes(t)
-    ]
+    ours = [t for t in dict.fromkeys(trees) if same_path(common_git_dir(t) or t, common)]
+    # An earlier release left its note wherever `tick` ran, so a table outranks that.
+    earlier = not any(tree in listed for tree in ours)
+    installed = (tree for tree in ours if tree in listed or config.has_entry(tree, earlier=earlier))
+    return [tree for tree in installed if not _is_a_lanes(tree)]
 
 
 def _is_a_lanes(folder: Path) -> bool:

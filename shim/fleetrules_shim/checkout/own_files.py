@@ -30,15 +30,24 @@ class OwnFiles:
         return self._target_of("HEAD").removeprefix(_HEADS)
 
     @cached_property
-    def installed_branch(self) -> str:
+    def installed_branch(self) -> str | None:
         """Where `install` has not said, a linked worktree keeps the branch that it is found on.
 
-        The script's fleet runs in one. So does a checkout that knows no default branch.
+        The script's fleet runs in one. So does a checkout that knows no default branch. None while
+        that branch is a pull request's, as `gh pr checkout` makes it.
         """
         if (entry := read_entry(self._checkout)) and entry.branch is not None:
             return entry.branch
         is_linked = own_git_dir(self._checkout) != common_git_dir(self._checkout)
-        return self.current_branch if is_linked or not self._default_branch else ""
+        if self._default_branch and not is_linked:
+            return ""
+        remote, ref = (
+            self._git.try_text(self._checkout, "config", f"branch.{self.current_branch}.{key}")
+            or ""
+            for key in ("remote", "merge")
+        )
+        is_a_pulls = remote not in ("", ".", "origin") or ref.startswith("refs/pull/")
+        return None if is_a_pulls else self.current_branch
 
     def read(self, path: Path, limit: int) -> bytes | None:
         """A file's text that is in force, or None if there is no such file. Raises UnknownError."""
@@ -98,7 +107,7 @@ class OwnFiles:
     @cached_property
     def _own_ref(self) -> str:
         """The ref to read from, or nothing while the checkout is on a branch of its own."""
-        current, installed = self.current_branch, self.installed_branch
+        current, installed = self.current_branch, self.installed_branch or ""
         if current and (current == installed or current == self._default_branch):
             return ""
         if not (installed or self._default_branch):  # an exported copy, or a CI job's one commit

@@ -58,7 +58,7 @@ def init(options: Namespace) -> int:
         )
         chosen = {assignment.name: assignment.value for assignment in given}
         chosen |= {"repo": repository.name, "board-issue": str(board), "machine": name}
-        local = install.set_up(checkout, chosen)
+        local = install.set_up(checkout, chosen, keeps_branch=True)
     if "confinement" not in policy.sources:
         with spinner("Trying the sandbox…"):
             why = _why_no_sandbox(Machine(local, writes=False))

@@ -66,21 +66,33 @@ def open_to_install(checkout: Path, given: Sequence[Assignment] = ()) -> LocalCo
     return config.open_config(checkout, os.environ, given, installing=True)
 
 
-def set_up(checkout: Path, chosen: Mapping[str, str]) -> LocalConfig:
-    """Save the chosen settings and write the checkout's files, and say each thing."""
+def set_up(checkout: Path, chosen: Mapping[str, str], *, keeps_branch: bool = False) -> LocalConfig:
+    """Save the chosen settings and write the checkout's files, and say each thing.
+
+    The branch that is checked out becomes the fleet's own, unless it has one and `keeps_branch`.
+    """
     local = open_to_install(checkout)
+    own, keeps_branch = local.own_files(), keeps_branch and config.has_entry(checkout)
+    branch = own.installed_branch if keeps_branch else own.current_branch
     entry = local.entry
     if entry.path != checkout.as_posix():  # a copy must not get the original's folders
         entry = entry._replace(id=upgrade.new_id())
     if chosen:
         has_state = has_state_for(local, chosen.get("repo", local.settings.repo))
         saving.save(replace(local, entry=entry), chosen, has_state=has_state)
+        # The next clone looks in the tables for a name that is free.
+        if name := {
+            a.name: a.value for a in open_to_install(checkout).inferred if a.name == "machine"
+        }:
+            saving.save(open_to_install(checkout), name, has_state=True)
         print(f"saved the settings of this checkout in {local.file.path}")
     local = replace(open_to_install(checkout), entry=entry)
     for line in install_files(local):
         print(line)
     settings = local.settings
-    config.remember(local, local.own_files().current_branch)
+    config.remember(local, branch)
+    if branch:
+        print(f"its rules are read from {branch} and from the default branch, and no other")
     if not local.unset:
         print(f"{settings.identity} manages {settings.repo}, reporting on #{settings.board_issue}")
     if "agent" in chosen and settings.dispatch_command:
@@ -176,9 +188,10 @@ def _backups(script: Path) -> list[Path]:
 def has_state_for(local: LocalConfig, repository: str) -> bool:
     """Whether this checkout's wakes have state already, which new folders would leave behind."""
     store, script = FolderStore(local.state), local.checkout / SCRIPT
-    if not (script.exists() and store.tables.dispatched.path.exists()):
+    has_run = script.exists() or config.has_entry(local.checkout)
+    if not (has_run and store.tables.dispatched.path.exists()):
         return False
     # The old script's state names no repository, but the script itself shows where it ran.
-    ran_here = not is_our_script(script) or bool(_backups(script))
+    ran_here = (script.exists() and not is_our_script(script)) or bool(_backups(script))
     is_same = local.with_inferred().settings.repo.lower() == repository.lower()
     return bool(store.repository()) or ran_here or is_same

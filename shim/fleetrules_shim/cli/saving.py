@@ -49,8 +49,9 @@ def save(before: LocalConfig, chosen: Mapping[str, str], *, has_state: bool) -> 
     with _editing_config() as checkouts:
         key = before.file.key_of(before.checkout) or before.checkout.as_posix()
         table = checkouts.setdefault(key, tomlkit.table())
-        for name, folder in own.items():
-            if is_anothers or (name not in table and (name in given or not has_state)):
+        for (name, folder), used in zip(own.items(), before.folders, strict=True):
+            can_stay = has_state and not files.why_not_ours(used)
+            if is_anothers or (name not in table and (name in given or not can_stay)):
                 table[name] = given.get(name, folder.as_posix())
         table.update(chosen)
 

@@ -165,15 +165,20 @@ def same_path(one: Path, other: Path) -> bool:
     return False
 
 
-def refuse_anothers(folder: Path) -> None:
-    """Refuse a folder that another account owns or shares: it could read and forge our files."""
+def why_not_ours(folder: Path) -> str:
+    """Says so if another account owns or shares the folder, and could read and forge our files."""
     if sys.platform == "win32" or not os.path.isdir(folder):
-        return
+        return ""
     us, found = os.geteuid(), folder.stat()
     if found.st_uid != us or folder.lstat().st_uid not in (us, 0):  # or a link to one of ours
-        raise UnknownError(folder, "belongs to another account; remove it, or name another folder")
-    if found.st_mode & stat.S_ISVTX:  # such as /tmp itself
-        raise UnknownError(folder, "is shared by all accounts; name a folder inside it")
+        return "belongs to another account; name another folder, or run fleetrules init"
+    is_shared = found.st_mode & stat.S_ISVTX  # such as /tmp itself
+    return "is shared by all accounts; name a folder inside it" if is_shared else ""
+
+
+def refuse_anothers(folder: Path) -> None:
+    if why := why_not_ours(folder):
+        raise UnknownError(folder, why)
 
 
 def make_private(folder: Path) -> None:
