@@ -10,7 +10,7 @@ from fleetrules.agents.invocation import invocation, model_for
 from fleetrules.duties import release
 from fleetrules.duties.draft import Draft, Needs
 from fleetrules.facts import answers, capacity, halts, pool, rework
-from fleetrules.formats import log_lines, protocol
+from fleetrules.formats import issue_text, log_lines, protocol
 from fleetrules.formats.text import counted, format_time, one_line
 from fleetrules.holds import Candidate, Held, Why
 from fleetrules.model.actions import Claim, Confirm, Dispatch
@@ -265,7 +265,8 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
     )
     repository = state.board.repository or state.settings.repo
     issue, past = state.survey.issues[number], _past(state, attempt, earlier)
-    strangers = None if state.survey.trusts(issue) else issue
+    body = None if state.survey.trusts(issue) else issue.body
+    approved = "" if body is None else issue_text.fenced(issue.title, body)
     return Dispatch(
         id=f"dispatch #{number}",
         rule="R1",
@@ -274,7 +275,7 @@ def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
         attempt=attempt,
         command=command,
         custom=in_worktree,
-        brief=brief.render(state.rules, attempt, repository, past, strangers),
+        brief=brief.render(state.rules, attempt, repository, past, approved),
         brief_path=brief_path,
         oversight=replace(
             oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository

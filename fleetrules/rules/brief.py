@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from fleetrules.formats.text import split_lines
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import Issue
 from fleetrules.model.rules import RULES_PATH, Rules
 from fleetrules.model.trouble import Unknown
 
@@ -90,16 +89,11 @@ def problems(rules: Rules, command: Sequence[str] = ()) -> list[Unknown]:
     return found
 
 
-def render(
-    rules: Rules, attempt: Attempt, repository: str, past: Past, strangers: Issue | None = None
-) -> str:
-    """Fill in the brief's template for an attempt. `strangers` is its issue, if a stranger's."""
+def render(rules: Rules, attempt: Attempt, repository: str, past: Past, approved: str = "") -> str:
+    """Fill in the brief's template. `approved` is the fenced text of a stranger's issue."""
     resume, task = _resume_text(attempt, repository, past), _TASK
-    if strangers and strangers.body is not None:
-        from fleetrules.formats import issue_text  # it loads the Markdown parser
-
-        approved = _APPROVED + issue_text.fenced(strangers.title, strangers.body)
-        resume, task = f"{approved}\n{resume}", _TASK_AS_GIVEN
+    if approved:
+        resume, task = f"{_APPROVED}{approved}\n{resume}", _TASK_AS_GIVEN
     if rules.brief is None:
         template = _default_template(rules, attempt, task, resumes=bool(resume))
     else:
