@@ -19,6 +19,8 @@ def task_for(folder, capsys):
 def test_the_task_runs_on_battery_and_its_command_wakes(tmp_path, home, capsys, monkeypatch):
     folder, state = tmp_path / "R&D 規則 100%", home / "state"
     monkeypatch.setenv("EDDA_MANAGER_STATE", str(state))
+    monkeypatch.setenv("EDDA_REPO", "acme/widgets")
+    monkeypatch.setenv("EDDA_BOARD_ISSUE", "1")
     monkeypatch.setenv("EDDA_MANAGER_INTERVAL", "600")
     monkeypatch.setenv("GH_TOKEN", "not-a-real-token")
     code, out, err = task_for(folder, capsys)
