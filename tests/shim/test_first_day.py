@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from fleetrules_shim.checkout import keys
+from fleetrules_shim.system.files import UnknownError
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sh, and file modes")
 KEY = "a made-up $key#1"
@@ -132,6 +133,20 @@ def test_a_keys_file_that_is_exposed_or_torn_is_refused(cli, home, mode, text, c
     assert complaint in (home / "wake.log").read_text()
     [finding] = findings(cli, "keys")
     assert (finding[:4], complaint in finding) == ("fail", True)
+
+
+@pytest.mark.parametrize("text", ["", "# A_KEY=\n", "to be filled in\n"])
+def test_a_keys_file_without_a_variable_stops_no_wake(home, text):
+    keep_key(0o644, text)
+    keys.load(environ := {})
+    assert environ == {}
+
+
+@pytest.mark.parametrize(("mode", "text"), [(0o644, "A=b"), (0o600, "# Mine\nA_TOKEN: b")])
+def test_a_variable_that_is_exposed_or_mistyped_is_never_passed_over(home, mode, text):
+    keep_key(mode, text)
+    with pytest.raises(UnknownError, match=r"keys\.env"):
+        keys.load({})
 
 
 def test_any_value_survives_the_file(home):

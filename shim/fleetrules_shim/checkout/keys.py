@@ -12,6 +12,7 @@ from fleetrules_shim.system import files
 from fleetrules_shim.system.files import WINDOWS, UnknownError
 
 _LINE = re.compile(r"(?:export +)?([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
+_SIGN_OF_A_VARIABLE = re.compile(r"(?m)^[^#\n]*?[=_]")  # also of one that is mistyped
 _BEFORE_COMMENT = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\])*?(?=\s#)""")
 
 
@@ -68,6 +69,8 @@ def load(environ: MutableMapping[str, str], paths: Sequence[Path] = ()) -> None:
     Unless it is named, `keys.env` replaces neither PATH nor a setting: the fleet's test suite
     relies on those to keep a wake away from the real board and state.
     """
+    if not paths and not _SIGN_OF_A_VARIABLE.search(files.read_text(keys_path(), optional=True)):
+        return  # it has nothing to load or to protect, so it is no reason to fail a wake
     fixed = () if paths else [n for n in environ if n == "PATH" or n.startswith("EDDA_")]
     for path in paths or [keys_path()]:
         environ.update({name: value for name, value in read(path).items() if name not in fixed})
