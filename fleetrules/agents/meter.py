@@ -1,13 +1,14 @@
-"""Follows a turn's output: what it has spent and done, when to end it, and its transcript."""
+"""Follows a turn's output: what it has spent and done, how it ended, and its transcript."""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from fleetrules.agents.bill import Bill, PriceLookup
 from fleetrules.agents.causes import CAUSE_BY_OUTCOME
 from fleetrules.agents.command import CommandReader
+from fleetrules.agents.limits import EXIT_CODES, EndedBy
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured, warning_lines
 from fleetrules.agents.resets import ZoneLookup, reset_time
@@ -15,19 +16,10 @@ from fleetrules.formats.text import format_cost, one_line
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 from fleetrules.model.board import EPOCH
 
-EndedBy = Literal["budget", "timeout", "stall", "linger"]
-# The exit code in the receipt of a turn that we ended. The fleet's tools know these from edda.
-EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
-
 _OUTCOME_BY_EDDA_EXIT = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
 _OUTCOME_BY_CAUSE: dict[TurnCause | None, str] = {c: word for word, c in CAUSE_BY_OUTCOME.items()}
 _PROVIDER_CAUSES = ("login", "limit", "outage", "silence")
 _LONGEST_ERROR_LINE = 8000
-_LONGEST_LINGER = 30  # seconds from the final report
-_LEAVING_SECONDS = 2
-# The supervisor looks many times a second, so a longer gap means that the machine slept.
-# Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
-_LONGEST_GAP = 5.0
 
 
 class Lookups(NamedTuple):
@@ -195,54 +187,6 @@ class Meter:
             return stated, failure if waited else failure._replace(cause=CAUSE_BY_OUTCOME[stated])
         outcome = stated or _OUTCOME_BY_CAUSE.get(failure.cause, "crash")
         return outcome, failure._replace(cause=failure.cause or "crash")
-
-
-# When the supervisor ends a turn
-
-
-def kill_after(timeout: int) -> float:
-    """Seconds until the supervisor kills a turn: a little longer than the agent's own timeout."""
-    return timeout + min(30, max(2, timeout / 20))
-
-
-def is_preset(oversight: Oversight) -> bool:
-    return oversight.reader in PRESETS
-
-
-class Stopwatch:
-    """The seconds for which the machine was awake, from readings of a monotonic clock."""
-
-    def __init__(self, reading: float) -> None:
-        self._last = reading
-        self.seconds = 0.0
-
-    def advance(self, reading: float) -> float:
-        self.seconds += min(reading - self._last, _LONGEST_GAP)
-        self._last = reading
-        return self.seconds
-
-
-def limit_passed(
-    oversight: Oversight,
-    timeout: int,
-    *,
-    seconds: float,
-    silence: float,
-    over_budget: bool,
-    since_report: float | None = None,
-) -> EndedBy | None:
-    """The limit that ends the turn now, if any. Only presets report cost and progress live."""
-    late = seconds >= kill_after(timeout)
-    if not is_preset(oversight):
-        return "timeout" if late else None
-    stalled = 0 < oversight.stall_timeout <= silence
-    if since_report is not None:
-        # A subagent may still be spending, so a turn past its budget gets only time to leave.
-        longest = _LEAVING_SECONDS if over_budget else _LONGEST_LINGER
-        return "linger" if late or stalled or since_report >= longest else None
-    if over_budget:
-        return "budget"
-    return "stall" if stalled else "timeout" if late else None
 
 
 # A lane's log as a transcript

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from returns.pipeline import is_successful
 
-from fleetrules.agents.meter import EXIT_CODES
+from fleetrules.agents.limits import EXIT_CODES
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import one_line, parse_time
 from fleetrules.kubernetes import messages

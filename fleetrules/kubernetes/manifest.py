@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from returns.result import Failure, Result, Success
 
-from fleetrules.agents.meter import kill_after
+from fleetrules.agents.limits import kill_after
 from fleetrules.formats.text import format_time
 from fleetrules.kubernetes import messages
 from fleetrules.model.attempt import Attempt

@@ -9,7 +9,7 @@ import pytest
 
 from fleetrules import Quota
 from fleetrules.agents.environment import lane_environment
-from fleetrules.agents.meter import kill_after
+from fleetrules.agents.limits import kill_after
 from fleetrules.kubernetes import manifest, messages
 from fleetrules.model.attempt import Oversight, Tokens
 from fleetrules_shim.adapters.kubernetes.lane import Placement

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetrules.agents.meter import Stopwatch, kill_after, limit_passed
+from fleetrules.agents.limits import Stopwatch, kill_after, limit_passed
 from fleetrules.model.attempt import Oversight
 
 

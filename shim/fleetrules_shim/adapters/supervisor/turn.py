@@ -19,7 +19,8 @@ from zoneinfo import ZoneInfo
 
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import LANE_TOKEN
-from fleetrules.agents.meter import EndedBy, Lookups, Meter, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.limits import EndedBy, Stopwatch, is_preset, limit_passed
+from fleetrules.agents.meter import Lookups, Meter
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
