@@ -18,6 +18,7 @@ Duty = Callable[[Draft], None]
 DUTIES: tuple[Duty, ...] = (
     alarms.lift_resolved_halts,
     settle.judge_turns,
+    settle.end_orphans,
     alarms.blame_the_machine,
     release.release_failed,
     release.restore_labels,
@@ -44,7 +45,11 @@ _FOLLOW_UP: tuple[Duty, ...] = (
     alarms.report_failures,
     needs.note_needs,
 )
-_AFTER_A_FAILED_READ: tuple[Duty, ...] = (alarms.note_failed_read, needs.note_needs)
+_AFTER_A_FAILED_READ: tuple[Duty, ...] = (
+    settle.end_orphans,
+    alarms.note_failed_read,
+    needs.note_needs,
+)
 # The follow-up does not apply these actions again: it reads their effects from the state folder.
 _LOCAL_ACTIONS = (Record, Archive, Book, Mark, EndLane)
 

@@ -19,7 +19,6 @@ from fleetrules.model.lanes import Cost
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State, true_time
 
-_ORPHAN_GRACE = timedelta(minutes=2)
 _LONGEST_WAIT_FOR_ROOM = timedelta(minutes=10)
 _LATE_CLAIM_WAIT = timedelta(hours=1)  # how long a claim that seemed not to land may still show
 
@@ -177,10 +176,17 @@ def book_costs(draft: Draft) -> None:
 # Reaping
 
 
+def end_orphans(draft: Draft) -> None:
+    """End each agent whose supervisor is gone. That cannot wait for GitHub or a sound clock."""
+    for attempt in draft.attempts():
+        if draft.lane(attempt).is_orphaned:
+            _end_lane(draft, attempt, "its supervisor is gone, so nothing counted its spending")
+
+
 def reap_lanes(draft: Draft) -> None:
     """Settle the lanes that ended (R3, R17): quietly if they delivered, else with a comment."""
     for attempt in draft.attempts():
-        if attempt.issue not in draft.survey.issues:
+        if attempt.issue not in draft.survey.issues or draft.lane(attempt).is_orphaned:
             continue
         if attempt.settled and _was_reopened(draft, attempt):
             attempt = replace(attempt, settled=False)
@@ -195,8 +201,8 @@ def reap_lanes(draft: Draft) -> None:
                 draft, attempt, f"its issue is {draft.survey.issues[attempt.issue].state}"
             )
             _record_ending(draft, attempt, "closed", needs, None)
-        elif why := _why_lane_must_end(draft, attempt):
-            _end_lane(draft, attempt, why)
+        elif _has_waited_too_long(draft, attempt):
+            _end_lane(draft, attempt, "its site found no room for it in ten minutes")
         elif attempt.stage in ("running", "judged") or _ending_may_change(draft, attempt):
             _reap(draft, attempt)
 
@@ -244,17 +250,11 @@ def _ending_may_change(draft: Draft, attempt: Attempt) -> bool:
     return reopened or attempt.ending == "delivered"
 
 
-def _why_lane_must_end(draft: Draft, attempt: Attempt) -> str:
+def _has_waited_too_long(draft: Draft, attempt: Attempt) -> bool:
     lane = draft.lane(attempt)
-    if not (lane.alive and attempt.started_at and draft.clock_is_sound):
-        return ""
-    age = draft.now - attempt.started_at
-    if lane.waiting and age > _LONGEST_WAIT_FOR_ROOM:
-        return "its site found no room for it in ten minutes"
-    # Only a supervisor knows how long its lane has really run: the machine may have slept.
-    if not lane.supervised and age > timedelta(seconds=attempt.timeout) + _ORPHAN_GRACE:
-        return "it ran past its timeout"
-    return ""
+    if not (lane.alive and lane.waiting and attempt.started_at and draft.clock_is_sound):
+        return False
+    return draft.now - attempt.started_at > _LONGEST_WAIT_FOR_ROOM
 
 
 def _reap(draft: Draft, attempt: Attempt) -> None:

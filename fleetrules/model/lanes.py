@@ -26,9 +26,14 @@ class Lane:
     turn: Turn | None = None
     worktree: Worktree | None = None
     progress: Progress | None = None
-    supervised: bool = False
+    supervised: bool = True
     waiting: str = ""
     unknown: bool = False  # the lane could not be looked at, so it may be running
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Whether its agent runs on, with nothing to meter it or time it out."""
+        return bool(self.alive) and not self.supervised
 
 
 @dataclass(frozen=True, order=True)

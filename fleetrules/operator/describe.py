@@ -80,7 +80,7 @@ class _Rehearsal:
                 return Success(None)
             case requests.StartLane(dispatch=dispatch, now=now):
                 key = dispatch.attempt.key
-                self._lanes[key] = Lane(key, alive=True, supervised=True, started_at=now)
+                self._lanes[key] = Lane(key, alive=True, started_at=now)
                 return Success(now)
             case requests.PrepareLane() | requests.CancelStart() | requests.CloseBooks():
                 return Success(())
@@ -332,7 +332,7 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
         return
     yield "its lane: " + _comma_list(
         {True: "alive", False: "dead", None: "processes unknown"}[lane.alive],
-        lane.alive and not lane.supervised and "without its supervisor",
+        lane.is_orphaned and "without its supervisor",
         "a receipt" if lane.receipt else "no receipt",
         lane.unknown and "cannot be looked at",
         lane.waiting and f"waiting for: {lane.waiting}",

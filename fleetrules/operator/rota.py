@@ -84,6 +84,10 @@ class Rota:
 
 
 def _ended_lanes(lanes: Lanes) -> set[str]:
+    """The lanes that a wake has to settle, or to end."""
     lane_of = lane_finder(lanes)
     unsettled = (attempt for attempt in lanes.attempts if attempt.stage in ("running", "judged"))
-    return {a.key for a in unsettled if lane_of(a).receipt or lane_of(a).alive is False}
+    seen = map(lane_of, unsettled)
+    return {
+        lane.attempt for lane in seen if lane.receipt or lane.alive is False or lane.is_orphaned
+    }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import Rules, Unknown
+from fleetrules import GitHubError, Rules, Unknown
 from tests.library.situations import DEAD, RUNNING, struck
 from tests.support.build import (
     ago,
@@ -50,12 +50,22 @@ def test_a_settled_delivery_is_not_reaped_when_its_issue_is_reopened():
     assert action.marker.text == "#7 is blocked"
 
 
-@pytest.mark.parametrize(("age", "actions"), [(32, []), (33, ["end_lane"])])
-def test_a_lane_is_ended_two_minutes_after_its_timeout(age, actions):
-    lane = attempt(7, minutes_ago=age)
-    assert (
-        kinds(scene(claimed(lane), lane, replace(alive(lane), supervised=False)).plan()) == actions
-    )
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        {},
+        {"board": {"error": GitHubError("outage", "HTTP 502")}},
+        {"board": {"github_time": ago(600)}},
+        {"unknowns": (Unknown("lane-gh7.done", "torn", 7),)},
+        {"rules": Rules(None)},
+    ],
+    ids=["none", "no board", "wrong clock", "torn receipt", "no rules"],
+)
+def test_an_agent_without_its_supervisor_is_ended_by_the_first_wake(trouble):
+    lane = attempt(7, minutes_ago=1)
+    orphan = replace(alive(lane), supervised=False)
+    for seen, ends in ((orphan, 1), (alive(lane), 0)):
+        assert kinds(scene(claimed(lane), lane, seen, **trouble).plan()).count("end_lane") == ends
 
 
 def test_a_lane_of_which_something_is_unknown_is_not_reaped():

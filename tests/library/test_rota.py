@@ -1,5 +1,6 @@
 """When `run` wakes which checkout."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules import Lanes
@@ -24,6 +25,12 @@ def wakes(seconds, lanes_at, interval=300):
 
 def test_it_wakes_now_and_at_each_interval_and_not_in_between():
     assert wakes(range(700), lambda _: {"a": AT_WORK}) == [(0, "a"), (300, "a"), (600, "a")]
+
+
+def test_an_agent_that_loses_its_supervisor_is_woken_for_at_once():
+    orphaned = scene(RUNNING, replace(alive(RUNNING), supervised=False)).lanes
+    found = wakes(range(20), lambda second: {"a": orphaned if second >= 10 else AT_WORK})
+    assert found == [(0, "a"), (10, "a")]
 
 
 def test_a_lane_that_no_wake_can_settle_gets_three_wakes_and_no_more():

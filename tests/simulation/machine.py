@@ -38,6 +38,7 @@ class Run:
     attempt: Attempt
     started_at: datetime
     alive: bool = True
+    supervised: bool = True
     turn: Turn | None = None
     progress: Progress | None = None
     receipt: bool = False
@@ -77,6 +78,7 @@ class Machine:
             if not isinstance(request, INSTANT):
                 return
         if not self.paused:
+            self.world.referee.on_wake_ending(self)
             seen = self.waking.result
             self.last_wake, _ = result.conclude(self.last_wake, self._failures, seen, self.now())
         self.waking = None
@@ -85,6 +87,7 @@ class Machine:
         self.reads, self._oldest_view = [], self.world.note_board()
         self.board_at_waking = self.world.past_boards[self._oldest_view]
         self.lagged, self._failures = False, []
+        self.orphans = [run for run in self.runs.values() if run.alive and not run.supervised]
         self.judged = {key for key, attempt in self.attempts.items() if attempt.judged_at}
 
     def finish_wake(self):
@@ -104,6 +107,7 @@ class Machine:
 
     def _on_disk(self, effect):
         if self._fault("disk"):
+            self.orphans = []  # this wake may be unable to end them
             return Failure("disk full")
         effect()
         return Success(None)
@@ -192,6 +196,7 @@ class Machine:
 
     def sight(self, attempts):
         if attempts and self._fault("deaf_site"):
+            self.orphans = []
             silence = Unknown("the site", "no answer")
             return tuple(requests.Sighting(Lane(attempt.key), silence) for attempt in attempts)
         return tuple(requests.Sighting(self._lane(attempt.key)) for attempt in attempts)
@@ -208,7 +213,7 @@ class Machine:
             key,
             run.receipt,
             alive=run.alive,
-            supervised=run.alive,
+            supervised=run.supervised,
             started_at=run.started_at,
             turn=run.turn,
             progress=run.progress,

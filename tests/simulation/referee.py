@@ -113,6 +113,9 @@ class Referee:
         ]
         return pulls == {run.pull} - {None} and len(said) == (run.kind == "gives_up")
 
+    def on_wake_ending(self, machine):
+        assert not any(run.alive for run in machine.orphans), "an agent outlived its supervisor"
+
     def on_booking(self, machine):
         assert not Counter(machine.costs) - _measured(machine), "a turn was charged twice"
 

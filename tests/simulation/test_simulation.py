@@ -2,6 +2,7 @@
 
 import pytest
 
+from fleetrules import Lane
 from fleetrules.duties import release
 from fleetrules.facts import capacity, halts, pool
 from fleetrules.wake import act, cycle, result
@@ -39,6 +40,7 @@ def judges_on_the_stale_board(now, plan, performer):
         (capacity, "why_paid_too_often", lambda state, issue: "", "spending grew"),
         (result, "_trouble", lambda *_, **__: None, "stalls in silence"),
         (pool, "with_members", lambda caps, members, now: caps, "the pool was passed"),
+        (Lane, "is_orphaned", False, "outlived its supervisor"),
     ],
     ids=[
         "arbitration",
@@ -50,6 +52,7 @@ def judges_on_the_stale_board(now, plan, performer):
         "paid turns",
         "needs",
         "pool",
+        "orphans",
     ],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):

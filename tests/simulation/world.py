@@ -62,6 +62,7 @@ EVENTS = {
     "midnight": 1,
     "reboot": 1,
     "supervisor_dies": 1,
+    "supervisor_is_killed": 2,
     "pause": 1,
     "path_changes": 1,
     "stranger": 2,
@@ -171,6 +172,9 @@ class World:
 
     def end_turn(self, machine, run, kind):
         code, cost, rest = TURNS[kind]
+        if not run.supervised:  # nothing writes its result or its receipt
+            run.alive = False
+            return
         if (rest.get("pushed") or kind.startswith("opens")) and run.attempt.reworked_pull is None:
             run.pull = self._open_pull(run.attempt.issue, VIEWER, run.attempt.branch)
         if kind == "gives_up":
@@ -225,7 +229,7 @@ class World:
 
     def turn_spends(self, dice, machine):
         """It has found room if it was waiting, and its meter moves."""
-        for run in [run for run in machine.runs.values() if run.alive][:1]:
+        for run in [run for run in machine.runs.values() if run.alive and run.supervised][:1]:
             spent = (run.progress.cost if run.progress else 0) + Decimal("0.15")
             run.progress = Progress(spent, answered=True, changed=dice.random() < 0.5)
             run.waiting = ""
@@ -235,6 +239,11 @@ class World:
         for run in [run for run in machine.runs.values() if run.alive][:1]:
             self.end_turn(machine, run, dice.choice(list(TURNS)))
             run.receipt = False
+
+    def supervisor_is_killed(self, dice, machine):
+        """In the middle of a turn, whose agent goes on."""
+        for run in [run for run in machine.runs.values() if run.alive and not run.waiting][:1]:
+            run.supervised = False
 
     def reboot(self, dice, machine):
         machine.kill()

@@ -123,7 +123,7 @@ def failed_at_once(cost=None, minutes_ago=0, **fields):
 
 
 def alive(of):
-    return Lane(of.key, alive=True, supervised=True, started_at=of.started_at or of.claimed_at)
+    return Lane(of.key, alive=True, started_at=of.started_at or of.claimed_at)
 
 
 def ended(of, result=None, **fields):

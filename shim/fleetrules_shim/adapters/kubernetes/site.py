@@ -83,7 +83,6 @@ class ClusterSite:
             attempt.key,
             receipt=ended,
             alive=not verdict.over,
-            supervised=not verdict.over,
             started_at=started_at,
             turn=verdict.turn,
             progress=verdict.progress,
