@@ -25,6 +25,7 @@ CONSEQUENCES: dict[TurnCause, Consequence] = {
     "limit": Consequence("usage or rate limit", False, "always", "pause"),
     "outage": Consequence("provider's outage, or no network", False, "always", "pause"),
     "silence": Consequence("stall before any token", False, "always", "pause"),
+    "no_model": Consequence("a model that the provider does not have", False, "always", "pause"),
     "evicted": Consequence("evicted", False, "always"),
     "unplaced": Consequence("no room at its site", False, "always", "failing"),
     "setup": Consequence("set-up failed", True, "always", "failing"),
@@ -35,6 +36,7 @@ CONSEQUENCES: dict[TurnCause, Consequence] = {
     "max_turns": Consequence("too many turns", True, "if it changed nothing"),
     "crash": Consequence("crash", True, "if it changed nothing", "failing"),
     "denied": Consequence("permission denied, and no delivery", True, "never"),
+    "free": Consequence("a delivery that cost exactly zero", True, "never"),
 }
 # The keys are edda's words for how a turn ended.
 CAUSE_BY_OUTCOME: dict[str, TurnCause] = {
@@ -53,7 +55,8 @@ def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause
         stated = cause_of(turn.error) if turn.ran else None
         cause = stated or CAUSE_BY_OUTCOME.get(turn.outcome, "crash")
     if was_free(turn) and zero_cost_fails and cause in (None, "crash"):
-        return "login"  # R15: a cost of zero may be the only sign of a dead login
+        # R15: a cost of zero may be the only sign of a dead login, which delivers nothing.
+        return (cause or "free") if delivered else "login"
     return cause
 
 
@@ -118,6 +121,13 @@ _PHRASES_BY_CAUSE: dict[TurnCause, str] = {
         r"quota exceeded for|exceeded your current quota|exhausted your (daily quota|capacity)",
         r"reached your .{0,40}usage limit",
     ),
+    "no_model": _any_of(
+        r"model_not_found|ModelNotFoundError|model_decommissioned|not_found_error.{0,200}model",
+        r"issue with the selected model|no such model|is not a valid model id",
+        r"model \S{1,200} does not exist or you do not have access",
+        r"models/\S{1,200} is not found for API version|model is not supported when using codex",
+        r"^(error: )?404.{0,200}\bmodel\b|model \S{1,200} not found, try pulling",
+    ),
     "outage": _any_of(
         r"overloaded_error|server_is_overloaded|^(error: )?overloaded\W*$|\bat capacity",
         r"(model|servers?|api) (is|are) (currently )?overloaded|experiencing high demand",
@@ -133,13 +143,14 @@ _PHRASES_BY_CAUSE: dict[TurnCause, str] = {
 
 
 def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
-    """Classify an error as `login`, `limit` or `outage`; None if the provider is not the cause.
+    """The cause of an error; None if it does not lie with the provider.
 
     Pass an error field or a failed turn's error text, never what the model said. `status` is the
     provider's HTTP status, if the error has a field for it.
     """
     text = " ".join(error_text[:4000].splitlines()).strip()
-    if not (status or re.match(_PROVIDERS_REPLY, text)) and re.search(_ANOTHER_TOOL, text):
+    is_a_reply = bool(status or re.match(_PROVIDERS_REPLY, text))
+    if not is_a_reply and re.search(_ANOTHER_TOOL, text):
         return None
     if re.search(_NO_CREDIT, text):  # comes as 400 or 429, and waiting does not mend it
         return "login"
@@ -148,6 +159,8 @@ def cause_of(error_text: str, status: int | None = None) -> TurnCause | None:
     if status and 500 <= status < 600:
         return "outage"
     by_words = (cause for cause, words in _PHRASES_BY_CAUSE.items() if re.search(words, text))
+    if status == 404 and is_a_reply:  # any program's download may end in a 404 too
+        return "no_model"
     if status == 403:  # some providers also send 403 for a usage limit
         return next(by_words, "login")
     return _CAUSE_BY_STATUS.get(status or 0) or next(by_words, None)

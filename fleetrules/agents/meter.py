@@ -18,7 +18,7 @@ from fleetrules.model.board import EPOCH
 
 _OUTCOME_BY_EDDA_EXIT = {2: "timeout", 3: "budget_exceeded", 4: "max_turns"}
 _OUTCOME_BY_CAUSE: dict[TurnCause | None, str] = {c: word for word, c in CAUSE_BY_OUTCOME.items()}
-_PROVIDER_CAUSES = ("login", "limit", "outage", "silence")
+_PROVIDER_CAUSES = ("login", "limit", "outage", "no_model", "silence")
 _LONGEST_ERROR_LINE = 8000
 
 

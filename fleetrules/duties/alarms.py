@@ -151,11 +151,11 @@ def _due_alarms(draft: Draft) -> Iterator[_Alarm]:
             text = f"{lane} is overdue, run fleetrules stop {attempt.issue}"
             why = "R3/R17: it has no receipt after twice its timeout, and no process record."
             yield _Alarm(text, why, attempt.claimed_at)
-    for halt, since, overlong, _, why in halts.pauses(draft):
-        if overlong and halt.agent:
+    for halt, since, alarming, _, why in halts.pauses(draft):
+        if alarming and halt.agent:
             explanation = (
                 f"R11: its provider has refused it since {format_time(since)} ({why})."
-                f" One lane an hour still tries. {_THE_REST}"
+                f" One lane still tries now and then. {_THE_REST}"
             )
             yield _Alarm(halts.pause_alarm(draft, halt.agent), explanation, since)
     if draft.survey.board_issue.comment_count >= _NEARLY_FULL_COMMENTS:

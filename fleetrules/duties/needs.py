@@ -100,8 +100,11 @@ def _held_issues(draft: Draft) -> Iterator[Marker]:
 def _our_alarms(draft: Draft) -> dict[str, str]:
     raised = [a.subject for a in draft.actions if isinstance(a, Post) and a.topic == "alarm"]
     ours = {*map(protocol.alarm_text, raised), *(m.text for m in draft.marked("notice"))}
-    paused = (pause.halt for pause in halts.pauses(draft) if pause.overlong)
-    said = {halts.pause_alarm(draft, halt.agent or ""): halt.reason for halt in paused}
+    said = {
+        halts.pause_alarm(draft, pause.halt.agent or ""): f"{pause.why}: {pause.halt.reason}"
+        for pause in halts.pauses(draft)
+        if pause.alarming
+    }
     found = {text: said.get(text, "") for text in draft.open_alarms if text in ours}
     found.pop(protocol.relogin_text("gh", draft.settings.machine), None)
     return found | {marker.text: marker.reason for marker in draft.marked("stop")}

@@ -122,7 +122,7 @@ def _failure_reason(turn: Turn) -> str:
         return one_line(turn.error, 200)
     if turn.cause == "login" and turn.cost == 0:
         return "it cost nothing, so the login may be dead"
-    return "" if turn.cause == "crash" else CONSEQUENCES[turn.cause].words
+    return "" if turn.cause in ("crash", "free") else CONSEQUENCES[turn.cause].words
 
 
 def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:

@@ -24,6 +24,7 @@ FAILURE_WORDS: dict[TurnCause, str] = {
     "login": "login refused",
     "limit": "usage limit",
     "outage": "provider down",
+    "no_model": "no such model",
     "silence": "no answer",
     "evicted": "evicted",
     "unplaced": "found no room",
@@ -34,6 +35,7 @@ FAILURE_WORDS: dict[TurnCause, str] = {
     "stall": "stalled",
     "max_turns": "too many turns",
     "denied": "refused a tool",
+    "free": "cost nothing",
     "crash": "crashed",
 }
 

@@ -201,14 +201,15 @@ def _tried_at(attempt: Attempt) -> datetime:
 
 
 class Pause(NamedTuple):
-    """A pause, and the attempts that caused it. `overlong`: six hours without a stated end.
+    """A pause, and the attempts that caused it.
 
-    `why` is in our own words, while its halt's reason may be the provider's.
+    It is `alarming` if time may not end it: the model is gone, or six hours have passed without a
+    stated end. `why` is in our own words, while its halt's reason may be the provider's.
     """
 
     halt: Halt
     since: datetime
-    overlong: bool
+    alarming: bool
     causes: list[Attempt]
     why: str
 
@@ -283,12 +284,12 @@ def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause 
     # While nothing tries, nothing is known: an idle machine does not make a pause longer.
     lasted = (state.now if state.now < trial_at else last.ended_at) - since
     is_ours = any(attempt.issue for attempt, _ in refusals)  # each checkout need not raise it
-    overlong = (is_ours and stated is None) and (
-        lasted >= _PAUSE_ALARM_AFTER or pause_alarm(state, choice.agent) in state.open_alarms
-    )
+    is_raised = pause_alarm(state, choice.agent) in state.open_alarms
+    is_lasting = last.cause == "no_model" or lasted >= _PAUSE_ALARM_AFTER or is_raised
+    alarming = is_ours and stated is None and is_lasting
     halt = Halt("pause", choice.agent, refusals[-1][0].reason, "", trial_at, on_trial, choice.model)
     why = CONSEQUENCES[last.cause or "outage"].words
-    return Pause(halt, since, overlong, [attempt for attempt, _ in refusals], why)
+    return Pause(halt, since, alarming, [attempt for attempt, _ in refusals], why)
 
 
 def is_refusal(turn: Turn) -> bool:

@@ -42,6 +42,7 @@ TurnCause = Literal[
     "login",  # refused, no key, or no credit
     "limit",  # a usage or rate limit
     "outage",  # the provider's, or no network
+    "no_model",  # the provider does not have the model
     "silence",  # a stall before any output of the model
     "evicted",  # the site took the lane away
     "unplaced",  # the site never found room for the lane
@@ -52,6 +53,7 @@ TurnCause = Literal[
     "stall",
     "max_turns",
     "denied",  # the agent was refused a tool
+    "free",  # it delivered, and reported a cost of exactly zero
     "crash",
 ]
 

@@ -37,8 +37,18 @@ ERRORS = {
         "getaddrinfo ENOTFOUND api.anthropic.com",
         "stream disconnected before completion: reset",
     ],
+    "no_model": [
+        'API Error: 404 {"type":"error","error":{"type":"not_found_error","message":"model: old"}}',
+        "The model `old-1` does not exist or you do not have access to it.",
+        "models/old-1 is not found for API version v1beta",
+        "404 model 'qwen' not found",
+        "400 acme/old-1 is not a valid model ID",
+    ],
     None: [
         "",
+        "Error: 404 Not Found",
+        "LookupError: model 'User' not found",
+        'Warning: Model "new-1" not found for provider "acme". Using custom model id.',
         "agent exited",
         "npm ci failed",
         "npm error code E401",
@@ -79,7 +89,7 @@ def test_by_its_words(text, cause):
         ("no", 429, "limit"),
         ("insufficient_quota", 429, "login"),
         ("no", 529, "outage"),
-        ("no", 404, None),
+        ("no", 404, "no_model"),
     ],
 )
 def test_by_its_status(text, status, cause):

@@ -93,7 +93,7 @@ REFUSED = '401 {"type":"error","error":{"type":"authentication_error","message":
 @pytest.mark.parametrize(
     ("stdout", "stderr", "code", "cause", "error"),
     [
-        ('{"is_error":true,"result":"no such model"}', "", 0, "crash", "no such model"),
+        ('{"is_error":true,"result":"bad request"}', "", 0, "crash", "bad request"),
         ('{"is_error":true,"result":"boom"}\n{"msg":"bye"}', "", 0, "crash", "boom"),
         ('{"error":{"message":"boom"}}', "", 0, "crash", "boom"),
         ('{"error":"boom"}', "a warning", 1, "crash", "boom"),

@@ -103,7 +103,7 @@ def test_an_error_that_the_agent_got_past_is_no_failure():
     assert reading.finish(0, NOW).cause is None
 
 
-@pytest.mark.parametrize(("last", "cause"), [("terminated", "outage"), ("no such model", "crash")])
+@pytest.mark.parametrize(("last", "cause"), [("terminated", "outage"), ("bad request", "crash")])
 def test_what_pi_retried_in_vain_is_an_outage(last, cause):
     reading, retry = meter("pi"), {"type": "auto_retry_start", "errorMessage": "terminated"}
     first, second = (reply(0, 0, stop="error", errorMessage=e) for e in ("terminated", last))

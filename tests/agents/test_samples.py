@@ -75,7 +75,7 @@ def test_the_transcript_has_the_words_the_call_and_its_result(agent):
         ("limit", "limit"),
         ("outage", "outage"),
         ("offline", "outage"),
-        ("nomodel", "crash"),
+        ("nomodel", "no_model"),
     ],
 )
 def test_a_refusal_has_its_cause_a_clean_reason_and_no_tokens(agent, case, cause):

@@ -79,6 +79,22 @@ def test_a_zero_cost_keeps_its_line_but_a_known_cause_decides():
     assert (failed.reason[:4], failed.detail, alarms(plan)) == ("R15:", "Overloaded", [])
 
 
+def test_a_free_turn_that_delivered_keeps_its_line_and_halts_nothing():
+    plan = claude_ends(turn("0"), pull(90, "fleet/gh7"), ready(8)).plan()
+    [failed] = plan.failures
+    assert (failed.reason[:4], alarms(plan), started(plan)) == ("R15:", [], [8])
+    assert recorded(plan, 7).ending == "delivered"
+
+
+def test_a_model_that_is_gone_is_paused_and_told_of_at_once_and_a_fallback_stands_in():
+    result = turn("0", 1, cause="no_model", error="Gone", tokens=Tokens(), changed=False)
+    plan = claude_ends(result, ready(8), settings=["fallback-agents = codex"]).plan()
+    assert (alarms(plan), recorded(plan, 7).excused) == (["claude unavailable on 4090"], True)
+    assert [start.attempt.agent for start in plan.dispatches] == ["codex"]
+    [need] = (action.marker for action in plan.actions if action.type == "mark")
+    assert need.reason == "a model that the provider does not have: Gone"
+
+
 def test_a_format_1_turn_gets_its_cause_from_its_error():
     result = turn(None, 1, error="API Error: 401 invalid x-api-key")
     plan = scene(claimed(RUNNING), RUNNING, ended(RUNNING, result)).plan()

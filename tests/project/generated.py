@@ -88,9 +88,9 @@ def consequences():
             c.words[0].upper() + c.words[1:],
             "yes" if c.uses_attempt else "no",
             c.released,
-            halts[c.halt],
+            halts[c.halt] + ("; `unavailable` alarm" if cause == "no_model" else ""),
         ]
-        for c in CONSEQUENCES.values()
+        for cause, c in CONSEQUENCES.items()
     )
     return table(["Cause", "Uses an attempt", "Claim released", "Then"], cells)
 

@@ -17,7 +17,7 @@ _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
 # Gemini exits with its provider's HTTP status, of which Unix keeps the low byte.
 _STATUS_BY_EXIT = {
     code: status
-    for status in (401, 403, 429, 500, 502, 503, 504)
+    for status in (401, 403, 404, 429, 500, 502, 503, 504)
     for code in (status, status % 256)
 }
 _REFUSED_TOOL = ("policy_violation", "tool_not_registered", "path_not_in_workspace")
@@ -28,6 +28,7 @@ _TOTALS = ("input_tokens", "cached", "output_tokens", "total_tokens")
 
 
 class _GeminiReader(Reader):
+    _lacks_model = False
     _unfinished = ""  # the model's current line, which arrives a few words at a time
     _is_speaking = False  # its last message may go on
     _tool = ""  # the tool that was called last
@@ -60,13 +61,15 @@ class _GeminiReader(Reader):
 
     def read_error(self, line: str) -> None:
         super().read_error(line)
+        self._lacks_model |= "ModelNotFoundError:" in line  # its result does not say so
         if found := _RETRY.match(line):
             trouble = fault(line, int(found[1] or 0))
             if trouble.cause:
                 self.retry(trouble)
 
     def end(self, exit_code: int) -> None:
-        if self.failure and (status := _STATUS_BY_EXIT.get(exit_code)):
+        status = 404 if self._lacks_model else _STATUS_BY_EXIT.get(exit_code)
+        if self.failure and status:
             self.failure = self.failure._replace(cause=fault(self.failure.reason, status).cause)
 
     def _other_event(self, kind: str, event: Json) -> list[str]:
