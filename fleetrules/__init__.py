@@ -65,6 +65,7 @@ __all__ = [
     "Turn",
     "TurnCause",
     "Unknown",
+    "Unpriced",
     "Verdict",
     "Worktree",
     "backtest",
@@ -110,6 +111,7 @@ if TYPE_CHECKING:
         Tokens,
         Turn,
         TurnCause,
+        Unpriced,
         Worktree,
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest

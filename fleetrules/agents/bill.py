@@ -1,13 +1,17 @@
 """Adds up what a turn spends, from the tokens and the costs that its program reports."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
 from fleetrules.formats.text import one_line
-from fleetrules.model.attempt import Oversight, Tokens
+from fleetrules.model.attempt import Oversight, Price, Tokens, Unpriced
+
+ANY_MODEL = "*"
+# For tokens without a price. Few models cost more, so the cap errs on the safe side.
+ASSUMED = Price(ANY_MODEL, Decimal(5), Decimal("0.5"), Decimal(25))
 
 _MAX_RECENT_REQUESTS = 4096  # a program may report a request again, even much later
 _MAX_MODELS = 100
@@ -54,32 +58,41 @@ class Bill:
     """A turn's spending: the cost that the program reports, else its tokens' price.
 
     Each request is priced by its own length. Tokens that show only in the turn's final totals are
-    priced at the base rate. `cost` and `tokens` are None until something measures them.
+    priced at the base rate. `cost` and `tokens` are None until something measures them, and `cost`
+    leaves out what is `unpriced`.
     """
 
     def __init__(self, oversight: Oversight, lookup: PriceLookup) -> None:
         self.model = oversight.model
+        self.stated_before = Decimal(0)  # the cost that its latest `restate` replaced
         self._oversight, self._lookup = oversight, lookup
         self._requested: dict[str, Usage] = {}  # by model
         self._totals: dict[str, Usage] = {}
         self._cost: Decimal | None = None
-        self._unpriced = 0
+        self._unpriced: dict[str, Usage] = {}
+        self._unreadable = False
         self._recent: dict[str, _Request] = {}
 
     @property
     def cost(self) -> Decimal | None:
-        known, is_partial = self._sum()
-        return None if (is_partial and not known) or (known or 0) > _MAX_COST else known
+        known, unpriced = self._sum()
+        only_a_part = self._unreadable or unpriced
+        return None if (only_a_part and not known) or (known or 0) > _MAX_COST else known
+
+    @property
+    def unpriced(self) -> Unpriced | None:
+        return self._sum()[1]
+
+    @property
+    def spent(self) -> Decimal:
+        """What counts against the budget: the cost, and the unpriced tokens at the assumed rate."""
+        known, unpriced = self._sum()
+        return (known or Decimal(0)) + (unpriced.assumed if unpriced else 0)
 
     @property
     def is_partial(self) -> bool:
-        """Whether some tokens had no price, or some figure could not be believed."""
-        known, is_partial = self._sum()
-        return is_partial or (known or 0) > _MAX_COST
-
-    def exceeds(self, budget: Decimal) -> bool:
-        known, _ = self._sum()
-        return (known or 0) > budget
+        """Whether some figure could not be believed."""
+        return self._unreadable or (self._sum()[0] or 0) > _MAX_COST
 
     @property
     def tokens(self) -> Tokens | None:
@@ -122,7 +135,7 @@ class Bill:
 
     def note_unreadable(self) -> None:
         """Note a figure that is absurd or no number. The turn may then have cost anything."""
-        self._unpriced += 1
+        self._unreadable = True
 
     def settle(
         self, total: Decimal | None, by_model: Iterable[tuple[str, Usage | None]] = ()
@@ -142,23 +155,32 @@ class Bill:
         for model, rest in list(self._only_in_totals()):
             model = model if model in self._requested else ""
             self._requested[model] = self._requested.get(model, Usage()).plus(rest)
-        self._cost, self._unpriced, self._totals = total, 0, {}
+        if total != self._cost:
+            self.stated_before = self._cost or Decimal(0)
+        self._cost, self._unpriced, self._unreadable, self._totals = total, {}, False, {}
         self._recent.clear()
 
     def _count(self, request: _Request, sign: int) -> None:
         model, usage, cost = request
-        so_far = self._requested.get(model, Usage())
-        self._requested[model] = so_far.plus(usage) if sign > 0 else so_far.beyond(usage)
         if cost is not None:
             self._cost = (self._cost or Decimal(0)) + sign * cost
-        elif any(usage):
-            self._unpriced += sign
+        for tally in (self._requested, *([self._unpriced] if cost is None else [])):
+            so_far = tally.get(model, Usage())
+            tally[model] = so_far.plus(usage) if sign > 0 else so_far.beyond(usage)
 
-    def _sum(self) -> tuple[Decimal | None, bool]:
-        """What is known to have been spent, and whether that leaves something out."""
-        rest = [self._base_price(m, usage) for m, usage in self._only_in_totals() if any(usage)]
-        known = [cost for cost in (self._cost, *rest) if cost is not None]
-        return sum(known, Decimal(0)) if known else None, self._unpriced > 0 or None in rest
+    def _sum(self) -> tuple[Decimal | None, Unpriced | None]:
+        """What is known to have been spent, and the tokens that this leaves out."""
+        known = self._cost
+        unpriced = [(model, usage) for model, usage in self._unpriced.items() if any(usage)]
+        for model, usage in (rest for rest in self._only_in_totals() if any(rest[1])):
+            if (cost := self._base_price(model, usage)) is None:
+                unpriced.append((model, usage))
+            else:
+                known = (known or Decimal(0)) + cost
+        if not unpriced:
+            return known, None
+        assumed = _at(ASSUMED, _total(usage for _, usage in unpriced))
+        return known, Unpriced(one_line(unpriced[0][0], 200) or self.model, assumed)
 
     def _only_in_totals(self) -> Iterator[tuple[str, Usage]]:
         """Each model's tokens that the final totals have, and no single request has shown."""
@@ -180,23 +202,29 @@ class Bill:
         return cost
 
     def _price(self, model: str, usage: Usage) -> Decimal | None:
-        # A model goes by its own name, or by `provider/name`.
-        names = list(dict.fromkeys(filter(None, (model, model.rpartition("/")[2]))))
-        for name in names:
+        for name in _names(model):
             if (cost := self._lookup(name, usage)) is not None:
                 return cost
-        if model == self.model:
-            names.append(self._oversight.model)  # the operator may know it by an alias
-        rates = {price.model.rpartition("/")[2]: price for price in self._oversight.prices}
-        rates |= {price.model: price for price in self._oversight.prices}
-        price = next((rates[name] for name in names if name in rates), None)
-        if price is None:
-            return None
-        return (
-            (usage.input + usage.cache_write) * price.input
-            + usage.cache_read * price.cached
-            + usage.output * price.output
-        ) / 1_000_000
+        alias = self._oversight.model if model == self.model else ""
+        price = given_price(self._oversight.prices, model, alias)
+        return _at(price, usage) if price else None
+
+
+def given_price(prices: Sequence[Price], model: str, alias: str = "") -> Price | None:
+    """The operator's price for a model. `alias` is what the settings call that model."""
+    rates = {price.model.rpartition("/")[2]: price for price in prices}
+    rates |= {price.model: price for price in prices}
+    return next((rates[name] for name in (*_names(model), alias, ANY_MODEL) if name in rates), None)
+
+
+def _names(model: str) -> list[str]:
+    """A model goes by its own name, or by `provider/name`."""
+    return list(dict.fromkeys(filter(None, (model, model.rpartition("/")[2]))))
+
+
+def _at(price: Price, usage: Usage) -> Decimal:
+    fresh, cached = usage.input + usage.cache_write, usage.cache_read
+    return (fresh * price.input + cached * price.cached + usage.output * price.output) / 1_000_000
 
 
 def _total(usages: Iterable[Usage]) -> Usage:

@@ -8,9 +8,9 @@ from uuid import NAMESPACE_OID, uuid5
 
 from fleetrules.agents.environment import GitSettings, lane_environment
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset
+from fleetrules.agents.reader import Journal, Preset
 from fleetrules.formats.text import one_line
-from fleetrules.model.attempt import Attempt, Oversight
+from fleetrules.model.attempt import Attempt, LaneSpec, Oversight
 from fleetrules.rules.settings import PLACEHOLDER, Settings
 
 # edda or a command may start any of the agents. A pattern with `=` sets a value for one of them.
@@ -25,6 +25,14 @@ class Invocation(NamedTuple):
     command: tuple[str, ...]
     in_worktree: bool
     oversight: Oversight
+
+
+class Followed(NamedTuple):
+    """The agent whose journal meters a turn. `session` is empty if the agent will name it."""
+
+    preset: Preset
+    journal: Journal
+    session: str = ""
 
 
 def invocation(
@@ -70,6 +78,17 @@ def invocation(
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)
+
+
+def followed(spec: LaneSpec) -> Followed | None:
+    """Whose journal the supervisor must follow, if anyone's."""
+    reader, options = spec.oversight.reader, dict(pairwise(spec.command))
+    preset = PRESETS.get(options.get("--agent", "") if reader == "edda" else reader)
+    if not (preset and preset.journal):
+        return None
+    if reader == "edda":
+        return Followed(preset, preset.journal, options.get("--session-id", ""))
+    return Followed(preset, preset.journal) if preset.needs_journal else None
 
 
 def variables_for(settings: Settings, agent: str, confinement: str) -> tuple[str, ...]:

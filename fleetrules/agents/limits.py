@@ -11,6 +11,7 @@ EXIT_CODES: dict[EndedBy, int] = {"timeout": 2, "stall": 2, "budget": 3}
 
 _LONGEST_LINGER = 30  # seconds from the final report
 _LEAVING_SECONDS = 2
+_BETWEEN_LAST_LINES = 0.5  # a command may print a subtotal, then its total, and exit
 # The supervisor looks many times a second, so a longer gap means that the machine slept.
 # Windows' monotonic clock runs on through sleep, as any clock does while a process is frozen.
 _LONGEST_GAP = 5.0
@@ -46,11 +47,14 @@ def limit_passed(
     silence: float,
     over_budget: bool,
     since_report: float | None = None,
+    spends_on: bool = False,
 ) -> EndedBy | None:
-    """The limit that ends the turn now, if any. Only presets report cost and progress live."""
+    """The limit that ends the turn now, if any. Only a preset can stall or linger."""
     late = seconds >= kill_after(timeout)
     if not is_preset(oversight):
-        return "timeout" if late else None
+        longest = _BETWEEN_LAST_LINES if spends_on else _LEAVING_SECONDS
+        may_be_leaving = since_report is not None and since_report < longest
+        return "budget" if over_budget and not may_be_leaving else "timeout" if late else None
     stalled = 0 < oversight.stall_timeout <= silence
     if since_report is not None:
         # A subagent may still be spending, so a turn past its budget gets only time to leave.

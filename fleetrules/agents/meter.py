@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fleetrules.agents.bill import Bill, PriceLookup
 from fleetrules.agents.causes import CAUSE_BY_OUTCOME
 from fleetrules.agents.command import CommandReader
+from fleetrules.agents.invocation import Followed
 from fleetrules.agents.limits import EXIT_CODES, EndedBy
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured, warning_lines
@@ -28,17 +29,32 @@ class Lookups(NamedTuple):
     price: PriceLookup
     zone_named: ZoneLookup
     now: Callable[[], datetime]
+    is_worktree: Callable[[str], bool] = lambda _: False
 
 
 class Meter:
-    """Reads one turn's output line by line. Its memory is bounded, whatever the turn prints."""
+    """Reads one turn's output line by line. Its memory is bounded, whatever the turn prints.
 
-    def __init__(self, oversight: Oversight, budget: Decimal, lookups: Lookups) -> None:
+    A preset's reader takes both its output and its journal. edda prints only a final report, so a
+    second reader, with a bill of its own, takes the journal of the agent that edda starts.
+    """
+
+    def __init__(
+        self,
+        oversight: Oversight,
+        budget: Decimal,
+        lookups: Lookups,
+        followed: Followed | None = None,
+    ) -> None:
         self._oversight, self._budget, self._zone_named = oversight, budget, lookups.zone_named
         preset = PRESETS.get(oversight.reader)
-        self._is_preset, self._has_journal = preset is not None, bool(preset and preset.journal)
-        self._bill = Bill(oversight, lookups.price)
-        self._reader = (preset.reader if preset else CommandReader)(self._bill, lookups.now)
+        self._is_preset, self._has_journal = preset is not None, followed is not None
+        reader = preset.reader if preset else CommandReader
+        self._reader = self._journal = reader(Bill(oversight, lookups.price), lookups.now)
+        if followed and not preset:
+            self._journal = followed.preset.reader(Bill(oversight, lookups.price), lookups.now)
+            self._journal.session, self._journal.is_worktree = followed.session, lookups.is_worktree
+        self.is_resumed = False  # its journal has earlier turns, whose cost edda reports again
         self._printed = False
         self._activity = ""
 
@@ -57,30 +73,67 @@ class Meter:
             self._reader.read_error(text)
 
     @property
-    def knows_session(self) -> bool:
-        return bool(self._reader.session)
+    def session(self) -> str:
+        """The id by which its journal is found; empty until the program has named it."""
+        return self._journal.session
 
     def owns_journal(self, path: str, first_line: str) -> bool:
         """Whether a file that matches the preset's `journal` is this turn's. Needs the session."""
-        return self._reader.owns_journal(path, parse_event(first_line.strip()))
+        return self._journal.owns_journal(path, parse_event(first_line.strip()))
 
     def read_journal(self, line: str) -> None:
-        self._reader.journal_entry(parse_event(line.strip()))
+        self._journal.journal_entry(parse_event(line.strip()))
 
     @property
     def progress(self) -> Progress:
-        bill, activity = self._bill, one_line(self._activity, 200)
-        answered, quota = self._reader.answered, tuple(self._reader.quota.values())
-        return Progress(bill.cost, bill.tokens, bill.model, answered, activity, quota=quota)
-
-    @property
-    def has_ended(self) -> bool:
-        """Whether the program has printed the event that ends its turn, and not gone on since."""
-        return self._reader.has_ended()
+        bill, counted = self._bill, self._counted
+        return Progress(
+            cost=bill.cost,
+            unpriced=bill.unpriced,
+            tokens=counted.tokens,
+            model=counted.model,
+            answered=self._reader.answered or self._journal.answered,
+            activity=one_line(self._activity, 200),
+            quota=tuple((self._journal.quota | self._reader.quota).values()),
+        )
 
     @property
     def over_budget(self) -> bool:
-        return self._is_preset and self._bill.exceeds(self._budget)
+        return self._bill.spent > self._budget
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the program may have said all, and be about to exit.
+
+        A preset prints an event for that. With others it only matters past the budget, and any cost
+        that they print may be their last.
+        """
+        reader = self._reader
+        if self._is_preset:
+            return reader.has_ended()
+        at_work = self._journal.journalled and not self._journal.journal_looks_final
+        return self.over_budget and (reader.reported or not at_work)
+
+    @property
+    def spends_on(self) -> bool:
+        """Whether it has printed a higher cost, after one that was past its budget already."""
+        bill = self._reader.bill
+        return bill.spent > bill.stated_before > self._budget
+
+    @property
+    def _counted(self) -> Bill:
+        """The bill that has the tokens and the model."""
+        return (self._journal if self._journal.journalled else self._reader).bill
+
+    @property
+    def _bill(self) -> Bill:
+        """The bill that has the money: of edda's figure and its agent's journal, the higher."""
+        stated, counted = self._reader.bill, self._counted
+        if stated is counted or (self.is_resumed and not self._journal.journal_has_gaps):
+            return counted
+        # If we could price none of its tokens, the agent's own price is better than an assumed one.
+        at_least = counted.spent if counted.cost else 0
+        return stated if stated.cost and stated.cost >= at_least else counted
 
     def finish(
         self,
@@ -91,7 +144,7 @@ class Meter:
         changed: bool = True,
     ) -> Turn:
         """The turn as it ended. If we ended it, the program's own exit code means nothing."""
-        reader, bill = self._reader, self._bill
+        reader, seen = self._reader, self.progress
         if ended_by == "linger":  # its final report stands
             exit_code, ended_by = int(reader.failure is not None), None
         elif ended_by:
@@ -99,23 +152,23 @@ class Meter:
         outcome, failure = self._ending(exit_code, ended_by, changed=changed)
         cause = failure.cause if failure else "denied" if reader.denied else None
         tokens = self._tokens(cause)
-        journal_missed = reader.answered and (reader.journal_has_gaps or not reader.journalled)
         return Turn(
             outcome=outcome,
             exit_code=exit_code,
             ended_at=ended_at,
-            cost=bill.cost,
+            cost=seen.cost,
+            unpriced=seen.unpriced,
             printed=self._printed,
             changed=changed,
             error=failure.reason if failure else "",
             cause=cause,
             tokens=tokens,
-            model=bill.model,
-            cut_short=ended_by is not None or self._may_have_spent_more(tokens),
+            model=seen.model,
+            cut_short=ended_by is not None or self._may_have_spent_more(tokens, cause),
             resets_at=self._reset(failure, ended_at),
             denied=tuple(reader.denied),
-            quota=tuple(reader.quota.values()),
-            journal_missed=self._has_journal and journal_missed,
+            quota=seen.quota,
+            journal_missed=self._missed_journal(cause),
             last_words=one_line(" ".join(uncoloured(reader.last_message).split()), 200),
         )
 
@@ -133,7 +186,7 @@ class Meter:
 
     def _tokens(self, cause: TurnCause | None) -> Tokens | None:
         """The turn's tokens: zero only if it is known to have used none."""
-        reader, counted = self._reader, self._bill.tokens
+        reader, counted = self._reader, self._counted.tokens
         if counted and counted.total:
             return counted
         if self._bill.is_partial or (self._is_preset and reader.answered):
@@ -141,15 +194,27 @@ class Meter:
         was_refused = self._is_preset and (reader.failure or cause in _PROVIDER_CAUSES)
         return Tokens() if was_refused else counted
 
-    def _may_have_spent_more(self, tokens: Tokens | None) -> bool:
+    def _may_have_spent_more(self, tokens: Tokens | None, cause: TurnCause | None) -> bool:
         reader, bill = self._reader, self._bill
-        if bill.is_partial and bill.cost is not None:
+        if bill.is_partial and (bill.cost is not None or bill.unpriced):
             return True
+        if bill is not reader.bill:  # edda's turn, as far as the journal shows it
+            was_orderly = reader.bill.cost or cause is None or cause in _PROVIDER_CAUSES
+            return self._journal.journal_has_gaps or not was_orderly
         if not (self._is_preset and reader.answered):
             return False
         # The totals stand in for a journal that is lost whole, but may leave out a subagent's.
         some_lost = reader.journalled and reader.journal_has_gaps
         return not reader.reported or some_lost or (bill.cost == 0 and tokens is None)
+
+    def _missed_journal(self, cause: TurnCause | None) -> bool:
+        """Whether the model was at work, and the journal did not show all of that."""
+        journal = self._journal
+        if self._is_preset:
+            worked = journal.answered
+        else:  # edda also prints a report for an agent that never reached its model
+            worked = bool(self._bill.spent) or cause in (None, "timeout", "max_turns")
+        return self._has_journal and worked and (journal.journal_has_gaps or not journal.journalled)
 
     def _reset(self, failure: Fault | None, now: datetime) -> datetime | None:
         if failure is None or failure.cause != "limit":

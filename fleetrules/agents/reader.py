@@ -270,8 +270,11 @@ class Reader:
         self.last_message = ""
         self.quota: dict[str, Quota] = {}  # the latest reading of each window
         self.session = ""  # the program's id for this turn, by which its journal is found
+        self.is_worktree: Callable[[str], bool] = lambda _: False  # set if edda started it
         self.journalled = False  # its journal has shown a request
         self.journal_has_gaps = False  # it has noted one in a way that we cannot read
+        self.journal_looks_final = False  # the latest request in it ended the model's turn
+        self.between_requests = False  # its latest request is billed, and no other has begun
         self._complaints: deque[str | Fault] = deque(maxlen=5)
         self._error_documents = Documents()
 
@@ -288,11 +291,13 @@ class Reader:
     def journal_entry(self, entry: Json) -> None:
         raise NotImplementedError
 
-    def count_journalled(self, usage: Usage | None, model: str, request: str) -> None:
+    def count_journalled(
+        self, usage: Usage | None, model: str, request: str, reported: Decimal | None = None
+    ) -> None:
         """Bill a request from the journal. One that cannot be read is left to the final totals."""
-        if usage and usage.prompt and not usage.is_absurd_for_one_request:
+        if reported or (usage and usage.prompt and not usage.is_absurd_for_one_request):
             self.answered = self.journalled = True
-            self.bill.add(usage, model=model, request=request)
+            self.bill.add(usage, model=model, request=request, reported=reported)
         else:
             self.journal_has_gaps = True
 
@@ -309,6 +314,7 @@ class Reader:
 
     def end(self, exit_code: int) -> None:
         """Called once the program has exited by itself."""
+        self.reported |= self.between_requests and not exit_code
 
     def unreported_fault(self) -> Fault | None:
         """The fault that kept a turn from changing anything, though its program reported none."""
@@ -344,7 +350,7 @@ class Reader:
 
     def hear_model(self) -> None:
         """Note that the model answered, which clears any earlier error."""
-        self.answered, self.reported = True, False
+        self.answered, self.reported, self.between_requests = True, False, False
         self.failure = self.retrying = self.resets_at = None
 
     def fail(self, failure: Fault) -> list[str]:
@@ -382,6 +388,17 @@ class Folder(NamedTuple):
         return f"{moved}/{self.subfolder}" if moved else self.default
 
 
+class Journal(NamedTuple):
+    """The files in which a program notes each request. A `*` in `pattern` also crosses folders.
+
+    They are in a `subfolder` of the program's own, unless `variable` names another place.
+    """
+
+    subfolder: str
+    pattern: str
+    variable: str = ""
+
+
 @dataclass(frozen=True)
 class Preset:
     """An agent's program: how to start it with the brief on stdin, and how to read it.
@@ -394,10 +411,9 @@ class Preset:
     and are none. An `outranking_key` is paid for by the token, and is used even when another login
     is a subscription's.
 
-    A program that prints no tokens until its end has a `journal`: a pattern in that folder, whose
-    `*` also crosses folders, for the files in which it notes each request. `overrides` gives the
-    variables that it needs changed, from the lane's variables and a way to read the worktree's git
-    settings.
+    Its `journal` is followed when edda starts it, and always if it `needs_journal`, because it
+    prints no tokens until its end. `overrides` gives the variables that it needs changed, from the
+    lane's variables and a way to read the worktree's git settings.
 
     `under_guard` are more arguments for a confined lane. In our sandbox, `in_sandbox` replaces its
     `permissions`, it also gets `sandbox_variables`, and it can read the operator's `settings`:
@@ -417,7 +433,8 @@ class Preset:
     permission_flags: tuple[str, ...] = ()
     unused_keys: tuple[str, ...] = ()
     outranking_key: str = ""
-    journal: str = ""
+    journal: Journal | None = None
+    needs_journal: bool = False
     allowing_flag: str = ""  # takes the name of a tool that it was refused
     under_guard: tuple[str, ...] = ()
     in_sandbox: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import fate, halts, pool, rework
+from fleetrules.facts import fate, halts, pool, prices, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
@@ -72,6 +72,9 @@ def _current_needs(draft: Draft) -> Iterator[Marker]:
         remedy = f"switch back to {branch}, or apply the patch on the board issue there"
         text = "a new rule is not in the rules file yet"
         yield Marker("notice", text, issue=board_issue, reason=why, remedy=remedy)
+    for model in prices.awaiting_a_price(draft.policy, draft.attempts(), draft.lane):
+        why, remedy = "its turns are stopped and charged at an assumed rate", prices.remedy(model)
+        yield Marker("notice", prices.lack(model), issue=board_issue, reason=why, remedy=remedy)
     blocked = fate.blocked_issues(draft)
     for number, reason in blocked.items():
         remedy = holds.unblock_remedy(draft, number)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
 from fleetrules.duties.draft import Draft, Needs
-from fleetrules.facts import capacity, fate, halts, quota, rework
+from fleetrules.facts import capacity, fate, halts, prices, quota, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
@@ -377,7 +377,7 @@ def _is_settled(draft: Draft, attempt: Attempt) -> bool:
 
 
 def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
-    """Whether no budget, halt or hold needs the attempt any more."""
+    """Whether no budget, halt, hold or need depends on the attempt any more."""
     if not attempt.tried:
         return True
     if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
@@ -388,4 +388,8 @@ def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
     seen = attempt.turn or attempt.progress
     if seen and seen.quota and any(r.attempt.key == attempt.key for r in quota.readings(draft)):
         return False
+    if seen and seen.unpriced:
+        shown_by = prices.awaiting_a_price(draft.policy, draft.attempts(), draft.lane).values()
+        if attempt.key in (each.key for each in shown_by):
+            return False
     return attempt.booked or attempt.cost is None

@@ -143,7 +143,7 @@ def is_old_enough_to_archive(state: State, time: datetime) -> bool:
 
 class Tally(NamedTuple):
     measured: Decimal
-    charged: Decimal  # also counts each attempt without a measured cost, at its budget
+    charged: Decimal  # also counts what is not measured: at the assumed rate, or at the budget
 
 
 def day_of(attempt: Attempt) -> date | None:
@@ -161,20 +161,21 @@ def is_in_cost_file(state: State, attempt: Attempt) -> bool:
 
 
 def charge(attempt: Attempt, turn: Turn | None, progress: Progress | None = None) -> Decimal:
-    """What a started attempt is charged: its measured cost, else its budget.
+    """What a started attempt is charged: what it was seen to spend, else its budget.
 
-    A turn that still runs or was cut short is charged its budget, or what it was seen to spend if
-    that is more. A failed turn that showed no tokens is free, unless it changed something.
+    A turn that still runs or was cut short is charged at least its budget. A failed turn that
+    showed no tokens is free, unless it changed something.
     """
+    meter = turn or progress or attempt.progress or Progress()
+    seen = (meter.cost or Decimal(0)) + (meter.unpriced.assumed if meter.unpriced else 0)
     if turn is None:
-        progress = progress or attempt.progress
-        return max(attempt.budget, (progress and progress.cost) or Decimal(0))
+        return max(seen, attempt.budget)
     showed_no_tokens = turn.tokens == Tokens()
     if not turn.ran or (turn.cause and showed_no_tokens and not turn.changed):
-        return turn.cost or Decimal(0)
-    if turn.cost is None or (showed_no_tokens and turn.changed and not turn.cost):
+        return seen
+    if not seen and (turn.cost is None or (showed_no_tokens and turn.changed)):
         return attempt.budget
-    return max(turn.cost, attempt.budget) if turn.cut_short else turn.cost
+    return max(seen, attempt.budget) if turn.cut_short else seen
 
 
 @derived

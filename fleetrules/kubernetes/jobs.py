@@ -218,9 +218,8 @@ def _interrupted_turn(
     seen = report.progress or Progress()
     began = (lane and lane.started_at) or job.started_at or at
     seconds = max(0, round((at - began).total_seconds()))
-    turn = report.turn or Turn(
-        "crash", 1, at, seen.cost, seconds, tokens=seen.tokens, model=seen.model, cut_short=True
-    )
+    lost = Turn("crash", 1, at, seen.cost, seconds, tokens=seen.tokens, model=seen.model)
+    turn = report.turn or replace(lost, cut_short=True, unpriced=seen.unpriced)
     if pod and pod.disruption:
         return _evicted(turn, pod.disruption)
     if job.ending == "DeadlineExceeded":

@@ -83,6 +83,8 @@ def report_bytes(report: Report) -> bytes:
     """The report as JSON, its texts shortened until it fits. Cost and tokens are always kept."""
     for most in (300, 100, 30, 0):
         turn, progress = report.turn, report.progress
+        if turn and turn.unpriced:
+            turn = replace(turn, unpriced=replace(turn.unpriced, model=turn.unpriced.model[:most]))
         if turn:
             denied = tuple(tool[:most] for tool in turn.denied[: most // 30])
             turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
@@ -96,7 +98,7 @@ def report_bytes(report: Report) -> bytes:
             progress = replace(progress, activity=words, model=progress.model[:most])
             progress = replace(progress, refused=progress.refused[: most // 100])
             if turn:  # which has these too
-                progress = replace(progress, quota=(), refused=())
+                progress = replace(progress, quota=(), refused=(), unpriced=None)
         data = codec.to_json(Report(turn, progress), indent=None).encode()
         if len(data) <= REPORT_BYTES:
             break

@@ -72,6 +72,17 @@ class Tokens:
 
 
 @dataclass(frozen=True)
+class Unpriced:
+    """A turn's tokens that have no price, as USD at the assumed rate. That is charged, not booked.
+
+    `model` is the first such model, and is empty if the agent does not name it.
+    """
+
+    model: str
+    assumed: Decimal
+
+
+@dataclass(frozen=True)
 class Quota:
     """How much of one window of a subscription was used, as an agent's program said `read_at`."""
 
@@ -98,6 +109,7 @@ class Progress:
     changed: bool = False
     quota: tuple[Quota, ...] = ()
     refused: tuple[str, ...] = ()
+    unpriced: Unpriced | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +145,7 @@ class Turn:
     refused: tuple[str, ...] = ()
     last_words: str = ""
     left_out: tuple[str, ...] = ()
+    unpriced: Unpriced | None = None
 
 
 @dataclass(frozen=True)

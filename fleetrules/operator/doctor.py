@@ -5,26 +5,21 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Literal, NamedTuple
 
 from fleetrules import holds
-from fleetrules.agents.bill import Bill, PriceLookup, Usage
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.invocation import setup_program
-from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Json, Preset
 from fleetrules.board.github_json import Node
 from fleetrules.facts import capacity, fate, halts, rework
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
-from fleetrules.model.attempt import Oversight, Tokens, Turn
 from fleetrules.model.board import READY_LABEL, Board, Cause
-from fleetrules.model.lanes import Budget, Halt, Lanes, lane_finder
+from fleetrules.model.lanes import Budget, Halt, Lanes
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules.operator.first_day import MAY_WRITE, Repository
-from fleetrules.rules.precedence import Policy
 from fleetrules.rules.settings import Settings
 from fleetrules.state import State
 
-SET_A_LIMIT = "set a spending limit at the provider"
 _READ_REMEDIES: dict[Cause, str] = {
     "login": "gh auth login",
     "unexplained": "gh auth status",
@@ -121,42 +116,6 @@ def _halt_finding(halt: Halt) -> Finding:
     remedy = holds.resolve_command(halt.alarm) if halt.alarm else holds.PAUSE_REMEDY
     message = ": ".join(filter(None, (message, halt.alarm, halt.reason)))
     return Finding("warn", "halts", message, remedy)
-
-
-def check_budgets(policy: Policy, lanes: Lanes, price: PriceLookup) -> Iterator[Finding]:
-    """Whether each preset in use is stopped at its budget, as far as its latest turn shows."""
-    settings, lane_of = policy.settings, lane_finder(lanes)
-    if settings.dispatch_command or settings.runner != "direct":
-        return
-    for agent in filter(PRESETS.__contains__, policy.agents()):
-        attempts = sorted(
-            (a for a in lanes.attempts if a.agent == agent), key=lambda a: a.claimed_at
-        )
-        turns = filter(None, (a.turn or lane_of(a).turn for a in reversed(attempts)))
-        latest = next((turn for turn in turns if turn.ran and turn.tokens != Tokens()), None)
-        model = latest.model if latest else ""
-        if agent == settings.agent and settings.model not in ("", *(a.model for a in attempts)):
-            model = settings.model  # no turn has yet shown what this name stands for
-        bill = Bill(Oversight(model=model, prices=settings.prices), price)
-        if model and PRESETS[agent].journal:  # the other programs report their own cost
-            bill.add(Usage(input=1))
-        yield _budget_finding(PRESETS[agent], latest, model if bill.is_partial else "")
-
-
-def _budget_finding(preset: Preset, latest: Turn | None, unpriced_model: str) -> Finding:
-    name = preset.name
-    if latest and latest.journal_missed:
-        message = (
-            f"{name} cannot be stopped at its budget: its last turn left no journal that we can"
-            f" read in {preset.folder.default}, so only its totals were priced, at the base rate"
-        )
-        remedy = f"use the version of {name} that docs/agents.md names, or {SET_A_LIMIT}"
-        return Finding("warn", "budget", message, remedy)
-    if unpriced_model:
-        message = f"{name} cannot be stopped at its budget: {unpriced_model} has no price"
-        return Finding("warn", "budget", message, "give its price in the setting `prices`")
-    how = ", by its journal, whose format is not documented" if preset.journal else ""
-    return Finding("ok", "budget", f"{name} is stopped once a turn passes its budget{how}")
 
 
 def check_login(

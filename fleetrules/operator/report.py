@@ -25,10 +25,7 @@ Key = TypeVar("Key")
 
 _TURNED_DOWN = "turned down"
 _UNRECORDED = log_lines.state_unwritten("the disk may be full, or the folder read-only")
-_NO_JOURNAL = (
-    "its journal could not be read, so it had no stop at its budget,"
-    " and its totals are priced at the base rate"
-)
+_NO_JOURNAL = "its journal could not be read, so it had no stop at its budget"
 
 
 @dataclass(frozen=True)

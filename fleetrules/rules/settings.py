@@ -295,7 +295,8 @@ class Settings:
     agent_args: tuple[AgentArguments, ...] = _row(_AGENT_ARGUMENTS, (),
         "More arguments for each preset.", "local")
     prices: tuple[Price, ...] = _row(_PRICES, (),
-        "USD for a million tokens, for a model that `genai-prices` does not know.", "local")
+        "USD for a million tokens, for a model that `genai-prices` does not know. `*` is any such"
+        " model.", "local")
     lane_env: tuple[str, ...] = _row(_VARIABLES, (),
         "More variables for a lane, besides those that its agent needs. `*` is all.", "local")
     confinement: str = _row(_CONFINEMENT, "guard",

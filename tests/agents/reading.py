@@ -4,12 +4,14 @@ import json
 from decimal import Decimal
 from pathlib import Path
 
+from fleetrules.agents.invocation import followed
 from fleetrules.agents.meter import Lookups, Meter
-from fleetrules.model.attempt import Oversight
+from fleetrules.model.attempt import LaneSpec, Oversight
 from fleetrules_shim.adapters.supervisor.turn import zone_named
 from tests.support.build import NOW
 
 SAMPLES = Path(__file__).with_name("samples")
+WORKTREE, SESSION = "/lanes/lane-gh7", "lane-gh7"
 
 
 def no_price(model, usage):
@@ -21,9 +23,19 @@ def a_dollar_a_million(model, usage):
 
 
 def meter(reader, budget="1", price=no_price, **oversight):
-    return Meter(
-        Oversight(reader, **oversight), Decimal(budget), Lookups(price, zone_named, lambda: NOW)
+    """`reader` may be `edda:AGENT`, which starts that agent in `WORKTREE` as `SESSION`."""
+    reader, _, agent = reader.partition(":")
+    spec = LaneSpec(
+        lane="lane-gh7",
+        worktree=WORKTREE,
+        command=("edda", "--agent", agent, "--session-id", SESSION),
+        budget=Decimal(budget),
+        timeout=60,
+        git_timeout=60,
+        oversight=Oversight(reader, **oversight),
     )
+    lookups = Lookups(price, zone_named, lambda: NOW, WORKTREE.__eq__)
+    return Meter(spec.oversight, spec.budget, lookups, followed(spec))
 
 
 def feed(meter, *lines):

@@ -14,7 +14,7 @@ from tests.agents.capture import CASES
 from tests.agents.reading import a_dollar_a_million, feed, journal, meter, sample
 from tests.support.build import NOW
 
-READERS = [*PRESETS, "edda", "command"]
+READERS = [*PRESETS, "edda", "edda:pi", "edda:claude", "edda:codex", "command"]
 
 
 def reply(cost=0, tokens=1000, model="m", stop="toolUse", **more):
@@ -33,13 +33,6 @@ def test_a_turn_is_over_its_budget_only_past_it():
     turn = reading.finish(-15, NOW, "budget")
     assert (turn.outcome, turn.cause, turn.cut_short) == ("budget_exceeded", "budget", True)
     assert turn.cost == Decimal("0.21")
-
-
-@pytest.mark.parametrize("reader", ["edda", "command"])
-def test_a_command_is_never_stopped(reader):
-    reading = meter(reader, "0.2")
-    feed(reading, "Cost: $9")
-    assert (reading.progress.cost, reading.over_budget) == (9, False)
 
 
 @pytest.mark.parametrize(
@@ -155,13 +148,6 @@ def test_a_reported_zero_stands_only_without_tokens(options, tokens, cost):
     assert reading.finish(0, NOW).cost == cost
 
 
-def test_a_cost_that_covers_only_some_tokens_may_be_more():
-    reading = meter("pi")
-    feed(reading, reply(0.1), reply(0, model="unpriced", stop="stop"))
-    turn = reading.finish(0, NOW)
-    assert (turn.cost, turn.cut_short) == (Decimal("0.1"), True)
-
-
 def test_a_last_report_of_nothing_does_not_wipe_what_was_seen():
     reading = meter("claude", price=a_dollar_a_million)
     empty = {"type": "result", "subtype": "error_during_execution", "total_cost_usd": 0}
@@ -182,7 +168,7 @@ def check(reading, lines):
     for line in lines:
         assert all(text.isascii() <= text.isprintable() for text in reading.read(line))
         reading.read_error(line)
-        if reading.knows_session:
+        if reading.session:
             reading.owns_journal("a/b.jsonl", line)
             reading.read_journal(line)
     for code, ended_by in ((0, None), (1, None), (-9, "stall")):
@@ -225,6 +211,14 @@ def test_no_field_of_another_type_breaks_a_journals_reader(agent):
     for entry in map(json.loads, journal(f"{agent}-ok")[:3]):
         for mutant in mutants(entry):
             check(meter(agent, price=a_dollar_a_million), [opening, json.dumps(mutant)])
+
+
+@pytest.mark.parametrize(("agent", "kind"), [("pi", "message_end"), ("claude", "assistant")])
+def test_nor_that_of_a_journal_under_edda(agent, kind):
+    events = map(json.loads, sample(f"{agent}-ok")[0].splitlines())
+    *_, last = (event for event in events if event["type"] == kind)  # its journal has the same
+    for mutant in mutants(last):
+        check(meter(f"edda:{agent}", price=a_dollar_a_million), [json.dumps(mutant)])
 
 
 @pytest.mark.parametrize("reader", ["claude", "command"])

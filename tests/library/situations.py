@@ -579,7 +579,7 @@ def lane_that_says_it_is_blocked_is_not_retried():
 
 @situation
 def turn_failed_behind_a_draft():
-    return claude_ends(turn(exit_code=1, error="no such model"), pull(90, "fleet/gh7", draft=True))
+    return claude_ends(turn(exit_code=1, error="bad request"), pull(90, "fleet/gh7", draft=True))
 
 
 @situation

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Tokens
-from fleetrules.operator import doctor, report
+from fleetrules import Tokens, Unpriced
+from fleetrules.operator import budgets, doctor, report
 from fleetrules.rules.precedence import resolve
 from tests.library.situations import refused
 from tests.support.build import past_failure, rules, scene, turn
@@ -27,14 +27,36 @@ def by_codex(minutes_ago, **fields):
         ([], [by_codex(50), by_codex(40, journal_missed=True)], "warn", "left no journal"),
         ([], [by_codex(50, journal_missed=True), by_codex(40)], "ok", "by its journal"),
         ([], [by_codex(50, journal_missed=True), refused(7, 9, agent="codex")], "warn", "journal"),
-        ([], [by_codex(50, model="new")], "warn", "new has no price"),
+        ([], [by_codex(50, unpriced=Unpriced("new", Decimal(1)))], "warn", "new has no price"),
         (["model = new"], [by_codex(50)], "warn", "new has no price"),
         (["model = known"], [], "ok", "by its journal"),
     ],
 )
 def test_whether_codex_is_stopped_at_its_budget(settings, history, level, words):
     policy = resolve(rules("agent = codex", *settings).with_setting("runner", "direct"))
-    [finding] = doctor.check_budgets(policy, scene(*history).lanes, price)
+    *_, finding = budgets.check_budgets(policy, scene(*history).lanes, price)
+    assert (finding.level, words in finding.message) == (level, True)
+
+
+@pytest.mark.parametrize(
+    ("way", "last_turn", "level", "words"),
+    [
+        ({}, None, "ok", "by its journal"),
+        ({}, turn(), "ok", "by its journal"),
+        ({}, turn(journal_missed=True), "warn", "left no journal"),
+        ({"agent": "opencode"}, None, "warn", "know of none"),
+        ({"runner": "direct"}, turn(None), "warn", "reported no spending"),
+        ({"dispatch-command": ["bin/pi"]}, None, "warn", "no turn has yet shown"),
+        ({"dispatch-command": ["bin/pi"]}, turn(None), "warn", "printed none"),
+        ({"dispatch-command": ["bin/pi"]}, turn(), "ok", "if it goes on"),
+    ],
+)
+def test_it_agrees_with_the_last_turn_whichever_way_that_started(way, last_turn, level, words):
+    given = rules()
+    for name, value in way.items():
+        given = given.with_setting(name, value)
+    history = [past_failure(7, 50, agent="pi", turn=last_turn)] if last_turn else []
+    [finding] = budgets.check_budgets(resolve(given), scene(*history).lanes, price)
     assert (finding.level, words in finding.message) == (level, True)
 
 

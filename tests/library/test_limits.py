@@ -18,8 +18,9 @@ def test_the_agent_first_gets_to_time_out_by_itself():
         ("pi", 60, 70, 60, False, "stall"),
         ("pi", 0, 70, 70, False, None),
         ("pi", 60, 105, 60, True, "budget"),
-        ("edda", 60, 70, 70, True, None),
-        ("command", 60, 105, 105, True, "timeout"),
+        ("edda", 60, 70, 70, False, None),
+        ("edda", 60, 70, 70, True, "budget"),
+        ("command", 60, 105, 105, False, "timeout"),
     ],
 )
 def test_which_limit_ends_a_turn(reader, stall_timeout, seconds, silence, over_budget, limit):
@@ -51,6 +52,14 @@ def test_a_preset_that_is_past_its_budget_gets_only_time_to_leave():
     seen = {"seconds": 50, "silence": 0, "over_budget": True}
     limits = [limit_passed(Oversight("pi"), 100, since_report=s, **seen) for s in (None, 1, 2)]
     assert limits == ["budget", None, "linger"]
+
+
+@pytest.mark.parametrize(("spends_on", "longest"), [(False, 2), (True, 0.5)])
+def test_a_command_past_its_budget_is_stopped_unless_it_leaves(spends_on, longest):
+    seen = {"seconds": 50, "silence": 0, "over_budget": True, "spends_on": spends_on}
+    waits = (longest - 0.1, longest)
+    limits = [limit_passed(Oversight("command"), 100, since_report=s, **seen) for s in waits]
+    assert limits == [None, "budget"]
 
 
 def test_a_night_asleep_counts_for_a_few_seconds():

@@ -9,8 +9,9 @@ import pytest
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Oversight, Price
 from fleetrules_shim.adapters.supervisor.journal import Journals
-from tests.agents.reading import a_dollar_a_million, feed, meter
+from tests.agents.reading import SESSION, WORKTREE, a_dollar_a_million, feed, meter
 from tests.platform.helpers import posix_only
+from tests.support.build import NOW
 
 ID = "0123abcd-0000-4000-8000-000000000007"
 DAY = "sessions/2026/09/05"
@@ -32,7 +33,8 @@ def about(session):
 class Following:
     def __init__(self, agent, folder):
         self.folder, self.meter = folder, meter(agent, price=a_dollar_a_million)
-        self.journals = Journals(folder, PRESETS[agent].journal, self.meter)
+        journal = PRESETS[agent.removeprefix("edda:")].journal
+        self.journals = Journals(folder / journal.subfolder, journal.pattern, self.meter)
 
     def write(self, name, text, mode="a"):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -71,6 +73,59 @@ def test_geminis_reply_counts_once_though_it_is_torn_repeated_or_written_anew(tm
     assert gemini.tokens() == 1111
     (tmp_path / own).unlink()
     assert gemini.tokens() == 1111
+
+
+def pi_session(folder=WORKTREE, id=SESSION):
+    return json.dumps({"type": "session", "id": id, "cwd": folder}) + "\n"
+
+
+def pi_reply(id, tokens):
+    message = {"role": "assistant", "usage": {"input": tokens, "cost": {"total": tokens / 100}}}
+    return json.dumps({"type": "message", "id": id, "message": message}) + "\n"
+
+
+def test_pi_under_edda_is_charged_for_no_other_repositorys_lane(tmp_path):
+    pi = Following("edda:pi", tmp_path)
+    pi.write(f"sessions/a/1_{SESSION}.jsonl", pi_session("/other/lane-gh7") + pi_reply("a", 100))
+    pi.write(f"sessions/b/2_{SESSION}0.jsonl", pi_session(id=f"{SESSION}0") + pi_reply("b", 10))
+    pi.write(f"sessions/b/3_{SESSION}.jsonl", pi_session() + pi_reply("c", 1))
+    assert pi.tokens() == 1
+
+
+def test_of_a_session_that_pi_resumes_only_this_turn_counts(tmp_path):
+    name = f"sessions/a/1_{SESSION}.jsonl"
+    Following("edda:pi", tmp_path).write(name, pi_session() + pi_reply("a", 500))
+    pi = Following("edda:pi", tmp_path)
+    pi.write(name, pi_reply("b", 7))
+    assert pi.tokens() == 7
+    feed(pi.meter, {"outcome": "done", "cost_usd": 5.07})
+    assert (pi.meter.over_budget, pi.meter.finish(0, NOW).cost) == (False, Decimal("0.07"))
+
+
+def test_claude_under_edda_is_charged_once_for_each_reply_and_for_its_subagents(tmp_path):
+    def block(id, tokens, model="m"):
+        message = {"id": id, "model": model, "usage": {"input_tokens": tokens}}
+        return json.dumps({"type": "assistant", "message": message}) + "\n"
+
+    claude = Following("edda:claude", tmp_path)
+    claude.write(f"projects/a/{SESSION}.jsonl", block("a", 1) * 3 + block("x", 0, "<synthetic>"))
+    claude.write(f"projects/a/{SESSION}/subagents/agent-1.jsonl", block("b", 10))
+    claude.write("projects/a/other.jsonl", block("c", 100))
+    claude.write(f"projects/b/{SESSION}.jsonl", '{"cwd": "/other"}\n' + block("d", 1000))
+    assert (claude.tokens(), claude.meter.finish(0, NOW).journal_missed) == (11, False)
+
+
+def test_codex_under_edda_is_known_by_its_folder(tmp_path):
+    def begins(id, folder):
+        return json.dumps({"type": "session_meta", "payload": {"id": id, "cwd": folder}}) + "\n"
+
+    Following("edda:codex", tmp_path).write(f"{DAY}/rollout-0.jsonl", begins("old", WORKTREE))
+    codex = Following("edda:codex", tmp_path)
+    codex.write(f"{DAY}/rollout-0.jsonl", request(1000))
+    codex.write(f"{DAY}/rollout-1.jsonl", begins("other", "/other") + request(100))
+    codex.write(f"{DAY}/rollout-2.jsonl", begins(ID, WORKTREE) + request(1))
+    codex.write(f"{DAY}/rollout-3.jsonl", about(ID) + request(10))
+    assert codex.tokens() == 11
 
 
 @posix_only

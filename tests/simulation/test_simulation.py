@@ -14,6 +14,10 @@ def test_the_invariants_hold(seed):
     assert world.simulate(*world.numbered(seed)) > 0
 
 
+# Few histories pay for one issue that often. After a change to the world, search for one again.
+FIRST_SEEDS = {"why_paid_too_often": 377}
+
+
 def no_arbitration(seen, attempt):
     return act.Ruling(True, attempt.moved("claimed"))
 
@@ -57,7 +61,8 @@ def judges_on_the_stale_board(now, plan, performer):
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):
     monkeypatch.setattr(module, name, broken)
-    for seed in range(200):
+    first = FIRST_SEEDS.get(name, 0)
+    for seed in range(first, first + 200):
         try:
             world.simulate(*world.numbered(seed))
         except AssertionError as error:

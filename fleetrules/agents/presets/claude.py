@@ -4,9 +4,10 @@ from datetime import datetime
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
 from fleetrules.model.attempt import TurnCause
 
+_NO_MODEL = "<synthetic>"  # marks a message from the program itself
 _CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {
     "error_max_budget_usd": "budget",
     "error_max_turns": "max_turns",
@@ -37,9 +38,23 @@ class _ClaudeReader(Reader):
                 return read_result(self, event)
         return []
 
+    def owns_journal(self, path: str, first_entry: Json) -> bool:
+        if f"/{self.session}/" in path:  # a subagent's, which may work in a folder of its own
+            return True
+        folder = first_entry["cwd"].text
+        return path.endswith(f"/{self.session}.jsonl") and (not folder or self.is_worktree(folder))
+
+    def journal_entry(self, entry: Json) -> None:
+        message, model = entry["message"], entry["message"]["model"].text
+        if entry["type"].text == "assistant" and model != _NO_MODEL:
+            is_its_own = not entry["isSidechain"]
+            self.bill.name_model(model if is_its_own else "")
+            self.journal_looks_final = is_its_own and message["stop_reason"].text == "end_turn"
+            self.count_journalled(_usage(message["usage"]), model, message["id"].text)
+
     def _message(self, event: Json) -> list[str]:
         message = event["message"]
-        if message["model"].text == "<synthetic>":  # from the program, not from the model
+        if message["model"].text == _NO_MODEL:
             text = " ".join(block["text"].text for block in message["content"])
             found = fault(text, event["api_error_status"].count, event["error"].text)
             trouble = found._replace(cause=found.cause or _CAUSE_BY_ERROR.get(event["error"].text))
@@ -116,6 +131,7 @@ PRESET = Preset(
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     outranking_key="ANTHROPIC_API_KEY",
     folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
+    journal=Journal("projects", "*.jsonl"),
     login=("claude", "auth", "login"),
     login_files=(".credentials.json",),
     allowing_flag="--allowedTools",

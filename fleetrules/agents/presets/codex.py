@@ -7,7 +7,7 @@ import re
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
@@ -46,6 +46,9 @@ class _CodexReader(Reader):
     def owns_journal(self, path: str, first_entry: Json) -> bool:
         about = first_entry["payload"]
         parents = (about["session_id"].text, about["parent_thread_id"].text)
+        if self.is_worktree(about["cwd"].text):  # edda does not say which thread it has begun
+            self.session = about["session_id"].text or about["id"].text or self.session
+            return True
         return path.endswith(f"-{self.session}.jsonl") or self.session in parents
 
     def journal_entry(self, entry: Json) -> None:
@@ -146,7 +149,8 @@ PRESET = Preset(
     folder=Folder("~/.codex", "CODEX_HOME"),
     login=("codex", "login"),
     login_files=("auth.json",),
-    journal="sessions/*/rollout-*.jsonl",
+    journal=Journal("sessions", "*/rollout-*.jsonl"),
+    needs_journal=True,
     how_to_allow=(
         'Let it write to a folder in `agent-args`, as in `{"codex": ["--add-dir", "/var/cache"]}`.'
     ),

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import GitSettings, with_git_settings
-from fleetrules.agents.reader import Fault, Folder, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
@@ -149,7 +149,8 @@ PRESET = Preset(
     login=("gemini",),
     login_files=("oauth_creds.json", "gemini-credentials.json", ".env"),
     settings=("settings.json", "GEMINI.md", "policies", "commands", "agents", "skills"),
-    journal="tmp/*/chats/*.jsonl",
+    journal=Journal("tmp", "*/chats/*.jsonl"),
+    needs_journal=True,
     overrides=_with_gits_logins,
     how_to_allow=(
         "Look at the policies in `~/.gemini`, or add a folder in `agent-args`, as in"

@@ -31,6 +31,7 @@ class _OpencodeReader(Reader):
             case "step_finish":
                 self.bill.add(_usage(part["tokens"]), reported=self.cost_in(part["cost"]))
                 self.answered, self.reported = True, part["reason"].text != "tool-calls"
+                self.between_requests = True
             case "error":
                 error, data = event["error"], event["error"]["data"]
                 kind = f"{error['name'].text} {data['responseBody'].text}"
@@ -38,10 +39,6 @@ class _OpencodeReader(Reader):
                 self.reported = True
                 return self.fail(fault(message, data["statusCode"].count, kind))
         return []
-
-    def end(self, exit_code: int) -> None:
-        """Take a clean exit after a refused tool as final, though the last step wanted more."""
-        self.reported = self.reported or bool(self.denied and not exit_code)
 
 
 def _usage(tokens: Json) -> Usage | None:

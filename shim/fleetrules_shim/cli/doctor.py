@@ -16,10 +16,9 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import error_reason, text_lines
 from fleetrules.formats.text import counted, split_lines
 from fleetrules.kubernetes.manifest import PERMISSIONS
+from fleetrules.operator.budgets import check_budgets
 from fleetrules.operator.doctor import (
-    SET_A_LIMIT,
     Finding,
-    check_budgets,
     check_gh_version,
     check_login,
 )
@@ -161,24 +160,19 @@ def _check_folders(local: LocalConfig) -> Iterator[Finding]:
 
 
 def _check_agents(local: LocalConfig, policy: Policy) -> Iterator[Finding]:
-    """Check that each agent runs, and warn of a way that cannot be stopped at its budget."""
+    """Check that each agent runs."""
     settings = policy.settings
     if settings.dispatch_command:
         name = settings.dispatch_command[0]
         # Not run with --version: an operator's command may start work on any arguments.
         if found := _find_program(local, name):
             yield Finding("ok", "programs", str(found))
-        message = f"{name} cannot be stopped at its budget: we only read the cost that it prints"
-        yield Finding("warn", "budget", message, f"pass it {{budget}}, or {SET_A_LIMIT}")
     elif settings.runner == "direct":
         for agent in policy.agents():
             yield from _check_preset(local, policy, agent)
     else:
         for program in ("edda", *(agent for agent in policy.agents() if agent in PRESETS)):
             yield from _check_version(local, program, "warn")  # edda may have its own copy
-        message = f"through edda, {settings.agent} is stopped at its budget only if edda stops it"
-        direct = settings.agent if settings.agent in PRESETS else next(iter(PRESETS))
-        yield Finding("warn", "budget", message, f"fleetrules install . --agent {direct}")
 
 
 def _find_program(local: LocalConfig, name: str) -> Path | None:

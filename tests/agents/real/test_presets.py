@@ -39,6 +39,30 @@ def test_a_runaway_turn_is_ended_within_one_request_of_its_budget(desk, agent):
     assert cost / requests * (requests - 1) <= Decimal("0.05") < cost
 
 
+# pi runs as edda runs it. The others only keep their journals as they would; $2 is the session.
+AS_EDDA_STARTS = {
+    "pi": """(echo '{"type":"prompt","message":"Work"}'; sleep 100) |
+        pi --mode rpc --session-id "$2" --model anthropic/claude-sonnet-4-5""",
+    "claude": """echo Work | claude -p --session-id "$2" --allowedTools Bash""",
+    "codex": "echo Work | codex exec --sandbox danger-full-access",
+}
+
+
+@pytest.mark.parametrize("agent", AS_EDDA_STARTS)
+def test_so_is_one_that_edda_starts(desk, agent):
+    desk.github.ready(7)
+    desk.set_up(agent)
+    turn = f'shift 5; cd "$4" && {AS_EDDA_STARTS[agent]} >/dev/null'
+    desk.fleet.program("edda", f'[ "$1" = dispatch ] || exit 0\n{turn}')
+    desk.model.script = lambda request: Run(f"git log -{request.step + 1} && sleep 1")
+    desk.environ |= {"EDDA_MANAGER_RUNNER": "edda", "EDDA_MANAGER_LANE_BUDGET": "0.05"}
+    attempt = desk.turn(7)
+    assert attempt["outcome"] == "budget_exceeded", desk.run("fleetrules logs 7")
+    cost, requests = Decimal(attempt["cost"]), desk.model.answers
+    assert cost == desk.booked()
+    assert cost / requests * (requests - 1) <= Decimal("0.05") < cost
+
+
 def test_claude_may_run_what_the_operator_adds_and_still_git(desk):
     desk.github.ready(7)
     desk.set_up("claude")

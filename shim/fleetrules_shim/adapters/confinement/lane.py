@@ -13,7 +13,7 @@ from fleetrules.agents.confinement import origin as origins
 from fleetrules.agents.confinement import sandbox as library
 from fleetrules.agents.confinement.sandbox import Mount, Sandbox
 from fleetrules.agents.environment import LANE_TOKEN, with_git_settings
-from fleetrules.agents.invocation import environment_for
+from fleetrules.agents.invocation import Followed, environment_for, followed
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset
 from fleetrules.formats.text import one_line
@@ -69,10 +69,12 @@ class Confined:
         inside = [str(program.parent.resolve() / program.name), *command[1:]]
         return sandbox.command(self._box, inside, cwd, self._outside, ends_with_us=ends_with_us)
 
-    def journal_folder(self, preset: Preset, cwd: str) -> Path:
-        """The folder that the preset's `journal` is relative to, as we see it."""
-        own = Path(cwd, Path(preset.folder.path(self.environ)).expanduser())
-        return self._side / "journal" if self._box else own
+    def journal_folder(self, agent: Followed, cwd: str) -> Path:
+        """The folder that holds the agent's journals, as we see it."""
+        if self._box:
+            return self._side / "journal"
+        usual = f"{agent.preset.folder.path(self.environ)}/{agent.journal.subfolder}"
+        return Path(cwd, Path(self.environ.get(agent.journal.variable) or usual).expanduser())
 
     def refused(self) -> tuple[str, ...]:
         """What the guard has refused so far, each once."""
@@ -125,7 +127,11 @@ class Confined:
         lanes_home.mkdir(mode=0o700, exist_ok=True)
         own = [Mount(places.brief, places.brief)] if places.brief else []
         if preset := PRESETS.get(places.agent):
-            own += _agents_mounts(preset, environ, places.home, lanes_home, journal)
+            own += _agents_mounts(preset, environ, places.home, lanes_home)
+        if agent := followed(spec):
+            folder = agent.preset.folder.default.removeprefix("~/")
+            target = Path(places.home, folder, agent.journal.subfolder)
+            own.append(Mount(str(target), str(journal), "write"))
         needed = [words[0] for words in (spec.command, spec.oversight.setup) if words]
         self._box = replace(
             _sandbox_for(places, self._folder, [*needed, places.agent], environ),
@@ -134,6 +140,7 @@ class Confined:
             own=tuple(own),
         )
         moved = [preset.folder.variable for preset in PRESETS.values()]
+        moved += [preset.journal.variable for preset in PRESETS.values() if preset.journal]
         path = sandbox.path_inside(environ)
         self.environ = library.environment(self.environ, places.home, path, moved)
 
@@ -155,9 +162,9 @@ def _sandbox_for(
 
 
 def _agents_mounts(
-    preset: Preset, environ: Mapping[str, str], home: str, lanes_home: Path, journal: Path
+    preset: Preset, environ: Mapping[str, str], home: str, lanes_home: Path
 ) -> Iterator[Mount]:
-    """The operator's settings for the agent, read-only, and the lane's own journal."""
+    """The operator's settings for the agent, read-only."""
     folder = preset.settings_folder or preset.folder
     for name in preset.settings:
         place = Path(folder.default.removeprefix("~/"), name)
@@ -169,10 +176,6 @@ def _agents_mounts(
         with suppress(OSError):
             if stand_in.resolve() == lanes_home.resolve() / place and not stand_in.stat().st_size:
                 stand_in.unlink()
-    if top := preset.journal.partition("/")[0]:
-        (journal / top).mkdir()
-        target = Path(home, preset.folder.default.removeprefix("~/"), top)
-        yield Mount(str(target), str(journal / top), "write")
 
 
 def token_for_sandbox(environ: Mapping[str, str]) -> str:

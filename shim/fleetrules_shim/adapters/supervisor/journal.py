@@ -23,15 +23,19 @@ _CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class Journals:
-    """This turn's journals. Make it before the agent starts, so that it ignores earlier ones."""
+    """This turn's journals. Make it before the agent starts, so that it ignores earlier turns."""
 
     def __init__(self, folder: Path, pattern: str, meter: Meter) -> None:
-        """`pattern` is the preset's `journal`, and `folder` the one that it is relative to."""
-        top, _, self._pattern = pattern.partition("/")
-        self._top, self._meter = (folder / top).as_posix(), meter
+        """With an empty `pattern` there are none."""
+        self._top, self._pattern, self._meter = folder.as_posix(), pattern, meter
         self._known = set(self._list())
         self._ours: list[_Tail] = []
         self._next_search = 0.0
+        # An agent appends to the journal of a session that it knows.
+        for path in [path for path in self._known if meter.session and meter.session in path]:
+            with suppress(OSError):
+                self._examine(path, Path(path).stat())
+        meter.is_resumed = bool(self._ours)
 
     @property
     def size(self) -> int:
@@ -40,7 +44,7 @@ class Journals:
     def read_on(self, *, last_time: bool = False) -> None:
         """Find any new journal, such as a subagent's, and read what each has gained."""
         began = time.monotonic()
-        if self._meter.knows_session and (last_time or began >= self._next_search):
+        if self._meter.session and (last_time or began >= self._next_search):
             for path in sorted(path for path in self._list() if path not in self._known):
                 with suppress(OSError):
                     self._examine(path)
@@ -55,11 +59,11 @@ class Journals:
         paths = (f"{folder.replace(os.sep, '/')}/{name}" for folder, _, all in walk for name in all)
         return (path for path in paths if fnmatchcase(path[len(self._top) + 1 :], self._pattern))
 
-    def _examine(self, path: str) -> None:
+    def _examine(self, path: str, earlier: os.stat_result | None = None) -> None:
         with _open(path) as file:
             first_line = file.readline(_LONGEST_LINE)
         if self._meter.owns_journal(path, first_line.decode(errors="replace")):
-            self._ours.append(_Tail(path, self._meter.read_journal))
+            self._ours.append(_Tail(path, self._meter.read_journal, earlier))
         elif not first_line.endswith(b"\n"):
             return  # it is still being written
         self._known.add(path)
@@ -68,9 +72,12 @@ class Journals:
 class _Tail:
     """One growing file. It is closed in between, since Windows cannot replace one that is open."""
 
-    def __init__(self, path: str, read: Callable[[str], None]) -> None:
-        self._path, self._read = path, read
-        self._offset = self._identity = self.size = 0
+    def __init__(
+        self, path: str, read: Callable[[str], None], earlier: os.stat_result | None
+    ) -> None:
+        """It starts where the file ended `earlier`."""
+        self._path, self._read, self.size = path, read, 0
+        self._offset, self._identity = (earlier.st_size, earlier.st_ino) if earlier else (0, 0)
 
     def read_on(self, *, last_time: bool) -> None:
         with _open(self._path) as file:

@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import IO
 from zoneinfo import ZoneInfo
 
+from fleetrules.agents import invocation
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.limits import EndedBy, Stopwatch, is_preset, limit_passed
 from fleetrules.agents.meter import Lookups, Meter
-from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
-from fleetrules.model.attempt import LaneSpec, Progress, Turn
+from fleetrules.model.attempt import LaneSpec, Progress, Turn, Unpriced
 from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.supervisor.journal import Journals
@@ -79,9 +79,12 @@ def run_turn(
             run.end()
         denied, refused = (tuple(map(scrub, each)) for each in (turn.denied, confined.refused()))
     reason, model, words = map(scrub, (turn.error, turn.model, turn.last_words))
-    return replace(
-        turn, error=reason, model=model, last_words=words, denied=denied, refused=refused
-    )
+    turn = replace(turn, error=reason, model=model, last_words=words, denied=denied)
+    return replace(turn, refused=refused, unpriced=_scrubbed(turn.unpriced, scrub))
+
+
+def _scrubbed(unpriced: Unpriced | None, scrub: Scrub) -> Unpriced | None:
+    return unpriced and replace(unpriced, model=scrub(unpriced.model))
 
 
 class _Run:
@@ -141,10 +144,11 @@ class _Run:
         counts_pushes = spec.oversight.counts_pushes
         worktree_watch = _WorktreeWatch(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
-        meter = Meter(spec.oversight, spec.budget, Lookups(price, zone_named, Clock().now))
-        preset = PRESETS.get(spec.oversight.reader)
-        folder = self._confined.journal_folder(preset, cwd) if preset else Path(cwd)
-        journals = Journals(folder, preset.journal if preset else "", meter)
+        lookups = Lookups(price, zone_named, Clock().now, partial(_is_same_folder, worktree))
+        followed = invocation.followed(spec)
+        meter = Meter(spec.oversight, spec.budget, lookups, followed)
+        folder = self._confined.journal_folder(followed, cwd) if followed else Path(cwd)
+        journals = Journals(folder, followed.journal.pattern if followed else "", meter)
         try:
             command = spec.command
             if is_preset(spec.oversight):
@@ -217,6 +221,7 @@ class _Run:
                 silence=now - heard_at,
                 over_budget=meter.over_budget,
                 since_report=now - working_at if meter.has_ended else None,
+                spends_on=meter.spends_on,
             )
         return limit, round(self._stopwatch.seconds - began)
 
@@ -332,6 +337,7 @@ class _Reporter:
             seen,
             activity=activity,
             model=self._scrub(seen.model),
+            unpriced=_scrubbed(seen.unpriced, self._scrub),
             active_at=self._active_at,
             changed=self._worktree.seen_to_change,
             refused=tuple(map(self._scrub, self._confined.refused())),
@@ -351,6 +357,12 @@ def _written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | N
 
 
 # What the meter looks up
+
+
+def _is_same_folder(ours: Path, theirs: str) -> bool:
+    with suppress(OSError, ValueError):
+        return Path(theirs).is_absolute() and ours.samefile(theirs)
+    return False
 
 
 def zone_named(name: str) -> tzinfo | None:
