@@ -110,8 +110,8 @@ class Desk:
 
     def turn(self, issue):
         """One wake starts the lane, and another judges it. Returns the attempt, as reported."""
-        self.tick(codes=(0, 1))
-        assert self.github.bodies(issue), "the wake made no claim"
+        said = self.run("sh scripts/fleet/manager-tick.sh 2>&1", (0, 1))
+        assert self.github.bodies(issue), f"the wake made no claim: {said}"
         self.wait_for_lane(issue)
         self.tick(codes=(0, 1))
         return self.attempts()[-1]

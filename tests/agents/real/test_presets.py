@@ -53,7 +53,8 @@ def test_so_is_one_that_edda_starts(desk, agent):
     desk.github.ready(7)
     desk.set_up(agent)
     turn = f'shift 5; cd "$4" && {AS_EDDA_STARTS[agent]} >/dev/null'
-    desk.fleet.program("edda", f'[ "$1" = dispatch ] || exit 0\n{turn}')
+    others = '[ "$1" = dispatch ] || { echo not an edda workspace >&2; exit 1; }'
+    desk.fleet.program("edda", f"{others}\n{turn}")
     desk.model.script = lambda request: Run(f"git log -{request.step + 1} && sleep 1")
     desk.environ |= {"EDDA_MANAGER_RUNNER": "edda", "EDDA_MANAGER_LANE_BUDGET": "0.05"}
     attempt = desk.turn(7)
