@@ -60,6 +60,19 @@ def test_a_preset_is_ended_once_it_passes_its_budget(lane, stage):
     assert lane.done.read_bytes() == b"3\n"
 
 
+@pytest.mark.parametrize("end", ["\n", "\r"], ids=["lines", "one line written over"])
+def test_a_command_that_goes_on_past_its_budget_is_stopped(lane, end):
+    lane.launch(f"print('Cost: $3.00', end={end!r}, flush=True); linger()", Oversight("command"))
+    turn = lane.finished().turn
+    assert (turn.cause, turn.cost, turn.cut_short) == ("budget", 3, True)
+
+
+def test_a_command_that_prints_such_a_cost_last_has_finished(lane):
+    lane.launch("print('Cost: $3.00', flush=True); time.sleep(0.2)", Oversight("command"))
+    turn = lane.finished().turn
+    assert (turn.outcome, turn.cost, turn.cut_short) == ("done", 3, False)
+
+
 def test_a_preset_that_hangs_after_its_last_message_has_not_failed(lane):
     lane.launch(
         f"{message().replace('toolUse', 'stop')}; linger()", Oversight("pi", stall_timeout=3)

@@ -51,6 +51,14 @@ class Lines:
                     yield self._end()
                 self._open += part
 
+    def overwritten(self) -> Iterator[str]:
+        """The open line up to its last carriage return, after which a program writes over it."""
+        before, found, after = self._open.rpartition(b"\r")
+        if found:
+            self._open = before
+            yield self._end()
+            self._open = after
+
     def rest(self) -> Iterator[str]:
         if self._open:
             yield self._end()
@@ -69,6 +77,7 @@ class Stream:
         self._log, self._scrub, self._read = log, scrub, read
         self._unwritten, self._lines = b"", Lines()
         self.size = 0
+        self.reads_overwritten = False
 
     def take(self, piece: bytes) -> None:
         self.size += len(piece)
@@ -83,6 +92,8 @@ class Stream:
         self._unwritten = unwritten[cut:]
 
         for line in self._lines.take(piece):
+            self._read(line)
+        for line in self._lines.overwritten() if self.reads_overwritten and b"\r" in piece else ():
             self._read(line)
 
     def close(self) -> None:

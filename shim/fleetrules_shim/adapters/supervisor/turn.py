@@ -204,6 +204,7 @@ class _Run:
         assert agent.stderr
         spec = self._spec
         stdout = self._output.follow(agent.stdout, reporter.read)
+        stdout.reads_overwritten = True  # a running cost may never end its line
         self._output.follow(agent.stderr, meter.read_error)
         began = heard_at = working_at = self._seconds()
         heard, limit = 0, None
