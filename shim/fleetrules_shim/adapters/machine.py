@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fleetrules import Attempt, Lanes, wake
@@ -124,7 +125,7 @@ class Machine:
     def locked(self, wait_seconds: float = 0) -> AbstractContextManager[bool]:
         """The lock of all that writes, which yields whether we got it. Raises OSError."""
         files.make_private(self.local.state)
-        for folder in (self.local.receipts, self.local.lane_root):
+        for folder in filter(Path.exists, (self.local.receipts, self.local.lane_root)):
             with suppress(OSError):  # a lane that needs it says what is wrong
                 files.make_private(folder)
         return files.locked(self.local.state / "wake.lock", wait_seconds)

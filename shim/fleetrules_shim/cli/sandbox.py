@@ -13,7 +13,7 @@ from fleetrules_shim.adapters.confinement.lane import Confined
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
-from fleetrules_shim.system import files, programs
+from fleetrules_shim.system import programs
 
 
 def sandbox_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +37,6 @@ def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> in
     """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
     local, git = machine.local, machine.git
     settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
-    files.make_private(local.lane_root)
     folder = local.lane_root / f"sandbox-{os.getpid()}"
     if "/" in words[0]:  # `./gradlew` is the clone's
         words[0] = str(folder / words[0])

@@ -78,6 +78,7 @@ def prepare_folder(
     local: LocalConfig, git: Git, folder: Path, branch: str, *, sandboxed: bool
 ) -> tuple[str, ...]:
     """Get a lane's worktree or private clone ready, and return warnings for the log."""
+    files.make_private(folder.parent)
     clones.forget_if_removed(folder)
     if sandboxed:
         return clones.prepare(git, _clone_of(local), folder, branch, local.environ)
@@ -90,6 +91,7 @@ def scratch_folder(
 ) -> Iterator[None]:
     """A lane's folder at the checkout's HEAD and on no branch, which is removed afterwards."""
     add = ("worktree", "add", "--quiet", "--detach", str(folder))
+    files.make_private(folder.parent)
     try:
         git.text(local.checkout, *add, timeouts=CHECKOUT_TIMEOUTS)
         if sandboxed:
