@@ -4,7 +4,7 @@
 def test_a_console_does_not_release_a_running_lane(fleet, github, manager):
     (profile := fleet.root / "profile").mkdir()
     console = {"HOME": "", "USERPROFILE": str(profile)}
-    (manager.checkout / ".git/fleetrules-home.json").unlink()  # as after an upgrade
+    (manager.checkout / ".git/fleetrules.json").unlink()  # as after an upgrade
     github.ready(7)
     fleet.turn(hold=True)
     manager.tick(USERPROFILE=str(profile))
