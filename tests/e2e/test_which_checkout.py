@@ -192,6 +192,7 @@ def test_install_gives_a_second_account_folders_of_its_own(manager):
     manager.environ["TMPDIR"] = str(manager.home)
     manager.environ["EDDA_LANE_ROOT"] = str(manager.home / "lanes")
     manager.tick()
+    (manager.home / "edda-lanes").mkdir()
     os.chown(manager.home / "edda-lanes", 12345, -1)
     assert [manager.tick().code, manager.cli(*INSTALL).code, manager.tick().code] == [1, 0, 0]
     assert settings(manager)["state"] == "unset"
