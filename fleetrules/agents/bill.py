@@ -13,6 +13,7 @@ ANY_MODEL = "*"
 # For tokens without a price. Few models cost more, so the cap errs on the safe side.
 ASSUMED = Price(ANY_MODEL, Decimal(5), Decimal("0.5"), Decimal(25))
 
+_LOCAL_PROVIDERS = ("ollama/", "lmstudio/", "llama.cpp/", "vllm/", "local/")
 _MAX_RECENT_REQUESTS = 4096  # a program may report a request again, even much later
 _MAX_MODELS = 100
 _MAX_TOKENS_OF_A_REQUEST = 10**8
@@ -202,11 +203,14 @@ class Bill:
         return cost
 
     def _price(self, model: str, usage: Usage) -> Decimal | None:
-        for name in _names(model):
-            if (cost := self._lookup(name, usage)) is not None:
-                return cost
         alias = self._oversight.model if model == self.model else ""
         price = given_price(self._oversight.prices, model, alias)
+        # The table has what some provider asks for a model of that name, and may mean another.
+        is_local = any(name.lower().startswith(_LOCAL_PROVIDERS) for name in (model, alias))
+        names_provider = price and "/" in price.model and price.model in (model, alias)
+        for name in () if is_local or names_provider else _names(model):
+            if (cost := self._lookup(name, usage)) is not None:
+                return cost
         return _at(price, usage) if price else None
 
 

@@ -54,7 +54,8 @@ def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause
     if cause is None and (turn.exit_code or not turn.printed):
         stated = cause_of(turn.error) if turn.ran else None
         cause = stated or CAUSE_BY_OUTCOME.get(turn.outcome, "crash")
-    if was_free(turn) and zero_cost_fails and cause in (None, "crash"):
+    is_explained = cause == "crash" and re.search(_STATUS, turn.error)  # by another HTTP status
+    if was_free(turn) and zero_cost_fails and cause in (None, "crash") and not is_explained:
         # R15: a cost of zero may be the only sign of a dead login, which delivers nothing.
         return (cause or "free") if delivered else "login"
     return cause
@@ -122,8 +123,9 @@ _PHRASES_BY_CAUSE: dict[TurnCause, str] = {
         r"reached your .{0,40}usage limit",
     ),
     "no_model": _any_of(
-        r"model_not_found|ModelNotFoundError|model_decommissioned|not_found_error.{0,200}model",
-        r"issue with the selected model|no such model|is not a valid model id",
+        r"model_not_found|model_decommissioned|not_found_error.{0,200}model|ProviderModelNotFound",
+        r"issue with the selected model|is not a valid model id|model identifier is invalid",
+        r"404 no endpoints found for|400 model not exist",
         r"model \S{1,200} does not exist or you do not have access",
         r"models/\S{1,200} is not found for API version|model is not supported when using codex",
         r"^(error: )?404.{0,200}\bmodel\b|model \S{1,200} not found, try pulling",

@@ -114,4 +114,5 @@ def _error_in(event: Json) -> Fault | None:
     if not (message := message_of(event) if error else ""):
         return None
     status = error["code"].count or error["data"]["statusCode"].count
+    status = 0 if status == 404 else status  # of its own; only its words can mean a model
     return fault(message, status, f"{error['type'].text} {error['code'].text}")

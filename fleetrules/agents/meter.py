@@ -179,10 +179,18 @@ class Meter:
         outcome, failure = (
             self._ended_by_us(ended_by) if ended_by else self._ended_by_itself(exit_code)
         )
+        if failure and failure.cause in ("timeout", "crash") and self._refusal_in_journal:
+            failure = self._refusal_in_journal  # edda says only that the turn did not end well
         hidden = None if changed else self._reader.unreported_fault()
         if hidden is None or (failure and failure.cause in _PROVIDER_CAUSES):
             return outcome, failure
         return (outcome if failure else "crash"), hidden
+
+    @property
+    def _refusal_in_journal(self) -> Fault | None:
+        """The provider's error, if the journal of edda's agent ends with one."""
+        trouble = None if self._journal is self._reader else self._journal.retrying
+        return trouble if trouble and trouble.cause in _PROVIDER_CAUSES else None
 
     def _tokens(self, cause: TurnCause | None) -> Tokens | None:
         """The turn's tokens: zero only if it is known to have used none."""
@@ -191,7 +199,10 @@ class Meter:
             return counted
         if self._bill.is_partial or (self._is_preset and reader.answered):
             return None
-        was_refused = self._is_preset and (reader.failure or cause in _PROVIDER_CAUSES)
+        if self._is_preset:
+            was_refused = bool(reader.failure) or cause in _PROVIDER_CAUSES
+        else:
+            was_refused = bool(self._refusal_in_journal) and not self._journal.journal_has_gaps
         return Tokens() if was_refused else counted
 
     def _may_have_spent_more(self, tokens: Tokens | None, cause: TurnCause | None) -> bool:
@@ -214,7 +225,8 @@ class Meter:
             worked = journal.answered
         else:  # edda also prints a report for an agent that never reached its model
             worked = bool(self._bill.spent) or cause in (None, "timeout", "max_turns")
-        return self._has_journal and worked and (journal.journal_has_gaps or not journal.journalled)
+        was_read = journal.journalled or self._refusal_in_journal
+        return self._has_journal and worked and (journal.journal_has_gaps or not was_read)
 
     def _reset(self, failure: Fault | None, now: datetime) -> datetime | None:
         if failure is None or failure.cause != "limit":

@@ -47,6 +47,8 @@ ERRORS = {
     None: [
         "",
         "Error: 404 Not Found",
+        "app.errors.ModelNotFoundError: Invoice 7",
+        "LookupError: no such model: billing.Invoice",
         "LookupError: model 'User' not found",
         'Warning: Model "new-1" not found for provider "acme". Using custom model id.',
         "agent exited",

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from fleetrules.agents.causes import diagnose
 from fleetrules.facts.capacity import charge
 from fleetrules.model.attempt import Price, Unpriced
 from tests.agents.reading import a_dollar_a_million, feed, meter
@@ -118,3 +119,38 @@ def test_one_price_covers_every_unknown_model_even_one_without_a_name():
 def test_it_leaves_a_known_model_its_price():
     reading = pi_says(meter("pi", price=a_dollar_a_million, prices=FREE), pi_message(0))
     assert reading.progress.cost == Decimal("0.001")
+
+
+def test_a_local_model_is_free_though_the_table_knows_its_name():
+    named = (Price("desk/new", Decimal(0), Decimal(0), Decimal(0)),)
+    for model, prices in (("ollama/new", FREE), ("desk/new", named)):
+        reading = meter("pi", price=a_dollar_a_million, prices=prices, model=model)
+        assert pi_says(reading, pi_message(0)).progress.cost == 0
+
+
+def refusal(words):
+    return pi_message(0, 0, "error") | {"errorMessage": words}
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome", "cause"),
+    [("404 Not Found", "crash", "no_model"), ("429 Slow down", "timeout", "limit")],
+)
+def test_under_edda_a_refusal_before_any_token_has_its_cause_and_is_free(words, outcome, cause):
+    feed(reading := pi_under_edda(refusal(words)), {"outcome": outcome, "cost_usd": None})
+    turn = reading.finish(1, NOW, changed=False)
+    assert (turn.cause, charge(LANE, turn), turn.journal_missed) == (cause, 0, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [("404 status code (no body)", "no_model"), ("400 Prompt is too long", "crash"), ("", "login")],
+)
+def test_a_free_failure_is_a_dead_login_only_if_no_status_says_otherwise(words, cause):
+    turn = pi_says(meter("pi"), refusal(words)).finish(0, NOW, changed=False)
+    assert diagnose(turn, zero_cost_fails=True, delivered=False) == cause
+
+
+def test_a_commands_own_404_is_no_retired_model():
+    feed(reading := meter("command"), {"error": {"code": 404, "message": "Bucket not found"}})
+    assert reading.finish(1, NOW).cause == "crash"

@@ -46,7 +46,10 @@ class _ClaudeReader(Reader):
 
     def journal_entry(self, entry: Json) -> None:
         message, model = entry["message"], entry["message"]["model"].text
-        if entry["type"].text == "assistant" and model != _NO_MODEL:
+        if model == _NO_MODEL:
+            self._message(entry)
+        elif entry["type"].text == "assistant":
+            self.retrying = None
             is_its_own = not entry["isSidechain"]
             self.bill.name_model(model if is_its_own else "")
             self.journal_looks_final = is_its_own and message["stop_reason"].text == "end_turn"
@@ -56,7 +59,8 @@ class _ClaudeReader(Reader):
         message = event["message"]
         if message["model"].text == _NO_MODEL:
             text = " ".join(block["text"].text for block in message["content"])
-            found = fault(text, event["api_error_status"].count, event["error"].text)
+            status = event["api_error_status"].count or event["apiErrorStatus"].count
+            found = fault(text, status, event["error"].text)
             trouble = found._replace(cause=found.cause or _CAUSE_BY_ERROR.get(event["error"].text))
             return self.retry(trouble) if event["error"] else []
         self.hear_model()

@@ -3,6 +3,7 @@
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
 from fleetrules.agents.reader import (
+    Fault,
     Folder,
     Journal,
     Json,
@@ -61,6 +62,7 @@ class _PiReader(Reader):
         if is_reply:
             self.bill.name_model(about["model"].text)
             self.journal_looks_final = stop == "stop"
+            self.retrying = _fault(about) if stop == "error" else None
         if _usage(used) != Usage() or used["cost"]["total"] or (is_reply and stop not in _FAILED):
             cost = used["cost"]["total"].money
             self.count_journalled(_usage(used), about["model"].text, entry["id"].text, cost)
@@ -74,13 +76,19 @@ class _PiReader(Reader):
         self.between_requests = True
         lines = self.content_lines(message["content"], "toolCall", "arguments")
         if stop in _FAILED:
-            lines += self.fail(fault(message["errorMessage"].text or stop))
+            lines += self.fail(_fault(message))
         return lines
 
     def _charge(self, used: Json, model: str = "") -> bool:
         """Put a request on the bill. Returns whether it used anything."""
         self.bill.add(_usage(used), model=model, reported=self.cost_in(used["cost"]["total"]))
         return _usage(used) != Usage()
+
+
+def _fault(reply: Json) -> Fault:
+    """pi passes its provider's error on, which begins with the HTTP status if there was one."""
+    text = reply["errorMessage"].text or reply["stopReason"].text
+    return fault(text, 404 if text.startswith("404") else 0)
 
 
 def _usage(used: Json) -> Usage | None:
