@@ -68,14 +68,14 @@ def test_claude_may_run_what_the_operator_adds_and_still_git(desk):
     desk.github.ready(7)
     desk.set_up("claude")
     desk.fleet.program("check", 'touch "$HOME/ran-$1"')
-    moves = ("check allowed", "check refused", "git push origin HEAD:refs/heads/pushed")
+    moves = ("check allowed", "check refused", "git push origin HEAD")
     desk.model.script = steps(*map(Run, moves), Say("Done."))
     desk.environ["EDDA_MANAGER_AGENT_ARGS"] = (
         '{"claude": ["--allowedTools", "Bash(check allowed)"]}'
     )
     desk.turn(7)
     assert [path.name for path in desk.home.glob("ran-*")] == ["ran-allowed"]
-    assert desk.fleet.git(desk.origin, "branch", "--list", "pushed") == "pushed"
+    assert desk.fleet.git(desk.origin, "branch", "--list", "fleet/gh7") == "fleet/gh7"
 
 
 def test_a_machine_where_codexs_sandbox_cannot_start_is_blamed_once(desk):
@@ -90,7 +90,8 @@ def test_a_machine_where_codexs_sandbox_cannot_start_is_blamed_once(desk):
     for _ in range(2):
         desk.tick(codes=(0, 1))
     [alarm] = [body for body in desk.github.bodies(1) if body.startswith("needs-operator:")]
-    assert ("dispatch failing" in alarm, NO_NAMESPACE in alarm) == (True, True)
+    assert ("dispatch failing" in alarm, NO_NAMESPACE in alarm) == (True, False)
+    assert NO_NAMESPACE in desk.run("fleetrules report --json")
     assert [attempt["issue"] for attempt in desk.attempts()] == [7, 8]
 
 
