@@ -7,7 +7,7 @@ from pathlib import Path
 from fleetrules.agents.invocation import followed
 from fleetrules.agents.meter import Lookups, Meter
 from fleetrules.model.attempt import LaneSpec, Oversight
-from fleetrules_shim.adapters.supervisor.turn import zone_named
+from fleetrules_shim.lane.supervisor.turn import zone_named
 from tests.support.build import NOW
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetrules.agents.resets import reset_phrase, reset_time
-from fleetrules_shim.adapters.supervisor.turn import zone_named
+from fleetrules_shim.lane.supervisor.turn import zone_named
 from tests.agents.reading import feed, meter
 from tests.support.build import NOW
 

@@ -3,7 +3,7 @@
 import statistics
 import subprocess
 
-from fleetrules_shim.adapters.confinement import guard
+from fleetrules_shim.lane import guard
 from fleetrules_shim.system.git import Git
 from tests.benchmarks.run import seconds
 from tests.support.fleet import Fleet, Manager

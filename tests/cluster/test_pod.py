@@ -22,7 +22,7 @@ BRANCH, SNAPSHOT = "fleet/gh7", "refs/fleetrules/fleet/gh7"
 KEY, VALUE = "sk-ant-api03-" + "MadeUp0123456789" * 3, "a-plain-looking-value"
 COMMIT = "echo one >one.txt; git add .; git commit -qm One"
 RUN = (
-    "import os, sys; from fleetrules_shim.adapters.kubernetes import pod;"
+    "import os, sys; from fleetrules_shim.lane.pod import main as pod;"
     "pod._LAST_TRIES = (0, 0); os._exit(pod.run(sys.argv[1], float(sys.argv[2])))"
 )
 

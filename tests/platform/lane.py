@@ -11,8 +11,8 @@ from fleetrules.model.actions import Dispatch
 from fleetrules.model.attempt import Attempt, Oversight
 from fleetrules.wake.observe import lane_from_sighting
 from fleetrules_shim.adapters.local import LocalSite
-from fleetrules_shim.adapters.supervisor.records import LaneFiles
 from fleetrules_shim.checkout import config
+from fleetrules_shim.lane.supervisor.records import LaneFiles
 from fleetrules_shim.system.git import Git
 from tests.platform.helpers import PATIENCE, until
 

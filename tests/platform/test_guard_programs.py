@@ -9,7 +9,7 @@ import pytest
 from distlib.scripts import ScriptMaker, enquote_executable
 
 from fleetrules.agents.confinement.origin import Origin
-from fleetrules_shim.adapters.confinement import guard
+from fleetrules_shim.lane import guard
 from fleetrules_shim.system import programs
 
 ECHO = "import json, sys\nprint(json.dumps([sys.argv[1:], sys.stdin.read()]))\nsys.exit(4)\n"

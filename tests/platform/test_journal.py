@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Oversight, Price
-from fleetrules_shim.adapters.supervisor.journal import Journals
+from fleetrules_shim.lane.supervisor.journal import Journals
 from tests.agents.reading import SESSION, WORKTREE, a_dollar_a_million, feed, meter
 from tests.platform.helpers import posix_only
 from tests.support.build import NOW

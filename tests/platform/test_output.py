@@ -7,7 +7,7 @@ import json
 import pytest
 
 from fleetrules.formats.text import scrubber
-from fleetrules_shim.adapters.supervisor.output import LONGEST_LINE, Stream
+from fleetrules_shim.lane.supervisor.output import LONGEST_LINE, Stream
 
 TOKEN, PASSWORD = "ghp_" + "a1B2" * 9, "correct 密碼 staple"
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from fleetrules_shim.adapters.local import _spawned, job_for, spawn
-from fleetrules_shim.adapters.supervisor.records import (
+from fleetrules_shim.lane.supervisor.records import (
     MARK,
     OCCUPIED,
     Supervision,
@@ -308,7 +308,7 @@ def test_a_job_of_the_released_wake_still_runs(lane):
         "started_at": "2026-09-05T17:18:26Z",
     }
     lane.files.job.write_text(json.dumps(job))
-    module = [sys.executable, "-P", "-m", "fleetrules_shim.lanes.supervisor"]
+    module = [sys.executable, "-P", "-m", "fleetrules_shim.lane.supervisor"]
     subprocess.run([*module, lane.local.state, lane.attempt.key], check=True, timeout=PATIENCE)
     assert (lane.record().turn.cost, lane.done.read_bytes()) == (Decimal("0.05"), b"0\n")
 

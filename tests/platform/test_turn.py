@@ -11,8 +11,8 @@ import pytest
 from fleetrules import from_json
 from fleetrules.agents.bill import Usage
 from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
-from fleetrules_shim.adapters.supervisor.records import MARK
-from fleetrules_shim.adapters.supervisor.turn import price
+from fleetrules_shim.lane.supervisor.records import MARK
+from fleetrules_shim.lane.supervisor.turn import price
 from fleetrules_shim.system import files
 from tests.platform.helpers import PATIENCE, posix_only, until
 from tests.platform.lane import RESULT
@@ -201,7 +201,7 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
         import signal
         from fleetrules import to_json
         from fleetrules.model.attempt import LaneSpec
-        from fleetrules_shim.adapters.supervisor.turn import run_turn
+        from fleetrules_shim.lane.supervisor.turn import run_turn
         from fleetrules_shim.system import files
         signals = []
         signal.signal(signal.SIGTERM, lambda *_: signals.append(True))
@@ -236,7 +236,7 @@ def test_an_unknown_model_has_no_price(price_table, model):
 
 def test_the_price_table_is_loaded_only_for_a_price(stage):
     ran = stage.run("""
-        import fleetrules_shim.adapters.supervisor.main, fleetrules_shim.tick
+        import fleetrules_shim.lane.supervisor.main, fleetrules_shim.tick
         print("genai_prices" in sys.modules)
     """)
     assert ran.stdout.strip() == b"False"

@@ -13,9 +13,9 @@ from fleetrules.agents.meter import transcribe
 from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Lane, Lanes
 from fleetrules.operator import report
-from fleetrules_shim.adapters.supervisor.records import Receipts, read_latest_turn
 from fleetrules_shim.checkout import config
 from fleetrules_shim.cli.report import show_lanes, show_report
+from fleetrules_shim.lane.supervisor.records import Receipts, read_latest_turn
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
 EARLIER = b"an earlier turn\n\n=== EXIT code=1 ===\n"

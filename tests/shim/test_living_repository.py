@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.checkout import config
+from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system.git import Git
 from tests.platform.helpers import posix_only
 from tests.support.build import raised

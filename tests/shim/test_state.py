@@ -11,7 +11,7 @@ from fleetrules.model.lanes import Marker
 from fleetrules.snapshot import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
-from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles
+from fleetrules_shim.lane.supervisor.records import Job, LaneFiles
 from fleetrules_shim.system import files
 from tests.library.situations import DEAD
 from tests.support.build import NOW, attempt, ready, scene, script_row, started

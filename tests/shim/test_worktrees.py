@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system.git import Git
 
 

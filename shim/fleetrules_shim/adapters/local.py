@@ -15,10 +15,10 @@ from fleetrules.formats import script_files
 from fleetrules.formats.text import parse_time
 from fleetrules.model.attempt import lane_name
 from fleetrules.wake.requests import Readiness, Sighting
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.supervisor import records
-from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.lane.folder import worktrees
+from fleetrules_shim.lane.supervisor import records
+from fleetrules_shim.lane.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.system import files, processes, programs
 from fleetrules_shim.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.system.git import Git
@@ -79,10 +79,10 @@ class LocalSite:
         )
 
     def preflight(self) -> tuple[Unknown, ...]:
-        from fleetrules_shim.adapters.confinement import site  # a steady wake does not need it
+        from fleetrules_shim.adapters import confinement  # a steady wake does not need it
 
         local, own = self._local, self._local.own_files()
-        unknowns = list(site.problems(local, self._git, self._issues))
+        unknowns = list(confinement.problems(local, self._git, self._issues))
         commands = (local.settings.dispatch_command, local.settings.setup_command)
         with files.collecting(unknowns):
             for command in (*commands, *([name] for name in self._programs)):
@@ -102,10 +102,12 @@ class LocalSite:
         files.write_atomically(Path(dispatch.brief_path), dispatch.brief.encode(errors="replace"))
         if classic:
             return ()
-        from fleetrules_shim.adapters.confinement import site
+        from fleetrules_shim.adapters import confinement
 
         sandboxed, folder = dispatch.oversight.confinement == "sandbox", Path(attempt.worktree)
-        return site.prepare_folder(local, self._git, folder, attempt.branch, sandboxed=sandboxed)
+        return confinement.prepare_folder(
+            local, self._git, folder, attempt.branch, sandboxed=sandboxed
+        )
 
     @fallible
     def launch(self, dispatch: "Dispatch", now: datetime) -> datetime:
@@ -265,7 +267,7 @@ def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
 
 def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
     from fleetrules.model.actions import lane_spec  # not needed before the first request
-    from fleetrules_shim.adapters.confinement.site import places_of
+    from fleetrules_shim.adapters.confinement import places_of
 
     spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
     own = local.own_files()  # the branch may have changed since the preflight

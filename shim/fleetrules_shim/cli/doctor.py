@@ -28,13 +28,13 @@ from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import notifier
 from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.adapters.supervisor.turn import price
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.cli.variables import wake_variables
+from fleetrules_shim.lane.supervisor.turn import price
 from fleetrules_shim.system import files, programs
 
 _LEVEL_STYLES = {"fail": "red", "warn": "yellow", "ok": "green"}

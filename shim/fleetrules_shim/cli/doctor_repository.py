@@ -22,12 +22,12 @@ from fleetrules.operator.first_day import Repository
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import OPTIONAL, PAGES, Ask, Batches, Shape, Stub
-from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
 from fleetrules_shim.checkout import upgrade
 from fleetrules_shim.cli import prune
 from fleetrules_shim.cli.common import Refusal
+from fleetrules_shim.lane.folder.leftovers import Leftovers
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import TRACKING, Listing, branch_named_by
 

@@ -13,9 +13,10 @@ from fleetrules.formats import log_lines
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters.confinement import guard, site
+from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
+from fleetrules_shim.lane import guard
 from fleetrules_shim.system import files, programs, sandbox
 
 
@@ -24,7 +25,9 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
     if settings.job_template:  # the image decides, and an old one refuses a guarded Job
         yield from doctor.check_level(settings, {"guard": None})
         return
-    problems = {level: site.why_unavailable(local, machine.git, level) for level in doctor.LEVELS}
+    problems = {
+        level: confinement.why_unavailable(local, machine.git, level) for level in doctor.LEVELS
+    }
     yield from doctor.check_level(settings, problems)
     if problems.get(settings.confinement, True):
         return

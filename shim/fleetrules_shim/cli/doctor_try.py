@@ -14,14 +14,14 @@ from fleetrules.operator import tryout
 from fleetrules.operator.doctor import Finding
 from fleetrules.wake.act import carry_out
 from fleetrules.wake.read import refresh, with_pool
-from fleetrules_shim.adapters.confinement.site import scratch_folder
+from fleetrules_shim.adapters.confinement import scratch_folder
 from fleetrules_shim.adapters.local import job_for
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.pool import ConfiguredPool
-from fleetrules_shim.adapters.supervisor.records import CappedLog
-from fleetrules_shim.adapters.supervisor.turn import run_turn
 from fleetrules_shim.checkout import keys
 from fleetrules_shim.cli.common import Refusal, between_wakes
+from fleetrules_shim.lane.supervisor.records import CappedLog
+from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files
 from fleetrules_shim.system.git import Git
 

@@ -10,7 +10,7 @@ from fleetrules.model.board import READY_LABEL
 from fleetrules.operator import first_day
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
-from fleetrules_shim.adapters.confinement import site
+from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.github.first_day import NewRepository
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
@@ -122,7 +122,7 @@ def _why_no_sandbox(machine: Machine) -> str:
     settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
     if settings.job_template:
         return "each lane's pod is its sandbox"
-    if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
+    if problem := confinement.why_unavailable(machine.local, machine.git, "sandbox"):
         return f"the sandbox cannot be had: {problem.reason.partition(';')[0]}"
     trials = {"git or gh cannot reach GitHub from the sandbox": ["sh", "-c", _REACHES_GITHUB]}
     # An operator's own command may start work on any arguments, and a missing agent tells nothing.

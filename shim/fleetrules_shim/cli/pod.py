@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from fleetrules.kubernetes.messages import GUARD_FLAG
-from fleetrules_shim.adapters.kubernetes.pod import run
+from fleetrules_shim.lane.pod.main import run
 
 
 def pod_arguments(parser: ArgumentParser) -> None:

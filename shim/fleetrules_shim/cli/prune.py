@@ -11,11 +11,11 @@ from fleetrules.formats.text import counted
 from fleetrules.model.attempt import Attempt
 from fleetrules.operator.prune import Pruning, Ruling
 from fleetrules.rules import precedence
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.leftovers import Leftovers
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine, print_json
 from fleetrules_shim.cli.terminal import Screen, spinner, text
+from fleetrules_shim.lane.folder import worktrees
+from fleetrules_shim.lane.folder.leftovers import Leftovers
 from fleetrules_shim.system import files
 
 

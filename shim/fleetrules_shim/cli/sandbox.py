@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from fleetrules.operator import tryout
 from fleetrules.rules import precedence
-from fleetrules_shim.adapters.confinement import site
-from fleetrules_shim.adapters.confinement.lane import Confined
+from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import keys
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
+from fleetrules_shim.lane.confined import Confined
 from fleetrules_shim.system import programs
 
 
@@ -28,7 +28,7 @@ def sandbox(options: Namespace) -> int:
         options.usage_error("give a command, as in: fleetrules sandbox -- npm test")
     keys.load(os.environ)  # without them, the command would get the manager's token
     machine = open_machine(options)
-    if problem := site.why_unavailable(machine.local, machine.git, "sandbox"):
+    if problem := confinement.why_unavailable(machine.local, machine.git, "sandbox"):
         raise Refusal(str(problem))
     return run_inside(machine, words)
 
@@ -41,9 +41,9 @@ def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> in
     if "/" in words[0]:  # `./gradlew` is the clone's
         words[0] = str(folder / words[0])
     spec, agent = tryout.sandboxed_command(settings, words, str(folder))
-    places = replace(site.places_of(local), agent=agent)
+    places = replace(confinement.places_of(local), agent=agent)
     with (
-        site.scratch_folder(local, git, folder, sandboxed=True),
+        confinement.scratch_folder(local, git, folder, sandboxed=True),
         closing(Confined(spec, local.environ, git, places)) as confined,
     ):
         command = confined.command(words, str(folder), ends_with_us=True)

@@ -12,7 +12,6 @@ import tomlkit
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
-from fleetrules_shim.adapters import worktrees
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
@@ -20,6 +19,7 @@ from fleetrules_shim.checkout import config, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.config_file import CONFIG_VERSION, ConfigFile, config_path
 from fleetrules_shim.cli.common import Refusal
+from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import Git

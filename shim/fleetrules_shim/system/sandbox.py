@@ -28,6 +28,18 @@ _MAX_LINKS = 16
 
 
 @dataclass(frozen=True)
+class Places:
+    """What a lane's sandbox must know of this machine. It shows the settings of `agent`."""
+
+    home: str
+    hidden: tuple[str, ...]
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    agent: str = ""
+    brief: str = ""
+
+
+@dataclass(frozen=True)
 class Clone:
     """The record that makes a lane's folder a private clone, in which our git runs sandboxed."""
 

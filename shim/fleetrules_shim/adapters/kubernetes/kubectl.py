@@ -16,7 +16,7 @@ from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs
 from fleetrules.kubernetes.jobs import JobState, PodState
 from fleetrules.kubernetes.manifest import JOB_LABEL, Manifest, Permission
-from fleetrules_shim.adapters.supervisor.records import LOG_LIMIT
+from fleetrules_shim.lane.supervisor.records import LOG_LIMIT
 from fleetrules_shim.system import programs
 from fleetrules_shim.system.files import once, or_default
 

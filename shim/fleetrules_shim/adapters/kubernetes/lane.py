@@ -16,8 +16,8 @@ from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs, manifest
 from fleetrules.kubernetes.jobs import JobState, LaneState
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused, Survey
-from fleetrules_shim.adapters.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
 from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.lane.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 

@@ -16,8 +16,8 @@ from fleetrules.kubernetes.jobs import NO_POD, JobState, LaneState
 from fleetrules.wake.requests import Readiness, Sighting
 from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
-from fleetrules_shim.adapters.worktrees import head_on_origin
 from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.lane.folder.worktrees import head_on_origin
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.files import UnknownError, failing_at, fallible, or_raise
 from fleetrules_shim.system.git import Git

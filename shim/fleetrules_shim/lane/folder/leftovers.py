@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.operator.prune import Folder
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.confinement import clones
+from fleetrules_shim.lane.folder import clones, worktrees
 from fleetrules_shim.system.files import describe, once, or_default
 from fleetrules_shim.system.git import TRACKING, Git, common_git_dir, own_git_dir
 from fleetrules_shim.system.sandbox import is_private_clone

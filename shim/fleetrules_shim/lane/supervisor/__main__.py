@@ -1,4 +1,4 @@
-"""`python -m fleetrules_shim.lanes.supervisor STATE ATTEMPT`. Released wakes start this name.
+"""`python -m fleetrules_shim.lane.supervisor STATE ATTEMPT`.
 
 With `--on-cue` the supervisor does its imports, and then starts only if a byte comes on its stdin.
 """
@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from fleetrules_shim.adapters.supervisor.main import supervise
+from fleetrules_shim.lane.supervisor.main import supervise
 
 if __name__ == "__main__":
     state, key, *on_cue = sys.argv[1:]

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fleetrules.agents.confinement.origin import for_a_password, github_host
-from fleetrules_shim.adapters import worktrees
+from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.git import TRACKING, Git
 from fleetrules_shim.system.sandbox import Clone

@@ -1,7 +1,7 @@
 """The guard's two programs, which run inside a lane: `gh`, and git's remote helper for pushes.
 
 They start for each call, with Python's site packages off, so they import only the guard's rules.
-`adapters/confinement/guard.py` writes their launchers and their settings.
+`guard.py` writes their launchers and their settings.
 """
 
 import json

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import Progress, Turn
-from fleetrules_shim.adapters.supervisor import records
-from fleetrules_shim.adapters.supervisor.records import Job, LaneFiles, Receipts, Supervision
-from fleetrules_shim.adapters.supervisor.turn import run_turn
+from fleetrules_shim.lane.supervisor import records
+from fleetrules_shim.lane.supervisor.records import Job, LaneFiles, Receipts, Supervision
+from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files, processes
 
 _LEAVING_SECONDS = 5  # the lane's last supervisor may be just leaving

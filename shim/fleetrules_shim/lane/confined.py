@@ -18,10 +18,10 @@ from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import LaneSpec
-from fleetrules_shim.adapters.confinement import guard
-from fleetrules_shim.adapters.supervisor.records import Places
+from fleetrules_shim.lane import guard
 from fleetrules_shim.system import files, programs, sandbox
 from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.sandbox import Places
 
 _MAX_REFUSALS = 10
 

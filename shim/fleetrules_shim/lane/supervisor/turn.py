@@ -26,16 +26,17 @@ from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
 from fleetrules.model.attempt import LaneSpec, Progress, Turn, Unpriced
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.confinement.lane import Confined
-from fleetrules_shim.adapters.supervisor.journal import Journals
-from fleetrules_shim.adapters.supervisor.output import Log, Output
-from fleetrules_shim.adapters.supervisor.records import MARK, Places
-from fleetrules_shim.adapters.worktrees import Stamps
+from fleetrules_shim.lane.confined import Confined
+from fleetrules_shim.lane.folder import worktrees
+from fleetrules_shim.lane.folder.worktrees import Stamps
+from fleetrules_shim.lane.supervisor.journal import Journals
+from fleetrules_shim.lane.supervisor.output import Log, Output
+from fleetrules_shim.lane.supervisor.records import MARK
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import Git
 from fleetrules_shim.system.processes import Family
+from fleetrules_shim.system.sandbox import Places
 
 _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
 _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0

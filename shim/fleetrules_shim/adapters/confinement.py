@@ -7,22 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.model.trouble import Unknown
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.confinement import clones, guard, lane
-from fleetrules_shim.adapters.supervisor.records import Places
 from fleetrules_shim.checkout import config_file
 from fleetrules_shim.checkout.config import LocalConfig
+from fleetrules_shim.lane import confined, guard
+from fleetrules_shim.lane.folder import clones, worktrees
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir
-from fleetrules_shim.system.sandbox import Clone
+from fleetrules_shim.system.sandbox import Clone, Places
 
 
 def why_unavailable(local: LocalConfig, git: Git, level: str) -> Unknown | None:
     """Why lanes cannot have this confinement here, with the remedy. It leaves no trace."""
     try:
         if level == "sandbox":
-            lane.check_sandbox(places_of(local), local.environ, local.settings.gh_timeout)
+            confined.check_sandbox(places_of(local), local.environ, local.settings.gh_timeout)
         elif level == "guard":
             guard.check(git, local.checkout, local.environ)
     except UnknownError as error:

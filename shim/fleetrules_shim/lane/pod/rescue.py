@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fleetrules_shim.adapters.kubernetes.leaks import Leaks
+from fleetrules_shim.lane.pod.leaks import Leaks
 from fleetrules_shim.system import programs
 
 _SETTINGS = ("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false")

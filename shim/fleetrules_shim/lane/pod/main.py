@@ -18,9 +18,9 @@ from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import messages
 from fleetrules.kubernetes.jobs import OLD_IMAGE
 from fleetrules.model.attempt import MOST_NAMED, Progress, Turn
-from fleetrules_shim.adapters import worktrees
-from fleetrules_shim.adapters.kubernetes.rescue import Rescue
-from fleetrules_shim.adapters.supervisor.turn import run_turn
+from fleetrules_shim.lane.folder import worktrees
+from fleetrules_shim.lane.pod.rescue import Rescue
+from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git

@@ -17,7 +17,7 @@ from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
 
 PYTHON = os.path.realpath(files.PYTHON)
-PACKAGES = (Path(fleetrules.__file__).resolve().parent, Path(__file__).resolve().parents[2])
+PACKAGES = (Path(fleetrules.__file__).resolve().parent, Path(__file__).resolve().parents[1])
 _LAUNCHER = """\
 import sys
 sys.path += {parents}
@@ -129,7 +129,7 @@ def _write_launcher(folder: Path, name: str, function: str, settings_path: Path)
         **{key: ascii(value).replace("%", "%%") for key, value in values.items()}
     )
     options = {"interpreter_args": ["-IS"]}
-    return Path(maker.make(f"{name} = fleetrules_shim.lanes.guard:{function}", options)[0])
+    return Path(maker.make(f"{name} = fleetrules_shim.lane.guard_programs:{function}", options)[0])
 
 
 def _real_gh(environ: Mapping[str, str]) -> list[str]:

@@ -20,11 +20,12 @@ from fleetrules.formats import script_files
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.system import files, processes
 from fleetrules_shim.system.files import UnknownError, or_raise
+from fleetrules_shim.system.sandbox import Places
 
 if TYPE_CHECKING:
     from psutil import Process
 
-SUPERVISOR_MODULE = "fleetrules_shim.lanes.supervisor"
+SUPERVISOR_MODULE = "fleetrules_shim.lane.supervisor"
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
 MARK = "FLEETRULES_ATTEMPT"
 # The supervisor's exit code when it starts nothing, because another attempt lives in the worktree.
@@ -36,18 +37,6 @@ _MAX_READ = LOG_LIMIT + 1_000_000  # of one file: other launchers let a log grow
 _POLL_SECONDS = 0.25
 # The script's PowerShell may have written UTF-16.
 _EXIT_LINE = re.compile(rb"(?m)^\0?=\0?=\0?=\0? \0?E\0?X\0?I\0?T.*\n?\0?")
-
-
-@dataclass(frozen=True)
-class Places:
-    """What a lane's sandbox must know of this machine. It shows the settings of `agent`."""
-
-    home: str
-    hidden: tuple[str, ...]
-    read: tuple[str, ...]
-    write: tuple[str, ...]
-    agent: str = ""
-    brief: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -270,6 +259,9 @@ def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
 def _supervised(process: "Process") -> Path | None:
     """The mark of the attempt that this process supervises, if it is a supervisor."""
     match list(dropwhile(lambda word: word != "-m", processes.command_of(process))):
-        case [_, module, state, key, *_] if module == SUPERVISOR_MODULE:
+        # One that was started before an upgrade may have come from another folder.
+        case [_, module, state, key, *_] if re.fullmatch(
+            r"fleetrules_shim\.\w+\.supervisor", module
+        ):
             return Path(LaneFiles(Path(state), key).mark)
     return None

@@ -1,1 +1,0 @@
-"""Sets up what confines a lane: the guard's programs, its token, and its private clone."""

@@ -1,0 +1,1 @@
+"""What runs in or for one lane, at either site: its folder, supervisor, guard, sandbox and pod."""

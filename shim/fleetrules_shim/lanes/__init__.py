@@ -1,1 +1,0 @@
-"""Keeps the module name by which wakes of every release start a supervisor."""
