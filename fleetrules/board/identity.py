@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Container
 from itertools import chain, count
 
-from fleetrules.agents.confinement.guard import repository_at
+from fleetrules.formats import address
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.settings import Settings
 
@@ -21,11 +21,10 @@ def is_the_scripts(repository: str) -> bool:
 
 def repository_of(origin: str, gh_hosts: Collection[str] = ()) -> str:
     """`owner/name` in origin's address, or nothing if that is no GitHub address."""
-    is_remote = re.match(r"(?!file:)[^/\\]{2,}:", origin)
-    found = is_remote and re.fullmatch(r"([^/]+)/([\w.-]+/[\w.-]+)", repository_at(origin))
-    if not found:
+    found = address.parse(origin)
+    host, name = found.host.lower(), found.name.lower()
+    if not (host and re.fullmatch(r"[\w.-]+/[\w.-]+", name)):
         return ""
-    host, name = found.groups()
     # A name without a dot is an alias in the user's ssh settings.
     known = "github" in host or "." not in host or host in (h.partition(":")[0] for h in gh_hosts)
     return name if known else ""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from returns.result import Failure, Result, Success
 
 from fleetrules.agents.limits import kill_after
+from fleetrules.formats import address
 from fleetrules.formats.text import format_time
 from fleetrules.kubernetes import messages
 from fleetrules.model.attempt import Attempt
@@ -266,7 +267,7 @@ def _manager_pod(template: Template, settings: Mapping[str, str], origin: str) -
     kept = ("image", "imagePullPolicy", "securityContext")
     container = {key: lane[key] for key in kept if key in lane} | {
         "name": "manager",
-        "command": ["sh", "-c", _MANAGER_SCRIPT, _escape_dollars(messages.without_login(origin))],
+        "command": ["sh", "-c", _MANAGER_SCRIPT, _escape_dollars(address.without_login(origin))],
         "args": ["tick"],
         "env": [
             *(each for each in lane.get("env") or () if each.get("name") not in variables),

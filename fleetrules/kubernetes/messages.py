@@ -3,12 +3,12 @@
 The two sides may be different releases, so both formats carry the codec's version.
 """
 
-import re
 from dataclasses import dataclass, replace
 
 from returns.result import Result
 
 from fleetrules.formats import codec
+from fleetrules.formats.address import without_login
 from fleetrules.model.actions import Dispatch, lane_spec
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules.model.trouble import Unknown
@@ -23,7 +23,6 @@ REPORT_PATH = "/dev/termination-log"
 STOPPED_EXIT = 75  # of a pod that was told to stop; the Job remembers it when the pod is gone
 # A pod's containers share 12 kB of termination messages, and one that is cut cannot be read.
 REPORT_BYTES = 2000
-_LOGIN = re.compile(r"\A(?P<scheme>[\w+.-]+://)(?P<user>[^/:]*)(?::[^/]*)?@")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +61,6 @@ def order_for(dispatch: Dispatch, origin: str, git_timeout: int) -> Order:
         brief=dispatch.brief,
         brief_path=dispatch.brief_path,
     )
-
-
-def without_login(url: str) -> str:
-    """The URL without a password, user or query, which may be a token. ssh keeps its user."""
-    url = _LOGIN.sub(lambda m: m["scheme"] + (f"{m['user']}@" if "ssh" in m["scheme"] else ""), url)
-    return url.partition("?")[0] if "://" in url else url
 
 
 def order_text(order: Order) -> str:

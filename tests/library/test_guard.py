@@ -7,9 +7,10 @@ import shlex
 import pytest
 
 from fleetrules.agents.confinement import origin
-from fleetrules.agents.confinement.guard import check_gh, check_push, repository_at
+from fleetrules.agents.confinement.guard import check_gh, check_push
 from fleetrules.agents.confinement.origin import Origin
 from fleetrules.agents.environment import LANE_TOKEN
+from fleetrules.formats.address import parse
 
 QUERY = 'query($n: Int) { repository(name: "mutation {") { issue(number: $n) { title } } }'
 MUTATION = "mutation { mergePullRequest(input: {}) { clientMutationId } }"
@@ -155,15 +156,27 @@ def test_a_refusal_says_what_to_do_instead():
     ],
 )
 def test_each_spelling_of_origin_is_guarded(address):
-    assert repository_at(address) == "github.com/acme/app" != repository_at(f"{address}-docs")
+    assert parse(address).repository == "github.com/acme/app" != parse(f"{address}-docs").repository
     assert origin.for_a_password(address, "github.com").startswith("https://github.com/acme/app")
     ours = Origin(address, (), address)
     starts = origin.spellings(ours, "acme/app", "github.com")
     assert {address, "https://github.com/acme/app", "git@github.com:acme/app"} <= set(starts)
 
 
-def test_an_alias_in_the_users_ssh_settings_is_reached_at_githubs_host():
-    assert origin.for_a_password("work:acme/app", "ghe.example") == "https://ghe.example/acme/app"
+@pytest.mark.parametrize(
+    ("written", "behind_alias", "host"),
+    [
+        ("work", "", "github.com"),
+        ("github.com-work", "", "github.com"),
+        ("github.com.work", "", "github.com"),
+        ("work.github.com", "ssh.github.com", "github.com"),
+        ("tunnel", "127.0.0.1", "github.com"),
+        ("work", "ghe.example", "ghe.example"),
+    ],
+)
+def test_a_token_is_never_offered_to_an_ssh_alias(written, behind_alias, host):
+    address = origin.for_a_password(f"git@{written}:acme/app", "github.com", behind_alias)
+    assert address == f"https://{host}/acme/app"
 
 
 @pytest.mark.parametrize(
@@ -190,7 +203,8 @@ def test_a_lane_with_its_own_token_has_none_of_the_managers():
     "address", ["git@github.com:acme/app", "https://me:pw@github.com/acme/app"]
 )
 def test_the_lanes_token_is_origins_only_password(address):
-    settings = list(origin.token_settings(Origin(address, (), address), "github.com"))
+    web = origin.for_a_password(address, "github.com")
+    settings = list(origin.token_settings(Origin(address, (), address), web))
     assert ("url.https://github.com/acme/app.insteadOf", address) in settings
     reset, ours = (
         text for name, text in settings if name == "credential.https://github.com.helper"

@@ -39,16 +39,6 @@ def check_push(branch: str, ref: str, *, deletes: bool, rewrites: bool) -> Refus
     return None
 
 
-def repository_at(address: str) -> str:
-    """The repository's host and path, which are the same for every spelling of its address."""
-    address = address.replace("\\", "/").removeprefix("file://")
-    if (found := re.fullmatch(r"(?:\w[\w+]*://(?:[^/]*@)?([^/:]+)(?::\d*)?/)(.*)", address)) or (
-        found := re.fullmatch(r"(?:[^/]*@)?([^/:]{2,}):/?(.*)", address)
-    ):
-        address = f"{found[1]}/{found[2]}".lower()
-    return address.rstrip("/").removesuffix(".git").rstrip("/")
-
-
 # gh
 
 

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fleetrules.agents.confinement.guard import repository_at
 from fleetrules.agents.environment import GH_TOKENS, LANE_TOKEN
+from fleetrules.formats.address import parse
 
 GUARDED = "lane::"  # before an address, it makes git call `git remote-lane`
 _LFS_ALIAS = "lane-lfs:"
@@ -21,8 +21,6 @@ _TOKEN_AS_PASSWORD = (
 )
 # How a login in an address usually begins: with a stock name, or with a token.
 _LOGINS = ("x-access-token:", "oauth2:", "git:", "token:", "ghp_", "gho_", "ghs_", "github_pat_")
-_HTTP = re.compile(r"(https?://)(?:[^/]*@)?([^/]+)(.*)")
-_SSH = re.compile(r"ssh://(?:[^/]*@)?([^/:]+)(?::\d*)?/(.*)|(?:[^/]*@)?([^/:]{2,}):(?!//)/?(.*)")
 
 
 class Origin(NamedTuple):
@@ -44,15 +42,20 @@ def github_host(environ: Mapping[str, str]) -> str:
     return environ.get("GH_HOST") or "github.com"
 
 
-def for_a_password(address: str, host: str) -> str:
-    """The address without a login in it, and over https in place of ssh. `host` is GitHub's."""
-    if found := _HTTP.fullmatch(address):
-        return "".join(found.groups())
-    if not (found := _SSH.fullmatch(address)):
+def for_a_password(address: str, host: str, behind_alias: str = "") -> str:
+    """The address without a login in it, and over https in place of ssh. `host` is GitHub's.
+
+    An ssh address may name an alias of the user's, and `behind_alias` is the host that ssh would
+    connect to. The token goes to that only if it is a proper name, and otherwise to GitHub's.
+    """
+    found = parse(address)
+    if found.is_web:
+        return f"{found.site}/{found.path}"
+    if not found.is_ssh:
         return address
-    name, path = filter(None, found.groups())
-    # A name without a dot is an alias in the user's ssh settings.
-    return f"https://{name.removeprefix('ssh.') if '.' in name else host}/{path}"
+    name = (behind_alias or found.host).lower().removeprefix("ssh.")
+    is_proper = re.fullmatch(r"([\w-]+\.)+[a-z]{2,}", name) and not name.startswith(f"{host}.")
+    return f"https://{name if is_proper else host}/{found.path}"
 
 
 def spellings(origin: Origin, repository: str, host: str) -> list[str]:
@@ -102,24 +105,27 @@ def in_this_repository(git_folder: str, include: str) -> Iterator[Setting]:
 
 def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting]:
     """Send Git LFS to `address`, since it cannot read the guard's. `include` holds `FOR_LFS`."""
-    if _HTTP.fullmatch(address):
+    if parse(address).is_web:
         address = f"{address.rstrip('/').removesuffix('.git')}.git/info/lfs"
-    elif not _SSH.fullmatch(address) and "://" not in address:
+    elif not parse(address).host and "://" not in address:
         address = f"file://{address}"
     yield f"url.{address}.insteadOf", _LFS_ALIAS  # spelt out, the guard's settings would change it
     yield f"includeIf.hasconfig:remote.*.url:{origin.url}.path", include  # in no other repository
 
 
-def token_settings(origin: Origin, host: str) -> Iterator[Setting]:
-    """Make `GH_TOKEN` origin's password, in place of the operator's helpers, keys and headers."""
-    address = for_a_password(origin.resolved, host)
-    if not (found := _HTTP.fullmatch(address)):
+def token_settings(origin: Origin, address: str) -> Iterator[Setting]:
+    """Make `GH_TOKEN` origin's password, in place of the operator's helpers, keys and headers.
+
+    `address` is origin's, as `for_a_password` gives it.
+    """
+    if not (found := parse(address)).is_web:
         return
-    same = (each for each in origin.push_urls if repository_at(each) == repository_at(address))
+    its_own = (found.repository, parse(origin.resolved).repository)
+    same = (each for each in origin.push_urls if parse(each).repository in its_own)
     for written in (origin.url, *same):
         yield f"url.{address}.insteadOf", written
         yield f"url.{address}.pushInsteadOf", written
-    site = found[1] + found[2]
+    site = found.site
     yield f"http.{site}/.extraHeader", ""
     yield f"credential.{site}.helper", ""
     yield f"credential.{site}.helper", _TOKEN_AS_PASSWORD

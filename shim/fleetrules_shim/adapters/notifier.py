@@ -1,9 +1,9 @@
 """Runs `notify-command`. The message goes on its stdin, never into its arguments."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from fleetrules.formats import address
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
@@ -16,7 +16,6 @@ from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
 
 _PUBLIC = "github.com"
-_HOST_IN_URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/:]+)")
 
 
 class CommandNotifier:
@@ -87,5 +86,5 @@ def _host(local: LocalConfig) -> str:
     if not hosts or _PUBLIC in hosts:
         return _PUBLIC
     git = Git(local.environ, local.settings.gh_timeout)
-    found = _HOST_IN_URL.match(git.try_text(local.checkout, "remote", "get-url", "origin") or "")
-    return found[1] if found and found[1] in hosts else _PUBLIC
+    origin = address.parse(git.try_text(local.checkout, "remote", "get-url", "origin") or "")
+    return origin.host if origin.host in hosts else _PUBLIC

@@ -46,17 +46,19 @@ class Confined:
         self.token = token_for_sandbox(environ) if places else environ.get(LANE_TOKEN, "")
         self.environ = environment_for(spec.oversight, environ, lambda: git.settings(self._folder))
         origin = guard.read_origin(git, self._folder) if self.token or level != "none" else None
+        # A private clone has its address for a token already, and its settings are the lane's.
+        address = origin.resolved if origin else ""
+        if self.token and not places:
+            address = guard.address_for_a_token(git, self._folder, address, environ)
         with self._cleanup:  # which is undone at once if this fails
             if places:
                 self._enter_sandbox(places)
             if level != "none":
                 guard.check(git, self._folder, environ)
-                self._install_guard(origin, git)
+                self._install_guard(origin, address, git)
             self._cleanup = self._cleanup.pop_all()
         if self.token:
-            settings = (
-                origins.token_settings(origin, origins.github_host(environ)) if origin else ()
-            )
+            settings = origins.token_settings(origin, address) if origin else ()
             self.environ = with_git_settings(origins.with_token(self.environ, self.token), settings)
 
     def command(
@@ -96,7 +98,7 @@ class Confined:
         self._cleanup.callback(sandbox.remove_tree, folder)
         return folder
 
-    def _install_guard(self, origin: origins.Origin | None, git: Git) -> None:
+    def _install_guard(self, origin: origins.Origin | None, address: str, git: Git) -> None:
         assert origin, "the guard's check has found one"
         # An agent's own sandbox lets its commands write to the temporary folder. We keep the file
         # open, so that nothing which the lane puts in its place is ever read.
@@ -105,9 +107,8 @@ class Confined:
         self._cleanup.callback(Path(path).unlink, missing_ok=True)
         self._refusals = self._cleanup.enter_context(os.fdopen(handle, "rb", buffering=0))
         folder = self._fresh_folder("guard")
-        address = (*origin.push_urls, origin.resolved)[0]
-        if self.token:
-            address = origins.for_a_password(address, origins.github_host(self._outside))
+        if origin.push_urls and not self.token:
+            address = origin.push_urls[0]
         self.environ = guard.install(
             folder,
             self.environ,

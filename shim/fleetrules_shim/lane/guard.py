@@ -2,17 +2,19 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from distlib.scripts import ScriptMaker, enquote_executable
 
 import fleetrules
 from fleetrules.agents.confinement import origin as origins
-from fleetrules.agents.confinement.guard import repository_at
 from fleetrules.agents.confinement.origin import Origin
 from fleetrules.agents.environment import git_parameters, with_git_settings
+from fleetrules.formats.address import parse
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import Git
 
@@ -43,6 +45,19 @@ def read_origin(git: Git, folder: Path) -> Origin | None:
         name.endswith(".pushinsteadof") and value == urls[0] for _, name, value in settings
     )
     return Origin(urls[0], tuple(written("pushurl")), resolved, others, is_tied)
+
+
+def address_for_a_token(git: Git, folder: Path, address: str, environ: Mapping[str, str]) -> str:
+    """Origin's address over https. ssh is asked, without connecting, what an alias stands for."""
+    found, real_host = parse(address), ""
+    if found.is_ssh:
+        own = environ.get("GIT_SSH_COMMAND") or git.try_text(folder, "config", "core.sshCommand")
+        with suppress(OSError, ValueError):
+            ssh = ["sh", "-c", f'{own} "$@"', "sh"] if own else ["ssh"]
+            said = programs.run([*ssh, "-G", "--", found.host], environ, 10).out
+            named = re.search(r"(?m)^hostname (\S+)", said.decode(errors="replace"))
+            real_host = named[1] if named else ""
+    return origins.for_a_password(address, origins.github_host(environ), real_host)
 
 
 def lfs_follows_origin(git: Git, folder: Path) -> bool:
@@ -101,7 +116,7 @@ def install(
         "gh": _real_gh(environ),
         "git": git_parameters(git_settings),
         "push_urls": git_parameters(for_push_urls),
-        "origin": sorted(set(map(repository_at, starts))),
+        "origin": sorted({parse(start).repository for start in starts}),
         "branch": branch,
         "refusals": refusals,
     }

@@ -11,7 +11,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from fleetrules.agents.confinement.guard import Refusal, check_gh, check_push, repository_at
+from fleetrules.agents.confinement.guard import Refusal, check_gh, check_push
+from fleetrules.formats.address import parse
 
 _PUSHED = " +-*="  # the marks of `git push --porcelain` for a ref that went well
 _PUSH = ("push", "--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
@@ -95,7 +96,7 @@ class _Remote:
     def __init__(self, settings: dict[str, Any], name: str, address: str) -> None:
         self._settings, self._name, self._address = settings, name, address
         # git sends us any address that only begins like origin's, too.
-        self._is_origin = repository_at(address) in settings["origin"]
+        self._is_origin = parse(address).repository in settings["origin"]
         self._environ = _without(settings["git"])
         self._flags: list[str] = []
         self._commits: dict[str, str] = {}

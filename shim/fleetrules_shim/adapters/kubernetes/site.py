@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetrules import Attempt, Dispatch, Lane, Unknown, Worktree
+from fleetrules.formats import address
 from fleetrules.formats.text import BOM, decode, scrubber
 from fleetrules.kubernetes import manifest, messages
 from fleetrules.kubernetes.jobs import NO_POD, JobState, LaneState
@@ -222,7 +223,7 @@ def read_template(local: LocalConfig) -> manifest.Template:
 def read_origin(local: LocalConfig, git: Git) -> str:
     """The address that a pod clones, without any login."""
     try:
-        return messages.without_login(git.text(local.checkout, "remote", "get-url", "origin"))
+        return address.without_login(git.text(local.checkout, "remote", "get-url", "origin"))
     except OSError as error:
         raise UnknownError(local.checkout, f"a pod has no origin to clone: {error}") from error
 

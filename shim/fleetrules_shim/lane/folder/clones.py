@@ -11,7 +11,8 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from fleetrules.agents.confinement.origin import for_a_password, github_host
+from fleetrules.agents.confinement.origin import github_host
+from fleetrules_shim.lane import guard
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.git import TRACKING, Git
@@ -203,4 +204,5 @@ def _copy_settings(git: Git, checkout: Path, new: Path, environ: Mapping[str, st
 
 
 def _address(git: Git, checkout: Path, environ: Mapping[str, str]) -> str:
-    return for_a_password(git.text(checkout, "remote", "get-url", "origin"), github_host(environ))
+    written = git.text(checkout, "remote", "get-url", "origin")
+    return guard.address_for_a_token(git, checkout, written, environ)
