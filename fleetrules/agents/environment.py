@@ -1,5 +1,6 @@
 """Which of the manager's variables a lane gets. Patterns ignore case, as Windows does."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
@@ -71,6 +72,20 @@ def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None)
 def git_parameters(settings: Iterable[tuple[str, str]]) -> str:
     """git's settings as `GIT_CONFIG_PARAMETERS` takes them, which is in no other quoting."""
     return " ".join("'" + f"{name}={value}".replace("'", "'\\''") + "'" for name, value in settings)
+
+
+def git_config_text(settings: Iterable[tuple[str, str]]) -> str:
+    """git's settings as a file."""
+
+    def quoted(text: str) -> str:
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+
+    lines = []
+    for name, value in settings:
+        section, *middle, key = name.split(".")
+        heading = f"{section} {quoted('.'.join(middle))}" if middle else section
+        lines.append(f"[{heading}]\n\t{key} = {quoted(value)}\n")
+    return "".join(lines)
 
 
 def with_git_settings(

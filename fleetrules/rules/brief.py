@@ -42,9 +42,10 @@ CLAUDE.md and CONTRIBUTING.md, and run its tests."""
 _COMMITS = """\
 Work in this worktree only. Commit as you go, with conventional subjects (`fix: ...`),
 and push each commit to `{branch}`. Merge no pull request, delete no branch,
-and never force a push."""
+use no stash, and never force a push."""
 _OPEN_PULL_REQUEST = """\
-Open a pull request whose body has the line `Issue: #{issue}`.
+Open a pull request (`gh pr create --head {branch}`) whose body has the line
+`Issue: #{issue}`.
 Add `Closes #{issue}` only if it delivers all of the issue."""
 _KEEP_PULL_REQUEST = """\
 Keep the line `Issue: #{issue}` in the pull request's body.

@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 
+from fleetrules.agents.confinement.guard import Desk
 from fleetrules_shim.lane import guard
 from fleetrules_shim.system.git import Git
 from tests.benchmarks.run import seconds
@@ -12,6 +13,7 @@ RUNS = 31
 COMMANDS = (
     "gh api repos/acme/app/branches/main",
     "git push -q origin HEAD:refs/heads/fleet/gh7",
+    "git stash list",
     "git status",
 )
 
@@ -21,9 +23,8 @@ def main():
     checkout = Manager(fleet).checkout
     plain = fleet.environ | {"HOME": str(fleet.root)}
     origin = guard.read_origin(Git(plain, 30), checkout)
-    guarded = guard.install(
-        fleet.root / "guard", plain, origin, repository="acme/app", branch="fleet/gh7", refusals=""
-    )
+    lane = {"repository": "acme/app", "desk": Desk("fleet/gh7"), "refusals": ""}
+    guarded = guard.install(fleet.root / "guard", plain, origin, **lane)
 
     def timed(command, environ):
         fleet.git(checkout, "commit", "-q", "--allow-empty", "-m", "Work")

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from fleetrules.agents.confinement import origin
-from fleetrules.agents.confinement.guard import check_gh, check_push
+from fleetrules.agents.confinement.guard import Desk, check_gh, check_git, check_push
 from fleetrules.agents.confinement.origin import Origin
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.formats.address import parse
@@ -36,6 +36,11 @@ def gh(line):
         "search issues merge",
         "auth git-credential get",
         "pr checkout 9",
+        "repo read-file README.md",
+        "repo license view mit",
+        "repo gitignore",
+        "agent-task list",
+        "issue create --title Later --blocked-by 7",
         "pr create --title 'gh pr merge' --body '--label fleet:ready' --label bug",
         "pr create -dlbug --fill",
         "pr edit 9 --add-label 'bug,docs' --body fleet:ready",
@@ -74,6 +79,10 @@ def test_gh_may(line):
         ("pr create -dlfleet:ready", "`fleet:` label"),
         ("pr create --a-later-switch --label fleet:ready", "`fleet:` label"),
         ("issue new -l=fleet:ready", "`fleet:` label"),
+        ("issue create -t Later --blocking 8", "another issue wait"),
+        ("issue create --parent=8", "another issue wait"),
+        ("repo autolink delete 1", "may read, open"),
+        ("agent-task create 'view it'", "may read, open"),
         ("issue comment 7 --edit-last -b mine", "post a new one"),
         ("issue edit 7 --add-label fleet:ready", "may read, open"),
         ("label delete bug", "may read, open"),
@@ -136,6 +145,77 @@ def test_the_order_of_ghs_flags_does_not_matter(command, flags, refused):
 def test_a_push(ref, deletes, rewrites, refused):
     refusal = check_push("fleet/gh7", ref, deletes=deletes, rewrites=rewrites)
     assert (refusal and refusal.what) == refused
+
+
+DESK = Desk("fleet/gh7", True, ["main", "mine", "fleet/gh7"], ["review"], {"pop": "stash pop"})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "-C stash status",
+        "commit -m 'stash clear'",
+        "stash list",
+        "stash apply 0123abc",
+        "stash --help",
+        "remote -v",
+        "remote get-url origin",
+        "config remote.origin.url",
+        "config --get-regexp remote.origin.url github",
+        "config -f .lfsconfig remote.origin.lfsurl x",
+        "config user.name Lane",
+        "branch --contains main",
+        "branch -D scratch fleet/gh7-old",
+        "branch -f fleet/gh7 main",
+        "branch -dr origin/mine",
+        "checkout -B fleet/gh7 main",
+        "switch -c scratch main",
+        "update-ref refs/heads/fleet/gh7 refs/heads/main",
+        "reflog show stash",
+        "worktree remove ../scratch",
+    ],
+)
+def test_git_may(line):
+    assert check_git(shlex.split(line), DESK) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("stash", "one stash"),
+        ("-c a=b -C . --no-pager stash -m list", "one stash"),
+        ("stash apply", "one stash"),
+        ("stash clear", "one stash"),
+        ("pop", "one stash"),
+        ("update-ref -d refs/stash", "one stash"),
+        ("reflog expire --expire=now --all", "one stash"),
+        ("remote set-url origin https://me:secret@example.invalid", "Use `origin` as it is"),
+        ("remote -v rm origin", "Use `origin` as it is"),
+        ("config remote.origin.url secret", "Use `origin` as it is"),
+        ("config unset remote.origin.fetch", "Use `origin` as it is"),
+        ("config url.https://secret@x/.insteadOf y", "Use `origin` as it is"),
+        ("branch -D scratch mine", "`mine` is not yours"),
+        ("branch --delete fleet/gh70", "`fleet/gh70` is not yours"),
+        ("branch -M main", "`main` is not yours"),
+        ("branch -f main HEAD", "`main` is not yours"),
+        ("checkout -qB main origin/main", "`main` is not yours"),
+        ("update-ref -d refs/heads/mine", "`mine` is not yours"),
+        ("worktree remove --force ../lane-gh8/", "somebody's work"),
+        ("worktree remove review", "somebody's work"),
+    ],
+)
+def test_git_may_not_where_worktrees_share(line, advice):
+    refusal = check_git(shlex.split(line), DESK)
+    assert (advice in refusal.advice, "secret" in refusal.what) == (True, False)
+    assert check_git(shlex.split(line), DESK._replace(is_shared=False)) is None
+
+
+@pytest.mark.parametrize(
+    "line", ["remote set-url --push origin x", "config remote.origin.pushURL x"]
+)
+def test_no_lane_gives_origin_a_push_address_that_skips_the_guard(line):
+    assert check_git(line.split(), DESK._replace(is_shared=False))
 
 
 def test_a_refusal_says_what_to_do_instead():

@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
     `others` are its further `url`s, and what git makes of them all for a push. With
     `rewrites_pushes`, the operator has a `pushInsteadOf` for the whole of `url`, which ties with
-    ours, and wins.
+    ours, and wins. A shallow or single-branch clone does not track all of its branches.
     """
 
     url: str
@@ -36,6 +36,7 @@ class Origin(NamedTuple):
     resolved: str
     others: tuple[str, ...] = ()
     rewrites_pushes: bool = False
+    tracks_all: bool = True
 
 
 def github_host(environ: Mapping[str, str]) -> str:
@@ -94,6 +95,16 @@ def push_url_settings(origin: Origin) -> list[Setting]:
 def own_push_url(origin: Origin) -> str:
     """The `pushurl` that outranks the operator's `pushInsteadOf`, where one is needed."""
     return f"{GUARDED}{origin.url}" if origin.rewrites_pushes and not origin.push_urls else ""
+
+
+def honest_push_settings(origin: Origin, branch: str) -> Iterator[Setting]:
+    """Make a plain push send the lane's branch and no more, whatever the operator prefers."""
+    yield from (("push.default", "current"), ("push.followTags", "false"))
+    yield from (("remote.pushDefault", "origin"), ("remote.origin.mirror", "false"))
+    if branch and not origin.tracks_all:  # gh knows by this ref that the branch is pushed
+        yield "remote.origin.fetch", f"+refs/heads/{branch}*:refs/remotes/origin/{branch}*"
+    if push_url := own_push_url(origin):
+        yield "remote.origin.pushurl", push_url
 
 
 def in_this_repository(git_folder: str, include: str) -> Iterator[Setting]:

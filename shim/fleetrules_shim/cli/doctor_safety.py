@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from fleetrules.agents.confinement.guard import Desk
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Preset
@@ -63,7 +64,7 @@ def _shell_that_drops_the_guard(machine: Machine) -> str:
     with suppress(OSError), tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "fleetrules-guard")
         environ = guard.install(
-            folder, local.environ, origin, repository="", branch="", refusals=""
+            folder, local.environ, origin, repository="", desk=Desk(""), refusals=""
         )
         ran = programs.run([shell, "-lc", "command -v gh"], environ, local.settings.gh_timeout)
         return "" if ran.code or folder.name.encode() in ran.out else shell

@@ -114,7 +114,7 @@ class Confined:
             self.environ,
             origin,
             repository=self._spec.oversight.repository,
-            branch=self._spec.branch,
+            desk=guard.read_desk(git, self._folder, self._spec.branch, is_shared=not self._box),
             refusals=f"{library.TEMPORARY}/{Path(path).name}" if self._box else path,
             lfs_address=address if guard.lfs_follows_origin(git, self._folder) else "",
             git_folder=git.common_dir(self._folder).resolve().as_posix(),

@@ -1,4 +1,4 @@
-"""The guard's two programs, which run inside a lane: `gh`, and git's remote helper for pushes.
+"""The guard's programs, which run inside a lane: `gh`, `git`, and git's remote helper for pushes.
 
 They start for each call, with Python's site packages off, so they import only the guard's rules.
 `guard.py` writes their launchers and their settings.
@@ -11,7 +11,15 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from fleetrules.agents.confinement.guard import Refusal, check_gh, check_push
+from fleetrules.agents.confinement.guard import (
+    GIT_FOLDER,
+    Desk,
+    Refusal,
+    check_gh,
+    check_git,
+    check_push,
+    git_options,
+)
 from fleetrules.formats.address import parse
 
 _PUSHED = " +-*="  # the marks of `git push --porcelain` for a ref that went well
@@ -53,12 +61,32 @@ def gh(settings_path: str, arguments: list[str]) -> int:
     if refusal := check_gh(arguments, read):
         _refuse(refusal, settings)
         return 1
-    # The real one may be a version manager's stub, which looks for gh on PATH again.
-    path = (entry for entry in os.get_exec_path() if entry != os.path.dirname(settings_path))
     # gh must find the repository in origin's address, which a guarded `pushurl` may have rewritten.
-    environ = _without(settings["push_urls"]) | {"PATH": os.pathsep.join(path)}
+    environ = _without(settings["push_urls"]) | _path_without(os.path.dirname(settings_path))
     command = [*settings["gh"], *arguments]
     return subprocess.run(command, input=stdin, env=environ, close_fds=False).returncode
+
+
+def git(settings_path: str, arguments: list[str]) -> int:
+    """Run the real git, unless the rules refuse these arguments in the lane's repository."""
+    settings = _load(settings_path)
+    real, ours = settings["real_git"], os.path.join(os.path.dirname(settings_path), GIT_FOLDER)
+    environ = os.environ | _path_without(ours)
+    if refusal := check_git(arguments, Desk(*settings["desk"])):
+        ask = (*git_options(arguments), "rev-parse", "--path-format=absolute", "--git-common-dir")
+        where = subprocess.run(
+            [*real, *ask], stdin=subprocess.DEVNULL, capture_output=True, env=environ
+        ).stdout
+        with suppress(OSError):  # it is in no repository
+            if os.path.samefile(os.fsdecode(where).rstrip("\r\n"), settings["git_folder"]):
+                _refuse(refusal, settings)
+                return 1
+    return subprocess.run([*real, *arguments], env=environ, close_fds=False).returncode
+
+
+def _path_without(folder: str) -> dict[str, str]:
+    """The real program may be a version manager's stub, which looks for it on PATH again."""
+    return {"PATH": os.pathsep.join(entry for entry in os.get_exec_path() if entry != folder)}
 
 
 def remote_helper(settings_path: str, arguments: list[str]) -> int:
@@ -100,13 +128,16 @@ class _Remote:
         self._environ = _without(settings["git"])
         self._flags: list[str] = []
         self._commits: dict[str, str] = {}
+        self._has_lease = False
 
     def set_option(self, name: str, value: str = "") -> str:
         if name == "deepen-relative":  # which follows `depth`
             self._flags = [flag.replace("--depth=", "--deepen=") for flag in self._flags]
         elif name not in _FLAG_BY_OPTION:
             return "unsupported"
-        elif value != "false" and not (name == "cas" and self._is_origin):
+        elif name == "cas" and self._is_origin:
+            self._has_lease = True
+        elif value != "false":
             self._flags.append(_FLAG_BY_OPTION[name].format(value.strip('"')))
         return "ok"
 
@@ -136,16 +167,20 @@ class _Remote:
         if allowed and not (refused and "--atomic" in self._flags):
             _, rows = self._git(*_PUSH, *self._flags, self._address, *allowed)
             for mark, refspec, summary in (row for row in rows if len(row) == 3):
-                errors[refspec.rpartition(":")[2]] = "" if mark in _PUSHED else summary
+                errors[refspec.rpartition(":")[2]] = (
+                    "" if mark in _PUSHED else _in_gits_words(summary)
+                )
         return [f"error {ref} {error}" if error else f"ok {ref}" for ref, error in errors.items()]
 
     def _refuses(self, refspec: str) -> bool:
         if not self._is_origin:
             return False
         source, _, ref = refspec.removeprefix("+").rpartition(":")
-        old = self._commits.get(ref)
+        # A push that is merely behind is left to git, which tells the agent to fetch.
+        old = self._commits.get(ref) if refspec.startswith("+") or self._has_lease else None
         rewrites = bool(old and source and self._git("merge-base", "--is-ancestor", old, source)[0])
-        refusal = check_push(self._settings["branch"], ref, deletes=not source, rewrites=rewrites)
+        branch = Desk(*self._settings["desk"]).branch
+        refusal = check_push(branch, ref, deletes=not source, rewrites=rewrites)
         if refusal:
             _refuse(refusal, self._settings)
         return refusal is not None
@@ -155,6 +190,12 @@ class _Remote:
         command, pipe = ["git", *words], subprocess.PIPE
         ran = subprocess.run(command, input=stdin.encode(), stdout=pipe, env=self._environ)
         return ran.returncode, [line.split("\t") for line in os.fsdecode(ran.stdout).splitlines()]
+
+
+def _in_gits_words(summary: str) -> str:
+    """git gives its own advice only for the exact words of the protocol."""
+    known = {"(fetch first)": "fetch first", "(non-fast-forward)": "non-fast forward"}
+    return known.get(summary.removeprefix("[rejected] "), summary)
 
 
 def _without(git_settings: str) -> dict[str, str]:
