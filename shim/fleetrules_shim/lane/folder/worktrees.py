@@ -18,6 +18,7 @@ from fleetrules_shim.system.git import (
 )
 
 _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
+_LEFT_BRANCH = re.compile(r"\(no branch, (?:rebasing(?: detached HEAD)?|bisect started on) (\S+)\)")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
 _SHOWN = MOST_NAMED + 1  # the last only shows that there are more
@@ -90,21 +91,34 @@ def is_free(folder: Path) -> bool:
 def inspect(git: Git, folder: Path) -> Worktree | None:
     """A worktree's HEAD, unpushed commits and changed files; None if it is no worktree."""
     # Without its own .git, git would describe whatever repository the folder lies in.
-    head = git.commit_of(folder, "HEAD") if (folder / ".git").exists() else None
+    head = own_tip(git, folder) if (folder / ".git").exists() else None
     if head is None:
         return None
-    unpushed = or_default(list[str](), lambda: commits_beyond(git, folder, (), "--remotes"))
+    unpushed = or_default(
+        list[str](), lambda: commits_beyond(git, folder, (), "--remotes", tip=head)
+    )
     is_worktree = not sandbox.is_private_clone(folder)
     if unpushed and is_worktree and (pushed := _untracked_commits_of_origin(git, folder)):
         with suppress(OSError):
-            unpushed = commits_beyond(git, folder, pushed, "--remotes")
+            unpushed = commits_beyond(git, folder, pushed, "--remotes", tip=head)
     changed = or_default(list[str](), lambda: changed_files(git, folder))
-    return Worktree(head, tuple(unpushed), tuple(changed[:_SHOWN]), _count_pushed(git, folder))
+    return Worktree(
+        head, tuple(unpushed), tuple(changed[:_SHOWN]), _count_pushed(git, folder, head)
+    )
 
 
-def _count_pushed(git: Git, folder: Path) -> int:
+def own_tip(git: Git, folder: Path) -> str | None:
+    """The lane's latest commit. That is HEAD, unless a rebase or a bisection has moved HEAD away."""
+    if current_branch(git, folder) is None:
+        shown = git.try_text(folder, "branch", "--no-color", "--no-column", "--points-at", "HEAD")
+        if (left := _LEFT_BRANCH.search(shown or "")) and (tip := git.commit_of(folder, left[1])):
+            return tip
+    return git.commit_of(folder, "HEAD")
+
+
+def _count_pushed(git: Git, folder: Path, tip: str) -> int:
     def count(*known: str) -> int:
-        found = git.try_text(folder, "rev-list", "--count", "HEAD", "--not", *known, "--") or ""
+        found = git.try_text(folder, "rev-list", "--count", tip, "--not", *known, "--") or ""
         return int(found) if found.isdecimal() else 0
 
     return max(0, count(f"{TRACKING}HEAD") - count("--remotes"))
@@ -138,14 +152,16 @@ def changed_files(git: Git, folder: Path, inner: str = ".") -> list[str]:
     return [entry[3:] for entry in status.split("\0") if entry]
 
 
-def commits_beyond(git: Git, folder: Path, commits: Iterable[str], *refs: str) -> list[str]:
-    """HEAD's newest commits that none of `commits` and `refs` contains.
+def commits_beyond(
+    git: Git, folder: Path, commits: Iterable[str], *refs: str, tip: str = "HEAD"
+) -> list[str]:
+    """The newest commits up to `tip` that none of `commits` and `refs` contains.
 
     A commit that this repository lacks is ignored.
     """
     log = ("log", f"-{_SHOWN}", "--no-show-signature", "--format=%h %s", "--ignore-missing")
     excluded = "".join(f"^{commit}\n" for commit in commits)
-    return git.lines(folder, *log, "--stdin", "HEAD", "--not", *refs, "--", stdin=excluded)
+    return git.lines(folder, *log, "--stdin", tip, "--not", *refs, "--", stdin=excluded)
 
 
 def current_branch(git: Git, folder: Path) -> str | None:
@@ -174,7 +190,7 @@ def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> boo
             git.origin(checkout).fetch("--no-write-fetch-head", f"refs/heads/{branch}")
             if checkout != worktree:
                 git.send(checkout, worktree, f"+{after}:{TRACKING}{branch}")
-    shared = git.try_text(worktree, "merge-base", after, "HEAD")
+    shared = git.try_text(worktree, "merge-base", after, own_tip(git, worktree) or "HEAD")
     # The two may also share a new commit of the default branch, which each merged on its own.
     earlier = filter(None, (before, "refs/remotes/origin/HEAD"))
     return shared is not None and not any(git.contains(worktree, old, shared) for old in earlier)
