@@ -172,7 +172,9 @@ def test_systemd_accepts_the_timer(cli, checkout, tmp_path):
 def test_the_launchd_job_and_the_cron_line(cli, checkout, monkeypatch):
     monkeypatch.setenv("EDDA_MANAGER_INTERVAL", "600")
     monkeypatch.setenv("GH_TOKEN", "not-a-real-token")
-    job = plistlib.loads(cli("schedule", "launchd")[1].encode())
+    _, out, notes = cli("schedule", "launchd")
+    job = plistlib.loads(out.encode())
+    assert (job["ProcessType"], "launchctl bootstrap gui/" in notes) == ("Interactive", True)
     assert (
         job["AbandonProcessGroup"],
         job["StartInterval"],

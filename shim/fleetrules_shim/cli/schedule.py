@@ -97,6 +97,8 @@ def schedule(options: Namespace) -> int:
     if kind == "windows":
         file = Path(options.out or "") / entries[0].name
         notes.append(f'register it with: schtasks /Create /TN {file.stem} /XML "{file}"')
+    if kind == "launchd":
+        notes.append(f"start it with: launchctl bootstrap gui/$(id -u) {entries[0].name}")
     if options.json:
         files = [entry._asdict() for entry in entries]
         print_json(files=files, keys_file=str(keys_file), missing_keys=missing, left_behind=left)
@@ -200,6 +202,7 @@ def _launchd(name: str, command: list[str], environ: dict[str, str], interval: i
         "StartInterval": interval,
         "RunAtLoad": True,
         "AbandonProcessGroup": True,
+        "ProcessType": "Interactive",  # or launchd throttles the wake, and every lane with it
     }
     return [_File(f"~/Library/LaunchAgents/{name}.plist", plistlib.dumps(job).decode())]
 
