@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from typing import Literal, NamedTuple
 
 from fleetrules import holds
-from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.invocation import setup_program
-from fleetrules.agents.reader import Json, Preset
+from fleetrules.agents.reader import Preset
 from fleetrules.board.github_json import Node
 from fleetrules.facts import capacity, fate, halts, rework
 from fleetrules.formats import log_lines
@@ -32,7 +31,6 @@ _WHAT_LANES_MAY = {
     "guard": "the guard keeps a lane's git and gh to the rules, but not its other programs",
     "sandbox": "lanes run in a sandbox, under the guard",
 }
-_RULES_THAT_STOP_A_PUSH = {"pull_request", "update"}
 
 
 class Finding(NamedTuple):
@@ -181,7 +179,7 @@ def check_gh_version(printed: str) -> Iterator[Finding]:
         yield Finding("warn", "programs", message, "install gh 2.82.1 or later, from GitHub")
 
 
-# Confinement, and GitHub's protection of the branch
+# Confinement
 
 
 def check_level(settings: Settings, problems: Mapping[str, Unknown | None]) -> Iterator[Finding]:
@@ -201,22 +199,6 @@ def check_level(settings: Settings, problems: Mapping[str, Unknown | None]) -> I
             yield Finding("warn", "confinement", _WHAT_LANES_MAY[level], str(problems["guard"]))
         else:
             yield Finding("ok", "confinement", _WHAT_LANES_MAY[level])
-
-
-def check_protection(name: str, branch: object, rules: object, *, has_lane_token: bool) -> Finding:
-    """Judge GitHub's replies for the default branch and for the rulesets that apply to it."""
-    kinds, about = {rule["type"].text for rule in Json(rules)}, Json(branch)
-    # `protected` is also true for a ruleset that only forbids deleting the branch.
-    is_classic = about["protection"]["enabled"] or (about["protected"] and not kinds)
-    if is_classic or kinds & _RULES_THAT_STOP_A_PUSH:
-        message = f"{name} is protected by {'a branch rule' if is_classic else 'a ruleset'}"
-        if not has_lane_token:
-            message += f"; if your login may bypass that, give lanes a {LANE_TOKEN} that may not"
-        return Finding("ok", "github", message)
-    remedy = f"add a ruleset for {name} that requires a reviewed pull request; see docs/safety.md"
-    return Finding(
-        "warn", "github", f"{name} is not protected: a lane's token can push to it", remedy
-    )
 
 
 # The repository on GitHub

@@ -96,23 +96,6 @@ def test_the_doctor_recommends_the_strongest_level_that_works(level, problem, ve
 
 
 @pytest.mark.parametrize(
-    ("branch", "kinds", "words"),
-    [
-        ({"protected": True, "protection": {"enabled": True}}, [], "by a branch rule"),
-        ({"protected": True}, None, "by a branch rule"),
-        ({"protected": False}, ["pull_request"], "by a ruleset"),
-        ({"protected": True, "protection": {"enabled": False}}, ["deletion"], "not protected"),
-        ({"protected": False}, [], "not protected"),
-    ],
-)
-def test_either_kind_of_rule_protects_the_default_branch(branch, kinds, words):
-    rulesets = kinds and [{"type": kind} for kind in kinds]
-    finding = doctor.check_protection("main", branch, rulesets, has_lane_token=True)
-    assert words in finding.message
-    assert (finding.level == "warn") == bool(finding.remedy) == (words == "not protected")
-
-
-@pytest.mark.parametrize(
     ("last", "local", "is_told"),
     [("4", (), True), ("5", (), False), ("6", (), False), (None, (), False), ("4", ("9",), False)],
 )

@@ -132,7 +132,9 @@ class GitHub:
         if path == f"/repos/{self.name}/branches/main":
             return 200, {"protected": bool(self.branch_rules), "protection": {"enabled": False}}
         if path == f"/repos/{self.name}/rules/branches/main":
-            return 200, [{"type": kind} for kind in self.branch_rules]
+            return 200, [{"type": kind, "ruleset_id": 1} for kind in self.branch_rules]
+        if path == f"/repos/{self.name}/rulesets/1":
+            return 200, {"current_user_can_bypass": "never"}
         match method, path.removeprefix(f"/repos/{self.name}/issues/").split("/"):
             case "POST", [number, "comments"]:
                 return 201, {"id": self.comment(int(number), sent["body"]).id}

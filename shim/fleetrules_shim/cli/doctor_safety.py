@@ -7,11 +7,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from fleetrules.agents.confinement.guard import Desk
+from fleetrules.agents.confinement.origin import with_token
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset
+from fleetrules.agents.reader import Json, Preset
 from fleetrules.formats import log_lines
-from fleetrules.operator import doctor
+from fleetrules.operator import doctor, protection
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import confinement
@@ -77,21 +78,15 @@ def check_protection(machine: Machine) -> Iterator[Finding]:
     listing = files.or_default(None, machine.git.origin(local.checkout).listing)
     if not (listing and listing.default):  # other findings say why
         return
-    gh, repo = Gh(local.environ, local.settings.gh_timeout, machine.clock), local.settings.repo
+    token = local.environ.get(LANE_TOKEN)
+    as_lane = with_token(local.environ, token) if token else local.environ
 
-    def get(kind: str) -> object:
-        reply = gh.api("GET", f"repos/{repo}/{kind}/{quote(listing.default or '', safe='')}")
-        return reply.body if reply else None
+    def ask(path: str, as_manager: bool) -> Json:
+        gh = Gh(local.environ if as_manager else as_lane, local.settings.gh_timeout, machine.clock)
+        try:
+            reply = gh.api("GET", f"repos/{local.settings.repo}{path}")
+        except GitHubFailed as failure:
+            return Json({"message": log_lines.github_error(failure.error)})
+        return Json(reply and reply.body)
 
-    try:
-        branch = get("branches")
-    except GitHubFailed as failure:
-        why = log_lines.github_error(failure.error)
-        message = f"GitHub did not say whether {listing.default} is protected ({why})"
-        yield Finding("warn", "github", message, "see docs/safety.md")
-        return
-    rules = None
-    with suppress(GitHubFailed):  # an older Enterprise Server, or a plan without rulesets
-        rules = get("rules/branches")
-    has_token = bool(local.environ.get(LANE_TOKEN))
-    yield doctor.check_protection(listing.default, branch, rules, has_lane_token=has_token)
+    yield protection.check_protection(listing.default, quote(listing.default, safe=""), ask)
