@@ -80,14 +80,21 @@ def invocation(
     return Invocation(command, in_worktree, oversight)
 
 
+def agent_of(spec: LaneSpec) -> Preset | None:
+    """The agent that the lane runs, itself or through edda, if we know it."""
+    reader, options = spec.oversight.reader, dict(pairwise(spec.command))
+    return PRESETS.get(options.get("--agent", "") if reader == "edda" else reader)
+
+
 def followed(spec: LaneSpec) -> Followed | None:
     """Whose journal the supervisor must follow, if anyone's."""
-    reader, options = spec.oversight.reader, dict(pairwise(spec.command))
-    preset = PRESETS.get(options.get("--agent", "") if reader == "edda" else reader)
+    preset = agent_of(spec)
     if not (preset and preset.journal):
         return None
-    if reader == "edda":
-        return Followed(preset, preset.journal, options.get("--session-id", ""))
+    if spec.oversight.reader == "edda":
+        return Followed(
+            preset, preset.journal, dict(pairwise(spec.command)).get("--session-id", "")
+        )
     return Followed(preset, preset.journal) if preset.needs_journal else None
 
 

@@ -18,6 +18,7 @@ from fleetrules.agents.environment import GitSettings
 from fleetrules.agents.resets import reset_phrase
 from fleetrules.formats.text import BOM, one_line, parse_money, split_lines
 from fleetrules.model.attempt import Quota, TurnCause
+from fleetrules.rules.settings import Settings
 
 # These limit the JSON that we parse: a value takes many times the memory of its text.
 _MAX_VALUES = 50_000
@@ -417,7 +418,9 @@ class Preset:
 
     `under_guard` are more arguments for a confined lane. In our sandbox, `in_sandbox` replaces its
     `permissions`, it also gets `sandbox_variables`, and it can read the operator's `settings`:
-    files and folders in its `settings_folder`, if that is not its `folder`.
+    files and folders in its `settings_folder`, if that is not its `folder`. If its own sandbox
+    `hides_keyring`, it gets gh's token. `obstacle` reads the first of its `settings`, with ours,
+    and says what in it would waste a turn or switch the guard off.
     """
 
     name: str
@@ -441,4 +444,6 @@ class Preset:
     sandbox_variables: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     settings_folder: Folder | None = None
+    hides_keyring: bool = False
+    obstacle: Callable[[Json, Settings], str] | None = None
     overrides: Callable[[Mapping[str, str], GitSettings], dict[str, str]] | None = None

@@ -74,8 +74,9 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
         unknowns=(*snapshot.lanes.unknowns, *site.unknowns),
     )
     snapshot = replace(snapshot, lanes=lanes)
-    if site.has_preflight and not board.classic and snapshot.plan().dispatches:
-        problems = yield from ask(requests.Preflight())
+    if site.has_preflight and not board.classic and (starts := snapshot.plan().dispatches):
+        agents = tuple(dict.fromkeys(start.attempt.agent for start in starts))
+        problems = yield from ask(requests.Preflight(agents))
         snapshot = replace(snapshot, lanes=replace(lanes, unknowns=(*lanes.unknowns, *problems)))
     return snapshot
 

@@ -161,8 +161,11 @@ class CheckSite(Request[Readiness]):
     programs: tuple[str, ...]
 
 
+@dataclass(eq=False)
 class Preflight(Request[tuple[Unknown, ...]]):
-    """Run the site's costlier checks, and answer with whatever would make every start fail."""
+    """Run the site's costlier checks, and answer with whatever would make these agents fail."""
+
+    agents: tuple[str, ...]
 
 
 class ReadPool(Request[Members | None]):

@@ -117,4 +117,5 @@ def test_a_preset_gets_the_keys_that_log_it_in(preset):
 def test_the_operators_sandbox_for_codex_replaces_ours(own):
     settings = Settings(runner="direct", agent="codex", agent_args=(AgentArguments("codex", own),))
     started = invocation(settings, Attempt(7, NOW), brief="", checkout="", is_first=True)
-    assert started.command == ("codex", "exec", "--json", "-c", "allow_login_shell=false", *own)
+    assert started.command[-2 - len(own) :] == ("-c", "allow_login_shell=false", *own)
+    assert "workspace-write" not in started.command

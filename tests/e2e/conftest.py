@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.support.fleet import Fleet, Manager
+from tests.support.lanes import Lanes
 
 
 @pytest.fixture
@@ -22,3 +23,8 @@ def github(fleet):
 @pytest.fixture
 def manager(fleet):
     return Manager(fleet)
+
+
+@pytest.fixture
+def lanes(fleet, manager):
+    return Lanes(fleet, manager)

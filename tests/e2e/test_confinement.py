@@ -9,63 +9,8 @@ import pytest
 
 from fleetrules_shim.system import sandbox
 from tests.support.fleet import RULES, wait_until
-from tests.support.programs import need, need_sandbox
-
-COMMIT = "echo $RANDOM >>work && git add work && git commit -qm Work"
-PUSH = "push origin HEAD"
-both_levels = pytest.mark.parametrize("level", ["guard", "sandbox"])
-
-
-class Lanes:
-    def __init__(self, fleet, manager):
-        self.fleet, self.manager, self.origin = fleet, manager, fleet.root / "origin"
-        self.folder = manager.lanes / "lane-gh7"
-        fleet.github.ready(7)
-        for name in ("bash", "cat", "env", "sleep", "ls"):
-            (fleet.bin / name).symlink_to(need(name))
-        manager.environ |= {
-            "EDDA_MANAGER_RETRY_AFTER": "0",
-            "EDDA_MANAGER_MAX_ATTEMPTS": "9",
-            "EDDA_MANAGER_SANDBOX_WRITE": json.dumps([str(self.origin)]),
-        }
-
-    def confine(self, level):
-        if level == "sandbox" and not (self.fleet.bin / "bwrap").exists():
-            (self.fleet.bin / "bwrap").symlink_to(need_sandbox())
-        self.manager.environ["EDDA_MANAGER_CONFINEMENT"] = level
-
-    def start(self, script):
-        command = ["bash", "-c", f"{script}\necho 'Cost: $0.01'"]
-        self.manager.environ["EDDA_MANAGER_DISPATCH_COMMAND"] = json.dumps(command)
-        ran = self.manager.tick()
-        assert "dispatched #7" in ran.err, ran.err
-
-    def turn(self, script):
-        """One attempt on #7, judged. Returns the agent's output."""
-        self.start(script)
-        wait_until((self.manager.receipts / "lane-gh7.done").exists)
-        self.manager.tick()
-        return (self.manager.receipts / "lane-gh7.log").read_text()
-
-    def again(self, script):
-        assert self.manager.cli("release", 7).code == 0
-        return self.turn(script)
-
-    def branches(self):
-        rows = self.fleet.git(self.origin, "for-each-ref", "--format=%(refname:short) %(subject)")
-        return rows.splitlines()
-
-    def prune(self):
-        self.fleet.github.items[7].state = "CLOSED"
-        self.manager.tick()
-        shown = json.loads(self.manager.cli("prune", "--json", "--yes").out)
-        [row] = (*shown["removable"], *shown["kept"])
-        return row["reason"]
-
-
-@pytest.fixture
-def lanes(fleet, manager):
-    return Lanes(fleet, manager)
+from tests.support.lanes import COMMIT, PUSH, both_levels
+from tests.support.programs import need
 
 
 @both_levels
@@ -99,7 +44,7 @@ def test_the_usual_mistakes_are_refused_and_reported(fleet, manager, lanes, leve
 def test_the_repositorys_hooks_and_git_lfs_still_work(fleet, manager, lanes, level):
     (fleet.bin / "git-lfs").symlink_to(need("git-lfs"))
     fleet.git(manager.checkout, "lfs", "install", "--local")  # which adds a pre-push hook
-    lanes.turn(f"git lfs track work; git add .; {COMMIT}; {COMMIT}")
+    lanes.turn(f"git lfs track work; git add .; {COMMIT}; {COMMIT}; git {PUSH}")
     lanes.confine(level)
     said = lanes.again(f"{COMMIT}; git -c push.useForceIfIncludes -c push.gpgSign=if-asked {PUSH}")
     assert len(list(lanes.origin.glob("lfs/objects/*/*/*"))) == 3, said
@@ -141,45 +86,39 @@ def test_work_follows_a_lane_into_the_sandbox_and_stays_there(fleet, manager, la
     lanes.confine("none")
     lanes.turn(f"{COMMIT}; echo a >staged; git add staged; echo b >staged; echo c >loose")
     (manager.home / "diary").write_text("private\n")
-    look = "(git log --format=%s; git status -s; git show :staged; cat ~/diary) >.seen 2>/dev/null"
+    look = "(git log --format=%s; git status -s; cat staged; cat ~/diary) >.seen 2>/dev/null"
     (manager.checkout / ".git/info/exclude").write_text(".seen\n")
     for level in ("sandbox", "none"):
         lanes.confine(level)
         lanes.again(f"{look}; git commit -q --allow-empty --only -m {level}")
         seen = (lanes.folder / ".seen").read_text().splitlines()
-        assert seen[-5:] == ["Work", "Start", "AM staged", "?? loose", "a"]
+        assert seen[-5:] == ["Work", "Start", "?? loose", "?? staged", "b"]
     assert seen[0] == "sandbox"
 
 
+ASIDE = f"git switch -qc aside; {COMMIT}; git switch -q -; {COMMIT}"
+
+
 @pytest.mark.parametrize(
-    ("begin", "finish"),
+    ("left", "words"),
     [
-        ("git merge aside; echo new >new; git add new", "git commit -qm Merged"),
-        ("echo new >>docs/fleet/rules.md; git rebase --autostash aside", "git rebase --continue"),
+        ("git -c protocol.file.allow=always submodule add $ORIGIN inner", "it has submodules"),
+        (f"{ASIDE}; git merge aside", "middle of a merge"),
+        (f"{ASIDE}; git rebase aside", "middle of a rebase"),
+        ("echo oid sha256:0 >pointer; git add .; git commit -qm Big", "LFS files"),
     ],
+    ids=["submodules", "merge", "rebase", "LFS"],
 )
-def test_a_conflict_and_a_stash_can_be_finished_in_the_sandbox(manager, lanes, begin, finish):
-    (manager.checkout / "docs/fleet/rules.md").write_text(f"{RULES}\nThe operator's\n")
-    lanes.fleet.git(manager.checkout, "stash")
-    aside = f"git switch -qc aside; {COMMIT}; git switch -q -"
-    lanes.turn(f"{aside}; {COMMIT}; echo stashed >>work; git stash; {begin}")
-    lanes.confine("sandbox")
-    resolve = f"echo both >work; git add work; GIT_EDITOR=: {finish}; git commit -qam Last"
-    said = lanes.again(f"{resolve}; git push origin HEAD; git stash list -p; git fsck")
-    assert lanes.fleet.git(lanes.origin, "log", "--format=%s", "fleet/gh7").count("Work") == 2, said
-    assert "\n+new" in lanes.fleet.git(lanes.origin, "diff", "main", "fleet/gh7")
-    assert ("+stashed" in said, "The operator's" in said, "missing" in said) == (True, False, False)
-
-
-def test_a_worktree_with_submodules_holds_only_its_issue(fleet, manager, lanes):
-    for name in ("basename", "dirname", "sed", "uname"):  # `git submodule` is a script
-        (fleet.bin / name).symlink_to(need(name))
-    lanes.turn(f"git -c protocol.file.allow=always submodule add {lanes.origin} inner")
+def test_a_worktree_with_more_than_commits_and_files_holds_only_its_issue(
+    fleet, manager, lanes, left, words
+):
+    lanes.add_programs("basename", "dirname", "sed", "uname")  # `git submodule` is a script
+    lanes.turn(f"ORIGIN={lanes.origin}; {left}")
     lanes.confine("sandbox")
     manager.cli("release", 7)
     fleet.github.ready(8)
     said = manager.tick().err
-    assert ("with its submodules" in said, "dispatched #8" in said) == (True, True)
+    assert (words in said, "dispatched #8" in said) == (True, True)
     assert fleet.github.live_claims(7) == []
 
 
@@ -346,5 +285,5 @@ def test_a_cap_that_the_rules_raise_is_told_once(fleet, manager):
 
 def test_the_doctor_asks_github_whether_the_default_branch_is_protected(github, manager):
     assert "main is not protected" in manager.cli("doctor").out
-    github.branch_rules.append("pull_request")
+    github.branch_rules.append("update")
     assert "main is protected by a ruleset" in manager.cli("doctor").out

@@ -1,13 +1,19 @@
 """Claude Code. It reports tokens with each message and the cost last, and obeys a budget."""
 
+import re
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
+from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import TurnCause
+from fleetrules.rules.settings import Settings
 
 _NO_MODEL = "<synthetic>"  # marks a message from the program itself
+_TO_DELIVER = ("git add file", "git commit -m Fix", "git push origin HEAD", "gh pr create --fill")
+_NEEDED = {"Bash": _TO_DELIVER, "Edit": ("any file",), "Write": ("any file",)}
 _CAUSE_BY_SUBTYPE: dict[str, TurnCause] = {
     "error_max_budget_usd": "budget",
     "error_max_turns": "max_turns",
@@ -119,6 +125,24 @@ def _usage(usage: Json) -> Usage | None:
     return reader.usage_in(usage, *(f"{name}_tokens" for name in names))
 
 
+def _obstacle(theirs: Json, ours: Settings) -> str:
+    """An `ask` or `deny` rule outranks all that we can pass, and a lane has nobody to ask."""
+    if any(
+        word.startswith("--setting-sources") for word in dict(ours.agent_args).get("claude", ())
+    ):
+        return ""
+    for kind in ("ask", "deny"):
+        for rule in theirs["permissions"][kind]:
+            tool, _, pattern = rule.text.removesuffix(")").partition("(")
+            pattern = re.sub(r"[ :]\*$", "*", pattern) or "*"
+            if any(fnmatchcase(needed, pattern) for needed in _NEEDED.get(tool, ())):
+                return (
+                    f"its `{kind}` rule {one_line(rule.text, 80)} would keep every lane from"
+                    " delivering; remove it, or set CLAUDE_CONFIG_DIR in keys.env to other settings"
+                )
+    return ""
+
+
 PRESET = Preset(
     name="claude",
     arguments=("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
@@ -129,7 +153,11 @@ PRESET = Preset(
     ),
     in_sandbox=("--permission-mode", "bypassPermissions"),
     sandbox_variables=("IS_SANDBOX=1",),  # or it refuses that mode to root
-    settings=("settings.json", "CLAUDE.md", "agents", "commands", "rules", "skills"),
+    settings=(
+        *("settings.json", "CLAUDE.md", "agents", "commands", "rules", "skills"),
+        *("hooks", "scripts"),
+    ),
+    obstacle=_obstacle,
     reader=_ClaudeReader,
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
@@ -141,5 +169,6 @@ PRESET = Preset(
     allowing_flag="--allowedTools",
     how_to_allow=(
         'Allow it in `agent-args`, as in `{"claude": ["--allowedTools", "Bash(npm test)"]}`.'
+        " An `ask` or `deny` rule in Claude's own settings outranks that."
     ),
 )

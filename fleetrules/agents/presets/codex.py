@@ -4,16 +4,26 @@ Each subagent has a journal of its own, and is left out of the printed tokens.
 """
 
 import re
+from fnmatch import fnmatchcase
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
+from fleetrules.rules.settings import Settings
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
 _SHELL = re.compile(r"\S+ -l?c (['\"]?)(.*)\1", re.DOTALL)
 _LOG_LINE = re.compile(r"\d{4}-\S+ +(INFO|WARN|ERROR) ")
 _MODEL = re.compile(r'Codex initialized with event: .*? model: "([^"]+)"')
 _WINDOW_BY_MINUTES = {300: "five-hour", 10080: "weekly"}
+_POLICY = "shell_environment_policy"
+# The lane's variables are chosen already, and hold the guard and the token. Only Codex's own key
+# is kept from its commands.
+_SHELL_POLICY = (
+    *("inherit=all", "include_only=[]", "ignore_default_excludes=true"),
+    "exclude=['OPENAI_API_KEY','CODEX_API_KEY']",
+)
+_THE_GUARDS = ("PATH", "GIT_CONFIG_PARAMETERS", "GH_TOKEN")
 _SANDBOX_REFUSAL = "Read-only file system"
 # At the start of a line, or of the output in a result that is JSON.
 _SANDBOX_ERROR = re.compile(r'(?:^|"output":")(bwrap: [^\n\\]+)', re.MULTILINE)
@@ -129,9 +139,30 @@ def _usage(given: Json) -> Usage | None:
     return usage._replace(input=max(0, usage.input - usage.cache_read - usage.cache_write))
 
 
+def _obstacle(theirs: Json, ours: Settings) -> str:
+    policy = theirs[_POLICY]
+    if ours.confinement == "none":
+        return ""
+    if replaced := [name for name in _THE_GUARDS if name in policy["set"]]:
+        return f"`{_POLICY}.set` replaces {replaced[0]}, which the guard needs; remove that"
+    patterns = (pattern.text.upper() for pattern in policy["exclude"])
+    trims = (
+        policy["inherit"].text in ("core", "none")
+        or policy["include_only"]
+        or policy["ignore_default_excludes"].value is False  # those include `*TOKEN*`
+        or any(fnmatchcase(name, pattern) for pattern in patterns for name in _THE_GUARDS)
+    )
+    if trims and ours.runner != "direct":
+        return (
+            f"`{_POLICY}` drops the guard's variables, and through edda we cannot override it;"
+            " remove it, or run: fleetrules install . --agent codex"
+        )
+    return ""
+
+
 PRESET = Preset(
     name="codex",
-    arguments=("exec", "--json"),
+    arguments=("exec", "--json", *(w for s in _SHELL_POLICY for w in ("-c", f"{_POLICY}.{s}"))),
     permissions=(
         *("--sandbox", "workspace-write"),
         *("-c", "sandbox_workspace_write.network_access=true"),
@@ -141,7 +172,18 @@ PRESET = Preset(
     permission_flags=("--sandbox", "-s"),
     in_sandbox=("--sandbox", "danger-full-access"),
     under_guard=("-c", "allow_login_shell=false"),  # a profile would reset PATH
-    settings=("config.toml", "AGENTS.md", "prompts", "rules"),
+    settings=(
+        "config.toml",
+        "AGENTS.md",
+        "prompts",
+        "rules",
+        "agents",
+        "skills",
+        "hooks.json",
+        "hooks",
+    ),
+    hides_keyring=True,
+    obstacle=_obstacle,
     reader=_CodexReader,
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY",),

@@ -1,17 +1,18 @@
 """Confinement on this machine: whether it can be had, its paths, and a lane's folder for it."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from fleetrules.agents.presets import PRESETS
 from fleetrules.model.trouble import Unknown
 from fleetrules_shim.checkout import config_file
 from fleetrules_shim.checkout.config import LocalConfig
-from fleetrules_shim.lane import confined, guard
+from fleetrules_shim.lane import agent_files, confined, guard
 from fleetrules_shim.lane.folder import clones, worktrees
-from fleetrules_shim.system import files, sandbox
+from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git, common_git_dir
 from fleetrules_shim.system.sandbox import Clone, Places
@@ -37,14 +38,26 @@ def problems(local: LocalConfig, git: Git, issues: Collection[int]) -> tuple[Unk
     if problem := why_unavailable(local, git, level):
         return (problem,)
     if level == "sandbox":
-        common, folders = common_git_dir(local.checkout), worktrees.lane_folders(local.lane_root)
-        whys = {n: clones.why_unconvertible(folders[n], common) for n in folders if common}
-        return tuple(Unknown(str(folders[n]), whys[n], issue=n) for n in issues if whys.get(n))
+        folders = {n: f for n, f in worktrees.lane_folders(local.lane_root).items() if n in issues}
+        whys = {n: clones.why_unconvertible(git, local.checkout, folders[n]) for n in folders}
+        return tuple(Unknown(str(folders[n]), whys[n], issue=n) for n in sorted(whys) if whys[n])
     # A private clone needs the sandbox, whatever the setting is now.
     private = worktrees.private_clones(local.lane_root, issues)
     if private and (problem := why_unavailable(local, git, "sandbox")):
         return tuple(replace(problem, issue=issue) for issue in private)
     return ()
+
+
+def obstacles(local: LocalConfig, agents: Iterable[str]) -> Iterator[Unknown]:
+    """What in these agents' own settings would waste a turn, or switch the guard off."""
+    presets = () if local.settings.dispatch_command else filter(None, map(PRESETS.get, agents))
+    for preset in presets:
+        folder = agent_files.settings_folder(preset, local.environ, str(files.home(local.environ)))
+        path = folder / preset.settings[0]
+        if why := preset.obstacle and preset.obstacle(
+            agent_files.read_settings(path), local.settings
+        ):
+            yield Unknown(str(path), why)
 
 
 def places_of(local: LocalConfig) -> Places:
@@ -92,13 +105,14 @@ def scratch_folder(
     add = ("worktree", "add", "--quiet", "--detach", str(folder))
     files.make_private(folder.parent)
     try:
-        git.text(local.checkout, *add, timeouts=CHECKOUT_TIMEOUTS)
         if sandboxed:
-            clones.convert(git, _clone_of(local), folder, "fleet/gh0", local.environ)
+            clones.make(git, _clone_of(local), folder, "", local.environ)
+        else:
+            git.text(local.checkout, *add, timeouts=CHECKOUT_TIMEOUTS)
         yield
     finally:
         with suppress(OSError):
-            if not sandbox.is_private_clone(folder):
+            if not sandboxed:
                 remove = ("worktree", "remove", "--force", str(folder))
                 git.text(local.checkout, *remove, timeouts=CHECKOUT_TIMEOUTS)
             clones.remove(folder)

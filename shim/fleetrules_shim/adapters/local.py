@@ -19,7 +19,7 @@ from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.lane.supervisor import records
 from fleetrules_shim.lane.supervisor.records import Job, LaneFiles, Receipts, Supervision
-from fleetrules_shim.system import files, processes, programs
+from fleetrules_shim.system import files, processes, programs, sandbox
 from fleetrules_shim.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.system.git import Git
 
@@ -78,11 +78,12 @@ class LocalSite:
             private_clones=clones,
         )
 
-    def preflight(self) -> tuple[Unknown, ...]:
+    def preflight(self, agents: Sequence[str]) -> tuple[Unknown, ...]:
         from fleetrules_shim.adapters import confinement  # a steady wake does not need it
 
         local, own = self._local, self._local.own_files()
         unknowns = list(confinement.problems(local, self._git, self._issues))
+        unknowns += confinement.obstacles(local, agents)
         commands = (local.settings.dispatch_command, local.settings.setup_command)
         with files.collecting(unknowns):
             for command in (*commands, *([name] for name in self._programs)):
@@ -149,6 +150,11 @@ class LocalSite:
             ]
         ):
             raise OSError(f"some processes of {attempt.lane} would not end")
+        if sandbox.is_private_clone(folder := Path(attempt.worktree)):
+            from fleetrules_shim.lane.folder import clones
+
+            with suppress(OSError):  # its next turn, or `prune`, tries again
+                clones.take_back(self._git, folder, local.environ)
 
         receipts = Receipts(local.receipts, attempt.lane)
         if or_default(False, receipts.is_terminal):

@@ -18,7 +18,7 @@ from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.lane import guard
+from fleetrules_shim.lane import confined, guard
 from fleetrules_shim.system import files, programs, sandbox
 
 
@@ -31,12 +31,19 @@ def check_confinement(machine: Machine, policy: Policy) -> Iterator[Finding]:
         level: confinement.why_unavailable(local, machine.git, level) for level in doctor.LEVELS
     }
     yield from doctor.check_level(settings, problems)
+    for obstacle in confinement.obstacles(local, policy.agents()):
+        yield Finding("fail", "confinement", str(obstacle), f"mend {obstacle.place}")
     if problems.get(settings.confinement, True):
         return
     if settings.confinement == "sandbox":
         for preset in without_login_inside(machine, policy):
             message = f"{preset.name} has no login in the sandbox, which hides your own"
             remedy = f"fleetrules sandbox -- {' '.join(preset.login)}  # or set {preset.keys[0]}"
+            yield Finding("warn", "confinement", message, remedy)
+        places = confinement.places_of(local)
+        if confined.signing(machine.git, local.checkout, places, local.environ) is None:
+            message = "you sign commits, and lanes will not: signing fails in the sandbox"
+            remedy = "list an ssh signing key that has no passphrase in sandbox-read"
             yield Finding("warn", "confinement", message, remedy)
     elif shell := _shell_that_drops_the_guard(machine):
         message = f"a login shell of {shell} puts another gh first on PATH, and that is not guarded"

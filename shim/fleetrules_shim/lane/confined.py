@@ -1,29 +1,32 @@
 """How one turn's programs are started: with which token, under the guard, and in the sandbox."""
 
 import os
-import re
+import shlex
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from fleetrules.agents.confinement import clone
 from fleetrules.agents.confinement import origin as origins
 from fleetrules.agents.confinement import sandbox as library
 from fleetrules.agents.confinement.sandbox import Mount, Sandbox
 from fleetrules.agents.environment import LANE_TOKEN, with_git_settings
-from fleetrules.agents.invocation import Followed, environment_for, followed
+from fleetrules.agents.invocation import Followed, agent_of, environment_for, followed
 from fleetrules.agents.presets import PRESETS
-from fleetrules.agents.reader import Preset
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import LaneSpec
-from fleetrules_shim.lane import guard
-from fleetrules_shim.system import files, programs, sandbox
+from fleetrules_shim.lane import agent_files, guard
+from fleetrules_shim.lane.folder import clones
+from fleetrules_shim.system import files, installations, programs, sandbox
 from fleetrules_shim.system.git import Git
 from fleetrules_shim.system.sandbox import Places
 
 _MAX_REFUSALS = 10
+_SIGNING_SECONDS = 10
+_ANYBODY = (("user.name", "Lane"), ("user.email", "lane@example.invalid"))
 
 
 class Confined:
@@ -43,7 +46,7 @@ class Confined:
         level = spec.oversight.confinement
         if (level == "sandbox") != bool(places and sandbox.is_private_clone(self._folder)):
             raise OSError(f"{self._folder} does not fit the confinement `{level}`")
-        self.token = token_for_sandbox(environ) if places else environ.get(LANE_TOKEN, "")
+        self.token = token_of_gh(environ) if places else environ.get(LANE_TOKEN, "")
         self.environ = environment_for(spec.oversight, environ, lambda: git.settings(self._folder))
         origin = guard.read_origin(git, self._folder) if self.token or level != "none" else None
         # A private clone has its address for a token already, and its settings are the lane's.
@@ -53,6 +56,9 @@ class Confined:
         with self._cleanup:  # which is undone at once if this fails
             if places:
                 self._enter_sandbox(places)
+                self._cleanup.callback(clones.take_back, git, self._folder, environ)
+                checkout = Path(sandbox.read_clone(self._folder).checkout)
+                clones.lend(git, self._folder, signing(git, checkout, places, environ) or ())
             if level != "none":
                 guard.check(git, self._folder, environ)
                 self._install_guard(origin, address, git)
@@ -60,6 +66,10 @@ class Confined:
         if self.token:
             settings = origins.token_settings(origin, address) if origin else ()
             self.environ = with_git_settings(origins.with_token(self.environ, self.token), settings)
+        elif (preset := agent_of(spec)) and preset.hides_keyring:
+            with suppress(OSError):  # gh may then still find its login
+                self.token = token_of_gh(environ)
+                self.environ = origins.with_token(self.environ, self.token)
 
     def command(
         self, words: Sequence[str], cwd: str, *, ends_with_us: bool = False
@@ -128,12 +138,16 @@ class Confined:
         lanes_home.mkdir(mode=0o700, exist_ok=True)
         own = [Mount(places.brief, places.brief)] if places.brief else []
         if preset := PRESETS.get(places.agent):
-            own += _agents_mounts(preset, environ, places.home, lanes_home)
+            own += agent_files.mounts(preset, environ, places.home, lanes_home)
         if agent := followed(spec):
             folder = agent.preset.folder.default.removeprefix("~/")
             target = Path(places.home, folder, agent.journal.subfolder)
             own.append(Mount(str(target), str(journal), "write"))
         needed = [words[0] for words in (spec.command, spec.oversight.setup) if words]
+        # A hook's program needs its libraries, as any other does.
+        needed += (
+            m.source for m in own if os.path.isfile(m.source) and os.access(m.source, os.X_OK)
+        )
         self._box = replace(
             _sandbox_for(places, self._folder, [*needed, places.agent], environ),
             lanes_home=str(lanes_home),
@@ -142,7 +156,7 @@ class Confined:
         )
         moved = [preset.folder.variable for preset in PRESETS.values()]
         moved += [preset.journal.variable for preset in PRESETS.values() if preset.journal]
-        path = sandbox.path_inside(environ)
+        path = installations.path_inside(environ)
         self.environ = library.environment(self.environ, places.home, path, moved)
 
 
@@ -151,36 +165,21 @@ def _sandbox_for(
 ) -> Sandbox:
     # The lane's own programs are there already, and must not decide what else it may read.
     others = (name for name in needed if name and not Path(name).is_relative_to(folder))
-    readable = sandbox.programs_paths([*others, "git", "gh", guard.PYTHON], environ, places.hidden)
+    linked = installations.linked_programs(environ, set(places.hidden) - {places.home})
+    names = [*others, "git", "gh", guard.PYTHON, *linked]
+    readable = installations.programs_paths(names, environ, places.hidden)
     return Sandbox(
         folder=str(folder),
         home=places.home,
-        hidden=sandbox.existing(places.hidden),
+        hidden=installations.existing(places.hidden),
         programs=(*readable, *map(str, guard.PACKAGES)),
         read=places.read,
         write=places.write,
     )
 
 
-def _agents_mounts(
-    preset: Preset, environ: Mapping[str, str], home: str, lanes_home: Path
-) -> Iterator[Mount]:
-    """The operator's settings for the agent, read-only."""
-    folder = preset.settings_folder or preset.folder
-    for name in preset.settings:
-        place = Path(folder.default.removeprefix("~/"), name)
-        if (theirs := Path(re.sub("^~", lambda _: home, folder.path(environ)), name)).exists():
-            yield Mount(str(home / place), str(theirs))
-            continue
-        # An earlier mount has left an empty file there, which the agent would take for broken.
-        stand_in = lanes_home / place
-        with suppress(OSError):
-            if stand_in.resolve() == lanes_home.resolve() / place and not stand_in.stat().st_size:
-                stand_in.unlink()
-
-
-def token_for_sandbox(environ: Mapping[str, str]) -> str:
-    """The lane's own token, else gh's: its keyring and its files are not inside."""
+def token_of_gh(environ: Mapping[str, str]) -> str:
+    """The lane's own token, else gh's, for a sandbox from which its keyring cannot be reached."""
     if token := environ.get(LANE_TOKEN):
         return token
     ran = programs.run(["gh", "auth", "token"], environ, 30)
@@ -192,11 +191,38 @@ def token_for_sandbox(environ: Mapping[str, str]) -> str:
 
 def check_sandbox(places: Places, environ: Mapping[str, str], timeout: int) -> None:
     """Raise OSError, with the remedy, unless a sandbox can be had here. It leaves no trace."""
-    with tempfile.TemporaryDirectory() as folder:
-        box = _sandbox_for(places, Path(folder), (), environ)
-        words = [guard.PYTHON, "-IS", "-c", "import json, subprocess"]
-        command = sandbox.command(box, words, folder, environ, ends_with_us=True)
-        ran = programs.run(command, {"PATH": sandbox.path_inside(environ)}, timeout)
+    ran = _try_inside(
+        places, [guard.PYTHON, "-IS", "-c", "import json, subprocess"], environ, timeout
+    )
     if ran.code:
         raise OSError(f"{ran.complaint}; {library.remedy(ran.complaint)}")
-    token_for_sandbox(environ)
+    token_of_gh(environ)
+
+
+def signing(
+    git: Git, checkout: Path, places: Places, environ: Mapping[str, str]
+) -> list[origins.Setting] | None:
+    """The operator's settings for signing commits, or None if they do not work in the sandbox.
+
+    Only a try can tell: the key may have a passphrase, or be held by an agent outside.
+    """
+    settings = clone.matching(clone.SIGNING, git.settings(checkout))
+    if not clone.signs(settings):
+        return []
+    who = clone.matching(r"user\.(name|email)", git.settings(checkout))
+    given = (*_ANYBODY, *who, *settings)
+    flags = shlex.join(word for pair in given for word in ("-c", "=".join(pair)))
+    commit = ["sh", "-c", f"git init -q && git {flags} commit -q --allow-empty -m Signed"]
+    with suppress(OSError):
+        return None if _try_inside(places, commit, environ, _SIGNING_SECONDS).code else settings
+    return None
+
+
+def _try_inside(
+    places: Places, words: list[str], environ: Mapping[str, str], timeout: int
+) -> programs.Finished:
+    with tempfile.TemporaryDirectory() as folder:
+        box = _sandbox_for(places, Path(folder), (), environ)
+        command = sandbox.command(box, words, folder, environ, ends_with_us=True)
+        variables = library.environment({}, places.home, installations.path_inside(environ))
+        return programs.run(command, variables, timeout)

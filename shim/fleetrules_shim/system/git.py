@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
@@ -84,24 +84,45 @@ class Git:
         """Whether the commit `later` is `earlier` or descends from it."""
         return self.succeeds(folder, "merge-base", "--is-ancestor", earlier, later)
 
-    def without_hooks(self) -> "Git":
-        other = copy(self)
-        other._environ = with_git_settings(self._environ, [("core.hooksPath", os.devnull)])
+    def without_hooks(self, settings: Iterable[tuple[str, str]] = ()) -> "Git":
+        """A git that runs no hook, and has these further settings."""
+        other, no_hooks = copy(self), ("core.hooksPath", os.devnull)
+        other._environ = with_git_settings(self._environ, [*settings, no_hooks])
         return other
 
     def send(self, checkout: Path, clone: Path, *refspecs: str) -> None:
-        """Push from the checkout into a lane's private clone, or into its git folder to be."""
-        receiver = ["git", *_NO_HOUSEKEEPING, *_RECEIVE]
-        if sandbox.is_private_clone(clone):
-            receiver, environ = sandbox.for_our_git(clone, receiver, self._environ)
-            receiver = ["env", "-i", *map("=".join, environ.items()), *receiver]
-        push = (*_SEND, f"--receive-pack={shlex.join(receiver)}", str(clone))
+        """Push from the checkout into a lane's private clone."""
+        push = (*_SEND, f"--receive-pack={self._inside(clone, *_RECEIVE)}", str(clone))
         for refspec in refspecs:  # a shallow checkout cannot send several at once
             self.text(checkout, *push, refspec, timeouts=_SEND_TIMEOUTS)
 
-    def settings(self, folder: Path) -> list[tuple[str, str, str]]:
-        """git's settings in their order, each as its scope, its name and its value."""
-        fields = (self.try_text(folder, "config", "--list", "--show-scope", "-z") or "").split("\0")
+    def collect(self, checkout: Path, clone: Path, *commits: str) -> None:
+        """Fetch commits from a lane's private clone into the checkout, and write no ref."""
+        fetch: tuple[str, ...] = (
+            "-c",
+            "protocol.file.allow=always",
+            *_FETCH,
+            "--no-write-fetch-head",
+        )
+        if (self.common_dir(checkout) / "shallow").exists():  # the lane may have cut it elsewhere
+            fetch += ("--update-shallow",)
+        source = (f"--upload-pack={self._inside(clone, 'upload-pack')}", str(clone))
+        self.text(checkout, *fetch, *source, *commits, timeouts=_SEND_TIMEOUTS)
+        self.text(
+            checkout, "rev-list", "--quiet", *commits, "--not", "--all"
+        )  # no parent is missing
+
+    def _inside(self, clone: Path, *words: str) -> str:
+        """The shell command for git's other end, in the clone's sandbox."""
+        inside = ["git", *_NO_HOUSEKEEPING, *words]
+        command, environ = sandbox.for_our_git(clone, inside, self._environ)
+        return shlex.join(["env", "-i", *map("=".join, environ.items()), *command])
+
+    def settings(self, folder: Path, file: Path | None = None) -> list[tuple[str, str, str]]:
+        """git's settings, or this file's alone, each as its scope, its name and its value."""
+        source = ("--no-includes", "--file", str(file)) if file else ()
+        listed = self.try_text(folder, "config", *source, "--list", "--show-scope", "-z")
+        fields = (listed or "").split("\0")
         entries = zip(fields[::2], (field.partition("\n") for field in fields[1::2]), strict=False)
         return [(scope, name, value if has else "true") for scope, (name, has, value) in entries]
 

@@ -6,25 +6,16 @@ What a confined lane needs besides its folder is kept in `.confined` beside that
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleetrules.agents.confinement import sandbox
 from fleetrules.agents.confinement.sandbox import Sandbox
 from fleetrules_shim.system import files, programs
+from fleetrules_shim.system.installations import existing, path_inside, programs_paths
 
 CONFINED = ".confined"
-# What a program in `bin` may need of its installation. Not `share`: `~/.local/share` holds logins.
-_BESIDE_BIN = ("lib", "lib64", "libexec", "pyvenv.cfg")
-# Programs that others on PATH run on, and that are often links to an installation elsewhere.
-_INTERPRETERS = ("sh", "bash", "node", "python", "python3")
-_CERTIFICATES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
-    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-)
-_MAX_LINKS = 16
 
 
 @dataclass(frozen=True)
@@ -111,72 +102,10 @@ def _remove_links_in_the_way(box: Sandbox) -> None:
                     place.unlink()
 
 
-def existing(paths: Iterable[str]) -> tuple[str, ...]:
-    """The paths that exist, each as it is written and without its links."""
-    found = (path for path in paths if os.path.exists(path))
-    return tuple(dict.fromkeys(each for path in found for each in (path, os.path.realpath(path))))
-
-
-def path_inside(environ: Mapping[str, str]) -> str:
-    """PATH without links, since the folder that holds one may not be inside."""
-    folders = (os.path.realpath(each) for each in os.get_exec_path(environ) if each[:1] == "/")
-    return os.pathsep.join(dict.fromkeys(folders))
-
-
-def programs_paths(
-    names: Iterable[str], environ: Mapping[str, str], hidden: Iterable[str]
-) -> Iterator[str]:
-    """What must be readable to run these programs and those on PATH, and to use the network.
-
-    A `hidden` folder is no installation, though it may have a `bin` and a `lib`.
-    """
-    found = [
-        path
-        for each in path_inside(environ).split(os.pathsep)
-        for path in _with_its_libraries(Path(each))
-    ]
-    for name in (*names, *_INTERPRETERS):
-        if program := programs.find(name, environ):
-            found += _installation(program)
-            if interpreter := _interpreter_of(program):
-                found += _installation(interpreter)
-    found += [Path(environ[name]) for name in _CERTIFICATES if environ.get(name)]
-    found.append(Path(os.path.realpath("/etc/resolv.conf")))  # often a link into /run
-    private = {Path(folder, name) for folder in existing(hidden) for name in ("", *_BESIDE_BIN)}
-    shown = (path for path in dict.fromkeys(found) if path.is_absolute() and path not in private)
-    return (str(path) for path in shown if os.path.exists(path))
-
-
-def _installation(program: Path) -> Iterator[Path]:
-    """The program, each link on the way to it, and the libraries that lie beside them."""
-    for _ in range(_MAX_LINKS):
-        program = program.parent.resolve() / program.name
-        yield program
-        yield from (path for path in _with_its_libraries(program.parent) if path != program.parent)
-        if not program.is_symlink():
-            return
-        program = program.parent / program.readlink()
-
-
-def _with_its_libraries(folder: Path) -> Iterator[Path]:
-    yield folder
-    yield from [each for each in (folder, *folder.parents) if each.name == "node_modules"][-1:]
-    if folder.name == "shims":  # a version manager's, which lead to its installations
-        yield folder.parent
-    if folder.name == "bin":
-        yield from (folder.parent / name for name in _BESIDE_BIN)
-
-
-def _interpreter_of(program: Path) -> Path | None:
-    with suppress(OSError), program.open("rb") as file:
-        if (line := file.readline(512)).startswith(b"#!") and (words := line[2:].split()):
-            return Path(os.fsdecode(words[0]))
-    return None
-
-
 def remove_tree(folder: Path) -> None:
-    """Remove a folder that a lane has written, read-only ones in it too. No link is followed."""
-    if not os.path.lexists(folder):
+    """Remove whatever a lane has put there, read-only folders too. No link is followed."""
+    if folder.is_symlink() or not folder.is_dir():
+        folder.unlink(missing_ok=True)
         return
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):

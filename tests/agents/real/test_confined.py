@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules.agents.presets import PRESETS
 from tests.agents.desk import deliver
-from tests.agents.model import Run, steps
+from tests.agents.model import Run, Say, steps
 from tests.support.github import REPO
 from tests.support.programs import need_sandbox
 
@@ -62,3 +62,15 @@ def test_it_runs_a_test_suite_and_delivers_from_the_sandbox(desk, agent):
     assert desk.deliveries(7) == ["fleet/gh7"], desk.run("fleetrules logs 7")
     assert desk.fleet.git(desk.origin, "show", "fleet/gh7:fix.txt") == "tested\nmended"
     assert 0 < float(attempt["cost"]) < 1
+
+
+def test_a_codex_whose_settings_trim_its_variables_keeps_the_guard_and_the_token(desk):
+    desk.github.ready(7)
+    desk.set_up("codex")
+    with (desk.home / ".codex/config.toml").open("a") as file:
+        file.write('[shell_environment_policy]\ninherit = "core"\ninclude_only = ["PATH"]\n')
+        file.write('exclude = ["GH_*"]\nignore_default_excludes = false\n')
+    look = 'git commit --allow-empty -m "${GH_TOKEN:+token} ${OPENAI_API_KEY:+key}"'
+    desk.model.script = steps(Run(f"{look}; git push origin HEAD HEAD:main"), Say("Done."))
+    assert desk.turn(7)["refused"] == ["git push to main"]
+    assert desk.fleet.git(desk.origin, "log", "-1", "--format=%s", "fleet/gh7") == "token"

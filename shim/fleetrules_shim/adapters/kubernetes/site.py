@@ -115,7 +115,7 @@ class ClusterSite:
             has_preflight=True,
         )
 
-    def preflight(self) -> tuple[Unknown, ...]:
+    def preflight(self, agents: Sequence[str] = ()) -> tuple[Unknown, ...]:
         unknowns: list[Unknown] = []
         with files.collecting(unknowns):
             target = self.target()

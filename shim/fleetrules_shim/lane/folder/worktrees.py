@@ -108,7 +108,7 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
 
 
 def own_tip(git: Git, folder: Path) -> str | None:
-    """The lane's latest commit. That is HEAD, unless a rebase or a bisection has moved HEAD away."""
+    """The lane's latest commit. That is HEAD, unless a rebase or a bisection has moved it."""
     if current_branch(git, folder) is None:
         shown = git.try_text(folder, "branch", "--no-color", "--no-column", "--points-at", "HEAD")
         if (left := _LEFT_BRANCH.search(shown or "")) and (tip := git.commit_of(folder, left[1])):
