@@ -24,7 +24,8 @@ class Folder:
     """What was seen in a lane's folder. `fault` is why git could not say.
 
     `unpushed` are the commits that neither a branch of origin nor a merged pull request has. In
-    a private clone they are looked for on every ref and in the stash.
+    a private clone they are looked for on every ref and in the stash. `ignored` are the loose files
+    that git ignores, such as `.env`.
     """
 
     issue: int
@@ -37,6 +38,7 @@ class Folder:
     changed: tuple[str, ...] = ()
     unpushed: tuple[str, ...] = ()
     fault: str = ""
+    ignored: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Ruling:
     """Whether to keep a worktree: with no `reason`, it may be removed. `size` is in bytes.
 
     `remedy` is the command that removes it, where nothing would be lost but only force will do.
+    Its `ignored` files may exist nowhere else, so they are `saved_in` a folder before it goes.
     """
 
     issue: int
@@ -52,6 +55,8 @@ class Ruling:
     reason: Reason | None = None
     detail: str = ""
     remedy: str = ""
+    ignored: tuple[str, ...] = ()
+    saved_in: str = ""
 
 
 class Pruning:
@@ -92,7 +97,11 @@ class Pruning:
         reason, detail = next(found, (None, ""))
         by_force = f"git worktree remove --force {shlex.quote(folder.path)}"
         remedy = by_force if reason == "submodules" else ""
-        return Ruling(folder.issue, folder.path, folder.size, reason, detail, remedy)
+        if remedy and folder.ignored:
+            detail += f"; first save {_first_few(folder.ignored)}"
+        return Ruling(
+            folder.issue, folder.path, folder.size, reason, detail, remedy, folder.ignored
+        )
 
     def _may_run(self, attempt: Attempt) -> bool:
         lane = self._lane_of(attempt)

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -37,8 +38,7 @@ def prune(options: Namespace) -> int:
         removable = [ruling for ruling in rulings if ruling.reason is None]
         for ruling in removable if options.yes else ():
             try:
-                leftovers.remove(Path(ruling.path))
-                removed.append(ruling)
+                removed.append(_remove(machine, leftovers, ruling))
             except OSError as error:
                 failed[ruling.path] = str(error)
     kept = [ruling for ruling in rulings if ruling.reason]
@@ -48,6 +48,14 @@ def prune(options: Namespace) -> int:
     else:
         _show_rulings(removed if options.yes else removable, kept, failed, done=options.yes)
     return 1 if failed or any(ruling.reason == "unreadable" for ruling in kept) else 0
+
+
+def _remove(machine: Machine, leftovers: Leftovers, ruling: Ruling) -> Ruling:
+    path = Path(ruling.path)
+    place = machine.local.state / "pruned" / f"{path.name}-{machine.clock.now():%Y%m%dT%H%M%SZ}"
+    leftovers.save(path, ruling.ignored, place)
+    leftovers.remove(path, machine.local.environ)
+    return replace(ruling, saved_in=str(place)) if ruling.ignored else ruling
 
 
 def lane_folders(machine: Machine, past: Sequence[Attempt] = ()) -> list[tuple[int, Path]]:
@@ -109,7 +117,9 @@ def _show_rulings(
         screen.heading("Nothing was removed." if done else "Nothing can be removed.")
     elif done:
         screen.heading(f"Removed {count} and freed {size}. Their branches are kept.")
+        for ruling in (each for each in going if each.saved_in):
+            screen.command(f"{counted(len(ruling.ignored), 'ignored file')} in", ruling.saved_in)
     else:
         screen.heading(f"Removing {count} would free {size}.")
-        screen.line(text("Their branches stay. Ignored files in them, such as .env, go too."))
+        screen.line(text("Their branches stay, and ignored files such as .env are saved."))
         screen.command("run:", "fleetrules prune --yes")

@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from fleetrules_shim.system.git import TRACKING, Git, common_git_dir, own_git_di
 from fleetrules_shim.system.sandbox import is_private_clone
 
 _REMOVAL_TIMEOUTS = 20
+_LOG = ("log", "-5", "--no-show-signature", "--format=%h %s", "--ignore-missing")
 
 
 class Leftovers:
@@ -55,16 +57,29 @@ class Leftovers:
             for inner in nested:
                 changed += self._changed(path, inner)
                 unpushed += self._unpushed_inside(path, inner)
+            unpushed += self._unpushed_in_modules(path, records)
+            ignored = tuple(
+                name for inner in (".", *nested) for name in self._loose_ignored(path, inner)
+            )
         except OSError as error:
             return replace(folder, fault=describe(error))
-        return replace(folder, changed=tuple(changed), unpushed=tuple(unpushed))
+        return replace(
+            folder, changed=tuple(changed), unpushed=tuple(dict.fromkeys(unpushed)), ignored=ignored
+        )
 
-    def remove(self, path: Path) -> None:
+    def save(self, path: Path, names: Iterable[str], place: Path) -> None:
+        for name in names:
+            (place / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path / name, place / name, follow_symlinks=False)
+
+    def remove(self, path: Path, environ: Mapping[str, str]) -> None:
         """Remove a worktree, never with force, so git checks it once more. Its branch stays.
 
         Ignored files go with it. A private clone goes whole.
         """
-        if not is_private_clone(path):
+        if is_private_clone(path):
+            clones.take_back(self._git, path, environ)
+        else:
             remove = ("worktree", "remove", str(path))
             self._git.text(self._checkout, *remove, timeouts=_REMOVAL_TIMEOUTS)
         clones.remove(path)
@@ -81,12 +96,33 @@ class Leftovers:
         changed += (name for name in hidden if os.path.lexists(path / inner / name))
         return [Path(inner, name).as_posix() for name in changed]
 
+    def _loose_ignored(self, path: Path, inner: str) -> Iterator[str]:
+        """The ignored files outside ignored folders. Those are built, and these may be typed."""
+        status = ("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=all")
+        for entry in os.fsdecode(self._git.raw(path, "-C", inner, *status)).split("\0"):
+            name = Path(inner, entry[3:])
+            is_no_link = (path / name).resolve() == path.resolve() / name
+            if entry.startswith("!! ") and is_no_link and (path / name).is_file():
+                yield name.as_posix()
+
+    def _unpushed_in_modules(self, path: Path, records: Path) -> Iterator[str]:
+        """A submodule's commits outlast `deinit`, in a git folder that goes with the worktree."""
+        for folder, below, names in os.walk(records / "modules"):
+            if "HEAD" in names and "objects" in below:
+                below[:] = {"modules"} & set(below)
+                there = (f"--git-dir={folder}", f"--work-tree={path}")
+                # A submodule is often on no branch, so only its reflog may lead to a commit.
+                made = ("log", "--walk-reflogs", "--grep-reflog=^commit", "--format=%H")
+                made_here = self._git.try_text(path, *there, *made) or "HEAD"
+                refs = ("--stdin", "HEAD", "--branches", "refs/stash", "--not", "--remotes", "--")
+                found = self._git.lines(path, *there, *_LOG, *refs, stdin=f"{made_here}\n")
+                yield from (f"{Path(folder).name}: {commit}" for commit in found)
+
     def _unpushed_inside(self, path: Path, inner: str) -> list[str]:
         """Its commits that would go with the folder. A worktree's refs stay behind."""
         is_worktree = own_git_dir(path / inner) != common_git_dir(path / inner)
         refs = "--not --branches --tags" if is_worktree else "--branches refs/stash --not"
-        log = ("log", "-5", "--no-show-signature", "--format=%h %s", "--ignore-missing", "HEAD")
-        found = self._git.lines(path, "-C", inner, *log, *refs.split(), "--remotes", "--")
+        found = self._git.lines(path, "-C", inner, *_LOG, "HEAD", *refs.split(), "--remotes", "--")
         return [f"{inner}: {commit}" for commit in found]
 
     def _unpushed(self, path: Path, merged_pulls: Iterable[int]) -> list[str]:
