@@ -94,14 +94,13 @@ def test_the_doctor_on_the_first_day(github, manager):
     ran = manager.cli("doctor", EDDA_MANAGER_DAILY_BUDGET="9", COLUMNS="200")
     remedies = [line.partition("remedy: ")[2] for line in ran.out.splitlines() if "remedy" in line]
     remedies = [each for each in remedies if not each.startswith("install gh")]  # if it is old
-    assert (ran.code, remedies[0], remedies[3:]) == (
+    assert (ran.code, remedies[2:]) == (
         0,
-        "fleetrules install . --agent pi",
         [
             "unset EDDA_MANAGER_DAILY_BUDGET",
             "fleetrules release 7",
             "fleetrules stop 8",
-            "add a ruleset for main that requires a reviewed pull request; see docs/safety.md",
+            "protect main by one of the recipes in docs/safety.md",
             "git diff origin/HEAD -- docs/fleet/rules.md",
         ],
     )

@@ -62,7 +62,7 @@ def test_an_entry_carries_places_and_names_the_file_for_secrets(cli, monkeypatch
     assert (code, KEY in out + err, "hunter2" in out + err) == (0, False, False)
     assert all(name in out and value in out for name, value in carried.items())
     assert str(keys.keys_path()) in out
-    assert err.splitlines()[-1].endswith(", ".join(sorted(secret)))
+    assert f"in that file: {', '.join(sorted(secret))}\n" in err
 
 
 @pytest.mark.parametrize(("kind", "is_frozen"), [("systemd", True), ("launchd", False)])
@@ -174,9 +174,9 @@ def test_the_doctor_runs_each_agent_that_the_rules_name(cli, checkout, programs)
 def test_the_doctor_does_not_run_a_command_or_promise_to_stop_it(cli, programs, monkeypatch, home):
     programs("mine", f": >{shlex.quote(str(home))}/ran")
     monkeypatch.setenv("EDDA_MANAGER_RUNNER", "edda")
-    assert "only if edda stops it" in findings(cli, "budget")[0]
+    assert "by its journal" in findings(cli, "budget")[0]
     monkeypatch.setenv("EDDA_MANAGER_DISPATCH_COMMAND", '["mine"]')
-    assert findings(cli, "budget")[0].startswith("warn mine cannot be stopped")
+    assert findings(cli, "budget")[0].startswith("warn mine is stopped if it goes on")
     assert not (home / "ran").exists()
 
 
