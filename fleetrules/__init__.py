@@ -80,7 +80,6 @@ __all__ = [
 if TYPE_CHECKING:
     from fleetrules.board.github_json import board_from_gh
     from fleetrules.difference import Change, Difference, Edit, SettingChange, diff
-    from fleetrules.formats.codec import from_json, to_json
     from fleetrules.model.actions import (
         Action,
         AppendRule,
@@ -123,12 +122,13 @@ if TYPE_CHECKING:
     from fleetrules.operator.describe import describe
     from fleetrules.planner import plan
     from fleetrules.snapshot import Recording, Setting, Snapshot
+    from fleetrules.stored.codec import from_json, to_json
 else:
     # A name is loaded on first use, from the first of these modules that has it. So a wake can
     # send its first request with only the first few, and load the rest while GitHub answers.
     _MODULES = (
         *("model.trouble", "model.attempt", "model.board", "model.lanes", "model.rules"),
-        *("model.actions", "model.plans", "formats.codec", "board.github_json"),
+        *("model.actions", "model.plans", "stored.codec", "board.github_json"),
         *("planner", "snapshot", "difference", "operator.describe", "operator.backtest"),
     )
 

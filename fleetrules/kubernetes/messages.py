@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from returns.result import Result
 
-from fleetrules.formats import codec
 from fleetrules.formats.address import without_login
 from fleetrules.model.actions import Dispatch, lane_spec
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules.model.trouble import Unknown
+from fleetrules.stored import codec
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"
 COMMAND = ("fleetrules", "pod")

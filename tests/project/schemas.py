@@ -6,7 +6,7 @@ import typing
 from datetime import date, datetime
 from decimal import Decimal
 
-from fleetrules.formats.codec import FORMAT_VERSION
+from fleetrules.stored.codec import FORMAT_VERSION
 
 SCALARS = {
     str: {"type": "string"},

@@ -12,10 +12,10 @@ from typing import Any
 
 import platformdirs
 
-from fleetrules.formats.codec import wrong_version
 from fleetrules.formats.text import BOM
 from fleetrules.model.rules import Assignment, Tier, split_setting
 from fleetrules.rules.settings import TABLE
+from fleetrules.stored.codec import wrong_version
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, NamedTuple
 
-from fleetrules.formats.codec import wrong_version
+from fleetrules.stored.codec import wrong_version
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.git import own_git_dir

@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from fleetrules.formats import codec
 from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
 from fleetrules.model.rules import Assignment, split_setting
+from fleetrules.stored import codec
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config_file import ConfigFile

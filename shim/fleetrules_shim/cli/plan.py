@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from fleetrules import Backtest, Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
 from fleetrules.difference import extra_spend_in_words, for_people
-from fleetrules.formats import codec, log_lines
+from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
+from fleetrules.stored import codec
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
 from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, joined, spinner, text

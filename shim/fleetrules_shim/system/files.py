@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from returns.pipeline import is_successful
 from returns.result import Result, safe
 
-from fleetrules.formats import codec
 from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
 from fleetrules.model.trouble import Unknown
+from fleetrules.stored import codec
 
 WINDOWS = sys.platform == "win32"
 # A scheduled task runs pythonw. What we start, the guard's gh too, needs streams.

@@ -7,9 +7,10 @@ from datetime import datetime
 from functools import cached_property
 
 from fleetrules.board import github_json
-from fleetrules.formats import codec, protocol
+from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
+from fleetrules.stored import codec
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub

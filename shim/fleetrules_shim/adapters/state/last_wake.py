@@ -11,8 +11,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, scrub_json
+from fleetrules.stored import codec
 from fleetrules.wake.result import LastWake
 from fleetrules_shim.checkout import config_file
 from fleetrules_shim.system import files

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetrules.formats import codec
 from fleetrules.formats.text import Scrub, decode, parse_time, scrub_json
 from fleetrules.model.trouble import Unknown
+from fleetrules.stored import codec
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError, or_raise
 

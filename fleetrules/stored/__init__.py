@@ -1,0 +1,1 @@
+"""What we store as JSON: the codec, and the upgrade of what earlier releases stored."""
