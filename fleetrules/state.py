@@ -17,7 +17,7 @@ from fleetrules.model import actions
 from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, Comment, with_comment_body, with_label
-from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker
+from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Run
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import rule_lines
@@ -131,10 +131,17 @@ class State:
         """Our attempts on the issue, oldest first."""
         return self._attempts.get(issue, ())
 
-    def attempts_in_pool(self) -> list[Attempt]:
-        """Ours, and those of the pool's other checkouts that tell of an agent. Their issue is 0."""
-        pool = self._lanes.pool
-        return [*self.attempts(), *(pool.turns if pool else ())]
+    def run(self, attempt: Attempt) -> Run:
+        return Run.of(attempt, self._seen.get(attempt.key))
+
+    @derived
+    def runs(self) -> list[Run]:
+        return list(map(self.run, self.attempts()))
+
+    def runs_in_pool(self) -> list[Run]:
+        """Ours, and those of the pool's other checkouts that tell of an agent."""
+        theirs = self._lanes.pool.turns if self._lanes.pool else ()
+        return [*self.runs(), *(Run.of(attempt, ours=False) for attempt in theirs)]
 
     def resumed_in_pool(self, subject: str) -> list[datetime]:
         """When `resolve` ended a pause of this agent or model that another checkout had caused."""

@@ -72,7 +72,7 @@ def _current_needs(draft: Draft) -> Iterator[Marker]:
         remedy = f"switch back to {branch}, or apply the patch on the board issue there"
         text = "a new rule is not in the rules file yet"
         yield Marker("notice", text, issue=board_issue, reason=why, remedy=remedy)
-    for model in prices.awaiting_a_price(draft.policy, draft.attempts(), draft.lane):
+    for model in prices.awaiting_a_price(draft.policy, draft.runs()):
         why, remedy = "its turns are stopped and charged at an assumed rate", prices.remedy(model)
         yield Marker("notice", prices.lack(model), issue=board_issue, reason=why, remedy=remedy)
     blocked = fate.blocked_issues(draft)

@@ -37,7 +37,7 @@ def judge_turns(draft: Draft, only: Container[str] | None = None) -> None:
             draft.record(attempt, "running", "R1")
         if only is not None and attempt.key not in only:
             continue
-        turn = attempt.turn or lane.turn
+        turn = draft.run(attempt).turn
         if turn and attempt.judged_at is None:
             if not _fate_needs_unread_rules(draft, attempt, turn):
                 _judge(draft, attempt, turn)
@@ -63,7 +63,7 @@ def failed_at_once(state: State, keys: Container[str]) -> dict[str, Turn]:
         attempt.key: turn
         for attempt in state.attempts()
         if attempt.key in keys and attempt.judged_at is None
-        if (turn := attempt.turn or state.lane(attempt).turn)
+        if (turn := state.run(attempt).turn)
         if not turn.ran or fate.of_attempt(state, attempt).at_once
     }
 
@@ -385,11 +385,9 @@ def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
     old = capacity.is_old_enough_to_archive(draft, attempt.ended_at or attempt.claimed_at)
     if not old or fate.is_stopped_for_its_cost(draft, attempt.issue):
         return False
-    seen = attempt.turn or attempt.progress
-    if seen and seen.quota and any(r.attempt.key == attempt.key for r in quota.readings(draft)):
+    run = draft.run(attempt)
+    if run.meter.quota and any(reading.run == run for reading in quota.readings(draft)):
         return False
-    if seen and seen.unpriced:
-        shown_by = prices.awaiting_a_price(draft.policy, draft.attempts(), draft.lane).values()
-        if attempt.key in (each.key for each in shown_by):
-            return False
+    if run.meter.unpriced and run in prices.awaiting_a_price(draft.policy, draft.runs()).values():
+        return False
     return attempt.booked or attempt.cost is None

@@ -143,7 +143,7 @@ def _pause_line(pause: halts.Pause, draft: Draft) -> str:
 
 
 def _quota_line(reading: quota.Reading) -> str:
-    words = f"{reading.attempt.agent}: {reading.quota.used_percent}% used"
+    words = f"{reading.run.attempt.agent}: {reading.quota.used_percent}% used"
     return f"{quote(words, 120)}, until {format_time(reading.quota.resets_at)}"
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fleetrules.board.survey import is_from_a_lane
 from fleetrules.formats import protocol
-from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
-from fleetrules.model.lanes import Cost
+from fleetrules.model.attempt import Attempt, Tokens
+from fleetrules.model.lanes import Cost, Run
 from fleetrules.state import State, derived
 
 ARCHIVE_AFTER = timedelta(days=2)
@@ -104,8 +104,7 @@ def why_paid_too_often(state: State, issue: int) -> str:
     paid = [
         attempt.started_at
         for attempt in history
-        if attempt.started_at and not attempt.cleared
-        if charge(attempt, attempt.turn or state.lane(attempt).turn)
+        if attempt.started_at and not attempt.cleared and charge(state.run(attempt))
     ]
     end = paid[-1] if paid and was_given_up(state, issue) else state.now
     recent = sum(end - started < _PAID_TURNS_WINDOW for started in paid)
@@ -160,13 +159,13 @@ def is_in_cost_file(state: State, attempt: Attempt) -> bool:
     return state.budget.costs.count(Cost(day, cost)) >= attempt.booking
 
 
-def charge(attempt: Attempt, turn: Turn | None, progress: Progress | None = None) -> Decimal:
+def charge(run: Run) -> Decimal:
     """What a started attempt is charged: what it was seen to spend, else its budget.
 
     A turn that still runs or was cut short is charged at least its budget. A failed turn that
     showed no tokens is free, unless it changed something.
     """
-    meter = turn or progress or attempt.progress or Progress()
+    attempt, turn, meter = run.attempt, run.turn, run.meter
     seen = (meter.cost or Decimal(0)) + (meter.unpriced.assumed if meter.unpriced else 0)
     if turn is None:
         return max(seen, attempt.budget)
@@ -183,10 +182,9 @@ def tally(state: State) -> Tally:
     today, zero = state.now.date(), Decimal(0)
     measured = sum((cost.amount for cost in state.budget.costs if cost.day == today), zero)
     ours = reserved = zero
-    for attempt in state.attempts():
-        lane = state.lane(attempt)
-        started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
-        if started is None or started.astimezone(UTC).date() != today:
+    for run in state.runs():
+        attempt, turn = run.attempt, run.turn
+        if run.started_at is None or run.started_at.astimezone(UTC).date() != today:
             continue
         if attempt.inherited:  # the script books a lane's cost itself, when its turn ends
             if holds_slot(state, attempt):
@@ -195,7 +193,7 @@ def tally(state: State) -> Tally:
         cost = (turn.cost if turn else attempt.cost) or zero
         ours += cost
         measured += zero if is_in_cost_file(state, attempt) else cost
-        reserved += charge(attempt, turn, lane.progress) - cost
+        reserved += charge(run) - cost
     reserved += sum(attempt.budget for attempt in state.starting if attempt.pending)
     # A cost file that was emptied does not give back what our own records say was spent.
     return Tally(measured, max(measured, ours) + reserved)

@@ -102,7 +102,7 @@ def of_attempt(state: State, attempt: Attempt) -> Fate:
     """
     if attempt.judged_at and attempt.stage in ("releasing", "ended"):
         return decide(attempt, attempt.turn, stored_evidence(attempt))
-    turn = attempt.turn or state.lane(attempt).turn
+    turn = state.run(attempt).turn
     return decide(attempt, turn, evidence_on_board(state, replace(attempt, turn=turn)))
 
 

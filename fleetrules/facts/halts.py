@@ -16,7 +16,7 @@ from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.agents.invocation import display_name, program_for, unusable
 from fleetrules.facts import capacity, fate, quota
 from fleetrules.model.attempt import Attempt, Turn
-from fleetrules.model.lanes import Halt
+from fleetrules.model.lanes import Halt, Run
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.settings import AgentChoice, Settings
 from fleetrules.state import State, derived
@@ -72,7 +72,8 @@ def issues_behind_halts(state: State) -> list[int]:
     """
     failures = latest_failures(state) if breaker_is_tripped(state) else []
     due = (pause for pause in pauses(state) if not pause.halt.holds_at(state.now))
-    return [attempt.issue for attempt in (*failures, *(a for pause in due for a in pause.causes))]
+    refused = (run.attempt for pause in due for run in pause.causes if run.ours)
+    return [attempt.issue for attempt in (*failures, *refused)]
 
 
 def why_unusable(state: State, agent: str) -> Unknown | None:
@@ -201,7 +202,7 @@ def _tried_at(attempt: Attempt) -> datetime:
 
 
 class Pause(NamedTuple):
-    """A pause, and the attempts that caused it.
+    """A pause, and the runs that caused it.
 
     It is `alarming` if time may not end it: the model is gone, or six hours have passed without a
     stated end. `why` is in our own words, while its halt's reason may be the provider's.
@@ -210,19 +211,20 @@ class Pause(NamedTuple):
     halt: Halt
     since: datetime
     alarming: bool
-    causes: list[Attempt]
+    causes: list[Run]
     why: str
 
 
 @derived
 def pauses(state: State) -> list[Pause]:
-    by_choice: dict[AgentChoice, list[Attempt]] = {}
-    usual = wanted_agent(state.settings)  # our first version stored no agent
+    by_choice: dict[AgentChoice, list[Run]] = {}
+    usual = wanted_agent(state.settings)
     agents = {usual.agent, *state.policy.agents()}
-    for attempt in state.attempts_in_pool():
-        if not attempt.inherited and (attempt.issue or attempt.agent in agents):
+    for run in state.runs_in_pool():
+        attempt = run.attempt
+        if not attempt.inherited and (run.ours or attempt.agent in agents):
             choice = AgentChoice(attempt.agent, attempt.model) if attempt.agent else usual
-            by_choice.setdefault(choice, []).append(attempt)
+            by_choice.setdefault(choice, []).append(run)
     # Nothing would ever try a model that the settings no longer name, and so end its pause.
     in_use = sorted(choice for choice in by_choice if choice.model in state.policy.models())
     found = (_pause(state, choice, by_choice[choice]) for choice in in_use)
@@ -243,31 +245,31 @@ def _reserve_pause(state: State, agent: str, readings: list[quota.Reading]) -> P
     last = max(readings, key=lambda reading: reading.quota.resets_at)
     kept = f"quota-reserve leaves {state.settings.quota_reserve}% to you"
     halt = Halt("reserve", agent, f"{quota.in_words(last.quota)}, and {kept}")
-    causes = [reading.attempt for reading in readings]
+    causes = [reading.run for reading in readings]
     halt = halt._replace(trial_at=last.quota.resets_at)
     return Pause(halt, last.quota.read_at, False, causes, kept)
 
 
-def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause | None:
+def _pause(state: State, choice: AgentChoice, runs: list[Run]) -> Pause | None:
     # Only a lane that started after a refusal shows that the provider answers again.
-    answered = [a.started_at for a in attempts if a.started_at and reached_provider(state, a)]
-    resumed = [attempt.resumed_at for attempt in attempts if attempt.resumed_at]
+    answered = [run.started_at for run in runs if run.started_at and reached_provider(run)]
+    resumed = [run.attempt.resumed_at for run in runs if run.attempt.resumed_at]
     resumed += state.resumed_in_pool(str(choice))
     refusals = [
-        (attempt, turn)
-        for attempt in attempts
-        if (turn := attempt.turn) and is_refusal(turn) and may_still_pause(state, turn)
-        if all(at < turn.ended_at or at == attempt.started_at for at in answered)
+        (run, turn)
+        for run in runs
+        if (turn := run.attempt.turn) and is_refusal(turn) and may_still_pause(state, turn)
+        if all(at < turn.ended_at or at == run.started_at for at in answered)
         if all(at < turn.ended_at for at in resumed)
     ]
     if not refusals:
         return None
-    refusals.sort(key=lambda refusal: (refusal[1].ended_at, refusal[0].issue))
-
+    refusals.sort(key=lambda refusal: (refusal[1].ended_at, refusal[0].attempt.issue))
+    causes = [run for run, _ in refusals]
     # Lanes that ran side by side met the same trouble, so together they double the wait once.
     rounds: list[list[Turn]] = []
-    for attempt, turn in refusals:
-        if not rounds or (attempt.started_at or turn.ended_at) > rounds[-1][0].ended_at:
+    for run, turn in refusals:
+        if not rounds or (run.started_at or turn.ended_at) > rounds[-1][0].ended_at:
             rounds.append([])
         rounds[-1].append(turn)
     since, last = rounds[0][0].ended_at, rounds[-1][-1]
@@ -275,33 +277,38 @@ def _pause(state: State, choice: AgentChoice, attempts: list[Attempt]) -> Pause 
     wait = min(_FIRST_PAUSE * 2 ** min(len(rounds) - 1, 8), _LONGEST_PAUSE)
     trial_at = stated or last.ended_at + wait
 
-    on_trial = any(
-        attempt in state.starting
-        if attempt.pending
-        else capacity.holds_slot(state, attempt) and (attempt.started_at or since) > last.ended_at
-        for attempt in attempts
-    )
+    on_trial = any(_is_trying(state, run, last.ended_at) for run in runs)
     # While nothing tries, nothing is known: an idle machine does not make a pause longer.
     lasted = (state.now if state.now < trial_at else last.ended_at) - since
-    is_ours = any(attempt.issue for attempt, _ in refusals)  # each checkout need not raise it
+    is_ours = any(run.ours for run in causes)  # each checkout need not raise it
     is_raised = pause_alarm(state, choice.agent) in state.open_alarms
     is_lasting = last.cause == "no_model" or lasted >= _PAUSE_ALARM_AFTER or is_raised
     alarming = is_ours and stated is None and is_lasting
-    halt = Halt("pause", choice.agent, refusals[-1][0].reason, "", trial_at, on_trial, choice.model)
+    halt = Halt(
+        "pause", choice.agent, causes[-1].attempt.reason, "", trial_at, on_trial, choice.model
+    )
     why = CONSEQUENCES[last.cause or "outage"].words
-    return Pause(halt, since, alarming, [attempt for attempt, _ in refusals], why)
+    return Pause(halt, since, alarming, causes, why)
+
+
+def _is_trying(state: State, run: Run, refused_at: datetime) -> bool:
+    """Whether this lane is starting, or has started since the refusal and still runs."""
+    attempt = run.attempt
+    if attempt.pending:
+        return attempt in state.starting
+    is_running = capacity.holds_slot(state, attempt) if run.ours else attempt.stage == "running"
+    return is_running and (run.started_at or refused_at) > refused_at
 
 
 def is_refusal(turn: Turn) -> bool:
     return turn.cause is not None and CONSEQUENCES[turn.cause].halt == "pause"
 
 
-def reached_provider(state: State, attempt: Attempt) -> bool:
-    if turn := attempt.turn:
+def reached_provider(run: Run) -> bool:
+    if turn := run.attempt.turn:
         excused = turn.cause is not None and not CONSEQUENCES[turn.cause].uses_attempt
         return bool(turn.tokens and turn.tokens.total) if excused else turn.ran
-    progress = attempt.progress or state.lane(attempt).progress
-    return bool(progress and (progress.answered or progress.changed))
+    return bool(run.progress and (run.progress.answered or run.progress.changed))
 
 
 def _stated_end(turn: Turn) -> datetime | None:

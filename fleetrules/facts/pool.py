@@ -12,7 +12,7 @@ from fleetrules.facts import capacity, halts
 from fleetrules.formats.text import dollars, one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Charge, Lanes, Pool
+from fleetrules.model.lanes import Budget, Charge, Lanes, Pool, Run
 from fleetrules.model.rules import Rules
 from fleetrules.state import State, derived
 
@@ -31,7 +31,7 @@ def with_members(pool: Pool, members: Iterable[Lanes], now: datetime) -> Pool:
             pool,
             lanes=pool.lanes + capacity.slots_used(state) + len(starting),
             charges=(*pool.charges, *charges),
-            turns=(*pool.turns, *_telling_turns(state)),
+            turns=(*pool.turns, *_evidence_of_agents(state)),
             resumed=(*pool.resumed, *state.marked("resume")),
         )
     return pool
@@ -43,43 +43,39 @@ def _may_still_start(state: State, attempt: Attempt) -> bool:
 
 
 def _charges(state: State) -> Iterator[Charge]:
-    for attempt in state.attempts():
-        lane = state.lane(attempt)
-        if (started := attempt.started_at or lane.started_at) and state.now - started < DAY:
-            amount = capacity.charge(attempt, attempt.turn or lane.turn, lane.progress)
-            if amount:
-                yield Charge(started, amount)
+    for run in state.runs():
+        if run.started_at and state.now - run.started_at < DAY and (amount := capacity.charge(run)):
+            yield Charge(run.started_at, amount)
 
 
-def _telling_turns(state: State) -> Iterator[Attempt]:
-    """The few attempts that a pause or a reading depends on, with nothing else of their issue."""
+def _evidence_of_agents(state: State) -> Iterator[Attempt]:
+    """The few attempts that a pause or a subscription's reading depends on."""
     latest: dict[object, Attempt] = {}
-    ran = (_with_its_lane(state, attempt) for attempt in state.attempts() if attempt.agent)
+    ran = (_for_the_others(state, run) for run in state.runs() if run.attempt.agent)
     for attempt in sorted(ran, key=lambda each: each.started_at or each.claimed_at):
-        turn, choice = attempt.turn, (attempt.agent, attempt.model)
-        if attempt.stage == "running" or (turn and halts.is_refusal(turn)):
+        run = Run.of(attempt)
+        if attempt.stage == "running" or (run.turn and halts.is_refusal(run.turn)):
             yield attempt
             continue
-        if halts.reached_provider(state, attempt):
-            latest[choice] = attempt
-        for quota in seen.quota if (seen := turn or attempt.progress) else ():
+        if halts.reached_provider(run):
+            latest[attempt.agent, attempt.model] = attempt
+        for quota in run.meter.quota:
             known = latest.get((attempt.agent, quota.window, "reading"))
             if known is None or _ended(known) <= _ended(attempt):
                 latest[attempt.agent, quota.window, "reading"] = attempt
     yield from dict.fromkeys(latest.values())
 
 
-def _with_its_lane(state: State, attempt: Attempt) -> Attempt:
-    lane = state.lane(attempt)
-    turn, progress = attempt.turn or lane.turn, attempt.progress or lane.progress
+def _for_the_others(state: State, run: Run) -> Attempt:
+    """A run as another checkout may record it: how its agent fared, and none of its work."""
+    attempt, turn, progress = run.attempt, run.turn, run.progress
     return Attempt(
-        0,
+        attempt.issue,
         attempt.claimed_at,
         "running" if capacity.holds_slot(state, attempt) else "ended",
         token=attempt.token,
-        timeout=attempt.timeout,
-        started_at=attempt.started_at or lane.started_at,
-        turn=turn and replace(turn, last_words="", denied=(), refused=()),
+        started_at=run.started_at,
+        turn=turn and replace(turn, last_words="", denied=(), refused=(), left_out=()),
         progress=progress and replace(progress, activity="", refused=()),
         agent=attempt.agent,
         model=attempt.model,

@@ -1,34 +1,31 @@
 """The models that lanes still use, and whose tokens had to be charged at the assumed rate."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from fleetrules.agents.bill import ANY_MODEL, ASSUMED, given_price
 from fleetrules.agents.invocation import display_name
-from fleetrules.model.attempt import Attempt, Unpriced
-from fleetrules.model.lanes import Lane
+from fleetrules.model.lanes import Run
 from fleetrules.rules.precedence import Policy
 
 
-def awaiting_a_price(
-    policy: Policy, attempts: Iterable[Attempt], lane_of: Callable[[Attempt], Lane]
-) -> dict[str, Attempt]:
-    """Each such model, with the attempt that shows it. The name is empty if its agent gives none.
+def awaiting_a_price(policy: Policy, runs: Iterable[Run]) -> dict[str, Run]:
+    """Each such model, with the run that shows it. The name is empty if its agent gives none.
 
     Only the latest turn of each choice counts: the price table, or the agent's own choice of model,
     may have changed. A running turn does not, since its agent may yet report a cost of its own.
     """
-    latest: dict[tuple[str, str], tuple[Attempt, Unpriced | None]] = {}
-    for attempt in sorted(attempts, key=lambda each: (each.claimed_at, each.issue)):
-        meter = attempt.turn or lane_of(attempt).turn or attempt.progress
-        if meter and meter.tokens and meter.tokens.total:
-            latest[attempt.agent, attempt.model] = attempt, meter.unpriced
+    latest = {
+        (run.attempt.agent, run.attempt.model): run
+        for run in sorted(runs, key=lambda each: (each.attempt.claimed_at, each.attempt.issue))
+        if (run.turn or run.attempt.progress) and run.meter.tokens and run.meter.tokens.total
+    }
     agents = {display_name(policy.settings, agent) for agent in policy.agents()}
     return {
-        unpriced.model: attempt
-        for attempt, unpriced in latest.values()
-        if unpriced and attempt.agent in agents and attempt.model in policy.models()
-        if not given_price(policy.settings.prices, unpriced.model, attempt.model)
+        unpriced.model: run
+        for (agent, model), run in latest.items()
+        if (unpriced := run.meter.unpriced) and agent in agents and model in policy.models()
+        if not given_price(policy.settings.prices, unpriced.model, model)
     }
 
 

@@ -47,7 +47,7 @@ def open_pulls(state: State) -> tuple[OwnPull, ...]:
 
 def _by_issue(state: State) -> Iterator[OwnPull]:
     for number, last in {a.issue: a for a in state.attempts() if a.started_at}.items():
-        turn, delivery = last.turn or state.lane(last).turn, state.survey.delivery_of(last)
+        turn, delivery = state.run(last).turn, state.survey.delivery_of(last)
         issue = state.survey.issues.get(number)
         for pull in state.survey.pull_requests_of(number):
             is_ours = pull == delivery or rework.is_from_our_lane(state, pull, number)

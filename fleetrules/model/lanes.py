@@ -1,6 +1,6 @@
 """What this machine knows about its own work: its lanes, its spending and its halts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -34,6 +34,31 @@ class Lane:
     def is_orphaned(self) -> bool:
         """Whether its agent runs on, with nothing to meter it or time it out."""
         return bool(self.alive) and not self.supervised
+
+
+class Run(NamedTuple):
+    """An attempt joined with its lane, which may show what no wake has stored yet.
+
+    One that is not `ours` is another checkout's, in the same pool.
+    """
+
+    attempt: Attempt
+    lane: Lane
+    started_at: datetime | None
+    turn: Turn | None
+    progress: Progress | None
+    ours: bool
+
+    @classmethod
+    def of(cls, attempt: Attempt, lane: Lane | None = None, *, ours: bool = True) -> "Run":
+        lane = lane or Lane(attempt.key)
+        started_at, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
+        return cls(attempt, lane, started_at, turn, attempt.progress or lane.progress, ours)
+
+    @property
+    def meter(self) -> Turn | Progress:
+        """What the lane is known to have spent: by its result, or else so far."""
+        return self.turn or self.progress or Progress()
 
 
 @dataclass(frozen=True, order=True)
@@ -74,7 +99,7 @@ class Charge:
 class Pool:
     """The caps over all of a person's checkouts, and what the other checkouts have used of them.
 
-    `turns` are the attempts, without their issues, that show whether an agent is paused, and
+    `turns` are the attempts, without their words, that show whether an agent is paused, and
     `resumed` the markers that have ended a pause. With `busy`, another checkout is starting lanes,
     so this one must not.
     """
@@ -122,11 +147,10 @@ class Lanes:
     last_cap: Decimal | None = None
     pool: Pool | None = None
 
-
-def lane_finder(lanes: Lanes) -> Callable[[Attempt], Lane]:
-    """Return a function that finds an attempt's lane, or an empty `Lane` if none was seen."""
-    seen = {lane.attempt: lane for lane in lanes.seen}
-    return lambda attempt: seen.get(attempt.key) or Lane(attempt.key)
+    def runs(self) -> list[Run]:
+        """Each attempt with its lane, which is empty if none was seen."""
+        seen = {lane.attempt: lane for lane in self.seen}
+        return [Run.of(attempt, seen.get(attempt.key)) for attempt in self.attempts]
 
 
 @dataclass(frozen=True)

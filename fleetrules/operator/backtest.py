@@ -14,7 +14,6 @@ from fleetrules.difference import (
     without_bookkeeping,
 )
 from fleetrules.model.actions import Action
-from fleetrules.model.lanes import lane_finder
 from fleetrules.model.plans import Plan, Verdict
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.precedence import resolve
@@ -108,10 +107,7 @@ def backtest(recordings: Iterable[Recording | Unknown], what_if: WhatIf | None =
 
 def _stopped_turns(seen: Snapshot, what_if: WhatIf) -> Iterator[int]:
     """The issues of the turns that this wake judged, and that a lower limit would have ended."""
-    lane_of = lane_finder(seen.lanes)
-    turns = [
-        (a, turn) for a in seen.lanes.attempts if not a.judged_at and (turn := lane_of(a).turn)
-    ]
+    turns = [(r.attempt, r.turn) for r in seen.lanes.runs() if r.turn and not r.attempt.judged_at]
     if not turns:
         return
     policies = resolve(seen.rules), resolve(what_if(seen).rules)

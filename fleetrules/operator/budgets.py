@@ -7,7 +7,7 @@ from fleetrules.agents.invocation import display_name
 from fleetrules.agents.presets import PRESETS
 from fleetrules.facts import prices
 from fleetrules.model.attempt import Oversight, Tokens, Turn
-from fleetrules.model.lanes import Lanes, lane_finder
+from fleetrules.model.lanes import Lanes
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.precedence import Policy
 from fleetrules.rules.settings import Settings
@@ -16,18 +16,20 @@ _SET_A_LIMIT = "set a spending limit at the provider"
 
 
 def check_budgets(policy: Policy, lanes: Lanes, price: PriceLookup) -> Iterator[Finding]:
-    settings, lane_of = policy.settings, lane_finder(lanes)
-    history = sorted(lanes.attempts, key=lambda attempt: attempt.claimed_at, reverse=True)
+    settings = policy.settings
+    history = sorted(lanes.runs(), key=lambda run: run.attempt.claimed_at, reverse=True)
     for name in dict.fromkeys(display_name(settings, agent) for agent in policy.agents()):
-        turns = filter(None, (a.turn or lane_of(a).turn for a in history if a.agent == name))
+        turns = (run.turn for run in history if run.turn and run.attempt.agent == name)
         latest = next(filter(_reached_its_model, turns), None)
         if settings.dispatch_command:
             yield _of_command(name, latest)
         elif name in PRESETS or settings.runner != "direct":
             yield _of_agent(settings, name, latest)
 
-    unpriced = list(prices.awaiting_a_price(policy, history, lane_of))
-    if settings.model not in (*unpriced, *(a.model for a in history)) and _lacks(settings, price):
+    unpriced = list(prices.awaiting_a_price(policy, history))
+    if settings.model not in (*unpriced, *(run.attempt.model for run in history)) and _lacks(
+        settings, price
+    ):
         unpriced.append(settings.model)
     for model in unpriced:
         message = f"{prices.lack(model)}, so it is stopped and charged at an assumed rate"

@@ -13,7 +13,7 @@ from fleetrules.formats.text import format_time
 from fleetrules.model.actions import Action, EndLane, Record
 from fleetrules.model.attempt import STOPPED, Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lanes, Marker, lane_finder
+from fleetrules.model.lanes import Budget, Lanes, Marker
 from fleetrules.model.rules import Rules
 from fleetrules.state import true_time
 
@@ -28,18 +28,16 @@ def stop_lane(lanes: Lanes, issue: int, unrecorded: Sequence[Attempt] = ()) -> A
     """
     if unrecorded:  # nothing is stored of them, or a stand-in would replace what can be mended
         return Success(tuple(map(_end_lane, unrecorded)))
-    lane_of = lane_finder(lanes)
-    history = sorted((a for a in lanes.attempts if a.issue == issue), key=lambda a: a.claimed_at)
-    started = [a for a in history if a.started_at or lane_of(a).started_at]
-    for attempt in started[-1:]:
-        lane = lane_of(attempt)
+    history = [run for run in lanes.runs() if run.attempt.issue == issue]
+    started = sorted((run for run in history if run.started_at), key=lambda run: run.attempt.key)
+    for attempt, lane, _, turn, *_ in started[-1:]:
         if lane in lanes.seen and (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
             end, stopped = _end_lane(attempt), replace(attempt, reason=STOPPED)
             id = f"record {attempt.key} stopped"
             note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
-            return Success((end,) if attempt.turn or lane.turn else (end, note))
+            return Success((end,) if turn else (end, note))
     for torn in (unknown for unknown in lanes.unknowns if f"gh{issue}-" in unknown.place):
-        if not any(attempt.key in torn.place for attempt in history):
+        if not any(run.attempt.key in torn.place for run in history):
             job = f"if its lane is a Job, delete the one labelled fleetrules/issue={issue}"
             return Failure(f"nothing of #{issue} runs on this machine, but {torn}; {job}")
     if not started:
@@ -101,10 +99,11 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     if text is not None and not (wanted or pauses):
         return Failure(f"no open alarm has that text; open: {'; '.join(known) or 'none'}")
     now = true_time(draft)
-    for attempt in {a.key: a for pause in pauses for a in pause.causes if a.issue}.values():
+    ours = {run.attempt.key: run.attempt for pause in pauses for run in pause.causes if run.ours}
+    for attempt in ours.values():
         draft.record(replace(attempt, resumed_at=now), "resumed", "R11")
     # Another checkout's attempts are not ours to change.
-    foreign = (pause.halt for pause in pauses if not all(a.issue for a in pause.causes))
+    foreign = (pause.halt for pause in pauses if not all(run.ours for run in pause.causes))
     for subject in dict.fromkeys(halt.subject for halt in foreign):
         draft.mark(Marker("resume", subject, reason=format_time(now)), "R11", present=True)
     for alarm in wanted:

@@ -22,7 +22,7 @@ from fleetrules.model import actions
 from fleetrules.model.actions import Action
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.board import EPOCH, Comment, Issue, PullRequest
-from fleetrules.model.lanes import Lane, Marker, lane_finder
+from fleetrules.model.lanes import Lane, Marker
 from fleetrules.model.plans import Verdict
 from fleetrules.rules.precedence import resolve
 from fleetrules.rules.settings import TABLE, show
@@ -230,10 +230,9 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"Setting: {policy.cite(s.assignment.name)}" for s in policy.by_label)
     yield from _issues(sorted(board.issues, key=lambda issue: issue.number), now)
     yield from map(_pull_request, sorted(board.pull_requests, key=lambda p: (p.number, p.name)))
-    lane_of = lane_finder(lanes)
-    for attempt in sorted(lanes.attempts, key=lambda a: (a.issue, a.claimed_at)):
+    for attempt, lane, *_ in sorted(lanes.runs(), key=lambda r: (r.attempt.issue, r.attempt.key)):
         yield _attempt_in_words(attempt, now)
-        yield from (f"  {line}" for line in _lane(attempt, lane_of(attempt), now))
+        yield from (f"  {line}" for line in _lane(attempt, lane, now))
     yield from (f"Marked here: {_marker_in_words(marker)}" for marker in sorted(lanes.markers))
     for number in sorted(lanes.foreign_folders):
         yield f"The lane folder of #{number} is not our worktree."

@@ -10,7 +10,7 @@ from fleetrules.board.survey import Survey
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Lanes, lane_finder
+from fleetrules.model.lanes import Lane, Lanes
 from fleetrules.rules.settings import Settings
 
 Reason = Literal[
@@ -66,8 +66,8 @@ class Pruning:
         self, settings: Settings, board: Board, lanes: Lanes, past: Iterable[Attempt] = ()
     ) -> None:
         self._settings, self._now = settings, board.taken_at
-        self._survey, self._lane_of = Survey(board, settings), lane_finder(lanes)
-        self._running = {a.issue for a in lanes.attempts if self._may_run(a)}
+        self._survey = Survey(board, settings)
+        self._running = {r.attempt.issue for r in lanes.runs() if self._may_run(r.attempt, r.lane)}
         self._merged = [a for a in (*lanes.attempts, *past) if a.ending == "merged"]
 
     def is_finished(self, issue: int) -> bool:
@@ -103,8 +103,7 @@ class Pruning:
             folder.issue, folder.path, folder.size, reason, detail, remedy, folder.ignored
         )
 
-    def _may_run(self, attempt: Attempt) -> bool:
-        lane = self._lane_of(attempt)
+    def _may_run(self, attempt: Attempt, lane: Lane) -> bool:
         if lane.alive is not None:
             return lane.alive
         if attempt.pending:

@@ -14,7 +14,7 @@ from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, lane_finder
+from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, Run
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State
@@ -211,7 +211,9 @@ def with_needs(
 
 
 def quota_rows(state: State) -> tuple[QuotaRow, ...]:
-    return tuple(QuotaRow(each.attempt.agent, **vars(each.quota)) for each in quota.readings(state))
+    return tuple(
+        QuotaRow(each.run.attempt.agent, **vars(each.quota)) for each in quota.readings(state)
+    )
 
 
 @dataclass(frozen=True)
@@ -244,14 +246,13 @@ def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:
 
 def _rows_of(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
     """A row for each attempt that got as far as a lane, in the order of their starts."""
-    lane_of = lane_finder(lanes)
-    rows = (_row(attempt, lane_of(attempt)) for attempt in (*past, *lanes.attempts))
+    rows = map(_row, (*map(Run.of, past), *lanes.runs()))
     return sorted(filter(None, rows), key=lambda row: (row.started_at, row.issue))
 
 
-def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
-    turn = attempt.turn or lane.turn
-    started = attempt.started_at or lane.started_at or (turn.ended_at if turn else None)
+def _row(run: Run) -> AttemptRow | None:
+    attempt, lane, turn = run.attempt, run.lane, run.turn
+    started = run.started_at or (turn.ended_at if turn else None)
     if started is None:
         return None
     if turn:
@@ -261,16 +262,15 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
     else:
         over = lane.receipt or lane.alive is False or attempt.stage == "ended"
         outcome = "stopped" if over else "no_receipt"
-    progress = lane.progress or attempt.progress or Progress()
-    measure = turn or progress
-    result, reason = _result_of(attempt, lane, outcome)
+    progress, measure = run.progress or Progress(), run.meter
+    result, reason = _result_of(run, outcome)
     return AttemptRow(
         issue=attempt.issue,
         lane=attempt.lane,
         outcome=outcome,
         ending=attempt.ending,
         cost=turn.cost if turn else attempt.cost,
-        charged=capacity.charge(attempt, turn, progress),
+        charged=capacity.charge(run),
         pull_request=None if attempt.turned_down else attempt.pull_request,
         started_at=started,
         ended_at=turn.ended_at if turn else attempt.ended_at,
@@ -293,15 +293,15 @@ def _row(attempt: Attempt, lane: Lane) -> AttemptRow | None:
     )
 
 
-def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
+def _result_of(run: Run, outcome: str) -> tuple[str, str]:
     """What came of an attempt, in a word or two, and why.
 
     A turn's outcome and its attempt's ending can read as opposites: a turn that is `done` without a
     pull request has `died`. People are given one answer.
     """
+    attempt, turn = run.attempt, run.turn
     if attempt.tryout:
         return "doctor --try", ""
-    turn = attempt.turn or lane.turn
     reason = attempt.reason or (one_line(turn.error) if turn else "")
     found = fate.decide(attempt, turn, fate.stored_evidence(attempt))
     if found.ending == "merged":
@@ -321,7 +321,7 @@ def _result_of(attempt: Attempt, lane: Lane, outcome: str) -> tuple[str, str]:
     if attempt.ending and reason:  # the turn did not fail, so these are the agent's own words
         return "gave up", reason
     if turn is None:
-        return _result_without_turn(lane, outcome)
+        return _result_without_turn(run.lane, outcome)
     if attempt.ending is None:
         return "finished", "the next wake looks for its pull request"
     if turn.last_words:

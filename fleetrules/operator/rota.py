@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from fleetrules.model.board import EPOCH
-from fleetrules.model.lanes import Lanes, lane_finder
+from fleetrules.model.lanes import Lanes
 
 # A wake may fail, or meet the timer's, and leave an ended lane unsettled. It gets these further
 # wakes, and then waits for the interval: nothing that a lane does can make `run` spin.
@@ -85,9 +85,7 @@ class Rota:
 
 def _ended_lanes(lanes: Lanes) -> set[str]:
     """The lanes that a wake has to settle, or to end."""
-    lane_of = lane_finder(lanes)
-    unsettled = (attempt for attempt in lanes.attempts if attempt.stage in ("running", "judged"))
-    seen = map(lane_of, unsettled)
+    seen = (run.lane for run in lanes.runs() if run.attempt.stage in ("running", "judged"))
     return {
         lane.attempt for lane in seen if lane.receipt or lane.alive is False or lane.is_orphaned
     }

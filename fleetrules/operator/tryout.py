@@ -21,6 +21,7 @@ from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Action, Dispatch
 from fleetrules.model.attempt import Attempt, LaneSpec, Progress, Turn
 from fleetrules.model.board import EPOCH
+from fleetrules.model.lanes import Run
 from fleetrules.operator.doctor import Finding
 from fleetrules.rules.settings import Settings
 from fleetrules.snapshot import Snapshot, state_of
@@ -166,7 +167,7 @@ def judge(
                 fate.how_to_allow(lane.attempt),
             )
         yield from _step_findings(agent, done, said, remedy)
-    charged = capacity.charge(lane.attempt, turn)
+    charged = capacity.charge(Run.of(replace(lane.attempt, turn=turn)))
     yield Finding("ok", "try", f"today is charged {dollars(charged)} for this turn")
 
 

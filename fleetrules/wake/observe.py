@@ -10,7 +10,7 @@ from fleetrules.formats.protocol import MANAGERS_CLAIM
 from fleetrules.formats.script_files import was_relaunched
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, PullRequest
-from fleetrules.model.lanes import Lane, Lanes, lane_finder
+from fleetrules.model.lanes import Lane, Lanes
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake import requests
 from fleetrules.wake.requests import Sighting, Steps, ask
@@ -92,10 +92,10 @@ def lane_from_sighting(attempt: Attempt, sighting: Sighting) -> tuple[Lane, Unkn
 
 
 def with_worktrees(lanes: Lanes, attempts: Iterable[Attempt]) -> Steps[Lanes]:
-    seen, lane_of = {lane.attempt: lane for lane in lanes.seen}, lane_finder(lanes)
+    seen = {lane.attempt: lane for lane in lanes.seen}
     for attempt in attempts:
         worktree = yield from ask(requests.InspectWorktree(attempt))
-        seen[attempt.key] = replace(lane_of(attempt), worktree=worktree)
+        seen[attempt.key] = replace(seen.get(attempt.key) or Lane(attempt.key), worktree=worktree)
     return replace(lanes, seen=tuple(seen.values()))
 
 
@@ -133,12 +133,9 @@ def undone_deliveries(board: Board, attempts: Iterable[Attempt]) -> list[Attempt
 
 def cost_days(lanes: Lanes, today: date) -> dict[date, int | None]:
     """The cost files to read, each with the one issue that depends on it; all depend on today's."""
-    lane_of = lane_finder(lanes)
-    days: dict[date, int | None] = {}
-    for attempt in lanes.attempts:
-        lane = lane_of(attempt)
-        started, turn = attempt.started_at or lane.started_at, attempt.turn or lane.turn
-        spender = turn or attempt.progress or lane.progress
-        if started and spender and spender.cost is not None and not attempt.booked:
-            days[started.date()] = attempt.issue
+    days: dict[date, int | None] = {
+        run.started_at.date(): run.attempt.issue
+        for run in lanes.runs()
+        if run.started_at and run.meter.cost is not None and not run.attempt.booked
+    }
     return days | {today: None}

@@ -6,10 +6,9 @@ import pytest
 
 from fleetrules import Attempt, from_json, to_json
 from fleetrules.agents.bill import Bill, Usage
-from fleetrules.facts.capacity import charge
 from fleetrules.model.attempt import Oversight, Price, Tokens, Turn
 from tests.agents.reading import a_dollar_a_million, feed, meter
-from tests.support.build import NOW
+from tests.support.build import NOW, charge
 
 ATTEMPT = Attempt(7, NOW, budget=Decimal(2))
 

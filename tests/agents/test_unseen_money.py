@@ -6,10 +6,9 @@ from decimal import Decimal
 import pytest
 
 from fleetrules.agents.causes import diagnose
-from fleetrules.facts.capacity import charge
 from fleetrules.model.attempt import Price, Unpriced
 from tests.agents.reading import a_dollar_a_million, feed, meter
-from tests.support.build import NOW, attempt
+from tests.support.build import NOW, attempt, charge
 
 FREE = (Price("*", Decimal(0), Decimal(0), Decimal(0)),)
 LANE = attempt(7, budget=Decimal(1))

@@ -8,7 +8,6 @@ import pytest
 
 from fleetrules import Dispatch, Release
 from fleetrules.agents.causes import CONSEQUENCES
-from fleetrules.facts import capacity
 from fleetrules.model.attempt import Progress, Tokens, TurnCause
 from fleetrules.model.lanes import Marker
 from tests.library.situations import BY_CLAUDE, RUNNING, claude_ends, direct, refused
@@ -17,6 +16,7 @@ from tests.support.build import (
     alive,
     attempt,
     board_issue,
+    charge,
     claimed,
     ended,
     past_failure,
@@ -199,7 +199,7 @@ def test_that_alarm_is_resolved_when_the_agent_answers():
 )
 def test_the_charge(result, seen, charged):
     progress = Progress(seen and Decimal(seen))
-    assert capacity.charge(BY_CLAUDE, result, progress) == Decimal(charged)
+    assert charge(BY_CLAUDE, result, progress) == Decimal(charged)
 
 
 def test_a_running_overrun_closes_the_budget_before_its_turn_ends():

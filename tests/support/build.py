@@ -22,8 +22,10 @@ from fleetrules import (
     Turn,
     Worktree,
 )
+from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
+from fleetrules.model.lanes import Run
 
 NOW = datetime(2026, 9, 5, 12, tzinfo=UTC)
 BOARD = 613
@@ -167,3 +169,7 @@ def raised(work, *arguments, **named):
     except OSError as error:
         return error
     raise AssertionError(f"{work} raised nothing")
+
+
+def charge(of, result, progress=None):
+    return capacity.charge(Run.of(replace(of, turn=result, progress=progress)))
