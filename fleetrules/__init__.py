@@ -30,6 +30,8 @@ __all__ = [
     "EndLane",
     "Ending",
     "Failed",
+    "FailureKind",
+    "GhRefusal",
     "GitHubError",
     "Issue",
     "Label",
@@ -37,6 +39,9 @@ __all__ = [
     "Lanes",
     "Mark",
     "Marker",
+    "Need",
+    "NeedTopic",
+    "NewRule",
     "Outcome",
     "OutcomeState",
     "Oversight",
@@ -52,12 +57,14 @@ __all__ = [
     "Record",
     "Recording",
     "Release",
+    "Resume",
     "Rules",
     "Setting",
     "SettingChange",
     "Snapshot",
     "Stage",
     "Status",
+    "Stop",
     "Terms",
     "Tier",
     "Tokens",
@@ -114,10 +121,11 @@ if TYPE_CHECKING:
         Worktree,
     )
     from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
-    from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Marker, Pool
+    from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Pool
+    from fleetrules.model.markers import GhRefusal, Marker, Need, NeedTopic, NewRule, Resume, Stop
     from fleetrules.model.plans import Plan, Reason, Status, Terms, Verdict
     from fleetrules.model.rules import Assignment, Rules, Tier
-    from fleetrules.model.trouble import Failed, Unknown
+    from fleetrules.model.trouble import Failed, FailureKind, Unknown
     from fleetrules.operator.backtest import AffectedIssue, Backtest, ChangedWake, backtest
     from fleetrules.operator.describe import describe
     from fleetrules.planner import plan
@@ -127,8 +135,8 @@ else:
     # A name is loaded on first use, from the first of these modules that has it. So a wake can
     # send its first request with only the first few, and load the rest while GitHub answers.
     _MODULES = (
-        *("model.trouble", "model.attempt", "model.board", "model.lanes", "model.rules"),
-        *("model.actions", "model.plans", "stored.codec", "board.github_json"),
+        *("model.trouble", "model.attempt", "model.board", "model.markers", "model.lanes"),
+        *("model.rules", "model.actions", "model.plans", "stored.codec", "board.github_json"),
         *("planner", "snapshot", "difference", "operator.describe", "operator.backtest"),
     )
 

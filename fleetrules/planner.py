@@ -17,6 +17,7 @@ Duty = Callable[[Draft], None]
 # Each duty sees what the earlier ones decided. Comments are limited, so reaps and claims go early.
 DUTIES: tuple[Duty, ...] = (
     alarms.lift_resolved_halts,
+    settle.collect_jobs,
     settle.judge_turns,
     settle.end_orphans,
     alarms.blame_the_machine,
@@ -43,9 +44,10 @@ _FOLLOW_UP: tuple[Duty, ...] = (
     partial(assign.assign, may_start=False),
     alarms.update_alarms,
     alarms.report_failures,
-    needs.note_needs,
+    partial(needs.note_needs, is_new_wake=False),
 )
 _AFTER_A_FAILED_READ: tuple[Duty, ...] = (
+    settle.collect_jobs,
     settle.end_orphans,
     alarms.note_failed_read,
     needs.note_needs,
@@ -96,6 +98,8 @@ def follow_up(
         draft.fail(failure)
 
     alarms.lift_resolved_halts(draft)
+    if failed_at_once:
+        settle.collect_jobs(draft)
     settle.judge_turns(draft, only=failed_at_once)
     for duty in _FOLLOW_UP:
         duty(draft)

@@ -35,6 +35,8 @@ class Snapshot:
     lanes: Lanes = field(default_factory=Lanes)
     budget: Budget = field(default_factory=Budget)
 
+    FORMAT = 2
+
     def plan(self) -> Plan:
         return planner.plan(self.rules, self.board, self.lanes, self.budget)
 

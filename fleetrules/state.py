@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 from fleetrules.board.survey import Survey
 from fleetrules.formats.protocol import Line
-from fleetrules.formats.text import parse_time
 from fleetrules.model import actions
 from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board, Comment, with_comment_body, with_label
-from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Marker, Run
+from fleetrules.model.lanes import Budget, Cost, Lane, Lanes, Run
+from fleetrules.model.markers import Marker, Resume, identity, with_marker
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import rule_lines
@@ -27,6 +27,7 @@ from fleetrules.rules.settings import Settings
 _MAX_COMMENTS_PER_WAKE = 40  # twelve such wakes stay within GitHub's limit of 500 an hour
 MAX_CLOCK_SKEW = timedelta(minutes=10)
 Value = TypeVar("Value")
+Marked = TypeVar("Marked", bound=Marker)
 
 
 def derived(compute: Callable[["State"], Value]) -> Callable[["State"], Value]:
@@ -85,7 +86,7 @@ class State:
     @property
     @derived
     def lanes(self) -> Lanes:
-        seen, markers = tuple(self._seen.values()), tuple(sorted(self._markers))
+        seen, markers = tuple(self._seen.values()), tuple(sorted(self._markers, key=identity))
         return replace(self._lanes, attempts=tuple(self.attempts()), seen=seen, markers=markers)
 
     @property
@@ -145,15 +146,15 @@ class State:
 
     def resumed_in_pool(self, subject: str) -> list[datetime]:
         """When `resolve` ended a pause of this agent or model that another checkout had caused."""
-        markers = (*self.marked("resume"), *(self._lanes.pool.resumed if self._lanes.pool else ()))
-        return [time for m in markers if m.text == subject and (time := parse_time(m.reason))]
+        markers = (*self.marked(Resume), *(self._lanes.pool.resumed if self._lanes.pool else ()))
+        return [marker.at for marker in markers if marker.text == subject]
 
     def lane(self, attempt: Attempt) -> Lane:
         """What was seen of an attempt's lane; an empty `Lane` if nothing was."""
         return self._seen.get(attempt.key) or Lane(attempt.key)
 
-    def marked(self, kind: str) -> list[Marker]:
-        return sorted(marker for marker in self._markers if marker.kind == kind)
+    def marked(self, kind: type[Marked]) -> list[Marked]:
+        return sorted((each for each in self._markers if isinstance(each, kind)), key=identity)
 
     def live_claims(self, issue: int) -> list[Line]:
         return self._survey.lines(issue, "claim")
@@ -218,7 +219,7 @@ class State:
                 costs = (*self._budget.costs, Cost(action.day, action.amount))
                 self._budget = replace(self._budget, costs=costs)
             case actions.Mark():
-                self._markers = action.marker.set_in(self._markers, present=action.present)
+                self._markers = with_marker(self._markers, action.marker, present=action.present)
             case actions.AppendRule():
                 self._append_rule(action.line)
 
@@ -261,4 +262,5 @@ def clock_is_sound(board: Board) -> bool:
 def _wrong_clock(board: Board) -> Unknown:
     minutes = round(abs(board.clock_skew) / timedelta(minutes=1))
     side = "ahead of" if board.clock_skew > timedelta() else "behind"
-    return Unknown("this machine's clock", f"it is {minutes} minutes {side} GitHub's; set it")
+    reason = f"it is {minutes} minutes {side} GitHub's; set it"
+    return Unknown("this machine's clock", reason, kind="fault")

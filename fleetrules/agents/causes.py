@@ -47,7 +47,7 @@ CAUSE_BY_OUTCOME: dict[str, TurnCause] = {
 
 
 def diagnose(turn: Turn, *, zero_cost_fails: bool, delivered: bool) -> TurnCause | None:
-    """Why a turn failed, or None. The cause is inferred for format 1 results, which name none."""
+    """Why a turn failed, or None. If its result names no cause, the rest must show one."""
     cause = turn.cause
     if cause == "denied" and delivered:
         cause = None

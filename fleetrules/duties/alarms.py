@@ -10,13 +10,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import format_time, matches_redacted
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import EPOCH, Comment
-from fleetrules.model.lanes import Marker
+from fleetrules.model.markers import GhRefusal, Stop
 from fleetrules.state import MAX_CLOCK_SKEW, State, derived
 
 _NEARLY_FULL_COMMENTS = 2300
@@ -28,7 +28,7 @@ _FULL_ALARM = "board issue nearly full"
 
 
 def lift_resolved_halts(draft: Draft) -> None:
-    for marker in draft.marked("stop"):
+    for marker in draft.marked(Stop):
         if _is_alarm_posted(draft, marker) and marker.text not in draft.open_alarms:
             draft.mark(marker, "R11", present=False)
 
@@ -36,48 +36,44 @@ def lift_resolved_halts(draft: Draft) -> None:
 def blame_the_machine(draft: Draft) -> None:
     """Halt a failing machine and excuse its failed attempts; lift the halt once it recovers."""
     failures = halts.failures_blamed_on_machine(draft)
-    if unexcused := [attempt for attempt in failures if not _is_blamed_on_machine(attempt)]:
-        needs = _begin_halt(draft, halts.breaker_alarm(draft), reason=unexcused[-1].reason)
+    if unexcused := [attempt for attempt in failures if not attempt.halted]:
+        stop = Stop(halts.breaker_alarm(draft), reason=unexcused[-1].reason, cause="failing")
+        needs = _begin_halt(draft, stop)
         for attempt in unexcused:
             draft.record(replace(attempt, excused=True, halted=True), "excused", "R11", needs)
     elif halts.machine_has_recovered(draft):
         lift_halt(draft, halts.breaker_alarm(draft))
 
 
-def halt_login(draft: Draft, attempt: Attempt, refused_at: datetime, reason: str) -> Needs:
+def halt_login(draft: Draft, attempt: Attempt, refused_at: datetime, reason: str) -> After:
     """Halt the attempt's agent, unless a person has mended its login since the refusal."""
     agent = halts.agent_of(draft, attempt)
     alarm = protocol.relogin_text(agent, draft.settings.machine)
     if draft.survey.was_resolved_since(alarm, refused_at):
         return ()
-    return _begin_halt(draft, alarm, agent=agent, reason=reason)
+    return _begin_halt(draft, Stop(alarm, agent=agent, reason=reason))
 
 
-def lift_halt(draft: Draft, alarm: str, needs: Needs = ()) -> None:
+def lift_halt(draft: Draft, alarm: str, needs: After = ()) -> None:
     for marker in _markers_for(draft, alarm):
         draft.mark(marker, "R11", present=False, needs=needs)
 
 
-def _begin_halt(draft: Draft, alarm: str, *, agent: str = "", reason: str = "") -> Needs:
-    if _markers_for(draft, alarm):
+def _begin_halt(draft: Draft, stop: Stop) -> After:
+    if _markers_for(draft, stop.text):
         return ()
-    earlier = draft.survey.alarms_named(alarm)
+    earlier = draft.survey.alarms_named(stop.text)
     # If the alarm is open already it covers this halt too; otherwise only a new one does.
-    after = earlier[-1].place if earlier and alarm not in draft.open_alarms else (0, 0)
-    return draft.mark(Marker("stop", alarm, after, agent, reason), "R11", present=True)
+    after = earlier[-1].place if earlier and stop.text not in draft.open_alarms else (0, 0)
+    return draft.mark(replace(stop, after=after), "R11", present=True)
 
 
-def _is_alarm_posted(draft: Draft, marker: Marker) -> bool:
+def _is_alarm_posted(draft: Draft, marker: Stop) -> bool:
     return any(line.place > marker.after for line in draft.survey.alarms_named(marker.text))
 
 
-def _is_blamed_on_machine(attempt: Attempt) -> bool:
-    # Format 1 had no `halted` and no cause, and excused an attempt only for a halt.
-    return attempt.halted or (attempt.excused and not (attempt.turn and attempt.turn.cause))
-
-
-def _markers_for(draft: Draft, alarm: str) -> list[Marker]:
-    return [marker for marker in draft.marked("stop") if marker.text == alarm]
+def _markers_for(draft: Draft, alarm: str) -> list[Stop]:
+    return [marker for marker in draft.marked(Stop) if marker.text == alarm]
 
 
 # Alarms
@@ -94,7 +90,7 @@ class _Alarm(NamedTuple):
 def update_alarms(draft: Draft) -> None:
     """Raise each `needs-operator:` alarm that is due (R11); resolve ours whose cause is gone."""
     _report_past_gh_login(draft)
-    for marker in draft.marked("stop"):
+    for marker in draft.marked(Stop):
         if not _is_alarm_posted(draft, marker):
             _raise_alarm(draft, marker.text, _halt_explanation(draft, marker))
     due = list(_due_alarms(draft))
@@ -109,8 +105,8 @@ def update_alarms(draft: Draft) -> None:
 
 def _report_past_gh_login(draft: Draft) -> None:
     text = protocol.relogin_text("gh", draft.settings.machine)
-    markers = draft.marked("login")
-    needs: Needs | None = ()
+    markers = draft.marked(GhRefusal)
+    needs: After | None = ()
     for marker in markers:
         explanation = f"R11: gh was refused from {marker.text} until this wake; nothing started."
         told = any(explanation in line.comment.body for line in draft.survey.alarms_named(text))
@@ -123,8 +119,8 @@ def _report_past_gh_login(draft: Draft) -> None:
             draft.mark(marker, "R11", present=False, needs=needs)
 
 
-def _halt_explanation(state: State, marker: Marker) -> str:
-    if marker.text.startswith("relogin "):
+def _halt_explanation(state: State, marker: Stop) -> str:
+    if marker.cause == "login":
         halted = "that agent starts nothing" if marker.agent else "nothing starts"
         return (
             f"R11/R15: the login was refused, or a turn cost exactly zero. On this machine {halted}"
@@ -200,14 +196,14 @@ def _is_ours_to_resolve(draft: Draft, text: str) -> bool:
     return text == _FULL_ALARM or text in map(_silence_alarm, _last_wakes(draft))
 
 
-def _raise_alarm(draft: Draft, text: str, explanation: str) -> Needs | None:
+def _raise_alarm(draft: Draft, text: str, explanation: str) -> After | None:
     if text in draft.open_alarms:
         return ()
     body = protocol.alarm(text, explanation)
     return draft.post("alarm", "R11", draft.settings.board_issue, body.partition("\n")[0], body)
 
 
-def resolve_alarm(draft: Draft, text: str, explanation: str, needs: Needs = ()) -> Needs | None:
+def resolve_alarm(draft: Draft, text: str, explanation: str, needs: After = ()) -> After | None:
     body, issue = protocol.resolved(text, explanation), draft.settings.board_issue
     return draft.post("resolve", "R11", issue, body.partition("\n")[0], body, needs)
 
@@ -220,9 +216,9 @@ def note_failed_read(draft: Draft) -> None:
     error = draft.board.error
     assert error
     draft.fail(log_lines.read_failed(error))
-    if error.cause in ("login", "unexplained") and not draft.marked("login"):
+    if log_lines.kind_of(error) == "login" and not draft.marked(GhRefusal):
         draft.note(log_lines.relogin(draft.settings.machine))
-        draft.mark(Marker("login", format_time(draft.now)), "R11", present=True)
+        draft.mark(GhRefusal(format_time(draft.now)), "R11", present=True)
 
 
 def report_failures(draft: Draft) -> None:

@@ -10,13 +10,14 @@ from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lanes, Marker
+from fleetrules.model.lanes import Budget, Lanes
+from fleetrules.model.markers import Marker
 from fleetrules.model.plans import Verdict
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State
 
-Needs = tuple[str, ...]
+After = tuple[str, ...]  # the ids of the actions that another `needs`
 
 
 class Draft(State):
@@ -54,30 +55,34 @@ class Draft(State):
     def fail(self, failure: Failed) -> None:
         self._failures[failure] = None
 
-    def add(self, action: Action) -> Needs:
+    def add(self, action: Action) -> After:
         """Add the action and apply it. Return the `needs` of an action that depends on it."""
         self._actions.append(action)
         self.apply(action)
         return (action.id,)
 
-    def record(self, attempt: Attempt, step: str, rule: str, needs: Needs = ()) -> Needs:
+    def record(self, attempt: Attempt, step: str, rule: str, needs: After = ()) -> After:
         """Add an action that stores the attempt. `step` makes the action's id unique."""
         # A record holds the whole attempt, so it must not run if an earlier one was skipped.
         needs = tuple(dict.fromkeys((*self.recorded(attempt), *needs)))
         self._last_record[attempt.key] = id = f"record {attempt.key} {step}"
         return self.add(Record(id=id, rule=rule, issue=attempt.issue, attempt=attempt, needs=needs))
 
-    def recorded(self, attempt: Attempt) -> Needs:
+    def before_any_record(self, attempt: Attempt, action: After) -> None:
+        """Store nothing more of the attempt in this wake unless that action has succeeded."""
+        [self._last_record[attempt.key]] = action
+
+    def recorded(self, attempt: Attempt) -> After:
         """The `needs` of an action that relies on the attempt being stored as the draft has it."""
         return (self._last_record[attempt.key],) if attempt.key in self._last_record else ()
 
-    def recorded_on(self, issue: int) -> Needs:
+    def recorded_on(self, issue: int) -> After:
         """Like `recorded`, for all of the issue's attempts."""
         return tuple(id for attempt in self.attempts_on(issue) for id in self.recorded(attempt))
 
     def mark(
-        self, marker: Marker, rule: str, *, present: bool, needs: Needs = (), notice: str = ""
-    ) -> Needs:
+        self, marker: Marker, rule: str, *, present: bool, needs: After = (), notice: str = ""
+    ) -> After:
         id = f"{'mark' if present else 'unmark'} {marker.kind} {marker.text}"
         issue = self.settings.board_issue
         mark = Mark(
@@ -92,8 +97,8 @@ class Draft(State):
         return self.add(mark)
 
     def post(
-        self, topic: Topic, rule: str, issue: int, subject: str, body: str, needs: Needs = ()
-    ) -> Needs | None:
+        self, topic: Topic, rule: str, issue: int, subject: str, body: str, needs: After = ()
+    ) -> After | None:
         """Add a comment, or return None when it must wait for the next wake."""
         if self.comments_left <= 0:
             return None

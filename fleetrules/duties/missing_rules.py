@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from returns.pipeline import is_successful
 
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.formats import protocol
 from fleetrules.formats.text import REDACTED, matches_redacted, one_line
 from fleetrules.model.actions import AppendRule
-from fleetrules.model.lanes import Marker
+from fleetrules.model.markers import NewRule
 from fleetrules.model.rules import Rules
 from fleetrules.rules import rule_lines
 from fleetrules.state import State
@@ -30,13 +30,13 @@ def add_rules(draft: Draft) -> None:
             draft.note(f"warning: R8 request over {_MAX_CASE_LENGTH} characters ignored: {case}")
     if draft.policy.file is not None:
         lines = [line for line, _ in found]
-        for marker in draft.marked("append"):
+        for marker in draft.marked(NewRule):
             if marker.text not in lines:  # it was appended after all, or its patch never landed
                 draft.mark(marker, "R8", present=False)
 
-    needs: Needs = ()  # in a chain: each patch has the rule before it as its context
+    needs: After = ()  # in a chain: each patch has the rule before it as its context
     for line, diff in found:
-        case, marker = rule_lines.case_of(line) or line, Marker("append", line)
+        case, marker = rule_lines.case_of(line) or line, NewRule(line)
         if diff is not None:
             if draft.comments_left <= 0:
                 return
@@ -68,7 +68,7 @@ def _additions(state: State) -> tuple[list[_Addition], Rules]:
     patched = [line.text for line in state.survey.lines(settings.board_issue, "patch")]
     interrupted = [
         marker.text
-        for marker in state.marked("append")
+        for marker in state.marked(NewRule)
         if marker.text not in in_file and not settings.rules_ref
         if any(matches_redacted(posted, marker.text) for posted in patched)
     ]
@@ -77,7 +77,7 @@ def _additions(state: State) -> tuple[list[_Addition], Rules]:
 
     found, text = [], rules.text
     for line in [*interrupted, *new]:
-        appended = rule_lines.append_rule(text, line, rules.path)
+        appended = rule_lines.append_rule(text, line, rules.path, rules.name)
         if is_successful(appended):
             text, diff = appended.unwrap()
             found.append((line, diff if line in new else None))

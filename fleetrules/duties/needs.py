@@ -1,108 +1,163 @@
-"""Notes what on the board needs a person: our alarms, and issues that are blocked or held.
+"""What needs a person, and when that person is told: once, and not of what passes by itself.
 
-What fails a whole wake is in `wake/result.py`, since such a wake may never get as far as a plan.
+`follow` decides this for every need. A plan finds those on the board, below. Those that fail a wake
+come from `wake/result.py`, since such a wake may never get as far as a plan.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from fleetrules import holds
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.facts import fate, halts, pool, prices, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
 from fleetrules.model.board import READY_LABEL
-from fleetrules.model.lanes import Marker
+from fleetrules.model.markers import GhRefusal, Need, NeedTopic, NewRule, Stop, identity
 
+# For how many wakes in a row, and how long, a need must last before it is told. Others are at once.
+PATIENCE: dict[NeedTopic, tuple[int, timedelta]] = {
+    "outage": (2, timedelta(hours=1)),
+    "step": (2, timedelta()),
+    "merged": (2, timedelta()),  # GitHub closes the issue a moment after the merge
+}
 # The holds that only a person can lift, and of which no alarm, block or failure tells.
 _SILENT_HOLDS = ("thread_full", "edited", "never_fits")
 
 
-def note_needs(draft: Draft) -> None:
-    """Store a marker for each need.
+def follow(
+    known: Iterable[Need],
+    found: Iterable[Need],
+    now: datetime,
+    was_checked: Callable[[Need], bool],
+    *,
+    is_new_wake: bool = True,
+) -> tuple[list[Need], list[Need]]:
+    """Return the needs that stand now, and those among them that are to be told now.
 
-    A marker stays until its need is met. `report` lists the markers, and `notify-command` runs once
-    for each, when it is stored.
+    A known need that was not found is gone only if it `was_checked`. Otherwise it might only seem
+    to be met, and would be told a second time.
     """
-    known = {marker.text: marker for marker in draft.marked("notice")}
-    for need in _current_needs(draft):
-        if need.text not in known:
-            needs = draft.recorded_on(need.issue)  # whether it is blocked depends on them
-            draft.mark(need, "R10", present=True, needs=needs, notice=_notice(draft, need))
-        elif known[need.text] != need and need.issue != draft.settings.board_issue:
-            draft.mark(need, "R10", present=True)  # only its reason is new
-    clear_met_needs(draft)
+    before = {identity(need): need for need in known}
+    standing = {id: need for id, need in before.items() if need.is_told and not was_checked(need)}
+    due = {}
+    for need in found:
+        old = before.get(id := identity(need)) or replace(need, untold_since=now)
+        standing[id] = need = replace(need, reason=need.reason or old.reason)
+        if since := old.untold_since:
+            wakes, patience = old.wakes + is_new_wake, PATIENCE.get(need.topic)
+            if not patience or (wakes >= patience[0] and abs(now - since) >= patience[1]):
+                due[id] = need
+            else:
+                standing[id] = replace(need, untold_since=since, wakes=wakes)
+    return list(standing.values()), list(due.values())
+
+
+def note_needs(draft: Draft, *, is_new_wake: bool = True) -> None:
+    """Keep a marker for each need, which `report` lists. `notify-command` runs as it falls due."""
+    known = draft.marked(Need)
+    standing, due = _follow_board(draft, is_new_wake=is_new_wake)
+    for need in standing:
+        if need not in known:
+            notice = _notice(draft, need) if need in due else ""
+            after = draft.recorded_on(need.issue)  # whether it is blocked depends on them
+            draft.mark(need, "R10", present=True, needs=after, notice=notice)
+    _clear_all_but(draft, standing, ())
+
+
+def clear_met_needs(draft: Draft, after: After) -> None:
+    _clear_all_but(draft, _follow_board(draft, is_new_wake=False)[0], after)
+
+
+def _follow_board(draft: Draft, *, is_new_wake: bool) -> tuple[list[Need], list[Need]]:
+    saw_all, known = not (draft.board.error or draft.policy.unknowns), draft.marked(Need)
+    return follow(known, _on_board(draft), draft.now, lambda _: saw_all, is_new_wake=is_new_wake)
+
+
+def _clear_all_but(draft: Draft, standing: Iterable[Need], after: After) -> None:
+    kept = set(map(identity, standing))
+    for need in draft.marked(Need):
+        if identity(need) not in kept:
+            draft.mark(need, "R10", present=False, needs=(*after, *draft.recorded_on(need.issue)))
 
 
 def tell_of_a_higher_cap(draft: Draft) -> None:
-    """Say that the rules have raised the daily budget, since a lane may have pushed them."""
-    policy, was = draft.policy, draft.lanes.last_cap
-    cap, source = policy.settings.daily_budget, policy.sources.get("daily-budget")
-    by_the_rules = source is not None and source.tier in ("operator", "manager")
-    if was is None or cap <= was or not by_the_rules or policy.unknowns:
+    """Say that a change to the rules has raised the daily budget, since a lane may have made it."""
+    policy, was, cap = draft.policy, draft.lanes.last_cap, draft.settings.daily_budget
+    if was is None or cap <= was or policy.unknowns:
         return
-    text = f"the rules raised the daily budget from {dollars(was)} to {dollars(cap)}"
-    rise = Marker("notice", text, issue=draft.settings.board_issue, remedy="fleetrules rules")
+    tier, rise = policy.tier("daily-budget"), f"from {dollars(was)} to {dollars(cap)}"
+    if tier in ("operator", "manager"):
+        text = f"the rules raised the daily budget {rise}"
+    elif tier == "default" and draft.lanes.last_cap_was_ruled:
+        text = f"the daily budget rose {rise}, since the rules no longer set it"
+    else:
+        return
+    need = Need("budget", "rise", text, remedy="fleetrules rules")
     draft.note(f"warning: {text}")
-    draft.mark(rise, "R14", present=False, notice=_notice(draft, rise))  # it is no standing need
+    draft.mark(need, "R14", present=False, notice=_notice(draft, need))  # it does not stand
 
 
-def clear_met_needs(draft: Draft, needs: Needs = ()) -> None:
-    if draft.board.error or draft.policy.unknowns:
-        return  # a need might only seem to be met, and would then be notified a second time
-    standing = {need.text for need in _current_needs(draft)}
-    for marker in draft.marked("notice"):
-        if marker.text not in standing:
-            records = draft.recorded_on(marker.issue)
-            draft.mark(marker, "R10", present=False, needs=(*needs, *records))
+def of_alarm(text: str, reason: str) -> Need:
+    return Need("alarm", text, text, reason, holds.resolve_command(text))
 
 
-def _current_needs(draft: Draft) -> Iterator[Marker]:
-    board_issue = draft.settings.board_issue
-    for _ in draft.marked("login"):
+def _on_board(draft: Draft) -> Iterator[Need]:
+    if draft.marked(GhRefusal):
         text = protocol.relogin_text("gh", draft.settings.machine)
-        yield Marker("notice", text, issue=board_issue, remedy="gh auth login")
+        yield Need("login", "gh", text, remedy="gh auth login")
     if draft.board.error:
         return
-    for text, reason in _our_alarms(draft).items():
-        remedy = holds.resolve_command(text)
-        yield Marker("notice", text, issue=board_issue, reason=reason, remedy=remedy)
-    if (branch := draft.rules.read_from) and draft.marked("append"):
+    yield from (of_alarm(*alarm) for alarm in _our_alarms(draft).items())
+    if (branch := draft.rules.read_from) and draft.marked(NewRule):
         why = f"the checkout is on another branch, and its rules are read from {branch}"
         remedy = f"switch back to {branch}, or apply the patch on the board issue there"
-        text = "a new rule is not in the rules file yet"
-        yield Marker("notice", text, issue=board_issue, reason=why, remedy=remedy)
+        yield Need("rule", "", "a new rule is not in the rules file yet", why, remedy)
     for model in prices.awaiting_a_price(draft.policy, draft.runs()):
-        why, remedy = "its turns are stopped and charged at an assumed rate", prices.remedy(model)
-        yield Marker("notice", prices.lack(model), issue=board_issue, reason=why, remedy=remedy)
+        why = "its turns are stopped and charged at an assumed rate"
+        yield Need("price", model, prices.lack(model), why, prices.remedy(model))
     blocked = fate.blocked_issues(draft)
     for number, reason in blocked.items():
-        remedy = holds.unblock_remedy(draft, number)
-        yield Marker("notice", f"#{number} is blocked", issue=number, reason=reason, remedy=remedy)
+        yield _of_issue(
+            "blocked", number, "is blocked", reason, holds.unblock_remedy(draft, number)
+        )
     if not draft.policy.unknowns:  # a mistyped setting may be what holds them
         yield from (need for need in _held_issues(draft) if need.issue not in blocked)
 
 
-def _held_issues(draft: Draft) -> Iterator[Marker]:
-    settings, waits_for_money = draft.settings, False
+def _of_issue(topic: NeedTopic, number: int, what: str, reason: str, remedy: str) -> Need:
+    return Need(topic, str(number), f"#{number} {what}", reason, remedy, number)
+
+
+def _held_issues(draft: Draft) -> Iterator[Need]:
     for verdict in draft.verdicts:
         number, why, remedy = verdict.issue, verdict.evidence, verdict.remedy or ""
         if verdict.reason in _SILENT_HOLDS:
-            yield Marker("notice", f"#{number} is held", issue=number, reason=why, remedy=remedy)
+            yield _of_issue("held", number, "is held", why, remedy)
         elif verdict.reason == "not_ready" and rework.lost_ready_label(draft, number):
-            text = f"#{number} lost its {READY_LABEL} label through our claim"
-            yield Marker("notice", text, issue=number, reason=why, remedy=remedy)
-        waits_for_money |= verdict.reason in holds.FOR_MONEY
-    budget, cap = settings.lane_budget, pool.lowest_cap(draft)
+            what = f"lost its {READY_LABEL} label through our claim"
+            yield _of_issue("label", number, what, why, remedy)
+        elif verdict.reason == "delivered" and (
+            pull := fate.merge_that_left_it_open(draft, number)
+        ):
+            why = f"{pull.name} was merged, and did not close it"
+            remedy = f"close it, or for one more turn: {holds.rework_command(draft, number)}"
+            yield _of_issue("merged", number, "is still open", why, remedy)
+    budget, cap = draft.settings.lane_budget, pool.lowest_cap(draft)
+    waits_for_money = any(verdict.reason in holds.FOR_MONEY for verdict in draft.verdicts)
     if waits_for_money and 0 < cap < budget:  # a cap of zero is meant to stop the fleet
         why = f"a lane's budget of {dollars(budget)} is more than the day's cap of {dollars(cap)}"
-        issue, remedy = settings.board_issue, "lower lane-budget, or raise the daily budget"
-        yield Marker("notice", "no lane can start", issue=issue, reason=why, remedy=remedy)
+        remedy = "lower lane-budget, or raise the daily budget"
+        yield Need("budget", "", "no lane can start", why, remedy)
 
 
 def _our_alarms(draft: Draft) -> dict[str, str]:
+    """Each open alarm that this machine has raised, with what its lane said."""
     raised = [a.subject for a in draft.actions if isinstance(a, Post) and a.topic == "alarm"]
-    ours = {*map(protocol.alarm_text, raised), *(m.text for m in draft.marked("notice"))}
+    known = (need.key for need in draft.marked(Need) if need.topic == "alarm")
+    ours = {*map(protocol.alarm_text, raised), *known}
     said = {
         halts.pause_alarm(draft, pause.halt.agent or ""): f"{pause.why}: {pause.halt.reason}"
         for pause in halts.pauses(draft)
@@ -110,12 +165,9 @@ def _our_alarms(draft: Draft) -> dict[str, str]:
     }
     found = {text: said.get(text, "") for text in draft.open_alarms if text in ours}
     found.pop(protocol.relogin_text("gh", draft.settings.machine), None)
-    return found | {marker.text: marker.reason for marker in draft.marked("stop")}
+    return found | {stop.text: stop.reason for stop in draft.marked(Stop)}
 
 
-def _notice(draft: Draft, need: Marker) -> str:
+def _notice(draft: Draft, need: Need) -> str:
     """The text for `notify-command`, or nothing if there is no such command."""
-    if not draft.settings.notify_command:
-        return ""
-    text = f"{need.text}: {need.reason}" if need.reason else need.text
-    return f"{draft.settings.repo}: {text}\n{need.remedy}"
+    return f"{draft.settings.repo}: {need.message}" if draft.settings.notify_command else ""

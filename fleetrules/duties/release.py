@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.facts import capacity, fate, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
@@ -97,7 +97,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
 
 def release_unrecorded(draft: Draft, number: int, why: str) -> None:
     """Strike the claims of ours whose attempts are archived or lost."""
-    issue, needs = draft.survey.issues[number], Needs()
+    issue, needs = draft.survey.issues[number], After()
     # The label goes back first, since nothing but the claim says that it is owed.
     for claim in rework.unrecorded_claims_that_took_ready(draft, number)[:1]:
         edited = rework.edited_since(draft, issue, issue.approved_at or claim.comment.created_at)
@@ -106,7 +106,7 @@ def release_unrecorded(draft: Draft, number: int, why: str) -> None:
     strike(draft, number, draft.survey.claims_under_our_name(number), why, needs)
 
 
-def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: Needs) -> Needs:
+def strike(draft: Draft, issue: int, claims: Sequence[Line], why: str, needs: After) -> After:
     """Strike these claims through; then take the label off if no live claim remains."""
     for comment_id, body in protocol.struck_comments(claims, why):
         id = f"release #{issue} {comment_id}"
@@ -140,7 +140,7 @@ def restore_labels(draft: Draft) -> None:
             set_claim_labels(draft, attempt.issue, attempt.taken_labels, ())
 
 
-def set_claim_labels(draft: Draft, issue: int, taken: tuple[str, ...], needs: Needs) -> None:
+def set_claim_labels(draft: Draft, issue: int, taken: tuple[str, ...], needs: After) -> None:
     if not draft.survey.issues[issue].has_label(CLAIMED_LABEL):
         set_label(draft, issue, CLAIMED_LABEL, present=True, needs=needs)
     if READY_LABEL in taken and draft.survey.issues[issue].has_label(READY_LABEL):
@@ -191,7 +191,7 @@ def _give_back(draft: Draft, attempt: Attempt, labels: Sequence[str], step: str)
     return attempt
 
 
-def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: Needs) -> Needs:
+def set_label(draft: Draft, issue: int, name: str, *, present: bool, needs: After) -> After:
     id = f"{'label' if present else 'unlabel'} #{issue}"
     if name != CLAIMED_LABEL:
         id += f" {name}"

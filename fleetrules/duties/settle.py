@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.facts import capacity, fate, halts, prices, quota, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line, quote
@@ -84,7 +85,7 @@ def _judge(draft: Draft, attempt: Attempt, turn: Turn) -> None:
     free = was_free(turn) and draft.settings.zero_cost_fails
     failed = _failure(attempt.issue, turn, reason, free) if found.cause else None
 
-    needs: Needs = ()
+    needs: After = ()
     if consequence and consequence.halt == "login":
         needs = alarms.halt_login(draft, attempt, turn.ended_at, reason)
     judged = attempt.moved(
@@ -127,25 +128,22 @@ def _failure_reason(turn: Turn) -> str:
 
 def _failure(issue: int, turn: Turn, reason: str, free: bool) -> Failed:
     cause = fate.FAILURE_WORDS[turn.cause or "crash"]
+    subject, cost = f"dispatch for #{issue}", f"cost {format_cost(turn.cost)}"
+    failed = partial(Failed, kind="turn")
     if not turn.ran:
-        return Failed(
-            f"dispatch for #{issue} could not start", reason, "" if turn.cause == "crash" else cause
-        )
+        return failed(f"{subject} could not start", reason, "" if turn.cause == "crash" else cause)
     if free:
-        return Failed(f"R15: dispatch for #{issue} reported $0.00 cost", reason, cause)
-    cost = f"cost {format_cost(turn.cost)}"
+        return failed(f"R15: {subject} reported $0.00 cost", reason, cause)
     facts, cause = f"{turn.outcome}, {cost}", f"{cause}, {cost}"
     if reason:
         facts += f": {reason}"
     if code := turn.exit_code:
-        return Failed(
-            f"dispatch for #{issue} exited non-zero",
-            f"exit {code}, {facts}",
-            f"exit {code}, {cause}",
+        return failed(
+            f"{subject} exited non-zero", f"exit {code}, {facts}", f"exit {code}, {cause}"
         )
     if not turn.printed:
-        return Failed(f"dispatch for #{issue} produced empty output", turn.error, cause)
-    return Failed(f"dispatch for #{issue} reported a failure", facts, cause)
+        return failed(f"{subject} produced empty output", turn.error, cause)
+    return failed(f"{subject} reported a failure", facts, cause)
 
 
 def book_costs(draft: Draft) -> None:
@@ -156,7 +154,7 @@ def book_costs(draft: Draft) -> None:
     """
     unbooked = [a for a in draft.attempts() if a.cost is not None and not a.booked]
     in_file = Counter(draft.budget.costs)
-    needs: Needs = ()  # in a chain: a count is right only if every booking before it happened
+    needs: After = ()  # in a chain: a count is right only if every booking before it happened
     for attempt in sorted(unbooked, key=lambda a: (a.booking is None, a.booking or 0)):
         day, amount = capacity.day_of(attempt), attempt.cost
         unreadable = any(u.issue in (None, attempt.issue) for u in draft.budget.unknowns)
@@ -181,6 +179,13 @@ def end_orphans(draft: Draft) -> None:
     for attempt in draft.attempts():
         if draft.lane(attempt).is_orphaned:
             _end_lane(draft, attempt, "its supervisor is gone, so nothing counted its spending")
+
+
+def collect_jobs(draft: Draft) -> None:
+    """Fetch the log and result of each Job that has ended. The cluster does not keep them long."""
+    for attempt, lane, *_ in draft.runs():
+        if not attempt.keeps_worktree and lane.turn and not lane.receipt:
+            draft.before_any_record(attempt, _end_lane(draft, attempt, "its Job has ended"))
 
 
 def reap_lanes(draft: Draft) -> None:
@@ -259,7 +264,7 @@ def _has_waited_too_long(draft: Draft, attempt: Attempt) -> bool:
 
 def _reap(draft: Draft, attempt: Attempt) -> None:
     lane, survey = draft.lane(attempt), draft.survey
-    needs: Needs = ()
+    needs: After = ()
     if draft.board.classic and lane.own_receipt:
         return  # the script wrote no receipts, and its test suite lays its own
     if attempt.stage == "running" and lane.turn:
@@ -308,7 +313,7 @@ def _may_have_delivered(draft: Draft, attempt: Attempt) -> bool:
     return unnamed or bool(draft.policy.unknowns and draft.survey.any_pull_request(attempt.issue))
 
 
-def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | None:
+def _post_lane_died(draft: Draft, attempt: Attempt, needs: After) -> After | None:
     """Post the comment if it is needed. Return None if it must wait for the next wake."""
     if any(line.text.startswith(protocol.DIED) for line in draft.survey.blocked_since(attempt)):
         return needs
@@ -328,7 +333,7 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: Needs) -> Needs | Non
 
 
 def _record_ending(
-    draft: Draft, attempt: Attempt, ending: Ending, needs: Needs, pull: int | None
+    draft: Draft, attempt: Attempt, ending: Ending, needs: After, pull: int | None
 ) -> None:
     worktree = draft.lane(attempt).worktree
     still_delivered = attempt.ending == "delivered" and ending != "died"
@@ -345,7 +350,7 @@ def _record_ending(
     draft.record(ended, ending, "R3", needs)
 
 
-def _end_lane(draft: Draft, attempt: Attempt, why: str) -> Needs:
+def _end_lane(draft: Draft, attempt: Attempt, why: str) -> After:
     id = f"end {attempt.key}"
     return draft.add(EndLane(id=id, rule="R17", issue=attempt.issue, attempt=attempt, why=why))
 

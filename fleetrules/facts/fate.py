@@ -123,11 +123,10 @@ def stored_evidence(attempt: Attempt) -> Evidence:
 def _cause(attempt: Attempt, turn: Turn | None, evidence: Evidence) -> TurnCause | None:
     if turn is None:
         return None
-    if attempt.judged_at is None:
-        delivered = evidence.delivery is not None
-        return diagnose(turn, zero_cost_fails=evidence.zero_cost_fails, delivered=delivered)
-    # A turn is judged once. Our first version stored that it failed, but not why.
-    return turn.cause or diagnose(turn, zero_cost_fails=bool(attempt.failed), delivered=False)
+    if attempt.judged_at:  # a turn is judged once
+        return turn.cause
+    delivered = evidence.delivery is not None
+    return diagnose(turn, zero_cost_fails=evidence.zero_cost_fails, delivered=delivered)
 
 
 def what_happened(attempt: Attempt, own_words: str = "") -> str:
@@ -217,6 +216,17 @@ def needs_rework_label(state: State, number: int) -> bool:
     if not (history and history[-1].rework) or READY_LABEL in history[-1].taken_labels:
         return False
     return not survey.issues[number].has_label(READY_LABEL)
+
+
+def merge_that_left_it_open(state: State, number: int) -> PullRequest | None:
+    """The merge that holds an open issue for ever, if this machine was the last to claim it."""
+    survey = state.survey
+    pulls, lines = survey.pull_requests_of(number), survey.lines(number, "claim", "struck_claim")
+    claimants = [protocol.read_claim(line.text)[0] for line in lines if survey.trusts(line.comment)]
+    is_wanted = survey.issues[number].has_label(READY_LABEL) or state.live_claims(number)
+    if claimants[-1:] != [state.settings.identity] or not is_wanted:
+        return None
+    return pulls[-1] if pulls and pulls[-1].state == "merged" else None  # an open one comes last
 
 
 def is_stopped_for_its_cost(state: State, number: int) -> bool:

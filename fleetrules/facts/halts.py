@@ -17,6 +17,7 @@ from fleetrules.agents.invocation import display_name, program_for, unusable
 from fleetrules.facts import capacity, fate, quota
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.lanes import Halt, Run
+from fleetrules.model.markers import Stop
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules.settings import AgentChoice, Settings
 from fleetrules.state import State, derived
@@ -83,7 +84,7 @@ def why_unusable(state: State, agent: str) -> Unknown | None:
         return Unknown(agent, problem)
     program = program_for(settings, agent)
     if missing := lanes.missing_program or (program in lanes.missing_agents and program):
-        return Unknown(missing, "a lane needs this program, and it is not on PATH")
+        return Unknown(missing, "a lane needs this program, and it is not on PATH", kind="program")
     return None
 
 
@@ -101,11 +102,11 @@ def _halts_on(state: State, choice: AgentChoice) -> list[Halt]:
 
 
 def _login_halts(state: State) -> list[Halt]:
-    """The halts for refused logins. A format 1 marker names no agent, and halts the machine."""
+    """The halts for refused logins: those that we have noted, and the board's open alarms."""
     marked = {
         marker.text: Halt("login", marker.agent or None, marker.reason, marker.text)
-        for marker in state.marked("stop")
-        if marker.text.startswith("relogin ")
+        for marker in state.marked(Stop)
+        if marker.cause == "login"
     }
     pattern = re.compile(f"relogin (?!gh )(.+) on {re.escape(state.settings.machine)}")
     for found in filter(None, map(pattern.fullmatch, state.open_alarms)):
@@ -145,7 +146,7 @@ def failures_blamed_on_machine(state: State) -> list[Attempt]:
 
 def breaker_is_tripped(state: State) -> bool:
     text = breaker_alarm(state)
-    raised = text in state.open_alarms or any(m.text == text for m in state.marked("stop"))
+    raised = text in state.open_alarms or any(m.text == text for m in state.marked(Stop))
     return raised and not machine_has_recovered(state)
 
 

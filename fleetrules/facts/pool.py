@@ -13,6 +13,7 @@ from fleetrules.formats.text import dollars, one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Charge, Lanes, Pool, Run
+from fleetrules.model.markers import Resume
 from fleetrules.model.rules import Rules
 from fleetrules.state import State, derived
 
@@ -32,7 +33,7 @@ def with_members(pool: Pool, members: Iterable[Lanes], now: datetime) -> Pool:
             lanes=pool.lanes + capacity.slots_used(state) + len(starting),
             charges=(*pool.charges, *charges),
             turns=(*pool.turns, *_evidence_of_agents(state)),
-            resumed=(*pool.resumed, *state.marked("resume")),
+            resumed=(*pool.resumed, *state.marked(Resume)),
         )
     return pool
 

@@ -8,20 +8,21 @@ from decimal import Decimal
 from fleetrules.formats.text import dollars, one_line, quote
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import Cause, GitHubError, PullRequest
-from fleetrules.model.trouble import Failed, Unknown
+from fleetrules.model.trouble import Failed, FailureKind, Unknown
 
 CLASSIC_MODE = "classic mode: `gh api` printed nothing, so this gh is taken for a test stub"
-_GITHUB_CAUSES: dict[Cause, str] = {
-    "login": "the login was refused",
-    "unexplained": "no known cause",
-    "rate_limit": "rate limit",
-    "outage": "outage",
-    "timeout": "timeout",
-    "not_found": "wrong repository or issue",
-    "refused": "refused",
-    "too_large": "too large",
-    "no_gh": "gh cannot be run",
+_GITHUB_CAUSES: dict[Cause, tuple[str, FailureKind]] = {
+    "login": ("the login was refused", "login"),
+    "unexplained": ("no known cause", "login"),
+    "rate_limit": ("rate limit", "outage"),
+    "outage": ("outage", "outage"),
+    "timeout": ("timeout", "outage"),
+    "not_found": ("wrong repository or issue", "fault"),
+    "refused": ("refused", "fault"),
+    "too_large": ("too large", "fault"),
+    "no_gh": ("gh cannot be run", "fault"),
 }
+
 # What each rule that our output cites covers here; `docs/words.md` lists them. The numbers are
 # those of edda's fleet rules. The manager follows these rules whatever `rules.md` says.
 RULE_MEANINGS = {
@@ -61,15 +62,21 @@ def unknown(problem: Unknown) -> Failed:
     # A long path is cut at its start, to keep the file's name.
     place = problem.place if len(problem.place) <= 200 else "…" + problem.place[-199:]
     cause = problem.reason if problem.issue is None else ""  # else it may quote what a lane left
-    return Failed(f"cannot use {quote(place.replace(' — ', ' - '), 200)}", problem.reason, cause)
+    reason = f"cannot use {quote(place.replace(' — ', ' - '), 200)}"
+    return Failed(reason, problem.reason, cause, problem.kind, one_line(problem.key, 1000))
 
 
 def github_error(error: GitHubError) -> str:
-    return f"{_GITHUB_CAUSES[error.cause]}: {error.detail}"
+    return f"{_GITHUB_CAUSES[error.cause][0]}: {error.detail}"
+
+
+def kind_of(error: GitHubError) -> FailureKind:
+    return _GITHUB_CAUSES[error.cause][1]
 
 
 def read_failed(error: GitHubError) -> Failed:
-    return Failed(f"GitHub read failed ({_GITHUB_CAUSES[error.cause]})", error.detail)
+    words, kind = _GITHUB_CAUSES[error.cause]
+    return Failed(f"GitHub read failed ({words})", error.detail, kind=kind)
 
 
 def relogin(machine: str) -> str:
@@ -100,7 +107,11 @@ def dispatched(attempt: Attempt) -> str:
 
 
 def state_unwritten(why: str) -> Failed:
-    return Failed("could not write the state", why)
+    return Failed("could not write the state", why, kind="fault")
+
+
+def file_unusable(why: str) -> Failed:
+    return Failed("could not use a file", why, kind="fault")
 
 
 def notify_failed(why: str) -> str:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Literal
 
 from fleetrules.model.attempt import Attempt, LaneSpec, Oversight
-from fleetrules.model.lanes import Marker
+from fleetrules.model.markers import Marker
 from fleetrules.model.trouble import Failed
 
 

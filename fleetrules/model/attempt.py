@@ -212,6 +212,8 @@ class Attempt:
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
     work: Worktree | None = None  # as it was when its lane was reaped
 
+    FORMAT = 2
+
     @cached_property
     def key(self) -> str:
         return f"gh{self.issue}-{self.claimed_at:%Y%m%dT%H%M%SZ}"
@@ -252,8 +254,6 @@ class Attempt:
     def abandoned_unstarted(self) -> bool:
         """Whether the attempt is being given up before its lane started, so none may start now."""
         return self.started_at is None and not self.pending and self.stage != "ended"
-
-    forsaken = abandoned_unstarted  # the name under which this property was released
 
     @property
     def cost(self) -> Decimal | None:

@@ -1,12 +1,12 @@
 """What this machine knows about its own work: its lanes, its spending and its halts."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from fleetrules.model.attempt import Attempt, Progress, Turn, Worktree
+from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown
 
 
@@ -62,32 +62,6 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True, order=True)
-class Marker:
-    """An intent that is stored before the board hears of it.
-
-    - `stop`: `agent`, or the whole machine, is halted until the alarm `text` has been posted and
-      closed. An alarm counts only if its place (comment id, line) is later than `after`.
-    - `append`: the rule line `text` is on its way into the rules file.
-    - `login`: gh has been refused since the time `text`.
-    - `notice`: `text`, on `issue`, needs a person, who has been told its `reason` and `remedy`.
-    - `resume`: the operator ended the pool's pause of `text` at the time `reason`.
-    """
-
-    kind: Literal["stop", "append", "login", "notice", "resume"]
-    text: str
-    after: tuple[int, int] = (0, 0)
-    agent: str = ""
-    reason: str = ""
-    issue: int = 0
-    remedy: str = ""
-
-    def set_in(self, markers: Iterable["Marker"], *, present: bool) -> tuple["Marker", ...]:
-        """The markers with or without this one. It replaces any of the same kind and text."""
-        others = tuple(m for m in markers if (m.kind, m.text) != (self.kind, self.text))
-        return (*others, self) if present else others
-
-
-@dataclass(frozen=True, order=True)
 class Charge:
     """What an attempt that started `at` this time counts against a cap."""
 
@@ -109,7 +83,7 @@ class Pool:
     lanes: int = 0
     charges: tuple[Charge, ...] = ()
     turns: tuple[Attempt, ...] = ()
-    resumed: tuple[Marker, ...] = ()
+    resumed: tuple[Resume, ...] = ()
     busy: bool = False
 
     @property
@@ -126,7 +100,8 @@ class Lanes:
     nothing can start, and without one of `missing_agents` only what needs that program.
     `site` is where new lanes go, and `lane_root`, `state_folder` and `checkout` are paths there.
     `private_clones` are the issues whose folder was made for the sandbox, and so stays in it.
-    `last_cap` is the daily budget that the last wake kept to.
+    `last_cap` is the daily budget that the last wake kept to, and `last_cap_was_ruled` says that
+    the rules file had set it.
     """
 
     attempts: tuple[Attempt, ...] = ()
@@ -146,6 +121,7 @@ class Lanes:
     private_clones: tuple[int, ...] = ()
     last_cap: Decimal | None = None
     pool: Pool | None = None
+    last_cap_was_ruled: bool = True
 
     def runs(self) -> list[Run]:
         """Each attempt with its lane, which is empty if none was seen."""

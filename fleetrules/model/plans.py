@@ -1,6 +1,5 @@
 """A plan: its actions, a verdict for each issue, and the status."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -67,8 +66,8 @@ class Plan:
     """Ordered actions, a verdict for each issue, the status, and the lines for the log.
 
     Any of `failures` fails the wake; `notes` do not. With `paused`, FLEET_PAUSE keeps any wake from
-    carrying it out. For `diff`, `settings` names each that is not at its default, with its value,
-    and `outranked` tells of each that the rules give in vain. Earlier releases stored neither.
+    carrying it out. For `diff`, `settings` names each that is not at its default, with its value
+    (None is unknown), and `outranked` tells of each that the rules give in vain.
     """
 
     actions: tuple[Action, ...]
@@ -79,6 +78,8 @@ class Plan:
     paused: bool = False
     settings: tuple[tuple[str, str], ...] | None = None
     outranked: tuple[str, ...] = ()
+
+    FORMAT = 2
 
     def summary(self) -> str:
         """The decisions alone, as text to pin in a test. Its wording is a released format.
@@ -93,7 +94,7 @@ class Plan:
         posts = sorted((a.issue, a.topic) for a in self.actions if isinstance(a, Post))
         comments = (f"comment on #{issue}: {topic}" for issue, topic in posts)
         # The place of an unknown is a path, with its line.
-        reasons = sorted(re.sub("^cannot use .*", _UNUSABLE, f.reason) for f in self.failures)
+        reasons = sorted(_UNUSABLE if each.key else each.reason for each in self.failures)
         return "".join(
             f"{line}\n" for line in (*issues, *comments, *(f"fails: {r}" for r in reasons))
         )

@@ -35,7 +35,8 @@ class Rules:
 
     `brief` is the project's `brief.md`, if it has one. `has_guard` is whether the checkout has the
     fleet's `scripts/fleet-claim-issue.sh`, and `paused` whether it has `FLEET_PAUSE`. `read_from`
-    is the branch that has `text`, if the checkout is on another, where the file differs.
+    is the branch that has `text`, if the checkout is on another, where the file differs. `name`
+    is what a patch calls the file, if that is not `path`.
     """
 
     text: str | None
@@ -47,6 +48,7 @@ class Rules:
     has_guard: bool = False
     paused: bool = False
     read_from: str = ""
+    name: str = ""
 
     def with_setting(self, name: str, value: object) -> Self:
         """These rules with one setting overridden.

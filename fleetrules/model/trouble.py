@@ -1,15 +1,28 @@
 """The small values that say what went wrong."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Never, ParamSpec, TypeVar
+from typing import Any, Literal, Never, ParamSpec, TypeVar
 
 from returns.primitives.exceptions import UnwrapFailedError
 from returns.result import Failure, Result
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+
+
+# What went wrong. It decides how soon a person is told: see `PATIENCE` in `duties/needs.py`.
+FailureKind = Literal[
+    "mistake",  # in a setting or a file, and we can say what it is
+    "program",  # a lane needs it, and it is missing
+    "fault",  # this machine, or a program on it, does not work
+    "outage",  # GitHub, origin or the cluster does not answer
+    "step",  # one step of a wake failed
+    "login",  # gh's
+    "turn",  # a lane's
+]
 
 
 @dataclass(frozen=True)
@@ -22,9 +35,16 @@ class Unknown:
     place: str
     reason: str
     issue: int | None = None
+    kind: FailureKind = "mistake"
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}"
+
+    @property
+    def key(self) -> str:
+        """What stays the same until it is mended. A line can move, and a program's words vary."""
+        file = file_of(self.place)
+        return f"{file}: {self.reason}" if self.kind == "mistake" else file
 
 
 @dataclass(frozen=True)
@@ -32,12 +52,20 @@ class Failed:
     """One FAILED line. `reason` is stable, so the board hears it once a day.
 
     `detail` may quote any program, so it stays on this machine. The board gets `cause` in its
-    place, which is in our own words.
+    place, which is in our own words. `key` is set where the line is about an `Unknown`, or about a
+    step that any issue may meet.
     """
 
     reason: str
     detail: str = ""
     cause: str = ""
+    kind: FailureKind = "step"
+    key: str = ""
+
+
+def file_of(place: str) -> str:
+    """A place without its line and rule."""
+    return re.sub(r":\d+( \(R\d+\))?$", "", place)
 
 
 def explains_failure(

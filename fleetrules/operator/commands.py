@@ -9,11 +9,11 @@ from fleetrules.duties import alarms, assign, needs, release
 from fleetrules.duties.draft import Draft
 from fleetrules.facts import capacity, halts
 from fleetrules.formats import protocol
-from fleetrules.formats.text import format_time
 from fleetrules.model.actions import Action, EndLane, Record
 from fleetrules.model.attempt import STOPPED, Attempt
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lanes, Marker
+from fleetrules.model.lanes import Budget, Lanes
+from fleetrules.model.markers import Resume, Stop
 from fleetrules.model.rules import Rules
 from fleetrules.state import true_time
 
@@ -87,7 +87,7 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     `text` picks one alarm, or the pauses of one agent. Without it, all are meant.
     """
     draft = Draft(rules, board, lanes, Budget())
-    known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked("stop"))]))
+    known = list(dict.fromkeys([*draft.open_alarms, *(m.text for m in draft.marked(Stop))]))
     text = None if text is None else protocol.alarm_text(text)
     wanted = [alarm for alarm in known if text in (None, alarm)]
     pauses = [
@@ -105,7 +105,7 @@ def resolve_alarms(rules: Rules, board: Board, lanes: Lanes, text: str | None) -
     # Another checkout's attempts are not ours to change.
     foreign = (pause.halt for pause in pauses if not all(run.ours for run in pause.causes))
     for subject in dict.fromkeys(halt.subject for halt in foreign):
-        draft.mark(Marker("resume", subject, reason=format_time(now)), "R11", present=True)
+        draft.mark(Resume(subject, now), "R11", present=True)
     for alarm in wanted:
         posted: tuple[str, ...] | None = ()
         if alarm in draft.open_alarms:

@@ -22,7 +22,8 @@ from fleetrules.model import actions
 from fleetrules.model.actions import Action
 from fleetrules.model.attempt import Attempt, Turn
 from fleetrules.model.board import EPOCH, Comment, Issue, PullRequest
-from fleetrules.model.lanes import Lane, Marker
+from fleetrules.model.lanes import Lane
+from fleetrules.model.markers import Marker, Need, Stop, identity
 from fleetrules.model.plans import Verdict
 from fleetrules.rules.precedence import resolve
 from fleetrules.rules.settings import TABLE, show
@@ -233,7 +234,8 @@ def _given(snapshot: Snapshot) -> Iterator[str]:
     for attempt, lane, *_ in sorted(lanes.runs(), key=lambda r: (r.attempt.issue, r.attempt.key)):
         yield _attempt_in_words(attempt, now)
         yield from (f"  {line}" for line in _lane(attempt, lane, now))
-    yield from (f"Marked here: {_marker_in_words(marker)}" for marker in sorted(lanes.markers))
+    markers = sorted(lanes.markers, key=identity)
+    yield from (f"Marked here: {_marker_in_words(marker)}" for marker in markers)
     for number in sorted(lanes.foreign_folders):
         yield f"The lane folder of #{number} is not our worktree."
     for program in filter(None, (lanes.missing_program, *sorted(lanes.missing_agents))):
@@ -274,7 +276,9 @@ def _attempt_in_words(attempt: Attempt, now: datetime) -> str:
 
 
 def _marker_in_words(marker: Marker) -> str:
-    return _comma_list(marker.kind, marker.text, marker.agent and f"only for {marker.agent}")
+    scope = isinstance(marker, Stop) and marker.agent and f"only for {marker.agent}"
+    untold = isinstance(marker, Need) and not marker.is_told and "not told yet"
+    return _comma_list(marker.kind, marker.text, scope, untold)
 
 
 def _issues(issues: list[Issue], now: datetime) -> Iterator[str]:

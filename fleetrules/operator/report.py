@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from fleetrules import holds
+from fleetrules.duties.needs import of_alarm
 from fleetrules.facts import capacity, fate, pool, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.facts.review import OwnPull
@@ -14,12 +14,13 @@ from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
 from fleetrules.model.board import Board
-from fleetrules.model.lanes import Budget, Lane, Lanes, Marker, Run
+from fleetrules.model.lanes import Budget, Lane, Lanes, Run
+from fleetrules.model.markers import Need, NeedTopic, Stop, identity
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State
 from fleetrules.wake.requests import Members
-from fleetrules.wake.result import REMEDY, LastWake
+from fleetrules.wake.result import LastWake
 
 Key = TypeVar("Key")
 
@@ -107,9 +108,11 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Need:
-    """Something that needs a person. `remedy` is a command; an alarm's `issue` is the board's."""
+class NeedRow:
+    """A need as `report` shows it. If it is about no issue, `issue` is the board's."""
 
+    topic: NeedTopic
+    key: str
     text: str
     issue: int
     title: str
@@ -172,7 +175,7 @@ class Report:
     deliveries: tuple[Delivery, ...] = ()
     by_agent: tuple[AgentTotals, ...] = ()
     by_issue: tuple[IssueTotals, ...] = ()
-    needs: tuple[Need, ...] = ()
+    needs: tuple[NeedRow, ...] = ()
     paused: tuple[PausedAgent, ...] = ()
     quota: tuple[QuotaRow, ...] = ()
     since: datetime | None = None
@@ -200,7 +203,7 @@ def with_needs(
     state, last_wake = State(rules, Board(now), lanes, Budget()), _last_wake(wakes, lanes)
     return replace(
         found,
-        needs=(*_needs_of_wakes(state, wakes, last_wake, address), *_needs(state, address)),
+        needs=tuple(_need_row(state, need, address) for need in _needs(state, wakes, last_wake)),
         paused=_paused_agents(state),
         quota=quota_rows(state),
         last_wake=last_wake,
@@ -403,50 +406,33 @@ def _last_wake(wakes: Wakes, lanes: Lanes) -> WakeRow | None:
         return WakeRow(wakes.unrecorded_at, (_UNRECORDED,))
     if wakes.last:
         return WakeRow(wakes.last.at, wakes.last.failures)
-    status = protocol.read_status(
-        lanes.last_status
-    )  # all that the script or an earlier release left
+    status = protocol.read_status(lanes.last_status)  # the shell script leaves no more than this
     return status and WakeRow(status.wake)
 
 
-def _needs_of_wakes(
-    state: State, wakes: Wakes, last: WakeRow | None, address: str
-) -> Iterator[Need]:
-    """What fails each wake, and wakes that have stopped."""
-    issue = state.settings.board_issue
-
-    def need(text: str, reason: str, remedy: str) -> Need:
-        return Need(text, issue, "", reason, remedy, address and f"{address}/issues/{issue}")
-
+def _needs(state: State, wakes: Wakes, last: WakeRow | None) -> Iterator[Need]:
+    """What needs a person now. What is about no issue comes first: it may hold up everything."""
     if last and (age := (state.now - last.at).total_seconds()) > 3 * state.settings.interval:
         text = f"no wake has run for {duration(age)}"
         if wakes.paused:
-            yield need(
-                text, "the fleet is paused by FLEET_PAUSE", "remove that file from the checkout"
-            )
+            why, remedy = "the fleet is paused by FLEET_PAUSE", "remove that file from the checkout"
+            yield Need("paused", "", text, why, remedy)
         else:
-            yield need(text, "neither a timer nor `run` is waking it", "fleetrules run")
-    if wakes.unrecorded_at:
-        yield need(_UNRECORDED.reason, _UNRECORDED.detail, REMEDY)
-    elif wakes.last:
-        yield from (need(trouble.text, trouble.detail, REMEDY) for trouble in wakes.last.needs)
+            why = "neither a timer nor `run` is waking it"
+            yield Need("asleep", "", text, why, "fleetrules run")
+    failing = [Need.of(_UNRECORDED)] if wakes.unrecorded_at else wakes.last and wakes.last.needs
+    # A wake may have been killed between a stop and its need.
+    stops = (of_alarm(stop.text, stop.reason) for stop in state.marked(Stop))
+    noted = {identity(need): need for need in (*stops, *state.marked(Need))}.values()
+    in_order = sorted(noted, key=lambda need: (need.issue, need.text))
+    yield from (need for need in (*(failing or ()), *in_order) if need.is_told)
 
 
-def _needs(state: State, address: str) -> tuple[Need, ...]:
-    """What needed a person as of the last wake. Alarms come first: they may hold up everything."""
-    board_issue = state.settings.board_issue
-    # A halt has no notice yet if its wake was killed, or was run by an earlier version.
-    halts = (
-        Marker("notice", m.text, reason=m.reason, remedy=holds.resolve_command(m.text))
-        for m in state.marked("stop")
-    )
-    found = []
-    for marker in {m.text: m for m in (*halts, *state.marked("notice"))}.values():
-        issue = marker.issue or board_issue
-        title = next((a.title for a in reversed(state.attempts_on(issue)) if a.title), "")
-        url = address and f"{address}/issues/{issue}"
-        found.append(Need(marker.text, issue, title, marker.reason, marker.remedy, url))
-    return tuple(sorted(found, key=lambda need: (need.issue != board_issue, need.issue, need.text)))
+def _need_row(state: State, need: Need, address: str) -> NeedRow:
+    issue = need.issue or state.settings.board_issue
+    title = next((a.title for a in reversed(state.attempts_on(need.issue)) if a.title), "")
+    url = address and f"{address}/issues/{issue}"
+    return NeedRow(need.topic, need.key, need.text, issue, title, need.reason, need.remedy, url)
 
 
 def _paused_agents(state: State) -> tuple[PausedAgent, ...]:

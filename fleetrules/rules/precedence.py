@@ -73,6 +73,9 @@ class Policy:
     def source(self, name: str) -> str:
         return self.sources[name].place if name in self.sources else "default"
 
+    def tier(self, name: str) -> Tier:
+        return self.sources[name].tier if name in self.sources else "default"
+
     def cite(self, name: str) -> str:
         written = self.sources[name].name if name in self.sources else name
         return f"{written} = {show(self.value(name))} ({self.source(name)})"

@@ -1,4 +1,7 @@
-"""The one JSON codec. It is versioned, strict about types, and ignores unknown keys."""
+"""The one JSON codec. It is versioned, strict about types, and ignores unknown keys.
+
+A document's `format_version` is its type's `FORMAT`, which is 1 unless the type says otherwise.
+"""
 
 import functools
 import json
@@ -12,21 +15,28 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, format_time, parse_time
+from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown, explains_failure
+from fleetrules.stored.upgrade import FROM_FORMAT_1
 
 if TYPE_CHECKING:
     from cattrs import Converter
 
-FORMAT_VERSION = 1
 MAX_CHARACTERS = 64_000_000
 # The ends of the names of fields that are added to a time, where a huge number would overflow.
 _DURATIONS, _MAX_SECONDS = ("timeout", "seconds"), 10**9
+# Tools read these keys of every marker, whatever its kind.
+_OF_EVERY_MARKER = {"after": [0, 0], "agent": "", "reason": "", "issue": 0, "remedy": ""}
 _Value = TypeVar("_Value")
 
 
 def to_plain(value: object) -> Any:
     """Convert a value to dicts, lists and scalars. Money and UTC times become strings."""
     return _converter().unstructure(value)
+
+
+def format_of(kind: type) -> int:
+    return getattr(kind, "FORMAT", 1)
 
 
 def warm_up(kind: type) -> None:
@@ -36,7 +46,7 @@ def warm_up(kind: type) -> None:
 
 def to_json(value: object, *, indent: int | None = 2) -> str:
     """A snapshot or a plan as JSON with a `format_version`."""
-    document = {"format_version": FORMAT_VERSION, **to_plain(value)}
+    document = {"format_version": format_of(type(value)), **to_plain(value)}
     text = json.dumps(document, indent=indent, ensure_ascii=False)
     # A lone surrogate, from a file name or from the board, cannot be written as UTF-8.
     return text.encode("utf-8", "backslashreplace").decode()
@@ -58,11 +68,11 @@ def from_json(kind: type[_Value], text: str, place: str = "JSON") -> Result[_Val
     version = document.get("format_version") if isinstance(document, dict) else None
     if version is None:
         return Failure(Unknown(place, "has no format_version, so fleetrules did not write it"))
-    if type(version) is not int or version != FORMAT_VERSION:
-        return Failure(Unknown(place, wrong_version(version, FORMAT_VERSION)))
+    if type(version) is not int or not 1 <= version <= format_of(kind):
+        return Failure(Unknown(place, wrong_version(version, format_of(kind))))
     try:
-        return Success(_converter().structure(document, kind))
-    except BaseValidationError as error:
+        return Success(_converter(upgrades=version < format_of(kind)).structure(document, kind))
+    except (BaseValidationError, LookupError, TypeError) as error:  # the last two in an upgrade
         return Failure(Unknown(place, f"not a valid {kind.__name__}: {transform_error(error)[0]}"))
 
 
@@ -74,7 +84,7 @@ def wrong_version(found: object, known: int) -> str:
 
 
 @functools.cache
-def _converter() -> "Converter":
+def _converter(*, upgrades: bool = False) -> "Converter":
     # Imported on first use: planning needs no codec, and cattrs is the slowest of our imports.
     from cattrs import Converter
 
@@ -94,9 +104,13 @@ def _converter() -> "Converter":
         _is_tuple, lambda kind: _requiring(list, _tuple_hook(converter, get_args(kind)))
     )
     converter.register_structure_hook_factory(
-        is_dataclass, lambda kind: _requiring(dict, _fields_hook(converter, kind))
+        is_dataclass, lambda kind: _requiring(dict, _fields_hook(converter, kind, upgrades))
     )
     converter.register_structure_hook_factory(_is_tagged, lambda kind: _tag_hook(converter, kind))
+    converter.register_unstructure_hook_func(
+        lambda kind: kind in (Marker, Resume),
+        lambda marker: _OF_EVERY_MARKER | converter.unstructure(vars(marker)),
+    )
     return converter
 
 
@@ -105,21 +119,26 @@ def _is_tuple(kind: Any) -> bool:
 
 
 def _is_tagged(kind: Any) -> bool:
-    """Whether this is a union, such as `Action`, whose members differ by their field `type`."""
-    return isinstance(kind, UnionType) and all(hasattr(each, "type") for each in get_args(kind))
+    """Whether this is a union, such as `Action`, whose members differ by one field."""
+    is_union = isinstance(kind, UnionType)
+    return kind == Marker or (is_union and all(hasattr(each, "type") for each in get_args(kind)))
 
 
 def _tag_hook(converter: "Converter", union: Any) -> Callable[[Any, Any], Any]:
-    members = {member.type: member for member in get_args(union)}
-    return lambda value, _: converter.structure(value, members[value["type"]])
+    tag = "kind" if union == Marker else "type"
+    members = {getattr(member, tag): member for member in get_args(union)}
+    return lambda value, _: converter.structure(value, members[value[tag]])
 
 
-def _fields_hook(converter: "Converter", kind: Any) -> Callable[[Any, Any], Any]:
+def _fields_hook(converter: "Converter", kind: Any, upgrades: bool) -> Callable[[Any, Any], Any]:
     from cattrs.gen import make_dict_structure_fn, override
 
     seconds = (f.name for f in fields(kind) if f.type is int and f.name.endswith(_DURATIONS))
     bounded: dict[str, Any] = dict.fromkeys(seconds, override(struct_hook=_duration))
-    return make_dict_structure_fn(kind, converter, **bounded)
+    build = make_dict_structure_fn(kind, converter, **bounded)
+    if upgrades and (step := FROM_FORMAT_1.get(kind.__name__)):
+        return lambda value, _: step(value, lambda upgraded: build(upgraded, kind))
+    return build
 
 
 def _whole_number(value: Any, _: Any) -> Any:

@@ -19,7 +19,8 @@ from fleetrules.formats.text import one_line
 from fleetrules.model import actions
 from fleetrules.model.actions import Action, Outcome, OutcomeState
 from fleetrules.model.attempt import Attempt, lane_name
-from fleetrules.model.board import Board
+from fleetrules.model.board import Board, GitHubError
+from fleetrules.model.markers import Need
 from fleetrules.model.trouble import Failed
 from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake import requests
@@ -90,7 +91,7 @@ class Performer:
             saved = yield from self._save(action, posted, "done")
             if saved.state == "failed":
                 return saved
-        if isinstance(action, actions.Mark) and action.notice:
+        if isinstance(action, actions.Mark) and action.notice and isinstance(action.marker, Need):
             told = yield from ask(requests.Notify(action.notice, action.marker.issue))
             if not is_successful(told):
                 yield Report(log_lines.notify_failed(told.failure()))
@@ -103,7 +104,7 @@ class Performer:
             ours = [*self.snapshot.lanes.attempts, *self._stored.values()]
             self._second_read = yield from read_board(issues_of(ours))
         if error := self._second_read.error:
-            return (yield from _report_failure(action, log_lines.github_error(error)))
+            return (yield from _report_failure(action, error))
         self.snapshot = replace(self.snapshot, board=self._second_read)
         ruling = arbitrate(self.snapshot, self._stored[action.attempt.key])
         return (yield from self._apply_ruling(action, ruling))
@@ -153,7 +154,7 @@ class Performer:
         return Outcome(action.id, then)
 
 
-def _report_failure(action: Action, why: str) -> Steps[Outcome]:
+def _report_failure(action: Action, why: str | GitHubError) -> Steps[Outcome]:
     meaning = action_failed(action, why)
     yield Report(meaning)
     return Outcome(action.id, "failed", failed=None if isinstance(meaning, str) else meaning)
@@ -248,21 +249,22 @@ def done_line(action: Action) -> str | None:
     return None
 
 
-def action_failed(action: Action, why: str) -> Failed | str:
+def action_failed(action: Action, error: str | GitHubError) -> Failed | str:
     """The FAILED line for an action that failed, or a warning's text if the wake still passes."""
+    why = error if isinstance(error, str) else log_lines.github_error(error)
+    is_outage = not isinstance(error, str) and log_lines.kind_of(error) == "outage"
+    name = action.topic if isinstance(action, actions.Post) else action.type
     match action:
-        case actions.PostStatus():
-            return f"warning: status post to #{action.issue} failed — {one_line(why)}"
-        case actions.Post(topic="alarm" | "resolve" | "failure"):
-            return f"warning: {action.topic} post to #{action.issue} failed — {one_line(why)}"
-        case actions.Post(topic="patch"):
-            return Failed(f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}", why)
-        case actions.Post():
-            return Failed(f"{action.topic} comment for #{action.issue} failed", why)
-        case actions.Claim():
-            return Failed(f"claim comment for #{action.issue} failed", why)
-        case actions.Confirm():
-            return Failed(f"could not confirm the claim on #{action.issue}", why)
+        case actions.PostStatus() | actions.Post(topic="alarm" | "resolve" | "failure"):
+            return f"warning: {name} post to #{action.issue} failed — {one_line(why)}"
         case actions.Record() | actions.Archive() | actions.Book() | actions.Mark():
             return log_lines.state_unwritten(why)
-    return Failed(f"{action.type} for #{action.issue} failed", why)
+        case actions.Post(topic="patch"):
+            reason = f"{PATCH_FAILED}{action.subject.replace(' — ', ' - ')}"
+        case actions.Post() | actions.Claim():
+            reason = f"{name} comment for #{action.issue} failed"
+        case actions.Confirm():
+            reason = f"could not confirm the claim on #{action.issue}"
+        case _:
+            reason = f"{name} for #{action.issue} failed"
+    return Failed(reason, why, kind="outage" if is_outage else "step", key=name)

@@ -8,10 +8,10 @@ from returns.pipeline import is_successful
 
 from fleetrules.duties import settle
 from fleetrules.facts.fate import AT_ONCE_SECONDS
+from fleetrules.formats import log_lines
 from fleetrules.formats.protocol import read_collision
 from fleetrules.model.actions import Action, Outcome, Post, PostStatus
 from fleetrules.model.plans import Plan
-from fleetrules.model.trouble import Failed
 from fleetrules.planner import follow_up
 from fleetrules.rules.precedence import resolve
 from fleetrules.snapshot import Recording, Snapshot, state_of
@@ -129,10 +129,11 @@ def _close_books(recording: Recording) -> Steps[None]:
             repository=None if board.error else repository,
             forget_before=board.taken_at - _HISTORY_KEPT if knows_time else None,
             cap=None if board.error or policy.unknowns else policy.settings.daily_budget,
+            cap_is_ruled=policy.tier("daily-budget") in ("operator", "manager"),
         )
     )
     if not is_successful(closed):
-        yield Report(Failed("could not use a file", closed.failure()))
+        yield Report(log_lines.file_unusable(closed.failure()))
     for warning in closed.value_or(()):
         yield Report(f"warning: {warning}")
 

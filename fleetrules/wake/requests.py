@@ -192,7 +192,7 @@ class Wait(Request[None]):
 
 
 @dataclass(eq=False)
-class Perform(Request[Result[int | None, str]]):
+class Perform(Request[Result[int | None, str | GitHubError]]):
     """Do any action but `Confirm` and `Dispatch`. Answer with a new comment's id, if known."""
 
     action: "Action"
@@ -230,7 +230,7 @@ class CancelStart(Request[Result[None, str]]):
 
 @dataclass(eq=False)
 class Notify(Request[Result[None, str]]):
-    """Tell a person this text, with a link to the issue."""
+    """Tell a person this text, with a link to the issue, or to the board issue for 0."""
 
     text: str
     issue: int
@@ -250,7 +250,7 @@ class CloseBooks(Request[Result[tuple[str, ...], str]]):
 
     `attempts` and `rulings` go into the script's tables. `repository` is the one that the state
     folder serves, if this wake could tell. History from before `forget_before` is dropped.
-    `cap` is the daily budget, if the wake could read it.
+    `cap` is the daily budget, if the wake could read it, and `cap_is_ruled` if the rules set it.
     """
 
     recording: "Recording"
@@ -259,3 +259,4 @@ class CloseBooks(Request[Result[tuple[str, ...], str]]):
     repository: str | None
     forget_before: datetime | None
     cap: Decimal | None = None
+    cap_is_ruled: bool = True

@@ -6,8 +6,7 @@ from typing import TypeVar
 from returns.result import Failure, Result
 
 import fleetrules
-from fleetrules import Attempt
-from fleetrules.formats.log_lines import github_error
+from fleetrules import Attempt, GitHubError
 from fleetrules.wake import StateMachine, Steps, requests
 from fleetrules_shim.ports import LaneSite, Ports
 
@@ -94,15 +93,15 @@ def _by_site(attempts: Sequence[Attempt], ports: Ports) -> list[tuple[LaneSite, 
     return list(groups.items())
 
 
-def _perform(action: "fleetrules.Action", ports: Ports) -> Result[int | None, str]:
+def _perform(action: "fleetrules.Action", ports: Ports) -> Result[int | None, str | GitHubError]:
     board, rulebook, store, site_for, *_ = ports
     match action:
         case fleetrules.Release(comment_id=id) | fleetrules.PostStatus(comment_id=int(id)):
-            return board.edit(id, action.body).alt(github_error)
+            return board.edit(id, action.body)
         case fleetrules.Claim() | fleetrules.Post() | fleetrules.PostStatus():
-            return board.post(action.issue, action.body).alt(github_error)
+            return board.post(action.issue, action.body)
         case fleetrules.Label():
-            return board.label(action.issue, action.name, present=action.present).alt(github_error)
+            return board.label(action.issue, action.name, present=action.present)
         case fleetrules.AppendRule():
             return rulebook.append(action.line)
         case fleetrules.EndLane():

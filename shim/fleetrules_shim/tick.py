@@ -59,7 +59,7 @@ def tick(
             wake_under_lock(machine, log, post_status=post_status)
             return 1 if log.failures else 0
     except OSError as error:
-        log.failed(Failed("could not use a file", files.describe(error)))
+        log.failed(log_lines.file_unusable(files.describe(error)))
     except Exception as error:  # nobody is watching, so even a bug must leave its one line
         log.failed(Failed("internal error", describe_bug(error)))
     if not dry_run:
@@ -111,7 +111,7 @@ def conclude(
         news = [] if file.unrecorded_at() else result.unrecorded(last, lost)
         file.note_unrecorded(now)
     for need in news:
-        told = notifier.tell_of_a_failing_wake(checkout, environ, need.notice)
+        told = notifier.tell_of_a_failing_wake(checkout, environ, need.message)
         if not is_successful(told):
             log.note(log_lines.notify_failed(told.failure()))
 
@@ -134,7 +134,7 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
             store.create(machine.clock.now().date())
         except OSError as error:  # the duties that need no state go on, and the board is told
             reason = f"cannot be written ({files.describe(error)})"
-            store.unwritable = Unknown(str(store.folder), reason)
+            store.unwritable = Unknown(str(store.folder), reason, kind="fault")
         try:
             config.settle(machine.local, is_real=machine.knows_gh_is_real)
         except OSError as error:

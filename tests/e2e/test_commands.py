@@ -29,7 +29,7 @@ def test_the_views_work_while_paused_and_leave_no_trace(fleet, manager, busy):
         ["schedule"],
     ):
         assert manager.cli(*view).code == 0
-        assert json.loads(manager.cli(*view, "--json").out)["format_version"] == 1
+        assert json.loads(manager.cli(*view, "--json").out)["format_version"] in (1, 2)
     assert (manager.files(), any(request.writes for request in fleet.server.requests)) == (
         before,
         False,

@@ -109,3 +109,10 @@ def test_a_webhook_is_in_no_snapshot_recording_or_comment(github, manager, name,
     [recording] = (manager.state / "wakes").iterdir()
     shared = [manager.cli("snapshot").out, read_document(recording), *github.bodies(BOARD)]
     assert [text for text in shared if "MadeUp" in text] == []
+
+
+def test_a_checkout_that_is_gone_is_told_once(manager, rung):
+    gone, manager.checkout = manager.checkout, manager.checkout.rename(manager.home / "renamed")
+    assert [manager.cli("tick", "--checkout", gone).code for _ in range(2)] == [1, 1]
+    [(_, text)] = rung()
+    assert str(gone) in text

@@ -3,13 +3,23 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from fleetrules import Budget, Charge, Lane, Pool, Rules, Unknown, Worktree
+from fleetrules import (
+    Budget,
+    Charge,
+    GhRefusal,
+    Lane,
+    NewRule,
+    Pool,
+    Rules,
+    Stop,
+    Unknown,
+    Worktree,
+)
 from fleetrules.board import github_json
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
 from fleetrules.model.attempt import Progress, Quota, Tokens
 from fleetrules.model.board import GitHubError
-from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
 from fleetrules.model.trouble import Failed
 from fleetrules.rules import rule_lines
@@ -788,7 +798,7 @@ def removed_rule_stays_removed():
 @situation
 def killed_between_patch_and_append():
     line, board = _patched("warm-up")
-    return scene(board, markers=(Marker("append", line),))
+    return scene(board, markers=(NewRule(line),))
 
 
 @situation
@@ -849,20 +859,18 @@ def outage():
 
 @situation
 def login_recovered():
-    return scene(board_issue(), markers=(Marker("login", "2026-09-05T09:00:00Z"),))
+    return scene(board_issue(), markers=(GhRefusal("2026-09-05T09:00:00Z"),))
 
 
 @situation
 def stop_holds_while_its_alarm_is_open():
-    return scene(
-        board_issue(f"needs-operator: {RELOGIN}"), ready(7), markers=(Marker("stop", RELOGIN),)
-    )
+    return scene(board_issue(f"needs-operator: {RELOGIN}"), ready(7), markers=(Stop(RELOGIN),))
 
 
 @situation
 def stop_is_lifted_when_resolved():
     board = board_issue(f"needs-operator: {RELOGIN}", f"resolved: {RELOGIN}")
-    return scene(board, ready(7), markers=(Marker("stop", RELOGIN),), rules=rules("max-lanes = 0"))
+    return scene(board, ready(7), markers=(Stop(RELOGIN),), rules=rules("max-lanes = 0"))
 
 
 @situation
@@ -875,14 +883,16 @@ def breaker_trips():
 @situation
 def breaker_tries_one_lane_after_an_hour():
     tripped = (board_issue(f"needs-operator: {BREAKER}"), at_once(7, 62), at_once(8, 61))
-    return scene(*tripped, ready(7), ready(8), ready(9), markers=(Marker("stop", BREAKER),))
+    return scene(*tripped, ready(7), ready(8), ready(9), markers=(Stop(BREAKER, cause="failing"),))
 
 
 @situation
 def breaker_resets_when_a_lane_changes_something():
     working = replace(alive(RUNNING), progress=Progress(changed=True))
     tripped = (board_issue(f"needs-operator: {BREAKER}"), at_once(5, 90), at_once(6, 89))
-    return scene(*tripped, claimed(RUNNING), RUNNING, working, markers=(Marker("stop", BREAKER),))
+    return scene(
+        *tripped, claimed(RUNNING), RUNNING, working, markers=(Stop(BREAKER, cause="failing"),)
+    )
 
 
 @situation

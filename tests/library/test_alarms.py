@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import Mark, Unknown
+from fleetrules import GhRefusal, Mark, Stop, Unknown
 from fleetrules.board.survey import Survey
 from fleetrules.model.board import GitHubError
-from fleetrules.model.lanes import Marker
 from tests.library.situations import BREAKER, OTHER, RELOGIN, RUNNING, status_of
 from tests.support.build import (
     ago,
@@ -26,7 +25,7 @@ from tests.support.build import (
 
 GH, SILENT = "relogin gh on 4090", "manager on docs silent"
 OVERDUE = "lane-gh7 on 4090 is overdue, run fleetrules stop 7"
-REFUSED = Marker("login", "2026-09-05T09:00:00Z")
+REFUSED = GhRefusal("2026-09-05T09:00:00Z")
 FLEET = rules("machines = 4090, docs")
 
 
@@ -36,7 +35,7 @@ def told(plan):
 
 def marks(plan):
     return [
-        (replace(a.marker, agent="", reason=""), a.present)
+        (replace(a.marker, agent="", reason="") if a.marker.kind == "stop" else a.marker, a.present)
         for a in plan.actions
         if isinstance(a, Mark) and a.marker.kind != "notice"
     ]
@@ -56,14 +55,14 @@ def test_an_incident_that_the_board_has_heard_of_is_not_told_again():
     plan = scene(board_issue(alarm, resolved), markers=(REFUSED,)).plan()
     assert (told(plan), marks(plan)) == ([], [(REFUSED, False)])
 
-    later = Marker("login", "2026-09-05T11:00:00Z")
+    later = GhRefusal("2026-09-05T11:00:00Z")
     plan = scene(board_issue(alarm, resolved), markers=(later,)).plan()
     assert told(plan) == [f"needs-operator: {GH}", f"resolved: {GH}"]
 
 
 def test_the_scripts_old_login_marker_is_cleared_quietly():
-    plan = scene(board_issue(), markers=(Marker("login", ""),)).plan()
-    assert (told(plan), marks(plan)) == ([], [(Marker("login", ""), False)])
+    plan = scene(board_issue(), markers=(GhRefusal(""),)).plan()
+    assert (told(plan), marks(plan)) == ([], [(GhRefusal(""), False)])
 
 
 @pytest.mark.parametrize(("reaps", "comments"), [(38, [f"needs-operator: {GH}"]), (39, [])])
@@ -129,18 +128,18 @@ def free_turn(of):
 
 def test_two_free_turns_make_one_stop():
     plan = scene(board_issue(), *free_turn(RUNNING), *free_turn(OTHER)).plan()
-    assert marks(plan) == [(Marker("stop", RELOGIN), True)]
+    assert marks(plan) == [(Stop(RELOGIN), True)]
     assert told(plan) == [f"needs-operator: {RELOGIN}"]
 
 
 def test_a_stop_of_another_kind_does_not_stand_for_a_dead_login():
-    plan = scene(*free_turn(RUNNING), markers=(Marker("stop", BREAKER),)).plan()
-    assert marks(plan) == [(Marker("stop", RELOGIN), True)]
+    plan = scene(*free_turn(RUNNING), markers=(Stop(BREAKER, cause="failing"),)).plan()
+    assert marks(plan) == [(Stop(RELOGIN), True)]
 
 
 def test_a_new_stop_needs_a_new_alarm_after_the_old_ones_were_resolved():
     board = board_issue(*raised_and_resolved(RELOGIN) * 3)
-    stop, alarm = Marker("stop", RELOGIN, (613005, 0)), [f"needs-operator: {RELOGIN}"]
+    stop, alarm = Stop(RELOGIN, (613005, 0)), [f"needs-operator: {RELOGIN}"]
     first = scene(board, *free_turn(RUNNING)).plan()
     assert (marks(first), told(first)) == ([(stop, True)], alarm)
 
@@ -150,7 +149,7 @@ def test_a_new_stop_needs_a_new_alarm_after_the_old_ones_were_resolved():
 
 def test_an_alarm_that_is_open_already_stands_for_a_new_stop():
     plan = scene(board_issue(f"needs-operator: {RELOGIN}"), *free_turn(RUNNING)).plan()
-    assert (marks(plan), told(plan)) == ([(Marker("stop", RELOGIN), True)], [])
+    assert (marks(plan), told(plan)) == ([(Stop(RELOGIN), True)], [])
 
 
 def test_an_open_relogin_alarm_stops_a_machine_that_has_lost_its_state():
@@ -160,7 +159,7 @@ def test_an_open_relogin_alarm_stops_a_machine_that_has_lost_its_state():
 
 def test_alarms_are_raised_in_the_order_of_their_names():
     board = board_issue(status_of("mac", 40), status_of("docs", 30))
-    stops = tuple(Marker("stop", text) for text in "fedcba")
+    stops = tuple(Stop(text) for text in "fedcba")
     plan = scene(board, rules=rules("machines = docs, mac"), markers=stops).plan()
     texts = [*"abcdef", SILENT, "manager on mac silent"]
     assert told(plan) == [f"needs-operator: {text}" for text in texts]

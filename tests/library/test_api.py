@@ -225,8 +225,8 @@ def test_the_codec_ignores_new_keys_and_refuses_new_versions():
     document = json.loads(to_json(plan))
     assert from_json(Plan, json.dumps(document | {"later": 1})).unwrap() == plan
     assert (
-        "format_version 2"
-        in from_json(Plan, json.dumps(document | {"format_version": 2})).failure().reason
+        "format_version 3"
+        in from_json(Plan, json.dumps(document | {"format_version": 3})).failure().reason
     )
     assert "not a valid Snapshot" in from_json(Snapshot, json.dumps(document)).failure().reason
     assert from_json(Plan, "{\n\n!", "x.json").failure().place == "x.json:3"

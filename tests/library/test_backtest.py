@@ -104,7 +104,9 @@ def test_an_upgrade_check_finds_the_new_default_guard():
 
 def test_an_upgrade_check_finds_a_decision():
     old = released("breaker_resets_when_a_lane_starts")
-    attempts = tuple(replace(a, turn=a.turn and failed_at_once()) for a in old.lanes.attempts)
+    attempts = tuple(
+        replace(a, turn=a.turn and failed_at_once(cause="crash")) for a in old.lanes.attempts
+    )
     [wake] = backtest([replace(old, lanes=replace(old.lanes, attempts=attempts))]).changed
     assert ([action.type for action in wake.removed], wake.added) == (["mark", "post"], ())
 

@@ -5,9 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from fleetrules import Mark, Record
+from fleetrules import Mark, Record, Stop
 from fleetrules.model.attempt import Progress
-from fleetrules.model.lanes import Marker
 from tests.library.situations import BREAKER, RELOGIN, at_once
 from tests.support.build import (
     NOW,
@@ -92,7 +91,7 @@ def test_a_trial_speaks_for_the_machine_only_once_it_has_changed_something(age, 
 
 
 def test_a_good_start_lifts_no_other_stop():
-    plan = scene(board_issue(), *trial(60), markers=(Marker("stop", RELOGIN),)).plan()
+    plan = scene(board_issue(), *trial(60), markers=(Stop(RELOGIN),)).plan()
     assert not any(isinstance(action, Mark) and not action.present for action in plan.actions)
 
 

@@ -5,8 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Lane, diff
-from fleetrules.model.lanes import Marker
+from fleetrules import Lane, Need, Stop, diff
 from fleetrules.model.rules import Assignment
 from fleetrules.operator import commands, doctor
 from fleetrules.operator.report import Totals, build_report, current_lanes
@@ -96,7 +95,7 @@ def test_stop():
 def test_resolve():
     seen = scene(
         board_issue("needs-operator: a", "needs-operator: b"),
-        markers=(Marker("stop", "b"), Marker("stop", "c")),
+        markers=(Stop("b"), Stop("c")),
     )
 
     def resolve(text):
@@ -205,7 +204,7 @@ def test_resolve_lifts_a_stop_only_once_the_board_has_been_told():
     alarms = [f"alarm {number}" for number in range(10, 50)]
     seen = scene(
         board_issue(*(f"needs-operator: {text}" for text in alarms)),
-        markers=(Marker("stop", alarms[0]), Marker("stop", alarms[-1])),
+        markers=(Stop(alarms[0]), Stop(alarms[-1])),
     )
     actions = commands.resolve_alarms(seen.rules, seen.board, seen.lanes, None).unwrap()
     [mark] = [action for action in actions if action.type == "mark"]
@@ -328,10 +327,10 @@ def test_each_of_several_releases_stands_alone():
 def test_the_doctor_names_each_halt_and_notice_once():
     alarm, limited = "relogin pi on 4090", turn(None, 1, cause="limit")
     markers = (
-        Marker("stop", alarm, agent="pi", reason="401"),
-        Marker("notice", alarm, issue=613, remedy="told"),
-        Marker("notice", "#7 is blocked", issue=7, remedy="fleetrules release 7"),
-        Marker("notice", "#6 is blocked", issue=6, remedy="it is over"),
+        Stop(alarm, agent="pi", reason="401"),
+        Need("alarm", alarm, alarm, remedy="told"),
+        Need("blocked", "7", "#7 is blocked", issue=7, remedy="fleetrules release 7"),
+        Need("blocked", "6", "#6 is blocked", issue=6, remedy="it is over"),
     )
     paused = past_failure(8, 3, agent="codex", turn=limited)
     seen = scene(

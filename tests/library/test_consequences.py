@@ -6,10 +6,9 @@ from typing import get_args
 
 import pytest
 
-from fleetrules import Dispatch, Release
+from fleetrules import Dispatch, Release, Stop
 from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.model.attempt import Progress, Tokens, TurnCause
-from fleetrules.model.lanes import Marker
 from tests.library.situations import BY_CLAUDE, RUNNING, claude_ends, direct, refused
 from tests.support.build import (
     ago,
@@ -113,7 +112,7 @@ def test_a_commands_login_is_named_after_its_program():
 
 @pytest.mark.parametrize(("scope", "starts"), [("pi", [8]), ("claude", []), ("", [])])
 def test_a_login_halt_holds_its_agent_and_one_of_format_1_the_machine(scope, starts):
-    marker = Marker("stop", f"relogin {scope or 'pi'} on 4090", agent=scope)
+    marker = Stop(f"relogin {scope or 'pi'} on 4090", agent=scope)
     assert started(scene(ready(8), markers=(marker,), rules=direct()).plan()) == starts
 
 

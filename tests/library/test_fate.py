@@ -5,8 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetrules import Rules
-from fleetrules.model.lanes import Marker
+from fleetrules import GitHubError, Rules, Stop
 from fleetrules.operator import report
 from tests.library.situations import RELOGIN, RUNNING
 from tests.support.build import (
@@ -121,7 +120,7 @@ def test_a_login_that_was_mended_after_the_turn_halts_nothing(struck, mended_ago
     plan = scene(
         *(board_issue(*thread), claimed(RUNNING), RUNNING),
         ended(RUNNING, failed_at_once(minutes_ago=2, cause="login")),
-        markers=(Marker("stop", RELOGIN, agent="pi"),),
+        markers=(Stop(RELOGIN, agent="pi"),),
         board={"github_time": ago(skew)},
     ).plan()
     after = recorded(plan, 7)
@@ -136,3 +135,14 @@ def test_an_end_that_a_wrong_clock_stamped_is_the_start_and_the_seconds_run(stam
     lane = ended(RUNNING, replace(turn(None, 1, cause="outage"), ended_at=stamp))
     after = recorded(scene(claimed(RUNNING), RUNNING, lane).plan(), 7)
     assert (after.ended_at, after.turn.ended_at) == (believed, believed)
+
+
+@pytest.mark.parametrize("error", [None, GitHubError("outage", "HTTP 502")])
+def test_a_job_that_has_ended_is_collected_by_an_action_before_anything_is_stored(error):
+    job = attempt(7, site="kubernetes")
+    seen = scene(claimed(job), job, ended(job, turn(), receipt=False), board={"error": error})
+    first, *rest = seen.plan().actions
+    assert (first.type, [action.needs for action in rest[:1]]) == (
+        "end_lane",
+        [] if error else [(first.id,)],
+    )

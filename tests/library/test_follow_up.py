@@ -212,7 +212,7 @@ def test_a_lane_that_could_not_start_uses_an_attempt_and_no_money():
     )
     final = after(before, unstarted)
     assert (final.failures, final.status.charged_today) == (
-        (Failed("dispatch for #7 could not start", "no fetch"),),
+        (Failed("dispatch for #7 could not start", "no fetch", kind="turn"),),
         0,
     )
     assert (final.verdict(7).reason, recorded(final, 7).excused) == ("backing_off", False)

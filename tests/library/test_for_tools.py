@@ -27,10 +27,9 @@ from fleetrules import (
 from fleetrules.snapshot import state_of
 from fleetrules_shim.adapters.state import recordings
 from tests.library.situations import SITUATIONS
-from tests.support.build import NOW, ago, past_failure, ready, rules, scene, turn
+from tests.support.build import NOW, ago, past_failure, ready, rules, scene, started, turn
 
 HERE = Path(__file__).parent
-every_situation = pytest.mark.parametrize("name", SITUATIONS)
 
 
 def test_the_summarys_released_wording():
@@ -75,10 +74,10 @@ def test_a_summary_ignores_prose_paths_ids_and_order(name, seed, lines_of_prose)
     assert other.plan().summary() == seen.plan().summary()
 
 
-@every_situation
+@pytest.mark.parametrize("name", [n for n, make in SITUATIONS.items() if make().plan().dispatches])
 def test_a_start_gets_the_terms_of_its_verdict(name):
     plan = SITUATIONS[name]().plan()
-    assert len(set(plan.verdicts)) == len(plan.verdicts)
+    assert {v.issue for v in plan.verdicts if v.reason == "dispatch"} == set(started(plan))
     for start in plan.dispatches:
         given = (
             start.attempt.agent,

@@ -1,10 +1,11 @@
 """Which requests add a rule, and how an interrupted append is finished (R8)."""
 
+from dataclasses import replace
+
 import pytest
 
-from fleetrules import Rules
+from fleetrules import NewRule, Rules
 from fleetrules.formats import protocol
-from fleetrules.model.lanes import Marker
 from fleetrules.rules import rule_lines
 from tests.support.build import (
     ME,
@@ -22,7 +23,7 @@ from tests.support.build import (
 
 LINE = rule_lines.rule_line(NOW.date(), "warm-up", ME)
 APPENDED = rule_lines.append_rule(rules().text, LINE, "rules.md").unwrap()
-PATCH, INTENT = protocol.patch(ME, APPENDED.diff), Marker("append", LINE)
+PATCH, INTENT = protocol.patch(ME, APPENDED.diff), NewRule(LINE)
 FROM_ORIGIN = rules().with_setting("rules-ref", "origin/main")
 
 
@@ -86,3 +87,12 @@ def test_a_patch_that_must_wait_for_the_next_wake_appends_nothing():
     plan = scene(asking("a", "b"), *rows, *map(ended, rows), *(issue(r.issue) for r in rows)).plan()
     appended = [action.case for action in plan.actions if action.type == "append_rule"]
     assert (patched(plan), appended) == (["a"], ["a"])
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [("fleet.md", ""), ("/home/me/app/fleet.md", "fleet.md")]
+)
+def test_a_patch_names_the_rules_file_in_use(path, name):
+    given = replace(rules(), path=path, name=name)
+    [patch] = posts(scene(board_issue("manager: no rule for x"), rules=given).plan(), "patch")
+    assert "--- a/fleet.md\n+++ b/fleet.md\n" in patch.body

@@ -1,6 +1,7 @@
 """What needs a person is told once, and noted for as long as it lasts."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 
@@ -83,7 +84,8 @@ def test_a_wake_that_is_killed_while_it_notes_a_new_reason_causes_no_second_call
     markers = after(scene(*BLOCKED, rules=RINGING)).lanes.markers
     seen = scene(claimed(DEAD, "blocked: no key"), DEAD, markers=markers, rules=RINGING)
     actions = seen.plan().actions
-    for done in range(len(actions)):
+    assert [a.present for a in actions if isinstance(a, Mark)] == [True]
+    for done in range(len(actions) + 1):
         assert told(after(seen, actions[:done]).plan()) == []
 
 
@@ -186,3 +188,43 @@ def test_a_refusal_is_not_retried_and_no_doubtful_permission_is_offered(tool):
     [need] = after(after(scene(claimed(ours), ours, refused, rules=retrying))).lanes.markers
     assert (tool in need.reason, tool in need.remedy) == (True, False)
     assert "agent-args" in need.remedy
+
+
+MERGED = attempt(7, "ended", 5000, ending="merged", pull_request=90, settled=True)
+
+
+@pytest.mark.parametrize("attempts", [(MERGED,), ()], ids=["lately", "archived"])
+def test_an_issue_that_is_open_a_wake_after_its_merge_is_told_once(attempts):
+    seen = scene(claimed(MERGED), pull(90, "fleet/gh7", state="merged"), *attempts, rules=RINGING)
+    story = [told(each.plan()) for each in (seen, after(seen), after(after(seen)))]
+    said = "fagemx/edda: #7 is still open: #90 was merged, and did not close it"
+    assert story == [[], [said], []]
+
+
+@pytest.mark.parametrize(
+    "things",
+    [
+        (claimed(MERGED, state="closed"), MERGED),
+        (ready(7, "taking: docs/manager at 2026-09-05T11:50:00Z"),),
+        (ready(7),),
+    ],
+    ids=["closed", "another machine's", "nobody's"],
+)
+def test_any_other_merge_is_no_need(things):
+    assert noted(after(after(scene(*things, pull(90, "fleet/gh7", state="merged"))))) == []
+
+
+@pytest.mark.parametrize(
+    ("now", "was_ruled", "rings"),
+    [
+        (RINGING, True, True),
+        (replace(RINGING, text="## Operator rules"), True, True),
+        (replace(RINGING, text="## Operator rules"), False, False),
+        (RINGING.with_setting("daily-budget", 5), True, False),
+    ],
+    ids=["raised", "removed", "[defaults]", "set here"],
+)
+def test_a_cap_that_the_rules_raise_or_no_longer_set_rings(now, was_ruled, rings):
+    seen = scene(rules=now, last_cap=Decimal(1), last_cap_was_ruled=was_ruled)
+    assert ["$1.00 to $5.00" in line for line in told(seen.plan())] == [True] * rings
+    assert noted(after(seen)) == []

@@ -6,11 +6,10 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Comment, Rules, Snapshot, from_json, to_json
+from fleetrules import Comment, Rules, Snapshot, Stop, from_json, to_json
 from fleetrules.board import github_json
 from fleetrules.formats import protocol, script_files, text
 from fleetrules.formats.text import one_line, quote_some
-from fleetrules.model.lanes import Marker
 from fleetrules.model.rules import Assignment
 from fleetrules.rules import precedence, rule_lines, rules_file
 from fleetrules.rules.precedence import parse_assignment, resolve, resolve_local
@@ -107,7 +106,7 @@ def test_a_time_at_the_calendars_end_is_no_time(written):
 @pytest.mark.parametrize(
     ("good", "bad"),
     [
-        ('"format_version": 1', '"format_version": true'),
+        ('"format_version": 2', '"format_version": true'),
         ('"amount": "1"', '"amount": "１"'),
         ('"amount": "1"', f'"amount": "{"1" * 13}"'),
         ('"amount": "1"', f'"amount": "0.{"1" * 41}"'),
@@ -115,7 +114,7 @@ def test_a_time_at_the_calendars_end_is_no_time(written):
     ],
 )
 def test_the_codec_refuses_what_it_would_not_have_written(good, bad):
-    written = to_json(scene(spent=["1"], markers=(Marker("stop", "x"),)), indent=None)
+    written = to_json(scene(spent=["1"], markers=(Stop("x"),)), indent=None)
     assert good in written
     assert from_json(Snapshot, written.replace(good, bad)).value_or(None) is None
 

@@ -7,9 +7,9 @@ from typing import get_args
 
 import pytest
 
+from fleetrules import Need, Stop
 from fleetrules.facts.fate import FAILURE_WORDS
 from fleetrules.model.attempt import STOPPED, Tokens, TurnCause
-from fleetrules.model.lanes import Marker
 from fleetrules.operator.report import Wakes, build_report, with_needs
 from tests.support.build import (
     BOARD,
@@ -99,8 +99,8 @@ def test_since_keeps_a_delivery_that_ended_after_it_and_the_issues_whole_cost():
 
 def test_since_hides_no_need_and_alarms_come_first():
     markers = (
-        Marker("notice", "#7 is blocked", issue=7, reason="lane died", remedy="release"),
-        Marker("stop", "relogin pi on 4090", reason="401"),
+        Need("blocked", "7", "#7 is blocked", issue=7, reason="lane died", remedy="release"),
+        Stop("relogin pi on 4090", reason="401"),
     )
     alarm, blocked = report(over("died", 9000), since=NOW, markers=markers).needs
     assert (alarm.issue, alarm.reason) == (BOARD, "401")
@@ -109,7 +109,7 @@ def test_since_hides_no_need_and_alarms_come_first():
 
 
 def test_a_halt_and_its_notice_are_one_need():
-    markers = (Marker("notice", "halt", issue=BOARD, remedy="told"), Marker("stop", "halt"))
+    markers = (Need("alarm", "halt", "halt", remedy="told"), Stop("halt"))
     assert [need.remedy for need in report(markers=markers).needs] == ["told"]
 
 

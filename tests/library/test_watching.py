@@ -81,7 +81,7 @@ def test_an_earlier_days_cost_file_is_read_only_for_a_cost_still_to_be_booked(th
 
 
 @pytest.mark.parametrize(
-    ("of", "forsaken"),
+    ("of", "given_up"),
     [
         (INTENDED.moved("releasing"), True),
         (INTENDED, False),
@@ -89,8 +89,8 @@ def test_an_earlier_days_cost_file_is_read_only_for_a_cost_still_to_be_booked(th
         (RUNNING.moved("releasing"), False),
     ],
 )
-def test_no_lane_may_start_for_a_claim_that_is_being_given_up(of, forsaken):
-    assert of.forsaken == forsaken
+def test_no_lane_may_start_for_a_claim_that_is_being_given_up(of, given_up):
+    assert of.abandoned_unstarted == given_up
 
 
 def test_an_attempt_makes_no_move_that_is_not_in_the_table():

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Lane, Lanes, Marker, Progress, Rules
+from fleetrules import Lane, Lanes, Need, Progress, Rules
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config
 from fleetrules_shim.cli import run, run_view
@@ -61,7 +61,7 @@ def test_the_live_view_shows_lanes_spend_and_needs_as_plain_text(checkout):
     now = machine.clock.now()
     ours = replace(attempt(7, title="[red]Parse\x1b[2J"), started_at=now, claimed_at=now)
     lane = Lane(ours.key, alive=True, progress=Progress(Decimal("0.42"), activity="> Bash: make"))
-    need = Marker("notice", "#3 is blocked", issue=3, reason="its agent said: UTC?")
+    need = Need("blocked", "3", "#3 is blocked", issue=3, reason="its agent said: UTC?")
     rules = Rules(RULES.format(operator="", manager=""))
     glance = run_view.Glance(checkout, machine, rules, Lanes((ours,), (lane,), (need,)), now)
     assert [line.plain for line in run_view.lines_for(glance)] == [

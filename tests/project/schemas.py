@@ -6,7 +6,8 @@ import typing
 from datetime import date, datetime
 from decimal import Decimal
 
-from fleetrules.stored.codec import FORMAT_VERSION
+from fleetrules import Marker
+from fleetrules.stored.codec import format_of
 
 SCALARS = {
     str: {"type": "string"},
@@ -23,7 +24,7 @@ def schema_of(root):
     definitions = {}
     describe(root, definitions)
     top = definitions.pop(root.__name__)
-    top["properties"] = {"format_version": {"const": FORMAT_VERSION}, **top["properties"]}
+    top["properties"] = {"format_version": {"const": format_of(root)}, **top["properties"]}
     top["required"].insert(0, "format_version")
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": root.__name__}
     return heading | top | {"$defs": dict(sorted(definitions.items()))}
@@ -47,10 +48,14 @@ def describe(kind, definitions):
             "type": "object",
             "properties": {field.name: describe(field.type, definitions) for field in fields},
             "required": [
-                field.name for field in fields if field.name == "type" or has_no_default(field)
+                field.name for field in fields if is_tag(kind, field) or has_no_default(field)
             ],
         }
     return {"$ref": f"#/$defs/{kind.__name__}"}
+
+
+def is_tag(kind, field):
+    return field.name == "type" or (field.name == "kind" and kind in typing.get_args(Marker))
 
 
 def has_no_default(field):

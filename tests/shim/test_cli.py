@@ -107,7 +107,7 @@ def test_replay_says_when_todays_code_decides_otherwise(cli, saved):
         (None, "wake.json"),
         (b"# notes", "wake.json:1: not JSON"),
         (b"{}", "no format_version"),
-        (b'{"format_version": 2}', "upgrade fleetrules"),
+        (b'{"format_version": 3}', "upgrade fleetrules"),
         (b'{"format_version": 1}', "not a valid Snapshot"),
         (b"\xff\x00", "neither UTF-8"),
         (b"[" * 100_000, "too deep"),

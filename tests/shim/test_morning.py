@@ -14,6 +14,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from fleetrules import Failed, Unknown
 from fleetrules.formats import log_lines
 from fleetrules.model.attempt import STOPPED
+from fleetrules.wake import result
 from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.checkout import config, config_file, keys
 from tests.library.situations import DELIVERED, struck
@@ -126,7 +127,9 @@ def test_a_dry_run_and_a_paused_wake_leave_no_result(cli, checkout, rung):
 def test_a_last_wake_of_format_1_opens_whole(checkout, tmp_path):
     shutil.copy(Path(__file__).with_name("stored") / "last-wake.json", tmp_path)
     last = LastWakeFile(checkout, tmp_path).read()
-    assert (last.at, [need.detail for need in last.needs]) == (NOW, [last.failures[0].detail])
+    typo = log_lines.unknown(Unknown("rules.md:9", "there is no setting max-lane"))
+    assert (last.at, [need.reason for need in last.needs]) == (NOW, [last.failures[0].detail])
+    assert result.conclude(last, [typo], None, NOW)[1] == []  # it is not told again
     assert [own.standing for own in last.to_review] == [
         "checks failing, conflicts, changes requested"
     ]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules import from_json
-from fleetrules.model.lanes import Marker
+from fleetrules import GhRefusal, Stop, from_json
+from fleetrules.duties.needs import of_alarm
 from fleetrules.snapshot import Recording
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
@@ -31,14 +31,15 @@ def test_a_state_folder_of_format_1_opens_whole():
     lanes = store.load()
     [stored] = lanes.attempts
     assert (lanes.unknowns, store.repository()) == ((), "acme/app")
-    assert lanes.markers == (Marker("stop", "relogin pi on 4090"),)
+    assert lanes.markers == (Stop("relogin pi on 4090"),)
     assert (stored.issue, stored.ending, stored.cost, stored.failed.reason[:3]) == (
         7,
         "released",
         0,
         "R15",
     )
-    assert LaneFiles(folder, stored.key).read_record().turn == stored.turn
+    assert LaneFiles(folder, stored.key).read_record().turn == replace(stored.turn, cause=None)
+    assert (stored.turn.cause, stored.failed.kind, stored.halted) == ("login", "turn", True)
     text = recordings.read_document(recordings.find(folder, "last"))
     recording = from_json(Recording, text).unwrap()
     assert started(recording.planned) == started(recording.plan()) == [7]
@@ -50,10 +51,8 @@ def test_a_state_folder_with_causes_reworks_and_notices_opens_whole():
     rework, lane_files = lanes.attempts[-1], LaneFiles(folder, lanes.attempts[-1].key)
     assert (lanes.unknowns, rework.reworked_pull, rework.excused) == ((), 90, True)
     assert (rework.turn.cause, rework.turn.tokens.total, rework.agent) == ("login", 13155, "claude")
-    assert [(m.kind, m.agent, m.reason) for m in lanes.markers] == [
-        ("stop", "claude", "Invalid API key"),
-        ("notice", "", "Invalid API key"),
-    ]
+    alarm, reason = "relogin claude on 4090", "Invalid API key"
+    assert lanes.markers == (Stop(alarm, agent="claude", reason=reason), of_alarm(alarm, reason))
     assert load_identity(folder) == Identity(1, "acme/app", ("acme/old",))
     assert lane_files.read_record().progress.cost == Decimal("0.07")
     assert files.read_json(Job, lane_files.job).oversight.setup == ("make", "deps")
@@ -122,7 +121,7 @@ def test_a_copy_of_an_attempt_is_not_a_second_attempt(store):
 
 
 def test_markers(store):
-    stop, login = Marker("stop", "x", (5_200_000_001, 0)), Marker("login", "2026-09-05T00:00:00Z")
+    stop, login = Stop("x", (5_200_000_001, 0)), GhRefusal("2026-09-05T00:00:00Z")
     for marker in (stop, stop, login):
         store.mark(marker, present=True)
     assert store.load().markers == (stop, login)
@@ -130,7 +129,7 @@ def test_markers(store):
         store.mark(marker, present=False)
     assert store.load().markers == ()
     (store.folder / "needs-operator-gh.sent").touch()
-    assert store.load().markers == (Marker("login", ""),)
+    assert store.load().markers == (GhRefusal(""),)
 
 
 def test_the_oldest_recordings_are_dropped_first(tmp_path, monkeypatch):

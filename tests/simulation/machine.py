@@ -12,6 +12,7 @@ from returns.result import Failure, Success
 from fleetrules import Attempt, Budget, Cost, Lane, Lanes, Rules, Turn, Unknown, Worktree, wake
 from fleetrules.model.attempt import Progress
 from fleetrules.model.board import GitHubError
+from fleetrules.model.markers import with_marker
 from fleetrules.rules import rule_lines
 from fleetrules.wake import requests, result
 from fleetrules_shim import loop
@@ -186,8 +187,18 @@ class Machine:
         return booked
 
     def mark(self, marker, *, present):
-        markers = marker.set_in(self.markers, present=present)
+        markers = with_marker(self.markers, marker, present=present)
         return self._on_disk(lambda: setattr(self, "markers", markers))
+
+    @property
+    def needs(self):
+        """What a person has been told."""
+        noted = (*self.markers, *(self.last_wake.needs if self.last_wake else ()))
+        return [need for need in noted if need.kind == "notice" and need.is_told]
+
+    @property
+    def is_failing(self):
+        return any(need.is_told for need in self.last_wake.needs)
 
     def close_books(self, books):
         return Success(())
@@ -197,7 +208,7 @@ class Machine:
     def sight(self, attempts):
         if attempts and self._fault("deaf_site"):
             self.orphans = []
-            silence = Unknown("the site", "no answer")
+            silence = Unknown("the site", "no answer", kind="outage")
             return tuple(requests.Sighting(Lane(attempt.key), silence) for attempt in attempts)
         return tuple(requests.Sighting(self._lane(attempt.key)) for attempt in attempts)
 
@@ -291,7 +302,7 @@ class Machine:
     # The notifier, the clock and the log
 
     def notify(self, text, issue):
-        self.world.referee.on_notice(self, text, issue)
+        self.world.referee.on_notice(self, text, issue or 1)
         return Success(None)
 
     def now(self):

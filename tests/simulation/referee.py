@@ -167,7 +167,7 @@ class Referee:
                 gave_up = (
                     machine.lacks_agent or _attempts_used(machine, number) >= world.max_attempts
                 )
-                gave_up |= any(m.kind == "notice" and m.issue == number for m in machine.markers)
+                gave_up |= any(need.issue == number for need in machine.needs)
                 assert gave_up or not world.may_run_on(number, machine), f"#{number} never started"
 
             if world.board.issues[number].has_label("fleet:ready"):
@@ -176,13 +176,13 @@ class Referee:
     def _was_shown_why(self, number, claims):
         """It is a need, or the status lists it as held by what people themselves put on it."""
         world, issue = self.world, self.world.board.issues[number]
-        if any(m.issue == number for machine in world.machines for m in machine.markers):
+        if any(need.issue == number for machine in world.machines for need in machine.needs):
             return True
         able = [machine for machine in world.machines if world.may_run_on(number, machine)]
         if able and not claims:
-            return any(machine.last_wake.needs for machine in able)
+            return any(machine.is_failing for machine in able)
         claimants = [m for m in able if any(f"taking: {m.name}/" in c.body for c in claims)]
-        if issue.has_label("fleet:rework") and any(m.last_wake.needs for m in claimants):
+        if issue.has_label("fleet:rework") and any(m.is_failing for m in claimants):
             return True  # only that machine can take the rework, and it has said what it lacks
         theirs = [claim for claim in claims if claim.author != world.viewer]
         is_held_by_people = theirs or not (claims or issue.author_edited_at)
@@ -191,7 +191,7 @@ class Referee:
 
     def _awaits_a_rework(self, number):
         """A rework that fails leaves an issue without `fleet:ready` to a person, who is told."""
-        needs = (marker for machine in self.world.machines for marker in machine.markers)
+        needs = (need for machine in self.world.machines for need in machine.needs)
         told = any(need.issue == number and "fleet:rework" in need.remedy for need in needs)
         # A limit in guarantees.md: nothing says that an archived rework took the label.
         archived = (a for machine in self.world.machines for a in machine.history)

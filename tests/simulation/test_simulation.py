@@ -42,7 +42,7 @@ def judges_on_the_stale_board(now, plan, performer):
         (halts, "pauses", lambda state: [], "a halted agent was started"),
         (cycle, "_failed_at_once", judges_on_the_stale_board, "fate depends on the wake"),
         (capacity, "why_paid_too_often", lambda state, issue: "", "spending grew"),
-        (result, "_trouble", lambda *_, **__: None, "stalls in silence"),
+        (result, "_HAVE_THEIR_OWN_ALARMS", ("turn", "login", "program"), "stalls in silence"),
         (pool, "with_members", lambda caps, members, now: caps, "the pool was passed"),
         (Lane, "is_orphaned", False, "outlived its supervisor"),
     ],

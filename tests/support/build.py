@@ -22,6 +22,7 @@ from fleetrules import (
     Turn,
     Worktree,
 )
+from fleetrules.agents.causes import diagnose
 from fleetrules.facts import capacity
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time
@@ -90,7 +91,13 @@ def attempt(number, stage="running", minutes_ago=20, **fields):
         "worktree": f"/lanes/lane-gh{number}",
         "started_at": None if stage in ("intended", "claimed") else at,
     }
-    return Attempt(number, at, stage, **(defaults | fields))
+    made = Attempt(number, at, stage, **(defaults | fields))
+    if made.judged_at and made.turn and not made.turn.cause:  # judging would have named it
+        cause = diagnose(made.turn, zero_cost_fails=bool(made.failed), delivered=False)
+        return replace(
+            made, turn=replace(made.turn, cause=cause), halted=made.halted or made.excused
+        )
+    return made
 
 
 def script_row(number, minutes_ago=20):

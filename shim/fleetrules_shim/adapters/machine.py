@@ -117,10 +117,12 @@ class Machine:
                 return None
             remedy = "run fleetrules init, or set EDDA_MANAGER_STATE to another folder"
             reason = f"serves {served}, not {wanted}; {remedy}"
+            return Unknown(str(self.local.state), reason)
         except GitHubFailed as failure:
             why = log_lines.github_error(failure.error)
             reason = f"serves {served}, and GitHub did not say whether that is {wanted} now ({why})"
-        return Unknown(str(self.local.state), reason)
+            is_outage = log_lines.kind_of(failure.error) == "outage"
+            return Unknown(str(self.local.state), reason, kind="outage" if is_outage else "fault")
 
     def locked(self, wait_seconds: float = 0) -> AbstractContextManager[bool]:
         """The lock of all that writes, which yields whether we got it. Raises OSError."""

@@ -25,7 +25,8 @@ class CommandNotifier:
     @files.fallible
     def notify(self, text: str, issue: int) -> None:
         local = self._local
-        _run(local.settings, local.checkout, local.environ, f"{text}\n{issue_link(local, issue)}")
+        link = issue_link(local, issue or local.settings.board_issue)
+        _run(local.settings, local.checkout, local.environ, f"{text}\n{link}")
 
 
 @files.fallible
@@ -47,7 +48,7 @@ def _run(settings: Settings, checkout: Path, environ: Mapping[str, str], message
         [programs.anchored(program, checkout, environ), *arguments],
         environ,
         settings.gh_timeout,
-        cwd=checkout,
+        cwd=next(filter(Path.is_dir, (checkout, *checkout.parents)), None),  # it may be gone
         stdin=scrubber(environ)(f"{message}\n").encode(errors="replace"),
     )
     if ran.code:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
@@ -28,6 +29,11 @@ _LONG_KEY = re.compile(rf"(?m)^[ \t[]*+(?:{_KEY_PART}\.[ \t]*+){{{_MAX_PARTS}}}"
 
 def config_path() -> Path:
     return platformdirs.user_config_path("fleetrules", appauthor=False) / "config.toml"
+
+
+def beside_config(name: str, folder: Path) -> Path:
+    """A file about a folder that may be gone, in the one place that every wake can find."""
+    return config_path().with_name(f"{name}-{zlib.crc32(os.fsencode(folder.resolve())):08x}")
 
 
 class ConfigFile:

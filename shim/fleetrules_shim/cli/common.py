@@ -126,7 +126,7 @@ def parse_since(text: str, now: datetime) -> datetime:
 
 def print_json(value: object = None, **more: object) -> None:
     """Print one JSON object: `format_version`, the fields of `value`, and `more`."""
-    document: dict[str, Any] = {"format_version": codec.FORMAT_VERSION}
+    document: dict[str, Any] = {"format_version": codec.format_of(type(value))}
     document |= (codec.to_plain(value) or {}) | codec.to_plain(more)
     # ASCII only: board text must not carry an escape code to a terminal, even inside JSON.
     print(scrub_json(json.dumps(document, indent=2), scrubber(os.environ)))

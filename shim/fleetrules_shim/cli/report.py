@@ -4,10 +4,12 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence, Sized
 from datetime import datetime
+from typing import get_args
 
-from fleetrules import Lanes, Unknown
+from fleetrules import Lanes, Need, Unknown
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import counted, dollars, duration, format_cost, one_line
+from fleetrules.formats.text import counted, dollars, duration, format_cost
+from fleetrules.model.markers import IssueTopic
 from fleetrules.operator import report as reports
 from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
 from fleetrules_shim.adapters.machine import Machine
@@ -164,12 +166,10 @@ def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
         result = text("left no result." if last.failures is None else "was clean.", "bold")
         result = text("failed.", "bold red") if last.failures else result
         screen.line(text(f"The last wake, {when},", "bold"), result)
-        said = {need.reason for need in report.needs if need.reason}
-        for failure in [each for each in last.failures or () if one_line(each.detail) not in said][
-            :3
-        ]:
+        below = {need.key for need in report.needs}
+        for failure in [each for each in last.failures or () if Need.of(each).key not in below][:3]:
             screen.clipped(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
-    if report.fleet_paused and not any("FLEET_PAUSE" in need.reason for need in report.needs):
+    if report.fleet_paused and all(need.topic != "paused" for need in report.needs):
         screen.line(text(PAUSED, "yellow"))
 
 
@@ -190,7 +190,7 @@ def _show_needs(screen: Screen, report: Report, rows: _Unshown) -> None:
         if need.reason:
             screen.line(text(need.reason), indent=4)
         _show_notes(screen, turns, with_denied=False)
-        if need.url and need.text.startswith("#"):  # the others are about no issue
+        if need.url and need.topic in get_args(IssueTopic):
             screen.command("see:", need.url, indent=4)
         screen.remedy("to unblock:", need.remedy, indent=4)
 

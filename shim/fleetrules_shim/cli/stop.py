@@ -8,7 +8,7 @@ from itertools import chain
 
 from returns.pipeline import is_successful
 
-from fleetrules import Action, Board, EndLane, Mark, Record, Snapshot
+from fleetrules import Action, Board, EndLane, Mark, Record, Resume, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
@@ -71,7 +71,9 @@ def resolve(options: Namespace) -> int:
     if any(outcome.state != "done" for outcome in outcomes):
         return 1
     agents = {a.attempt.agent for a in actions if isinstance(a, Record)}
-    agents |= {a.marker.text for a in actions if isinstance(a, Mark) and a.marker.kind == "resume"}
+    agents |= {
+        a.marker.text for a in actions if isinstance(a, Mark) and isinstance(a.marker, Resume)
+    }
     for agent in sorted(agents):
         print(f"the pause of {agent or 'the agent'} is ended")
     return 0

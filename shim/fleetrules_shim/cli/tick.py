@@ -2,12 +2,14 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Failed
 from fleetrules_shim import tick as shim
+from fleetrules_shim.checkout import keys
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
@@ -41,6 +43,10 @@ def tick(options: Namespace) -> int:
         checkout = find_checkout(options.checkout)
     except UnknownError as error:
         log.failed(log_lines.unknown(error.unknown))
+        if options.checkout.is_absolute() and not options.dry_run:  # as `run` and timers name it
+            with suppress(OSError):
+                keys.load(os.environ, options.env_file)
+            shim.conclude(options.checkout, os.environ, log, None, None)
     else:
         if unusable:
             shim.fail_early(checkout, os.environ, log, unusable, dry_run=options.dry_run)
@@ -65,5 +71,5 @@ def _open_log(log_file: Path | None) -> Failed | None:
             log_file.parent.mkdir(parents=True, exist_ok=True)
             log_file.open("ab").close()  # later writes to it fail in silence
     except OSError as error:
-        return Failed("could not use a file", files.describe(error))
+        return log_lines.file_unusable(files.describe(error))
     return None

@@ -17,7 +17,7 @@ from returns.pipeline import is_successful
 from returns.result import Result, safe
 
 from fleetrules.formats.text import BOM, decode, encoding_of, line_end_of
-from fleetrules.model.trouble import Unknown
+from fleetrules.model.trouble import FailureKind, Unknown
 from fleetrules.stored import codec
 
 WINDOWS = sys.platform == "win32"
@@ -206,9 +206,17 @@ def temporary_folder(environ: Mapping[str, str]) -> Path:
 class UnknownError(OSError):
     """A failure that knows its place, so that a wake can report it as an `Unknown`."""
 
-    def __init__(self, place: object, reason: str) -> None:
-        self.unknown = Unknown(str(place), reason)
+    def __init__(self, place: object, reason: str, kind: FailureKind = "mistake") -> None:
+        self.unknown = Unknown(str(place), reason, kind=kind)
         super().__init__(str(self.unknown))
+
+
+def error_at(place: object, error: OSError) -> UnknownError:
+    """Any failure, as one at `place`. A lost connection or a timeout is an outage."""
+    if isinstance(error, UnknownError):
+        return UnknownError(place, str(error), error.unknown.kind)
+    is_outage = isinstance(error, ConnectionError | TimeoutError)
+    return UnknownError(place, describe(error), "outage" if is_outage else "fault")
 
 
 @contextmanager
@@ -217,7 +225,7 @@ def failing_at(place: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UnknownError(place, describe(error)) from error
+        raise error_at(place, error) from error
 
 
 @contextmanager
@@ -234,7 +242,7 @@ def or_raise(result: Result[Value, Unknown | str]) -> Value:
     if is_successful(result):
         return result.unwrap()
     why = result.failure()
-    raise UnknownError(why.place, why.reason) if isinstance(why, Unknown) else OSError(why)
+    raise OSError(why) if isinstance(why, str) else UnknownError(why.place, why.reason, why.kind)
 
 
 def or_default(default: Default, work: Callable[[], Value]) -> Value | Default:

@@ -60,7 +60,7 @@ class Git:
         ran = programs.run(argv, environ, seconds, stdin=stdin.encode(), through_files=True)
         if ran.code:
             verb = arguments[2 if arguments[0] in ("-C", "-c") else 0]
-            raise OSError(f"git {verb}: {_complaint(ran.err) or f'exit {ran.code}'}")
+            raise programs.failure(f"git {verb}: {_complaint(ran.err) or f'exit {ran.code}'}")
         return ran.out
 
     def text(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> str:

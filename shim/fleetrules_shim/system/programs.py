@@ -17,6 +17,10 @@ from fleetrules_shim.system.files import WINDOWS, native_path, or_default
 Command = list[str] | str
 Work = Callable[[], object]
 _NO_WINDOW = 0x08000000 if WINDOWS else 0
+_NO_ANSWER = re.compile(
+    r"(?i)unable to (access 'http|connect)|could not resolve host|connection (refused|reset)"
+    r"|was refused - did|timed out|i/o timeout|deadline exceeded|\((ServiceUnavailable|Timeout)\)"
+)
 _BATCH = (".cmd", ".bat")
 # The last line of npm's launcher: a script for node, perhaps with flags, or a program.
 _NPM_LAUNCH = re.compile(r'(?:"%_prog%"(?P<flags>[^"\n]*))?"%dp0%\\(?P<target>[^"\n]+)" +%\*\s*\Z')
@@ -40,6 +44,15 @@ class NotRun(OSError):
     def __init__(self, kind: Literal["missing", "unrunnable", "timeout"], detail: str) -> None:
         super().__init__(detail)
         self.kind = kind
+
+
+class _TimedOut(NotRun, TimeoutError):
+    pass
+
+
+def failure(complaint: str) -> OSError:
+    """The error to raise for what git or kubectl has complained of."""
+    return ConnectionError(complaint) if _NO_ANSWER.search(complaint) else OSError(complaint)
 
 
 def run(
@@ -88,7 +101,7 @@ def run(
         if not streams:
             if process.poll() is None:
                 processes.end_tree(process.pid)
-            raise NotRun("timeout", f"{argv[0]} did not answer within {timeout:g} s")
+            raise _TimedOut("timeout", f"{argv[0]} did not answer within {timeout:g} s")
         for index, file in enumerate(files):
             file.seek(0)
             streams[index] = file.read()

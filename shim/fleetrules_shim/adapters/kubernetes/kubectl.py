@@ -188,7 +188,7 @@ def kubectl(
         message = one_line(scrubber(environ)(finished.complaint), 500)
         if refusal := _REFUSAL.search(finished.err.strip()):
             raise Refused(next(filter(None, refusal.groups())), message)
-        raise OSError(message)
+        raise programs.failure(message)
     return finished
 
 

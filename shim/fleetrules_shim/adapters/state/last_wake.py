@@ -5,7 +5,6 @@ written, as on a full disk, an empty file says so: it needs no room.
 """
 
 import os
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ from pathlib import Path
 from fleetrules.formats.text import Scrub, scrub_json
 from fleetrules.stored import codec
 from fleetrules.wake.result import LastWake
-from fleetrules_shim.checkout import config_file
+from fleetrules_shim.checkout.config_file import beside_config
 from fleetrules_shim.system import files
 
 
@@ -22,10 +21,10 @@ class LastWakeFile:
     """`state` is None if the checkout's state folder is not known, or is another repository's."""
 
     def __init__(self, checkout: Path, state: Path | None) -> None:
-        beside, tag = config_file.config_path().parent, zlib.crc32(os.fsencode(checkout.resolve()))
-        self._spare = beside / f"last-wake-{tag:08x}.json"
+        self._spare = beside_config("last-wake", checkout).with_suffix(".json")
         self._path = state / "last-wake.json" if state else self._spare
-        self._flags = [each / f"unrecorded-wake-{tag:08x}" for each in (state, beside) if each]
+        flag = beside_config("unrecorded-wake", checkout)
+        self._flags = [state / flag.name, flag] if state else [flag]
 
     def read(self) -> LastWake | None:
         usual, spare = map(_read, (self._path, self._spare))

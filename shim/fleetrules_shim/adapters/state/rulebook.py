@@ -26,6 +26,8 @@ class LocalRuleBook:
         path, checkout = local.rules_file, local.checkout
         is_inside = path.is_relative_to(checkout)
         self.path_in_repository = path.relative_to(checkout).as_posix() if is_inside else RULES_PATH
+        # A patch is posted, so it holds no path of this machine.
+        self._name = self.path_in_repository if is_inside or local.settings.rules_ref else path.name
         self._brief_in_repository = str(PurePosixPath(self.path_in_repository).parent / _BRIEF)
         self._brief_file = path.parent / _BRIEF
         self._asking: threading.Thread | None = None
@@ -74,6 +76,7 @@ class LocalRuleBook:
             has_guard=guard is not None,
             paused=self.is_paused(),
             read_from=read_from,
+            name=self._name,
         )
 
     def is_paused(self) -> bool:
@@ -140,12 +143,12 @@ def _read_ledger(local: LocalConfig) -> tuple[Assignment, ...]:
     except programs.NotRun as error:
         if error.kind == "missing":
             return ()
-        raise UnknownError(precedence.LEDGER_PLACE, str(error)) from error
+        raise files.error_at(precedence.LEDGER_PLACE, error) from error
     if ran.code == 0:
         return or_raise(decode(ran.out, precedence.LEDGER_PLACE).bind(precedence.parse_ledger))
     if "not an edda workspace" in ran.err:
         return ()
-    raise UnknownError(precedence.LEDGER_PLACE, ran.complaint)
+    raise UnknownError(precedence.LEDGER_PLACE, ran.complaint, "fault")
 
 
 def _fetch_ref(git: Git, checkout: Path, ref: str) -> None:

@@ -15,7 +15,8 @@ from typing import Generic, TypeVar
 from fleetrules.formats import script_files
 from fleetrules.formats.text import BOM, Scrub, format_time, parse_money, parse_time, redact
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.lanes import Budget, Cost, Lanes, Marker
+from fleetrules.model.lanes import Budget, Cost, Lanes
+from fleetrules.model.markers import GhRefusal, Marker, with_marker
 from fleetrules.model.trouble import Unknown
 from fleetrules.wake.requests import CloseBooks
 from fleetrules_shim.adapters.state import recordings
@@ -34,6 +35,9 @@ class _Memory:
     repository: str = ""
     markers: tuple[Marker, ...] = ()
     cap: Decimal | None = None
+    cap_is_ruled: bool = True
+
+    FORMAT = 2
 
 
 class FolderStore:
@@ -67,9 +71,11 @@ class FolderStore:
         """The name of the repository that this folder serves; empty until a wake has read it."""
         return or_default(_Memory(), self._memory).repository
 
-    def remember(self, repository: str, cap: Decimal | None = None) -> None:
+    def remember(self, repository: str, cap: Decimal | None = None, is_ruled: bool = True) -> None:
         if memory := or_default(None, self._memory):
-            now = replace(memory, repository=repository, cap=memory.cap if cap is None else cap)
+            now = replace(memory, repository=repository)
+            if cap is not None:
+                now = replace(now, cap=cap, cap_is_ruled=is_ruled)
             if now != memory:
                 files.write_json(self._memory_file, now)
 
@@ -94,6 +100,7 @@ class FolderStore:
             attempts=tuple(attempts),
             markers=(*memory.markers, *self._login_marker()),
             last_cap=memory.cap,
+            last_cap_was_ruled=memory.cap_is_ruled,
             collisions=tuple(self.tables.collisions.read()[0]),
             last_status=files.text_or_empty(self.status_file).removeprefix(BOM).strip(),
             host=f"{socket.gethostname()}:{self.folder.as_posix()}",
@@ -155,7 +162,7 @@ class FolderStore:
             self._login_file.unlink(missing_ok=True)
         else:
             stored = self._memory()
-            markers = marker.set_in(stored.markers, present=present)
+            markers = with_marker(stored.markers, marker, present=present)
             files.write_json(self._memory_file, replace(stored, markers=markers))
 
     @fallible
@@ -168,7 +175,7 @@ class FolderStore:
         line = f"{books.recording.status_line}\n"
         files.write_atomically(self.status_file, line.encode(), durable=False)
         if books.repository:
-            self.remember(books.repository, books.cap)
+            self.remember(books.repository, books.cap, books.cap_is_ruled)
         try:
             recordings.save(self.folder, books.recording, self._scrub)
             if books.forget_before:
@@ -202,8 +209,9 @@ class FolderStore:
         with suppress(ValueError, RecursionError):
             match json.loads(files.read_text(self._memory_file)):
                 # The usual content needs no codec, so an idle fleet's first request need not wait.
-                case {"format_version": 1, "repository": str(name), "markers": [], **rest}:
-                    return _Memory(name, cap=parse_money(str(rest.get("cap"))))
+                case {"format_version": 2, "repository": str(name), "markers": [], **rest}:
+                    cap = parse_money(str(rest.get("cap")))
+                    return _Memory(name, (), cap, rest.get("cap_is_ruled") is not False)
         return files.read_json(_Memory, self._memory_file)
 
     def _login_marker(self) -> list[Marker]:
@@ -211,7 +219,7 @@ class FolderStore:
         if text is None:
             return []
         since = parse_time(text.removeprefix(BOM).strip())
-        return [Marker("login", format_time(since) if since else "")]
+        return [GhRefusal(format_time(since) if since else "")]
 
 
 def _keys_in(folder: Path) -> set[str]:

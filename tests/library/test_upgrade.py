@@ -1,0 +1,64 @@
+"""What format 1 stored becomes what today's code would have stored, so nothing is told twice."""
+
+import json
+
+import pytest
+
+from fleetrules import Failed, Plan, Resume, Snapshot, from_json, to_json
+from tests.library.situations import SITUATIONS
+from tests.library.test_notices import after
+from tests.support.build import NOW, scene
+
+NEW_KEYS = {"topic", "key", "untold_since", "wakes", "early", "at"}
+
+
+def as_format_1(value):
+    """The document without what format 2 added to markers and failures."""
+
+    def older(stored):
+        if "text" in stored and "kind" in stored:
+            return {k: v for k, v in stored.items() if k not in {*NEW_KEYS, "cause"}}
+        is_a_failure = stored.keys() == vars(Failed("")).keys()
+        return {k: v for k, v in stored.items() if not (is_a_failure and k in ("kind", "key"))}
+
+    return json.dumps(json.loads(to_json(value), object_hook=older) | {"format_version": 1})
+
+
+AFTERWARDS = {name: after(make()) for name, make in SITUATIONS.items()}
+MARKED = [
+    name
+    for name, seen in AFTERWARDS.items()
+    if seen.lanes.markers and all(getattr(m, "topic", "") != "merged" for m in seen.lanes.markers)
+]
+
+
+@pytest.mark.parametrize("name", MARKED)
+def test_markers_gain_their_types_and_keys(name):
+    seen = AFTERWARDS[name]
+    assert from_json(Snapshot, as_format_1(seen)).unwrap().lanes.markers == seen.lanes.markers
+
+
+@pytest.mark.parametrize("name", [n for n, make in SITUATIONS.items() if make().plan().failures])
+def test_a_stored_plan_keeps_its_summary(name):
+    plan = SITUATIONS[name]().plan()
+    assert from_json(Plan, as_format_1(plan)).unwrap().summary() == plan.summary()
+
+
+def test_a_resumes_time_leaves_its_reason():
+    document = json.loads(to_json(scene())) | {"format_version": 1}
+    document["lanes"]["markers"] = [{"kind": "resume", "text": "pi", "reason": NOW.isoformat()}]
+    assert from_json(Snapshot, json.dumps(document)).unwrap().lanes.markers == (Resume("pi", NOW),)
+
+
+def test_every_marker_keeps_the_keys_of_the_released_schema():
+    markers = [m for seen in AFTERWARDS.values() for m in seen.lanes.markers] + [Resume("pi", NOW)]
+    written = json.loads(to_json(scene(markers=tuple(markers))))["lanes"]["markers"]
+    keys = {"kind", "text", "after", "agent", "reason", "issue", "remedy"}
+    assert {frozenset(keys - marker.keys()) for marker in written} == {frozenset()}
+
+
+@pytest.mark.parametrize("marker", [{"kind": "notice"}, {"kind": "stop", "text": 1}, {"text": ""}])
+def test_a_damaged_old_document_is_named(marker):
+    document = json.loads(to_json(scene())) | {"format_version": 1}
+    document["lanes"]["markers"] = [marker]
+    assert "not a valid Snapshot" in from_json(Snapshot, json.dumps(document)).failure().reason
