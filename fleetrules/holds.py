@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
     own: Attempt | None  # our claim on the issue, if that has yet to be used
     is_rework: bool
     may_start: bool  # false in the follow-up, which starts nothing
-    behind: "Candidate | None" = None  # an issue ahead in the queue that waits for money
+    behind: "tuple[int, Held] | None" = None  # an issue ahead in the queue that waits for money
 
     @property
     def number(self) -> int:
@@ -177,9 +177,10 @@ def _delivered_by_our_lane(state: State, candidate: Candidate) -> Why | None:
 
 def _no_receipt(state: State, candidate: Candidate) -> Why | None:
     attempt = _unsettled_attempt(state, candidate)
-    if attempt and capacity.awaits_receipt(state, attempt):
-        return Why("its agent has left no sign of having ended", f"fleetrules stop {attempt.issue}")
-    return None
+    if not (attempt and capacity.awaits_receipt(state, attempt)):
+        return None
+    no_sign = Why("its agent has left no sign of having ended", f"fleetrules stop {attempt.issue}")
+    return _lane_unreadable(state, candidate) or no_sign
 
 
 def _lane_ended(state: State, candidate: Candidate) -> Why | None:
@@ -513,31 +514,27 @@ def _awaits_review(state: State, candidate: Candidate) -> Why | None:
 
 
 def _over_budget(state: State, candidate: Candidate) -> Why | None:
-    """Hold an issue that would pass the cap, and all behind it, or cheap ones would starve it."""
     charged, budget = capacity.tally(state).charged, candidate.policy.settings.lane_budget
-    if not capacity.fits(state, charged, budget):
-        ahead = [attempt.budget for attempt in state.starting if attempt.pending]
-        reserved = sum(ahead, Decimal(0))
-        used = [f"{dollars(charged - reserved)} is charged today"] if charged > reserved else []
-        if ahead:
-            used.append(
-                f"the {counted(len(ahead), 'issue')} ahead would reserve {dollars(reserved)}"
-            )
-        more = f"{dollars(budget)} more" if used else dollars(budget)
-        passes = f"{more} would pass the cap of {dollars(state.settings.daily_budget)}"
-        evidence = f"{', '.join(used)}, and {passes}" if used else passes
-    elif candidate.behind:
-        evidence = f"#{candidate.behind.number} is ahead of it, and waits for money"
-    else:
-        return None
+    if capacity.fits(state, charged, budget):
+        return _behind(candidate, "budget")
+    ahead = [attempt.budget for attempt in state.starting if attempt.pending]
+    reserved, cap = sum(ahead, Decimal(0)), state.settings.daily_budget
+    used = [f"{dollars(charged - reserved)} is charged today"] if charged > reserved else []
+    if ahead:
+        used.append(f"the {counted(len(ahead), 'issue')} ahead would reserve {dollars(reserved)}")
+    more = f"{', '.join(used)}, and {dollars(budget)} more" if used else dollars(budget)
     remedy = "wait for 00:00 UTC, or raise the daily budget in the rules"
-    can_fit = budget <= state.settings.daily_budget
     midnight = state.now.replace(hour=0, minute=0, second=0) + timedelta(days=1)
-    until = midnight if can_fit else None
-    if candidate.behind and capacity.fits(state, charged, budget):
-        head = first_queue_hold(state, candidate.behind)
-        until = head.why.until if head else None
-    return Why(evidence, remedy, "daily-budget", until=until)
+    until = midnight if budget <= cap else None
+    return Why(f"{more} would pass the cap of {dollars(cap)}", remedy, "daily-budget", until=until)
+
+
+def _behind(candidate: Candidate, code: str) -> Why | None:
+    """Hold an issue as the one ahead is held for money, or cheap ones would starve that one."""
+    if candidate.behind is None or candidate.behind[1].hold.code != code:
+        return None
+    number, held = candidate.behind
+    return held.why._replace(evidence=f"#{number} is ahead of it, and waits for money")
 
 
 def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
@@ -550,7 +547,7 @@ def _no_free_lane(state: State, candidate: Candidate) -> Why | None:
 def _over_pool_budget(state: State, candidate: Candidate) -> Why | None:
     budget = candidate.policy.settings.lane_budget
     if not (evidence := pool.why_no_money(state, budget)):
-        return None
+        return _behind(candidate, "pool_budget")
     remedy = f"wait, or raise daily-budget {_IN_THE_POOL}"
     return Why(evidence, remedy, until=pool.has_money_at(state, budget))
 

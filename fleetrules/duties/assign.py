@@ -8,7 +8,7 @@ from hashlib import sha256
 from fleetrules import holds
 from fleetrules.agents.invocation import invocation, model_for
 from fleetrules.duties import release
-from fleetrules.duties.draft import Draft, Needs
+from fleetrules.duties.draft import After, Draft
 from fleetrules.facts import answers, capacity, halts, pool, rework
 from fleetrules.formats import issue_text, log_lines, protocol
 from fleetrules.formats.text import counted, format_time, one_line
@@ -44,13 +44,14 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
 
     claims = []
     short_of_money: Candidate | None = None
+    behind: tuple[int, Held] | None = None
     for position, candidate in enumerate(_sort_queue(draft, queue), start=1):
-        held = holds.first_queue_hold(draft, candidate._replace(behind=short_of_money))
+        held = holds.first_queue_hold(draft, candidate._replace(behind=behind))
         verdicts[candidate.number] = _verdict(draft, candidate, held, position)
         if held is None:
             claims.append(_claim(draft, candidate))
         elif held.hold.code in holds.FOR_MONEY:
-            short_of_money = short_of_money or candidate
+            short_of_money, behind = short_of_money or candidate, behind or (candidate.number, held)
         elif may_start:
             _log_hold(draft, candidate.issue, held)
 
@@ -165,7 +166,7 @@ def _log_closed_budget(draft: Draft, short_of_money: Candidate | None, *, all_st
 # Claim first, then dispatch (R1)
 
 
-def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, Needs]:
+def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, After]:
     """Add the actions that claim an issue. Return its attempt, and what its start needs."""
     attempt, number = attempt_for(draft, candidate), candidate.number
     if candidate.own:  # left by a killed or paused wake
@@ -181,7 +182,7 @@ def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, Needs]:
     return attempt, draft.add(post)
 
 
-def _start(draft: Draft, claims: Sequence[tuple[Attempt, Needs]]) -> None:
+def _start(draft: Draft, claims: Sequence[tuple[Attempt, After]]) -> None:
     """Confirm the claims, then dispatch their lanes and set their labels.
 
     Writes to GitHub go a second apart, so only the first issue is labelled before the lanes start.
@@ -246,7 +247,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
     )
 
 
-def dispatch(state: State, attempt: Attempt, needs: Needs = ()) -> Dispatch:
+def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
     number, lanes = attempt.issue, state.lanes
     earlier = [known for known in state.attempts_on(number) if known.started_at]
     brief_path = f"{lanes.state_folder}/brief-gh{number}.md"

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Assignment, Pool, Progress, Quota
+from fleetrules import Assignment, Charge, Pool, Progress, Quota
 from fleetrules.facts import pool
 from fleetrules.operator import commands
 from fleetrules.rules import precedence
@@ -127,3 +127,12 @@ def test_a_default_ranks_just_above_the_built_in_one(given, lanes):
 def test_a_default_may_name_a_program_but_no_repository():
     assert with_default("notify-command", '["ring"]', rules()).unknowns == []
     assert "cannot be a default" in with_default("repo", "a/b", rules()).unknowns[0].reason
+
+
+def test_an_issue_behind_one_that_waits_for_the_pool_is_told_to_raise_the_pools_budget():
+    things = ready(7), ready(8, labels=["S"])
+    pool, cheap = Pool(daily_budget=Decimal("0.3"), charges=(Charge(NOW, Decimal("0.2")),)), "0.01"
+    plan = scene(*things, pool=pool, rules=rules(f"lane-budget[S] = {cheap}")).plan()
+    head, behind = plan.verdicts
+    assert (behind.reason, behind.remedy) == ("pool_budget", head.remedy)
+    assert behind.not_before == head.not_before
