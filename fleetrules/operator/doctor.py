@@ -13,6 +13,7 @@ from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.model.board import READY_LABEL, Board, Cause
 from fleetrules.model.lanes import Budget, Halt, Lanes
+from fleetrules.model.markers import Need
 from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Unknown
 from fleetrules.operator.first_day import MAY_WRITE, Repository
@@ -99,7 +100,7 @@ def _check_halts_and_alarms(state: State) -> Iterator[Finding]:
             yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
     # The board has been read, so a notice about gh's login or a closed alarm is out of date.
     blocked = fate.blocked_issues(state)
-    for notice in state.marked("notice"):
+    for notice in state.marked(Need):
         if notice.issue in blocked:
             message = f"{notice.text}: {blocked[notice.issue]}"
             yield Finding("warn", "notices", message, notice.remedy)
@@ -160,7 +161,7 @@ def _check_leftovers(state: State) -> Iterator[Finding]:
             if attempt.ending == "delivered" and state.live_claims_of(attempt):
                 message = f"{attempt.lane} delivered, but #{number} has no pull request now"
                 yield Finding("warn", "leftovers", message, holds.release_command(number))
-            elif state.lane(attempt).alive is None and capacity.awaits_receipt(state, attempt):
+            elif attempt.inherited and capacity.awaits_receipt(state, attempt):
                 message = (
                     f"{attempt.lane} was started by the shell script, and may still be running"
                 )

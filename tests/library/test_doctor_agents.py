@@ -4,10 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import Tokens, Unpriced
+from fleetrules import Lane, Tokens, Unpriced
 from fleetrules.operator import budgets, doctor, report
 from fleetrules.rules.precedence import resolve
 from tests.library.situations import refused
+from tests.support import build
 from tests.support.build import past_failure, rules, scene, turn
 
 
@@ -72,3 +73,10 @@ def test_the_report_marks_a_turn_without_a_journal():
 def test_a_gh_that_is_too_old_for_an_agent_is_a_warning(version, warnings):
     found = doctor.check_gh_version(f"gh version {version} (2023-02-27)")
     assert [finding.level for finding in found] == ["warn"] * warnings
+
+
+def test_a_job_that_cannot_be_looked_at_is_not_taken_for_the_scripts_lane():
+    job = build.attempt(7, site="kubernetes")
+    seen = build.scene(build.claimed(job), job, Lane(job.key, unknown=True))
+    findings = doctor.examine(seen.rules, seen.board, seen.lanes, seen.budget)
+    assert "leftovers" not in [finding.topic for finding in findings]
