@@ -35,6 +35,11 @@ def seen(cluster, **how):
     return cluster.site(**how).sight([ATTEMPT])[0]
 
 
+def collected(cluster):
+    cluster.site().end(ATTEMPT, "its Job has ended").unwrap()
+    return seen(cluster).lane
+
+
 def start(cluster, job=None, pod=None):
     assert cluster.site().launch(dispatch(), NOW).unwrap() == NOW
     if job:
@@ -52,7 +57,8 @@ def receipt(cluster, suffix):
 
 def test_a_finished_job_is_copied_and_let_go_and_never_started_again(cluster):
     finish(cluster)
-    lane = seen(cluster).lane
+    assert (seen(cluster).lane.receipt, [*cluster["jobs"]]) == (False, [NAME])  # a look is no end
+    lane = collected(cluster)
     assert (lane.receipt, lane.alive, lane.turn, lane.started_at) == (True, False, DONE, NOW)
     assert receipt(cluster, "log") == f"the log of {NAME}\n\n=== EXIT code=0 ===\n"
     assert (receipt(cluster, "done"), cluster["jobs"]) == ("0\n", {})
@@ -75,16 +81,16 @@ def test_a_preview_writes_nothing(cluster, home):
 def test_a_job_stays_until_its_result_is_stored(cluster):
     finish(cluster)
     (in_the_way := cluster.local.receipts / "lane-gh7.log").mkdir()
-    sighting = seen(cluster)
-    assert (sighting.lane.receipt, bool(sighting.unreadable)) == (False, True)
+    cluster.site().end(ATTEMPT, "its Job has ended").failure()
+    assert (seen(cluster).lane.receipt, [*cluster["jobs"]]) == (False, [NAME])
     in_the_way.rmdir()
-    assert seen(cluster).lane.turn == DONE
+    assert collected(cluster).turn == DONE
 
 
 def test_a_log_that_cannot_be_had_keeps_the_job_but_not_the_result_waiting(cluster):
     finish(cluster)
     cluster.fault("/log")
-    assert seen(cluster).lane.turn == DONE
+    assert collected(cluster).turn == DONE
     assert ("no log from the Job" in receipt(cluster, "log"), [*cluster["jobs"]]) == (True, [NAME])
 
 
@@ -207,7 +213,7 @@ def test_a_lane_that_is_slow_to_stop_gets_no_receipt_until_it_has(cluster):
     cluster.set_status(
         NAME, {"active": 1}, pod_status("Failed", terminated(75, report(SIGNALLED, SPENT)))
     )
-    lane = seen(cluster).lane
+    lane = collected(cluster)
     assert (lane.receipt, lane.turn, lane.progress) == (True, None, SPENT)
     assert "asked to" in receipt(cluster, "log")
 

@@ -148,7 +148,11 @@ class JobLane:
                 raise
         return True
 
-    def end(self, why: str) -> None:
+    def end(self, why: str, survey: Survey) -> None:
+        """Stop the Job, unless the wake's `survey` shows that it has ended. Then collect it."""
+        _, verdict = self.look(survey)
+        if verdict.turn or (verdict.over and self.placement.stopped):
+            return self.collect(verdict)
         self.store(replace(self.placement, stopped=why))
         _, verdict = self.look()
         waited_for = verdict.waiting
@@ -166,7 +170,7 @@ class JobLane:
             time.sleep(0 if verdict.over else _POLL_SECONDS)
         if waited_for and not ran:
             verdict = verdict._replace(turn=jobs.unplaced_turn(waited_for, Clock().now()))
-        self.collect(verdict)
+        return self.collect(verdict)
 
     def collect(self, verdict: LaneState) -> None:
         """Store the Job's log and result, and delete the Job.

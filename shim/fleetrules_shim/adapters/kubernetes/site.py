@@ -37,7 +37,7 @@ class Target(NamedTuple):
 
 
 class ClusterSite:
-    """The `LaneSite` of a cluster. With `writes`, a look at an ended lane also collects it."""
+    """The `LaneSite` of a cluster. With `writes`, a look notes what it has learnt of each Job."""
 
     def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
         self._local, self._git, self._writes = local, git, writes
@@ -63,26 +63,19 @@ class ClusterSite:
         try:
             job, verdict = job_lane.look(self._survey(job_lane))
         except OSError as error:
-            return Sighting(unseen, Unknown(str(job_lane.namespace), str(error)))
+            return Sighting(unseen, files.error_at(job_lane.namespace, error).unknown)
         if not (job or verdict.pods or placement.created or attempt.started_at):
             return Sighting(unseen)
 
         started_at = (job and job.started_at) or placement.started_at
-        ended = verdict.over and bool(verdict.turn or placement.stopped)
         if self._writes:
             refused = job and not (job.had_pod or job.suspended or verdict.waiting == NO_POD)
             refusal = verdict.waiting if refused else ""
             placed = replace(placement, created=True, started_at=started_at, refusal=refusal)
             with suppress(OSError):  # the next look finds the same, and tries again
                 job_lane.store(placed)
-            try:
-                if ended:
-                    job_lane.collect(verdict)
-            except OSError as error:
-                return Sighting(unseen, Unknown(job_lane.name, files.describe(error)))
         lane = Lane(
             attempt.key,
-            receipt=ended,
             alive=not verdict.over,
             started_at=started_at,
             turn=verdict.turn,
@@ -172,7 +165,7 @@ class ClusterSite:
         if records.result():
             return
         if lane := self._lane(attempt):
-            lane.end(why)
+            lane.end(why, self._survey(lane))
         else:  # somebody has removed its placement, so its Job is left to its deadline
             started_at = attempt.started_at or attempt.claimed_at
             records.close(started_at, LaneState(over=True), b"", why)
@@ -182,7 +175,7 @@ class ClusterSite:
         Records(self._local, attempt).forget()
 
     def live_log(self, attempt: Attempt, *, follow: bool) -> Iterator[bytes] | None:
-        """The pod's log, or None files.once the log is in the receipts folder."""
+        """The pod's log, or None once the log is in the receipts folder."""
         lane = self._lane(attempt)
         if lane is None or Records(self._local, attempt).result():
             return None
