@@ -243,8 +243,6 @@ def _never_ran(pod: PodState, lane: ContainerState, at: datetime) -> Turn | None
         return unstarted_turn(f"the image cannot run fleetrules: {lane.message}", at)
     if lane.exit_code == 2 and f"invalid choice: '{messages.COMMAND[1]}'" in lane.message:
         return unstarted_turn(f"{OLD_IMAGE}: it has no such verb; upgrade fleetrules", at)
-    if lane.exit_code == 2 and f"unrecognized arguments: {messages.GUARD_FLAG}" in lane.message:
-        return unstarted_turn(f"{OLD_IMAGE}: it has no guard; upgrade fleetrules", at)
     if lane.state != "waiting":
         return None
     for name, init in pod.init_containers.items():

@@ -144,7 +144,7 @@ def lane_job(
         spec["template"].get("metadata"), labels, {}
     )
     pod_head["annotations"] = _NOT_TO_BE_MOVED | pod_head["annotations"]
-    _fill_lane_pod(spec["template"]["spec"], text, guarded=order.oversight.confinement != "none")
+    _fill_lane_pod(spec["template"]["spec"], text)
     head = _metadata(template.document["metadata"], labels, {STARTED_AT: format_time(now)})
     return Success(_job(name, template.namespace, head, spec))
 
@@ -158,7 +158,7 @@ def placeholder_job(attempt: Attempt, namespace: str, image: str) -> Manifest:
     return _job(name, namespace, head, spec | {"template": {"spec": pod}})
 
 
-def _fill_lane_pod(pod: Manifest, order: str, *, guarded: bool) -> None:
+def _fill_lane_pod(pod: Manifest, order: str) -> None:
     pod["restartPolicy"] = "Never"
     pod.setdefault("automountServiceAccountToken", False)
     pod.setdefault("terminationGracePeriodSeconds", GRACE_SECONDS)
@@ -167,7 +167,7 @@ def _fill_lane_pod(pod: Manifest, order: str, *, guarded: bool) -> None:
     for key in ("args", "restartPolicy", "restartPolicyRules"):
         lane.pop(key, None)
     lane |= {
-        "command": [*messages.COMMAND, *([messages.GUARD_FLAG] if guarded else [])],
+        "command": list(messages.COMMAND),
         "env": [*(lane.get("env") or ()), {"name": messages.ORDER_VARIABLE, "value": order}],
         "terminationMessagePath": messages.REPORT_PATH,
         "terminationMessagePolicy": "FallbackToLogsOnError",  # an old image writes no report

@@ -15,8 +15,6 @@ from fleetrules.stored import codec
 
 ORDER_VARIABLE = "FLEETRULES_ORDER"
 COMMAND = ("fleetrules", "pod")
-# An image from before the guard refuses this flag, where it would pass over a field of the order.
-GUARD_FLAG = "--guard"
 ROOT = "/fleetrules"  # a volume, so that any user can write there
 CHECKOUT, LANE_ROOT = f"{ROOT}/checkout", f"{ROOT}/lanes"
 REPORT_PATH = "/dev/termination-log"
@@ -38,6 +36,8 @@ class Order(LaneSpec):
     in_worktree: bool
     brief: str
     brief_path: str
+
+    FORMAT = 2  # raise it for each field that an older image must not pass over, such as the guard
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,6 @@ def test_an_order_has_every_key_that_the_first_format_needs():
     assert stored.keys() <= written.keys()
 
 
-def test_a_guarded_job_has_a_flag_that_an_image_without_the_guard_refuses():
-    job = job_for(template(), dispatch(oversight=Oversight(confinement="guard"))).unwrap()
-    command = job["spec"]["template"]["spec"]["containers"][0]["command"]
-    assert command == ["fleetrules", "pod", "--guard"]
+def test_an_order_has_a_version_that_an_image_without_the_guard_refuses():
+    order = messages.order_for(dispatch(oversight=Oversight(confinement="guard")), "", 30)
+    assert json.loads(messages.order_text(order))["format_version"] > 1

@@ -253,7 +253,7 @@ def test_an_origin_that_cannot_be_cloned_starts_nothing(pods):
 
 
 def test_an_order_of_a_later_format_is_named(pods):
-    turn = pods.run("", order='{"format_version": 2}')
+    turn = pods.run("", order='{"format_version": 3}')
     assert (turn.ran, turn.error.startswith(OLD_IMAGE)) == (False, True)
     assert "upgrade fleetrules" in turn.error
 

@@ -123,11 +123,6 @@ def test_a_turn_that_is_cut_off_may_have_spent_more_and_left_work(job, pod, outc
             None,
             jobs.OLD_IMAGE,
         ),
-        (
-            pod_status("Failed", terminated(2, "error: unrecognized arguments: --guard")),
-            None,
-            "it has no guard",
-        ),
     ],
 )
 def test_a_lane_that_never_ran_says_why(pod, cause, words):
