@@ -1,8 +1,6 @@
 """A local lane from its launch to its receipt, with a small Python agent."""
 
-import json
 import os
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
@@ -292,25 +290,16 @@ def test_a_stopped_lane_keeps_what_it_was_seen_to_spend(lane):
     assert (lane.record().turn, progress.active_at > NOW) == (None, True)
 
 
-def test_a_job_of_the_released_wake_still_runs(lane):
-    lane.prepare("")
-    job = {
-        "format_version": 1,
-        "lane": "lane-gh7",
-        "stdin": None,
-        "budget": "0.2",
-        "command": [sys.executable, "-c", RESULT],
-        "cwd": str(lane.local.checkout),
-        "worktree": str(lane.worktree),
-        "receipts": str(lane.local.receipts),
-        "timeout": 600,
-        "git_timeout": 30,
-        "started_at": "2026-09-05T17:18:26Z",
-    }
-    lane.files.job.write_text(json.dumps(job))
-    module = [sys.executable, "-P", "-m", "fleetrules_shim.lane.supervisor"]
-    subprocess.run([*module, lane.local.state, lane.attempt.key], check=True, timeout=PATIENCE)
-    assert (lane.record().turn.cost, lane.done.read_bytes()) == (Decimal("0.05"), b"0\n")
+def test_a_receipt_that_cannot_be_written_is_named_until_it_is(lane, stage):
+    lane.launch(f"say('working'); linger('finish'); {RESULT}")
+    stage.heard("working")
+    (in_the_way := lane.done.with_name(f".{lane.done.name}.partial")).mkdir()
+    (stage.folder / "finish").touch()
+    until(lambda: lane.record().unwritten)
+    unknown = lane.site.sight([lane.attempt])[0].unreadable
+    assert (unknown.issue, "receipt cannot be written" in unknown.reason) == (7, True)
+    in_the_way.rmdir()
+    assert lane.finished().receipt
 
 
 @pytest.fixture(params=["is held", pytest.param("was replaced", marks=posix_only)])

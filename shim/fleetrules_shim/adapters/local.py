@@ -205,6 +205,9 @@ def look_at(attempt: Attempt, local: LocalConfig) -> Sighting:
         return Sighting(_found_by_mark(lane, attempt, lane_files) if may_run else lane, unknown)
     record = or_default(None, lane_files.read_record) or record
     lane = replace(lane, started_at=record.started_at, turn=record.turn, progress=record.progress)
+    if record.unwritten and lane.supervised and not lane.receipt:
+        why = f"its turn has ended, but its receipt cannot be written ({record.unwritten})"
+        unknown = Unknown(attempt.lane, why, attempt.issue, "fault")
     return Sighting(lane, unknown, receipts.log_size(), record.log_size)
 
 
@@ -266,7 +269,7 @@ def _start_lane(
 def spawn(local: LocalConfig, attempt: Attempt) -> "subprocess.Popen[bytes]":
     """Start a supervisor that waits for its cue on stdin. It ends if we end without giving one."""
     python = [files.PYTHON, *(["-E"] if sys.flags.ignore_environment else []), "-P", "-m"]
-    argv = [*python, records.SUPERVISOR_MODULE, str(local.state), attempt.key, "--on-cue"]
+    argv = [*python, records.SUPERVISOR_MODULE, str(local.state), attempt.key]
     _spawned.append(processes.start_detached(argv, local.checkout, local.environ, subprocess.PIPE))
     return _spawned[-1]
 

@@ -1,6 +1,6 @@
 """`python -m fleetrules_shim.lane.supervisor STATE ATTEMPT`.
 
-With `--on-cue` the supervisor does its imports, and then starts only if a byte comes on its stdin.
+The supervisor does its imports, and then starts only if a byte comes on its stdin.
 """
 
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from fleetrules_shim.lane.supervisor.main import supervise
 
 if __name__ == "__main__":
-    state, key, *on_cue = sys.argv[1:]
-    wanted = not on_cue or os.read(0, 1)
+    state, key = sys.argv[1:]
+    wanted = os.read(0, 1)
     # Not sys.exit: a thread still blocked on a pipe would hold up the interpreter's shutdown.
     os._exit(supervise(Path(state), key) if wanted else 1)

@@ -112,4 +112,7 @@ class _Supervisor:
                 if last_try:
                     raise
                 tries_left -= isinstance(error, FileNotFoundError)
+                self._record = replace(self._record, unwritten=files.describe(error))
+                with suppress(OSError):
+                    self._save()
             time.sleep(_RETRY_SECONDS)

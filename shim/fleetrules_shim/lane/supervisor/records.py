@@ -55,6 +55,7 @@ class Supervision:
     """A supervisor's record of its turn.
 
     `processes` are the supervisor, then the agent. `log_size` includes our EXIT line.
+    `unwritten` says why the receipt could not be written.
     """
 
     started_at: datetime
@@ -62,6 +63,7 @@ class Supervision:
     turn: Turn | None = None
     log_size: int = 0
     progress: Progress | None = None
+    unwritten: str = ""
 
 
 class LaneFiles:
@@ -259,9 +261,6 @@ def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
 def _supervised(process: "Process") -> Path | None:
     """The mark of the attempt that this process supervises, if it is a supervisor."""
     match list(dropwhile(lambda word: word != "-m", processes.command_of(process))):
-        # One that was started before an upgrade may have come from another folder.
-        case [_, module, state, key, *_] if re.fullmatch(
-            r"fleetrules_shim\.\w+\.supervisor", module
-        ):
+        case [_, module, state, key, *_] if module == SUPERVISOR_MODULE:
             return Path(LaneFiles(Path(state), key).mark)
     return None
