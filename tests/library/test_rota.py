@@ -4,19 +4,25 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules import Lanes
-from fleetrules.operator.rota import Rota
+from fleetrules.operator.rota import Outlook, Rota
 from tests.support.build import NOW, alive, attempt, ended, past_failure, scene
 
 RUNNING = attempt(7)
 AT_WORK, OVER = scene(RUNNING, alive(RUNNING)).lanes, scene(RUNNING, ended(RUNNING)).lanes
 
 
-def wakes(seconds, lanes_at, interval=300):
+def wakes(seconds, lanes_at, interval=300, queues=()):
     """The wakes at these seconds, each of which takes no time, as (second, checkout)."""
     rota, found = Rota(), []
     for second in seconds:
         now = NOW + timedelta(seconds=second)
-        rota.see({name: (lanes, interval) for name, lanes in lanes_at(second).items()}, now)
+        rota.see(
+            {
+                name: Outlook(lanes, interval, name in queues)
+                for name, lanes in lanes_at(second).items()
+            },
+            now,
+        )
         if name := rota.next(now):
             rota.wakes(name, now)
             found.append((second, name))
@@ -48,7 +54,14 @@ def test_a_lanes_end_begins_the_round_again_with_the_checkout_that_waited_longes
         busy = OVER if second == 10 else AT_WORK if second < 10 else Lanes()
         return {"busy": busy, "earlier": scene(past_failure(3, 90)).lanes, "new": Lanes()}
 
-    assert [name for _, name in wakes(range(20), lanes_at)] == ["new", "earlier", "busy"] * 2
+    found = wakes(range(20), lanes_at, queues=("new", "earlier", "busy"))
+    assert [name for _, name in found] == ["new", "earlier", "busy"] * 2
+
+
+def test_a_freed_lane_does_not_wait_for_idle_checkouts_and_they_are_still_woken():
+    idle = {f"idle{n}": Lanes() for n in range(29)}
+    found = wakes(range(90), lambda at: idle | {"busy": OVER if at == 50 else AT_WORK})
+    assert ((50, "busy") in found, {name for at, name in found if at > 50}) == (True, set(idle))
 
 
 def test_lanes_that_end_without_pause_starve_no_checkout():
@@ -69,8 +82,17 @@ def test_a_slot_that_a_failure_freed_within_its_own_wake_is_filled_after_a_breat
 def test_a_checkout_whose_wakes_hang_starves_no_other():
     rota, now, names = Rota(), NOW, []
     for _ in range(6):
-        rota.see({"slow": (Lanes(), 30), "good": (AT_WORK, 30)}, now)
+        rota.see({"slow": Outlook(Lanes(), 30), "good": Outlook(AT_WORK, 30)}, now)
         names.append(name := rota.next(now))
         rota.wakes(name, now)
         now += timedelta(seconds=61 if name == "slow" else 1)
     assert names == ["slow", "good"] * 3
+
+
+def test_idle_checkouts_take_turns_however_often_the_round_begins_again():
+    def lanes_at(second):
+        latest = attempt(second // 4 + 1, minutes_ago=0)
+        busy = Lanes() if second % 4 else scene(latest, ended(latest)).lanes
+        return {f"idle{n}": Lanes() for n in range(29)} | {"busy": busy}
+
+    assert len({name for _, name in wakes(range(40), lanes_at)}) == 30

@@ -1,8 +1,7 @@
 """`doctor --try`: run the scratch lane that the library describes, and see what it left."""
 
-import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from fleetrules_shim.lane.supervisor.records import CappedLog
 from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files
 from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.processes import stop_signals
 
 
 def try_a_lane(machine: Machine) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
         files.write_atomically(Path(lane.brief_path), lane.brief.encode())
         log_path.unlink(missing_ok=True)
         scratch = scratch_folder(local, git, folder, sandboxed=job.places is not None)
-        with scratch, closing(CappedLog(log_path)) as log, _signals() as received:
+        with scratch, closing(CappedLog(log_path)) as log, stop_signals() as received:
             before = git.commit_of(folder, "HEAD")
             turn = run_turn(
                 job,
@@ -93,17 +93,3 @@ def _steps_done(git: Git, folder: Path, first_commit: str | None) -> set[str]:
     if git.commit_of(folder, "HEAD") != first_commit:
         done.add("commit")
     return done
-
-
-@contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Collect the signals that would end us, so that the agent is ended and its cost is kept."""
-    received: list[int] = []
-    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    usual = [signal.signal(each, lambda number, _: received.append(number)) for each in numbers]
-    try:
-        yield received
-    finally:
-        for number, handler in zip(numbers, usual, strict=True):
-            signal.signal(number, handler)

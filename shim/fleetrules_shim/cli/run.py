@@ -5,18 +5,17 @@ wrong in it can end the loop, and no memory of it stays.
 """
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from fleetrules import Lanes
-from fleetrules.operator.rota import Rota
+from fleetrules.operator.rota import Outlook, Rota
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import Settings
 from fleetrules_shim.adapters.machine import Machine
@@ -25,14 +24,14 @@ from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import add_flags, listed_checkouts
-from fleetrules_shim.cli.run_view import Glance, View, open_view
+from fleetrules_shim.cli.report import wakes_of
+from fleetrules_shim.cli.run_view import Glance, View, open_view, say
 from fleetrules_shim.cli.tick import EXIT_LINE
 from fleetrules_shim.system import files, processes
 from fleetrules_shim.system.clock import Clock
 
 _LOOK_SECONDS = 2
 _LAST_WAKE_SECONDS = 15  # that a wake gets to finish, so that it leaves no claim without its lane
-_STOPPING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 def run_arguments(parser: ArgumentParser) -> None:
@@ -42,7 +41,7 @@ def run_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     clock, rota = Clock(), Rota()
     checkouts = {each.name: each for each in _checkouts(options, {})}
-    with _stop_signals() as stops, open_view(names_checkouts=options.all) as view:
+    with processes.stop_signals() as stops, open_view(names_checkouts=options.all) as view:
         while not stops:
             with suppress(Exception):  # a config.toml that is being edited; the wakes will say so
                 checkouts = {each.name: each for each in _checkouts(options, checkouts)}
@@ -55,7 +54,7 @@ def run(options: Namespace) -> int:
             else:
                 rota.wakes(due, now)
                 checkouts[due].wake(view, stops)
-    print("fleetrules: stopped; running agents go on, and the next wake finds them", flush=True)
+    say("fleetrules: stopped; running agents go on, and the next wake finds them")
     return 0
 
 
@@ -67,16 +66,19 @@ class _Checkout:
 
     def _read_settings(self) -> None:
         self._machine, self._rules, self._interval = None, None, Settings().interval
+        self._has_queue = False
         with suppress(OSError):  # each wake says what is wrong
             self._machine = Machine(config.open_config(self._path, self.environ), writes=False)
             self._rules = self._machine.rulebook.read(offline=True)
             self._interval = precedence.resolve(self._rules).settings.interval
+            last = wakes_of(self._machine).last
+            self._has_queue = bool(last and last.queued)
 
-    def look(self) -> tuple[Lanes, int]:
-        """Its lanes and its interval, from this machine's files alone."""
+    def look(self) -> Outlook:
+        """What the rota needs, from this machine's files alone."""
         with suppress(OSError):
             self._lanes = local_lanes(self._machine.local) if self._machine else Lanes()
-        return self._lanes, self._interval
+        return Outlook(self._lanes, self._interval, self._has_queue)
 
     def glance(self, due_at: datetime) -> Glance:
         return Glance(self._path, self._machine, self._rules, self._lanes, due_at)
@@ -90,7 +92,7 @@ class _Checkout:
             try:
                 code = _wait(processes.start_apart(command, self.environ, output), stops)
             except OSError as error:
-                print(f"fleetrules: no wake could start: {files.describe(error)}", file=sys.stderr)
+                say(f"fleetrules: no wake could start: {files.describe(error)}")
                 code = 1
         view.exit_line(EXIT_LINE.format(code))
         self._read_settings()
@@ -113,17 +115,3 @@ def _wait(wake: "subprocess.Popen[bytes]", stops: list[float]) -> int:
             return wake.wait(0.2)
         if len(stops) > 1 or (stops and time.monotonic() - stops[0] > _LAST_WAKE_SECONDS):
             wake.kill()  # the next wake finishes its job
-
-
-@contextmanager
-def _stop_signals() -> Iterator[list[float]]:
-    """Yields a list that gains the time of each signal to stop."""
-    times: list[float] = []
-    numbers = [getattr(signal, name) for name in _STOPPING if hasattr(signal, name)]
-    heeded = (n for n in numbers if signal.getsignal(n) != signal.SIG_IGN)  # as under nohup
-    before = {n: signal.signal(n, lambda *_: times.append(time.monotonic())) for n in heeded}
-    try:
-        yield times
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -21,6 +21,7 @@ from fleetrules_shim.adapters.pool import read_members
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.terminal import console, joined, text
+from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 
 if TYPE_CHECKING:
@@ -40,6 +41,12 @@ class Glance(NamedTuple):
     due_at: datetime
 
 
+def say(line: str) -> None:
+    """Print a line, or lose it: a full disk or a reader that has gone must not end the wakes."""
+    with suppress(OSError):
+        os.write(1, f"{line}\n".encode(errors="replace"))
+
+
 class View:
     """For a pipe: each wake prints its own lines, and the exit line follows."""
 
@@ -53,11 +60,11 @@ class View:
     def output_of(self, checkout: Path) -> Iterator[IO[bytes] | None]:
         """Yields where a wake's output goes. None is our own two streams."""
         if self._names_checkouts:
-            print(f"fleetrules: waking {checkout}", flush=True)
+            say(f"fleetrules: waking {checkout}")
         yield None
 
     def exit_line(self, line: str) -> None:
-        print(line, flush=True)
+        say(line)
 
 
 class _LiveView(View):
@@ -78,7 +85,10 @@ class _LiveView(View):
 
     @contextmanager
     def output_of(self, checkout: Path) -> Iterator[IO[bytes] | None]:
-        with tempfile.TemporaryFile() as output:
+        if (output := files.or_default(None, tempfile.TemporaryFile)) is None:  # a full disk
+            yield None
+            return
+        with output:
             yield output
             output.seek(0)
             lines = split_lines(output.read().decode(errors="replace"))

@@ -14,14 +14,14 @@ def add_wake_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def exit_code(work: Callable[[], int]) -> int:
-    """Run `work`, and flush its output. Ctrl+C and a closed pipe end it without a word."""
+    """Run `work`, and flush its output. Ctrl+C, a closed pipe and a full disk end it quietly."""
     try:
         try:
             return work()
         finally:  # also after `--help`, or Python's own flush would fail, and exit with 120
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
-    except BrokenPipeError:  # as in `fleetrules plan | head`
+    except OSError:  # as in `fleetrules plan | head`; nothing more can be said
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         return 1

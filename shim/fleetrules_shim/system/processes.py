@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, BinaryIO
@@ -97,10 +98,10 @@ def end(roots: Iterable[Process]) -> bool:
         with suppress(psutil.Error):
             doomed |= {process.pid: process for process in (root, *root.children(recursive=True))}
     doomed.pop(os.getpid(), None)
-    for signal in (psutil.Process.terminate, psutil.Process.kill):
+    for send in (psutil.Process.terminate, psutil.Process.kill):
         for process in doomed.values():
             with suppress(psutil.Error):
-                signal(process)
+                send(process)
         give_up = time.monotonic() + 2
         while time.monotonic() < give_up:
             if not any(map(_is_alive, doomed.values())):
@@ -166,6 +167,21 @@ def start_apart(
         start_new_session=not WINDOWS,
         creationflags=_NEW_GROUP if WINDOWS else 0,
     )
+
+
+@contextmanager
+def stop_signals() -> Iterator[list[float]]:
+    """Keep signals from ending us. Yields a list that gains the time of each."""
+    times: list[float] = []
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    heeded = (n for n in numbers if signal.getsignal(n) != signal.SIG_IGN)  # as under nohup
+    before = {n: signal.signal(n, lambda *_: times.append(time.monotonic())) for n in heeded}
+    try:
+        yield times
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _is_alive(process: Process) -> bool:
