@@ -121,3 +121,26 @@ def test_one_broken_checkout_stops_neither_the_wakes_nor_the_report(fleet, manag
     assert (ended[0].code, fleet.dispatched()) == (0, [2, 4])
     ran = manager.cli("report", "--all")
     assert (ran.code, ran.out.count("== acme/app"), "/no/such/checkout" in ran.out) == (1, 2, True)
+
+
+def test_a_member_whose_state_is_gone_is_not_taken_for_empty(fleet, manager, pool):
+    other = pool("[pool]\nmax-lanes = 1")
+    assert other.tick().code == 0
+    other.state.rename(manager.home / "elsewhere")
+    ran = manager.tick()
+    assert (ran.code, "state folder is gone" in ran.err, len(fleet.dispatched())) == (1, True, 1)
+
+
+def test_rules_names_a_bad_setting_of_the_pool(manager, pool):
+    pool("[pool]\ndaily_budget = 5")
+    ran = manager.cli("rules")
+    assert (ran.code, "config.toml:2" in ran.out) == (1, True)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
+def test_it_outlives_a_full_disk_under_its_output(manager):
+    manager.environ["EDDA_MANAGER_INTERVAL"] = "1"
+    process = manager.start("sh", "-c", f"exec {sys.executable} -m fleetrules_shim run >/dev/full")
+    wait_until(lambda: wakes(manager) >= 2 or process.poll() is not None)
+    process.terminate()
+    assert (finish(process).code, wakes(manager) >= 2) == (0, True)

@@ -13,7 +13,7 @@ from fleetrules.wake import observe
 from fleetrules.wake.requests import Members
 from fleetrules_shim.adapters.local import look_at
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.checkout import config, config_file
+from fleetrules_shim.checkout import config, config_file, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.system import files
@@ -59,6 +59,9 @@ def read_members(
             member = config.folders_of(checkout, environ, file)
             if (state := member.state.resolve()) not in states:
                 states.add(state)
+                if config.woken_flag(state).exists() and not upgrade.holds_state(state):
+                    remedy = "restore it, or remove that checkout's table if it runs no more"
+                    raise files.UnknownError(state, f"this state folder is gone; {remedy}")
                 others.append(local_lanes(member))
     unknowns += (u for lanes in others for u in lanes.unknowns if u.issue is None)
     return Members(Pool(**values), tuple(others), tuple(map(_of_the_pool, unknowns)))

@@ -13,7 +13,7 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
 from fleetrules_shim.checkout import defaults, entry, upgrade
-from fleetrules_shim.checkout.config_file import ConfigFile, notify_command_alone
+from fleetrules_shim.checkout.config_file import ConfigFile, beside_config, notify_command_alone
 from fleetrules_shim.checkout.entry import Entry
 from fleetrules_shim.checkout.own_files import OwnFiles
 from fleetrules_shim.system import files, programs
@@ -223,6 +223,8 @@ def settle(local: LocalConfig, *, is_real: bool = False) -> None:
     """
     if local.file.path.parent.exists():
         files.make_private(local.file.path.parent)
+    if local.file.lists(local.checkout) and not (flag := woken_flag(local.state)).exists():
+        flag.touch()
     if any(each.name == "machine" for each in local.inferred):
         defaults.keep_machine_name(local.state, local.settings.machine)
     if local.is_redirected and not is_real:
@@ -232,6 +234,11 @@ def settle(local: LocalConfig, *, is_real: bool = False) -> None:
         home, temporary = local.home.as_posix(), local.temporary.as_posix()
         local = replace(local, entry=local.entry._replace(home=home, temporary=temporary))
     remember(local, local.own_files().installed_branch)
+
+
+def woken_flag(state: Path) -> Path:
+    """An empty file by which a pool tells a state folder that is gone from one that is unused."""
+    return beside_config("woken", state)
 
 
 # Other checkouts, and one whose settings cannot be used

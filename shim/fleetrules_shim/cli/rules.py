@@ -19,6 +19,7 @@ def rules_arguments(parser: ArgumentParser) -> None:
 def rules(options: Namespace) -> int:
     machine = Machine(open_config(options, options.set), writes=False)
     policy = precedence.resolve(read := machine.rulebook.read(offline=False))
+    policy.unknowns += precedence.pool_settings(machine.local.file.pool or ())[1]
     if read.read_from:
         why = f"is read from {read.read_from}, not from the branch that is checked out"
         policy.warnings.append(Unknown(read.path, why))
