@@ -86,12 +86,12 @@ class Rota:
         all. One that has missed a whole interval goes first, or many lanes' ends could starve it.
         """
 
-        def rank(name: str) -> tuple[bool, bool, datetime, datetime]:
+        def rank(name: str) -> tuple[bool, bool, datetime, bool, datetime]:
             each = self._schedules[name]
             is_starved = each.woken_at < now - 2 * each.interval
             is_idle = not (is_starved or each.has_work)
             waits_since = each.woken_at if is_starved or is_idle else EPOCH
-            return not is_starved, is_idle, waits_since, each.last_start
+            return not is_starved, is_idle, waits_since, not each.is_called, each.last_start
 
         return min(
             (n for n in self._schedules if self.due_at(n, now) <= now), key=rank, default=None
