@@ -7,7 +7,7 @@ import pytest
 
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config
-from fleetrules_shim.cli import doctor_repository as doctor
+from fleetrules_shim.cli.doctor import repository as doctor
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system.files import or_default
 from tests.platform.helpers import posix_only

@@ -17,8 +17,10 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.defaults import new_machine_name
 from fleetrules_shim.checkout.finding import find_checkout
-from fleetrules_shim.cli import doctor, doctor_safety, install, sandbox, saving
+from fleetrules_shim.cli import install, sandbox, saving
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
+from fleetrules_shim.cli.doctor import main as doctor
+from fleetrules_shim.cli.doctor import safety
 from fleetrules_shim.cli.terminal import spinner
 from fleetrules_shim.system import files, programs
 
@@ -139,7 +141,7 @@ def _log_in_to_the_sandbox(machine: Machine) -> None:
     policy = precedence.resolve(machine.rulebook.read(offline=True))
     if policy.settings.confinement != "sandbox" or policy.settings.job_template:
         return
-    for preset in doctor_safety.without_login_inside(machine, policy):
+    for preset in safety.without_login_inside(machine, policy):
         command = f"fleetrules sandbox -- {' '.join(preset.login)}"
         if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
             print(f"{preset.name} needs a login of its own in the sandbox. Log in, then leave it.")

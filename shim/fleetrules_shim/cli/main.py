@@ -25,7 +25,7 @@ _VERBS = (
         "the local part of init: the tick script and the settings",
     ),
     ("uninstall .", "install", "put back the script that install replaced"),
-    ("doctor", "doctor", "check programs, login, board, rules and leftovers"),
+    ("doctor", "doctor.main", "check programs, login, board, rules and leftovers"),
     ("schedule systemd", "schedule", "print an entry for this system's scheduler, or a CronJob"),
     ("plan --set max-lanes=8", "plan", "what a wake would do now, and why not the rest"),
     ("snapshot --out wake.json", "plan", "save the board, rules and state, to try changes on"),

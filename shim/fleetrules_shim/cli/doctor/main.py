@@ -1,4 +1,4 @@
-"""`doctor`: check this machine, and add what the library and `doctor_repository` find."""
+"""`doctor`: check this machine, and add what the library and the other modules find."""
 
 import os
 import shlex
@@ -30,8 +30,9 @@ from fleetrules_shim.adapters.kubernetes import site
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
-from fleetrules_shim.cli import doctor_repository, doctor_safety, doctor_try, install
+from fleetrules_shim.cli import install
 from fleetrules_shim.cli.common import add_flags, open_config, print_json
+from fleetrules_shim.cli.doctor import repository, safety, trying
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.cli.variables import wake_variables
 from fleetrules_shim.lane.supervisor.turn import price
@@ -52,7 +53,7 @@ def doctor(options: Namespace) -> int:
         machine = Machine(open_config(options), writes=False)
         findings = list(examine(machine))
         if options.tries:
-            findings += doctor_try.try_a_lane(machine)
+            findings += trying.try_a_lane(machine)
     if options.json:
         print_json(findings=[finding._asdict() for finding in findings])
     else:
@@ -89,11 +90,11 @@ def examine(machine: Machine) -> Iterator[Finding]:
     snapshot = machine.gather()
     found = examine_snapshot(snapshot.rules, snapshot.board, snapshot.lanes, snapshot.budget)
     # `doctor` writes nothing, so it cannot fetch the rules itself.
-    if doctor_repository.awaits_fetch(machine):
+    if repository.awaits_fetch(machine):
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
-    confinement = list(doctor_safety.check_confinement(machine, policy))
+    confinement = list(safety.check_confinement(machine, policy))
     said = {each.message for each in confinement}  # a wake that would start a lane says it too
     yield from (finding for finding in found if finding.message not in said)
     yield from confinement
@@ -102,16 +103,16 @@ def examine(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
     github_answers = snapshot.board.error is None and not snapshot.board.classic
     if github_answers:
-        yield from doctor_repository.check_rework_label(machine, snapshot)
+        yield from repository.check_rework_label(machine, snapshot)
     # `examine_snapshot` has reported a cluster that is not ready, and each of the lanes' unknowns.
     if local.settings.job_template and not machine.cluster.readiness((), ()).unknowns:
         reported = set(map(str, snapshot.lanes.unknowns))
         yield from (each for each in _check_cluster(machine) if each.message not in reported)
     if github_answers:
         yield from _check_age_of_gh(local)
-        yield from doctor_repository.check_github(machine)
-        yield from doctor_safety.check_protection(machine)
-    yield from doctor_repository.check_git(machine)
+        yield from repository.check_github(machine)
+        yield from safety.check_protection(machine)
+    yield from repository.check_git(machine)
 
 
 def _check_programs(local: LocalConfig) -> Iterator[Finding]:

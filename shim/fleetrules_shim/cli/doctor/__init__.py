@@ -1,0 +1,1 @@
+"""`doctor`: `main` has the verb and checks this machine, and each other module one subject."""
