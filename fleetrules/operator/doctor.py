@@ -8,10 +8,10 @@ from fleetrules import holds
 from fleetrules.agents.invocation import setup_program
 from fleetrules.agents.reader import Preset
 from fleetrules.board.github_json import Node
-from fleetrules.facts import capacity, fate, halts, rework
+from fleetrules.facts import capacity, fate, halts
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
-from fleetrules.model.board import READY_LABEL, Board, Cause
+from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Cause
 from fleetrules.model.lanes import Budget, Halt, Lanes
 from fleetrules.model.markers import Need
 from fleetrules.model.rules import Rules
@@ -26,6 +26,7 @@ _READ_REMEDIES: dict[Cause, str] = {
     "not_found": "fleetrules install . --repo OWNER/NAME --board NUMBER",
     "no_gh": "install gh 2.23 or later, and put it on the scheduler's PATH",
 }
+LABELS = {READY_LABEL: "nothing starts", REWORK_LABEL: "you cannot ask for one more turn"}
 LEVELS = ("guard", "sandbox")  # the stronger last
 _WHAT_LANES_MAY = {
     "none": "lanes are not confined: they can push anywhere, merge, and change any file of yours",
@@ -141,13 +142,6 @@ def check_login(
             yield Finding("ok", "keys", message)
 
 
-def open_to_rework(rules: Rules, board: Board, lanes: Lanes) -> list[int]:
-    """The issues that `fleet:rework` would give another turn on our open pull request."""
-    state = State(rules, board, lanes, Budget())
-    targets = {number: rework.target(state, number) for number in sorted(state.survey.issues)}
-    return [number for number, target in targets.items() if target and target.pull_request]
-
-
 def _check_leftovers(state: State) -> Iterator[Finding]:
     for number, issue in sorted(state.survey.issues.items()):
         if issue.state != "open" or state.survey.any_pull_request(number):
@@ -205,7 +199,7 @@ def check_level(settings: Settings, problems: Mapping[str, Unknown | None]) -> I
 # The repository on GitHub
 
 
-def check_repository(about: Repository, *, has_ready_label: bool) -> Iterator[Finding]:
+def check_repository(about: Repository, missing_labels: Collection[str]) -> Iterator[Finding]:
     repo = about.name
     if about.archived:
         message = f"{repo} is archived, so nothing can be claimed"
@@ -213,11 +207,12 @@ def check_repository(about: Repository, *, has_ready_label: bool) -> Iterator[Fi
     if not about.has_issues:
         message = f"issues are disabled in {repo}"
         yield Finding("fail", "github", message, f"gh repo edit {repo} --enable-issues")
-    if has_ready_label:
-        yield Finding("ok", "labels", f"{READY_LABEL} exists")
-    else:
-        message = f"there is no {READY_LABEL} label, so nothing starts"
-        yield Finding("warn", "labels", message, f"gh label create {READY_LABEL} --repo {repo}")
+    for name, lost in LABELS.items():
+        if name in missing_labels:
+            message = f"there is no {name} label, so {lost}"
+            yield Finding("warn", "labels", message, f"gh label create {name} --repo {repo}")
+        else:
+            yield Finding("ok", "labels", f"{name} exists")
 
 
 def check_access(about: Repository, viewer: str, scopes: Collection[str]) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""`prune`, and what `doctor` says of it, with real git and gh."""
+"""`prune`, with real git and gh."""
 
 import json
 
@@ -61,7 +61,6 @@ def test_only_what_has_a_copy_goes_and_only_when_told(fleet, manager, origin, la
     shown = manager.cli("prune", COLUMNS="80").out
     assert max(map(len, shown.splitlines())) <= 80
     assert ("not committed: notes" in shown, "would free 2.1 kB" in shown) == (True, True)
-    assert "prune would free at least 2.1 kB in 1 worktree" in manager.cli("doctor").out
     assert manager.files() == before
 
     assert "Removed 1 worktree" in manager.cli("prune", "--yes").out

@@ -87,7 +87,7 @@ def test_a_rework_long_after_the_merge_starts_afresh_too(fleet, github, manager,
     assert github.items[91].branch == "fleet/gh7-2"
 
 
-def test_the_doctor_misses_the_label_only_once_there_is_a_use_for_it(fleet, github, manager):
+def test_the_doctor_misses_the_label(fleet, manager):
     def without_the_label(request, answer):
         status, body = answer()
         for name, value in ((body.get("data") or {}).get("repository") or {}).items():
@@ -96,11 +96,6 @@ def test_the_doctor_misses_the_label_only_once_there_is_a_use_for_it(fleet, gith
         return status, body
 
     remedy = "gh label create fleet:rework --repo acme/app"
-    fleet.server.intercept = without_the_label
-    github.ready(7)
-    assert remedy not in manager.cli("doctor").out
-    fleet.server.intercept = fleet.server.plainly
-    work(fleet, manager, push=True, opens=90)
     assert remedy not in manager.cli("doctor").out
     fleet.server.intercept = without_the_label
     assert remedy in manager.cli("doctor").out

@@ -120,13 +120,6 @@ def test_a_required_filter_whose_program_is_missing_is_a_failure(git, checkout):
 
 
 @posix_only
-def test_a_hook_that_may_refuse_a_branch_is_a_warning(checkout):
-    (hook := checkout / ".git/hooks/reference-transaction").write_text("#!/bin/sh\n")
-    hook.chmod(0o755)
-    [found] = problems(checkout)
-    assert (found.level, "reference-transaction" in found.message) == ("warn", True)
-
-
 def test_no_identity_is_a_warning(git, checkout, monkeypatch):
     git(checkout, "config", "user.useConfigOnly", "true")
     monkeypatch.delenv("GIT_COMMITTER_EMAIL")

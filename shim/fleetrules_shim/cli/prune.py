@@ -27,14 +27,14 @@ def prune_arguments(parser: ArgumentParser) -> None:
 
 def prune(options: Namespace) -> int:
     machine = open_machine(options)
-    leftovers = Leftovers(machine.git, machine.local.checkout, fetch=True)
+    leftovers = Leftovers(machine.git, machine.local.checkout)
     removed: list[Ruling] = []
     failed: dict[str, str] = {}
     # The lock is taken before looking, so that no wake starts a lane in a worktree found idle.
     lock = between_wakes(machine) if options.yes else nullcontext()
     with spinner("Looking at the worktrees…"), lock:
         past = machine.store.past_attempts()[0]
-        rulings = list(rule_on(machine, lane_folders(machine, past), leftovers, past))
+        rulings = list(_rule_on(machine, _lane_folders(machine, past), leftovers, past))
         removable = [ruling for ruling in rulings if ruling.reason is None]
         for ruling in removable if options.yes else ():
             try:
@@ -58,7 +58,7 @@ def _remove(machine: Machine, leftovers: Leftovers, ruling: Ruling) -> Ruling:
     return replace(ruling, saved_in=str(place)) if ruling.ignored else ruling
 
 
-def lane_folders(machine: Machine, past: Sequence[Attempt] = ()) -> list[tuple[int, Path]]:
+def _lane_folders(machine: Machine, past: Sequence[Attempt]) -> list[tuple[int, Path]]:
     """Each lane folder with its issue: in the lane root, or wherever an attempt left one."""
     local = machine.local
     named = list(worktrees.lane_folders(local.lane_root).items())
@@ -69,11 +69,11 @@ def lane_folders(machine: Machine, past: Sequence[Attempt] = ()) -> list[tuple[i
     return sorted(entry for entry in found.values() if not worktrees.is_free(entry[1]))
 
 
-def rule_on(
+def _rule_on(
     machine: Machine,
     found: Sequence[tuple[int, Path]],
     leftovers: Leftovers,
-    past: Sequence[Attempt] = (),
+    past: Sequence[Attempt],
 ) -> Iterator[Ruling]:
     """Say for each folder of a finished issue whether it can be removed. Raises Refusal."""
     if not found:

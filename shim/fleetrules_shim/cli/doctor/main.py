@@ -101,14 +101,11 @@ def examine(machine: Machine) -> Iterator[Finding]:
     yield from check_budgets(policy, snapshot.lanes, price)
     if lack := notifier.missing_program(local):
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
-    github_answers = snapshot.board.error is None and not snapshot.board.classic
-    if github_answers:
-        yield from repository.check_rework_label(machine, snapshot)
     # `examine_snapshot` has reported a cluster that is not ready, and each of the lanes' unknowns.
     if local.settings.job_template and not machine.cluster.readiness((), ()).unknowns:
         reported = set(map(str, snapshot.lanes.unknowns))
         yield from (each for each in _check_cluster(machine) if each.message not in reported)
-    if github_answers:
+    if snapshot.board.error is None and not snapshot.board.classic:
         yield from _check_age_of_gh(local)
         yield from repository.check_github(machine)
         yield from safety.check_protection(machine)

@@ -9,12 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from rich.filesize import decimal
-
-from fleetrules import Snapshot
 from fleetrules.board.github_json import Node
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import counted, decode, split_lines
+from fleetrules.formats.text import decode, split_lines
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
@@ -25,17 +22,12 @@ from fleetrules_shim.adapters.github.graphql import OPTIONAL, PAGES, Ask, Batche
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
 from fleetrules_shim.checkout import upgrade
-from fleetrules_shim.cli import prune
-from fleetrules_shim.cli.common import Refusal
-from fleetrules_shim.lane.folder.leftovers import Leftovers
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import TRACKING, Listing, branch_named_by
 
-_STALE_LOCK_SECONDS = 60  # git holds a ref's lock for a moment
+_STALE_LOCK_SECONDS = 10  # git holds a ref's lock for a moment
 _FILTER_COMMANDS = ("process", "smudge")
 _IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
-_MAX_FOLDERS_MEASURED = 100  # their issues take about two requests to read
-_MEASURING_SECONDS = 10
 
 
 def check_git(machine: Machine) -> Iterator[Finding]:
@@ -63,8 +55,6 @@ def check_git(machine: Machine) -> Iterator[Finding]:
     yield from _check_commits_and_hooks(machine)
     yield from _check_filters(machine)
     yield from _check_rules_against_origin(machine)
-    if listing:
-        yield from _check_disk(machine)
 
 
 def awaits_fetch(machine: Machine) -> bool:
@@ -132,17 +122,11 @@ def _check_locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Fi
         found.update(common.glob(pattern))
     for lock in sorted(found):
         with suppress(OSError):
-            old = time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS
-            if old or (lock in vital and _stays_for_a_second(lock)):
+            if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
                 remedy = f'if no git is running, delete "{lock}"'
                 name = lock.relative_to(common).as_posix()
                 level: Literal["fail", "warn"] = "fail" if lock in vital else "warn"
                 yield Finding(level, "checkout", f"git has left the lock {name}", remedy)
-
-
-def _stays_for_a_second(lock: Path) -> bool:
-    time.sleep(1)
-    return lock.exists()
 
 
 def _check_commits_and_hooks(machine: Machine) -> Iterator[Finding]:
@@ -150,10 +134,6 @@ def _check_commits_and_hooks(machine: Machine) -> Iterator[Finding]:
     if not all(git.succeeds(checkout, "var", who) for who in _IDENTITIES):
         remedy = "git config user.name NAME; git config user.email ADDRESS"
         yield Finding("warn", "checkout", "git has no identity, so lanes cannot commit", remedy)
-    veto = git.try_text(checkout, "rev-parse", "--git-path", "hooks/reference-transaction") or ""
-    if os.path.isfile(checkout / veto) and os.access(checkout / veto, os.X_OK):
-        message = "its reference-transaction hook fails every start if it refuses a new branch"
-        yield Finding("warn", "checkout", message, "make sure that it allows fleet/ghN")
     # A wake only warns of a failed hook. Without git-lfs, that failure leaves files missing.
     hook = git.try_text(checkout, "rev-parse", "--git-path", "hooks/post-checkout") or ""
     script = files.or_default(b"", lambda: files.read_bytes(checkout / hook))
@@ -202,39 +182,11 @@ def _check_rules_against_origin(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "rules", f"{path} differs from origin's", remedy)
 
 
-def _check_disk(machine: Machine) -> Iterator[Finding]:
-    """Say how much disk `prune` would free, as far as a few seconds can tell."""
-    found = prune.lane_folders(machine)
-    deadline, saw_all = time.monotonic() + _MEASURING_SECONDS, len(found) <= _MAX_FOLDERS_MEASURED
-    leftovers = Leftovers(machine.git, machine.local.checkout, fetch=False, deadline=deadline)
-    sizes, unsure = [], False
-    try:
-        for ruling in prune.rule_on(machine, found[:_MAX_FOLDERS_MEASURED], leftovers):
-            if not ruling.reason:
-                sizes.append(ruling.size)
-            elif ruling.reason == "unpushed":
-                unsure = True  # a fetch might show that origin has the commits
-            if time.monotonic() > deadline:
-                saw_all = False
-                break
-    except (Refusal, files.UnknownError):  # other findings name the cause
-        return
-    if sizes:
-        least = "" if saw_all and not unsure else "at least "
-        freed = (
-            f"{least}{decimal(sum(sizes))} in {counted(len(sizes), 'worktree')} of finished issues"
-        )
-        yield Finding("ok", "disk", f"prune would free {freed}", "fleetrules prune")
-    elif unsure or not saw_all:
-        message = f"there are {counted(len(found), 'worktree')}; prune can tell which may go"
-        yield Finding("ok", "disk", message, "fleetrules prune")
-    elif found:
-        yield Finding("ok", "disk", "prune would free nothing")
-
-
 def check_github(machine: Machine) -> Iterator[Finding]:
     """Find what would keep this login from claiming, labelling or reporting on GitHub."""
-    settings, batches = machine.local.settings, _new_batches(machine, Shape(PAGES[0]))
+    settings, clock = machine.local.settings, machine.clock
+    gh = Gh(machine.local.environ, settings.gh_timeout, clock)
+    batches = Batches(gh, settings.repo, clock, Shape(PAGES[0]))
     try:
         found = _ask_about_repository(batches, settings.board_issue)
     except (GitHubFailed, Stub) as failure:
@@ -252,7 +204,7 @@ def check_github(machine: Machine) -> Iterator[Finding]:
         archived=found["archived"],
         has_issues=batches.has_issues,
     )
-    yield from doctor.check_repository(about, has_ready_label=bool(found["label"]))
+    yield from doctor.check_repository(about, [name for name in doctor.LABELS if not found[name]])
     yield from doctor.check_access(about, batches.viewer, batches.scopes or ())
     if found["board"]:
         yield from doctor.check_board_issue(about, found["board"])
@@ -261,13 +213,8 @@ def check_github(machine: Machine) -> Iterator[Finding]:
         yield Finding("warn", "github", message, "have the Enterprise Server upgraded")
 
 
-def _new_batches(machine: Machine, shape: Shape) -> Batches:
-    gh = Gh(machine.local.environ, machine.local.settings.gh_timeout, machine.clock)
-    return Batches(gh, machine.local.settings.repo, machine.clock, shape)
-
-
 def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
-    """Ask GitHub for our permission, the ready label and the board issue.
+    """Ask GitHub for our permission, the labels and the board issue.
 
     The query also names every field that a wake may use, to learn which the server lacks.
     """
@@ -279,7 +226,8 @@ def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
     for name, field in {
         "permission": lambda _: "viewerPermission",
         "archived": lambda _: "isArchived",
-        "label": lambda _: f'label(name:"{READY_LABEL}"){{name}}',
+        READY_LABEL: lambda _: f'label(name:"{READY_LABEL}"){{name}}',
+        REWORK_LABEL: lambda _: f'label(name:"{REWORK_LABEL}"){{name}}',
         "board": board,
         "edits": lambda shape: graphql.numbered(
             "issue", board_issue, graphql.history_fields(shape)
@@ -289,21 +237,3 @@ def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
         batches.ask(Ask(field, partial(found.__setitem__, name)))
     batches.drain()
     return found
-
-
-def check_rework_label(machine: Machine, snapshot: Snapshot) -> Iterator[Finding]:
-    """Warn if an issue could be reworked, but the label for that does not exist.
-
-    We advise `gh issue edit --add-label` for such issues, and gh refuses an unknown label.
-    """
-    issues = doctor.open_to_rework(snapshot.rules, snapshot.board, snapshot.lanes)
-    if not issues:
-        return
-    batches, found = _new_batches(machine, Shape()), list[Node | None]()
-    batches.ask(Ask(lambda _: f'label(name:"{REWORK_LABEL}"){{name}}', found.append))
-    with suppress(GitHubFailed, Stub):  # `check_github` reports that labels cannot be read
-        batches.drain()
-    if found == [None]:
-        message = f"there is no {REWORK_LABEL} label, which would give #{issues[0]} one more turn"
-        remedy = f"gh label create {REWORK_LABEL} --repo {batches.full_name}"
-        yield Finding("warn", "labels", message, remedy)

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,17 +19,10 @@ _LOG = ("log", "-5", "--no-show-signature", "--format=%h %s", "--ignore-missing"
 
 
 class Leftovers:
-    """Looks at worktrees for `prune`. What is pushed is asked of origin, not of tracking refs.
+    """Looks at worktrees for `prune`. What is pushed is asked of origin, not of tracking refs."""
 
-    Without `fetch`, a commit counts as unpushed if only commits that we lack lead to it. Measuring
-    sizes stops at `deadline`, a time of `time.monotonic`.
-    """
-
-    def __init__(
-        self, git: Git, checkout: Path, *, fetch: bool, deadline: float = float("inf")
-    ) -> None:
+    def __init__(self, git: Git, checkout: Path) -> None:
         self._git, self._checkout = git, checkout
-        self._fetch, self._deadline = fetch, deadline
         self._origin = git.origin(checkout)
         self._pull_heads = once(self._origin.pull_heads)
 
@@ -134,7 +126,7 @@ class Leftovers:
         if head in tips.values():
             return []
         unpushed = worktrees.commits_beyond(git, path, tips.values())
-        if not unpushed or not self._fetch:
+        if not unpushed:
             return unpushed
         lacking = [r for r in self._worth_fetching(path, tips) if not git.commit_of(path, tips[r])]
         if not lacking:
@@ -158,7 +150,7 @@ class Leftovers:
         own -= set(tips.values())
         if not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in own):
             raise OSError("its refs cannot be read")
-        if own and self._fetch and tips:
+        if own and tips:
             self._origin.fetch("--no-write-fetch-head", *self._known_to(path, tips))
         beyond = ("rev-list", "-1", "--ignore-missing", "--stdin")
         excluded = "".join(f"^{tip}\n" for tip in tips.values())
@@ -200,7 +192,7 @@ class Leftovers:
         No link is followed, and no hard link counted.
         """
         total, nested, waiting = 0, [], [str(path)]
-        while waiting and time.monotonic() < self._deadline:
+        while waiting:
             with suppress(OSError), os.scandir(folder := waiting.pop()) as entries:
                 for entry in entries:
                     if entry.name == ".git" and folder != str(path) and own_git_dir(Path(folder)):
