@@ -1,22 +1,20 @@
 """What changes between two plans."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from fleetrules.formats.text import dollars, quote, quote_some
+from fleetrules.formats.text import dollars, first_few, quote
 from fleetrules.model.actions import (
     Action,
-    AppendRule,
     Archive,
     Dispatch,
-    EndLane,
     Mark,
     Post,
     Record,
-    Release,
 )
+from fleetrules.model.markers import Stop
 from fleetrules.model.plans import Plan, Verdict
 from fleetrules.rules.settings import TABLE, show
 
@@ -76,11 +74,8 @@ class Difference:
     outranked: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        lines = list(map(_setting_in_words, self.settings_changed[:_MAX_LINES]))
-        if rest := tuple(change.name for change in self.settings_changed[_MAX_LINES:]):
-            lines.append(f"These change too: {quote_some(rest, len(TABLE))}")
-        lines += _at_most([quote(sentence, 200) for sentence in self.outranked])
-        lines += _at_most(list(_decisions(for_people(self)))) or [
+        lines = setting_lines(self.settings_changed, self.outranked)
+        lines += first_few(decision_lines(self), _MAX_LINES) or [
             "No decision changes on this board."
         ]
         if self.extra_spend:
@@ -120,16 +115,6 @@ def _settings_changed(before: Plan, after: Plan) -> Iterator[SettingChange]:
             yield SettingChange(name, old.get(name, default), new.get(name, default))
 
 
-def _setting_in_words(change: SettingChange) -> str:
-    """Both values, or what comes and goes in a list that is too long to be shown whole."""
-    old, new = change.before.split(", "), change.after.split(", ")
-    moves = {"gains": set(new) - set(old), "loses": set(old) - set(new)}
-    told = [f"{verb} {quote_some(tuple(sorted(items)))}" for verb, items in moves.items() if items]
-    if told and max(len(change.before), len(change.after)) > _LONGEST_VALUE:
-        return f"{quote(change.name)} {' and '.join(told)}"
-    return f"{quote(change.name)}: {quote(change.before)} → {quote(change.after)}"
-
-
 def without_bookkeeping(difference: Difference) -> Difference:
     """Drop the actions that only update the state folder, except those that begin or end a halt."""
 
@@ -138,71 +123,10 @@ def without_bookkeeping(difference: Difference) -> Difference:
             action
             for action in actions
             if not isinstance(action, Record | Archive | Mark)
-            or (isinstance(action, Mark) and action.marker.kind == "stop")
+            or (isinstance(action, Mark) and isinstance(action.marker, Stop))
         )
 
     return replace(difference, added=kept(difference.added), removed=kept(difference.removed))
-
-
-def for_people(difference: Difference) -> Difference:
-    """Without bookkeeping, and without the edits that only repeat a lane's new terms."""
-    terms: dict[int, list[Edit]] = {}
-    for edit in difference.edits:
-        if edit.field in _TERMS_OF_A_LANE:
-            terms.setdefault(edit.issue, []).append(edit)
-    edits = (edit for edit in difference.edits if not _repeats(edit, terms.get(edit.issue, [])))
-    return replace(without_bookkeeping(difference), edits=tuple(edits))
-
-
-def _repeats(edit: Edit, terms: list[Edit]) -> bool:
-    if edit in terms or not terms:
-        return False
-    if edit.field in _FOLLOW_THE_AGENT and any(term.field in ("agent", "model") for term in terms):
-        return True
-    old, new = edit.before.split(), edit.after.split()
-    return len(old) == len(new) and all(
-        was == now or any(was.replace(term.before, term.after) == now for term in terms)
-        for was, now in zip(old, new, strict=True)
-    )
-
-
-def extra_spend_in_words(extra: Decimal) -> str:
-    return f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'}"
-
-
-def _decisions(difference: Difference) -> Iterator[str]:
-    """A line for each kind of change, with the issues that have it."""
-    issues: dict[str, dict[int, None]] = {}
-
-    def note(issue: int, words: str) -> None:
-        issues.setdefault(words, {})[issue] = None
-
-    for change in difference.verdicts:
-        was, now = map(_in_words, (change.before, change.after))
-        note(change.issue, "another place in the queue" if was == now else f"{was} → {now}")
-    for word, actions in (("now", difference.added), ("no longer", difference.removed)):
-        for action in actions:
-            if isinstance(action, Post | Release | EndLane | AppendRule):
-                what = f"comment: {action.topic}" if isinstance(action, Post) else action.type
-                note(action.issue, f"{word} {quote(what)}")
-    for edit in difference.edits:
-        values = f" {quote(edit.before)} → {quote(edit.after)}"
-        note(edit.issue, edit.field + (values if edit.field in _TERMS_OF_A_LANE else " changes"))
-    for words, numbers in issues.items():
-        # In a code span, or a comment with these lines would leave a link on each issue.
-        more = f" and {len(numbers) - _MAX_LINES} more" if len(numbers) > _MAX_LINES else ""
-        yield f"`{' '.join(f'#{n}' for n in list(numbers)[:_MAX_LINES])}`{more}: {words}"
-
-
-def _in_words(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "not considered"
-    return "starts" if verdict.reason == "dispatch" else f"waits ({verdict.reason})"
-
-
-def _at_most(lines: list[str]) -> list[str]:
-    more = len(lines) - _MAX_LINES
-    return [*lines[:_MAX_LINES], f"and {more} more"] if more > 1 else lines
 
 
 def diff_versions(recorded: Plan, today: Plan) -> Difference:
@@ -213,8 +137,7 @@ def diff_versions(recorded: Plan, today: Plan) -> Difference:
         if old := next((old for old in removed if _is_reworded(old, action)), None):
             added.remove(action)
             removed.remove(old)
-    # A field that the earlier version did not have reads as empty.
-    edits = (edit for edit in found.edits if edit.field in _DECISIVE and edit.before)
+    edits = (edit for edit in found.edits if edit.field in _DECISIVE)
     found = replace(found, settings_changed=(), outranked=())
     return replace(found, added=tuple(added), removed=tuple(removed), edits=tuple(edits))
 
@@ -255,3 +178,82 @@ def _as_text(value: object) -> str:
     if isinstance(value, tuple):
         return shlex.join(map(str, value))
     return "" if value is None else str(value)
+
+
+# In words. These lines are Markdown; a terminal shows them without their backticks.
+
+
+def setting_lines(changes: Iterable[SettingChange], outranked: Iterable[str]) -> list[str]:
+    """Every setting that changes, since any may matter, and the first that are given in vain."""
+    in_vain = [quote(sentence, 200) for sentence in outranked]
+    return [*map(_setting_in_words, changes), *first_few(in_vain, _MAX_LINES)]
+
+
+def _setting_in_words(change: SettingChange) -> str:
+    """Both values, or what comes and goes in a list that is too long to be shown whole."""
+    old, new = set(change.before.split(", ")), set(change.after.split(", "))
+    moves = {"gains": sorted(map(quote, new - old)), "loses": sorted(map(quote, old - new))}
+    told = [f"{verb} {', '.join(first_few(items, 10))}" for verb, items in moves.items() if items]
+    if told and max(len(change.before), len(change.after)) > _LONGEST_VALUE:
+        return f"{quote(change.name)} {' and '.join(told)}"
+    return f"{quote(change.name)}: {quote(change.before)} → {quote(change.after)}"
+
+
+def decision_lines(*differences: Difference) -> list[str]:
+    """A line for each kind of change, with the issues that have it."""
+    issues: dict[str, dict[str, None]] = {}
+    for issue, words in (each for difference in differences for each in _decisions(difference)):
+        issues.setdefault(words, {})[f"#{issue}"] = None
+    lines = []
+    for words, names in issues.items():
+        # In a code span, or a comment with these lines would leave a link on each issue.
+        shown = first_few(list(names), _MAX_LINES)
+        named = [f"`{' '.join(shown[:_MAX_LINES])}`", *shown[_MAX_LINES:]]
+        lines.append(f"{' '.join(named)}: {words}")
+    return lines
+
+
+def _decisions(difference: Difference) -> Iterator[tuple[int, str]]:
+    for change in difference.verdicts:
+        yield change.issue, change_in_words(change.before, change.after)
+    visible = without_bookkeeping(difference)
+    for word, actions in (("now", visible.added), ("no longer", visible.removed)):
+        starts = {action.issue for action in actions if isinstance(action, Dispatch)}
+        for action in actions:
+            if isinstance(action, Post):
+                yield action.issue, f"{word} {quote(f'comment: {action.topic}')}"
+            elif action.issue not in starts:  # the verdict shows a start, with its claim and labels
+                yield action.issue, f"{word} {quote(action.type)}"
+    for edit in difference.edits:
+        terms = [
+            e for e in difference.edits if e.issue == edit.issue and e.field in _TERMS_OF_A_LANE
+        ]
+        if edit in terms or edit.field == "confinement":
+            yield edit.issue, f"{edit.field} {quote(edit.before)} → {quote(edit.after)}"
+        elif not _repeats(edit, terms):
+            yield edit.issue, f"{edit.field} changes"
+
+
+def _repeats(edit: Edit, terms: list[Edit]) -> bool:
+    """Whether an edit only follows from a lane's new terms, as its command does from its budget."""
+    if edit.field in _FOLLOW_THE_AGENT and any(term.field in ("agent", "model") for term in terms):
+        return True
+    old, new = edit.before.split(), edit.after.split()
+    if not terms or len(old) != len(new):
+        return False
+    return all(
+        was == now or any(was.replace(term.before, term.after) == now for term in terms)
+        for was, now in zip(old, new, strict=True)
+    )
+
+
+def change_in_words(before: Verdict | None, after: Verdict | None) -> str:
+    was, now = (
+        "not considered" if not v else "starts" if v.reason == "dispatch" else f"waits ({v.reason})"
+        for v in (before, after)
+    )
+    return "another place in the queue" if was == now else f"{was} → {now}"
+
+
+def extra_spend_in_words(extra: Decimal) -> str:
+    return f"up to {dollars(abs(extra))} {'more' if extra > 0 else 'less'}"

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
 from fleetrules.facts import capacity, fate, halts, pool, rework
-from fleetrules.formats.text import counted, dollars, format_time, one_line
+from fleetrules.formats.text import counted, dollars, first_few, format_time, one_line
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.model.lanes import Halt
@@ -506,7 +506,7 @@ def _awaits_review(state: State, candidate: Candidate) -> Why | None:
         return None
     evidence = f"the fleet has {counted(len(pulls), 'open pull request')}"
     if pulls:
-        evidence += f" ({' '.join(f'#{n}' for n in pulls[:5])}{' …' if pulls[5:] else ''})"
+        evidence += f" ({' '.join(first_few([f'#{n}' for n in pulls], 5))})"
     if coming:
         evidence += f" and {counted(coming, 'lane')} that may open one"
     remedy = "merge or close one, or raise max-open-pulls"

@@ -8,7 +8,15 @@ from fleetrules.facts import capacity, fate, halts, pool, quota, review
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.protocol import StatusLine
-from fleetrules.formats.text import counted, dollars, duration, format_cost, format_time, quote
+from fleetrules.formats.text import (
+    counted,
+    dollars,
+    duration,
+    first_few,
+    format_cost,
+    format_time,
+    quote,
+)
 from fleetrules.model.actions import PostStatus
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import READY_LABEL
@@ -159,22 +167,17 @@ def _waiting_rows(verdicts: tuple[Verdict, ...]) -> Iterator[str]:
     for code, hold in holds.holds_by_code().items():
         group = sorted(groups.get(code, ()), key=lambda verdict: verdict.position or 0)
         if group and hold.waits_for != "nothing":
-            numbers = " ".join(f"#{verdict.issue}" for verdict in group[:_MAX_NUMBERS])
-            more = f" +{len(group) - _MAX_NUMBERS}" if len(group) > _MAX_NUMBERS else ""
-            yield f"{hold.words} | {numbers}{more}"
+            numbers = first_few([f"#{verdict.issue}" for verdict in group], _MAX_NUMBERS)
+            yield f"{hold.words} | {' '.join(numbers)}"
 
 
 def _table(header: str, rows: list[str], most: int = _MAX_ROWS) -> str:
     if not rows:
         return ""
     rule = " | ".join("---" for _ in header.split("|"))
-    return "\n".join(f"| {row} |" for row in (header, rule, *_at_most(most, rows)))
+    return "\n".join(f"| {row} |" for row in (header, rule, *first_few(rows, most)))
 
 
 def _section(title: str, items: list[str]) -> str:
-    bullets = (f"- {item}" for item in _at_most(_MAX_ROWS, items))
+    bullets = (f"- {item}" for item in first_few(items, _MAX_ROWS))
     return "\n".join([f"**{title}**", *bullets]) if items else ""
-
-
-def _at_most(most: int, items: list[str]) -> list[str]:
-    return [*items[:most], f"+{len(items) - most} more"] if len(items) > most else items

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, ROUND_UP, Decimal
 
@@ -236,6 +236,6 @@ def quote(text: str, limit: int = 80) -> str:
     return f"`{line or ' '}`"
 
 
-def quote_some(texts: tuple[str, ...], most: int = 10) -> str:
-    shown = ", ".join(quote(text) for text in texts[:most])
-    return shown if len(texts) <= most else f"{shown} and more"
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """At most `most` of the items, and then how many more there are."""
+    return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else [*items]

@@ -198,7 +198,7 @@ def test_a_difference_hides_no_new_author_and_no_setting():
     for name in ("interval", "lane-timeout", "max-attempts", "max-lanes", "quota-reserve"):
         after = after.with_setting(name, 9)
     after = after.with_setting("retry-after", 9)
-    assert "too: `trusted-authors`" in str(diff(before.plan(), after.plan()))
+    assert "`trusted-authors` gains" in str(diff(before.plan(), after.plan()))
 
 
 @pytest.mark.parametrize("operator", [(), ("max-lanes = 2",)])

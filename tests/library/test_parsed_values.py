@@ -9,7 +9,7 @@ import pytest
 from fleetrules import Comment, Rules, Snapshot, Stop, from_json, to_json
 from fleetrules.board import github_json
 from fleetrules.formats import protocol, script_files, text
-from fleetrules.formats.text import one_line, quote_some
+from fleetrules.formats.text import first_few, one_line
 from fleetrules.model.rules import Assignment
 from fleetrules.rules import precedence, rule_lines, rules_file
 from fleetrules.rules.precedence import parse_assignment, resolve, resolve_local
@@ -153,7 +153,7 @@ def test_an_old_status_that_says_more_is_kept():
 
 def test_a_quotation_is_cut_only_past_its_limit():
     assert [one_line(word, 4) for word in ("abcd", "abcde")] == ["abcd", "abc…"]
-    assert [quote_some(("a",) * n).endswith("and more") for n in (10, 11)] == [False, True]
+    assert [first_few("abc", most) for most in (2, 3)] == [["a", "b", "and 1 more"], [*"abc"]]
 
 
 def test_a_foreign_rule_for_another_case_of_the_same_length_covers_nothing():

@@ -89,7 +89,7 @@ def test_board_text_is_neither_markup_nor_an_escape_code(cli, saved, monkeypatch
 
 def test_set_shows_what_would_change(cli, saved):
     out = cli("plan", "--from", saved(scene(ready(7), ready(8))), "--set", "max-lanes=1")[1]
-    assert "#8  starts (place 2) → no free lane (place 2)" in out
+    assert "#8: starts → waits (no_free_lane)" in out
     assert "up to $0.20 less for this wake's starts" in out
 
 
@@ -97,7 +97,7 @@ def test_replay_says_when_todays_code_decides_otherwise(cli, saved):
     seen = scene(ready(7))
     then = replace(seen.plan(), actions=(), verdicts=())
     path = saved(Recording(**vars(seen), planned=then, follow_up=(), outcomes=(), status_line=""))
-    assert "#7  not considered → starts" in cli("replay", path)[1]
+    assert "#7: not considered → starts" in cli("replay", path)[1]
     assert json.loads(cli("replay", path, "--json")[1])["same"] is False
 
 

@@ -81,7 +81,7 @@ def test_a_terminal_gets_a_progress_bar(cli, wakes, monkeypatch):
 
 def test_one_wake_takes_a_what_if(cli, wakes):
     assert "Today's code decides the same." in cli("replay", "last")[1]
-    assert "#8  starts (place 2) → no free lane" in cli("replay", "last", "--set", "max-lanes=1")[1]
+    assert "#8: starts → waits (no_free_lane)" in cli("replay", "last", "--set", "max-lanes=1")[1]
 
 
 @pytest.mark.parametrize("arguments", [["replay"], ["replay", "last", "--since", "1d"]])
@@ -92,7 +92,7 @@ def test_replay_takes_a_wake_or_a_period(cli, arguments):
 
 def test_the_view_says_what_changed_in_an_action(cli, elsewhere):
     out = cli("plan", "--from", "wake.json", "--set", "lane-timeout=5")[1]
-    assert "#7 #8  timeout: 1800 → 5" in out
+    assert "#7 #8: timeout 1800 → 5" in out
     assert (out.count("1800"), out.splitlines()[1]) == (2, "  lane-timeout: 1800 → 5")
     assert max(map(cell_len, out.splitlines())) <= 80
 

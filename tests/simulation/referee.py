@@ -187,7 +187,9 @@ class Referee:
         theirs = [claim for claim in claims if claim.author != world.viewer]
         is_held_by_people = theirs or not (claims or issue.author_edited_at)
         statuses = (c.body for c in world.board.issues[1].comments if c.body[:3] == "in-")
-        return is_held_by_people and any(re.search(rf"#{number}\b| \+\d", s) for s in statuses)
+        return is_held_by_people and any(
+            re.search(rf"#{number}\b| and \d+ more", s) for s in statuses
+        )
 
     def _awaits_a_rework(self, number):
         """A rework that fails leaves an issue without `fleet:ready` to a person, who is told."""

@@ -1,35 +1,30 @@
 """`plan` and `snapshot`: what a wake would do now, and what `--set` or `--rules` would change."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fleetrules import Backtest, Difference, Edit, Plan, Rules, Snapshot, Verdict, diff, holds
-from fleetrules.difference import extra_spend_in_words, for_people
+from rich.text import Text
+
+from fleetrules import Backtest, Difference, Plan, Rules, Snapshot, Verdict, diff, holds
+from fleetrules.difference import decision_lines, extra_spend_in_words, setting_lines
 from fleetrules.formats import log_lines
-from fleetrules.formats.text import dollars, scrub_json, scrubber
+from fleetrules.formats.text import dollars, first_few, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
 from fleetrules.stored import codec
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
-from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, joined, spinner, text
+from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, spinner, text
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import or_raise
-
-if TYPE_CHECKING:
-    from rich.text import Text
 
 _MAX_IN_GROUP = 8
 # The reasons to wait, in the order shown. Running lanes, which wait for nothing, come first.
 _GROUPS = dict(sorted(holds.holds_by_code().items(), key=lambda row: row[1].waits_for != "nothing"))
 _MAX_ROWS = 30
-_MAX_ISSUES_NAMED = 4
 
 
 def plan_arguments(parser: ArgumentParser) -> None:
@@ -235,8 +230,7 @@ def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
             screen.line(text(verdict.evidence, "dim"), indent=6)
         for setting in verdict.by_label if verdict.reason in ("budget", "never_fits") else ():
             screen.line(cited(setting), indent=6)
-    if len(group) > _MAX_IN_GROUP:
-        screen.line(text(f"and {len(group) - _MAX_IN_GROUP} more", "dim"), indent=2)
+    screen.left_out(group, _MAX_IN_GROUP)
     if same_evidence:
         screen.line(text(group[0].evidence, "dim"), indent=6)
 
@@ -251,100 +245,29 @@ def timeout_in_words(seconds: int) -> str:
 
 def show_settings(found: Difference | Backtest, title: str) -> bool:
     """Print the settings that change, and those given in vain. Returns whether there are any."""
-    screen = Screen()
-    if found.settings_changed:
-        screen.heading(f"{title}, these settings change:")
-    elif found.outranked:
-        screen.heading(f"{title}, no setting changes:")
-    for change in found.settings_changed:
-        screen.line(text(f"{change.name}: {change.before} → {change.after}"), indent=2)
-    for sentence in found.outranked:
-        screen.line(text(sentence, "yellow"), indent=2)
-    return bool(found.settings_changed or found.outranked)
+    lines = setting_lines(found.settings_changed, found.outranked)
+    what = "these settings change" if found.settings_changed else "no setting changes"
+    show_lines(f"{title}, {what}:", lines)
+    return bool(lines)
 
 
 def show_difference(difference: Difference, title: str, *, has_new_brief: bool = False) -> None:
-    screen, visible = Screen(), for_people(difference)
-    has_settings = show_settings(difference, title)
+    screen, has_settings = Screen(), show_settings(difference, title)
     if not difference:
         if has_new_brief:
             screen.heading(f"{title}, the brief changes.")
         stays = "On this board, every decision stays."
         screen.heading(stays if has_settings or has_new_brief else f"{title}, nothing changes.")
         return
-    title = "On this board" if has_settings else title
-    if not visible:
-        screen.heading(f"{title}, only what this machine stores changes; --json shows it.")
-        return
-    screen.heading(f"{title}, this changes:")
-    rows = [
-        (text(f"#{change.issue}", "cyan"), text(describe_change(change.before, change.after)))
-        for change in visible.verdicts
-    ]
-    show_rows(screen, [*rows, *action_rows(visible.added, visible.removed, visible.edits)])
-    if visible.extra_spend:
-        screen.line(
-            text(f"{extra_spend_in_words(visible.extra_spend)} for this wake's starts"), indent=2
-        )
+    lines = decision_lines(difference) or ["only what this machine stores; --json shows it"]
+    if difference.extra_spend:
+        lines.append(f"{extra_spend_in_words(difference.extra_spend)} for this wake's starts")
+    show_lines(f"{'On this board' if has_settings else title}, this changes:", lines)
 
 
-def show_rows(screen: Screen, rows: Sequence[tuple[Text, Text]]) -> None:
-    if rows:
-        screen.table(("", ""), rows[:_MAX_ROWS])
-    if len(rows) > _MAX_ROWS:
-        screen.line(text(f"and {len(rows) - _MAX_ROWS} more", "dim"), indent=2)
-
-
-def describe_change(before: Verdict | None, after: Verdict | None) -> str:
-    return f"{verdict_in_words(before)} → {verdict_in_words(after)}"
-
-
-def verdict_in_words(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "not considered"
-    hold = holds.holds_by_code().get(verdict.reason)
-    # A recording may hold a reason that this version no longer gives.
-    words = "starts" if verdict.reason == "dispatch" else hold.words if hold else verdict.reason
-    return f"{words} (place {verdict.position})" if verdict.position else words
-
-
-def action_rows(
-    added: Iterable[Action], removed: Iterable[Action], edits: Iterable[Edit]
-) -> Iterator[tuple[Text, Text]]:
-    """A row for each distinct action and edit that differs between two plans.
-
-    A start and its bookkeeping get no row, since the issue's changed verdict shows the start.
-    """
-    for word, actions in (("now", added), ("no longer", removed)):
-        distinct = {action.id: action for action in actions}.values()
-        starting = {action.issue for action in distinct if isinstance(action, Dispatch)}
-        for action in distinct:
-            if not isinstance(action, Dispatch) and (step := _describe_step(action)):
-                sign, colour, what = step
-                yield text(word, "dim"), joined(" ", (text(sign, colour), text(what, limit=200)))
-            elif action.issue not in starting:
-                yield text(word, "dim"), text(action.id, limit=200)
-    issues_by_edit: dict[str, dict[int, None]] = {}
-    for edit in edits:
-        issues_by_edit.setdefault(_edit_in_words(edit), {})[edit.issue] = None
-    for words, issues in issues_by_edit.items():
-        named = " ".join(f"#{number}" for number in issues)
-        label = named if len(issues) <= _MAX_ISSUES_NAMED else f"{len(issues)} issues"
-        yield text(label, "cyan"), text(words)
-
-
-def _edit_in_words(edit: Edit) -> str:
-    """An edit as `old → new`: only the words that differ, and one word before them."""
-    old, new = edit.before.split(), edit.after.split()
-    start = _common_prefix_length(old, new)
-    end = _common_prefix_length(old[start:][::-1], new[start:][::-1])
-    what = f"text of the {edit.action.split()[0]}" if edit.field == "body" else edit.field
-    if old == new:
-        return f"{what}: its spacing"
-    sides = (" ".join(words[max(start - 1, 0) : len(words) - end]) for words in (old, new))
-    return f"{what}: " + " → ".join(text(side or "none", limit=60).plain for side in sides)
-
-
-def _common_prefix_length(old: list[str], new: list[str]) -> int:
-    unlike = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(unlike, min(len(old), len(new)))
+def show_lines(heading: str, markdown: Sequence[str]) -> None:
+    screen = Screen()
+    if markdown:
+        screen.heading(heading)
+    for line in first_few(markdown, _MAX_ROWS):
+        screen.line(text(line.replace("`", "")), indent=2)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from fleetrules import Action, AffectedIssue, Backtest, ChangedWake, Difference, Plan, Recording
-from fleetrules.difference import extra_spend_in_words, for_people
+from fleetrules.difference import change_in_words, decision_lines, extra_spend_in_words
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.operator.backtest import backtest, compare
@@ -156,16 +156,11 @@ def _show_changes(screen: Screen, found: Backtest) -> None:
             screen.section(f"{heading} ({len(group)}):")
             for issue in group[:_MAX_IN_GROUP]:
                 _show_issue(screen, issue)
-            if len(group) > _MAX_IN_GROUP:
-                more = f"and {len(group) - _MAX_IN_GROUP} more; --json lists them all"
-                screen.line(text(more, "dim"), indent=2)
-    added = (action for wake in found.changed for action in wake.added)
-    removed = (action for wake in found.changed for action in wake.removed)
-    each_wake = (Difference((), (), (), Decimal(0), wake.edits) for wake in found.changed)
-    edits = (edit for difference in each_wake for edit in for_people(difference).edits)
-    if rows := list(plan.action_rows(added, removed, edits)):
-        screen.section("Steps that differ:")
-        plan.show_rows(screen, rows)
+            screen.left_out(group, _MAX_IN_GROUP)
+    each_wake = (Difference(w.added, w.removed, (), Decimal(0), w.edits) for w in found.changed)
+    if steps := decision_lines(*each_wake):
+        screen.line()
+        plan.show_lines("Steps that differ:", steps)
 
 
 def _heading_for(issue: AffectedIssue) -> str | None:
@@ -173,13 +168,13 @@ def _heading_for(issue: AffectedIssue) -> str | None:
     before, after = (verdict and verdict.reason for verdict in (issue.before, issue.after))
     if before != after and "dispatch" in (before, after):
         return _WOULD_START if after == "dispatch" else _WOULD_WAIT
-    same_verdict = plan.verdict_in_words(issue.before) == plan.verdict_in_words(issue.after)
-    return None if same_verdict else _OTHER_WAIT
+    old, new = (verdict and verdict.position for verdict in (issue.before, issue.after))
+    return None if (before, old) == (after, new) else _OTHER_WAIT
 
 
 def _show_issue(screen: Screen, issue: AffectedIssue) -> None:
     screen.line(text(f"#{issue.issue}", "cyan"), text(issue.title, limit=60), indent=2)
-    change = plan.describe_change(issue.before, issue.after)
+    change = change_in_words(issue.before, issue.after)
     screen.line(text(format_time(issue.time), "dim"), text(change), indent=6)
     notes = [f"differs in {counted(issue.wakes, 'wake')}"]
     if issue.started_later:

@@ -2,7 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import get_args
 
@@ -230,7 +230,7 @@ def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address:
     turns = [rows.take_turns_of(each.issue, each.pull_request) for each in done]
     if done:
         screen.heading("Delivered:")
-        _show_count_left_out(screen, done)
+        screen.left_out(done, _MAX_ROWS)
     for delivery, its_turns in list(zip(done, turns, strict=True))[-_MAX_ROWS:]:
         word = "merged" if delivery.merged else "delivered"
         what = f"{word} as #{delivery.pull_request}" if delivery.pull_request else word
@@ -242,7 +242,7 @@ def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address:
 def _show_attempts(screen: Screen, heading: str, rows: Sequence[AttemptRow]) -> None:
     if rows:
         screen.heading(heading)
-        _show_count_left_out(screen, rows)
+        screen.left_out(rows, _MAX_ROWS)
     for row in rows[-_MAX_ROWS:]:
         cost = format_cost(row.cost) if row.ending or row.cost else ""
         if row.cost is None and row.spent is not None:
@@ -251,11 +251,6 @@ def _show_attempts(screen: Screen, heading: str, rows: Sequence[AttemptRow]) -> 
         parts = (text(f"#{row.issue}", "cyan"), *map(text, filter(None, words)))
         screen.clipped(joined(" · ", parts), indent=2)
         _show_notes(screen, [row], with_denied=False)
-
-
-def _show_count_left_out(screen: Screen, rows: Sized) -> None:
-    if len(rows) > _MAX_ROWS:
-        screen.line(text(f"{len(rows) - _MAX_ROWS:,} earlier ones are in --json", "dim"), indent=2)
 
 
 def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool = True) -> None:

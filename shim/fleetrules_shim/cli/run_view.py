@@ -1,7 +1,5 @@
 """What `run` shows: in a terminal a live view of lanes, spend and needs, else the wakes' lines."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile
@@ -9,7 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
+
+from rich.live import Live
+from rich.text import Text
 
 from fleetrules import Board, Lanes, Rules
 from fleetrules.facts import capacity
@@ -23,10 +24,6 @@ from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.terminal import console, joined, text
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
-
-if TYPE_CHECKING:
-    from rich.live import Live
-    from rich.text import Text
 
 _MAX_NEEDS = 5
 
@@ -109,8 +106,6 @@ def open_view(*, names_checkouts: bool) -> Iterator[View]:
     if not sys.stdout.isatty():
         yield View(names_checkouts=names_checkouts)
         return
-    from rich.live import Live
-
     with Live(console=console(), auto_refresh=False) as live:
         yield _LiveView(live, names_checkouts=names_checkouts)
 

@@ -1,25 +1,19 @@
-"""The terminal. Everything reaches it as plain text with a style, never as markup.
-
-rich is imported only when something is drawn, so that `--json` does not wait for it.
-"""
-
-from __future__ import annotations
+"""The terminal. Everything reaches it as plain text with a style, never as markup."""
 
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TextIO, TypeVar
+from typing import TextIO, TypeVar
+
+from rich.console import Console
+from rich.progress import track
+from rich.text import Text
 
 from fleetrules import Unknown
 from fleetrules.formats.text import one_line, scrubber
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.style import Style
-    from rich.text import Text
 
 Item = TypeVar("Item")
 PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
@@ -28,8 +22,6 @@ _COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
 
 
 def console(stream: TextIO | None = None) -> Console:
-    from rich.console import Console
-
     stream = stream or sys.stdout
     coloured = stream.isatty() and not os.environ.get("NO_COLOR")
     return Console(
@@ -42,19 +34,13 @@ def console(stream: TextIO | None = None) -> Console:
     )
 
 
-def _raw(content: str, style: str | Style = "") -> Text:
-    from rich.text import Text
-
-    return Text(content, style)
-
-
 def joined(separator: str, parts: Iterable[Text]) -> Text:
-    return _raw(separator).join(parts)
+    return Text(separator).join(parts)
 
 
 def text(content: object, style: str = "", limit: int = 1000, *, width: int = 0) -> Text:
     """`content` as one safe line: secrets hidden, cut at `limit`, and padded to `width`."""
-    line = _raw(one_line(scrubber(os.environ)(str(content)), limit), style)
+    line = Text(one_line(scrubber(os.environ)(str(content)), limit), style)
     line.pad_right(max(0, width - line.cell_len))
     return line
 
@@ -74,15 +60,11 @@ def aligned(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Text]
     for header, column in zip(headers, zip(*table, strict=True), strict=True):
         width = max(cell.cell_len for cell in column)
         for cell in column:
-            cell.align(_alignment(header), width)
+            cell.align("right" if header.startswith(">") else "left", width)
     lines = [joined("  ", row) for row in table]
     for line in lines:
         line.rstrip()
     return lines
-
-
-def _alignment(header: str) -> Literal["left", "right"]:
-    return "right" if header.startswith(">") else "left"
 
 
 class Screen:
@@ -93,21 +75,21 @@ class Screen:
 
     def line(self, *parts: Text, indent: int = 0) -> None:
         """Print a line, wrapped at words and indented. With no parts, print an empty line."""
-        self._wrapped(_raw(" " * indent), joined(" ", parts))
+        self._wrapped(Text(" " * indent), joined(" ", parts))
 
     def labelled(self, label: str | Text, *parts: Text, indent: int = 0) -> None:
         """Print a label, and beside it text that wraps without running under the label."""
-        shown = _raw(label, "dim") if isinstance(label, str) else label
-        self._wrapped(joined("", [_raw(" " * indent), shown, _raw(" ")]), joined(" ", parts))
+        shown = Text(label, "dim") if isinstance(label, str) else label
+        self._wrapped(joined("", [Text(" " * indent), shown, Text(" ")]), joined(" ", parts))
 
     def _wrapped(self, margin: Text, content: Text) -> None:
         for row in content.wrap(self._console, max(20, self._console.width - margin.cell_len)):
             self._print(margin + row)
-            margin = _raw(" " * margin.cell_len)
+            margin = Text(" " * margin.cell_len)
 
     def clipped(self, *parts: Text, indent: int = 0) -> None:
         """Print a line, cut off at the terminal's width. It wraps if an amount would be cut."""
-        line = _raw(" " * indent) + joined(" ", parts)
+        line = Text(" " * indent) + joined(" ", parts)
         line.rstrip()
         amounts = _AMOUNT.findall(line.plain)
         line.truncate(self._console.width, overflow="ellipsis")
@@ -126,7 +108,7 @@ class Screen:
 
     def command(self, label: str, command: str, indent: int = 0) -> None:
         """Print a label and a command or path, unwrapped so that it can be pasted."""
-        margin = _raw(f"{' ' * indent}{label} ", "dim")
+        margin = Text(f"{' ' * indent}{label} ", "dim")
         self._console.print(margin + text(command, "cyan"), soft_wrap=True)
 
     def remedy(self, label: str, remedy: str, indent: int = 0) -> None:
@@ -143,24 +125,13 @@ class Screen:
         self.line()
         self.heading(title)
 
-    def table(self, headers: Sequence[str], rows: Iterable[Iterable[str | Text]]) -> None:
-        """Print an indented table. Headers are as for `aligned`; empty ones give no header row."""
-        from rich.padding import Padding
-        from rich.table import Table
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        for line in aligned(headers, rows):
+            self.line(line, indent=2)
 
-        table = Table(box=None, pad_edge=False, show_header=any(headers), header_style="bold")
-        for header in headers:
-            table.add_column(
-                header.lstrip(">"),
-                justify=_alignment(header),
-                overflow="fold",
-                no_wrap=header.startswith(">"),
-            )
-        for row in rows:
-            table.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
-        indented = Padding(table, (0, 0, 0, 2), expand=False)
-        for segments in self._console.render_lines(indented, pad=False):
-            self._print(joined("", (_raw(part.text, part.style or "") for part in segments)))
+    def left_out(self, items: Sized, most: int) -> None:
+        if len(items) > most:
+            self.line(text(f"{len(items) - most:,} more are in --json", "dim"), indent=2)
 
     def _print(self, line: Text) -> None:
         line.rstrip()
@@ -170,8 +141,6 @@ class Screen:
 def with_progress_bar(wakes: Iterable[Item]) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return wakes
-    from rich.progress import track
-
     return track(wakes, "Planning each wake again", console=console(sys.stderr), transient=True)
 
 
