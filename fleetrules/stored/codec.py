@@ -39,9 +39,11 @@ def format_of(kind: type) -> int:
     return getattr(kind, "FORMAT", 1)
 
 
-def warm_up(kind: type) -> None:
+def warm_up(kind: type, *, to_read: bool = False) -> None:
     """Build a type's encoder ahead of time, since the first use of a type is slow."""
     _converter().get_unstructure_hook(kind)
+    if to_read:
+        _converter().get_structure_hook(kind)
 
 
 def to_json(value: object, *, indent: int | None = 2) -> str:
@@ -70,8 +72,9 @@ def from_json(kind: type[_Value], text: str, place: str = "JSON") -> Result[_Val
         return Failure(Unknown(place, "has no format_version, so fleetrules did not write it"))
     if type(version) is not int or not 1 <= version <= format_of(kind):
         return Failure(Unknown(place, wrong_version(version, format_of(kind))))
+    converter = _converter(upgrades=True) if version < format_of(kind) else _converter()
     try:
-        return Success(_converter(upgrades=version < format_of(kind)).structure(document, kind))
+        return Success(converter.structure(document, kind))
     except (BaseValidationError, LookupError, TypeError) as error:  # the last two in an upgrade
         return Failure(Unknown(place, f"not a valid {kind.__name__}: {transform_error(error)[0]}"))
 
@@ -84,7 +87,7 @@ def wrong_version(found: object, known: int) -> str:
 
 
 @functools.cache
-def _converter(*, upgrades: bool = False) -> "Converter":
+def _converter(upgrades: bool = False) -> "Converter":
     # Imported on first use: planning needs no codec, and cattrs is the slowest of our imports.
     from cattrs import Converter
 

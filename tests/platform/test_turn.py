@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from decimal import Decimal
 
 import pytest
@@ -240,8 +239,3 @@ def test_the_price_table_is_loaded_only_for_a_price(stage):
         print("genai_prices" in sys.modules)
     """)
     assert ran.stdout.strip() == b"False"
-
-
-def test_a_wake_without_lanes_does_not_load_psutil():
-    code = "import sys, fleetrules_shim.tick; print('psutil' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"

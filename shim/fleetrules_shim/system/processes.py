@@ -1,7 +1,6 @@
 """Processes: knowing one again, starting one that outlives us, and ending all its descendants."""
 
-from __future__ import annotations
-
+import ctypes
 import os
 import signal
 import subprocess
@@ -9,23 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, BinaryIO
+from typing import IO, BinaryIO
+
+import psutil
+from psutil import Process
 
 from fleetrules_shim.system.files import WINDOWS, or_default
-
-if TYPE_CHECKING:
-    import psutil
-    from psutil import Process
-else:
-    # psutil is slow to import, and a wake without lanes of its own never uses it.
-    class _ImportedOnUse:
-        def __getattr__(self, name: str) -> object:
-            return getattr(import_module("psutil"), name)
-
-    psutil = _ImportedOnUse()
-
 
 # Process ids are reused, so a process is its id together with its creation time in milliseconds.
 Identity = tuple[int, int]
@@ -209,8 +198,6 @@ class Family:
 
             self._job = WindowsJob()
         elif sys.platform == "linux":
-            import ctypes  # only a supervisor needs it
-
             ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
     def start(

@@ -14,16 +14,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import dropwhile
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+from psutil import Process
 
 from fleetrules.formats import script_files
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules_shim.system import files, processes
 from fleetrules_shim.system.files import UnknownError, or_raise
 from fleetrules_shim.system.sandbox import Places
-
-if TYPE_CHECKING:
-    from psutil import Process
 
 SUPERVISOR_MODULE = "fleetrules_shim.lane.supervisor"
 # Every process of a lane inherits this variable, so we find them even once they are orphans.
@@ -216,18 +215,18 @@ def _read_on(path: Path, offset: int) -> tuple[bytes, int, int | None]:
 # The processes
 
 
-def supervisors(lane_files: LaneFiles) -> list["Process"]:
+def supervisors(lane_files: LaneFiles) -> list[Process]:
     """The attempt's supervisors, found by their command lines: a restored state has no record."""
     return [each for each in processes.others() if _supervised(each) == Path(lane_files.mark)]
 
 
-def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
+def recorded_supervisor(lane_files: LaneFiles, record: Supervision) -> list[Process]:
     """The record's supervisor, if alive. If the clock has stepped, its command identifies it."""
     mark = Path(lane_files.mark)
     return processes.living(record.processes[:1], lambda each: _supervised(each) == mark)
 
 
-def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list["Process"]:
+def recorded_processes(lane_files: LaneFiles, record: Supervision) -> list[Process]:
     """The record's living processes, the supervisor first. The agent is also known by its mark."""
     agent = processes.living(
         record.processes[1:], lambda each: processes.variable_of(each, MARK) == lane_files.mark
@@ -258,7 +257,7 @@ def other_attempt(lane_files: LaneFiles, worktree: str) -> str | None:
     return None
 
 
-def _supervised(process: "Process") -> Path | None:
+def _supervised(process: Process) -> Path | None:
     """The mark of the attempt that this process supervises, if it is a supervisor."""
     match list(dropwhile(lambda word: word != "-m", processes.command_of(process))):
         case [_, module, state, key, *_] if module == SUPERVISOR_MODULE:
