@@ -377,7 +377,7 @@ class Reader:
             self.denied.append(name)
 
 
-class Folder(NamedTuple):
+class SettingsFolder(NamedTuple):
     """Where a program keeps its login and its sessions: `default`, unless `variable` moves it."""
 
     default: str
@@ -428,7 +428,7 @@ class Preset:
     reader: type[Reader]
     variables: tuple[str, ...]
     keys: tuple[str, ...]
-    folder: Folder
+    folder: SettingsFolder
     login_files: tuple[str, ...]
     login: tuple[str, ...]
     how_to_allow: str
@@ -443,7 +443,7 @@ class Preset:
     in_sandbox: tuple[str, ...] = ()
     sandbox_variables: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
-    settings_folder: Folder | None = None
+    settings_folder: SettingsFolder | None = None
     hides_keyring: bool = False
     obstacle: Callable[[Json, Settings], str] | None = None
     overrides: Callable[[Mapping[str, str], GitSettings], dict[str, str]] | None = None

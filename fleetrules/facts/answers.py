@@ -13,7 +13,7 @@ MAX_ANSWERS = 20  # the latest are named
 _NO_SKEW = timedelta(seconds=2)  # GitHub tells its time only to the second
 
 
-class _Run(NamedTuple):
+class _Span(NamedTuple):
     """A lane's time: from the comment `claim`, until `end` or the comment `reap`."""
 
     claim: int
@@ -51,7 +51,7 @@ def comment_ids(state: State, attempt: Attempt) -> tuple[int, ...]:
     return tuple(sorted(found)[-MAX_ANSWERS:])
 
 
-def _run_of(state: State, number: int, claim: Line) -> _Run:
+def _run_of(state: State, number: int, claim: Line) -> _Span:
     survey, skew, posted = state.survey, state.board.clock_skew, claim.comment
     attempt = next((a for a in state.attempts_on(number) if claim in survey.claims_of(a)), None)
     if attempt and attempt.ended_at:
@@ -61,4 +61,4 @@ def _run_of(state: State, number: int, claim: Line) -> _Run:
         end = posted.created_at + timedelta(seconds=timeout)
     blocks = survey.blocked_after(number, claim)
     reaps = (line.comment.id for line in blocks if protocol.is_managers_block(line.text))
-    return _Run(posted.id, end, next(reaps, None))
+    return _Span(posted.id, end, next(reaps, None))

@@ -180,7 +180,7 @@ def judge(
 
     pod = max(pods, key=lambda each: each.name in started, default=None)
     lane = lanes[pod.name] if pod else None
-    report = messages.read_report(lane.message if lane else "").value_or(messages.Report())
+    report = messages.read_report(lane.message if lane else "").value_or(messages.PodReport())
     turn = report.turn
     if turn is None or turn.cause == "evicted":  # a pod reports any signal as an eviction
         if stopped or not job or job.deleted:
@@ -205,7 +205,7 @@ def _interrupted_turn(
     job: JobState,
     pod: PodState | None,
     lane: ContainerState | None,
-    report: messages.Report,
+    report: messages.PodReport,
     now: datetime,
 ) -> Turn:
     """Reconstruct the turn of a pod that was interrupted, or whose report is gone."""

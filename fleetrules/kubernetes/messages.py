@@ -41,7 +41,7 @@ class Order(LaneSpec):
 
 
 @dataclass(frozen=True)
-class Report:
+class PodReport:
     """A pod's result. It is rewritten during the turn, so a killed pod has said what it spent."""
 
     turn: Turn | None = None
@@ -72,7 +72,7 @@ def read_order(text: str) -> Result[Order, Unknown]:
     return codec.from_json(Order, text, ORDER_VARIABLE)
 
 
-def report_bytes(report: Report) -> bytes:
+def report_bytes(report: PodReport) -> bytes:
     """The report as JSON, its texts shortened until it fits. Cost and tokens are always kept."""
     for most in (300, 100, 30, 0):
         turn, progress = report.turn, report.progress
@@ -92,11 +92,11 @@ def report_bytes(report: Report) -> bytes:
             progress = replace(progress, refused=progress.refused[: most // 100])
             if turn:  # which has these too
                 progress = replace(progress, quota=(), refused=(), unpriced=None)
-        data = codec.to_json(Report(turn, progress), indent=None).encode()
+        data = codec.to_json(PodReport(turn, progress), indent=None).encode()
         if len(data) <= REPORT_BYTES:
             break
     return data
 
 
-def read_report(text: str) -> Result[Report, Unknown]:
-    return codec.from_json(Report, text, "the pod's termination message")
+def read_report(text: str) -> Result[PodReport, Unknown]:
+    return codec.from_json(PodReport, text, "the pod's termination message")

@@ -89,7 +89,7 @@ class _Rehearsal:
                 return not (state.lanes.pool and state.lanes.pool.busy)
             case requests.Notify():
                 return Success(None)
-            case requests.Report(message=message):
+            case requests.Print(message=message):
                 self.log.append(message if isinstance(message, str) else log_lines.failed(message))
                 return None
         return self._read(request)

@@ -15,7 +15,14 @@ from fleetrules.formats.text import BOM, REDACTED, one_line
 from fleetrules.model.rules import Assignment, Rules, Tier
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import brief
-from fleetrules.rules.settings import PLAIN_COMMAND, TABLE, VARIABLE_PREFIX, Setting, Settings, show
+from fleetrules.rules.settings import (
+    PLAIN_COMMAND,
+    TABLE,
+    VARIABLE_PREFIX,
+    SettingRow,
+    Settings,
+    show,
+)
 
 if TYPE_CHECKING:
     from fleetrules.rules.rules_file import RulesFile
@@ -279,7 +286,7 @@ def parse_assignment(assignment: Assignment) -> Result[Any, Unknown]:
         return Failure(Unknown(assignment.place, reason))
 
 
-def _parse_what_if(setting: Setting, text: str) -> object:
+def _parse_what_if(setting: SettingRow, text: str) -> object:
     """Parse a value of `--set` or `with_setting`. It may also be empty, or a JSON array."""
     if text in ("", "[]", "{}") and setting.default in ("", ()):
         return setting.default

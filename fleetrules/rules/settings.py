@@ -31,7 +31,7 @@ class ValueType(NamedTuple):
     is_json: bool = False
 
 
-class Setting(NamedTuple):
+class SettingRow(NamedTuple):
     name: str
     type: ValueType
     default: Any
@@ -319,10 +319,10 @@ class Settings:
 # fmt: on
 
 
-def _setting(column: Field[Any]) -> Setting:
+def _setting(column: Field[Any]) -> SettingRow:
     kind, meaning, scope, variable = column.metadata["row"]
     variable = variable or VARIABLE_PREFIX + column.name.upper()
-    return Setting(column.name.replace("_", "-"), kind, column.default, meaning, scope, variable)
+    return SettingRow(column.name.replace("_", "-"), kind, column.default, meaning, scope, variable)
 
 
 TABLE = {setting.name: setting for setting in map(_setting, fields(Settings))}

@@ -26,12 +26,12 @@ from fleetrules.snapshot import Snapshot, state_of
 from fleetrules.wake import requests
 from fleetrules.wake.observe import issues_of, read_board
 from fleetrules.wake.read import refresh, with_pool
-from fleetrules.wake.requests import Report, Steps, ask
+from fleetrules.wake.requests import Print, Steps, ask
 
 _CLAIM_WAIT_SECONDS = 2  # lets a rival's claim that was posted at the same moment show up
 
 
-class Ruling(NamedTuple):
+class Decision(NamedTuple):
     """Whether to go on, the attempt as it must now be stored, and what to tell the log."""
 
     go: bool
@@ -65,14 +65,14 @@ class Performer:
             if outcome.state == "done":
                 self._done.add(action.id)
                 if line := done_line(action):
-                    yield Report(line)
+                    yield Print(line)
             outcomes.append(outcome)
         return outcomes
 
     def is_paused(self) -> Steps[bool]:
         if self._heeds_pause and not self._paused and (yield from ask(requests.IsPaused())):
             self._paused = True
-            yield Report("FLEET_PAUSE appeared — the rest of this wake is skipped")
+            yield Print("FLEET_PAUSE appeared — the rest of this wake is skipped")
         return self._paused
 
     def _perform(self, action: Action) -> Steps[Outcome]:
@@ -94,7 +94,7 @@ class Performer:
         if isinstance(action, actions.Mark) and action.notice and isinstance(action.marker, Need):
             told = yield from ask(requests.Notify(action.notice, action.marker.issue))
             if not is_successful(told):
-                yield Report(log_lines.notify_failed(told.failure()))
+                yield Print(log_lines.notify_failed(told.failure()))
         return Outcome(action.id, "done", comment_id=result.unwrap())
 
     def _confirm(self, action: actions.Confirm) -> Steps[Outcome]:
@@ -113,7 +113,7 @@ class Performer:
         attempt = self._stored[action.attempt.key]
         prepared = yield from ask(requests.PrepareLane(action, self.snapshot.board.classic))
         for warning in prepared.value_or(()):
-            yield Report(f"warning: {attempt.lane}: {warning}")
+            yield Print(f"warning: {attempt.lane}: {warning}")
         if (yield from self.is_paused()):  # a fetch can take minutes
             return Outcome(action.id, "skipped")
         fresh = yield from with_pool((yield from refresh(self.snapshot, worktrees=False)))
@@ -132,10 +132,10 @@ class Performer:
         unstarted = with_failed_start(attempt, launched.failure(), now)
         return (yield from self._save(action, unstarted, "failed"))
 
-    def _apply_ruling(self, action: Action, ruling: Ruling) -> Steps[Outcome]:
+    def _apply_ruling(self, action: Action, ruling: Decision) -> Steps[Outcome]:
         outcome = yield from self._save(action, ruling.attempt, "done" if ruling.go else "skipped")
         if ruling.note and outcome.state != "failed":
-            yield Report(ruling.note)
+            yield Print(ruling.note)
         return outcome
 
     def _save(self, action: Action, attempt: Attempt, then: OutcomeState) -> Steps[Outcome]:
@@ -156,46 +156,46 @@ class Performer:
 
 def _report_failure(action: Action, why: str | GitHubError) -> Steps[Outcome]:
     meaning = action_failed(action, why)
-    yield Report(meaning)
+    yield Print(meaning)
     return Outcome(action.id, "failed", failed=None if isinstance(meaning, str) else meaning)
 
 
 # The decisions between a claim and its lane
 
 
-def arbitrate(seen: Snapshot, attempt: Attempt) -> Ruling:
+def arbitrate(seen: Snapshot, attempt: Attempt) -> Decision:
     """Decide whether our claim won (R1: the lowest comment id does) and its issue may start."""
     state, number = state_of(seen), attempt.issue
     issue = state.survey.issues.get(number)
     held = issue and holds.first_issue_hold(state, holds.candidate_for(state, issue, attempt))
     if issue is None or (held and held.hold.code == "claim_unseen"):
-        return Ruling(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
+        return Decision(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
     if held:
         note = f"skip #{number}: {held.why.evidence} ({held.hold.rule})"
         if held.hold.code == "claimed":
             note = log_lines.skip_claimed(number)
         elif held.hold.code == "delivered" and (pull := state.survey.any_pull_request(number)):
             note = log_lines.skip_delivered(number, pull)
-        return Ruling(False, attempt.moved("releasing"), note)
+        return Decision(False, attempt.moved("releasing"), note)
     claim_id = state.live_claims_of(attempt)[0].comment.id
     taken = release.labels_taken_by(state, attempt)
-    return Ruling(True, attempt.moved("claimed", claim_id=claim_id, taken_labels=taken))
+    return Decision(True, attempt.moved("claimed", claim_id=claim_id, taken_labels=taken))
 
 
-def check_money(seen: Snapshot, attempt: Attempt) -> Ruling:
+def check_money(seen: Snapshot, attempt: Attempt) -> Decision:
     """Check the budget once more (R14): a lane may have overspent, or midnight have passed."""
     state = state_of(seen)
     if state.lane(attempt).started_at:
-        return Ruling(False, attempt)  # a killed wake's supervisor has started it after all
+        return Decision(False, attempt)  # a killed wake's supervisor has started it after all
     if unknown := state.unknown_for(None):
-        return Ruling(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {unknown}")
+        return Decision(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {unknown}")
     charged = capacity.tally(state).charged
     if not capacity.fits(state, charged, attempt.budget):
         note = log_lines.budget_closed(charged + attempt.budget, state.settings.daily_budget)
-        return Ruling(False, attempt.moved("releasing"), note)
+        return Decision(False, attempt.moved("releasing"), note)
     if why := pool.why_no_money(state, attempt.budget) or pool.why_no_lane(state):
-        return Ruling(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {why}")
-    return Ruling(True, attempt)
+        return Decision(False, attempt.moved("releasing"), f"skip #{attempt.issue}: {why}")
+    return Decision(True, attempt)
 
 
 def with_failed_start(attempt: Attempt, why: str, now: datetime) -> Attempt:

@@ -24,7 +24,7 @@ from fleetrules.wake.requests import (
     IsPaused,
     LoadState,
     LockPool,
-    Report,
+    Print,
     Steps,
     UnlockPool,
     Wait,
@@ -54,7 +54,7 @@ def plan_and_act(snapshot: Snapshot, *, post_status: bool) -> Steps[Recording]:
     yield from _log_notes(final, with_failures=not (yield from performer.is_paused()))
     closing = tuple(a for a in final.actions if post_status or not isinstance(a, PostStatus))
     outcomes += yield from performer.run(closing)
-    yield Report(final.status.line, to_stdout=True)
+    yield Print(final.status.line, to_stdout=True)
 
     recording = Recording(
         **vars(snapshot),
@@ -80,8 +80,8 @@ def print_plan(snapshot: Snapshot) -> Steps[None]:
     plan = snapshot.plan()
     yield from _log_notes(plan)
     for line in filter(None, map(dry_run_line, plan.actions)):
-        yield Report(f"[dry-run] {line}", to_stdout=True)
-    yield Report(plan.status.line, to_stdout=True)
+        yield Print(f"[dry-run] {line}", to_stdout=True)
+    yield Print(plan.status.line, to_stdout=True)
 
 
 def _failed_at_once(
@@ -107,9 +107,9 @@ def _failed_at_once(
 
 def _log_notes(plan: Plan, *, with_failures: bool = True) -> Steps[None]:
     for note in plan.notes:
-        yield Report(note)
+        yield Print(note)
     for failure in plan.failures if with_failures else ():
-        yield Report(failure)
+        yield Print(failure)
 
 
 def _close_books(recording: Recording) -> Steps[None]:
@@ -133,9 +133,9 @@ def _close_books(recording: Recording) -> Steps[None]:
         )
     )
     if not is_successful(closed):
-        yield Report(log_lines.file_unusable(closed.failure()))
+        yield Print(log_lines.file_unusable(closed.failure()))
     for warning in closed.value_or(()):
-        yield Report(f"warning: {warning}")
+        yield Print(f"warning: {warning}")
 
 
 def collision_rows(ran: Iterable[tuple[Action, Outcome]]) -> list[tuple[int, int]]:

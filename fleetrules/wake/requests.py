@@ -237,7 +237,7 @@ class Notify(Request[Result[None, str]]):
 
 
 @dataclass(eq=False)
-class Report(Request[None]):
+class Print(Request[None]):
     """Print one line: a failure, a note, or with `to_stdout` a result."""
 
     message: str | Failed

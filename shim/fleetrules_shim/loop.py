@@ -77,9 +77,9 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case fo
         case requests.Wait():
             for site, group in _by_site(request.attempts, ports):
                 site.wait(group, request.seconds)
-        case requests.Report(message=str(line)):
+        case requests.Print(message=str(line)):
             (log.out if request.to_stdout else log.note)(line)
-        case requests.Report(message=fleetrules.Failed() as failure):
+        case requests.Print(message=fleetrules.Failed() as failure):
             log.failed(failure)
         case _:
             raise TypeError(f"no port answers {request!r}")

@@ -81,7 +81,7 @@ class Notifier(Protocol):
     def notify(self, text: str, issue: int) -> Done: ...
 
 
-class Clock(Protocol):
+class ClockPort(Protocol):
     def now(self) -> datetime: ...
     def sleep(self, seconds: float) -> None: ...
 
@@ -100,6 +100,6 @@ class Ports(NamedTuple):
     store: Store
     site_for: Callable[[Attempt | None], LaneSite]  # for None, the site of new lanes
     notifier: Notifier
-    clock: Clock
+    clock: ClockPort
     log: WakeLog
     pool: PoolPort

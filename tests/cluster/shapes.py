@@ -38,7 +38,7 @@ def dispatch(issue=7, **changes):
 
 
 def report(turn=None, progress=None):
-    return messages.report_bytes(messages.Report(turn, progress)).decode()
+    return messages.report_bytes(messages.PodReport(turn, progress)).decode()
 
 
 def terminated(code, message="", reason="Error"):

@@ -126,7 +126,7 @@ def test_any_report_fits_a_termination_message_and_keeps_its_figures(character):
     turn = replace(DONE, error=long, model=long, denied=(long,) * 99, tokens=tokens, resets_at=NOW)
     quota = (Quota("🙂" * 30, 100, NOW, NOW),) * 4
     progress = replace(SPENT, activity=long, model=long, quota=quota)
-    data = messages.report_bytes(messages.Report(replace(turn, quota=quota), progress))
+    data = messages.report_bytes(messages.PodReport(replace(turn, quota=quota), progress))
     read = messages.read_report(data.decode()).unwrap()
     assert len(data) <= messages.REPORT_BYTES
     assert (read.turn.cost, read.turn.tokens, read.progress.cost) == (DONE.cost, tokens, SPENT.cost)

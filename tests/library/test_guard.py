@@ -8,7 +8,7 @@ import pytest
 
 from fleetrules.agents.confinement import origin
 from fleetrules.agents.confinement.guard import Desk, check_gh, check_git, check_push
-from fleetrules.agents.confinement.origin import Origin
+from fleetrules.agents.confinement.origin import Remote
 from fleetrules.agents.environment import LANE_TOKEN
 from fleetrules.formats.address import parse
 
@@ -238,7 +238,7 @@ def test_a_refusal_says_what_to_do_instead():
 def test_each_spelling_of_origin_is_guarded(address):
     assert parse(address).repository == "github.com/acme/app" != parse(f"{address}-docs").repository
     assert origin.for_a_password(address, "github.com").startswith("https://github.com/acme/app")
-    ours = Origin(address, (), address)
+    ours = Remote(address, (), address)
     starts = origin.spellings(ours, "acme/app", "github.com")
     assert {address, "https://github.com/acme/app", "git@github.com:acme/app"} <= set(starts)
 
@@ -268,7 +268,7 @@ def test_a_token_is_never_offered_to_an_ssh_alias(written, behind_alias, host):
     ],
 )
 def test_git_lfs_keeps_its_server(address, server):
-    settings = dict(origin.lfs_settings(Origin(address, (), address), address, "/lfs"))
+    settings = dict(origin.lfs_settings(Remote(address, (), address), address, "/lfs"))
     assert settings[f"url.{server}.insteadOf"] in origin.FOR_LFS
 
 
@@ -284,7 +284,7 @@ def test_a_lane_with_its_own_token_has_none_of_the_managers():
 )
 def test_the_lanes_token_is_origins_only_password(address):
     web = origin.for_a_password(address, "github.com")
-    settings = list(origin.token_settings(Origin(address, (), address), web))
+    settings = list(origin.token_settings(Remote(address, (), address), web))
     assert ("url.https://github.com/acme/app.insteadOf", address) in settings
     reset, ours = (
         text for name, text in settings if name == "credential.https://github.com.helper"

@@ -10,7 +10,7 @@ import pytest
 from distlib.scripts import ScriptMaker, enquote_executable
 
 from fleetrules.agents.confinement.guard import Desk
-from fleetrules.agents.confinement.origin import Origin
+from fleetrules.agents.confinement.origin import Remote
 from fleetrules_shim.lane import guard
 from fleetrules_shim.system import programs
 
@@ -38,7 +38,7 @@ def call(tmp_path):
     environ = guard.install(
         tmp_path / "it's 100% 規則",
         os.environ | {"PATH": os.pathsep.join([str(tmp_path), os.environ["PATH"]])},
-        Origin(ADDRESS, (), ADDRESS),
+        Remote(ADDRESS, (), ADDRESS),
         repository="acme/app",
         desk=Desk("fleet/gh7", branches=["mine"], aliases={"pop": "stash pop"}),
         refusals=str(tmp_path / "refused"),

@@ -20,7 +20,7 @@ from fleetrules_shim.ports import Ports
 
 # Nothing else can change while these are answered, so a step goes on past them.
 INSTANT = (
-    requests.Report,
+    requests.Print,
     requests.IsPaused,
     requests.ReadClock,
     requests.LoadState,

@@ -19,7 +19,7 @@ FIRST_SEEDS = {"why_paid_too_often": 377}
 
 
 def no_arbitration(seen, attempt):
-    return act.Ruling(True, attempt.moved("claimed"))
+    return act.Decision(True, attempt.moved("claimed"))
 
 
 def keeps_the_rework_label(draft, issue, name, *, present, needs, real=release.set_label):

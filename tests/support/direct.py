@@ -4,8 +4,8 @@ from returns.result import Failure, Success
 
 from fleetrules_shim.adapters.github.gh import GitHubFailed, Reply
 from fleetrules_shim.adapters.github.graphql import Batches
-from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.threads import Cache, Reading
+from fleetrules_shim.adapters.github.reader import BoardReader
+from fleetrules_shim.adapters.github.threads import Cache, ReadContext
 from tests.support.build import NOW
 from tests.support.github import BOARD, REPO, GitHub
 
@@ -36,7 +36,9 @@ class Direct:
         self.queries.clear()
         known = self.cache if warm else Cache()
         batches = Batches(self, REPO, self, known.shape(NOW.date()))
-        reader = Reader(Reading(batches, known, str, self.trusted, BOARD, {BOARD, *watched}))
+        reader = BoardReader(
+            ReadContext(batches, known, str, self.trusted, BOARD, {BOARD, *watched})
+        )
         board, learned = reader.read(self)
         if warm:
             self.cache = learned.with_shape(batches.shape, NOW.date())

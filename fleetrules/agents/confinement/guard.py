@@ -13,7 +13,7 @@ from typing import NamedTuple
 ReadFile = Callable[[str], str | None]
 
 
-class Refusal(NamedTuple):
+class Veto(NamedTuple):
     """`what` was tried, in a few words. `advice` gives the rule, and what to do instead."""
 
     what: str
@@ -26,19 +26,19 @@ class Refusal(NamedTuple):
 # git
 
 
-def check_push(branch: str, ref: str, *, deletes: bool, rewrites: bool) -> Refusal | None:
+def check_push(branch: str, ref: str, *, deletes: bool, rewrites: bool) -> Veto | None:
     """Rule on one ref of a push to origin. `branch` is the lane's own."""
     name = ref.removeprefix("refs/heads/")
     if deletes:
-        return Refusal(f"git push --delete {name}", "A lane deletes nothing on origin: leave it.")
+        return Veto(f"git push --delete {name}", "A lane deletes nothing on origin: leave it.")
     if ref == name or not _is_its_own(name, branch):
         advice = f"A lane pushes only its own branch: `git push origin HEAD:{branch}`."
-        return Refusal(f"git push to {name}", advice)
+        return Veto(f"git push to {name}", advice)
     if rewrites:
         advice = (
             f"A lane rewrites nothing on origin: `git pull --no-rebase origin {name}`, then push."
         )
-        return Refusal(f"git push --force to {name}", advice)
+        return Veto(f"git push --force to {name}", advice)
     return None
 
 
@@ -195,7 +195,7 @@ def git_options(arguments: Sequence[str]) -> Sequence[str]:
     return arguments[:end]
 
 
-def check_git(arguments: Sequence[str], desk: Desk) -> Refusal | None:
+def check_git(arguments: Sequence[str], desk: Desk) -> Veto | None:
     """Rule on one call of git, supposing that it runs in the lane's repository."""
     first, *rest = arguments[len(git_options(arguments)) :] or [""]
     verb, *words = (*expanded(first, desk), *rest)
@@ -203,7 +203,7 @@ def check_git(arguments: Sequence[str], desk: Desk) -> Refusal | None:
     if rule is None or words[:1] in (["-h"], ["--help"]) or not (advice := rule.check(words, desk)):
         return None
     # No further, since an address or a setting's value may hold a password.
-    return Refusal(" ".join(["git", verb, *words[: 0 if verb == "config" else 1]]), advice)
+    return Veto(" ".join(["git", verb, *words[: 0 if verb == "config" else 1]]), advice)
 
 
 # gh
@@ -305,7 +305,7 @@ GH_RULES: tuple[tuple[str, Callable[[_Call], str]], ...] = (
 )
 
 
-def check_gh(arguments: Sequence[str], read: ReadFile) -> Refusal | None:
+def check_gh(arguments: Sequence[str], read: ReadFile) -> Veto | None:
     """Rule on one call of gh."""
     flags = _parse(arguments)
     names, words = {name for name, _ in flags if name}, _values(flags, "")
@@ -323,7 +323,7 @@ def check_gh(arguments: Sequence[str], read: ReadFile) -> Refusal | None:
     if check is _as_a_read:
         flags = _parse(arguments, "i")
         command = f"api -X {_method(flags)} {_endpoint(flags)}"
-    return Refusal(f"gh {command}", advice)
+    return Veto(f"gh {command}", advice)
 
 
 # Reading gh's arguments as gh does

@@ -23,7 +23,7 @@ _TOKEN_AS_PASSWORD = (
 _LOGINS = ("x-access-token:", "oauth2:", "git:", "token:", "ghp_", "gho_", "ghs_", "github_pat_")
 
 
-class Origin(NamedTuple):
+class Remote(NamedTuple):
     """Origin's addresses as they are written, and the one that git makes of `url` for a fetch.
 
     `others` are its further `url`s, and what git makes of them all for a push. With
@@ -59,7 +59,7 @@ def for_a_password(address: str, host: str, behind_alias: str = "") -> str:
     return f"https://{name if is_proper else host}/{found.path}"
 
 
-def spellings(origin: Origin, repository: str, host: str) -> list[str]:
+def spellings(origin: Remote, repository: str, host: str) -> list[str]:
     """How an address of origin may begin. `repository` is its name on GitHub."""
     known = [origin.url, origin.resolved, for_a_password(origin.resolved, host), *origin.push_urls]
     known += origin.others
@@ -84,7 +84,7 @@ def guard_settings(starts: list[str], helper: str) -> Iterator[Setting]:
         yield f"url.{GUARDED}{start}.pushInsteadOf", start
 
 
-def push_url_settings(origin: Origin) -> list[Setting]:
+def push_url_settings(origin: Remote) -> list[Setting]:
     """Guard the operator's `pushurl`s, which `pushInsteadOf` leaves alone.
 
     A fetch from the same address then goes through the guard too, which passes it on.
@@ -92,12 +92,12 @@ def push_url_settings(origin: Origin) -> list[Setting]:
     return [(f"url.{GUARDED}{address}.insteadOf", address) for address in origin.push_urls]
 
 
-def own_push_url(origin: Origin) -> str:
+def own_push_url(origin: Remote) -> str:
     """The `pushurl` that outranks the operator's `pushInsteadOf`, where one is needed."""
     return f"{GUARDED}{origin.url}" if origin.rewrites_pushes and not origin.push_urls else ""
 
 
-def honest_push_settings(origin: Origin, branch: str) -> Iterator[Setting]:
+def honest_push_settings(origin: Remote, branch: str) -> Iterator[Setting]:
     """Make a plain push send the lane's branch and no more, whatever the operator prefers."""
     yield from (("push.default", "current"), ("push.followTags", "false"))
     yield from (("remote.pushDefault", "origin"), ("remote.origin.mirror", "false"))
@@ -114,7 +114,7 @@ def in_this_repository(git_folder: str, include: str) -> Iterator[Setting]:
         yield f"includeIf.gitdir:{pattern}{below}.path", include
 
 
-def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting]:
+def lfs_settings(origin: Remote, address: str, include: str) -> Iterator[Setting]:
     """Send Git LFS to `address`, since it cannot read the guard's. `include` holds `FOR_LFS`."""
     if parse(address).is_web:
         address = f"{address.rstrip('/').removesuffix('.git')}.git/info/lfs"
@@ -124,7 +124,7 @@ def lfs_settings(origin: Origin, address: str, include: str) -> Iterator[Setting
     yield f"includeIf.hasconfig:remote.*.url:{origin.url}.path", include  # in no other repository
 
 
-def token_settings(origin: Origin, address: str) -> Iterator[Setting]:
+def token_settings(origin: Remote, address: str) -> Iterator[Setting]:
     """Make `GH_TOKEN` origin's password, in place of the operator's helpers, keys and headers.
 
     `address` is origin's, as `for_a_password` gives it.

@@ -6,7 +6,16 @@ from fnmatch import fnmatchcase
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import (
+    Fault,
+    Journal,
+    Json,
+    Preset,
+    Reader,
+    SettingsFolder,
+    fault,
+    message_of,
+)
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import TurnCause
 from fleetrules.rules.settings import Settings
@@ -162,7 +171,7 @@ PRESET = Preset(
     variables=("ANTHROPIC_*", "CLAUDE_*"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     outranking_key="ANTHROPIC_API_KEY",
-    folder=Folder("~/.claude", "CLAUDE_CONFIG_DIR"),
+    folder=SettingsFolder("~/.claude", "CLAUDE_CONFIG_DIR"),
     journal=Journal("projects", "*.jsonl"),
     login=("claude", "auth", "login"),
     login_files=(".credentials.json",),

@@ -8,7 +8,16 @@ from fnmatch import fnmatchcase
 
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
-from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import (
+    Fault,
+    Journal,
+    Json,
+    Preset,
+    Reader,
+    SettingsFolder,
+    fault,
+    message_of,
+)
 from fleetrules.rules.settings import Settings
 
 _RETRY = re.compile(r"Reconnecting\.\.\. \d+/\d+ \((.*)\)", re.DOTALL)
@@ -188,7 +197,7 @@ PRESET = Preset(
     variables=("OPENAI_*", "CODEX_*", "RUST_LOG=error,codex_exec=info"),
     keys=("CODEX_API_KEY",),
     unused_keys=("OPENAI_API_KEY",),
-    folder=Folder("~/.codex", "CODEX_HOME"),
+    folder=SettingsFolder("~/.codex", "CODEX_HOME"),
     login=("codex", "login"),
     login_files=("auth.json",),
     journal=Journal("sessions", "*/rollout-*.jsonl"),

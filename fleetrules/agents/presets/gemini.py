@@ -10,7 +10,16 @@ from collections.abc import Mapping
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import GitSettings, with_git_settings
-from fleetrules.agents.reader import Fault, Folder, Journal, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import (
+    Fault,
+    Journal,
+    Json,
+    Preset,
+    Reader,
+    SettingsFolder,
+    fault,
+    message_of,
+)
 
 _RETRY = re.compile(r"Attempt \d+ failed(?: with (?:status )?(\d{3}))?")
 _WRAPPED = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
@@ -145,7 +154,7 @@ PRESET = Preset(
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"),
     unused_keys=("GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),  # only Vertex AI takes these
-    folder=Folder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
+    folder=SettingsFolder("~/.gemini", "GEMINI_CLI_HOME", ".gemini"),
     login=("gemini",),
     login_files=("oauth_creds.json", "gemini-credentials.json", ".env"),
     settings=("settings.json", "GEMINI.md", "policies", "commands", "agents", "skills"),

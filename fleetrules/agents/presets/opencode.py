@@ -7,7 +7,7 @@ from contextlib import suppress
 from fleetrules.agents import reader
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS, GitSettings
-from fleetrules.agents.reader import Folder, Json, Preset, Reader, fault, message_of
+from fleetrules.agents.reader import Json, Preset, Reader, SettingsFolder, fault, message_of
 
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 
@@ -63,12 +63,12 @@ PRESET = Preset(
     reader=_OpencodeReader,
     variables=("OPENCODE_*", *EVERY_PROVIDER),
     keys=(*USUAL_KEYS, "OPENCODE_API_KEY"),
-    folder=Folder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
+    folder=SettingsFolder("~/.local/share/opencode", "XDG_DATA_HOME", "opencode"),
     login=("opencode", "auth", "login"),
     login_files=("auth.json",),
     overrides=_without_subagents,
     sandbox_variables=('OPENCODE_PERMISSION={"external_directory": "allow"}',),
     settings=("opencode.json", "opencode.jsonc", "AGENTS.md", "agents", "commands", "skills"),
-    settings_folder=Folder("~/.config/opencode", "XDG_CONFIG_HOME", "opencode"),
+    settings_folder=SettingsFolder("~/.config/opencode", "XDG_CONFIG_HOME", "opencode"),
     how_to_allow="Allow it under `permission` in the repository's `opencode.json`.",
 )

@@ -4,11 +4,11 @@ from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import EVERY_PROVIDER, USUAL_KEYS
 from fleetrules.agents.reader import (
     Fault,
-    Folder,
     Journal,
     Json,
     Preset,
     Reader,
+    SettingsFolder,
     fault,
     result_lines,
     usage_in,
@@ -101,7 +101,7 @@ PRESET = Preset(
     reader=_PiReader,
     variables=("PI_*", *EVERY_PROVIDER),
     keys=USUAL_KEYS,
-    folder=Folder("~/.pi/agent", "PI_CODING_AGENT_DIR"),
+    folder=SettingsFolder("~/.pi/agent", "PI_CODING_AGENT_DIR"),
     journal=Journal("sessions", "*.jsonl", "PI_CODING_AGENT_SESSION_DIR"),
     login=("pi",),
     login_files=("auth.json",),

@@ -108,7 +108,7 @@ class Confined:
         self._cleanup.callback(sandbox.remove_tree, folder)
         return folder
 
-    def _install_guard(self, origin: origins.Origin | None, address: str, git: Git) -> None:
+    def _install_guard(self, origin: origins.Remote | None, address: str, git: Git) -> None:
         assert origin, "the guard's check has found one"
         # An agent's own sandbox lets its commands write to the temporary folder. We keep the file
         # open, so that nothing which the lane puts in its place is ever read.

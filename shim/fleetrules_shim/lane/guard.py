@@ -19,7 +19,7 @@ from fleetrules.agents.confinement.guard import (
     expanded,
     git_rules,
 )
-from fleetrules.agents.confinement.origin import Origin
+from fleetrules.agents.confinement.origin import Remote
 from fleetrules.agents.environment import git_config_text, git_parameters, with_git_settings
 from fleetrules.formats.address import parse
 from fleetrules_shim.system import files, programs
@@ -55,7 +55,7 @@ PATH=${{rest%:}} exec {git} "$@"
 _SHELL_FILES = {"BASH_ENV": "! shopt -q login_shell || {}", "CLAUDE_ENV_FILE": "{}"}
 
 
-def read_origin(git: Git, folder: Path) -> Origin | None:
+def read_origin(git: Git, folder: Path) -> Remote | None:
     settings = git.settings(folder)
 
     def written(key: str) -> list[str]:
@@ -69,7 +69,7 @@ def read_origin(git: Git, folder: Path) -> Origin | None:
         name.endswith(".pushinsteadof") and value == urls[0] for _, name, value in settings
     )
     tracks_all = any("refs/heads/*:" in refspec for refspec in written("fetch"))
-    return Origin(urls[0], tuple(written("pushurl")), resolved, others, is_tied, tracks_all)
+    return Remote(urls[0], tuple(written("pushurl")), resolved, others, is_tied, tracks_all)
 
 
 def read_desk(git: Git, folder: Path, branch: str, *, is_shared: bool) -> Desk:
@@ -120,7 +120,7 @@ def check(git: Git, checkout: Path, environ: Mapping[str, str]) -> None:
 def install(
     folder: Path,
     environ: Mapping[str, str],
-    origin: Origin,
+    origin: Remote,
     *,
     repository: str,
     desk: Desk,

@@ -14,7 +14,7 @@ from typing import Any
 from fleetrules.agents.confinement.guard import (
     GIT_FOLDER,
     Desk,
-    Refusal,
+    Veto,
     check_gh,
     check_git,
     check_push,
@@ -210,7 +210,7 @@ def _load(path: str) -> dict[str, Any]:
     return settings
 
 
-def _refuse(refusal: Refusal, settings: dict[str, Any]) -> None:
+def _refuse(refusal: Veto, settings: dict[str, Any]) -> None:
     """Tell the agent, and note it for the supervisor."""
     sys.stderr.buffer.write(f"{refusal}\n".encode(errors="replace"))
     sys.stderr.buffer.flush()

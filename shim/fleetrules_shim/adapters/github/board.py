@@ -14,8 +14,8 @@ from fleetrules.stored import codec
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
-from fleetrules_shim.adapters.github.reader import Reader
-from fleetrules_shim.adapters.github.threads import Cache, Reading, load_cache, save_cache
+from fleetrules_shim.adapters.github.reader import BoardReader
+from fleetrules_shim.adapters.github.threads import Cache, ReadContext, load_cache, save_cache
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity, save_identity
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.system import files
@@ -107,11 +107,11 @@ class GitHub:
         cache, essential = self._cache, {settings.board_issue, *issues}
         batches = Batches(self._gh, settings.repo, self._clock, cache.shape(today), _load_planner)
         batches.ask(Ask(lambda _: "databaseId", self._check_repository_id))
-        reading = Reading(
+        reading = ReadContext(
             batches, cache, self._scrub, settings.trusted_authors, settings.board_issue, essential
         )
         try:
-            board, learned = Reader(reading).read(self._clock)
+            board, learned = BoardReader(reading).read(self._clock)
         except Stub:
             lanes = FolderStore(self._state).load()
             self._classic = Classic(self._gh, settings.repo, self._clock, essential, lanes)
@@ -221,6 +221,7 @@ class GitHub:
 def _load_planner() -> None:
     """Import the rest of a wake while GitHub answers the read. That is half of its own time."""
     from fleetrules import Recording
-    from fleetrules.wake import cycle  # noqa: F401
+    from fleetrules.wake import cycle, result  # noqa: F401
 
     codec.warm_up(Recording)
+    codec.warm_up(result.LastWake, to_read=True)

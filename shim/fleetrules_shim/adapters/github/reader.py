@@ -13,7 +13,7 @@ from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.github.graphql import LINKED_PULLS, Ask, Batches, Shape, check_size
-from fleetrules_shim.adapters.github.threads import Cache, Reading, Threads
+from fleetrules_shim.adapters.github.threads import Cache, ReadContext, Threads
 from fleetrules_shim.system.clock import Clock
 
 _MAX_READY = 10_000
@@ -24,10 +24,10 @@ _MAX_OUTSIDE_LINKS = 20  # kept for an issue; one is enough to hold it
 _RECENTLY_MERGED = 100
 
 
-class Reader:
+class BoardReader:
     """Reads the ready and claimed issues, the board issue, the contested ones and the essential."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self._reading, self._batches = reading, reading.batches
         self._threads = Threads(reading)
         self._edits = _Edits(reading.batches, reading.cache.edited)
@@ -209,7 +209,7 @@ class Pulls:
     `page_ends` maps the cursor at which a page of open ones began to the cursor at which it ended.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self._reading, self._batches = reading, reading.batches
         self.by_number: dict[int, PullRequest] = {}
         self.page_ends: dict[str, str] = {}

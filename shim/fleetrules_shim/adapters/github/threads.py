@@ -83,7 +83,7 @@ def _header(body: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """What the parts of one read share.
 
     The `essential` issues, which include the board issue, are read whole whatever their labels.
@@ -142,7 +142,7 @@ class Threads:
     as far as the spare requests go. Finished threads are cached, so the next read gets further.
     """
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: ReadContext) -> None:
         self._reading, self._batches = reading, reading.batches
         self._cached = dict(reading.cache.threads)
         self._read: dict[int, Thread] = {}

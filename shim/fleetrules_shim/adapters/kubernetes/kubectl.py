@@ -135,7 +135,7 @@ class Namespace:
         return kubectl([*self._flags, *words], self._environ, self._timeout, stdin)
 
 
-class Survey:
+class ClusterView:
     """One look at a namespace, for any number of lanes, or for the one Job named by `only`.
 
     It asks only for what some lane needs, and once: a failure is remembered as an answer is.

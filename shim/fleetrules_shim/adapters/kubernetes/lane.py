@@ -15,7 +15,7 @@ from fleetrules.formats import script_files
 from fleetrules.formats.text import one_line, scrubber
 from fleetrules.kubernetes import jobs, manifest
 from fleetrules.kubernetes.jobs import JobState, LaneState
-from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Refused, Survey
+from fleetrules_shim.adapters.kubernetes.kubectl import ClusterView, Namespace, Refused
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.lane.supervisor.records import CappedLog, LaneFiles, Receipts, Supervision
 from fleetrules_shim.system import files
@@ -99,8 +99,8 @@ class JobLane:
             self._records.place(placement)
             self.placement = placement
 
-    def look(self, survey: Survey | None = None) -> tuple[JobState | None, LaneState]:
-        placement, survey = self.placement, survey or Survey(self.namespace, self.name)
+    def look(self, survey: ClusterView | None = None) -> tuple[JobState | None, LaneState]:
+        placement, survey = self.placement, survey or ClusterView(self.namespace, self.name)
         job, pods = survey.find(self.name)
         job = None if job and job.withdrawn else job
         verdict = jobs.judge(
@@ -148,7 +148,7 @@ class JobLane:
                 raise
         return True
 
-    def end(self, why: str, survey: Survey) -> None:
+    def end(self, why: str, survey: ClusterView) -> None:
         """Stop the Job, unless the wake's `survey` shows that it has ended. Then collect it."""
         _, verdict = self.look(survey)
         if verdict.turn or (verdict.over and self.placement.stopped):

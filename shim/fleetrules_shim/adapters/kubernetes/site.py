@@ -15,7 +15,12 @@ from fleetrules.formats.text import BOM, decode, scrubber
 from fleetrules.kubernetes import manifest, messages
 from fleetrules.kubernetes.jobs import NO_POD, JobState, LaneState
 from fleetrules.wake.requests import Readiness, Sighting
-from fleetrules_shim.adapters.kubernetes.kubectl import Namespace, Survey, current_context, kubectl
+from fleetrules_shim.adapters.kubernetes.kubectl import (
+    ClusterView,
+    Namespace,
+    current_context,
+    kubectl,
+)
 from fleetrules_shim.adapters.kubernetes.lane import JobLane, Placement, Records
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.lane.folder.worktrees import head_on_origin
@@ -28,7 +33,7 @@ _MAX_TEMPLATE_BYTES = 1_000_000
 _TO_JSON = ("patch", "--local", "--type=merge", "--patch={}", "--output=json", "--filename=-")
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     """Where new lanes go, and what they clone."""
 
     template: manifest.Template
@@ -41,7 +46,7 @@ class ClusterSite:
 
     def __init__(self, local: LocalConfig, git: Git, *, writes: bool) -> None:
         self._local, self._git, self._writes = local, git, writes
-        self._surveys: dict[tuple[str, str], Survey] = {}
+        self._surveys: dict[tuple[str, str], ClusterView] = {}
         self.target = files.once(lambda: _find_target(local, git))
 
     def sight(self, attempts: Sequence[Attempt]) -> tuple[Sighting, ...]:
@@ -84,9 +89,9 @@ class ClusterSite:
         )
         return Sighting(lane)
 
-    def _survey(self, lane: JobLane) -> Survey:
+    def _survey(self, lane: JobLane) -> ClusterView:
         place = lane.namespace.context, lane.namespace.name
-        return self._surveys.setdefault(place, Survey(lane.namespace))
+        return self._surveys.setdefault(place, ClusterView(lane.namespace))
 
     def worktree(self, attempt: Attempt) -> Worktree | None:
         head = head_on_origin(self._git, self._local.checkout, attempt.branch)
@@ -221,7 +226,7 @@ def read_origin(local: LocalConfig, git: Git) -> str:
         raise UnknownError(local.checkout, f"a pod has no origin to clone: {error}") from error
 
 
-def _find_target(local: LocalConfig, git: Git) -> Target:
+def _find_target(local: LocalConfig, git: Git) -> Destination:
     """Read and check the template, origin and the context, without asking a cluster."""
     settings, scrub = local.settings, scrubber(local.environ)
     template, origin = read_template(local), read_origin(local, git)
@@ -237,7 +242,7 @@ def _find_target(local: LocalConfig, git: Git) -> Target:
     with failing_at("kubectl"):
         context = current_context(local.environ, settings.gh_timeout)
     namespace = Namespace(context, template.namespace, local.environ, settings.gh_timeout)
-    return Target(template, namespace, origin)
+    return Destination(template, namespace, origin)
 
 
 def missing_permissions(namespace: Namespace) -> list[manifest.Permission]:
@@ -250,7 +255,7 @@ def permission_lacking(namespace: Namespace, permission: manifest.Permission) ->
     return Unknown(place, f"it is not granted, and is needed to {permission.purpose}")
 
 
-def dry_run_job(local: LocalConfig, target: Target) -> list[str]:
+def dry_run_job(local: LocalConfig, target: Destination) -> list[str]:
     """Have the API server judge a lane's Job in a dry run, and return its warnings."""
     now = datetime.fromtimestamp(0, UTC)
     attempt = Attempt(1, now, token="dry-run", budget=Decimal(1), timeout=1)

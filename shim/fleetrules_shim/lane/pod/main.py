@@ -134,7 +134,7 @@ class _ReportFile:
             _say(f"the result cannot be reported: {files.describe(error)}")
 
     def _write(self, turn: Turn | None) -> None:
-        data = messages.report_bytes(messages.Report(turn, self._progress)).ljust(self._size)
+        data = messages.report_bytes(messages.PodReport(turn, self._progress)).ljust(self._size)
         with self._path.open("r+b", buffering=0) as file:
             self._size = file.write(data)
             file.truncate()

@@ -31,7 +31,7 @@ _UNFINISHED_KEY = re.compile(
 )
 
 
-class Log(Protocol):
+class Sink(Protocol):
     """Where the output goes: any binary file will do."""
 
     def write(self, data: bytes, /) -> object: ...
@@ -73,7 +73,7 @@ class Lines:
 class Stream:
     """One pipe's bytes, which arrive in arbitrary pieces: logged, and read as lines."""
 
-    def __init__(self, log: Log, scrub: Scrub, read: Callable[[str], object]) -> None:
+    def __init__(self, log: Sink, scrub: Scrub, read: Callable[[str], object]) -> None:
         self._log, self._scrub, self._read = log, scrub, read
         self._unwritten, self._lines = b"", Lines()
         self.size = 0
@@ -125,7 +125,7 @@ class Stream:
 class Output:
     """All the pipes of a turn."""
 
-    def __init__(self, log: Log, scrub: Scrub) -> None:
+    def __init__(self, log: Sink, scrub: Scrub) -> None:
         self._log, self._scrub = log, scrub
         self._pieces: Queue[tuple[Stream, bytes]] = Queue(_PIECES_WAITING)
         self.open: list[Stream] = []

@@ -30,7 +30,7 @@ from fleetrules_shim.lane.confined import Confined
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.lane.folder.worktrees import Stamps
 from fleetrules_shim.lane.supervisor.journal import Journals
-from fleetrules_shim.lane.supervisor.output import Log, Output
+from fleetrules_shim.lane.supervisor.output import Output, Sink
 from fleetrules_shim.lane.supervisor.records import MARK
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
@@ -46,7 +46,7 @@ _SETUP_LINES_QUOTED = 2  # when it fails
 
 def run_turn(
     spec: LaneSpec,
-    log: Log,
+    log: Sink,
     environ: Mapping[str, str],
     on_progress: Callable[[Progress], None],
     *,
@@ -73,7 +73,7 @@ def run_turn(
         return unstarted_turn(why, Clock().now())
     scrub = scrubber({**environ, LANE_TOKEN: confined.token})  # which may be from gh's keyring
     with closing(confined):
-        run = _Run(spec, confined, git, Output(log, scrub), scrub, mark, should_stop)
+        run = _TurnRunner(spec, confined, git, Output(log, scrub), scrub, mark, should_stop)
         try:
             turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
         finally:
@@ -88,7 +88,7 @@ def _scrubbed(unpriced: Unpriced | None, scrub: Scrub) -> Unpriced | None:
     return unpriced and replace(unpriced, model=scrub(unpriced.model))
 
 
-class _Run:
+class _TurnRunner:
     def __init__(
         self,
         spec: LaneSpec,
