@@ -25,7 +25,7 @@ from fleetrules_shim.checkout import upgrade
 from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.git import TRACKING, Listing, branch_named_by
 
-_STALE_LOCK_SECONDS = 10  # git holds a ref's lock for a moment
+_STALE_LOCK_SECONDS = 60  # git holds a ref's lock for a moment
 _FILTER_COMMANDS = ("process", "smudge")
 _IDENTITIES = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
 
@@ -122,11 +122,17 @@ def _check_locks(common: Path, listing: Listing | None, ref: str) -> Iterator[Fi
         found.update(common.glob(pattern))
     for lock in sorted(found):
         with suppress(OSError):
-            if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
+            old = time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS
+            if old or (lock in vital and _stays_for_a_second(lock)):
                 remedy = f'if no git is running, delete "{lock}"'
                 name = lock.relative_to(common).as_posix()
                 level: Literal["fail", "warn"] = "fail" if lock in vital else "warn"
                 yield Finding(level, "checkout", f"git has left the lock {name}", remedy)
+
+
+def _stays_for_a_second(lock: Path) -> bool:
+    time.sleep(1)
+    return lock.exists()
 
 
 def _check_commits_and_hooks(machine: Machine) -> Iterator[Finding]:
