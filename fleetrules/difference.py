@@ -1,9 +1,10 @@
 """What changes between two plans."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 from fleetrules.formats.text import dollars, first_few, quote
 from fleetrules.model.actions import (
@@ -26,6 +27,8 @@ _MAX_LINES, _LONGEST_VALUE = 6, 60
 
 # The fields that `diff_versions` compares. The others are wording, or one version's way of working.
 _DECISIVE = (*_TERMS_OF_A_LANE, "command", "setup", "confinement", "amount", "day")
+
+Span = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,9 @@ class Difference:
     outranked: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        lines = setting_lines(self.settings_changed, self.outranked)
-        lines += first_few(decision_lines(self), _MAX_LINES) or [
+        span = partial(quote, limit=200)
+        lines = setting_lines(self.settings_changed, self.outranked, span)
+        lines += first_few(decision_lines([self], span), _MAX_LINES) or [
             "No decision changes on this board."
         ]
         if self.extra_spend:
@@ -180,40 +184,44 @@ def _as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-# In words. These lines are Markdown; a terminal shows them without their backticks.
+# In words. `span` sets a value apart: in a code span for Markdown, or as it is for a terminal.
 
 
-def setting_lines(changes: Iterable[SettingChange], outranked: Iterable[str]) -> list[str]:
+def setting_lines(
+    changes: Iterable[SettingChange], outranked: Iterable[str], span: Span
+) -> list[str]:
     """Every setting that changes, since any may matter, and the first that are given in vain."""
-    in_vain = [quote(sentence, 200) for sentence in outranked]
-    return [*map(_setting_in_words, changes), *first_few(in_vain, _MAX_LINES)]
+    in_vain = [span(sentence) for sentence in outranked]
+    return [*(_setting_in_words(each, span) for each in changes), *first_few(in_vain, _MAX_LINES)]
 
 
-def _setting_in_words(change: SettingChange) -> str:
+def _setting_in_words(change: SettingChange, span: Span) -> str:
     """Both values, or what comes and goes in a list that is too long to be shown whole."""
     old, new = set(change.before.split(", ")), set(change.after.split(", "))
-    moves = {"gains": sorted(map(quote, new - old)), "loses": sorted(map(quote, old - new))}
+    moves = {"gains": sorted(map(span, new - old)), "loses": sorted(map(span, old - new))}
     told = [f"{verb} {', '.join(first_few(items, 10))}" for verb, items in moves.items() if items]
     if told and max(len(change.before), len(change.after)) > _LONGEST_VALUE:
-        return f"{quote(change.name)} {' and '.join(told)}"
-    return f"{quote(change.name)}: {quote(change.before)} → {quote(change.after)}"
+        return f"{span(change.name)} {' and '.join(told)}"
+    return f"{span(change.name)}: {span(change.before)} → {span(change.after)}"
 
 
-def decision_lines(*differences: Difference) -> list[str]:
+def decision_lines(differences: Iterable[Difference], span: Span) -> list[str]:
     """A line for each kind of change, with the issues that have it."""
     issues: dict[str, dict[str, None]] = {}
-    for issue, words in (each for difference in differences for each in _decisions(difference)):
+    for issue, words in (
+        each for difference in differences for each in _decisions(difference, span)
+    ):
         issues.setdefault(words, {})[f"#{issue}"] = None
     lines = []
     for words, names in issues.items():
         # In a code span, or a comment with these lines would leave a link on each issue.
         shown = first_few(list(names), _MAX_LINES)
-        named = [f"`{' '.join(shown[:_MAX_LINES])}`", *shown[_MAX_LINES:]]
+        named = [span(" ".join(shown[:_MAX_LINES])), *shown[_MAX_LINES:]]
         lines.append(f"{' '.join(named)}: {words}")
     return lines
 
 
-def _decisions(difference: Difference) -> Iterator[tuple[int, str]]:
+def _decisions(difference: Difference, span: Span) -> Iterator[tuple[int, str]]:
     for change in difference.verdicts:
         yield change.issue, change_in_words(change.before, change.after)
     visible = without_bookkeeping(difference)
@@ -221,15 +229,15 @@ def _decisions(difference: Difference) -> Iterator[tuple[int, str]]:
         starts = {action.issue for action in actions if isinstance(action, Dispatch)}
         for action in actions:
             if isinstance(action, Post):
-                yield action.issue, f"{word} {quote(f'comment: {action.topic}')}"
+                yield action.issue, f"{word} {span(f'comment: {action.topic}')}"
             elif action.issue not in starts:  # the verdict shows a start, with its claim and labels
-                yield action.issue, f"{word} {quote(action.type)}"
+                yield action.issue, f"{word} {span(action.type)}"
     for edit in difference.edits:
         terms = [
             e for e in difference.edits if e.issue == edit.issue and e.field in _TERMS_OF_A_LANE
         ]
         if edit in terms or edit.field == "confinement":
-            yield edit.issue, f"{edit.field} {quote(edit.before)} → {quote(edit.after)}"
+            yield edit.issue, f"{edit.field} {span(edit.before)} → {span(edit.after)}"
         elif not _repeats(edit, terms):
             yield edit.issue, f"{edit.field} changes"
 

@@ -64,14 +64,14 @@ def test_a_failure_of_yesterday_is_not_told_today():
     assert posts(scene(board_issue(), past_failure(7, 1500, failed=Failed("crashed"))).plan()) == []
 
 
-@pytest.mark.parametrize(("count", "more"), [(8, []), (10, ["| +2 more |", "- +2 more"])])
+@pytest.mark.parametrize(("count", "more"), [(8, []), (10, ["| and 2 more |", "- and 2 more"])])
 def test_the_dashboard_counts_the_lanes_and_alarms_that_it_leaves_out(count, more):
     alarms = board_issue(*(f"needs-operator: trouble {n}" for n in range(count)))
     body = scene(alarms, *(past_failure(n + 1, 30) for n in range(count))).plan().status.body
     assert [line for line in body.split("\n") if " more" in line] == more
 
 
-@pytest.mark.parametrize(("count", "row"), [(5, "#4 #5 |"), (6, "#4 #5 +1 |")])
+@pytest.mark.parametrize(("count", "row"), [(5, "#4 #5 |"), (6, "#4 #5 and 1 more |")])
 def test_the_dashboard_names_five_waiting_issues_and_counts_the_rest(count, row):
     seen = scene(*map(ready, range(1, count + 1)), rules=rules("max-lanes = 0"))
     assert row in seen.plan().status.body

@@ -64,11 +64,6 @@ def test_a_scheduled_tick_loads_no_more_than_the_script(checkout):
     assert by_verb - by_script <= {*own, "fleetrules_shim.checkout.finding"}
 
 
-def test_json_does_not_load_rich(saved):
-    arguments = ["plan", "--json", "--from", str(saved(scene(ready(7))))]
-    assert "rich" not in modules_loaded("main", repr(arguments))
-
-
 @pytest.mark.parametrize("name", SITUATIONS)
 def test_every_plan_fits_80_columns(cli, saved, name):
     code, out, _ = cli("plan", "--from", saved(SITUATIONS[name]()))

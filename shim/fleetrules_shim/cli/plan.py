@@ -245,7 +245,7 @@ def timeout_in_words(seconds: int) -> str:
 
 def show_settings(found: Difference | Backtest, title: str) -> bool:
     """Print the settings that change, and those given in vain. Returns whether there are any."""
-    lines = setting_lines(found.settings_changed, found.outranked)
+    lines = setting_lines(found.settings_changed, found.outranked, str)
     what = "these settings change" if found.settings_changed else "no setting changes"
     show_lines(f"{title}, {what}:", lines)
     return bool(lines)
@@ -259,15 +259,15 @@ def show_difference(difference: Difference, title: str, *, has_new_brief: bool =
         stays = "On this board, every decision stays."
         screen.heading(stays if has_settings or has_new_brief else f"{title}, nothing changes.")
         return
-    lines = decision_lines(difference) or ["only what this machine stores; --json shows it"]
+    lines = decision_lines([difference], str) or ["only what this machine stores; --json shows it"]
     if difference.extra_spend:
         lines.append(f"{extra_spend_in_words(difference.extra_spend)} for this wake's starts")
     show_lines(f"{'On this board' if has_settings else title}, this changes:", lines)
 
 
-def show_lines(heading: str, markdown: Sequence[str]) -> None:
+def show_lines(heading: str, lines: Sequence[str]) -> None:
     screen = Screen()
-    if markdown:
+    if lines:
         screen.heading(heading)
-    for line in first_few(markdown, _MAX_ROWS):
-        screen.line(text(line.replace("`", "")), indent=2)
+    for line in first_few(lines, _MAX_ROWS):
+        screen.line(text(line), indent=2)

@@ -158,7 +158,7 @@ def _show_changes(screen: Screen, found: Backtest) -> None:
                 _show_issue(screen, issue)
             screen.left_out(group, _MAX_IN_GROUP)
     each_wake = (Difference(w.added, w.removed, (), Decimal(0), w.edits) for w in found.changed)
-    if steps := decision_lines(*each_wake):
+    if steps := decision_lines(each_wake, str):
         screen.line()
         plan.show_lines("Steps that differ:", steps)
 
