@@ -150,3 +150,8 @@ def test_an_order_has_every_key_that_the_first_format_needs():
 def test_an_order_has_a_version_that_an_image_without_the_guard_refuses():
     order = messages.order_for(dispatch(oversight=Oversight(confinement="guard")), "", 30)
     assert json.loads(messages.order_text(order))["format_version"] > 1
+
+
+def test_an_order_of_format_2_opens_whole():
+    order = messages.read_order((STORED.with_name("2") / "order.json").read_text()).unwrap()
+    assert (order.oversight.confinement, order.attempt) == ("guard", dispatch().attempt.key)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from fleetrules import GhRefusal, Stop, from_json
+from fleetrules import GhRefusal, Need, NewRule, Resume, Stop, from_json
 from fleetrules.duties.needs import of_alarm
 from fleetrules.snapshot import Recording
+from fleetrules.wake.result import LastWake
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.adapters.state.store import FolderStore, Identity, load_identity
 from fleetrules_shim.lane.supervisor.records import Job, LaneFiles
@@ -58,6 +59,18 @@ def test_a_state_folder_with_causes_reworks_and_notices_opens_whole():
     assert files.read_json(Job, lane_files.job).oversight.setup == ("make", "deps")
     text = recordings.read_document(recordings.find(folder, "last"))
     assert from_json(Recording, text).unwrap().planned.verdict(7).reason == "stopped"
+
+
+def test_a_state_folder_of_format_2_opens_whole():
+    folder = Path(__file__).with_name("stored") / "2"
+    lanes, last = FolderStore(folder).load(), files.read_json(LastWake, folder / "last-wake.json")
+    [stored], [need] = lanes.attempts, last.needs
+    assert (lanes.unknowns, stored.failed.kind, lanes.last_cap_was_ruled) == ((), "turn", False)
+    assert [type(marker) for marker in lanes.markers] == [Need, Stop, NewRule, Resume, Need]
+    assert (lanes.markers[3].at, lanes.markers[4].is_told) == (NOW, False)
+    assert (need.topic, "max-lane" in need.key, need.is_told) == ("mistake", True, True)
+    recording = recordings.read(recordings.find(folder, "last"))
+    assert recording.planned.summary() == recording.plan().summary()
 
 
 def test_a_row_is_a_lane_of_the_scripts_only_while_we_have_no_record_of_it(store):
