@@ -29,6 +29,7 @@ _PARSER = MarkdownIt(
     {"strikethrough_single_tilde": True, "inline_definitions": True, "maxNesting": _MAX_NESTING},
 ).enable(["table", "strikethrough"])
 _STRIKE_TAG = re.compile(r"<(/?)(?:del|s|strike)[\s>]", re.IGNORECASE)
+_EMPHASIS_TAG = re.compile(r"</?(?:b|strong|i|em)>", re.IGNORECASE)
 _LITERAL_TAG = re.compile(r"\s*<(?:pre|script|style|textarea)[\s>]", re.IGNORECASE)
 _MARK = re.compile(r"((?<!~)~~(?!~)|<!--|-->)")
 _OPENER_OF = {"~~": "~~", "-->": "<!--"}
@@ -153,6 +154,8 @@ def _inline(block: Token, line: int, strikes: list[Piece]) -> Iterator[Piece]:
         elif token.content.startswith("<!--"):
             for index, part in enumerate(token.content.split("\n")):
                 yield Piece(line + index, part, "withdrawn")
+        elif token.type == "html_inline":  # `$5<br>2 lanes` is not 52
+            yield Piece(line, "**" if _EMPHASIS_TAG.match(token.content) else " | ", standing)
         if token.markup == "~" or token.tag in ("strong", "em"):
             yield Piece(line, token.markup.replace("_", "*"), standing)
         if token.type == "html_inline":

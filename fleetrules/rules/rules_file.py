@@ -175,24 +175,28 @@ def _read_daily_budget(rows: list[Row], found: _Findings) -> None:
         reason = f"R14 has {problem} for daily-budget; write one, as in '5 USD' or '5 美元'"
         found.refuse(own[0], reason)
     for block in markdown.blocks(rows):
-        _name_stray_r14(block, found, amounts if spans or own else None)
+        _name_stray_r14s(block, found, amounts if spans or own else None)
 
 
-def _name_stray_r14(block: list[Row], found: _Findings, in_force: Amounts | None) -> None:
-    """Name an R14 that is not the rule. While none is in force, it may be meant to count."""
-    row = next((row for row in block if _R14.search(row.raw)), None)
-    if row is None or (row.section, row.rule) == ("operator", "R14"):
-        return
-    is_in_another_rule = row.rule not in ("", "R14") and not row.raw[0].isalpha()
-    is_meant = not (is_in_another_rule or _R14.search(row.text("withdrawn")))
-    amounts = _amounts_in(each.raw for each in (block if is_meant else [row]))
-    reason = f"R14 sets no daily-budget here; {_R14_ADVICE}"
-    if in_force is not None:
-        if is_meant and amounts not in ([], in_force):
+def _name_stray_r14s(block: list[Row], found: _Findings, in_force: Amounts | None) -> None:
+    """Name each R14 that is not the rule. While none is in force, it may be meant to count."""
+    first, reason = block[0], f"R14 sets no daily-budget here; {_R14_ADVICE}"
+    # Below another rule's title, or indented under it, R14 is only referred to.
+    is_a_reference = first.rule not in ("", "R14") and (
+        first.raw[0] == " " or re.search(rf"{first.rule}\b", first.raw)
+    )
+    for index, row in enumerate(block):
+        if not _R14.search(narrow(row.raw)) or (row.section, row.rule) == ("operator", "R14"):
+            continue
+        is_meant = not (is_a_reference or _R14.search(row.text("withdrawn")))
+        amounts = _amounts_in(narrow(each.raw) for each in (block[index:] if is_meant else [row]))
+        if in_force is not None:
+            if is_meant and amounts not in ([], in_force):
+                found.warn(row, reason)
+        elif is_meant and row.section != "manager" and (amounts or row.rule == "R14"):
+            found.refuse(row, reason)
+        elif amounts or (is_meant and row.section):
             found.warn(row, reason)
-    elif amounts or row.rule == "R14":
-        is_harmless = not is_meant or row.section == "manager"
-        (found.warn if is_harmless else found.refuse)(row, reason)
 
 
 def _amounts_in(lines: Iterable[str]) -> Amounts:

@@ -126,6 +126,8 @@ def test_what_only_looks_like_a_setting_is_named(body, line, withholds):
         "- **R14**: ~~9 USD\n  a day~~ 2 USD a day",
         "- ~~**R14**: 9 USD~~\n- **R14**: 2 USD",
         "\u3000\u3000\u3000\u3000- **R14**\n\n2 USD\n---",
+        "- **R14**: $2<br>2 lanes",
+        "- **R14**: $2<sup>1</sup> a day",
         "- **R14**: 2 USD, for 1~2 lanes and 3~4 tries",
         "- **R7**: stay within\n  `R14`, or pay 9 USD\n- **R14**: 2 USD",
     ],
@@ -149,6 +151,10 @@ def test_r14_is_followed_in_any_layout(body):
         ("- **R14**：每日~~$9~~$2", 3, True),
         ("- **R14**：每日約~2美元，lane 約~1美元", 3, True),
         ("- **R14**: ~9 USD~ 2 USD", 3, True),
+        ("- 每日上限（Ｒ１４）：２美元", 3, True),
+        ("- **R1**: a\n\n**Budget** (R14): 2 USD a day", 5, True),
+        ("<table><tr><td>R14</td><td>2 USD</td></tr></table>", 3, True),
+        ("- Daily cap (R14):\n  - 2 USD", 3, False),
         ("- ~~a\n- R14: 2 USD~~", 4, True),
         ("- ~~**R14**: 2 USD~~", 3, False),
         ("<!-- - **R14**: 2 USD -->", 3, False),
@@ -163,6 +169,10 @@ def test_an_r14_that_has_no_effect_is_named(body, line, withholds):
     assert (lines(policy.unknowns), lines(policy.warnings)) == (
         ([line], []) if withholds else ([], [line])
     )
+
+
+def test_a_struck_r14_does_not_excuse_the_line_below_it():
+    assert lines(read("- ~~**R14**: 50 USD~~\n  Cap (R14): 2 USD a day").unknowns) == [4]
 
 
 def test_a_reference_to_r14_is_no_r14():
