@@ -264,7 +264,7 @@ def _has_waited_too_long(draft: Draft, attempt: Attempt) -> bool:
 
 def _reap(draft: Draft, attempt: Attempt) -> None:
     lane, survey = draft.lane(attempt), draft.survey
-    needs: After = ()
+    needs = () if attempt.keeps_worktree else draft.recorded(attempt)  # a Job's collection
     if draft.board.classic and lane.own_receipt:
         return  # the script wrote no receipts, and its test suite lays its own
     if attempt.stage == "running" and lane.turn:

@@ -142,6 +142,7 @@ def test_a_job_that_has_ended_is_collected_by_an_action_before_anything_is_store
     job = attempt(7, site="kubernetes")
     seen = scene(claimed(job), job, ended(job, turn(), receipt=False), board={"error": error})
     first, *rest = seen.plan().actions
+    assert all(action.needs for action in rest if action.id.startswith(("record", "reap")))
     assert (first.type, [action.needs for action in rest[:1]]) == (
         "end_lane",
         [] if error else [(first.id,)],
