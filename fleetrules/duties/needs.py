@@ -42,9 +42,11 @@ def follow(
     """
     before = {identity(need): need for need in known}
     standing = {id: need for id, need in before.items() if need.is_told and not was_checked(need)}
+    said = {(need.text, need.reason): need for need in before.values() if need.is_told}
     due = {}
     for need in found:
-        old = before.get(id := identity(need)) or replace(need, untold_since=now)
+        old = before.get(id := identity(need)) or said.get((need.text, need.reason))
+        old = old or replace(need, untold_since=now)
         standing[id] = need = replace(need, reason=need.reason or old.reason)
         if since := old.untold_since:
             wakes, patience = old.wakes + is_new_wake, PATIENCE.get(need.topic)

@@ -43,8 +43,8 @@ class Unknown:
     @property
     def key(self) -> str:
         """What stays the same until it is mended. A line can move, and a program's words vary."""
-        file = file_of(self.place)
-        return f"{file}: {self.reason}" if self.kind == "mistake" else file
+        file = without_lines(self.place)
+        return f"{file}: {without_lines(self.reason)}" if self.kind == "mistake" else file
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ class Failed:
     key: str = ""
 
 
-def file_of(place: str) -> str:
-    """A place without its line and rule."""
-    return re.sub(r":\d+( \(R\d+\))?$", "", place)
+def without_lines(text: str) -> str:
+    """The text without the line and the rule of any place that ends it, or ends a clause of it."""
+    return re.sub(r":\d+( \(R\d+\))?(?=$|; )", "", text)
 
 
 def explains_failure(

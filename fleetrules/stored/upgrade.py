@@ -66,10 +66,12 @@ def _failed(stored: Stored, build: Build) -> Failed:
     failed: Failed = build(stored)
     line = f"{failed.reason} {failed.detail}"
     kind = next(kind for kind, start in _FAILURES.items() if re.match(start, line))
-    place = re.fullmatch("cannot use `(.*)`", failed.reason)
-    return replace(
-        failed, kind=kind, key=Unknown(place[1], failed.detail, None, kind).key if place else ""
-    )
+    key = ""
+    if place := re.fullmatch("cannot use `(.*)`", failed.reason):
+        key = Unknown(place[1], failed.detail, kind=kind).key
+    elif step := re.fullmatch(r"(\w+)( comment)? for #\d+ failed", failed.reason):
+        key = step[1]
+    return replace(failed, kind=kind, key=key)
 
 
 def _need(stored: Stored, build: Build) -> Any:

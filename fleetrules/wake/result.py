@@ -12,7 +12,7 @@ from fleetrules.duties import needs
 from fleetrules.facts.review import OwnPull, open_pulls
 from fleetrules.formats.text import one_line
 from fleetrules.model.markers import Need
-from fleetrules.model.trouble import Failed, file_of
+from fleetrules.model.trouble import Failed, without_lines
 from fleetrules.snapshot import Recording, Snapshot, state_of
 
 _MAX_FAILURES = 20
@@ -69,7 +69,7 @@ def _was_checked(seen: Snapshot | None, need: Need) -> bool:
     if need.topic == "program":  # it fails only a wake that has something to start
         return need.key not in (lanes.missing_program, *lanes.missing_agents)
     always_read = (rules.path, rules.brief_path, *(each.place for each in rules.assignments))
-    return not seen.board.error or need.key.startswith(tuple(map(file_of, always_read)))
+    return not seen.board.error or need.key.startswith(tuple(map(without_lines, always_read)))
 
 
 def unrecorded(last: LastWake, why: Failed) -> list[Need]:

@@ -1,10 +1,13 @@
 """What format 1 stored becomes what today's code would have stored, so nothing is told twice."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
-from fleetrules import Failed, Plan, Resume, Snapshot, from_json, to_json
+from fleetrules import Failed, Plan, Resume, Snapshot, Unknown, from_json, to_json
+from fleetrules.formats import log_lines
+from fleetrules.wake import result
 from tests.library.situations import SITUATIONS
 from tests.library.test_notices import after
 from tests.support.build import NOW, scene
@@ -62,3 +65,20 @@ def test_a_damaged_old_document_is_named(marker):
     document = json.loads(to_json(scene())) | {"format_version": 1}
     document["lanes"]["markers"] = [marker]
     assert "not a valid Snapshot" in from_json(Snapshot, json.dumps(document)).failure().reason
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [
+        log_lines.unknown(Unknown("this machine's clock", "it is 20 minutes off", kind="fault")),
+        log_lines.unknown(Unknown("namespace fleet", "Unable to connect", kind="outage")),
+        Failed("label for #7 failed", "refused: HTTP 403", key="label"),
+    ],
+)
+def test_a_failure_that_was_told_is_not_told_again(failed):
+    trouble = {"text": failed.reason, "detail": failed.detail, "early": False, "is_need": True}
+    stored = json.dumps({"format_version": 1, "at": NOW.isoformat(), "troubles": [trouble]})
+    last = from_json(result.LastWake, stored).unwrap()
+    for hours in range(3):
+        last, news = result.conclude(last, [failed], scene(), NOW + timedelta(hours=hours))
+        assert (news, len(last.needs)) == ([], 1)

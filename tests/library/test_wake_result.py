@@ -95,3 +95,9 @@ def test_two_mistakes_that_differ_in_a_digit_are_two_needs():
 def test_a_clock_that_drifts_on_is_one_need():
     each = (scene(board={"github_time": NOW - timedelta(minutes=m)}) for m in (20, 21, 22))
     assert [news for news, _ in wakes(*((s.plan().failures, s) for s in each))] == [1, 0, 0]
+
+
+def test_a_setting_that_is_given_twice_is_one_need_wherever_its_lines_move():
+    twice = rules("max-lanes = 1", "max-lanes = 2")
+    each = (scene(rules=replace(twice, text="\n" * blank + twice.text)) for blank in range(3))
+    assert [news for news, _ in wakes(*((s.plan().failures, s) for s in each))] == [1, 0, 0]

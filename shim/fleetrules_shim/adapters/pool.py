@@ -59,7 +59,8 @@ def read_members(
             member = config.folders_of(checkout, environ, file)
             if (state := member.state.resolve()) not in states:
                 states.add(state)
-                if config.woken_flag(state).exists() and not upgrade.holds_state(state):
+                has_woken = member.entry.home or config.woken_flag(state).exists()
+                if has_woken and not upgrade.holds_state(state):
                     remedy = "restore it, or remove that checkout's table if it runs no more"
                     raise files.UnknownError(state, f"this state folder is gone; {remedy}")
                 others.append(local_lanes(member))
