@@ -32,7 +32,6 @@ class Order(LaneSpec):
 
     attempt: str
     origin: str
-    checkout: str
     in_worktree: bool
     brief: str
     brief_path: str
@@ -49,14 +48,13 @@ class PodReport:
 
 
 def order_for(dispatch: Dispatch, origin: str, git_timeout: int) -> Order:
-    spec = lane_spec(dispatch, git_timeout)
+    spec = lane_spec(dispatch, CHECKOUT, git_timeout)
     # The template chose the variables, so all pass; a preset's may also give one a value.
     oversight = replace(spec.oversight, variables=("*", *(spec.oversight.variables or ())))
     return Order(
         **vars(replace(spec, oversight=oversight)),
         attempt=dispatch.attempt.key,
         origin=without_login(origin),
-        checkout=CHECKOUT,
         in_worktree=dispatch.custom,
         brief=dispatch.brief,
         brief_path=dispatch.brief_path,

@@ -174,12 +174,13 @@ class Outcome:
     failed: Failed | None = None
 
 
-def lane_spec(dispatch: Dispatch, git_timeout: int) -> LaneSpec:
+def lane_spec(dispatch: Dispatch, checkout: str, git_timeout: int) -> LaneSpec:
     attempt = dispatch.attempt
     return LaneSpec(
         lane=attempt.lane,
         branch=attempt.branch,
         worktree=attempt.worktree,
+        checkout=checkout,
         command=dispatch.command,
         budget=attempt.budget,
         timeout=attempt.timeout,

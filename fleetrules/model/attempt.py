@@ -334,6 +334,7 @@ class LaneSpec:
     lane: str
     branch: str = ""
     worktree: str
+    checkout: str = ""
     command: tuple[str, ...]
     budget: Decimal
     timeout: int

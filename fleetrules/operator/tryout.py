@@ -102,7 +102,7 @@ def start(seen: Snapshot) -> Result[Dispatch, str]:
 
 
 def sandboxed_command(
-    settings: Settings, words: Sequence[str], folder: str
+    settings: Settings, words: Sequence[str], checkout: str, folder: str
 ) -> tuple[LaneSpec, str]:
     """A lane for `fleetrules sandbox`, and the agent whose variables and settings it gets."""
     agent = words[0] if words[0] in PRESETS else halts.wanted_agent(settings).agent
@@ -113,6 +113,7 @@ def sandboxed_command(
         lane=attempt.lane,
         branch=attempt.branch,
         worktree=folder,
+        checkout=checkout,
         command=tuple(words),
         budget=attempt.budget,
         timeout=attempt.timeout,

@@ -278,7 +278,8 @@ def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
     from fleetrules.model.actions import lane_spec  # not needed before the first request
     from fleetrules_shim.adapters.confinement import places_of
 
-    spec = lane_spec(dispatch, local.settings.gh_timeout).with_programs(local.program)
+    spec = lane_spec(dispatch, str(local.checkout), local.settings.gh_timeout)
+    spec = spec.with_programs(local.program)
     own = local.own_files()  # the branch may have changed since the preflight
     for command in (spec.command if dispatch.custom else spec.command[:1], spec.oversight.setup):
         own.refuse_anothers_program(command)

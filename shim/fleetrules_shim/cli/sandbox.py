@@ -40,7 +40,7 @@ def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> in
     folder = local.lane_root / f"sandbox-{os.getpid()}"
     if "/" in words[0]:  # `./gradlew` is the clone's
         words[0] = str(folder / words[0])
-    spec, agent = tryout.sandboxed_command(settings, words, str(folder))
+    spec, agent = tryout.sandboxed_command(settings, words, str(local.checkout), str(folder))
     places = replace(confinement.places_of(local), agent=agent)
     with (
         confinement.scratch_folder(local, git, folder, sandboxed=True),

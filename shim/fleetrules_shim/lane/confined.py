@@ -18,7 +18,7 @@ from fleetrules.agents.invocation import Followed, agent_of, environment_for, fo
 from fleetrules.agents.presets import PRESETS
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import LaneSpec
-from fleetrules_shim.lane import agent_files, guard
+from fleetrules_shim.lane import agent_files, guard, own_tools
 from fleetrules_shim.lane.folder import clones
 from fleetrules_shim.system import files, installations, programs, sandbox
 from fleetrules_shim.system.git import Git
@@ -33,6 +33,7 @@ class Confined:
     """A turn's confinement, which may be none. Raises OSError if it cannot be had.
 
     `environ` is for the turn's programs, and `token` is the GitHub token that we put there.
+    `operators_path` is PATH before the lane's own tools took the place of the checkout's.
     `places` are needed only for the sandbox. Close it once those programs have ended.
     """
 
@@ -62,6 +63,11 @@ class Confined:
             if level != "none":
                 guard.check(git, self._folder, environ)
                 self._install_guard(origin, address, git)
+            self.operators_path = self.environ.get("PATH", "")
+            if spec.checkout and (self._folder / ".git").exists():  # classic mode makes no folder
+                self.environ = own_tools.for_lane(
+                    self.environ, Path(spec.checkout), self._folder, self._folder_for_links
+                )
             self._cleanup = self._cleanup.pop_all()
         if self.token:
             settings = origins.token_settings(origin, address) if origin else ()
@@ -72,9 +78,10 @@ class Confined:
                 self.environ = origins.with_token(self.environ, self.token)
 
     def command(
-        self, words: Sequence[str], cwd: str, *, ends_with_us: bool = False
+        self, words: Sequence[str], cwd: str, path: str = "", *, ends_with_us: bool = False
     ) -> programs.Command:
-        command = programs.command_for(words, self.environ)
+        """`path` is where to look for the program, if not on the lane's PATH."""
+        command = programs.command_for(words, self.environ | ({"PATH": path} if path else {}))
         if self._box is None:
             return command
         program = Path(command[0])
@@ -108,6 +115,14 @@ class Confined:
         self._cleanup.callback(sandbox.remove_tree, folder)
         return folder
 
+    def _folder_for_links(self) -> Path:
+        return self._shown_inside(self._fresh_folder("links"))
+
+    def _shown_inside(self, folder: Path) -> Path:
+        if self._box:
+            self._box = replace(self._box, own=(*self._box.own, Mount(str(folder), str(folder))))
+        return folder
+
     def _install_guard(self, origin: origins.Remote | None, address: str, git: Git) -> None:
         assert origin, "the guard's check has found one"
         # An agent's own sandbox lets its commands write to the temporary folder. We keep the file
@@ -116,7 +131,7 @@ class Confined:
         handle, path = tempfile.mkstemp(prefix=".fleetrules-refused-", dir=outside)
         self._cleanup.callback(Path(path).unlink, missing_ok=True)
         self._refusals = self._cleanup.enter_context(os.fdopen(handle, "rb", buffering=0))
-        folder = self._fresh_folder("guard")
+        folder = self._shown_inside(self._fresh_folder("guard"))
         if origin.push_urls and not self.token:
             address = origin.push_urls[0]
         self.environ = guard.install(
@@ -129,8 +144,6 @@ class Confined:
             lfs_address=address if guard.lfs_follows_origin(git, self._folder) else "",
             git_folder=git.common_dir(self._folder).resolve().as_posix(),
         )
-        if self._box:
-            self._box = replace(self._box, own=(*self._box.own, Mount(str(folder), str(folder))))
 
     def _enter_sandbox(self, places: Places) -> None:
         spec, environ = self._spec, self._outside

@@ -117,8 +117,12 @@ class _TurnRunner:
             return None
         stamps = partial(worktrees.stamps, self._git, self._worktree, "--ignored=matching")
         before = stamps()
+        # The lane's PATH comes first, or the operator's `pip` would install into their environment.
+        path = os.pathsep.join(
+            (self._confined.environ.get("PATH", ""), self._confined.operators_path)
+        )
         try:
-            process = self._start(spec.oversight.setup, spec.worktree, None)
+            process = self._start(spec.oversight.setup, spec.worktree, path=path)
         except OSError as error:
             return _failed_setup(files.describe(error))
         out, err = self._last_lines(process.stdout), self._last_lines(process.stderr)
@@ -156,7 +160,7 @@ class _TurnRunner:
                 command = worktrees.with_git_folders(git, worktree, command)
             if self._should_stop():
                 raise InterruptedError("told to stop before the agent started")
-            agent = self._start(command, cwd, stdin)
+            agent = self._start(command, cwd, stdin, self._confined.operators_path)
         except OSError as error:
             turn = unstarted_turn(files.describe(error), Clock().now())
             return _evicted(turn) if self._should_stop() else turn
@@ -227,8 +231,10 @@ class _TurnRunner:
             )
         return limit, round(self._stopwatch.seconds - began)
 
-    def _start(self, words: Sequence[str], cwd: str, stdin: str | None) -> subprocess.Popen[bytes]:
-        command = self._confined.command(words, cwd)
+    def _start(
+        self, words: Sequence[str], cwd: str, stdin: str | None = None, path: str = ""
+    ) -> subprocess.Popen[bytes]:
+        command = self._confined.command(words, cwd, path)
         try:
             with Path(stdin or os.devnull).open("rb") as source:
                 process = self._family.start(command, cwd, self._confined.environ, source)
