@@ -4,6 +4,7 @@ The JSON is either GraphQL nodes, or what `gh issue list --json` prints.
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,7 +17,15 @@ from returns.result import Failure, Result, Success
 from fleetrules.board.survey import INSIDERS
 from fleetrules.formats.protocol import MANAGERS_CLAIM, patch, read_comment, read_status
 from fleetrules.formats.text import BOM, parse_time, split_lines
-from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Comment, Issue, PullRequest
+from fleetrules.model.board import (
+    BRANCH_PATTERN,
+    READY_LABEL,
+    REWORK_LABEL,
+    Board,
+    Comment,
+    Issue,
+    PullRequest,
+)
 from fleetrules.model.trouble import Unknown, explains_failure
 
 Node = dict[str, Any]
@@ -195,7 +204,14 @@ def with_standing(pull: PullRequest, node: Node) -> PullRequest:
         checks=_CHECKS.get((node.get("statusCheckRollup") or {}).get("state", "")),
         conflicts={"CONFLICTING": True, "MERGEABLE": False}.get(node.get("mergeable", "")),
         review=next((word for state, word in _REVIEWS.items() if state in verdicts), None),
+        head=_typed(node.get("headRefOid") or "", str),
+        base=branch_name(node.get("baseRefName")),
     )
+
+
+def branch_name(name: str | None) -> str:
+    """The name, if it is plain enough to stand in a brief's commands."""
+    return name if name and re.fullmatch(BRANCH_PATTERN, name) else ""
 
 
 def closed_issues(pull_node: Node, repository: str) -> tuple[int, ...]:

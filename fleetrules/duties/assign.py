@@ -231,6 +231,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
     owes_ready = any(READY_LABEL in last.taken_labels for last in history[-1:])
     owes_ready |= bool(rework.unrecorded_claims_that_took_ready(state, number))
     labelled = rework.labelled(state, candidate.issue)
+    pull = rework.our_open_pull(state, number)
     return Attempt(
         number,
         at,
@@ -243,6 +244,7 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
         generation=target.generation,
         reworked_pull=target.pull_request,
         earlier_pulls=target.merged,
+        base=(pull and pull.base) or settings.base_branch,
         labelled_pull=labelled[0] if labelled and number not in labelled else None,
     )
 
@@ -268,6 +270,7 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
     issue, past = state.survey.issues[number], _past(state, attempt, earlier)
     body = None if state.survey.trusts(issue) else issue.body
     approved = "" if body is None else issue_text.fenced(issue.title, body)
+    project = brief.Project(repository, attempt.base or state.board.default_branch)
     return Dispatch(
         id=f"dispatch #{number}",
         rule="R1",
@@ -276,7 +279,7 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
         attempt=attempt,
         command=command,
         custom=in_worktree,
-        brief=brief.render(state.rules, attempt, repository, past, approved),
+        brief=brief.render(state.rules, attempt, project, past, approved),
         brief_path=brief_path,
         oversight=replace(
             oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository

@@ -58,6 +58,13 @@ def target(state: State, number: int) -> Target | None:
     return Target(max(used) + 1, None, tuple(sorted(merged)))
 
 
+def our_open_pull(state: State, number: int) -> PullRequest | None:
+    pulls = (
+        pull for pull in reversed(state.survey.pull_requests_of(number)) if pull.state == "open"
+    )
+    return next((pull for pull in pulls if is_from_our_lane(state, pull, number)), None)
+
+
 def is_from_our_lane(state: State, pull: PullRequest, number: int) -> bool:
     vouched_for = state.survey.trusts(pull) or is_lane_pull_by_app(pull)
     if pull.repository or pull.from_fork or not vouched_for:

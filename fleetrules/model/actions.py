@@ -179,6 +179,7 @@ def lane_spec(dispatch: Dispatch, checkout: str, git_timeout: int) -> LaneSpec:
     return LaneSpec(
         lane=attempt.lane,
         branch=attempt.branch,
+        base=attempt.base,
         worktree=attempt.worktree,
         checkout=checkout,
         command=dispatch.command,

@@ -153,7 +153,7 @@ class Worktree:
     """A lane's worktree: its HEAD, and the names of the work that exists nowhere else.
 
     A list longer than `MOST_NAMED` has been cut. `pushed` counts its other commits, which are on
-    origin and not yet on the default branch.
+    origin and not yet on the base branch.
     """
 
     head: str
@@ -211,6 +211,7 @@ class Attempt:
     labelled_pull: int | None = None  # which had `fleet:rework`, if the issue did not
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
     work: Worktree | None = None  # as it was when its lane was reaped
+    base: str = ""  # the branch that its work is to be merged into; empty for origin's default
 
     FORMAT = 2
 
@@ -333,6 +334,7 @@ class LaneSpec:
 
     lane: str
     branch: str = ""
+    base: str = ""
     worktree: str
     checkout: str = ""
     command: tuple[str, ...]

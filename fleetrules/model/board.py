@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 READY_LABEL = "fleet:ready"
 CLAIMED_LABEL = "fleet:claimed"
 REWORK_LABEL = "fleet:rework"
+BRANCH_PATTERN = r"(?!.*\.\.)\w[\w./+-]{0,199}"  # it is safe in a shell, where a brief names it
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Cause = Literal[
@@ -70,8 +71,8 @@ class Issue:
 class PullRequest:
     """An open or merged pull request. `repository` is set only when it lives in another one.
 
-    `labels`, `checks`, `conflicts` and `review` are read only for an open one of ours. The last
-    three are None if unknown, and decide nothing.
+    `labels` and the fields after it are read only for an open one of ours, and are empty or None if
+    unknown. `head` is its latest commit, and `base` the branch that it is to be merged into.
     """
 
     number: int
@@ -89,6 +90,8 @@ class PullRequest:
     checks: Literal["passing", "failing", "pending"] | None = None
     conflicts: bool | None = None
     review: Literal["approved", "changes_requested"] | None = None
+    head: str = ""
+    base: str = ""
 
     def has_label(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.labels)
@@ -123,6 +126,7 @@ class Board:
     classic: bool = False
     error: GitHubError | None = None
     repository: str = ""  # as GitHub names it now, which differs after a rename
+    default_branch: str = ""
 
     def __post_init__(self) -> None:
         if self.taken_at.utcoffset() is None:

@@ -44,8 +44,8 @@ Work in this worktree only. Commit as you go, with conventional subjects (`fix: 
 and push each commit to `{branch}`. Merge no pull request, delete no branch,
 use no stash, and never force a push."""
 _OPEN_PULL_REQUEST = """\
-Open a pull request (`gh pr create --head {branch}`) whose body has the line
-`Issue: #{issue}`.
+Open a pull request (`{create}`)
+whose body has the line `Issue: #{issue}`.
 Add `Closes #{issue}` only if it delivers all of the issue."""
 _KEEP_PULL_REQUEST = """\
 Keep the line `Issue: #{issue}` in the pull request's body.
@@ -61,6 +61,17 @@ class Past(NamedTuple):
     earlier: Attempt | None = None
     answers: tuple[int, ...] = ()
     turned_down: tuple[int, ...] = ()
+
+
+class Project(NamedTuple):
+    """`base` is the branch to aim at, and is empty if it is not known."""
+
+    repository: str
+    base: str = ""
+
+    @property
+    def base_ref(self) -> str:
+        return f"origin/{self.base or 'HEAD'}"
 
 
 def problems(rules: Rules, command: Sequence[str] = ()) -> list[Unknown]:
@@ -90,20 +101,25 @@ def problems(rules: Rules, command: Sequence[str] = ()) -> list[Unknown]:
     return found
 
 
-def render(rules: Rules, attempt: Attempt, repository: str, past: Past, approved: str = "") -> str:
+def render(rules: Rules, attempt: Attempt, project: Project, past: Past, approved: str = "") -> str:
     """Fill in the brief's template. `approved` is the fenced text of a stranger's issue."""
-    resume, task = _resume_text(attempt, repository, past), _TASK
+    resume, task = _resume_text(attempt, project, past), _TASK
+    aim = f" --base {project.base}" if project.base else ""
+    create = f"gh pr create{aim} --head {attempt.branch}"
     if approved:
         resume, task = f"{_APPROVED}{approved}\n{resume}", _TASK_AS_GIVEN
     if rules.brief is None:
         template = _default_template(rules, attempt, task, resumes=bool(resume))
+        template = template.replace("{create}", create)
     else:
+        if attempt.base and not attempt.reworked_pull:
+            resume = f"{resume}\nAim your pull request at {attempt.base}: `{create}`.".lstrip()
         template = "\n".join(split_lines(rules.brief))
         if resume and "resume" not in _PLACEHOLDER.findall(template):
             template = template.rstrip() + "\n\n{resume}\n"
     values = {
         "issue": str(attempt.issue),
-        "repo": repository,
+        "repo": project.repository,
         "lane": attempt.lane,
         "branch": attempt.branch,
         "identity": attempt.identity,
@@ -137,9 +153,9 @@ def _where_the_rules_are(path: str) -> str:
     return f"\nThe fleet's rules are in `{path}`, if this worktree has that file." if path else ""
 
 
-def _resume_text(attempt: Attempt, repo: str, past: Past) -> str:
+def _resume_text(attempt: Attempt, project: Project, past: Past) -> str:
     """The instructions for a retry or rework. They name no new commits: the fetch comes later."""
-    parts, earlier = [], past.earlier
+    parts, earlier, repo = [], past.earlier, project.repository
     if earlier and earlier.branch != attempt.branch:
         earlier = None  # its work was merged, and is not on this branch to go on from
     if pull_request := attempt.reworked_pull:
@@ -155,7 +171,7 @@ def _resume_text(attempt: Attempt, repo: str, past: Past) -> str:
         parts.append(
             "A person asked for more work on this issue after an earlier delivery.\n"
             f"Start afresh on the new branch `{attempt.branch}`: see what the issue asks for that\n"
-            "the default branch still lacks, and open a new pull request for it."
+            f"`{project.base_ref}` still lacks, and open a new pull request for it."
         )
     if earlier:
         where = f"commit {earlier.head}" if earlier.head else "the state of this worktree"
@@ -165,7 +181,7 @@ def _resume_text(attempt: Attempt, repo: str, past: Past) -> str:
         )
     if earlier or pull_request:
         parts.append(
-            f"Look at what is new on origin's `{attempt.branch}` and on the default branch,\n"
+            f"Look at what is new on origin's `{attempt.branch}` and on `{project.base_ref}`,\n"
             "and merge in what you need before you push."
         )
     for closed in past.turned_down:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from fleetrules.formats.text import parse_money
 from fleetrules.model.attempt import Price
+from fleetrules.model.board import BRANCH_PATTERN
 
 VARIABLE_PREFIX = "EDDA_MANAGER_"
 # cap: the manager's own rules may lower it. local: only the machine may set it.
@@ -174,6 +175,7 @@ _BOOLEAN = ValueType("true or false", _boolean)
 _NAME = _matching(_NAME_PATTERN, "a name of letters, digits, '.', '_' and '-'")
 _REPOSITORY = _matching(r"(?a)\w[\w-]*/(?!\.\.?$)[\w.-]+", "a repository, as owner/name")
 _PATH = _matching(r"[^\x00-\x1f]+", "a path")
+_BRANCH = _matching(f"(?!origin/|refs/){BRANCH_PATTERN}", "a branch's plain name, such as develop")
 _GIT_REF = _matching(r"\w[\w./-]*", "a git ref, such as origin/main")
 # Quotes and brackets mean that the list was written in another syntax, and would match no label.
 _LABELS = _list_of(_matching(r"[^\x00-\x1f\"'\[\]][^\x00-\x1f\"]{0,49}", "labels"))
@@ -231,6 +233,8 @@ class Settings:
         "Seconds from the end of an attempt to the next one. It doubles each time.")
     retry_dead_lanes: bool = _row(_BOOLEAN, False,
         "Release the claim of a reaped lane without waiting for the operator.")
+    base_branch: str = _row(_BRANCH, "",
+        "The branch that lanes start from and aim their pull requests at; else origin's default.")
     priority_labels: tuple[str, ...] = _row(_LABELS, ("P0", "P1", "P2"),
         "The order of the queue; within one label, the lowest number goes first.")
     hold_labels: tuple[str, ...] = _row(_LABELS, ("fleet:stale", "needs-operator"),

@@ -76,7 +76,7 @@ def _with_site(snapshot: Snapshot) -> Steps[Snapshot]:
     snapshot = replace(snapshot, lanes=lanes)
     if site.has_preflight and not board.classic and (starts := snapshot.plan().dispatches):
         agents = tuple(dict.fromkeys(start.attempt.agent for start in starts))
-        problems = yield from ask(requests.Preflight(agents))
+        problems = yield from ask(requests.Preflight(agents, settings.base_branch))
         snapshot = replace(snapshot, lanes=replace(lanes, unknowns=(*lanes.unknowns, *problems)))
     return snapshot
 

@@ -166,6 +166,7 @@ class Preflight(Request[tuple[Unknown, ...]]):
     """Run the site's costlier checks, and answer with whatever would make these agents fail."""
 
     agents: tuple[str, ...]
+    base_branch: str
 
 
 class ReadPool(Request[Members | None]):

@@ -47,7 +47,7 @@ def answer(request: object, ports: Ports) -> object:  # noqa: C901  (one case fo
         case requests.CheckSite():
             return site_for(None).readiness(request.issues, request.programs)
         case requests.Preflight():
-            return site_for(None).preflight(request.agents)
+            return site_for(None).preflight(request.agents, request.base_branch)
         case requests.ReadPool():
             return pool.members()
         case requests.LockPool():

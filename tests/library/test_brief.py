@@ -18,7 +18,7 @@ def render(attempt=ATTEMPT, earlier=None, rework=False, pull_request=None, **fie
     rules = replace(RULES, **fields)
     merged = ("#80",) if rework and not pull_request else ()
     attempt = replace(attempt, reworked_pull=pull_request, earlier_pulls=merged)
-    return brief.render(rules, attempt, "o/r", brief.Past(earlier))
+    return brief.render(rules, attempt, brief.Project("o/r"), brief.Past(earlier))
 
 
 def test_every_placeholder_is_filled_and_other_braces_are_text():

@@ -77,6 +77,7 @@ class GitHub:
             "fork": False,
             "locked": False,
         }
+        defaults |= {"head": "", "base": "main", "base_checks": None}
         # A review is (state, association).
         defaults |= {"checks": None, "mergeable": "UNKNOWN", "decision": None, "reviews": []}
         # Oldest first: the body's edits as (editor, time), and labels put on as (name, time).
@@ -182,7 +183,7 @@ class GitHub:
 
         def one(_, number, *, pull):
             item = self.items.get(number)
-            if item is None or bool(item.branch) != pull:
+            if item is None or pull not in (None, bool(item.branch)):
                 raise Refusal(
                     "NOT_FOUND", f"Could not resolve to an Issue with the number of {number}."
                 )
@@ -201,6 +202,8 @@ class GitHub:
             "nameWithOwner": asked if asked in self.others else self.name,
             "databaseId": self.others.get(asked, 1),
             "label": lambda _, name: {"name": name} if name in self.label_names else None,
+            "defaultBranchRef": {"name": "main"},
+            "issueOrPullRequest": functools.partial(one, pull=None),
             "issue": functools.partial(one, pull=False),
             "pullRequest": functools.partial(one, pull=True),
             "issues": functools.partial(many, pull=False),
@@ -231,6 +234,8 @@ class GitHub:
             events = ({"label": {"name": name}, "createdAt": at} for name, at in item.labelled)
             return {"nodes": [{"__typename": "LabeledEvent"} | event for event in events][-last:]}
 
+        review = {"author": actor("colleague"), "submittedAt": OPENED, "commit": {"oid": item.head}}
+        on_base = item.base_checks and {"state": item.base_checks}
         fields = {
             "createdAt": OPENED,
             "lastEditedAt": item.edits[-1][1] if item.edits else None,
@@ -243,8 +248,12 @@ class GitHub:
             "mergeable": item.mergeable,
             "reviewDecision": item.decision,
             "latestOpinionatedReviews": {
-                "nodes": [{"state": state, "authorAssociation": by} for state, by in item.reviews]
+                "nodes": [review | {"state": s, "authorAssociation": by} for s, by in item.reviews]
             },
+            "__typename": "PullRequest" if item.branch else "Issue",
+            "headRefOid": item.head,
+            "baseRefName": item.base,
+            "baseRef": {"target": {"__typename": "Commit", "statusCheckRollup": on_base}},
             "isDraft": item.draft,
             "isCrossRepository": item.fork,
             "number": item.number,

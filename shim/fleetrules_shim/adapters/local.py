@@ -56,7 +56,7 @@ class LocalSite:
 
     def worktree(self, attempt: Attempt) -> Worktree | None:
         folder = files.native_path(attempt.worktree, self._local.environ)
-        return worktrees.inspect(self._git, Path(folder))
+        return worktrees.inspect(self._git.for_base(attempt.base), Path(folder))
 
     def readiness(self, issues: Collection[int], wanted: Sequence[str]) -> Readiness:
         local = self._local
@@ -78,7 +78,7 @@ class LocalSite:
             private_clones=clones,
         )
 
-    def preflight(self, agents: Sequence[str]) -> tuple[Unknown, ...]:
+    def preflight(self, agents: Sequence[str], base: str) -> tuple[Unknown, ...]:
         from fleetrules_shim.adapters import confinement  # a steady wake does not need it
 
         local, own = self._local, self._local.own_files()
@@ -86,6 +86,7 @@ class LocalSite:
         unknowns += confinement.obstacles(local, agents)
         commands = (local.settings.dispatch_command, local.settings.setup_command)
         with files.collecting(unknowns):
+            self._git.require_base(local.checkout, base)
             for command in (*commands, *([name] for name in self._programs)):
                 own.refuse_anothers_program(command)
         return tuple(unknowns)
@@ -106,9 +107,8 @@ class LocalSite:
         from fleetrules_shim.adapters import confinement
 
         sandboxed, folder = dispatch.oversight.confinement == "sandbox", Path(attempt.worktree)
-        return confinement.prepare_folder(
-            local, self._git, folder, attempt.branch, sandboxed=sandboxed
-        )
+        git = self._git.for_base(attempt.base)
+        return confinement.prepare_folder(local, git, folder, attempt.branch, sandboxed=sandboxed)
 
     @fallible
     def launch(self, dispatch: "Dispatch", now: datetime) -> datetime:
@@ -154,7 +154,7 @@ class LocalSite:
             from fleetrules_shim.lane.folder import clones
 
             with suppress(OSError):  # its next turn, or `prune`, tries again
-                clones.take_back(self._git, folder, local.environ)
+                clones.take_back(self._git.for_base(attempt.base), folder, local.environ)
 
         receipts = Receipts(local.receipts, attempt.lane)
         if or_default(False, receipts.is_terminal):

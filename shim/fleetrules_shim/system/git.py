@@ -49,6 +49,26 @@ class Git:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout = timeout
         self._origins: dict[Path, Origin] = {}
+        self._base = ""
+
+    def for_base(self, branch: str) -> "Git":
+        """A git for a lane that starts from this branch; with none, from origin's default."""
+        other = copy(self)
+        other._base = branch
+        return other
+
+    @property
+    def base_ref(self) -> str:
+        return TRACKING + (self._base or "HEAD")
+
+    def base_name(self, checkout: Path) -> str:
+        return self._base or self.origin(checkout).listing().default or ""
+
+    def require_base(self, checkout: Path, base: str) -> None:
+        """Raise UnknownError if origin answers, and lacks the branch that `base-branch` names."""
+        listing = or_default(None, self.origin(checkout).listing) if base else None
+        if listing and base not in listing.branches:
+            raise files.UnknownError("base-branch", f"origin has no branch {base}")
 
     def raw(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> bytes:
         """Run git in `folder` and return its output. `timeouts` multiplies the timeout."""
@@ -175,11 +195,12 @@ class Origin:
 
     def tip(self, branch: str) -> str | None:
         """The branch's commit, fetched into its tracking ref. None if origin lacks the branch."""
+        if not branch:
+            return None
         return self._tips.setdefault(branch, once(lambda: self._update_with_retry(branch)))()
 
     def default_tip(self) -> str | None:
-        default = self.listing().default
-        return self.tip(default) if default else None
+        return self.tip(self.listing().default or "")
 
     def fetch(self, *refspecs: str) -> None:
         self._git.text(self._checkout, *_FETCH, "origin", *refspecs, timeouts=_NETWORK_TIMEOUTS)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from fleetrules.board.github_json import MALFORMED
+from fleetrules.board.github_json import MALFORMED, branch_name
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL, GitHubError
 from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed, Reply, errors_in
@@ -46,6 +46,7 @@ OPTIONAL = {
     "mergeable": "the conflicts of our pull requests are unknown",
     "reviewDecision": "a review of our pull requests shows without regard to the branch's rules",
     "latestOpinionatedReviews": "a review of our pull requests shows only where one is required",
+    "defaultBranchRef": "unless base-branch is set, a brief does not name the branch to aim at",
     "fullDatabaseId": "every hold works; a comment's id is taken from its address",
     UNSORTED_COMMENTS: "every hold works, but each wake reads every comment again",
 }
@@ -151,7 +152,7 @@ class Batches:
         self.viewer = ""  # empty until a request has been answered
         self.full_name = repository  # as GitHub spells it, which differs after a rename
         self.repository_id: int | None = None
-        self.has_issues = True
+        self.has_issues, self.default_branch = True, ""
         self.scopes: tuple[str, ...] = ()
         self.skew_sample: tuple[datetime, datetime] | None = None  # GitHub's time, and ours then
 
@@ -214,6 +215,9 @@ class Batches:
             self.viewer, self.full_name = data["viewer"]["login"], repository["nameWithOwner"]
             self.repository_id = repository["databaseId"]
             self.has_issues = repository["hasIssuesEnabled"]
+            self.default_branch = branch_name(
+                (repository.get("defaultBranchRef") or {}).get("name")
+            )
             for index, ask in enumerate(batch):
                 ask.take((repository if ask.in_repository else data)[f"a{index}"])
         except MALFORMED as error:
@@ -263,6 +267,7 @@ class Batches:
 
     def _query(self, batch: list[Ask]) -> str:
         fields = {True: ["nameWithOwner databaseId hasIssuesEnabled"], False: ["viewer{login}"]}
+        fields[True] += (f"{name}{{name}}" for name in self.shape.only_known("defaultBranchRef"))
         for index, ask in enumerate(batch):
             fields[ask.in_repository].append(f"a{index}:{ask.field(self.shape)}")
         return (
@@ -345,7 +350,7 @@ def standing_fields(shape: Shape) -> str:
         "reviewDecision": "reviewDecision",
         _REVIEWS: f"{_REVIEWS}(first:20){{nodes{{state authorAssociation}}}}",
     }
-    return " ".join(fields[name] for name in shape.only_known(*fields))
+    return " ".join(["headRefOid baseRefName", *map(fields.__getitem__, shape.only_known(*fields))])
 
 
 def numbered(kind: str, number: int, fields: str) -> str:

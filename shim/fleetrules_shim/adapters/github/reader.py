@@ -114,7 +114,8 @@ class BoardReader:
         issues = [issue for issue in issues if issue.number in asked_for or _is_in_play(issue)]
         now, sample = clock.now(), batches.skew_sample
         github_time = sample[0] + (now - sample[1]) if sample else None
-        return Board(now, tuple(issues), pulls, batches.viewer, github_time, repository=repository)
+        board = Board(now, tuple(issues), pulls, batches.viewer, github_time)
+        return replace(board, repository=repository, default_branch=batches.default_branch)
 
     def _ask_ready(self, cursor: str | None) -> None:
         def take(page: Node) -> None:

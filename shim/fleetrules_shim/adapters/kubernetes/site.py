@@ -113,10 +113,11 @@ class ClusterSite:
             has_preflight=True,
         )
 
-    def preflight(self, agents: Sequence[str] = ()) -> tuple[Unknown, ...]:
+    def preflight(self, agents: Sequence[str] = (), base: str = "") -> tuple[Unknown, ...]:
         unknowns: list[Unknown] = []
         with files.collecting(unknowns):
             target = self.target()
+            self._git.require_base(self._local.checkout, base)
             for permission in missing_permissions(target.namespace):
                 unknowns.append(permission_lacking(target.namespace, permission))
             if not unknowns:

@@ -94,10 +94,11 @@ def examine(machine: Machine) -> Iterator[Finding]:
         message = f"{snapshot.rules.path} cannot be checked before the next wake has fetched it"
         yield Finding("warn", "rules", message, "git fetch origin")
         found = (finding for finding in found if finding.topic != "rules")
-    confinement = list(safety.check_confinement(machine, policy))
-    said = {each.message for each in confinement}  # a wake that would start a lane says it too
+    before_a_start = list(safety.check_confinement(machine, policy))
+    before_a_start += repository.check_base(machine, policy.settings.base_branch)
+    said = {each.message for each in before_a_start}  # a wake that would start a lane says it too
     yield from (finding for finding in found if finding.message not in said)
-    yield from confinement
+    yield from before_a_start
     yield from check_budgets(policy, snapshot.lanes, price)
     if lack := notifier.missing_program(local):
         yield Finding("warn", "programs", lack.reason, f"install it, or mend {lack.place}")
@@ -108,7 +109,7 @@ def examine(machine: Machine) -> Iterator[Finding]:
     if snapshot.board.error is None and not snapshot.board.classic:
         yield from _check_age_of_gh(local)
         yield from repository.check_github(machine)
-        yield from safety.check_protection(machine)
+        yield from safety.check_protection(machine, policy.settings.base_branch)
     yield from repository.check_git(machine)
 
 

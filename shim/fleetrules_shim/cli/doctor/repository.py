@@ -57,6 +57,13 @@ def check_git(machine: Machine) -> Iterator[Finding]:
     yield from _check_rules_against_origin(machine)
 
 
+def check_base(machine: Machine, base: str) -> Iterator[Finding]:
+    try:
+        machine.git.require_base(machine.local.checkout, base)
+    except files.UnknownError as error:
+        yield Finding("fail", "origin", str(error.unknown), "push that branch, or mend the setting")
+
+
 def awaits_fetch(machine: Machine) -> bool:
     """Whether the branch of `rules-ref` is on origin, but has not been fetched yet."""
     git, checkout, ref = machine.git, machine.local.checkout, machine.local.settings.rules_ref

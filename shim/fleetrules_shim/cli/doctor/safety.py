@@ -79,8 +79,8 @@ def _shell_that_drops_the_guard(machine: Machine) -> str:
     return ""
 
 
-def check_protection(machine: Machine) -> Iterator[Finding]:
-    """Ask GitHub for both kinds of rule on the default branch."""
+def check_protection(machine: Machine, base: str) -> Iterator[Finding]:
+    """Ask GitHub for both kinds of rule on the default branch, and on the base branch."""
     local = machine.local
     listing = files.or_default(None, machine.git.origin(local.checkout).listing)
     if not (listing and listing.default):  # other findings say why
@@ -96,4 +96,5 @@ def check_protection(machine: Machine) -> Iterator[Finding]:
             return Json({"message": log_lines.github_error(failure.error)})
         return Json(reply and reply.body)
 
-    yield protection.check_protection(listing.default, quote(listing.default, safe=""), ask)
+    for branch in dict.fromkeys((listing.default, *listing.branches.keys() & {base})):
+        yield protection.check_protection(branch, quote(branch, safe=""), ask)

@@ -118,8 +118,8 @@ def make(git: Git, clone: Clone, folder: Path, branch: str, environ: Mapping[str
     created = "".join(f"create {ref} {commit}\n" for ref, commit in refs.items())
     outside.text(draft, "update-ref", "--stdin", stdin=created)
     (records / "HEAD").write_text(f"{head}\n", "utf-8")
-    if default := git.origin(checkout).listing().default:
-        outside.text(draft, "symbolic-ref", f"{TRACKING}HEAD", TRACKING + default)
+    if base := git.base_name(checkout):
+        outside.text(draft, "symbolic-ref", f"{TRACKING}HEAD", TRACKING + base)
     slowly = partial(outside.text, draft, timeouts=CHECKOUT_TIMEOUTS)
     slowly("reset", "--quiet", "--hard", "--no-recurse-submodules")
     # Not `repack`, which in a partial clone leaves out a local commit that origin has built on.
@@ -147,15 +147,15 @@ def _git_path(git: Git, folder: Path, name: str) -> Path:
 def _refs_and_head(
     git: Git, checkout: Path, source: Path, branch: str
 ) -> tuple[dict[str, str], str]:
-    """The lane's branches, origin's default with its tags, and none of the operator's."""
+    """The lane's branches, origin's base branch with its tags, and none of the operator's."""
     origin, refs = git.origin(checkout), _on_origin(git, checkout, branch)
-    if default := origin.default_tip():
-        refs |= _tips(git, checkout, f"--merged={default}", "refs/tags")
-        refs[f"refs/heads/{origin.listing().default}"] = default  # for `git diff main`
+    if base := origin.tip(git.base_name(checkout)):
+        refs |= _tips(git, checkout, f"--merged={base}", "refs/tags")
+        refs[f"refs/heads/{git.base_name(checkout)}"] = base  # for `git diff main`
     current = branch if source == checkout else worktrees.current_branch(git, source)
     if branch:
-        if not (start := origin.tip(branch) or default):
-            raise OSError("origin has no default branch")
+        if not (start := origin.tip(branch) or base):
+            raise OSError("origin has no branch to start a lane from")
         refs[f"refs/heads/{branch}"] = start
         also = [f"refs/heads/{current}"] if current else []
         refs |= _tips(git, checkout, *_lanes_branches(branch), *also)
@@ -163,9 +163,9 @@ def _refs_and_head(
 
 
 def _on_origin(git: Git, checkout: Path, branch: str) -> dict[str, str]:
-    """The tracking refs of origin's default branch and of the lane's, fetched on the way."""
+    """The tracking refs of the base branch and of the lane's, fetched on the way."""
     origin = git.origin(checkout)
-    names = filter(None, (origin.listing().default, branch))
+    names = (git.base_name(checkout), branch)
     return {TRACKING + name: tip for name in names if (tip := origin.tip(name))}
 
 

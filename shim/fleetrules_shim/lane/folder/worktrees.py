@@ -121,7 +121,7 @@ def _count_pushed(git: Git, folder: Path, tip: str) -> int:
         found = git.try_text(folder, "rev-list", "--count", tip, "--not", *known, "--") or ""
         return int(found) if found.isdecimal() else 0
 
-    return max(0, count(f"{TRACKING}HEAD") - count("--remotes"))
+    return max(0, count(git.base_ref) - count("--remotes"))
 
 
 def fingerprint(git: Git, folder: Path) -> object | None:
@@ -191,8 +191,8 @@ def was_pushed(git: Git, worktree: Path, branch: str, before: str | None) -> boo
             if checkout != worktree:
                 git.send(checkout, worktree, f"+{after}:{TRACKING}{branch}")
     shared = git.try_text(worktree, "merge-base", after, own_tip(git, worktree) or "HEAD")
-    # The two may also share a new commit of the default branch, which each merged on its own.
-    earlier = filter(None, (before, "refs/remotes/origin/HEAD"))
+    # The two may also share a new commit of the base branch, which each merged on its own.
+    earlier = filter(None, (before, git.base_ref))
     return shared is not None and not any(git.contains(worktree, old, shared) for old in earlier)
 
 
@@ -229,7 +229,7 @@ def _untracked_commits_of_origin(git: Git, folder: Path) -> set[str]:
 def prepare(git: Git, checkout: Path, folder: Path, branch: str) -> tuple[str, ...]:
     """Get a lane's worktree ready, and return warnings for the log.
 
-    It reuses the worktree, else the local branch, else origin's, else origin's default branch.
+    It reuses the worktree, else the local branch, else origin's, else the base branch.
     No commit, branch or uncommitted file is lost on the way.
     """
     preparation = _Preparation(git, checkout, folder, branch)
@@ -243,7 +243,7 @@ class _Preparation:
     def __init__(self, git: Git, checkout: Path, folder: Path, branch: str) -> None:
         self._git, self._checkout, self._folder, self._branch = git, checkout, folder, branch
         self._common, origin = git.common_dir(checkout), git.origin(checkout)
-        self._default, self._theirs = origin.default_tip(), origin.tip(branch)
+        self._base, self._theirs = origin.tip(git.base_name(checkout)), origin.tip(branch)
         self._is_clone = sandbox.is_private_clone(folder)
         repository = folder if self._is_clone else checkout
         self._has_branch = git.commit_of(repository, f"refs/heads/{branch}") is not None
@@ -381,9 +381,9 @@ class _Preparation:
         return or_default(False, lambda: not changed_files(self._git, self._folder))
 
     def _start_point(self) -> str:
-        if start := self._theirs or self._default:
+        if start := self._theirs or self._base:
             return start
-        raise OSError("origin has no default branch")
+        raise OSError("origin has no branch to start a lane from")
 
     def _warn_of_hook(self, error: OSError) -> None:
         """git exits with the code of its post-checkout hook, which runs when all is done."""

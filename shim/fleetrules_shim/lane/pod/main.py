@@ -104,7 +104,7 @@ def _prepare(order: messages.Order) -> Rescue:
             os.environ[name] = str(root / name.lower())
     git, clone = Git(os.environ, order.git_timeout), ("clone", "--quiet", "--", order.origin)
     git.text(root, *clone, order.checkout, timeouts=CHECKOUT_TIMEOUTS)
-    for warning in worktrees.prepare(git, checkout, worktree, order.branch):
+    for warning in worktrees.prepare(git.for_base(order.base), checkout, worktree, order.branch):
         _say(warning)
     rescue = Rescue(worktree, order.branch, os.environ, _PUSH_TIMEOUTS * order.git_timeout)
     brief = "\n".join(filter(None, (order.brief, rescue.restore())))

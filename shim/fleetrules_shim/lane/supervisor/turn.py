@@ -65,7 +65,7 @@ def run_turn(
     `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
     `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
     """
-    git = Git(environ, spec.git_timeout)
+    git = Git(environ, spec.git_timeout).for_base(spec.base)
     try:
         confined = Confined(spec, environ, git, places)
     except OSError as error:
