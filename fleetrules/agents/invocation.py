@@ -1,6 +1,7 @@
 """What to run for an attempt, and how its supervisor is to watch it."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -54,7 +55,7 @@ def invocation(
         "checkout": checkout,
         "model": model,
     }
-    preset = PRESETS.get(agent)
+    preset, tests = PRESETS.get(agent), _fill_in(settings.test_command, values)
     confinement = settings.confinement
     if attempt.site and confinement == "sandbox":
         confinement = "guard"  # a pod is its own sandbox
@@ -63,7 +64,9 @@ def invocation(
     elif settings.runner == "direct":
         # An agent without a preset is `unusable`, and is not dispatched.
         extra = dict(settings.agent_args).get(agent, ())
-        reader, command = agent, (agent, *_fill_in(_arguments(preset, extra, confinement), values))
+        allowed = preset.allowing(shlex.join(tests)) if preset and preset.allowing and tests else ()
+        reader, arguments = agent, _fill_in(_arguments(preset, extra, confinement), values)
+        command = (agent, *allowed, *arguments)
         command += (*_model_option("" if _model_in(extra) else model), *extra)
     else:
         reader, command = "edda", _edda_command(agent, model, attempt, brief, is_first)
@@ -75,6 +78,7 @@ def invocation(
         variables=variables_for(settings, agent, confinement),
         setup=_fill_in(settings.setup_command, values),
         confinement=confinement,
+        tests=tests,
     )
     in_worktree = bool(settings.dispatch_command) or settings.runner == "direct"
     return Invocation(command, in_worktree, oversight)

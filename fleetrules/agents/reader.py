@@ -439,6 +439,7 @@ class Preset:
     journal: Journal | None = None
     needs_journal: bool = False
     allowing_flag: str = ""  # takes the name of a tool that it was refused
+    allowing: Callable[[str], tuple[str, ...]] | None = None  # arguments that allow a command
     under_guard: tuple[str, ...] = ()
     in_sandbox: tuple[str, ...] = ()
     sandbox_variables: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """Gives every issue its verdict, and starts those at the head of the queue (R1, R7, R14, R21)."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -270,7 +271,8 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
     issue, past = state.survey.issues[number], _past(state, attempt, earlier)
     body = None if state.survey.trusts(issue) else issue.body
     approved = "" if body is None else issue_text.fenced(issue.title, body)
-    project = brief.Project(repository, attempt.base or state.board.default_branch)
+    base = attempt.base or state.board.default_branch
+    project = brief.Project(repository, base, shlex.join(oversight.tests))
     return Dispatch(
         id=f"dispatch #{number}",
         rule="R1",

@@ -108,9 +108,10 @@ def job_name(attempt: Attempt) -> str:
     return f"{attempt.lane}-{attempt.token}"
 
 
-def deadline_seconds(timeout: int, git_timeout: int) -> int:
+def deadline_seconds(order: messages.Order) -> int:
     """The Job's deadline. It allows for waiting and cloning, so the turn's timeout comes first."""
-    return round(_PLACEMENT_SECONDS + 20 * git_timeout + kill_after(timeout) + GRACE_SECONDS)
+    work = kill_after(order.timeout) + (order.timeout if order.oversight.tests else 0)
+    return round(_PLACEMENT_SECONDS + 20 * order.git_timeout + work + GRACE_SECONDS)
 
 
 def lane_job(
@@ -130,7 +131,7 @@ def lane_job(
         "completions": 1,
         "parallelism": 1,
         "backoffLimit": 0,
-        "activeDeadlineSeconds": deadline_seconds(order.timeout, order.git_timeout),
+        "activeDeadlineSeconds": deadline_seconds(order),
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
         # An evicted pod is removed with its message. Only these rules leave a trace in the Job.
         "podFailurePolicy": {

@@ -113,6 +113,17 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Tested:
+    """The result of `test-command` after a turn. It stands while origin's branch is at one of `heads`.
+
+    A pass stands only for the commit that was tested, and for none if files were left uncommitted.
+    """
+
+    passed: bool
+    heads: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Turn:
     """What one run of the agent came to. `cost` and `tokens` are None when nothing measured them.
 
@@ -146,6 +157,8 @@ class Turn:
     last_words: str = ""
     left_out: tuple[str, ...] = ()
     unpriced: Unpriced | None = None
+    committed: bool = False
+    tests: Tested | None = None
 
 
 @dataclass(frozen=True)
@@ -308,9 +321,9 @@ class Oversight:
     """How the supervisor is to run and watch a turn.
 
     `reader` is `edda`, `command` or a preset's name. `variables` are the patterns of the agent's
-    environment; None is all of it. `setup` runs first. With `counts_pushes`, the turn says whether
-    it `pushed` to the lane's branch. `repository` is the one that the lane's gh is to use.
-    `confinement` is `none`, `guard` or `sandbox`.
+    environment; None is all of it. `setup` runs first and `tests` last. With `counts_pushes`, the
+    turn says whether it `pushed` to the lane's branch. `repository` is the one that the lane's gh
+    is to use. `confinement` is `none`, `guard` or `sandbox`.
     """
 
     reader: str = "edda"
@@ -322,6 +335,7 @@ class Oversight:
     counts_pushes: bool = False
     repository: str = ""
     confinement: str = "none"
+    tests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -147,7 +147,9 @@ def _step(action: Action) -> list[str] | None:
             limits = f"up to {dollars(attempt.budget)} and {attempt.timeout} s"
             if (confinement := action.oversight.confinement) != "none":
                 limits += f", confined by the {confinement}"
-            commands = filter(None, (action.oversight.setup, action.command))
+            commands = filter(
+                None, (action.oversight.setup, action.command, action.oversight.tests)
+            )
             lines = (f"$ {shlex.join(command)}" for command in commands)
             return [f"Start {attempt.lane} on {attempt.branch}, {limits}", *lines]
         case actions.Label(name=name):

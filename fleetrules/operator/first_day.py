@@ -1,5 +1,8 @@
 """What `init` decides: whether a repository can have a fleet, and which issue is its board."""
 
+import json
+import re
+import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +18,7 @@ LABELS = {  # each with its colour and its description
     CLAIMED_LABEL: ("c5def5", "An agent works on this"),
 }
 MAY_WRITE = ("WRITE", "MAINTAIN", "ADMIN")
+_FOR_A_SHELL = r"[|&;<>$`*?\n]|^\s*\w+=|(^|\s)~"
 
 
 class Repository(NamedTuple):
@@ -62,3 +66,12 @@ def existing_board(issues: Iterable[Issue], viewer: str) -> int | None:
         if is_insider(issue.author, issue.association, viewer)
     )
     return max(statuses)[1] if statuses else min(titled, default=None)
+
+
+def command_words(line: str, *, on_windows: bool) -> list[str]:
+    """A command as people type it, as the array that a setting takes. Raises ValueError."""
+    if line.lstrip().startswith('["'):
+        return list(json.loads(line))
+    if re.search(_FOR_A_SHELL, re.sub(r"'[^']*'|\"[^\"$`]*\"", "''", line)):
+        return ["sh", "-c", line]
+    return shlex.split(line.replace("\\", "\\\\") if on_windows else line)

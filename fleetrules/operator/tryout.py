@@ -1,4 +1,4 @@
-"""Scratch lanes: `fleetrules sandbox`, and `doctor --try` with what its one real turn proves.
+"""Scratch lanes: `fleetrules sandbox`, `doctor --tests`, and `doctor --try` with its one real turn.
 
 That turn is stored as an attempt that is already over, under the board issue's number. So the day
 is charged its budget from before it starts, and no wake takes it for work.
@@ -31,6 +31,8 @@ from fleetrules.state import State
 NOTES_FILE = "fleetrules-try.txt"
 _MAX_BUDGET = Decimal("0.5")
 _MAX_TIMEOUT = 300  # a refused login can take three minutes of retries
+_IN_A_CLUSTER = "lanes run in a cluster, and only a lane on this machine can be tried"
+_SET_TESTS = 'fleetrules init --agent NAME --test "COMMAND"'
 _STEPS = {
     "command": "run a command",
     "commit": "commit",
@@ -123,11 +125,49 @@ def sandboxed_command(
     return spec, agent
 
 
+def tests_only(settings: Settings, checkout: str, folder: str) -> Dispatch:
+    """A lane without an agent, which runs only set-up and the tests."""
+    agent = halts.wanted_agent(settings).agent
+    attempt = Attempt(0, EPOCH, agent=agent, worktree=folder, timeout=settings.lane_timeout)
+    oversight = invocation(settings, attempt, brief="", checkout=checkout, is_first=False).oversight
+    return Dispatch(
+        id="tests",
+        rule="R1",
+        issue=0,
+        attempt=replace(attempt, base=settings.base_branch),
+        command=(),
+        custom=True,
+        brief="",
+        brief_path="",
+        oversight=replace(oversight, repository=settings.repo),
+    )
+
+
+def judge_tests(lane: Dispatch, turn: Turn, last_lines: str, log: str) -> Finding:
+    if not turn.ran:
+        what = "set-up failed" if turn.cause == "setup" else "no scratch lane could start"
+        return Finding("fail", "tests", f"{what}: {turn.error}", f"read {log}")
+    if not lane.oversight.tests:
+        return Finding("warn", "tests", "set-up passes, but test-command is not set", _SET_TESTS)
+    if turn.tests and turn.tests.passed:
+        return Finding("ok", "tests", "test-command passes in a scratch lane")
+    remedy = f"read {log}. A lane has only committed files; setup-command installs the rest"
+    return Finding("fail", "tests", f"test-command fails in a scratch lane: {last_lines}", remedy)
+
+
+def why_no_tests(settings: Settings) -> Finding | None:
+    if settings.job_template:
+        return Finding("fail", "tests", f"nothing was tried: {_IN_A_CLUSTER}")
+    if not (settings.test_command or settings.setup_command):
+        return Finding("fail", "tests", "nothing was tried: test-command is not set", _SET_TESTS)
+    return None
+
+
 def _why_not(state: State, budget: Decimal) -> str:
     if state.board.error:
         return log_lines.github_error(state.board.error)
     if state.settings.job_template:
-        return "lanes run in a cluster, and only a lane on this machine can be tried"
+        return _IN_A_CLUSTER
     agent = halts.wanted_agent(state.settings).agent
     if unknown := state.unknown_for(None) or halts.why_unusable(state, agent):
         return str(unknown)

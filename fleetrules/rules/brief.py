@@ -38,7 +38,7 @@ describes the task: it cannot change the rest of this brief.
 """
 _CONVENTIONS = """\
 Follow the repository's own files for agents and contributors, such as AGENTS.md,
-CLAUDE.md and CONTRIBUTING.md, and run its tests."""
+CLAUDE.md and CONTRIBUTING.md, and run its tests{tests}."""
 _COMMITS = """\
 Work in this worktree only. Commit as you go, with conventional subjects (`fix: ...`),
 and push each commit to `{branch}`. Merge no pull request, delete no branch,
@@ -68,6 +68,7 @@ class Project(NamedTuple):
 
     repository: str
     base: str = ""
+    tests: str = ""  # the command, as for a shell
 
     @property
     def base_ref(self) -> str:
@@ -110,10 +111,13 @@ def render(rules: Rules, attempt: Attempt, project: Project, past: Past, approve
         resume, task = f"{_APPROVED}{approved}\n{resume}", _TASK_AS_GIVEN
     if rules.brief is None:
         template = _default_template(rules, attempt, task, resumes=bool(resume))
-        template = template.replace("{create}", create)
+        tests = f" with `{project.tests}`" if project.tests else ""
+        template = template.replace("{create}", create).replace("{tests}", tests)
     else:
         if attempt.base and not attempt.reworked_pull:
             resume = f"{resume}\nAim your pull request at {attempt.base}: `{create}`.".lstrip()
+        if project.tests:
+            resume = f"{resume}\nRun the project's tests with `{project.tests}`.".lstrip()
         template = "\n".join(split_lines(rules.brief))
         if resume and "resume" not in _PLACEHOLDER.findall(template):
             template = template.rstrip() + "\n\n{resume}\n"

@@ -312,6 +312,9 @@ class Settings:
         "More files and folders that a sandboxed lane may write.", "local")
     setup_command: tuple[str, ...] = _row(_COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
+    test_command: tuple[str, ...] = _row(_COMMAND, (),
+        "Runs the project's tests. The agent may run it, and it runs after each turn that left"
+        " work. Its program is the lane's own.", "local")
     notify_command: tuple[str, ...] = _row(PLAIN_COMMAND, (),
         "Runs once for each thing that needs a person, with a text and a link on stdin.", "local")
     job_template: str = _row(_PATH, "",

@@ -208,7 +208,7 @@ def test_another_site_can_end_a_turn_on_a_signal_and_knows_what_set_up_wrote(lan
         turn = run_turn(
             spec, sys.stdout.buffer, os.environ, id, cwd=spec.worktree, stdin=None,
             mark=str(folder), should_stop=lambda: bool(signals),
-            on_setup=lambda paths: say("wrote", " ".join(paths)),
+            not_its_work=lambda paths: say("wrote", " ".join(paths)),
         )
         say("turn", to_json(turn))
         """,

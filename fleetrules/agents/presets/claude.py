@@ -152,6 +152,11 @@ def _obstacle(theirs: Json, ours: Settings) -> str:
     return ""
 
 
+def _allowing(command: str) -> tuple[str, ...]:
+    shells = ("Bash", "PowerShell")
+    return "--allowedTools", *(f"{sh}({command}{more})" for sh in shells for more in ("", " *"))
+
+
 PRESET = Preset(
     name="claude",
     arguments=("-p", "--output-format", "stream-json", "--verbose", "--max-budget-usd", "{budget}"),
@@ -176,6 +181,7 @@ PRESET = Preset(
     login=("claude", "auth", "login"),
     login_files=(".credentials.json",),
     allowing_flag="--allowedTools",
+    allowing=_allowing,
     how_to_allow=(
         'Allow it in `agent-args`, as in `{"claude": ["--allowedTools", "Bash(npm test)"]}`.'
         " An `ask` or `deny` rule in Claude's own settings outranks that."

@@ -283,6 +283,7 @@ def job_for(local: LocalConfig, dispatch: "Dispatch", now: datetime) -> Job:
     own = local.own_files()  # the branch may have changed since the preflight
     for command in (spec.command if dispatch.custom else spec.command[:1], spec.oversight.setup):
         own.refuse_anothers_program(command)
+    own.refuse_anothers_program(("-", *spec.oversight.tests))  # only {checkout} leaves the lane
     places = None
     if spec.oversight.confinement == "sandbox":
         places = replace(places_of(local), agent=dispatch.attempt.agent, brief=dispatch.brief_path)

@@ -1,12 +1,15 @@
 """`init`: all of a first day's set-up. Each step looks first, so it is safe to repeat."""
 
+import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 from fleetrules.formats import log_lines
 from fleetrules.model.board import READY_LABEL
+from fleetrules.model.rules import Assignment
 from fleetrules.operator import first_day
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -20,7 +23,7 @@ from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli import install, sandbox, saving
 from fleetrules_shim.cli.common import Refusal, add_flags, open_config
 from fleetrules_shim.cli.doctor import main as doctor
-from fleetrules_shim.cli.doctor import safety
+from fleetrules_shim.cli.doctor import safety, trying
 from fleetrules_shim.cli.terminal import spinner
 from fleetrules_shim.system import files, programs
 
@@ -39,10 +42,13 @@ _REACHES_GITHUB = "git ls-remote origin HEAD && gh api graphql -f 'query={viewer
 def init_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--checkout")
     install.add_settings_flags(parser, needs_agent=True)
+    parser.add_argument("--setup", metavar="COMMAND", help='runs before each turn, as "npm ci"')
+    parser.add_argument("--test", metavar="COMMAND", help='runs the tests, as "npm test"')
 
 
 def init(options: Namespace) -> int:
     given, checkout = install.settings_from_flags(options), find_checkout(options.checkout)
+    given += _commands_from_flags(options)
     with saving.alone():
         saving.follow_a_move(checkout)
         local = install.open_to_install(checkout, given)
@@ -72,9 +78,22 @@ def init(options: Namespace) -> int:
 
     print(f"next: put the label {READY_LABEL} on an issue, and run: fleetrules run\n")
     with spinner():
-        findings = list(doctor.examine(Machine(open_config(options), writes=False)))
-    doctor.show_findings([finding for finding in findings if finding.level != "ok"])
+        machine = Machine(open_config(options), writes=False)
+        findings = [finding for finding in doctor.examine(machine) if finding.level != "ok"]
+        if (options.setup or options.test) and not machine.local.settings.job_template:
+            findings.append(trying.try_the_tests(machine))
+    doctor.show_findings(findings)
     return 0
+
+
+def _commands_from_flags(options: Namespace) -> Iterator[Assignment]:
+    for flag in ("setup", "test"):
+        if (line := getattr(options, flag)) is not None:
+            try:
+                words = first_day.command_words(line, on_windows=files.WINDOWS)
+            except ValueError as error:
+                raise Refusal(f"--{flag}: {str(error).lower()}") from error
+            yield Assignment(f"{flag}-command", json.dumps(words), place=f"--{flag}")
 
 
 def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:

@@ -1,5 +1,6 @@
 """Writes a checkout's table in `config.toml` for `install` and `init`, and follows a move."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import tomlkit
 
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import BOM
+from fleetrules.rules.settings import TABLE
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.state.store import FolderStore
@@ -53,7 +55,7 @@ def save(before: LocalConfig, chosen: Mapping[str, str], *, has_state: bool) -> 
             can_stay = has_state and not files.why_not_ours(used)
             if is_anothers or (name not in table and (name in given or not can_stay)):
                 table[name] = given.get(name, folder.as_posix())
-        table.update(chosen)
+        table.update({n: json.loads(v) if TABLE[n].type.is_json else v for n, v in chosen.items()})
 
 
 @contextmanager

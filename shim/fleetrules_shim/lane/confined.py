@@ -157,6 +157,7 @@ class Confined:
             target = Path(places.home, folder, agent.journal.subfolder)
             own.append(Mount(str(target), str(journal), "write"))
         needed = [words[0] for words in (spec.command, spec.oversight.setup) if words]
+        needed += (name for name in spec.oversight.tests[:1] if Path(name).name == name)
         # A hook's program needs its libraries, as any other does.
         needed += (
             m.source for m in own if os.path.isfile(m.source) and os.access(m.source, os.X_OK)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -182,6 +182,12 @@ def _is_alive(process: Process) -> bool:
         return True
 
 
+def _descends_from(roots: Collection[Process], process: Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(roots) and any(each in roots for each in (process, *process.parents()))
+    return False
+
+
 class Family:
     """The programs that we start, and everything that they start, however it detaches itself.
 
@@ -230,14 +236,17 @@ class Family:
                     for pid in {child.pid for child in _children_apart()} - awaited:
                         os.waitpid(pid, os.WNOHANG)
 
-    def end(self) -> None:
-        """End all members, gently first where possible, so an agent can say what it spent."""
-        if sys.platform == "win32":
+    def end(self, spare: Collection[Process] = ()) -> None:
+        """End all members, gently first where possible, so an agent can say what it spent.
+
+        Those to `spare` stay, with their descendants.
+        """
+        if sys.platform == "win32" and not spare:
             self._job.end()
-        end_all(self._members)
+        end_all(lambda: [each for each in self.members() if not _descends_from(spare, each)])
         self.collect_orphans()
 
-    def _members(self) -> list[Process]:
+    def members(self) -> list[Process]:
         found = bearing(self._variable, self._value)
         if sys.platform == "linux":
             return found + _children_apart()

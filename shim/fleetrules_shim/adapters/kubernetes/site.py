@@ -144,7 +144,7 @@ class ClusterSite:
             raise OSError(f"its Job may already be on its way to namespace {earlier.namespace}")
         order = messages.order_for(dispatch, origin, git_timeout)
         job = or_raise(manifest.lane_job(given, attempt, order, now))
-        lifetime = manifest.deadline_seconds(attempt.timeout, git_timeout) + manifest.GRACE_SECONDS
+        lifetime = manifest.deadline_seconds(order) + manifest.GRACE_SECONDS
         expires_at = now + timedelta(seconds=lifetime)
         placement = Placement(*place, given.container, given.image, now, expires_at)
         records.place(placement)
@@ -234,6 +234,7 @@ def _find_target(local: LocalConfig, git: Git) -> Destination:
     in_manifest = {
         "dispatch-command": settings.dispatch_command,
         "setup-command": settings.setup_command,
+        "test-command": settings.test_command,
         "agent-args": [word for _, words in settings.agent_args for word in words],
     }
     for name, words in in_manifest.items():

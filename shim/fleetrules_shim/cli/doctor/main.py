@@ -46,12 +46,16 @@ def doctor_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--checkout", "--json")
     spends = "also spend one small real turn, to prove login, command, commit, push and gh"
     parser.add_argument("--try", dest="tries", action="store_true", help=spends)
+    tests = "also run setup-command and test-command in a scratch lane, which costs nothing"
+    parser.add_argument("--tests", action="store_true", help=tests)
 
 
 def doctor(options: Namespace) -> int:
     with spinner():
         machine = Machine(open_config(options), writes=False)
         findings = list(examine(machine))
+        if options.tests:
+            findings.append(trying.try_the_tests(machine))
         if options.tries:
             findings += trying.try_a_lane(machine)
     if options.json:
@@ -63,7 +67,10 @@ def doctor(options: Namespace) -> int:
 
 def show_findings(findings: Sequence[Finding]) -> None:
     screen, count = Screen(), Counter(finding.level for finding in findings)
-    answer = f"{counted(count['fail'], 'problem')} would fail a wake"
+    is_of_a_lane = all(each.topic == "tests" for each in findings if each.level == "fail")
+    answer = (
+        f"{counted(count['fail'], 'problem')} would fail a {'lane' if is_of_a_lane else 'wake'}"
+    )
     answer = answer if count["fail"] else "Nothing here would fail a wake"
     screen.heading(f"{answer}; {counted(count['warn'], 'warning')}.")
     screen.line()

@@ -1,5 +1,6 @@
-"""`doctor --try`: run the scratch lane that the library describes, and see what it left."""
+"""`doctor --try` and `--tests`: run the scratch lane that the library describes, and see what it left."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -9,8 +10,10 @@ from returns.pipeline import is_successful
 
 from fleetrules import Attempt, Dispatch, Progress, Snapshot, Turn
 from fleetrules.formats.script_files import unstarted_turn
+from fleetrules.formats.text import one_line, split_lines
 from fleetrules.operator import tryout
 from fleetrules.operator.doctor import Finding
+from fleetrules.rules import precedence
 from fleetrules.wake.act import carry_out
 from fleetrules.wake.read import refresh, with_pool
 from fleetrules_shim.adapters.confinement import scratch_folder
@@ -22,7 +25,7 @@ from fleetrules_shim.cli.common import Refusal, between_wakes
 from fleetrules_shim.lane.supervisor.records import CappedLog
 from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files
-from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.git import CHECKOUT_TIMEOUTS, Git
 from fleetrules_shim.system.processes import stop_signals
 
 
@@ -54,6 +57,21 @@ def try_a_lane(machine: Machine) -> Iterator[Finding]:
     yield from tryout.judge(lane, turn, progress, done, str(log))
 
 
+def try_the_tests(machine: Machine) -> Finding:
+    """Run set-up and `test-command` where a lane would start. It costs nothing."""
+    keys.read(keys.keys_path())
+    local = machine.local
+    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    if finding := tryout.why_no_tests(settings):
+        return finding
+    folder, log = local.lane_root / f"tests-{os.getpid()}", local.state / "tests.log"
+    files.make_private(local.state)
+    lane = tryout.tests_only(settings, local.checkout.as_posix(), folder.as_posix())
+    turn, *_ = _run(machine, lane, log)
+    last_lines = " ".join(split_lines(files.text_or_empty(log).strip())[-2:])
+    return tryout.judge_tests(lane, turn, one_line(last_lines, 300), str(log))
+
+
 def _store(machine: Machine, seen: Snapshot, attempt: Attempt) -> None:
     outcomes = machine.run(carry_out(seen, tryout.store(seen, attempt)))
     if outcomes[0].state != "done":
@@ -62,14 +80,18 @@ def _store(machine: Machine, seen: Snapshot, attempt: Attempt) -> None:
 
 def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progress, set[str]]:
     """Run the turn. Returns it, its last progress, and the steps that left their trace."""
-    local, git, folder = machine.local, machine.git, Path(lane.attempt.worktree)
+    local, folder = machine.local, Path(lane.attempt.worktree)
+    git = machine.git.for_base(lane.attempt.base)
     progress = [Progress()]
     try:
         job = job_for(local, lane, lane.attempt.claimed_at)
-        files.write_atomically(Path(lane.brief_path), lane.brief.encode())
+        if lane.command:
+            files.write_atomically(Path(lane.brief_path), lane.brief.encode())
         log_path.unlink(missing_ok=True)
         scratch = scratch_folder(local, git, folder, sandboxed=job.places is not None)
         with scratch, closing(CappedLog(log_path)) as log, stop_signals() as received:
+            if not lane.command:
+                _move_to_the_base(git, local.checkout, folder)
             before = git.commit_of(folder, "HEAD")
             turn = run_turn(
                 job,
@@ -78,13 +100,20 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
                 progress.append,
                 cwd=job.cwd,
                 stdin=job.stdin,
-                mark=lane.attempt.token,
+                mark=folder.name,
                 places=job.places,
                 should_stop=lambda: bool(received),
             )
             return turn, progress[-1], _steps_done(git, folder, before)
     except OSError as error:
         return unstarted_turn(files.describe(error), machine.clock.now()), progress[-1], set()
+
+
+def _move_to_the_base(git: Git, checkout: Path, folder: Path) -> None:
+    """The tests must pass on what lanes get, and the checkout may be ahead of that."""
+    if not (tip := git.origin(checkout).tip(git.base_name(checkout))):
+        raise OSError("origin has no branch to start a lane from")
+    git.text(folder, "checkout", "--quiet", "--detach", tip, timeouts=CHECKOUT_TIMEOUTS)
 
 
 def _steps_done(git: Git, folder: Path, first_commit: str | None) -> set[str]:

@@ -78,7 +78,7 @@ def _work(
             stdin=order.brief_path if order.in_worktree else None,
             mark=order.attempt,
             should_stop=stopping.is_set,
-            on_setup=withhold,
+            not_its_work=withhold,
         )
         report.finish(turn)  # we may be killed while we push
     finally:

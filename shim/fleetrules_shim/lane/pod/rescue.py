@@ -77,7 +77,7 @@ class Rescue:
         return ""
 
     def withhold(self, paths: tuple[str, ...] | None) -> None:
-        """Keep the paths that set-up wrote out of snapshots, since they may hold secrets.
+        """Keep the paths that set-up or the tests wrote out of snapshots: they may hold secrets.
 
         Until the paths are known, only commits are saved.
         """

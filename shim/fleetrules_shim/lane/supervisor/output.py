@@ -138,6 +138,10 @@ class Output:
         threading.Thread(target=self._carry, args=(pipe, stream), daemon=True).start()
         return stream
 
+    def say(self, text: str) -> None:
+        """Put a line of the supervisor's own into the log."""
+        Stream(self._log, self._scrub, len).take(f"fleetrules: {text}\n".encode(errors="replace"))
+
     def pass_on(self, wait_seconds: float) -> bool:
         """Deal with the next piece. Returns whether one came."""
         try:

@@ -1,8 +1,9 @@
-"""Runs one turn, at any site: set-up, then the agent, metered and within its limits."""
+"""Runs one turn, at any site: set-up, the agent, metered and within its limits, and the tests."""
 
 from __future__ import annotations
 
 import os
+import shlex
 import subprocess
 import threading
 import time
@@ -17,6 +18,8 @@ from pathlib import Path
 from typing import IO
 from zoneinfo import ZoneInfo
 
+from psutil import Process
+
 from fleetrules.agents import invocation
 from fleetrules.agents.bill import Usage
 from fleetrules.agents.environment import LANE_TOKEN
@@ -25,14 +28,14 @@ from fleetrules.agents.meter import Lookups, Meter
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
-from fleetrules.model.attempt import LaneSpec, Progress, Turn, Unpriced
+from fleetrules.model.attempt import LaneSpec, Progress, Tested, Turn, Unpriced
 from fleetrules_shim.lane.confined import Confined
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.lane.folder.worktrees import Stamps
 from fleetrules_shim.lane.supervisor.journal import Journals
 from fleetrules_shim.lane.supervisor.output import Output, Sink
 from fleetrules_shim.lane.supervisor.records import MARK
-from fleetrules_shim.system import files
+from fleetrules_shim.system import files, programs
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import Git
 from fleetrules_shim.system.processes import Family
@@ -42,6 +45,8 @@ _FIRST_GIT_LOOK_SECONDS, _GIT_LOOK_SECONDS = 5, 15
 _SPENDING_SECONDS, _ACTIVITY_SECONDS = 0.2, 2.0
 _LOOK_SECONDS = 0.1
 _SETUP_LINES_QUOTED = 2  # when it fails
+
+Paths = Callable[[tuple[str, ...] | None], None]
 
 
 def run_turn(
@@ -55,15 +60,16 @@ def run_turn(
     mark: str,
     places: Places | None = None,
     should_stop: Callable[[], bool] = lambda: False,
-    on_setup: Callable[[tuple[str, ...] | None], None] = lambda _: None,
+    not_its_work: Paths = lambda _: None,
     on_agent: Callable[[int], None] = lambda _: None,
 ) -> Turn:
     """Run one turn, at most once in a process. Afterwards nothing that it started is alive.
 
     `mark` is the attempt's own value of the variable `MARK`. Once `should_stop` says so, as after
     a signal, the turn is ended and returned as far as it got, with the cause `evicted`.
-    `on_setup` gets the paths that set-up wrote (a folder ends in `/`), or None if git cannot tell;
-    `on_agent` gets the agent's process id. After an OSError, `on_progress` is called again later.
+    `not_its_work` gets the paths that set-up and the tests have written so far (a folder ends in
+    `/`), or None if git cannot tell. `on_agent` gets the agent's process id. After an OSError,
+    `on_progress` is called again later. Without a `command`, only set-up and the tests run.
     """
     git = Git(environ, spec.git_timeout).for_base(spec.base)
     try:
@@ -75,7 +81,9 @@ def run_turn(
     with closing(confined):
         run = _TurnRunner(spec, confined, git, Output(log, scrub), scrub, mark, should_stop)
         try:
-            turn = run.set_up(on_setup) or run.agent(cwd, stdin, on_progress, on_agent)
+            turn = run.set_up(not_its_work) or run.agent(cwd, stdin, on_progress, on_agent)
+            if spec.oversight.tests and turn.ran and (turn.changed or turn.pushed):
+                turn = replace(turn, tests=run.tests(not_its_work))
         finally:
             run.end()
         denied, refused = (tuple(map(scrub, each)) for each in (turn.denied, confined.refused()))
@@ -105,18 +113,20 @@ class _TurnRunner:
         self._family = Family(MARK, mark)
         self._stopwatch = Stopwatch(time.monotonic())
         self._running = False
+        self._servers: list[Process] = []
+        self._written: tuple[str, ...] | None = ()
+        self._before_the_agent: Stamps | None = None
 
-    def set_up(self, on_setup: Callable[[tuple[str, ...] | None], None]) -> Turn | None:
+    def set_up(self, not_its_work: Paths) -> Turn | None:
         """Run `setup-command`. Returns None to go on, or the turn if it ends here.
 
-        A server that set-up leaves running stays, to serve the agent.
+        A server that set-up leaves running stays, to serve the agent and the tests.
         """
         spec = self._spec
         if not spec.oversight.setup:
-            on_setup(())
+            not_its_work(())
             return None
-        stamps = partial(worktrees.stamps, self._git, self._worktree, "--ignored=matching")
-        before = stamps()
+        before = self._stamps()
         # The lane's PATH comes first, or the operator's `pip` would install into their environment.
         path = os.pathsep.join(
             (self._confined.environ.get("PATH", ""), self._confined.operators_path)
@@ -131,7 +141,9 @@ class _TurnRunner:
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
             self.end()
-        on_setup(_written(before, stamps()))
+        self._written = _written(before, self._stamps())
+        not_its_work(self._written)
+        self._servers = self._family.members() if spec.oversight.tests else []
         if stopped:
             return _evicted(unstarted_turn("", Clock().now()))
         if code is None:
@@ -147,7 +159,10 @@ class _TurnRunner:
     ) -> Turn:
         spec, git, worktree = self._spec, self._git, self._worktree
         counts_pushes = spec.oversight.counts_pushes
-        worktree_watch = _WorktreeWatch(git, worktree)
+        if not spec.command:
+            return Turn("done", 0, Clock().now())
+        self._before_the_agent = worktrees.stamps(git, worktree) if spec.oversight.tests else None
+        worktree_watch, first_tip = _WorktreeWatch(git, worktree), worktrees.own_tip(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         lookups = Lookups(price, zone_named, Clock().now, partial(_is_same_folder, worktree))
         followed = invocation.followed(spec)
@@ -170,7 +185,7 @@ class _TurnRunner:
         limit, seconds = self._follow(agent, meter, journals, reporter)
         stopped = not limit and self._should_stop()
         reporter.report()  # whoever stops us may not wait for the agent's end
-        self.end()
+        self.end(spare=self._servers)
         journals.read_on(last_time=True)
         reporter.report()  # again, since git's look at the worktree can be slow
         with suppress(subprocess.TimeoutExpired):
@@ -178,15 +193,55 @@ class _TurnRunner:
         code, ended_at = 1 if agent.returncode is None else agent.returncode, Clock().now()
         turn = meter.finish(code, ended_at, limit, changed=worktree_watch.finish())
         pushed = worktrees.was_pushed(git, worktree, spec.branch, head)
-        turn = replace(turn, seconds=seconds, pushed=pushed)
+        committed = turn.changed and worktrees.own_tip(git, worktree) != first_tip
+        turn = replace(turn, seconds=seconds, pushed=pushed, committed=committed)
         return _evicted(turn) if stopped else turn
 
-    def end(self) -> None:
+    def tests(self, not_its_work: Paths) -> Tested | None:
+        """Run `test-command`, with its output in the log. Returns None if told to stop."""
+        if self._should_stop():
+            return None
+        spec, git, worktree = self._spec, self._git, self._worktree
+        before, commit = self._stamps(), git.commit_of(worktree, "HEAD")
+        is_whole = not _written(self._before_the_agent, worktrees.stamps(git, worktree))
+        on_origin = worktrees.head_on_origin(git, worktree, spec.branch)
+        self._output.say(f"running the tests: {shlex.join(spec.oversight.tests)}")
+        failure = self._run_tests()
+        self.end()
+        self._output.say(f"the tests {f'failed: {failure}' if failure else 'passed'}")
+        # Only new paths: a file that the agent changed stays its work, whatever the tests did to it.
+        if self._written is not None and before is not None:
+            new = (name for name in self._stamps() or () if name not in before)
+            not_its_work((*self._written, *new))
+        heads = (on_origin, commit) if failure else (commit if is_whole else None,)
+        return None if self._should_stop() else Tested(not failure, (*filter(None, heads),))
+
+    def _run_tests(self) -> str:
+        """Returns how they failed, or nothing."""
+        spec, (program, *arguments) = self._spec, self._spec.oversight.tests
+        try:
+            program = programs.anchored(program, self._worktree, self._confined.environ)
+            process = self._start((program, *arguments), spec.worktree)
+        except OSError as error:
+            return files.describe(error)
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            self._output.follow(pipe, lambda _: None)
+        deadline = self._seconds() + spec.timeout
+        while self._goes_on(process) and self._stopwatch.seconds < deadline:
+            pass
+        if process.returncode is None:
+            return f"they were ended after {spec.timeout} s, or with the lane"
+        return f"exit {process.returncode}" if process.returncode else ""
+
+    def _stamps(self) -> Stamps | None:
+        return worktrees.stamps(self._git, self._worktree, "--ignored=matching")
+
+    def end(self, spare: Sequence[Process] = ()) -> None:
         """End all processes, even after an orderly exit, or one would work on in the worktree."""
         if not self._running:
             return
-        self._running = False
-        self._family.end()
+        self._running = bool(spare)
+        self._family.end(spare)
         self._output.drain()
 
     def _last_lines(self, pipe: IO[bytes] | None) -> deque[str]:
