@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
-from fleetrules.facts import capacity, fate, halts, pool, rework
+from fleetrules.facts import blocks, capacity, fate, halts, pool, rework
 from fleetrules.formats.text import counted, dollars, first_few, format_time, one_line
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
@@ -120,7 +120,7 @@ def release_command(issue: int) -> str:
 
 def unblock_remedy(state: State, issue: int) -> str:
     """What moves a blocked issue on."""
-    if fate.needs_rework_label(state, issue):
+    if blocks.needs_rework_label(state, issue):
         return _after_allowing(state, issue, rework_command(state, issue))
     return _release_remedy(state, issue)
 
@@ -280,7 +280,7 @@ def _why_delivered(state: State, candidate: Candidate, pull: PullRequest) -> Why
     if rework.target(state, candidate.number):
         remedies.append(f"for one more turn: {rework_command(state, candidate.number)}")
     evidence = f"{pull.state} pull request {pull.name} delivers it"
-    if blocked := fate.blocked_issues(state).get(candidate.number):
+    if blocked := blocks.blocked_issues(state).get(candidate.number):
         evidence += f", but {blocked}"
     return Why(evidence, ", or ".join(remedies) or None)
 

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from fleetrules import holds
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import fate, halts, pool, prices, rework
+from fleetrules.facts import blocks, halts, pool, prices, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
@@ -120,7 +120,7 @@ def _on_board(draft: Draft) -> Iterator[Need]:
     for model in prices.awaiting_a_price(draft.policy, draft.runs()):
         why = "its turns are stopped and charged at an assumed rate"
         yield Need("price", model, prices.lack(model), why, prices.remedy(model))
-    blocked = fate.blocked_issues(draft)
+    blocked = blocks.blocked_issues(draft)
     for number, reason in blocked.items():
         yield _of_issue(
             "blocked", number, "is blocked", reason, holds.unblock_remedy(draft, number)
@@ -142,7 +142,7 @@ def _held_issues(draft: Draft) -> Iterator[Need]:
             what = f"lost its {READY_LABEL} label through our claim"
             yield _of_issue("label", number, what, why, remedy)
         elif verdict.reason == "delivered" and (
-            pull := fate.merge_that_left_it_open(draft, number)
+            pull := blocks.merge_that_left_it_open(draft, number)
         ):
             why = f"{pull.name} was merged, and did not close it"
             remedy = f"close it, or for one more turn: {holds.rework_command(draft, number)}"

@@ -9,7 +9,7 @@ from functools import partial
 from fleetrules.agents.causes import CONSEQUENCES, was_free
 from fleetrules.duties import alarms
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import capacity, fate, halts, prices, quota, rework
+from fleetrules.facts import blocks, capacity, fate, halts, prices, quota, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
@@ -388,7 +388,7 @@ def _can_be_archived(draft: Draft, attempt: Attempt) -> bool:
     if attempt.turn and attempt.turn.resets_at and halts.may_still_pause(draft, attempt.turn):
         return False
     old = capacity.is_old_enough_to_archive(draft, attempt.ended_at or attempt.claimed_at)
-    if not old or fate.is_stopped_for_its_cost(draft, attempt.issue):
+    if not old or blocks.is_stopped_for_its_cost(draft, attempt.issue):
         return False
     run = draft.run(attempt)
     if run.meter.quota and any(reading.run == run for reading in quota.readings(draft)):

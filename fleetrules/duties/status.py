@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetrules import holds
 from fleetrules.duties.draft import Draft
-from fleetrules.facts import capacity, fate, halts, pool, quota, review
+from fleetrules.facts import blocks, capacity, fate, halts, pool, quota, review
 from fleetrules.facts.capacity import Tally
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.protocol import StatusLine
@@ -32,7 +32,7 @@ def status(draft: Draft) -> Status:
         last = protocol.read_status(draft.lanes.last_status)
         counts = (last.in_progress, last.blocked, last.needs_operator) if last else (0, 0, 0)
     else:
-        blocked = set(fate.blocked_issues(draft))
+        blocked = set(blocks.blocked_issues(draft))
         counts = (len(_in_progress(draft, blocked)), len(blocked), len(draft.open_alarms))
     tally = capacity.tally(draft)
     line = protocol.status(StatusLine(*counts, draft.now, draft.settings.identity), tally.measured)
@@ -86,7 +86,7 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         money += (
             f" The pool: {quote(dollars(pool.charged(draft)))} of {quote(dollars(cap))} in 24 h."
         )
-    blocked = {n: fate.why_blocked_in_our_words(draft, n) for n in fate.blocked_issues(draft)}
+    blocked = {n: blocks.why_blocked_in_our_words(draft, n) for n in blocks.blocked_issues(draft)}
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
@@ -122,7 +122,7 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
-        if attempt.issue not in fate.blocked_issues(draft) and (why := _how_it_ended(attempt)):
+        if attempt.issue not in blocks.blocked_issues(draft) and (why := _how_it_ended(attempt)):
             state += f": {quote(why)}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
 

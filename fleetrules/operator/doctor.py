@@ -8,7 +8,7 @@ from fleetrules import holds
 from fleetrules.agents.invocation import setup_program
 from fleetrules.agents.reader import Preset
 from fleetrules.board.github_json import Node
-from fleetrules.facts import capacity, fate, halts
+from fleetrules.facts import blocks, capacity, halts
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, format_time
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Board, Cause
@@ -100,7 +100,7 @@ def _check_halts_and_alarms(state: State) -> Iterator[Finding]:
         if alarm not in named_by_halts:
             yield Finding("warn", "alarms", f"open: {alarm}", holds.resolve_command(alarm))
     # The board has been read, so a notice about gh's login or a closed alarm is out of date.
-    blocked = fate.blocked_issues(state)
+    blocked = blocks.blocked_issues(state)
     for notice in state.marked(Need):
         if notice.issue in blocked:
             message = f"{notice.text}: {blocked[notice.issue]}"
