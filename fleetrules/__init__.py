@@ -57,7 +57,10 @@ __all__ = [
     "Record",
     "Recording",
     "Release",
+    "Repair",
+    "RepairCause",
     "Resume",
+    "Review",
     "Rules",
     "Setting",
     "SettingChange",
@@ -114,6 +117,8 @@ if TYPE_CHECKING:
         Price,
         Progress,
         Quota,
+        Repair,
+        RepairCause,
         Stage,
         Tested,
         Tokens,
@@ -122,7 +127,15 @@ if TYPE_CHECKING:
         Unpriced,
         Worktree,
     )
-    from fleetrules.model.board import Board, Cause, Comment, GitHubError, Issue, PullRequest
+    from fleetrules.model.board import (
+        Board,
+        Cause,
+        Comment,
+        GitHubError,
+        Issue,
+        PullRequest,
+        Review,
+    )
     from fleetrules.model.lanes import Budget, Charge, Cost, Lane, Lanes, Pool
     from fleetrules.model.markers import GhRefusal, Marker, Need, NeedTopic, NewRule, Resume, Stop
     from fleetrules.model.plans import Plan, Reason, Status, Terms, Verdict

@@ -11,9 +11,9 @@ from decimal import Decimal
 from typing import Literal, NamedTuple, get_args
 
 from fleetrules.board import github_json
-from fleetrules.facts import blocks, capacity, fate, halts, pool, rework
+from fleetrules.facts import blocks, capacity, fate, halts, pool, repair, rework
 from fleetrules.formats.text import counted, dollars, first_few, format_time, one_line
-from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.attempt import Attempt, Repair, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.model.lanes import Halt
 from fleetrules.model.trouble import Unknown
@@ -34,13 +34,18 @@ class Candidate(NamedTuple):
     policy: Policy
     set_by_label: tuple[str, ...]  # the settings that its labels override
     own: Attempt | None  # our claim on the issue, if that has yet to be used
-    is_rework: bool
+    is_labelled: bool  # `fleet:rework` asks for a turn
+    repair: Repair | None  # or the manager does
     may_start: bool  # false in the follow-up, which starts nothing
     behind: "tuple[int, Held] | None" = None  # an issue ahead in the queue that waits for money
 
     @property
     def number(self) -> int:
         return self.issue.number
+
+    @property
+    def is_rework(self) -> bool:
+        return self.is_labelled or self.repair is not None
 
 
 def candidate_for(
@@ -49,9 +54,9 @@ def candidate_for(
     policy, plain = state.policy.for_labels(issue.labels), state.policy
     sources = () if policy is plain else policy.sources.items()
     replaced = tuple(name for name, source in sources if source != plain.sources.get(name))
-    return Candidate(
-        issue, policy, replaced, own, rework.is_requested(state, issue, own), may_start
-    )
+    due = repair.standing(state, issue.number).due if own is None or own.repair else None
+    is_labelled = rework.is_requested(state, issue, own)
+    return Candidate(issue, policy, replaced, own, is_labelled, due, may_start)
 
 
 class Why(NamedTuple):
@@ -224,8 +229,28 @@ def _site_changed(state: State, candidate: Candidate) -> Why | None:
     return Why("it was claimed for a site where lanes no longer go") if moved else None
 
 
+def _repair_withdrawn(state: State, candidate: Candidate) -> Why | None:
+    withdrawn = candidate.own and candidate.own.repair and not candidate.repair
+    return Why("its repair was no longer due when its lane was to start") if withdrawn else None
+
+
+def _repairs_spent(state: State, candidate: Candidate) -> Why | None:
+    if not (why := repair.standing(state, candidate.number).blocked):
+        return None
+    return Why(why, unblock_remedy(state, candidate.number), "max-repairs")
+
+
+def _red_base(state: State, candidate: Candidate) -> Why | None:
+    if not (base := repair.standing(state, candidate.number).red_base):
+        return None
+    evidence = f"its checks fail, but so do those of {base}, so a repair would be in vain"
+    return Why(evidence, f"mend the checks of {base}")
+
+
 def _lane_died(state: State, candidate: Candidate) -> Why | None:
     last = _our_standing_claim(state, candidate)
+    if last and last.repair and candidate.number not in blocks.blocked_issues(state):
+        return None  # it pushed nothing, and nothing is left to mend
     if last and last.ending == "died" and not candidate.is_rework:
         happened = fate.what_happened(last, fate.agents_blocked_reason(state, last))
         return Why(happened, unblock_remedy(state, last.issue))
@@ -298,7 +323,7 @@ def _not_ready(state: State, candidate: Candidate) -> Why | None:
 
 
 def _rework_withdrawn(state: State, candidate: Candidate) -> Why | None:
-    withdrawn = candidate.own and candidate.own.rework and not candidate.is_rework
+    withdrawn = candidate.own and candidate.own.rework and not candidate.is_labelled
     return Why(f"{REWORK_LABEL} was taken off before its lane started") if withdrawn else None
 
 
@@ -357,7 +382,7 @@ def _edited(state: State, candidate: Candidate) -> Why | None:
     issue = candidate.issue
     if not rework.edited_since(state, issue, rework.approved_at(state, issue, candidate.own)):
         return None
-    label = REWORK_LABEL if candidate.is_rework else READY_LABEL
+    label = REWORK_LABEL if candidate.is_labelled else READY_LABEL
     off, on = (_edit_command(state, issue.number, f"--{v}-label", label) for v in ("remove", "add"))
     evidence = f"its author, who is not trusted, edited it after {label} was put on"
     if not issue.has_label(label):  # a label on the pull request does not approve the issue's body
@@ -370,13 +395,10 @@ def _edited(state: State, candidate: Candidate) -> Why | None:
 
 
 def _hold_label(state: State, candidate: Candidate) -> Why | None:
-    """Hold an issue with a hold label. `needs-operator` also covers `needs-operator:auth`."""
-    for family in state.settings.hold_labels:
-        for label in sorted(candidate.issue.labels):
-            if f"{label.lower()}:".startswith(f"{family.lower()}:"):
-                remedy = _edit_command(state, candidate.number, "--remove-label", label)
-                return Why(f"it has the hold label {label}", remedy, "hold-labels")
-    return None
+    if not (label := rework.hold_label(state, candidate.issue.labels)):
+        return None
+    remedy = _edit_command(state, candidate.number, "--remove-label", label)
+    return Why(f"it has the hold label {label}", remedy, "hold-labels")
 
 
 def _routed_elsewhere(state: State, candidate: Candidate) -> Why | None:
@@ -569,8 +591,11 @@ def _next_wake(state: State, candidate: Candidate) -> Why | None:
     """Hold a free issue if this wake may start no more, or may not post a claim on it.
 
     A new claim needs a comment, and is never posted in the wake that ends the previous one.
+    A repair is the exception, or new work would take its lane.
     """
-    may_claim = state.comments_left > 0 and not state.has_just_ended(candidate.number)
+    number = candidate.number
+    keeps_the_lane = candidate.repair and capacity.last_tried(state, number).ending != "released"
+    may_claim = state.comments_left > 0 and (keeps_the_lane or not state.has_just_ended(number))
     if candidate.may_start and (candidate.own or may_claim):
         return None
     return Why("it is free, and the next wake can start it")
@@ -588,6 +613,9 @@ HOLDS = (
     Hold("closed", "R1", "closed", "nothing", _closed),
     Hold("claim_unseen", "R1", "claim not seen yet", "time", _claim_unseen),
     Hold("next_wake", "R1", "next wake", "time", _site_changed),
+    Hold("next_wake", "R1", "next wake", "time", _repair_withdrawn),
+    Hold("repairs_spent", "R10", "no repairs left", "operator", _repairs_spent),
+    Hold("red_base", "R1", "its base branch is red", "operator", _red_base),
     Hold("lane_died", "R3", "ended without a delivery", "operator", _lane_died),
     Hold("claimed", "R1", "claimed", "board", _claimed),
     Hold("delivered", "R21", "has a pull request", "board", _delivered),

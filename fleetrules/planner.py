@@ -29,6 +29,7 @@ DUTIES: tuple[Duty, ...] = (
     release.give_labels_back,
     assign.assign,
     alarms.update_alarms,
+    settle.post_owed_reaps,
     assign.give_up,
     missing_rules.add_rules,
     collide.settle_collisions,

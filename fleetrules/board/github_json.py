@@ -25,6 +25,7 @@ from fleetrules.model.board import (
     Comment,
     Issue,
     PullRequest,
+    Review,
 )
 from fleetrules.model.trouble import Unknown, explains_failure
 
@@ -201,11 +202,26 @@ def with_standing(pull: PullRequest, node: Node) -> PullRequest:
     return replace(
         pull,
         labels=tuple(_typed(label["name"], str) for label in nodes(node.get("labels"))),
-        checks=_CHECKS.get((node.get("statusCheckRollup") or {}).get("state", "")),
+        checks=_checks(node),
         conflicts={"CONFLICTING": True, "MERGEABLE": False}.get(node.get("mergeable", "")),
         review=next((word for state, word in _REVIEWS.items() if state in verdicts), None),
         head=_typed(node.get("headRefOid") or "", str),
         base=branch_name(node.get("baseRefName")),
+        base_checks=_checks((node.get("baseRef") or {}).get("target") or {}),
+        change_requests=tuple(
+            _review(each) for each in reviews if each and each["state"] == "CHANGES_REQUESTED"
+        ),
+    )
+
+
+def _checks(node: Node) -> Literal["passing", "failing", "pending"] | None:
+    return _CHECKS.get((node.get("statusCheckRollup") or {}).get("state", ""))
+
+
+def _review(node: Node) -> Review:
+    commit = _typed((node.get("commit") or {}).get("oid", ""), str)
+    return Review(
+        _time(node["submittedAt"]), commit, login(node["author"]), node["authorAssociation"]
     )
 
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Kind, Line, StatusLine
 from fleetrules.model.attempt import Attempt, read_branch
-from fleetrules.model.board import Board, Comment, Issue, PullRequest
+from fleetrules.model.board import Board, Comment, Issue, PullRequest, Review
 from fleetrules.rules.settings import Settings
 
 # Nine digits at most: a longer number is no issue, and GitHub would refuse a query for it.
@@ -56,7 +56,7 @@ class Survey:
         viewer = self._board.viewer.lower()
         return login is not None and login.lower() in (viewer, f"{viewer}[bot]")
 
-    def trusts(self, item: Comment | Issue | PullRequest) -> bool:
+    def trusts(self, item: Comment | Issue | PullRequest | Review) -> bool:
         author, viewer = item.author, self._board.viewer
         return self._board.classic or is_insider(author, item.association, viewer, self._trusted)
 

@@ -10,7 +10,7 @@ from fleetrules import holds
 from fleetrules.agents.invocation import invocation, model_for
 from fleetrules.duties import release
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import answers, capacity, halts, pool, rework
+from fleetrules.facts import answers, capacity, halts, pool, repair, rework
 from fleetrules.formats import issue_text, log_lines, protocol
 from fleetrules.formats.text import counted, format_time, one_line
 from fleetrules.holds import Candidate, Held, Why
@@ -32,12 +32,14 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
     pending = {attempt.issue: attempt for attempt in draft.attempts() if attempt.pending}
     verdicts: dict[int, Verdict] = {}
     queue = []
+    draft.repairing = set()
     for number, issue in sorted(draft.survey.issues.items()):
         if number == draft.settings.board_issue and not issue.has_label(READY_LABEL):
             continue
         candidate = holds.candidate_for(draft, issue, pending.get(number), may_start=may_start)
         if held := holds.first_issue_hold(draft, candidate):
             verdicts[number] = _verdict(draft, candidate, held)
+            _note_repair(draft, candidate, held)
             if may_start and (issue.has_label(READY_LABEL) or candidate.is_rework):
                 _log_hold(draft, issue, held)
         else:
@@ -49,6 +51,7 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
     for position, candidate in enumerate(_sort_queue(draft, queue), start=1):
         held = holds.first_queue_hold(draft, candidate._replace(behind=behind))
         verdicts[candidate.number] = _verdict(draft, candidate, held, position)
+        _note_repair(draft, candidate, held)
         if held is None:
             claims.append(_claim(draft, candidate))
         elif held.hold.code in holds.FOR_MONEY:
@@ -65,6 +68,11 @@ def assign(draft: Draft, *, may_start: bool = True) -> None:
         # All claims go first, so that one wait and one more read serve them all.
         _start(draft, claims)
     draft.verdicts = tuple(verdicts[number] for number in sorted(verdicts))
+
+
+def _note_repair(draft: Draft, candidate: Candidate, held: Held | None) -> None:
+    if candidate.repair and (held is None or held.hold.waits_for == "time"):
+        draft.repairing.add(candidate.number)
 
 
 def give_up(draft: Draft) -> None:
@@ -98,9 +106,9 @@ def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
         rank = next((i for i, name in enumerate(priorities) if has_label(name)), len(priorities))
         # A rework has no back-off, so one that keeps failing would always be first.
         last = capacity.tried_attempts(draft, number)[-1:]
-        failed_rework = any(attempt.rework and attempt.excused for attempt in last)
+        failed_rework = any((a.rework or a.repair) and a.excused for a in last)
         behind = (unclaimable, suspects.count(number), failed_rework)
-        return candidate.own is None, *behind, rank, number
+        return candidate.own is None, *behind, rank, candidate.repair is None, number
 
     return sorted(queue, key=key)
 
@@ -108,7 +116,7 @@ def _sort_queue(draft: Draft, queue: list[Candidate]) -> list[Candidate]:
 def _verdict(
     state: State, candidate: Candidate, held: Held | None, position: int | None = None
 ) -> Verdict:
-    policy, why = candidate.policy, held.why if held else _REWORK if candidate.is_rework else _FREE
+    policy, why = candidate.policy, held.why if held else _why_it_starts(state, candidate)
     return Verdict(
         candidate.number,
         candidate.issue.title,
@@ -121,7 +129,15 @@ def _verdict(
         by_label=tuple(map(policy.cite, candidate.set_by_label)),
         terms=_terms(state, candidate) if candidate.issue.state == "open" else None,
         not_before=why.until,
+        repair=candidate.repair.causes if candidate.repair else (),
     )
+
+
+def _why_it_starts(state: State, candidate: Candidate) -> Why:
+    if candidate.repair is None:
+        return _REWORK if candidate.is_labelled else _FREE
+    which = f"{repair.standing(state, candidate.number).number} of {state.settings.max_repairs}"
+    return Why(f"repair {which}: {repair.in_words(candidate.repair.causes)}", setting="max-repairs")
 
 
 def _terms(state: State, candidate: Candidate) -> Terms:
@@ -175,7 +191,7 @@ def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, After]:
     # The issue may be free only if this wake's release of an earlier attempt goes well.
     needs = draft.recorded_on(number)
     if candidate.is_rework and (earlier := rework.earlier_claims(draft, number)):
-        why = f"{REWORK_LABEL} asks for a new attempt"
+        why = "a repair follows" if candidate.repair else f"{REWORK_LABEL} asks for a new attempt"
         needs = release.strike(draft, number, earlier, why, needs)
     needs = draft.record(attempt, "intended", "R1", needs)
     id, body = f"claim #{number}", protocol.claim(attempt)
@@ -217,6 +233,7 @@ def attempt_for(state: State, candidate: Candidate) -> Attempt:
         timeout=settings.lane_timeout,
         agent=chosen.agent,
         model=chosen.model,
+        repair=candidate.repair,
     )
 
 
@@ -240,7 +257,8 @@ def _new_attempt(state: State, candidate: Candidate) -> Attempt:
         token=sha256(ascii(seed).encode()).hexdigest()[:12],
         site=lanes.site,
         worktree=f"{lanes.lane_root}/{lane_name(number)}",
-        rework=candidate.is_rework,
+        rework=candidate.is_labelled,
+        reworked_head=pull.head if pull else "",
         taken_labels=(READY_LABEL,) if owes_ready else (),
         generation=target.generation,
         reworked_pull=target.pull_request,
@@ -271,6 +289,7 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
     issue, past = state.survey.issues[number], _past(state, attempt, earlier)
     body = None if state.survey.trusts(issue) else issue.body
     approved = "" if body is None else issue_text.fenced(issue.title, body)
+    counts_pushes = bool(attempt.reworked_pull or attempt.repair)
     base = attempt.base or state.board.default_branch
     project = brief.Project(repository, base, shlex.join(oversight.tests))
     return Dispatch(
@@ -283,9 +302,7 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
         custom=in_worktree,
         brief=brief.render(state.rules, attempt, project, past, approved),
         brief_path=brief_path,
-        oversight=replace(
-            oversight, counts_pushes=attempt.reworked_pull is not None, repository=repository
-        ),
+        oversight=replace(oversight, counts_pushes=counts_pushes, repository=repository),
     )
 
 
@@ -295,4 +312,8 @@ def _past(state: State, attempt: Attempt, earlier: Sequence[Attempt]) -> brief.P
     pulls = (a.turned_down or (a.ending != "merged" and a.pull_request) for a in earlier)
     turned_down = dict.fromkeys(pull for pull in pulls if pull and pull not in standing)
     last = earlier[-1] if earlier else None
-    return brief.Past(last, answers.comment_ids(state, attempt), tuple(turned_down))
+    causes = attempt.repair.causes if attempt.repair else ()
+    if attempt.rework and attempt.reworked_pull and (work := repair.work_on(state, attempt.issue)):
+        causes = repair.causes_of(state, work)
+    to_mend = tuple(repair.CAUSES[cause].advice for cause in causes)
+    return brief.Past(last, answers.comment_ids(state, attempt), tuple(turned_down), to_mend)

@@ -6,6 +6,7 @@ the same action has the same id in every plan. That is how the follow-up knows w
 tried already, and how two plans are compared.
 """
 
+from fleetrules.facts import blocks
 from fleetrules.formats import log_lines
 from fleetrules.model.actions import Action, Mark, Post, Record, Topic
 from fleetrules.model.attempt import Attempt
@@ -28,6 +29,7 @@ class Draft(State):
         super().__init__(rules, board, lanes, budget)
         self._as_read = as_read
         self.verdicts: tuple[Verdict, ...] = ()
+        self.repairing: set[int] = set()  # a repair starts, or waits for a lane, time or money
         self._actions: list[Action] = []
         self._failures = dict.fromkeys(map(log_lines.unknown, self.unknowns))
         self._notes = [f"warning: {warning}" for warning in self.policy.warnings]
@@ -48,6 +50,11 @@ class Draft(State):
     @property
     def as_read(self) -> State:
         return self._as_read or self
+
+    @property
+    def blocked(self) -> dict[int, str]:
+        """The blocked issues that no repair is about to see to, each with its reason."""
+        return {n: why for n, why in blocks.blocked_issues(self).items() if n not in self.repairing}
 
     def note(self, line: str) -> None:
         self._notes.append(line)

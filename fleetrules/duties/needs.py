@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from fleetrules import holds
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import blocks, halts, pool, prices, rework
+from fleetrules.facts import blocks, halts, pool, prices, repair, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Post
@@ -120,11 +120,12 @@ def _on_board(draft: Draft) -> Iterator[Need]:
     for model in prices.awaiting_a_price(draft.policy, draft.runs()):
         why = "its turns are stopped and charged at an assumed rate"
         yield Need("price", model, prices.lack(model), why, prices.remedy(model))
-    blocked = blocks.blocked_issues(draft)
+    blocked = draft.blocked
     for number, reason in blocked.items():
-        yield _of_issue(
+        need = _of_issue(
             "blocked", number, "is blocked", reason, holds.unblock_remedy(draft, number)
         )
+        yield replace(need, failing=repair.standing(draft, number).failing)
     if not draft.policy.unknowns:  # a mistyped setting may be what holds them
         yield from (need for need in _held_issues(draft) if need.issue not in blocked)
 
@@ -138,6 +139,10 @@ def _held_issues(draft: Draft) -> Iterator[Need]:
         number, why, remedy = verdict.issue, verdict.evidence, verdict.remedy or ""
         if verdict.reason in _SILENT_HOLDS:
             yield _of_issue("held", number, "is held", why, remedy)
+        elif verdict.reason == "red_base":
+            base = repair.standing(draft, number).red_base
+            why = "no pull request is repaired for its checks until they pass"
+            yield Need("base", base, f"the checks of {base} fail", why, remedy)
         elif verdict.reason == "not_ready" and rework.lost_ready_label(draft, number):
             what = f"lost its {READY_LABEL} label through our claim"
             yield _of_issue("label", number, what, why, remedy)

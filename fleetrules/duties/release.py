@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import capacity, fate, rework
+from fleetrules.facts import capacity, fate, repair, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.protocol import Line
 from fleetrules.model.actions import Label, Release
@@ -56,8 +56,16 @@ def release_dead(draft: Draft) -> None:
         dead = attempt.ending == "died" and not capacity.holds_slot(draft, attempt)
         if not (dead and draft.live_claims_of(attempt)) or draft.survey.is_finished_for(attempt):
             continue
-        if fate.may_be_retried(draft, attempt):
+        if will_retry(draft, attempt):
             release(draft, attempt, "the lane died, and `retry-dead-lanes` frees its issue")
+
+
+def will_retry(state: State, attempt: Attempt) -> bool:
+    """Whether a dead lane's claim is released. Work that is being repaired is not begun again."""
+    is_repaired = attempt.repair or repair.standing(state, attempt.issue).due
+    return (
+        state.settings.retry_dead_lanes and not is_repaired and fate.may_be_retried(state, attempt)
+    )
 
 
 def drop_void_claims(draft: Draft) -> None:

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from fleetrules.agents.causes import CONSEQUENCES, was_free
-from fleetrules.duties import alarms
+from fleetrules.duties import alarms, release
 from fleetrules.duties.draft import After, Draft
-from fleetrules.facts import blocks, capacity, fate, halts, prices, quota, rework
+from fleetrules.facts import blocks, capacity, fate, halts, prices, quota, repair, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import format_cost, one_line, quote
 from fleetrules.holds import MAX_ISSUE_COMMENTS
@@ -53,7 +53,7 @@ def _labels_it_took(state: State, attempt: Attempt) -> tuple[str, ...]:
     taken = set(attempt.taken_labels)
     if attempt.rework:
         taken.add(REWORK_LABEL)
-    elif state.settings.claim_removes_ready:
+    elif state.settings.claim_removes_ready and not attempt.repair:
         taken.add(READY_LABEL)
     return tuple(sorted(taken))
 
@@ -285,9 +285,26 @@ def _reap(draft: Draft, attempt: Attempt) -> None:
     elif not _may_have_delivered(draft, attempt):
         closed = attempt.turned_down or _if_closed(draft, attempt, attempt.reworked_pull)
         attempt = replace(attempt, turned_down=closed)
-        posted = _post_lane_died(draft, attempt, needs)
-        if posted is not None:
+        if _may_be_seen_to(draft, attempt):
+            _record_ending(draft, replace(attempt, reap_owed=True), "died", needs, None)
+        elif (posted := _post_lane_died(draft, attempt, needs)) is not None:
             _record_ending(draft, attempt, "died", posted, None)
+
+
+def _may_be_seen_to(draft: Draft, attempt: Attempt) -> bool:
+    """Whether a lane that delivered nothing may still need no person, because of repairs."""
+    dead = _ended(draft, attempt, "died", None)
+    history = [dead if a.key == dead.key else a for a in draft.attempts_on(attempt.issue)]
+    return bool(attempt.repair or repair.standing_after(draft, attempt.issue, history).due)
+
+
+def post_owed_reaps(draft: Draft) -> None:
+    """Say that a lane died, once it is known that no repair sees to its issue."""
+    for attempt in [a for a in draft.attempts() if a.reap_owed and a.ending == "died"]:
+        if attempt.issue in draft.blocked and capacity.last_tried(draft, attempt.issue) == attempt:
+            posted = _post_lane_died(draft, attempt, draft.recorded(attempt))
+            if posted is not None:
+                draft.record(replace(attempt, reap_owed=False), "reaped", "R3", posted)
 
 
 def _note_turned_down(draft: Draft, attempt: Attempt) -> Attempt:
@@ -319,11 +336,11 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: After) -> After | Non
         return needs
     if draft.survey.issues[attempt.issue].comment_count >= MAX_ISSUE_COMMENTS:
         return needs  # GitHub would refuse the comment; the status and `report` still show it
-    worktree = draft.lane(attempt).worktree or (Worktree(attempt.head) if attempt.head else None)
+    worktree = draft.lane(attempt).worktree or (attempt.work if attempt.reap_owed else None)
+    worktree = worktree or (Worktree(attempt.head) if attempt.head else None)
     settings = draft.settings
     own_words = fate.agents_blocked_reason(draft, attempt)
-    will_retry = settings.retry_dead_lanes and fate.may_be_retried(draft, attempt)
-    claim_stands = bool(draft.live_claims_of(attempt)) and not will_retry
+    claim_stands = bool(draft.live_claims_of(attempt)) and not release.will_retry(draft, attempt)
     happened = quote(fate.what_happened(attempt.without_its_words(), own_words), 250)
     if fate.refused_tools(attempt) is not None:
         happened += f" {fate.how_to_allow(attempt)}"
@@ -335,9 +352,13 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: After) -> After | Non
 def _record_ending(
     draft: Draft, attempt: Attempt, ending: Ending, needs: After, pull: int | None
 ) -> None:
+    draft.record(_ended(draft, attempt, ending, pull), ending, "R3", needs)
+
+
+def _ended(draft: Draft, attempt: Attempt, ending: Ending, pull: int | None) -> Attempt:
     worktree = draft.lane(attempt).worktree
     still_delivered = attempt.ending == "delivered" and ending != "died"
-    ended = attempt.moved(
+    return attempt.moved(
         "ended",
         ending=ending,
         ended_at=attempt.ended_at or true_time(draft),
@@ -347,7 +368,6 @@ def _record_ending(
         pull_request=pull,
         reason=fate.agents_blocked_reason(draft, attempt) or attempt.reason,
     )
-    draft.record(ended, ending, "R3", needs)
 
 
 def _end_lane(draft: Draft, attempt: Attempt, why: str) -> After:

@@ -32,7 +32,7 @@ def status(draft: Draft) -> Status:
         last = protocol.read_status(draft.lanes.last_status)
         counts = (last.in_progress, last.blocked, last.needs_operator) if last else (0, 0, 0)
     else:
-        blocked = set(blocks.blocked_issues(draft))
+        blocked = set(draft.blocked)
         counts = (len(_in_progress(draft, blocked)), len(blocked), len(draft.open_alarms))
     tally = capacity.tally(draft)
     line = protocol.status(StatusLine(*counts, draft.now, draft.settings.identity), tally.measured)
@@ -86,7 +86,7 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
         money += (
             f" The pool: {quote(dollars(pool.charged(draft)))} of {quote(dollars(cap))} in 24 h."
         )
-    blocked = {n: blocks.why_blocked_in_our_words(draft, n) for n in blocks.blocked_issues(draft)}
+    blocked = {n: blocks.why_blocked_in_our_words(draft, n) for n in draft.blocked}
     parts = (
         _table("Lane | State | Cost", list(_lane_rows(draft))),
         _table("Waiting | Issues", list(_waiting_rows(draft.verdicts)), most=len(holds.HOLDS)),
@@ -113,7 +113,8 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         so_far = duration((draft.now - (attempt.started_at or draft.now)).total_seconds())
         limit = dollars(attempt.budget or draft.settings.lane_budget)
         waiting = draft.lane(attempt).waiting
-        state = f"waiting {so_far}: {quote(waiting)}" if waiting else f"running {so_far}"
+        doing = "repairing" if attempt.repair else "running"
+        state = f"waiting {so_far}: {quote(waiting)}" if waiting else f"{doing} {so_far}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | ≤ {limit}"
     for attempt in sorted(over, key=lambda a: a.ended_at or draft.now, reverse=True):
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
@@ -122,7 +123,7 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
-        if attempt.issue not in blocks.blocked_issues(draft) and (why := _how_it_ended(attempt)):
+        if attempt.issue not in draft.blocked and (why := _how_it_ended(attempt)):
             state += f": {quote(why)}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fleetrules.facts import capacity, fate, rework
+from fleetrules.facts import capacity, fate, repair, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt
@@ -33,7 +33,8 @@ def needs_rework_label(state: State, number: int) -> bool:
         return False
     if survey.trusted_pull_request(number):
         return True
-    if not (history and history[-1].rework) or READY_LABEL in history[-1].taken_labels:
+    was_asked_for = history and (history[-1].rework or history[-1].repair)
+    if not was_asked_for or READY_LABEL in history[-1].taken_labels:
         return False
     return not survey.issues[number].has_label(READY_LABEL)
 
@@ -57,7 +58,7 @@ def is_stopped_for_its_cost(state: State, number: int) -> bool:
     if any(attempt.stage != "ended" for attempt in state.attempts_on(number)):
         return False
     claims = state.live_claims(number)
-    if rework.labelled(state, issue):
+    if rework.labelled(state, issue) or repair.standing(state, number).due:
         return bool(rework.target(state, number)) and claims == rework.earlier_claims(state, number)
     return issue.has_label(READY_LABEL) and not (claims or state.survey.any_pull_request(number))
 
@@ -70,6 +71,8 @@ def _why_blocked(state: State, number: int, history: Sequence[Attempt]) -> str:
     if is_stopped_for_its_cost(state, number):
         paid = capacity.why_paid_too_often(state, number)
         return ": ".join(filter(None, (paid, *(last.reason for last in history[-1:]))))
+    if spent := repair.standing(state, number).blocked:
+        return spent
     if not history:
         return _why_blocked_without_attempt(state, number)
     return "" if survey.is_finished_for(history[-1]) else _why_blocked_after(state, history[-1])
@@ -86,6 +89,12 @@ def _why_blocked_after(state: State, latest: Attempt) -> str:
         return f"its lane failed behind the draft {pull.name}{because}" if behind_draft else ""
     if rework.labelled(state, survey.issues[number]):
         return ""  # a person has seen to it
+    if (
+        latest.repair
+        and rework.our_open_pull(state, number)
+        and not fate.needs_a_person(state, latest)
+    ):
+        return ""  # its pull request stands, and `repair.standing` says whether that is enough
     if claimed:
         return fate.what_happened(latest) if latest.ending == "died" else ""
     if state.live_claims(number):

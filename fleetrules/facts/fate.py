@@ -180,6 +180,11 @@ def setting_that_allows(attempt: Attempt) -> str:
     return f"To allow that, add {words} to agent-args.{preset.name} in config.toml."
 
 
+def needs_a_person(state: State, attempt: Attempt) -> bool:
+    """Whether the operator stopped the turn, or another one could only end as it did."""
+    return attempt.reason == STOPPED or not may_be_retried(state, attempt)
+
+
 def may_be_retried(state: State, attempt: Attempt) -> bool:
     """Whether another turn could end otherwise without a person having done anything."""
     return not agents_blocked_reason(state, attempt) and refused_tools(attempt) is None

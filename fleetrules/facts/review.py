@@ -1,9 +1,9 @@
-"""Our open pull requests, with their checks and reviews. These are shown, and decide nothing."""
+"""Our open pull requests as people are shown them, with their checks, tests and reviews."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fleetrules.facts import rework
+from fleetrules.facts import repair, rework
 from fleetrules.formats.text import one_line
 from fleetrules.model.board import REWORK_LABEL
 from fleetrules.state import State
@@ -13,6 +13,7 @@ from fleetrules.state import State
 class OwnPull:
     """`checks`, `conflicts` and `review` are as in `PullRequest`; `title` is the issue's.
 
+    `tests` is `passed` or `failed`, where `test-command` has run on its latest commit.
     `denied` are the tools that its last turn was refused, so its tests may never have run. With
     `label_ignored`, its `fleet:rework` starts nothing, as on a closed issue or another branch.
     """
@@ -26,12 +27,14 @@ class OwnPull:
     draft: bool = False
     denied: tuple[str, ...] = ()
     label_ignored: bool = False
+    tests: str | None = None
 
     @property
     def standing(self) -> str:
         words = (
             self.draft and "draft",
             f"checks {self.checks or 'unknown'}",
+            self.tests and f"tests {self.tests}",
             self.conflicts and "conflicts",
             self.review and self.review.replace("_", " "),
             self.label_ignored and "cannot be reworked",
@@ -58,5 +61,7 @@ def _by_issue(state: State) -> Iterator[OwnPull]:
                     issue and issue.state == "open" and pull.number in rework.labelled(state, issue)
                 )
                 is_ignored = pull.has_label(REWORK_LABEL) and not counts
+                work = repair.work_on(state, number)
+                tests = work and repair.tests_result(work._replace(pull=pull))
                 denied = turn.denied if turn else ()
-                yield OwnPull(pull.number, number, title, *standing, denied, is_ignored)
+                yield OwnPull(pull.number, number, title, *standing, denied, is_ignored, tests)

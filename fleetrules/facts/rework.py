@@ -1,9 +1,10 @@
 """What a person's labels allow: one more turn for `fleet:rework`, on the body as approved.
 
-`fleet:rework` is the only way to start an issue that has a pull request (R21). An issue's body is
-the agent's instruction, so a stranger's edit after the approval holds the issue.
+Only that label and a repair start an issue that has a pull request (R21). An issue's body is the
+agent's instruction, so a stranger's edit after the approval holds the issue.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -33,6 +34,15 @@ def labelled(state: State, issue: Issue) -> list[int]:
         if is_asked_for and is_from_our_lane(state, pull, issue.number):
             found.append(pull.number)
     return found
+
+
+def hold_label(state: State, labels: Collection[str]) -> str | None:
+    """The first hold label among these. `needs-operator` also covers `needs-operator:auth`."""
+    for family in state.settings.hold_labels:
+        for label in sorted(labels):
+            if f"{label.lower()}:".startswith(f"{family.lower()}:"):
+                return label
+    return None
 
 
 def is_requested(state: State, issue: Issue, own: Attempt | None) -> bool:

@@ -36,7 +36,7 @@ Kind = Literal[
     "failed",
 ]
 
-_AS_REWORK = " It is a rework."
+_AS_REWORK, _AS_REPAIR = " It is a rework.", " It is a repair."
 _RELEASED = "RELEASED — this claim is withdrawn"
 MANAGERS_CLAIM = "R1: claimed before dispatch, for "
 DIED = "lane died at "
@@ -79,7 +79,7 @@ READ_BACK = re.compile(
         [
             rf"^(?:~~|[ \t]*)taking:(?: {_NAME} at {_TIME})?",
             rf"^{MANAGERS_CLAIM}lane-gh\d+ with a budget of [\d.]+ USD"
-            rf" \(attempt `[\w-]{{1,64}}`\)\.(?:{_AS_REWORK})?",
+            rf" \(attempt `[\w-]{{1,64}}`\)\.(?:{_AS_REWORK}|{_AS_REPAIR})?",
             rf"^blocked: (?:{DIED}(?:[0-9a-f]+|unknown)|{_GAVE_UP}{_NAME})",
             rf"^{_WHOSE_LANE}{_NAME} at {_TIME}",
             r"^R2 collision: keep (?:#\d+ \(\d+ files\) ?|over: )+",
@@ -188,11 +188,15 @@ def claim(attempt: Attempt) -> str:
         f"taking: {attempt.identity} at {format_time(attempt.claimed_at)}\n\n{MANAGERS_CLAIM}"
         f"{attempt.lane} with a budget of {attempt.budget:f} USD (attempt `{attempt.token}`)."
     )
-    return body + _AS_REWORK if attempt.rework else body
+    return body + (_AS_REWORK if attempt.rework else _AS_REPAIR if attempt.repair else "")
 
 
 def claims_a_rework(body: str) -> bool:
     return _AS_REWORK in body
+
+
+def claims_a_repair(body: str) -> bool:
+    return _AS_REPAIR in body
 
 
 def struck_comments(claims: Iterable[Line], why: str) -> Iterator[tuple[int, str]]:

@@ -58,6 +58,21 @@ TurnCause = Literal[
 ]
 
 
+# What can keep our work from being merged. `facts/repair.py` has a row for each.
+RepairCause = Literal["unfinished", "tests", "conflicts", "checks", "review"]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """Why the manager itself asked for a turn.
+
+    `reviewed_at` is when a person had last asked for changes, from which repairs are counted.
+    """
+
+    causes: tuple[RepairCause, ...] = ()
+    reviewed_at: datetime | None = None
+
+
 @dataclass(frozen=True)
 class Tokens:
     """What a model read and wrote. `input` leaves out what was `cached`."""
@@ -114,13 +129,17 @@ class Progress:
 
 @dataclass(frozen=True)
 class Tested:
-    """The result of `test-command` after a turn. It stands while origin's branch is at one of `heads`.
+    """The result of `test-command`. It stands while origin's branch is at one of `heads`.
 
     A pass stands only for the commit that was tested, and for none if files were left uncommitted.
     """
 
     passed: bool
     heads: tuple[str, ...] = ()
+
+    @property
+    def word(self) -> str:
+        return "passed" if self.passed else "failed"
 
 
 @dataclass(frozen=True)
@@ -225,6 +244,9 @@ class Attempt:
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
     work: Worktree | None = None  # as it was when its lane was reaped
     base: str = ""  # the branch that its work is to be merged into; empty for origin's default
+    repair: Repair | None = None
+    reworked_head: str = ""  # where `reworked_pull` stood before this attempt
+    reap_owed: bool = False  # it ended undelivered, and the comment waits while a repair may follow
 
     FORMAT = 2
 

@@ -68,6 +68,16 @@ class Issue:
 
 
 @dataclass(frozen=True, slots=True)
+class Review:
+    """A reviewer's latest verdict, given on `commit`."""
+
+    submitted_at: datetime
+    commit: str = ""
+    author: str | None = None
+    association: str = "NONE"
+
+
+@dataclass(frozen=True, slots=True)
 class PullRequest:
     """An open or merged pull request. `repository` is set only when it lives in another one.
 
@@ -92,6 +102,8 @@ class PullRequest:
     review: Literal["approved", "changes_requested"] | None = None
     head: str = ""
     base: str = ""
+    base_checks: Literal["passing", "failing", "pending"] | None = None
+    change_requests: tuple[Review, ...] = ()
 
     def has_label(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.labels)

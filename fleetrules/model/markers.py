@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from fleetrules.model.attempt import RepairCause
 from fleetrules.model.trouble import Failed, FailureKind
 
 IssueTopic = Literal[
@@ -18,6 +19,7 @@ NeedTopic = Literal[
     IssueTopic,
     "alarm",
     "price",
+    "base",  # its checks fail, which holds repairs
     "rule",  # a new one is not in the rules file yet
     "budget",
     "asleep",  # no wake runs
@@ -71,7 +73,7 @@ class Need:
 
     Its `topic` and `key` tell it from every other need. `issue` is 0 if it is about none. One that
     may still pass by itself is `untold_since` a time, and has lasted for `wakes`. An `early` one
-    failed a wake before the board was read.
+    failed a wake before the board was read. `failing` is what the issue's repairs did not mend.
     """
 
     topic: NeedTopic
@@ -83,6 +85,7 @@ class Need:
     untold_since: datetime | None = None
     wakes: int = 0
     early: bool = False
+    failing: tuple[RepairCause, ...] = ()
     kind: Literal["notice"] = "notice"
 
     @classmethod

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Annotated
 
 from fleetrules.model.actions import Action, Dispatch, Post
+from fleetrules.model.attempt import RepairCause
 from fleetrules.model.trouble import Failed
 
 Reason = Annotated[str, "`dispatch`, or the code of a hold. A release may add codes."]
@@ -31,7 +32,8 @@ class Verdict:
     cites each setting that a label replaces for this issue.
 
     `terms` are what it would start on, or runs on. Where only time holds it, `not_before` is the
-    earliest time at which that reason can be gone.
+    earliest time at which that reason can be gone. `repair` has the causes, if its next turn would
+    be a repair.
     """
 
     issue: int
@@ -45,6 +47,7 @@ class Verdict:
     by_label: tuple[str, ...] = ()
     terms: Terms | None = None
     not_before: datetime | None = None
+    repair: tuple[RepairCause, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -262,6 +262,7 @@ def _attempt_in_words(attempt: Attempt, now: datetime) -> str:
         attempt.stage + (f" as {attempt.ending}" if attempt.ending else ""),
         attempt.agent and f"by {attempt.agent}",
         attempt.rework and "a rework",
+        attempt.repair and f"a repair for {' and '.join(attempt.repair.causes)}",
         _names_after("took off", attempt.taken_labels),
         attempt.generation > 1 and f"on {attempt.branch}",
         attempt.site and f"at {attempt.site}",

@@ -12,7 +12,7 @@ from fleetrules.facts.halts import pauses
 from fleetrules.facts.review import OwnPull
 from fleetrules.formats import log_lines, protocol
 from fleetrules.formats.text import dollars, duration, one_line
-from fleetrules.model.attempt import STOPPED, Attempt, Progress, Tokens
+from fleetrules.model.attempt import STOPPED, Attempt, Progress, RepairCause, Tokens
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lane, Lanes, Run
 from fleetrules.model.markers import Need, NeedTopic, Stop, identity
@@ -40,7 +40,8 @@ class AttemptRow:
     cost is less sure than usual. `refused` is what the guard did not let it do, and `denied` are
     the tools that its own program refused it. `unpushed` and `changed` name the first commits and
     files that a reaped lane left only in its worktree, and `left_out` the files that a pod did not
-    save, since they may hold a secret.
+    save, since they may hold a secret. `repair` has the causes if it was a repair, and `tests` is
+    `passed` or `failed` if `test-command` ran after it.
     """
 
     issue: int
@@ -68,6 +69,8 @@ class AttemptRow:
     unpushed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+    repair: tuple[RepairCause, ...] = ()
+    tests: str | None = None
 
 
 @dataclass(frozen=True)
@@ -292,6 +295,8 @@ def _row(run: Run) -> AttemptRow | None:
         unpushed=attempt.work.unpushed if attempt.work else (),
         changed=attempt.work.changed if attempt.work else (),
         left_out=turn.left_out if turn else (),
+        repair=attempt.repair.causes if attempt.repair else (),
+        tests=turn.tests.word if turn and turn.tests else None,
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 
@@ -312,7 +317,8 @@ def _result_of(run: Run, outcome: str) -> tuple[str, str]:
     if attempt.turned_down:
         return _TURNED_DOWN, fate.what_happened(attempt)
     if found.delivery:
-        return "reworked" if attempt.reworked_pull else "delivered", reason
+        again = "repaired" if attempt.repair else "reworked"
+        return again if attempt.reworked_pull else "delivered", reason
     if reason == STOPPED:
         return "stopped", reason
     if turn and found.cause == "crash" and not reason:

@@ -52,8 +52,9 @@ class StartPreview:
             return assign.dispatch(State(state.rules, state.board, lanes, state.budget), attempt)
         own = next((attempt for attempt in state.attempts_on(issue) if attempt.pending), None)
         candidate = holds.candidate_for(state, state.survey.issues[issue], own)
-        if state.survey.pull_requests_of(issue) and rework.target(state, issue):
-            candidate = candidate._replace(is_rework=True)  # it can start in no other way
+        is_delivered = state.survey.pull_requests_of(issue) and rework.target(state, issue)
+        if is_delivered and not candidate.repair:
+            candidate = candidate._replace(is_labelled=True)  # it can start in no other way
         return assign.dispatch(state, assign.attempt_for(state, candidate))
 
     def terms(self, issue: int) -> CitedTerms:

@@ -229,6 +229,9 @@ class Settings:
     max_attempts: int = _row(_POSITIVE_COUNT, 3,
         "Attempts on one issue by this machine, before it waits for `fleetrules release`. It also"
         " waits after twice as many paid turns in 24 hours, or ten times as many in all.", "cap")
+    max_repairs: int = _row(_COUNT, 0,
+        "Turns that the manager may start by itself, since a person last asked for one, to finish"
+        " our own work or mend its tests, checks, conflicts or review.", "cap")
     retry_after: int = _row(_SECONDS, 600,
         "Seconds from the end of an attempt to the next one. It doubles each time.")
     retry_dead_lanes: bool = _row(_BOOLEAN, False,

@@ -7,7 +7,7 @@ from fleetrules.agents.invocation import program_for, setup_program
 from fleetrules.facts import pool
 from fleetrules.facts.capacity import is_old_enough_to_archive
 from fleetrules.formats import protocol
-from fleetrules.model.attempt import Attempt, lane_name
+from fleetrules.model.attempt import Attempt, Repair, lane_name
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Lanes
 from fleetrules.rules.precedence import resolve, without_secrets
@@ -119,4 +119,5 @@ def _unrecorded_attempts(state: State) -> Iterator[Attempt]:
                     claim.comment.id,
                     site=lanes.site,
                     rework=protocol.claims_a_rework(claim.comment.body),
+                    repair=Repair() if protocol.claims_a_repair(claim.comment.body) else None,
                 )

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from fleetrules import Backtest, Difference, Plan, Rules, Snapshot, Verdict, diff, holds
 from fleetrules.difference import decision_lines, extra_spend_in_words, setting_lines
+from fleetrules.facts import repair
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, first_few, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
@@ -210,7 +211,9 @@ def _start_details(
         start.oversight.model,
         f"up to {dollars(attempt.budget)} and {timeout_in_words(attempt.timeout)}",
     ]
-    if attempt.reworked_pull:
+    if attempt.repair:
+        parts.append(f"a repair, since {repair.in_words(attempt.repair.causes)}")
+    elif attempt.reworked_pull:
         parts.append(f"a rework of #{attempt.reworked_pull}")
     elif attempt.earlier_pulls:
         parts.append(f"afresh on {attempt.branch}")

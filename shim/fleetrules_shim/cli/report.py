@@ -257,6 +257,8 @@ def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool
     for field, label in _NAMES_IN_NOTES.items():
         if names := dict.fromkeys(name for row in rows for name in getattr(row, field)):
             screen.labelled(label, text("; ".join(names), "yellow", 1300), indent=4)
+    if repairs := [" and ".join(row.repair) for row in rows if row.repair]:
+        screen.labelled("repairs:", text("; ".join(repairs)), indent=4)
     if with_denied and rows and rows[-1].denied:
         _show_denied(screen, rows[-1].denied)
     for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):

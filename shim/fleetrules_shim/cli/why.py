@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fleetrules import Snapshot, Verdict, diff
 from fleetrules.board.survey import pulls_by_issue
+from fleetrules.facts import repair
 from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars, format_time
 from fleetrules.holds import DONE
@@ -100,6 +101,8 @@ def _show_verdict(
     screen.line(text(f"#{verdict.issue}", "cyan"), text(standing, colour), text(evidence))
     if paused and verdict.reason != "dispatch":
         screen.line(text(PAUSED, "yellow"), indent=2)
+    if verdict.repair and verdict.reason != "dispatch":
+        screen.labelled("a repair is due:", text(repair.in_words(verdict.repair)), indent=2)
     if verdict.not_before:
         screen.labelled("not before:", text(format_time(verdict.not_before)), indent=2)
     if verdict.remedy:

@@ -46,6 +46,8 @@ OPTIONAL = {
     "mergeable": "the conflicts of our pull requests are unknown",
     "reviewDecision": "a review of our pull requests shows without regard to the branch's rules",
     "latestOpinionatedReviews": "a review of our pull requests shows only where one is required",
+    "baseRef": "failing checks are repaired even while the base branch fails them too",
+    "commit": "a review that asks for changes starts no repair",
     "defaultBranchRef": "unless base-branch is set, a brief does not name the branch to aim at",
     "fullDatabaseId": "every hold works; a comment's id is taken from its address",
     UNSORTED_COMMENTS: "every hold works, but each wake reads every comment again",
@@ -343,13 +345,16 @@ def _pull_fields(shape: Shape) -> str:
 
 
 def standing_fields(shape: Shape) -> str:
+    commit = "" if "commit" in shape.lacks else "commit{oid}"
     fields = {
         "labels": _connection("labels", "", 100, None, "name"),
         "statusCheckRollup": "statusCheckRollup{state}",
         "mergeable": "mergeable",
         "reviewDecision": "reviewDecision",
-        _REVIEWS: f"{_REVIEWS}(first:20){{nodes{{state authorAssociation}}}}",
+        _REVIEWS: f"{_REVIEWS}(first:20){{nodes{{state submittedAt {_AUTHOR} {commit}}}}}",
     }
+    if "statusCheckRollup" not in shape.lacks:
+        fields["baseRef"] = "baseRef{target{...on Commit{statusCheckRollup{state}}}}"
     return " ".join(["headRefOid baseRefName", *map(fields.__getitem__, shape.only_known(*fields))])
 
 

@@ -1,4 +1,4 @@
-"""`doctor --try` and `--tests`: run the scratch lane that the library describes, and see what it left."""
+"""`doctor --try` and `--tests`: run the library's scratch lane, and see what it left."""
 
 import os
 from collections.abc import Iterator

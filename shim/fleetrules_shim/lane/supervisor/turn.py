@@ -209,7 +209,7 @@ class _TurnRunner:
         failure = self._run_tests()
         self.end()
         self._output.say(f"the tests {f'failed: {failure}' if failure else 'passed'}")
-        # Only new paths: a file that the agent changed stays its work, whatever the tests did to it.
+        # Only new paths: a file that the agent changed stays its work, even if they rewrote it.
         if self._written is not None and before is not None:
             new = (name for name in self._stamps() or () if name not in before)
             not_its_work((*self._written, *new))
