@@ -354,7 +354,9 @@ def _to_close(state: State, issues: Iterable[str]) -> str:
     for name in issues:
         number = int(name[1:]) if name[1:].isdecimal() else 0
         pull = state.survey.trusted_pull_request(number)
-        if pull and pull.state == "open":
+        if any(each.name == name and each.state == "open" for each in state.board.pull_requests):
+            steps.append(f"merge or close {name}")
+        elif pull and pull.state == "open":
             then = "which closes" if number in pull.closes else "and close"
             steps.append(f"merge {pull.name}, {then} {name}")
         else:

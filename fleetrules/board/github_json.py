@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeVar
 from returns.result import Failure, Result, Success
 
 from fleetrules.board.survey import INSIDERS
+from fleetrules.formats.dependencies import stated_in
 from fleetrules.formats.protocol import MANAGERS_CLAIM, patch, read_comment, read_status
 from fleetrules.formats.text import BOM, parse_time, split_lines
 from fleetrules.model.board import (
@@ -66,14 +67,14 @@ def board_from_gh(
 isCrossRepository,closingIssuesReferences
 
     These are used too if given: an issue's `author`, `assignees` and `body`, a pull request's
-    `isDraft` and `labels`.
+    `isDraft` and `labels`. A dependency that a body states holds only if it is listed, and open.
     """
     place = "the issues"
     try:
-        found = tuple(
+        found = [
             issue(node, repository, tuple(map(comment, nodes(node["comments"]))))
             for node in json.loads(issues.removeprefix(BOM))
-        )
+        ]
         place = "the pull requests"
         listed = json.loads(pull_requests.removeprefix(BOM))
         pulls = tuple(pull_request(n, repository) for n in listed if n["state"] != "CLOSED")
@@ -81,7 +82,18 @@ isCrossRepository,closingIssuesReferences
         return Failure(Unknown(place, f"the field {error} is missing; add it to --json"))
     except (*MALFORMED, RecursionError) as error:
         return Failure(Unknown(place, f"not the JSON that gh prints ({error})"))
-    return Success(Board(taken_at, found, pulls, viewer, repository=repository))
+    still_open = {each.number for each in found if each.state == "open"}
+    still_open |= {pull.number for pull in pulls if pull.state == "open"}
+    held = (
+        blocked_by(i, still_open.intersection(stated_in(i.body or "", i.number))) for i in found
+    )
+    return Success(Board(taken_at, tuple(held), pulls, viewer, repository=repository))
+
+
+def blocked_by(issue: Issue, numbers: Iterable[int]) -> Issue:
+    """The issue with these open dependencies among its blockers."""
+    more = [name for number in sorted(numbers) if (name := f"#{number}") not in issue.blocked_by]
+    return replace(issue, blocked_by=(*issue.blocked_by, *more)) if more else issue
 
 
 def nodes(connection: Node | list[Any] | None) -> list[Any]:

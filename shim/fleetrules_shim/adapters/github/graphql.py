@@ -127,7 +127,7 @@ class Ask(NamedTuple):
 
     field: Callable[[Shape], str]
     take: Callable[[Any], None]
-    weight: int = 0  # a request carries as much weight as a page has rows
+    weight: float = 0  # a request carries as much weight as a page has rows
     in_repository: bool = True
     counted: bool = True  # towards MAX_REQUESTS
 
@@ -204,7 +204,7 @@ class Batches:
         return [ask for _, ask in self._spare] if self._spare_requests < MAX_SPARE_REQUESTS else []
 
     def _next_batch(self) -> list[Ask]:
-        asks, weight = self._waiting + self._spare_asks(), 0
+        asks, weight = self._waiting + self._spare_asks(), 0.0
         for count, ask in enumerate(asks):
             weight += ask.weight
             if count and weight > self.shape.page:
@@ -360,6 +360,12 @@ def standing_fields(shape: Shape) -> str:
 
 def numbered(kind: str, number: int, fields: str) -> str:
     return f"{kind}(number:{number}){{{fields}}}"
+
+
+def state_of(number: int) -> str:
+    """The two kinds have states of different types, so each needs a name of its own."""
+    fields = "...on Issue{issue:state} ...on PullRequest{pull:state}"
+    return numbered("issueOrPullRequest", number, fields)
 
 
 def ready_issues(shape: Shape, cursor: str | None) -> str:

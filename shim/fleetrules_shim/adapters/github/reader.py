@@ -9,6 +9,7 @@ from dataclasses import replace
 from fleetrules import Board, GitHubError, Issue, PullRequest
 from fleetrules.board import github_json, survey
 from fleetrules.board.github_json import MALFORMED, Node
+from fleetrules.formats.dependencies import stated_in
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.gh import GitHubFailed
@@ -32,6 +33,7 @@ class BoardReader:
         self._threads = Threads(reading)
         self._edits = _Edits(reading.batches, reading.cache.edited)
         self._pulls = Pulls(reading)
+        self._dependencies = _Dependencies(reading.batches)
         self._issues: dict[int, Node | None] = {}
         self._ready: set[int] = set()
         self._unfinished_links: set[int] = set()
@@ -46,6 +48,7 @@ class BoardReader:
         self._pulls.ask()
         self._ask_issues({*essential, *cache.contested})
         self._pulls.ask_standing(cache.own_pulls)
+        self._dependencies.ask(cache.dependencies)
         batches.drain(spare=False)
         if self._issues[board_issue] is None:
             detail = f"{batches.full_name} has no issue {board_issue} to be the board issue"
@@ -59,6 +62,9 @@ class BoardReader:
             for number in sorted((self._ready | essential) - {board_issue}):
                 if node := self._issues[number]:
                     self._edits.need(node)
+            known = {n: node["state"] for n, node in self._issues.items() if node}
+            known |= {n: pull.state.upper() for n, pull in self._pulls.by_number.items()}
+            dependencies = self._dependencies.complete(known)
             batches.drain()
             board = self._board(essential | self._ready | contested, clock)
         except MALFORMED as error:
@@ -71,6 +77,7 @@ class BoardReader:
             next_author=self._threads.next_author,
             contested=sorted(contested - self._ready),
             own_pulls=own_pulls,
+            dependencies=dependencies,
             page_ends=self._pulls.page_ends,
             edited=sorted(self._edits.needed),
             second_query=batches.second_query,
@@ -95,6 +102,7 @@ class BoardReader:
             if number not in self._ready and number not in self._reading.essential:
                 node.pop("body", None)  # anyone can get an issue contested
             issue = github_json.issue(node, repository, ())
+            issue = github_json.blocked_by(issue, self._dependencies.open_for(number))
             may_resume = number in self._reading.essential or issue.has_label(REWORK_LABEL)
             comments = self._threads.comments(number, with_prose=may_resume)
             issues.append(replace(issue, comments=comments))
@@ -147,6 +155,8 @@ class BoardReader:
             self._threads.take(number, node["comments"])
             node["comments"]["nodes"] = []  # the bodies are most of a read's memory
             node["renamed"] = node.pop("timelineItems", None)  # its history has that name too
+            if number in self._ready or number in self._reading.essential:
+                self._dependencies.note(number, node["body"])
             if _is_insiders(node, self._batches.viewer):  # an agent may read this one for itself
                 del node["body"], node["renamed"]
             for name in graphql.NESTED:
@@ -307,6 +317,39 @@ class Pulls:
                 self._ask_closes(number, info["endCursor"])
 
         self._batches.ask(Ask(field, take, weight=2))
+
+
+class _Dependencies:
+    """Reads whether what the issues' bodies name as dependencies is still open."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches = batches
+        self._stated: dict[int, tuple[int, ...]] = {}
+        self._is_open: dict[int, bool] = {}
+
+    def note(self, issue: int, body: str) -> None:
+        if stated := stated_in(body, issue):
+            self._stated[issue] = stated
+
+    def complete(self, states: dict[int, str]) -> list[int]:
+        """Ask about those whose state the read has not shown, and return their numbers."""
+        stated = {number for numbers in self._stated.values() for number in numbers}
+        self._is_open |= {number: states[number] == "OPEN" for number in stated & states.keys()}
+        self.ask(unseen := sorted(stated - states.keys()))
+        return unseen
+
+    def ask(self, numbers: Iterable[int]) -> None:
+        def ask(number: int) -> None:
+            def take(node: Node | None) -> None:
+                self._is_open[number] = "OPEN" in (node or {}).values()
+
+            self._batches.ask(Ask(lambda _: graphql.state_of(number), take, weight=0.2))
+
+        for number in sorted(set(numbers) - self._is_open.keys()):
+            ask(number)
+
+    def open_for(self, issue: int) -> list[int]:
+        return [number for number in self._stated.get(issue, ()) if self._is_open[number]]
 
 
 class _Edits:

@@ -23,7 +23,7 @@ from fleetrules_shim.adapters.github import graphql
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape
 from fleetrules_shim.system import files
 
-_CACHE_VERSION = 6
+_CACHE_VERSION = 7
 _MAX_OUTSIDERS = 100  # in one read; they take turns
 _MAX_PAGES = 2_000  # GitHub's 2,500 comments fit twice at the smallest page
 _PROSE_KEPT = 40  # comments; a lane may have written some of them
@@ -35,9 +35,10 @@ class Cache:
     """What the last read learned, so that the next one asks only for what changed.
 
     `threads` maps an issue's number to the fields of its `Thread`; they hold only for the same
-    `repository_id`, `viewer` and `trusted`. `contested`, `edited` and `own_pulls` are what the
-    last read had to ask about in a second request. `page_ends` is that of `Pulls`. A board too
-    large for one request usually needs the same `second_query` each time, so it can be sent early.
+    `repository_id`, `viewer` and `trusted`. `contested`, `edited`, `own_pulls` and `dependencies`
+    are what the last read had to ask about in a second request. `page_ends` is that of `Pulls`. A
+    board too large for one request usually needs the same `second_query` each time, so it can be
+    sent early.
     """
 
     repository_id: int | None = None
@@ -48,6 +49,7 @@ class Cache:
     contested: list[int] = field(default_factory=list)
     edited: list[int] = field(default_factory=list)
     own_pulls: list[int] = field(default_factory=list)
+    dependencies: list[int] = field(default_factory=list)
     page_ends: dict[str, str] = field(default_factory=dict)
     second_query: str = ""
     second_query_repeats: bool = False
