@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fleetrules.facts import fate, rework
 from fleetrules.formats import protocol
 from fleetrules.formats.text import counted
-from fleetrules.model.attempt import Attempt, Repair, RepairCause
+from fleetrules.model.attempt import Attempt, Repair, RepairCause, Turn
 from fleetrules.model.board import PullRequest
 from fleetrules.model.markers import Need
 from fleetrules.state import State, derived
@@ -49,14 +49,15 @@ def _unfinished(state: State, work: Work) -> bool:
 
 
 def _tests(state: State, work: Work) -> bool:
-    return bool(state.settings.test_command) and tests_result(work) == "failed"
+    result = tests_result((attempt.turn for attempt in work.attempts), work.pull)
+    return bool(state.settings.test_command) and result == "failed"
 
 
-def tests_result(work: Work) -> str | None:
+def tests_result(turns: Iterable[Turn | None], pull: PullRequest | None) -> str | None:
     """`passed` or `failed`, by the last run of `test-command`, unless somebody has pushed since."""
-    for turn in filter(None, (attempt.turn for attempt in reversed(work.attempts))):
+    for turn in reversed([turn for turn in turns if turn]):
         if tests := turn.tests:
-            head = work.pull.head if work.pull else ""
+            head = pull.head if pull else ""
             stands = head in tests.heads if head else bool(tests.heads or not tests.passed)
             return tests.word if stands else None
         if turn.pushed:

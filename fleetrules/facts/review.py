@@ -61,7 +61,8 @@ def _by_issue(state: State) -> Iterator[OwnPull]:
                     issue and issue.state == "open" and pull.number in rework.labelled(state, issue)
                 )
                 is_ignored = pull.has_label(REWORK_LABEL) and not counts
-                work = repair.work_on(state, number)
-                tests = work and repair.tests_result(work._replace(pull=pull))
+                tests = repair.tests_result(
+                    (state.run(a).turn for a in state.attempts_on(number)), pull
+                )
                 denied = turn.denied if turn else ()
                 yield OwnPull(pull.number, number, title, *standing, denied, is_ignored, tests)
