@@ -106,7 +106,11 @@ class Performer:
         if error := self._second_read.error:
             return (yield from _report_failure(action, error))
         self.snapshot = replace(self.snapshot, board=self._second_read)
-        ruling = arbitrate(self.snapshot, self._stored[action.attempt.key])
+        # A repair is claimed in the wake that ends the attempt before it.
+        lanes = self.snapshot.lanes
+        attempts = tuple(self._stored.get(known.key, known) for known in lanes.attempts)
+        seen = replace(self.snapshot, lanes=replace(lanes, attempts=attempts))
+        ruling = arbitrate(seen, self._stored[action.attempt.key])
         return (yield from self._apply_ruling(action, ruling))
 
     def _dispatch(self, action: actions.Dispatch) -> Steps[Outcome]:
