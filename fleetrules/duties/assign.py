@@ -190,6 +190,8 @@ def _claim(draft: Draft, candidate: Candidate) -> tuple[Attempt, After]:
         return attempt, draft.record(attempt, "resumed", "R1")
     # The issue may be free only if this wake's release of an earlier attempt goes well.
     needs = draft.recorded_on(number)
+    if candidate.repair:
+        draft.note(f"repairing #{number}: {repair.in_words(candidate.repair.causes)}")
     if candidate.is_rework and (earlier := rework.earlier_claims(draft, number)):
         why = "a repair follows" if candidate.repair else f"{REWORK_LABEL} asks for a new attempt"
         needs = release.strike(draft, number, earlier, why, needs)

@@ -32,8 +32,9 @@ _RULES = """\
 
 ## Operator rules
 
-- **R14 Budget**: the manager may spend 0.60 USD a day.
+- **R14 Budget**: the manager may spend 0.75 USD a day.
 - **R30 Lanes**: `manager.max-lanes = 2`
+- **R31 Repairs**: `manager.max-repairs = 2`
 
 ## Manager rules
 """
@@ -60,17 +61,19 @@ def _tell_story(fleet: "_Fleet") -> None:
     )
 
     board.open_pull(90, "fleet/gh7", changed_files=1)
+    board.pulls[90] = replace(board.pulls[90], checks="failing")
     fleet.wake(
-        "#7 delivered a pull request, so its lane ends quietly. #8's lane ended without one and is"
-        " reaped. The money left covers only one more lane."
+        "#7 delivered a pull request whose checks fail, so it gets a repair, ahead of #9."
+        " #8's lane did nothing, and is reaped."
     )
 
+    board.pulls[90] = replace(board.pulls[90], checks="passing")
     board.open_pull(91, "fleet/gh9", changed_files=1)
-    board.open_pull(92, "fix/gh7-another-way", changed_files=4)
+    board.open_pull(92, "fix/gh9-another-way", changed_files=4)
     board.post(_BOARD, "manager: no rule for flaky work, `manager.hold-labels = flaky`")
     fleet.wake(
-        "A second pull request for #7 appears, and somebody asks for a missing rule."
-        " #10 still waits: one more lane could pass the daily budget."
+        "The repair has turned #7 green. #9 has two pull requests, and somebody asks for a missing"
+        " rule. #10 still waits: one more lane could pass the daily budget."
     )
 
     print("\nThe status comment now reads:\n", flush=True)
