@@ -243,7 +243,7 @@ def _repairs_spent(state: State, candidate: Candidate) -> Why | None:
 def _red_base(state: State, candidate: Candidate) -> Why | None:
     if not (base := repair.standing(state, candidate.number).red_base):
         return None
-    evidence = f"its checks fail, but so do those of {base}, so a repair would be in vain"
+    evidence = f"the checks of {base} fail too, so a repair of its own would be in vain"
     return Why(evidence, f"mend the checks of {base}")
 
 

@@ -75,7 +75,7 @@ def _checks(state: State, work: Work) -> bool | None:
     if not (work.pull and work.pull.checks in ("failing", "pending")):
         return False
     is_open = work.pull.checks == "pending" or _shows_an_old_head(state, work)
-    return None if is_open or _has_a_red_base(state, work.pull) else True
+    return None if is_open or _waits_for_its_base(state, work.pull) else True
 
 
 def _review(state: State, work: Work) -> bool:
@@ -94,10 +94,14 @@ def _shows_an_old_head(state: State, work: Work) -> bool:
     return is_recent and work.pull.head == last.reworked_head
 
 
-def _has_a_red_base(state: State, pull: PullRequest) -> bool:
-    """A base that we know to be red stays so while the checks of its next commit are pending."""
-    was_red = any((n.topic, n.key) == ("base", pull.base) for n in state.marked(Need))
-    return pull.base_checks == "failing" or (pull.base_checks == "pending" and was_red)
+def _waits_for_its_base(state: State, pull: PullRequest) -> bool:
+    return all(_is_red(state, pull.base, each) for each in (pull.checks, pull.base_checks))
+
+
+def _is_red(state: State, base: str, checks: str | None) -> bool:
+    """Once a person has been told of a red base, pending checks do not lift that."""
+    was_told = any((need.topic, need.key) == ("base", base) for need in state.marked(Need))
+    return checks == "failing" or (checks == "pending" and was_told)
 
 
 class Cause(NamedTuple):
@@ -202,7 +206,7 @@ def standing_after(state: State, number: int, history: Sequence[Attempt]) -> Sta
     if len(used) < most and not was_idle:
         if causes := causes_of(state, work):
             return Standing(Repair(causes, reviewed_at), len(used) + 1)
-        is_held = work.pull and work.pull.checks == "failing" and _has_a_red_base(state, work.pull)
+        is_held = work.pull and _waits_for_its_base(state, work.pull)
         return Standing(red_base=work.pull.base if work.pull and is_held else "")
     # What a person was told stands while GitHub decides anew, or they would be told again.
     told = {cause for need in state.marked(Need) if need.issue == number for cause in need.failing}
