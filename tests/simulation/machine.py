@@ -118,6 +118,7 @@ class Machine:
     def read(self, issues=None, *, offline=None):
         if issues is None:
             rules = Rules(self.rules_text).with_setting("machine", self.name)
+            rules = rules.with_setting("test-command", ["suite"])
             return rules.with_setting("board-issue", 1).with_setting("notify-command", ["ring"])
         for fault, cause in (("no_github", "outage"), ("gh_login", "login")):
             if self._fault(fault):

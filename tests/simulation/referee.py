@@ -17,6 +17,7 @@ class Referee:
         self.writes = []
         self._said, self._meddled_with = {}, set()
         self.reworks_bought, self.rung = Counter(), {}
+        self.asks = Counter()  # for a turn: by the label, `release` or a review
 
     @property
     def comments(self):
@@ -38,6 +39,14 @@ class Referee:
             assert self._reworks_used(attempt.issue) < self.reworks_bought[attempt.issue], (
                 "one label bought two turns"
             )
+        if attempt.repair:
+            repairs = sum(
+                bool(run.attempt.repair) and key not in machine.excused
+                for key, run in machine.runs.items()
+                if run.attempt.issue == attempt.issue
+            )
+            bound = world.max_repairs * (1 + self.asks[attempt.issue])
+            assert repairs < bound, "the repairs passed their bound"
         assert _paid_turns(machine, attempt.issue, now) < 2 * world.max_attempts, (
             "an issue's spending grew, and nobody was told"
         )
@@ -172,6 +181,29 @@ class Referee:
 
             if world.board.issues[number].has_label("fleet:ready"):
                 assert self._was_shown_why(number, claims), f"#{number} stalls in silence"
+        for pull in world.board.pulls.values():
+            if pull.state == "open" and pull.checks == "failing":
+                self._check_red(pull)
+
+    def _check_red(self, pull):
+        """A lane's pull request that stays red ends with one need, unless people have held it."""
+        world, [number] = self.world, pull.closes
+        issue, makers = world.board.issues[number], []
+        for machine in world.machines:
+            if any(run.pull == pull.number for run in machine.runs.values()):
+                makers.append(machine)
+        others = [p for p in world.board.pulls.values() if number in p.closes and p != pull]
+        claims = (c for c in issue.comments if c.body.startswith("taking:"))
+        for machine in makers if issue.state == "open" and not others else ():
+            is_anothers = any(
+                c.author != world.viewer or f" {machine.name}/" not in c.body for c in claims
+            )
+            is_archived = any(a.issue == number for a in machine.history)
+            if world.may_run_on(number, machine) and not (is_anothers or is_archived):
+                told = sum(need.issue == number for need in machine.needs)
+                assert told == 1 or machine.is_failing, (
+                    f"#{pull.number} stays red with {told} needs"
+                )
 
     def _was_shown_why(self, number, claims):
         """It is a need, or the status lists it as held by what people themselves put on it."""

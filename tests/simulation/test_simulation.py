@@ -4,7 +4,7 @@ import pytest
 
 from fleetrules import Lane
 from fleetrules.duties import release
-from fleetrules.facts import capacity, halts, pool
+from fleetrules.facts import capacity, halts, pool, repair
 from fleetrules.wake import act, cycle, result
 from tests.simulation import world
 
@@ -27,6 +27,16 @@ def keeps_the_rework_label(draft, issue, name, *, present, needs, real=release.s
     return needs if stays else real(draft, issue, name, present=present, needs=needs)
 
 
+def counts_only_red_in_a_row(state, work, real=repair._since_a_person_asked):
+    reviewed_at, used = real(state, work)
+    causes = repair.causes_of(state, work)
+    return reviewed_at, [attempt for attempt in used if attempt.repair.causes == causes]
+
+
+def gives_up_in_silence(state, number, history, real=repair.standing_after):
+    return real(state, number, history)._replace(blocked="")
+
+
 def judges_on_the_stale_board(now, plan, performer):
     yield from ()
     return now, {attempt.key for attempt in now.lanes.attempts}
@@ -45,6 +55,8 @@ def judges_on_the_stale_board(now, plan, performer):
         (result, "_HAVE_THEIR_OWN_ALARMS", ("turn", "login", "program"), "stalls in silence"),
         (pool, "with_members", lambda caps, members, now: caps, "the pool was passed"),
         (Lane, "is_orphaned", False, "outlived its supervisor"),
+        (repair, "_since_a_person_asked", counts_only_red_in_a_row, "passed their bound"),
+        (repair, "standing_after", gives_up_in_silence, "stays red with 0 needs"),
     ],
     ids=[
         "arbitration",
@@ -57,6 +69,8 @@ def judges_on_the_stale_board(now, plan, performer):
         "needs",
         "pool",
         "orphans",
+        "bounded repairs",
+        "a red pull request is told",
     ],
 )
 def test_a_removed_safeguard_is_caught(monkeypatch, module, name, broken, caught):

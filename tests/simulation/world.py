@@ -9,7 +9,7 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
-from fleetrules import Pool, PullRequest, Turn, wake
+from fleetrules import Pool, PullRequest, Review, Tested, Turn, wake
 from fleetrules.model.attempt import Progress, Tokens
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
@@ -86,7 +86,15 @@ CHOICES = {
     "fallback": ["none", "codex"],
     "pool": [None, None, Pool(2), Pool(3, Decimal("0.7"))],
 }
-settings = st.fixed_dictionaries({name: st.sampled_from(each) for name, each in CHOICES.items()})
+REPAIRS = [0, 1, 2]
+settings = st.fixed_dictionaries(
+    {name: st.sampled_from(each) for name, each in (CHOICES | {"max_repairs": REPAIRS}).items()}
+)
+# What GitHub may come to say of an open pull request. The first ones say only "not yet known".
+UNDECIDED = [{"checks": "pending"}, {"conflicts": None}]
+STANDINGS = [*UNDECIDED, *[{"checks": "failing"}] * 4, {"checks": "passing"}]
+STANDINGS += [{"conflicts": True}, {"conflicts": False}, {"change_requests": ()}]
+STANDINGS += [{"base_checks": each} for each in ("failing", "pending", "passing", "passing")]
 # Each seed is one burst of events, so Hypothesis shrinks a failure by dropping bursts.
 histories = st.lists(st.integers(0, 2**32), min_size=4, max_size=40)
 
@@ -95,6 +103,7 @@ def numbered(seed):
     """Settings and a history from a number alone. What Hypothesis draws changes with the source."""
     dice = random.Random(seed)
     chosen = {name: dice.choice(each) for name, each in CHOICES.items()}
+    chosen["max_repairs"] = 0 if seed % 2 else REPAIRS[1 + seed // 2 % 2]
     return chosen, [dice.randrange(2**32) for _ in range(dice.randint(4, 14))]
 
 
@@ -106,6 +115,8 @@ def simulate(chosen, history):
         for event in dice.choices(list(EVENTS), list(EVENTS.values()), k=20):
             world.upsets += event in UPSETS
             getattr(world, event)(dice, dice.choice(world.machines))
+            if world.max_repairs and dice.random() < 0.25:
+                world.standing_changes(dice)
     world.settle()
     return sum(machine.wakes for machine in world.machines)
 
@@ -123,7 +134,9 @@ class World:
         fallback,
         removes_ready,
         pool,
+        max_repairs,
     ):
+        self.max_repairs, self._heads = max_repairs, {}
         self.pool, self.pool_holder = pool, None  # the managers then also stand for checkouts
         self.cap, self.max_lanes, self.max_attempts = cap, max_lanes, max_attempts
         self.time = datetime(2026, 3, 1, 22, tzinfo=UTC)
@@ -132,6 +145,7 @@ class World:
             f"## Operator rules\n- **R14**: {cap} USD a day\n"
             "- **R30**: `manager.machines = a, b, c` `manager.hold-assigned = true`"
             f" `manager.max-lanes = {max_lanes}` `manager.max-attempts = {max_attempts}`"
+            f" `manager.max-repairs = {max_repairs}`"
             f" `manager.retry-after = {retry_after}`"
             f" `manager.retry-dead-lanes = {retry_dead_lanes}`"
             f" `manager.fallback-agents = {fallback}`"
@@ -186,6 +200,41 @@ class World:
         cost = cost and Decimal(cost)
         run.turn = Turn("done", code, self.time, cost, seconds, resets_at=resets_at, **rest)
         run.alive, run.receipt = False, True
+        pull = self.board.pulls.get(run.pull or run.attempt.reworked_pull)
+        if self.max_repairs and pull and rest.get("pushed"):
+            self._push(pull, run)
+
+    def _push(self, pull, run):
+        """GitHub shows every other push only later. Every third fails the project's tests."""
+        self._heads[pull.number] = head = run.attempt.token
+        count = sum(len(machine.runs) for machine in self.machines)
+        run.turn = replace(run.turn, tests=Tested(count % 3 > 0, (head,)))
+        if count % 2 or not pull.head:
+            self._show_push(pull)
+
+    def _show_push(self, pull):
+        if (head := self._heads.get(pull.number, "")) != pull.head:
+            self.board.pulls[pull.number] = replace(pull, head=head, base="main", checks="pending")
+
+    def standing_changes(self, dice):
+        if not (open_pulls := [pull for pull in self.board.pulls.values() if pull.state == "open"]):
+            return
+        self._show_push(dice.choice(open_pulls))
+        pull = self.board.pulls[dice.choice(open_pulls).number]
+        change = dice.choice(STANDINGS)
+        if dice.random() < 0.1:
+            change = {"change_requests": (Review(self.time, pull.head, "colleague", "MEMBER"),)}
+            self.referee.asks[pull.closes[0]] += 1
+        self.upsets += change not in UNDECIDED
+        self.board.pulls[pull.number] = replace(pull, **change)
+
+    def _stay_red(self):
+        """From now on, no repair mends the checks of a pull request with an odd number."""
+        for number in list(self.board.pulls) if self.max_repairs else ():
+            self._show_push(self.board.pulls[number])
+            before, checks = self.board.pulls[number], "failing" if number % 2 else "passing"
+            self.board.pulls[number] = replace(before, checks=checks, base_checks="passing")
+            self.upsets += before.base_checks != "passing"
 
     def _open_pull(self, issue, author, branch=""):
         number = 1000 + self.referee.comments * 10 + len(self.board.pulls)
@@ -295,6 +344,7 @@ class World:
             issue = self.board.issues[dice.choice(tried)]
             self.board.issues[issue.number] = replace(issue, state="open")
             self.referee.reworks_bought[issue.number] += 1
+            self.referee.asks[issue.number] += 1
             ours = (n for n, pull in self.board.pulls.items() if issue.number in pull.closes)
             self.board.label(dice.choice([issue.number, *ours]), "fleet:rework", present=True)
 
@@ -320,6 +370,7 @@ class World:
     def operator_releases(self, dice, machine):
         if issues := sorted({attempt.issue for attempt in machine.attempts.values()}):
             issue = dice.choice(issues)
+            self.referee.asks[issue] += 1
             self._command(
                 machine,
                 lambda s: commands.release_issues(s.rules, s.board, s.lanes, [issue])[issue],
@@ -351,6 +402,7 @@ class World:
         while quiet < 2:
             before = self._starts_and_ends()
             self.time = (self.time + timedelta(days=1)).replace(hour=12)
+            self._stay_red()
             self._round()
             self.operator_resolves(None, self.machines[0])
             for machine in self.machines:
