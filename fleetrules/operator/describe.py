@@ -329,6 +329,10 @@ def _pull_request(pull: PullRequest) -> str:
         pull.title and f'titled "{one_line(pull.title, 60)}"',
         _names_after("closes", (f"#{number}" for number in pull.closes)),
         f"{pull.changed_files} file(s)",
+        pull.checks and f"checks {pull.checks}",
+        pull.base_checks == "failing" and f"those of {pull.base} failing",
+        pull.conflicts and "conflicts",
+        pull.change_requests and "changes requested",
     )
     return f"Pull request {pull.name}: {notes}"
 
@@ -364,7 +368,9 @@ def _turn(turn: Turn, now: datetime) -> str:
         turn.tokens and f"{turn.tokens.total} tokens",
         not turn.printed and "printed nothing",
         not turn.changed and "changed nothing",
+        turn.committed and "committed",
         turn.pushed and "pushed",
+        turn.tests and f"tests {turn.tests.word}",
         turn.cause and f"cause {turn.cause}",
         turn.error and f'"{one_line(turn.error, 80)}"',
         turn.resets_at and f"resets {_when(turn.resets_at, now)}",

@@ -46,18 +46,21 @@ class Pods:
         (self.origin / "hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.origin / "hooks" / name).chmod(0o755)
 
-    def start(self, script, setup="", every=600, order=None, confinement="none"):
+    def start(self, script, setup="", every=600, order=None, confinement="none", tests="", base=""):
         self._count += 1
         root = self.folder / f"pod{self._count}"
         root.mkdir()
         self.message = root / "message"
         self.message.touch()
         oversight = Oversight("command", setup=("sh", "-c", setup) if setup else ())
-        oversight = replace(oversight, confinement=confinement)
+        oversight = replace(
+            oversight, confinement=confinement, tests=("sh", "-c", tests) if tests else ()
+        )
         planned = dispatch(command=("sh", "-c", script), oversight=oversight)
         made = replace(
             messages.order_for(planned, str(self.origin), 30),
             attempt=str(root),
+            base=base,
             checkout=str(root / "checkout"),
             worktree=str(root / "lanes/lane-gh7"),
             brief_path=str(root / "brief"),
@@ -264,3 +267,17 @@ def test_a_pod_under_the_guard_pushes_only_its_own_branch(pods):
     assert pods.run(script, confinement="guard").refused == ("git push to main", "gh pr merge")
     assert pods.git("log", "--format=%s", "main") == "Start"
     assert pods.git("show", f"{SNAPSHOT}:left.txt", f"{BRANCH}:one.txt").split() == ["left", "one"]
+
+
+def test_the_tests_run_in_the_pod_and_what_they_write_is_not_saved(pods):
+    turn = pods.run(f"{COMMIT}; echo work >work.txt", tests="echo junk >junk; false")
+    assert (turn.tests.passed, turn.exit_code) == (False, 0)
+    assert pods.git("rev-parse", BRANCH) in turn.tests.heads
+    assert pods.next_attempt_sees("git status --short") == ["?? work.txt"]
+
+
+def test_a_pod_starts_from_the_base_branch(pods):
+    git(pods.seed, "commit", "-q", "--allow-empty", "-m", "Only on develop")
+    git(pods.seed, "push", "-q", str(pods.origin), "HEAD:refs/heads/develop")
+    pods.run(COMMIT, base="develop")
+    assert pods.git("log", "-1", "--format=%s", f"{BRANCH}^") == "Only on develop"

@@ -152,3 +152,11 @@ def test_it_never_saves_no_confinement(fleet, manager, init):
     fleet.git(manager.checkout, "config", "remote.origin.pushurl", ADDRESS)
     ran = init()
     assert (settings(manager)["confinement"], "round the guard" in ran.out) == ("guard", True)
+
+
+def test_it_saves_and_tries_the_set_up_and_the_tests(manager, init):
+    ran = init("--setup", ": >built && : >'made too'", "--test", "sh -c 'test -e built'")
+    assert (ran.code, "test-command passes in a scratch lane" in ran.out) == (0, True)
+    assert settings(manager)["test-command"] == "sh, -c, test -e built"
+    assert "test-command fails" in init("--setup", "sh -c :").out
+    assert "--test: no closing quotation" in init("--test", "npm 'test").err

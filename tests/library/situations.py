@@ -10,8 +10,10 @@ from fleetrules import (
     Lane,
     NewRule,
     Pool,
+    Repair,
     Rules,
     Stop,
+    Tested,
     Unknown,
     Worktree,
 )
@@ -971,3 +973,42 @@ def thousand_ready_issues():
 def classic_mode():
     row = script_row(8)
     return scene(ready(7), claimed(row), row, ended(row), board={"classic": True})
+
+
+# Repairs
+
+REPAIRING = rules("max-repairs = 2")
+RED = replace(OURS, head="b" * 40, base="main", checks="failing", base_checks="passing")
+
+
+def repaired(minutes_ago, **fields):
+    """A repair that pushed to our pull request."""
+    done = {"ending": "delivered", "pull_request": 90, "reworked_pull": 90}
+    done |= {"turn": turn(minutes_ago=minutes_ago - 1, pushed=True), "repair": Repair(("checks",))}
+    return past_failure(7, minutes_ago, **done | fields)
+
+
+@situation
+def red_and_conflicting_pull_request_is_repaired_before_new_work():
+    things = claimed(DELIVERED), DELIVERED, replace(RED, conflicts=True), ready(3)
+    return scene(*things, rules=rules("max-repairs = 2", "max-lanes = 1"))
+
+
+@situation
+def unfinished_work_is_repaired_and_not_reaped():
+    lane = ended(RUNNING, turn(committed=True, tests=Tested(passed=False)))
+    given = REPAIRING.with_setting("test-command", ["npm", "test"])
+    return scene(claimed(RUNNING), RUNNING, lane, rules=given, board={"default_branch": "main"})
+
+
+@situation
+def pull_request_that_stays_red_needs_a_person():
+    first, last = repaired(40), repaired(30)
+    return scene(claimed(last), DELIVERED, first, last, RED, rules=REPAIRING)
+
+
+@situation
+def red_base_holds_repairs():
+    return scene(
+        claimed(DELIVERED), DELIVERED, replace(RED, base_checks="failing"), rules=REPAIRING
+    )

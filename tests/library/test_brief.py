@@ -63,7 +63,7 @@ def test_the_brief_or_the_command_may_name_the_issue(template, word):
 def test_a_retry_is_told_where_the_template_says_or_at_the_end():
     resume = render(earlier=EARLIER, brief="{resume}")
     assert "commit abc123" in resume
-    assert "new on origin's `fleet/gh7` and on the default branch" in resume
+    assert "new on origin's `fleet/gh7` and on `origin/HEAD`" in resume
     assert render(earlier=EARLIER, brief="a {resume} b") == f"a {resume} b"
     assert render(earlier=EARLIER, brief="a ${resume}\n") == f"a ${{resume}}\n\n{resume}\n"
     assert resume in render(earlier=EARLIER)

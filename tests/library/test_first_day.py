@@ -4,6 +4,7 @@ import pytest
 
 from fleetrules.board import identity
 from fleetrules.operator import first_day
+from fleetrules.operator.first_day import command_words
 from tests.library.situations import status_of
 from tests.support.build import STRANGER, issue, said
 
@@ -50,3 +51,17 @@ FORGED = said(status_of("docs", 1).body, **STRANGER)
 )
 def test_the_board_that_is_there_already(issues, board):
     assert first_day.existing_board(issues, "operator") == board
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("uv run pytest -k 'a or b*'", ["uv", "run", "pytest", "-k", "a or b*"]),
+        ("npm ci && npm run build", ["sh", "-c", "npm ci && npm run build"]),
+        ("CI=1 npm test", ["sh", "-c", "CI=1 npm test"]),
+        ('["npm", "test"]', ["npm", "test"]),
+        (r".venv\Scripts\pytest -q", [r".venv\Scripts\pytest", "-q"]),
+    ],
+)
+def test_a_command_is_taken_as_people_type_it(line, words):
+    assert command_words(line, on_windows=True) == words

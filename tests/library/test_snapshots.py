@@ -25,6 +25,8 @@ ABOUT_THE_BRIEF = (
     "rework_of_our_open_pull_request",
     "rework_is_asked_for_on_the_pull_request_with_an_answer",
     "rework_after_a_merge_starts_afresh",
+    "red_and_conflicting_pull_request_is_repaired_before_new_work",
+    "unfinished_work_is_repaired_and_not_reaped",
 )
 
 

@@ -5,11 +5,12 @@ import shutil
 import subprocess
 from decimal import Decimal
 
+import psutil
 import pytest
 
 from fleetrules import from_json
 from fleetrules.agents.bill import Usage
-from fleetrules.model.attempt import LaneSpec, Oversight, Tokens, Turn
+from fleetrules.model.attempt import LaneSpec, Oversight, Tested, Tokens, Turn
 from fleetrules_shim.lane.supervisor.records import MARK
 from fleetrules_shim.lane.supervisor.turn import price
 from fleetrules_shim.system import files
@@ -239,3 +240,48 @@ def test_the_price_table_is_loaded_only_for_a_price(stage):
         print("genai_prices" in sys.modules)
     """)
     assert ran.stdout.strip() == b"False"
+
+
+def with_tests(lane, stage, agent, tests, setup="", **changes):
+    commands = {"tests": tuple(stage.command(tests)), "setup": tuple(stage.command(setup))}
+    lane.launch(f"{agent}; {RESULT}", Oversight(**commands), **changes)
+    return lane.finished().turn
+
+
+def test_a_turn_that_left_nothing_is_not_tested(lane):
+    lane.launch(RESULT, Oversight(tests=("no-such-suite",)))
+    assert lane.finished().turn.tests is None
+
+
+COMMITS = "import subprocess; subprocess.run('git commit -q --allow-empty -m Work'.split())"
+
+
+@pytest.mark.parametrize(
+    ("tests", "passed"), [("open('junk', 'w')", True), ("print('1 failed'); sys.exit(1)", False)]
+)
+def test_the_tests_result_is_kept_for_the_commit(lane, stage, git, tests, passed):
+    turn = with_tests(lane, stage, COMMITS, tests)
+    assert turn.tests == Tested(passed, (git(lane.worktree, "rev-parse", "HEAD"),))
+    assert (turn.exit_code, turn.cause, turn.committed) == (0, None, True)
+    assert ("1 failed" in lane.lines()) != passed
+
+
+def test_a_pass_with_uncommitted_files_stands_for_no_commit(lane, stage, git):
+    turn = with_tests(lane, stage, "open('forgotten', 'w')", "pass")
+    assert (turn.tests, turn.committed) == (Tested(True), False)
+
+
+def test_tests_that_hang_are_ended_and_have_failed(lane, stage, git):
+    turn = with_tests(lane, stage, COMMITS, "say('tests'); linger()", timeout=8)
+    assert (turn.tests.passed, turn.cause, stage.is_gone("tests")) == (False, None, True)
+
+
+def test_set_ups_server_serves_the_tests_and_the_agents_leftovers_do_not(lane, stage, git):
+    commands = {"setup": "orphan('server')", "tests": "say('tests'); linger('go')"}
+    oversight = Oversight(**{name: tuple(stage.command(code)) for name, code in commands.items()})
+    lane.launch(f"orphan('stray'); {COMMITS}; {RESULT}", oversight)
+    server = psutil.Process(int(stage.heard("server")))
+    stage.heard("tests")
+    assert (server.is_running(), stage.is_gone("stray")) == (True, True)
+    stage.cue("go")
+    assert (lane.finished().turn.tests.passed, stage.is_gone("server")) == (True, True)

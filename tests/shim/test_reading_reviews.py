@@ -59,3 +59,33 @@ def test_answers_are_kept_without_their_text_and_a_flood_displaces_none(direct):
     cold, warm = (issue_of(direct.read(7, warm=True), 7).comments for _ in range(2))
     assert (cold[0].id, len(cold), {comment.body for comment in cold}) == (answer.id, 41, {""})
     assert cold == warm
+
+
+def test_what_a_repair_depends_on_is_read(direct):
+    fields = {"head": "abc", "base": "develop", "base_checks": "FAILURE"}
+    direct.github.pull(90, "fleet/gh7", reviews=[("CHANGES_REQUESTED", "MEMBER")], **fields)
+    board = direct.read(7)
+    [pull] = board.pull_requests
+    assert (pull.head, pull.base, pull.base_checks) == ("abc", "develop", "failing")
+    assert ([each.commit for each in pull.change_requests], board.default_branch) == (
+        ["abc"],
+        "main",
+    )
+
+
+def test_a_base_whose_name_could_be_a_command_is_not_kept(direct):
+    direct.github.pull(90, "fleet/gh7", base="main`id`;x")
+    assert direct.read(7).pull_requests[0].base == ""
+
+
+def test_a_bodys_dependencies_are_read_at_once_and_then_in_one_request(direct):
+    github = direct.github
+    blocker = github.issue(4)
+    github.issue(5, state="CLOSED")
+    github.pull(90, "feature")
+    github.ready(8, body="Depends on #4, #5, #90 and #404")
+    for requests in (2, 1):
+        assert issue_of(direct.read(warm=True), 8).blocked_by == ("#4", "#90")
+        assert len(direct.queries) == requests
+    blocker.state = "CLOSED"
+    assert issue_of(direct.read(warm=True), 8).blocked_by == ("#90",)
