@@ -128,7 +128,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Tested:
+class SuiteResult:
     """The result of `test-command`. It stands while origin's branch is at one of `heads`.
 
     A pass stands only for the commit that was tested, and for none if files were left uncommitted.
@@ -177,7 +177,7 @@ class Turn:
     left_out: tuple[str, ...] = ()
     unpriced: Unpriced | None = None
     committed: bool = False
-    tests: Tested | None = None
+    tests: SuiteResult | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fleetrules import (
     Repair,
     Rules,
     Stop,
-    Tested,
+    SuiteResult,
     Unknown,
     Worktree,
 )
@@ -996,7 +996,7 @@ def red_and_conflicting_pull_request_is_repaired_before_new_work():
 
 @situation
 def unfinished_work_is_repaired_and_not_reaped():
-    lane = ended(RUNNING, turn(committed=True, tests=Tested(passed=False)))
+    lane = ended(RUNNING, turn(committed=True, tests=SuiteResult(passed=False)))
     given = REPAIRING.with_setting("test-command", ["npm", "test"])
     return scene(claimed(RUNNING), RUNNING, lane, rules=given, board={"default_branch": "main"})
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetrules import Mark, Need, Repair, Review, Tested, Worktree
+from fleetrules import Mark, Need, Repair, Review, SuiteResult, Worktree
 from fleetrules.facts import review
 from fleetrules.model.attempt import STOPPED
 from fleetrules.snapshot import state_of
@@ -194,10 +194,10 @@ def test_the_checks_of_a_commit_that_we_have_just_replaced_start_nothing():
 @pytest.mark.parametrize(
     ("tested", "shown", "expected"),
     [
-        (Tested(False, (RED.head,)), "failed", ["tests"]),
-        (Tested(False, ("before somebody pushed",)), None, []),
-        (Tested(True, (RED.head,)), "passed", []),
-        (Tested(True), None, []),
+        (SuiteResult(False, (RED.head,)), "failed", ["tests"]),
+        (SuiteResult(False, ("before somebody pushed",)), None, []),
+        (SuiteResult(True, (RED.head,)), "passed", []),
+        (SuiteResult(True), None, []),
     ],
 )
 def test_the_tests_result_holds_only_for_its_commit(tested, shown, expected):

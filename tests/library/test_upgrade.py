@@ -27,11 +27,15 @@ def as_format_1(value):
     return json.dumps(json.loads(to_json(value), object_hook=older) | {"format_version": 1})
 
 
+def is_new_in_format_2(marker):
+    return marker.kind == "notice" and (marker.topic in ("merged", "base") or marker.failing)
+
+
 AFTERWARDS = {name: after(make()) for name, make in SITUATIONS.items()}
 MARKED = [
     name
     for name, seen in AFTERWARDS.items()
-    if seen.lanes.markers and all(getattr(m, "topic", "") != "merged" for m in seen.lanes.markers)
+    if seen.lanes.markers and not any(map(is_new_in_format_2, seen.lanes.markers))
 ]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from fleetrules import from_json
 from fleetrules.agents.bill import Usage
-from fleetrules.model.attempt import LaneSpec, Oversight, Tested, Tokens, Turn
+from fleetrules.model.attempt import LaneSpec, Oversight, SuiteResult, Tokens, Turn
 from fleetrules_shim.lane.supervisor.records import MARK
 from fleetrules_shim.lane.supervisor.turn import price
 from fleetrules_shim.system import files
@@ -261,14 +261,14 @@ COMMITS = "import subprocess; subprocess.run('git commit -q --allow-empty -m Wor
 )
 def test_the_tests_result_is_kept_for_the_commit(lane, stage, git, tests, passed):
     turn = with_tests(lane, stage, COMMITS, tests)
-    assert turn.tests == Tested(passed, (git(lane.worktree, "rev-parse", "HEAD"),))
+    assert turn.tests == SuiteResult(passed, (git(lane.worktree, "rev-parse", "HEAD"),))
     assert (turn.exit_code, turn.cause, turn.committed) == (0, None, True)
     assert ("1 failed" in lane.lines()) != passed
 
 
 def test_a_pass_with_uncommitted_files_stands_for_no_commit(lane, stage, git):
     turn = with_tests(lane, stage, "open('forgotten', 'w')", "pass")
-    assert (turn.tests, turn.committed) == (Tested(True), False)
+    assert (turn.tests, turn.committed) == (SuiteResult(True), False)
 
 
 def test_tests_that_hang_are_ended_and_have_failed(lane, stage, git):

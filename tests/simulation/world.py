@@ -9,7 +9,7 @@ from decimal import Decimal
 from hypothesis import strategies as st
 from returns.pipeline import is_successful
 
-from fleetrules import Pool, PullRequest, Review, Tested, Turn, wake
+from fleetrules import Pool, PullRequest, Review, SuiteResult, Turn, wake
 from fleetrules.model.attempt import Progress, Tokens
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
@@ -208,7 +208,7 @@ class World:
         """GitHub shows every other push only later. Every third fails the project's tests."""
         self._heads[pull.number] = head = run.attempt.token
         count = sum(len(machine.runs) for machine in self.machines)
-        run.turn = replace(run.turn, tests=Tested(count % 3 > 0, (head,)))
+        run.turn = replace(run.turn, tests=SuiteResult(count % 3 > 0, (head,)))
         if count % 2 or not pull.head:
             self._show_push(pull)
 

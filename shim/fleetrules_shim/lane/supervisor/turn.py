@@ -28,7 +28,7 @@ from fleetrules.agents.meter import Lookups, Meter
 from fleetrules.agents.reader import uncoloured
 from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import Scrub, one_line, scrubber
-from fleetrules.model.attempt import LaneSpec, Progress, Tested, Turn, Unpriced
+from fleetrules.model.attempt import LaneSpec, Progress, SuiteResult, Turn, Unpriced
 from fleetrules_shim.lane.confined import Confined
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.lane.folder.worktrees import Stamps
@@ -197,7 +197,7 @@ class _TurnRunner:
         turn = replace(turn, seconds=seconds, pushed=pushed, committed=committed)
         return _evicted(turn) if stopped else turn
 
-    def tests(self, not_its_work: Paths) -> Tested | None:
+    def tests(self, not_its_work: Paths) -> SuiteResult | None:
         """Run `test-command`, with its output in the log. Returns None if told to stop."""
         if self._should_stop():
             return None
@@ -214,7 +214,7 @@ class _TurnRunner:
             new = (name for name in self._stamps() or () if name not in before)
             not_its_work((*self._written, *new))
         heads = (on_origin, commit) if failure else (commit if is_whole else None,)
-        return None if self._should_stop() else Tested(not failure, (*filter(None, heads),))
+        return None if self._should_stop() else SuiteResult(not failure, (*filter(None, heads),))
 
     def _run_tests(self) -> str:
         """Returns how they failed, or nothing."""
