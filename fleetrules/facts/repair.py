@@ -55,12 +55,12 @@ def _tests(state: State, work: Work) -> bool:
 
 def tests_result(turns: Iterable[Turn | None], pull: PullRequest | None) -> str | None:
     """`passed` or `failed`, by the last run of `test-command`, unless somebody has pushed since."""
+    head = pull.head if pull else ""
     for turn in reversed([turn for turn in turns if turn]):
-        if tests := turn.tests:
-            head = pull.head if pull else ""
-            stands = head in tests.heads if head else bool(tests.heads or not tests.passed)
-            return tests.word if stands else None
-        if turn.pushed:
+        tests = turn.tests
+        if tests and (head in tests.heads if head else tests.heads or not tests.passed):
+            return tests.word
+        if turn.pushed and not head:
             break
     return None
 
@@ -206,15 +206,19 @@ def standing_after(state: State, number: int, history: Sequence[Attempt]) -> Sta
     if len(used) < most and not was_idle:
         if causes := causes_of(state, work):
             return Standing(Repair(causes, reviewed_at), len(used) + 1)
-        is_held = work.pull and _waits_for_its_base(state, work.pull)
-        return Standing(red_base=work.pull.base if work.pull and is_held else "")
+        return _red_base(state, work)
     # What a person was told stands while GitHub decides anew, or they would be told again.
     told = {cause for need in state.marked(Need) if need.issue == number for cause in need.failing}
     answers = {name: cause.check(state, work) for name, cause in CAUSES.items()}
     failing = tuple(c for c, holds in answers.items() if holds or (holds is None and c in told))
     after = "a repair that pushed nothing" if was_idle else counted(len(used), "repair")
     why = f"after {after}, {in_words(failing)}"
-    return Standing(blocked=why, failing=failing) if failing else Standing()
+    return Standing(blocked=why, failing=failing) if failing else _red_base(state, work)
+
+
+def _red_base(state: State, work: Work) -> Standing:
+    pull = work.pull
+    return Standing(red_base=pull.base if pull and _waits_for_its_base(state, pull) else "")
 
 
 def _is_ours_to_mend(state: State, work: Work) -> bool:

@@ -233,3 +233,15 @@ def test_a_projects_own_brief_is_told_the_base_and_the_tests():
     [start] = scene(ready(7), rules=given).plan().dispatches
     assert "--base develop --head fleet/gh7" in start.brief
     assert "`suite`" in start.brief
+
+
+def test_a_mend_that_was_never_pushed_leaves_the_tests_failing():
+    failed = replace(DELIVERED, turn=turn(tests=SuiteResult(False, (RED.head,))))
+    unpushed = replace(IDLE, turn=turn(tests=SuiteResult(True, ("only here",))))
+    [need] = needs(plan_for(GREEN, failed, unpushed, rules=TESTING))
+    assert need.failing == ("tests",)
+
+
+def test_a_red_base_is_told_also_when_no_repairs_are_left():
+    [need] = needs(plan_for(replace(RED, base_checks="failing"), *SPENT))
+    assert need.topic == "base"
