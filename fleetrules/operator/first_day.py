@@ -18,7 +18,7 @@ LABELS = {  # each with its colour and its description
     CLAIMED_LABEL: ("c5def5", "An agent works on this"),
 }
 MAY_WRITE = ("WRITE", "MAINTAIN", "ADMIN")
-_FOR_A_SHELL = r"[|&;<>$`*?\n]|^\s*\w+=|(^|\s)~"
+_FOR_A_SHELL = r"[|&;<>$`*?\n]|^\s*\w+=|(^|\s)[~#]"
 
 
 class Repository(NamedTuple):
@@ -73,5 +73,5 @@ def command_words(line: str, *, on_windows: bool) -> list[str]:
     if line.lstrip().startswith('["'):
         return list(json.loads(line))
     if re.search(_FOR_A_SHELL, re.sub(r"'[^']*'|\"[^\"$`]*\"", "''", line)):
-        return ["sh", "-c", line]
+        return ["bash" if re.search(r"(^|[\s;&])source\s", line) else "sh", "-c", line]
     return shlex.split(line.replace("\\", "\\\\") if on_windows else line)

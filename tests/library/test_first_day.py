@@ -58,6 +58,8 @@ def test_the_board_that_is_there_already(issues, board):
     [
         ("uv run pytest -k 'a or b*'", ["uv", "run", "pytest", "-k", "a or b*"]),
         ("npm ci && npm run build", ["sh", "-c", "npm ci && npm run build"]),
+        ("source env; pytest", ["bash", "-c", "source env; pytest"]),
+        ("pytest # fast", ["sh", "-c", "pytest # fast"]),
         ("CI=1 npm test", ["sh", "-c", "CI=1 npm test"]),
         ('["npm", "test"]', ["npm", "test"]),
         (r".venv\Scripts\pytest -q", [r".venv\Scripts\pytest", "-q"]),
