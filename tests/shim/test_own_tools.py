@@ -65,3 +65,12 @@ def test_an_agent_that_is_installed_in_the_checkout_is_still_found(desk):
     found = in_lane(desk, PATH=tools)
     assert programs.find("claude", found).resolve() == tools / "claude"
     assert programs.find("jest", found) is None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows may allow no links")
+def test_a_link_into_the_checkout_leads_to_the_lanes_copy(desk):
+    for owner in ("checkout", "lanes/lane-gh7"):
+        (desk / owner / "suite").write_text(f"#!/bin/sh\necho {owner}")
+        (desk / owner / "suite").chmod(0o755)
+    (desk / "home/suite").symlink_to(desk / "checkout/suite")
+    assert programs.run(["suite"], in_lane(desk, PATH=desk / "home"), 30).out == b"lanes/lane-gh7\n"

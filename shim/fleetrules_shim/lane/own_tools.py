@@ -5,7 +5,8 @@ Those run the operator's code, so tests would pass whatever the lane had broken.
 
 import os
 import re
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,8 @@ _VARIABLES = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"),
 )
 # These run the lane and not the project, so they are kept wherever they are installed.
-_KEPT = (*PRESETS, "edda", "fleetrules", "git", "gh", "node")
+_KEPT: tuple[str, ...] = (*PRESETS, "edda", "fleetrules", "git", "gh", "node")
+_KEPT += ("uv", "poetry", "pdm", "hatch", "npm", "npx")  # and these make the lane's own tools
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 
 
@@ -26,7 +28,7 @@ def for_lane(
 ) -> dict[str, str]:
     """The variables, with each of the checkout's folders replaced by the lane's.
 
-    `make_folder` gives a place for links to the programs that are kept.
+    `make_folder` gives a place for the programs that must lead elsewhere.
     """
     checkout, lanes = checkout.resolve(), folder.resolve().parent
     if files.home(environ).resolve().is_relative_to(checkout):
@@ -47,14 +49,30 @@ def for_lane(
     found = dict(environ)
     for name in filter(environ.get, _VARIABLES):
         found[name] = os.pathsep.join(map(moved, environ[name].split(os.pathsep)))
-    if found.get("PATH") != environ.get("PATH"):
-        kept = {name: path for name in _KEPT if (path := programs.find(name, environ))}
-        if lost := [path for name, path in kept.items() if not programs.find(name, found)]:
-            found["PATH"] += os.pathsep + str(links := make_folder())
-            for program in lost:
-                with suppress(OSError):  # Windows may allow no links
-                    (links / program.name).symlink_to(program)
+    kept = (programs.find(name, environ) for name in _KEPT if not programs.find(name, found))
+    lost, linked = list(filter(None, kept)), dict(_links_into(checkout, found))
+    if lost or linked:
+        found["PATH"] = os.pathsep.join((str(first := make_folder()), found.get("PATH", "")))
+        for program in lost:
+            with suppress(OSError):  # Windows may allow no links
+                (first / program.name).symlink_to(program)
+        # Not a link: while the lane lacks its own, a search would go on to the operator's.
+        for name, target in linked.items():
+            script = f'#!/bin/sh\nexec {shlex.quote(moved(str(target)))} "$@"\n'
+            (first / name).write_bytes(os.fsencode(script))
+            (first / name).chmod(0o755)
     return found
+
+
+def _links_into(checkout: Path, environ: Mapping[str, str]) -> Iterator[tuple[str, Path]]:
+    """The programs on PATH that are links into the checkout, as `npm link` makes them."""
+    for entry in dict.fromkeys(map(os.path.realpath, os.get_exec_path(environ))):
+        with suppress(OSError), os.scandir(entry) as listed:
+            for link in (each for each in listed if each.is_symlink() and each.name not in _KEPT):
+                target = Path(os.path.realpath(link))
+                is_outside = not Path(entry).is_relative_to(checkout)
+                if is_outside and target.is_relative_to(checkout) and target.is_file():
+                    yield link.name, target
 
 
 def _runs_code_of(checkout: Path, environment: Path) -> bool:

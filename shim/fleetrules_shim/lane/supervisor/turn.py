@@ -127,12 +127,8 @@ class _TurnRunner:
             not_its_work(())
             return None
         before = self._stamps()
-        # The lane's PATH comes first, or the operator's `pip` would install into their environment.
-        path = os.pathsep.join(
-            (self._confined.environ.get("PATH", ""), self._confined.operators_path)
-        )
         try:
-            process = self._start(spec.oversight.setup, spec.worktree, path=path)
+            process = self._start(spec.oversight.setup, spec.worktree)
         except OSError as error:
             return _failed_setup(files.describe(error))
         out, err = self._last_lines(process.stdout), self._last_lines(process.stderr)
