@@ -70,6 +70,8 @@ def wake(scale, history, runs):
         fleet.server.intercept = with_latency
         starting = seconds(lambda: checked(manager.tick()))
         assert len(fleet.dispatches()) == 4
+        for number in range(900, 904):
+            fleet.github.pull(50_000 + number, f"fleet/gh{number}", checks="PENDING")
         checked(manager.tick())
         fleet.server.intercept = remembering_with_latency()
         manager.tick()

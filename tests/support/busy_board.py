@@ -4,11 +4,11 @@ from tests.support.github import BOARD, stamp
 
 
 def lay(github, scale):
-    """For each unit of scale: 20 claimed issues, 30 open pull requests and 2 collisions."""
+    """For each unit: 20 claimed issues with a dependency, 30 pull requests and 2 collisions."""
     for minutes in range(min(1000 * scale, 2200), 0, -1):
         github.comment(BOARD, "a note " * 60, at=stamp(60 * minutes))
     for number in range(1000, 1000 + 20 * scale):
-        github.ready(number)
+        github.ready(number, body=f"Depends on #{number + 19_010}")
         for _ in range(8):
             github.comment(number, "a line of discussion\n" * 12, at=stamp(3600))
         github.comment(number, "taking: docs/worker-1 at 2026-09-05T00:00:00Z", at=stamp(1800))
