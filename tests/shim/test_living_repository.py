@@ -141,7 +141,7 @@ def test_a_renamed_default_branch_is_followed(git, checkout, seed, lane, commit,
 
 def test_an_origin_without_a_default_branch_is_named(git, seed, prepare):
     git(seed, "symbolic-ref", "HEAD", "refs/heads/nothing")
-    assert str(raised(prepare)) == "origin has no default branch"
+    assert str(raised(prepare)) == "origin has no branch to start a lane from"
 
 
 def test_an_origin_that_is_away_is_asked_once(checkout, seed, lane):
