@@ -57,8 +57,14 @@ _AFTER_A_FAILED_READ: tuple[Duty, ...] = (
 _LOCAL_ACTIONS = (Record, Archive, Book, Mark, EndLane)
 
 
-def plan(rules: Rules, board: Board, lanes: Lanes, budget: Budget) -> Plan:
-    """Decide one wake, without side effects. Equal inputs in any order give an equal plan."""
+def plan(
+    rules: Rules, board: Board, lanes: Lanes | None = None, budget: Budget | None = None
+) -> Plan:
+    """Decide one wake, without side effects. Equal inputs in any order give an equal plan.
+
+    Without `lanes` and `budget`, the machine runs nothing and has spent nothing.
+    """
+    lanes, budget = lanes or Lanes(), budget or Budget()
     draft = Draft(rules, board, lanes, budget)
     if not board.error and (amended := missing_rules.amended(draft)) != rules:
         draft = Draft(amended, board, lanes, budget, as_read=draft)

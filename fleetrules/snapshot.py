@@ -11,6 +11,7 @@ from fleetrules import planner
 from fleetrules.formats import protocol
 from fleetrules.model.actions import Action, Outcome
 from fleetrules.model.board import Board, Issue, with_comment_body, with_label
+from fleetrules.model.checked import Checked
 from fleetrules.model.lanes import Budget, Lanes
 from fleetrules.model.plans import Plan
 from fleetrules.model.rules import Rules
@@ -27,7 +28,7 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Checked):
     """All that a plan depends on."""
 
     rules: Rules

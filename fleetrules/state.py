@@ -6,7 +6,7 @@ the slot that a reap has freed, the label that was just put on, the cost that wa
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -90,9 +90,8 @@ class State:
         return replace(self._lanes, attempts=tuple(self.attempts()), seen=seen, markers=markers)
 
     @property
-    @derived
     def now(self) -> datetime:
-        return self._board.taken_at.astimezone(UTC).replace(microsecond=0)
+        return self._board.taken_at
 
     @property
     def clock_is_sound(self) -> bool:
@@ -252,7 +251,7 @@ def true_time(state: State) -> datetime:
     """
     if state.clock_is_sound:
         return state.now
-    return (state.now - state.board.clock_skew).replace(microsecond=0)
+    return state.now - state.board.clock_skew
 
 
 def clock_is_sound(board: Board) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from returns.result import Failure, Result, Success
 
@@ -31,7 +31,6 @@ from fleetrules.model.board import (
 from fleetrules.model.trouble import Unknown, explains_failure
 
 Node = dict[str, Any]
-_Scalar = TypeVar("_Scalar", str, int)
 # What this module's functions raise for a node of the wrong shape.
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 # Listed as an issue's blocker while strangers have put more on the issue than one read can take.
@@ -103,19 +102,20 @@ def nodes(connection: Node | list[Any] | None) -> list[Any]:
 def login(author: Node | None) -> str | None:
     if not author:
         return None
-    return _typed(author["login"], str) + ("[bot]" if author.get("__typename") == "Bot" else "")
+    name: str = author["login"]
+    return name + ("[bot]" if author.get("__typename") == "Bot" else "")
 
 
 def comment_id(node: Node) -> str:
-    return _typed(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2], str)
+    return str(node.get("fullDatabaseId") or node["url"].rpartition("#issuecomment-")[2])
 
 
 def comment(node: Node) -> Comment:
     return Comment(
         id=int(comment_id(node)),
-        body=_typed(node["body"], str),
+        body=node["body"],
         author=login(node["author"]),
-        association=_typed(node["authorAssociation"], str),
+        association=node["authorAssociation"],
         created_at=_time(node["createdAt"]),
         updated_at=parse_time(node.get("updatedAt", "")),
     )
@@ -124,22 +124,22 @@ def comment(node: Node) -> Comment:
 def issue(node: Node, repository: str, comments: tuple[Comment, ...]) -> Issue:
     listed = node["comments"]
     return Issue(
-        number=_typed(node["number"], int),
-        title=_typed(node["title"], str),
-        labels=tuple(_typed(label["name"], str) for label in nodes(node["labels"])),
+        number=node["number"],
+        title=node["title"],
+        labels=tuple(label["name"] for label in nodes(node["labels"])),
         comments=comments,
         state="open" if node["state"] == "OPEN" else "closed",
         blocked_by=_still_open(node.get("blockedBy"), repository),
         comment_count=listed["totalCount"] if isinstance(listed, dict) else len(listed),
         open_children=_still_open(node.get("subIssues"), repository),
-        assignees=tuple(_typed(who["login"], str) for who in nodes(node.get("assignees")) if who),
+        assignees=tuple(who["login"] for who in nodes(node.get("assignees")) if who),
         author=login(node.get("author")),
-        association=_typed(node.get("authorAssociation", "NONE"), str),
+        association=node.get("authorAssociation", "NONE"),
         author_edited_at=max(
             filter(None, (_author_edited_at(node), renamed_at(node))), default=None
         ),
         approved_at=_approved_at(node),
-        body=_typed(node["body"], str) if "body" in node else None,
+        body=node.get("body"),
     )
 
 
@@ -190,14 +190,14 @@ def pull_request(node: Node, repository: str) -> PullRequest:
     # `gh pr list` has no association, but only a collaborator can push to the repository itself.
     implied = "COLLABORATOR" if node.get("isCrossRepository") is False else "NONE"
     pull = PullRequest(
-        number=_typed(node["number"], int),
-        branch=_typed(node["headRefName"], str),
-        title=_typed(node["title"], str),
+        number=node["number"],
+        branch=node["headRefName"],
+        title=node["title"],
         state="merged" if node["state"] == "MERGED" else "open",
-        changed_files=_typed(node["changedFiles"], int),
+        changed_files=node["changedFiles"],
         closes=closed_issues(node, repository),
         author=login(node["author"]),
-        association=_typed(node.get("authorAssociation", implied), str),
+        association=node.get("authorAssociation", implied),
         draft=node.get("isDraft") is True,
         from_fork=node.get("isCrossRepository") is True,
     )
@@ -213,11 +213,11 @@ def with_standing(pull: PullRequest, node: Node) -> PullRequest:
         verdicts = {decision}
     return replace(
         pull,
-        labels=tuple(_typed(label["name"], str) for label in nodes(node.get("labels"))),
+        labels=tuple(label["name"] for label in nodes(node.get("labels"))),
         checks=_checks(node),
         conflicts={"CONFLICTING": True, "MERGEABLE": False}.get(node.get("mergeable", "")),
         review=next((word for state, word in _REVIEWS.items() if state in verdicts), None),
-        head=_typed(node.get("headRefOid") or "", str),
+        head=node.get("headRefOid") or "",
         base=branch_name(node.get("baseRefName")),
         base_checks=_checks((node.get("baseRef") or {}).get("target") or {}),
         change_requests=tuple(
@@ -231,7 +231,7 @@ def _checks(node: Node) -> Literal["passing", "failing", "pending"] | None:
 
 
 def _review(node: Node) -> Review:
-    commit = _typed((node.get("commit") or {}).get("oid", ""), str)
+    commit = (node.get("commit") or {}).get("oid", "")
     return Review(
         _time(node["submittedAt"]), commit, login(node["author"]), node["authorAssociation"]
     )
@@ -244,7 +244,7 @@ def branch_name(name: str | None) -> str:
 
 def closed_issues(pull_node: Node, repository: str) -> tuple[int, ...]:
     return tuple(
-        _typed(closed["number"], int)
+        closed["number"]
         for closed in nodes(pull_node.get("closingIssuesReferences"))
         if closed and not _foreign_repository(closed, repository)
     )
@@ -278,12 +278,6 @@ def _time(text: str) -> datetime:
     if (time := parse_time(text)) is None:
         raise ValueError(f"{text[:40]!r} is not a time")
     return time
-
-
-def _typed(value: object, kind: type[_Scalar]) -> _Scalar:
-    if not isinstance(value, kind):
-        raise TypeError(f"expected {kind.__name__}, got {type(value).__name__}")
-    return value
 
 
 # Trimming threads, so that caches and recordings stay small

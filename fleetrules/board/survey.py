@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from operator import attrgetter
 
 from fleetrules.formats import protocol
@@ -187,8 +187,7 @@ class Survey:
     def is_today(self, github_time: datetime) -> bool:
         """Whether a time that GitHub stamped falls on our UTC day, by either clock."""
         times = (github_time, github_time + self._board.clock_skew)
-        today = self._board.taken_at.astimezone(UTC).date()
-        return any(time.astimezone(UTC).date() == today for time in times)
+        return any(time.date() == self._board.taken_at.date() for time in times)
 
 
 def is_insider(

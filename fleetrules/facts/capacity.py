@@ -1,6 +1,6 @@
 """What our attempts have used: lanes, each issue's tries, and the day's money."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -146,7 +146,7 @@ class Tally(NamedTuple):
 
 
 def day_of(attempt: Attempt) -> date | None:
-    return attempt.started_at.astimezone(UTC).date() if attempt.started_at else None
+    return attempt.started_at.date() if attempt.started_at else None
 
 
 def is_in_cost_file(state: State, attempt: Attempt) -> bool:
@@ -184,7 +184,7 @@ def tally(state: State) -> Tally:
     ours = reserved = zero
     for run in state.runs():
         attempt, turn = run.attempt, run.turn
-        if run.started_at is None or run.started_at.astimezone(UTC).date() != today:
+        if run.started_at is None or run.started_at.date() != today:
             continue
         if attempt.inherited:  # the script books a lane's cost itself, when its turn ends
             if holds_slot(state, attempt):

@@ -13,6 +13,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
+from fleetrules.model.checked import Checked
 from fleetrules.model.trouble import Failed
 
 Stage = Literal["intended", "claimed", "running", "judged", "releasing", "ended"]
@@ -63,7 +64,7 @@ RepairCause = Literal["unfinished", "tests", "conflicts", "checks", "review"]
 
 
 @dataclass(frozen=True)
-class Repair:
+class Repair(Checked):
     """Why the manager itself asked for a turn.
 
     `reviewed_at` is when a person had last asked for changes, from which repairs are counted.
@@ -74,7 +75,7 @@ class Repair:
 
 
 @dataclass(frozen=True)
-class Tokens:
+class Tokens(Checked):
     """What a model read and wrote. `input` leaves out what was `cached`."""
 
     input: int = 0
@@ -87,7 +88,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Unpriced:
+class Unpriced(Checked):
     """A turn's tokens that have no price, as USD at the assumed rate. That is charged, not booked.
 
     `model` is the first such model, and is empty if the agent does not name it.
@@ -98,7 +99,7 @@ class Unpriced:
 
 
 @dataclass(frozen=True)
-class Quota:
+class Quota(Checked):
     """How much of one window of a subscription was used, as an agent's program said `read_at`."""
 
     window: str
@@ -108,7 +109,7 @@ class Quota:
 
 
 @dataclass(frozen=True)
-class Progress:
+class Progress(Checked):
     """What a turn has been seen to do so far. A turn that is stopped leaves only this.
 
     `answered` is whether the model has said anything, and `changed` whether the worktree has moved.
@@ -128,7 +129,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class SuiteResult:
+class SuiteResult(Checked):
     """The result of `test-command`. It stands while origin's branch is at one of `heads`.
 
     A pass stands only for the commit that was tested, and for none if files were left uncommitted.
@@ -143,7 +144,7 @@ class SuiteResult:
 
 
 @dataclass(frozen=True)
-class Turn:
+class Turn(Checked):
     """What one run of the agent came to. `cost` and `tokens` are None when nothing measured them.
 
     `cut_short` says that it may have spent more than `cost`. `error` is the program's own reason,
@@ -181,7 +182,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Worktree:
+class Worktree(Checked):
     """A lane's worktree: its HEAD, and the names of the work that exists nowhere else.
 
     A list longer than `MOST_NAMED` has been cut. `pushed` counts its other commits, which are on
@@ -195,7 +196,7 @@ class Worktree:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Attempt(Checked):
     """One claim of ours, keyed by its issue and the time in its `taking:` line.
 
     An attempt without a `token` is a row that the shell script left in `dispatched.tsv`.

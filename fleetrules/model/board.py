@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeVar
 
+from fleetrules.model.checked import Checked
+
 READY_LABEL = "fleet:ready"
 CLAIMED_LABEL = "fleet:claimed"
 REWORK_LABEL = "fleet:rework"
@@ -24,7 +26,7 @@ Cause = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Comment:
+class Comment(Checked):
     """A comment. Ids grow with time. `author` is None for a deleted account."""
 
     id: int
@@ -36,7 +38,7 @@ class Comment:
 
 
 @dataclass(frozen=True, slots=True)
-class Issue:
+class Issue(Checked):
     """An issue. `gone` means deleted, transferred or really a pull request.
 
     `comments` may leave out those without a protocol line, or their text; `comment_count` counts
@@ -69,7 +71,7 @@ class Issue:
 
 
 @dataclass(frozen=True, slots=True)
-class Review:
+class Review(Checked):
     """A reviewer's latest verdict, given on `commit`."""
 
     submitted_at: datetime
@@ -79,7 +81,7 @@ class Review:
 
 
 @dataclass(frozen=True, slots=True)
-class PullRequest:
+class PullRequest(Checked):
     """An open or merged pull request. `repository` is set only when it lives in another one.
 
     `labels` and the fields after it are read only for an open one of ours, and are empty or None if
@@ -115,7 +117,7 @@ class PullRequest:
 
 
 @dataclass(frozen=True)
-class GitHubError:
+class GitHubError(Checked):
     """Why a request failed, and when GitHub allows the next one if it said so."""
 
     cause: Cause
@@ -124,7 +126,7 @@ class GitHubError:
 
 
 @dataclass(frozen=True)
-class Board:
+class Board(Checked):
     """A snapshot of the board; the board issue is among `issues`.
 
     `taken_at` is this machine's clock and the planner's "now". `viewer` is the account that the
@@ -140,10 +142,6 @@ class Board:
     error: GitHubError | None = None
     repository: str = ""  # as GitHub names it now, which differs after a rename
     default_branch: str = ""
-
-    def __post_init__(self) -> None:
-        if self.taken_at.utcoffset() is None:
-            raise ValueError("Board.taken_at needs a time zone, as in datetime.now(UTC)")
 
     @property
     def clock_skew(self) -> timedelta:

@@ -6,12 +6,13 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from fleetrules.model.attempt import Attempt, Progress, Turn, Worktree
+from fleetrules.model.checked import Checked
 from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown
 
 
 @dataclass(frozen=True)
-class Lane:
+class Lane(Checked):
     """What was seen of the lane of the attempt whose key is `attempt`.
 
     `alive` is None when we hold no record of the processes that run there; `supervised` is whether
@@ -62,7 +63,7 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True, order=True)
-class Charge:
+class Charge(Checked):
     """What an attempt that started `at` this time counts against a cap."""
 
     at: datetime
@@ -70,7 +71,7 @@ class Charge:
 
 
 @dataclass(frozen=True)
-class Pool:
+class Pool(Checked):
     """The caps over all of a person's checkouts, and what the other checkouts have used of them.
 
     `turns` are the attempts, without their words, that show whether an agent is paused, and
@@ -92,7 +93,7 @@ class Pool:
 
 
 @dataclass(frozen=True)
-class Lanes:
+class Lanes(Checked):
     """This machine's attempts, what became of their lanes, and what it is able to start.
 
     `host` tells this state folder from any other, even under the same identity. `foreign_folders`
@@ -130,7 +131,7 @@ class Lanes:
 
 
 @dataclass(frozen=True)
-class Cost:
+class Cost(Checked):
     """One line of a day's cost file, in USD."""
 
     day: date
@@ -138,7 +139,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Budget:
+class Budget(Checked):
     """The lines of the cost files. The cap is a setting, and reservations follow from the lanes."""
 
     costs: tuple[Cost, ...] = ()

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from fleetrules.model.attempt import RepairCause
+from fleetrules.model.checked import Checked
 from fleetrules.model.trouble import Failed, FailureKind
 
 IssueTopic = Literal[
@@ -28,7 +29,7 @@ NeedTopic = Literal[
 
 
 @dataclass(frozen=True)
-class Stop:
+class Stop(Checked):
     """`agent`, or the whole machine, is halted until the alarm `text` has been posted and closed.
 
     An alarm counts only if its place (comment id, line) is later than `after`.
@@ -43,7 +44,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class NewRule:
+class NewRule(Checked):
     """The rule line `text` is on its way into the rules file."""
 
     text: str
@@ -51,7 +52,7 @@ class NewRule:
 
 
 @dataclass(frozen=True)
-class GhRefusal:
+class GhRefusal(Checked):
     """gh has been refused. `text` says since when, and is empty in the shell script's marker."""
 
     text: str
@@ -59,7 +60,7 @@ class GhRefusal:
 
 
 @dataclass(frozen=True)
-class Resume:
+class Resume(Checked):
     """The operator ended another checkout's pause of the agent or model `text`."""
 
     text: str
@@ -68,7 +69,7 @@ class Resume:
 
 
 @dataclass(frozen=True)
-class Need:
+class Need(Checked):
     """Something that only a person can mend. It is told once, and stands until it is mended.
 
     Its `topic` and `key` tell it from every other need. `issue` is 0 if it is about none. One that

@@ -8,6 +8,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Literal, Self
 
+from fleetrules.model.checked import Checked
 from fleetrules.model.trouble import Unknown
 
 # Where a setting can come from. An earlier tier outranks a later one. `default` is `[defaults]`.
@@ -20,7 +21,7 @@ _NAME_AND_VALUE = re.compile(r"([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.DOT
 
 
 @dataclass(frozen=True, order=True)
-class Assignment:
+class Assignment(Checked):
     """A setting as somebody wrote it, unchecked, and where."""
 
     name: str
@@ -30,7 +31,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Rules:
+class Rules(Checked):
     """The text of `rules.md` (None if it could not be read) and the settings that outrank it.
 
     `brief` is the project's `brief.md`, if it has one. `has_guard` is whether the checkout has the

@@ -9,6 +9,8 @@ from typing import Any, Literal, Never, ParamSpec, TypeVar
 from returns.primitives.exceptions import UnwrapFailedError
 from returns.result import Failure, Result
 
+from fleetrules.model.checked import Checked
+
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
@@ -26,7 +28,7 @@ FailureKind = Literal[
 
 
 @dataclass(frozen=True)
-class Unknown:
+class Unknown(Checked):
     """Something that could not be read, and where. Unknown is never taken for empty.
 
     It withholds all dispatch, unless `issue` confines it to that issue's lane.
@@ -48,7 +50,7 @@ class Unknown:
 
 
 @dataclass(frozen=True)
-class Failed:
+class Failed(Checked):
     """One FAILED line. `reason` is stable, so the board hears it once a day.
 
     `detail` may quote any program, so it stays on this machine. The board gets `cause` in its

@@ -288,7 +288,7 @@ def parse_assignment(assignment: Assignment) -> Result[Any, Unknown]:
 
 def _parse_what_if(setting: SettingRow, text: str) -> object:
     """Parse a value of `--set` or `with_setting`. It may also be empty, or a JSON array."""
-    if text in ("", "[]", "{}") and setting.default in ("", ()):
+    if text in ("", "[]", "{}") and setting.default in ("", (), None):
         return setting.default
     if text.startswith("[") and not setting.type.is_json:
         items = PLAIN_COMMAND.parse(text) if text != "[]" else ()
