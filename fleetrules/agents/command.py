@@ -95,7 +95,7 @@ class CommandReader(Reader):
     def _read_text(self, text: str) -> None:
         self._logged_error = None  # JSON amid prose may have been the model's example
         if not (self.reported or self._documents.is_open or _COST_LINE.match(text)):
-            self.last_message = text[:2000]
+            self.keep_message(text)
         if "ost" not in text:  # "Cost" or "cost"; far quicker than the patterns on a flood
             return
         before = self._line_cost, self._fragment_cost

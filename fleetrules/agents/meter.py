@@ -13,7 +13,7 @@ from fleetrules.agents.limits import EXIT_CODES, EndedBy
 from fleetrules.agents.presets import PRESETS
 from fleetrules.agents.reader import Fault, parse_event, text_lines, uncoloured, warning_lines
 from fleetrules.agents.resets import ZoneLookup, reset_time
-from fleetrules.formats.text import format_cost, one_line
+from fleetrules.formats.text import Scrub, ending_of, format_cost, one_line, redact
 from fleetrules.model.attempt import Oversight, Progress, Tokens, Turn, TurnCause
 from fleetrules.model.board import EPOCH
 
@@ -30,6 +30,7 @@ class Lookups(NamedTuple):
     zone_named: ZoneLookup
     now: Callable[[], datetime]
     is_worktree: Callable[[str], bool] = lambda _: False
+    scrub: Scrub = redact
 
 
 class Meter:
@@ -47,7 +48,7 @@ class Meter:
         followed: Followed | None = None,
     ) -> None:
         self._oversight, self._budget, self._zone_named = oversight, budget, lookups.zone_named
-        preset = PRESETS.get(oversight.reader)
+        self._scrub, preset = lookups.scrub, PRESETS.get(oversight.reader)
         self._is_preset, self._has_journal = preset is not None, followed is not None
         reader = preset.reader if preset else CommandReader
         self._reader = self._journal = reader(Bill(oversight, lookups.price), lookups.now)
@@ -169,7 +170,7 @@ class Meter:
             denied=tuple(reader.denied),
             quota=seen.quota,
             journal_missed=self._missed_journal(cause),
-            last_words=one_line(" ".join(uncoloured(reader.last_message).split()), 200),
+            last_words=ending_of(self._scrub(uncoloured(reader.last_message))),
         )
 
     def _ending(

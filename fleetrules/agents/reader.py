@@ -26,7 +26,6 @@ _LONGEST_DOCUMENT = 4 << 20
 _LINE_OVERHEAD = 64  # the memory that keeping a line costs, besides its text
 _MAX_COUNT = 10**10
 _LONGEST_SPEECH = 20_000
-_KEPT_OF_MESSAGE = 2000
 _RESULT_LINES = 6
 _SLICE_LENGTH = 1 << 16
 _MAX_DENIED = 10
@@ -335,9 +334,13 @@ class Reader:
         return figure.money
 
     def said(self, message: str) -> list[str]:
-        """Keep the start of a message from the model, and return its lines of the transcript."""
-        self.last_message = message.lstrip()[:_KEPT_OF_MESSAGE] or self.last_message
+        """Keep a message from the model, and return its lines of the transcript."""
+        self.keep_message(message)
         return text_lines(message)
+
+    def keep_message(self, message: str) -> None:
+        """Keep the end of the message, which is where an agent asks its question."""
+        self.last_message = message.lstrip()[-_LONGEST_SPEECH:] or self.last_message
 
     def content_lines(self, blocks: Json, call_type: str, arguments_key: str) -> list[str]:
         """The transcript's lines for a message, whose blocks are texts and tool calls."""

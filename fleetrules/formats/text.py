@@ -226,6 +226,14 @@ def one_line(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + _ELLIPSIS
 
 
+def ending_of(text: str, limit: int = 300) -> str:
+    """The end of a text as one printable line. Hide its secrets first: half of one has no shape."""
+    line = " ".join(_UNPRINTABLE.sub(" ", text).split())
+    if len(line) <= limit:
+        return line
+    return _ELLIPSIS + re.sub(r"^[!-~]{0,20} ", "", line[len(line) + 1 - limit :])  # half a word
+
+
 def quote(text: str, limit: int = 80) -> str:
     """Put untrusted text in a code span that is safe to post.
 

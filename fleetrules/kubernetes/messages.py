@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from returns.result import Result
 
 from fleetrules.formats.address import without_login
+from fleetrules.formats.text import ending_of
 from fleetrules.model.actions import Dispatch, lane_spec
 from fleetrules.model.attempt import LaneSpec, Progress, Turn
 from fleetrules.model.trouble import Unknown
@@ -80,7 +81,7 @@ def report_bytes(report: PodReport) -> bytes:
             denied = tuple(tool[:most] for tool in turn.denied[: most // 30])
             turn = replace(turn, error=turn.error[:most], model=turn.model[:most], denied=denied)
             refused = tuple(what[:most] for what in turn.refused[: most // 20])
-            turn = replace(turn, refused=refused, last_words=turn.last_words[:most])
+            turn = replace(turn, refused=refused, last_words=ending_of(turn.last_words, most))
             turn = replace(
                 turn, left_out=tuple(name[:most] for name in turn.left_out[: most // 10])
             )

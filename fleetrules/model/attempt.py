@@ -151,7 +151,7 @@ class Turn(Checked):
     `resets_at` the end that it stated for a limit, and `denied` the tools that it was refused.
     With `journal_missed`, its program's journal was absent or in an unknown format, so the turn
     could not be stopped at its budget, and only its final totals are priced. `refused` is what the
-    guard did not let its git and gh do. `last_words` are the start of the agent's last message.
+    guard did not let its git and gh do. `last_words` are the end of the agent's last message.
     `left_out` are the files that its pod did not save, since they may hold a secret.
     """
 

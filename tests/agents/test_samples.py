@@ -246,7 +246,9 @@ def test_a_turn_keeps_its_last_message(agent):
         ("Working\nWhich zone?\nCost: $0.10", "Which zone?"),
         ('Working\n{\n"cost_usd": 0.1\n}', "Working"),
         ('{"outcome": "done", "result_text": "Which\\n\\u001b[1mzone?"}\nBye', "Which zone?"),
-        ("x" * 300, "x" * 199 + "…"),
+        ("I read the tables. " * 2000 + "Which?", "…" + "I read the tables. " * 15 + "Which?"),
+        ("表" * 400 + "？", "…" + "表" * 298 + "？"),
+        (f"ghp_{'k' * 40} {'x' * 280}", f"[redacted] {'x' * 280}"),
     ],
 )
 def test_a_commands_last_words_are_one_clean_line(stdout, words):

@@ -46,7 +46,8 @@ class _GeminiReader(Reader):
         kind = event["type"].text
         if kind == "message" and event["role"].text == "assistant":
             self.hear_model()
-            self.said((self.last_message if self._is_speaking else "") + event["content"].text)
+            so_far = self.last_message if self._is_speaking else ""
+            self.keep_message(so_far + event["content"].text)
             self._is_speaking = self._is_speaking or bool(event["content"].text.strip())
             speech = self._unfinished + event["content"].text
             whole, _, self._unfinished = speech.rpartition("\n")

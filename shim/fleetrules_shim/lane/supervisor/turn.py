@@ -87,8 +87,7 @@ def run_turn(
         finally:
             run.end()
         denied, refused = (tuple(map(scrub, each)) for each in (turn.denied, confined.refused()))
-    reason, model, words = map(scrub, (turn.error, turn.model, turn.last_words))
-    turn = replace(turn, error=reason, model=model, last_words=words, denied=denied)
+    turn = replace(turn, error=scrub(turn.error), model=scrub(turn.model), denied=denied)
     return replace(turn, refused=refused, unpriced=_scrubbed(turn.unpriced, scrub))
 
 
@@ -160,7 +159,8 @@ class _TurnRunner:
         self._before_the_agent = worktrees.stamps(git, worktree) if spec.oversight.tests else None
         worktree_watch, first_tip = _WorktreeWatch(git, worktree), worktrees.own_tip(git, worktree)
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
-        lookups = Lookups(price, zone_named, Clock().now, partial(_is_same_folder, worktree))
+        is_worktree = partial(_is_same_folder, worktree)
+        lookups = Lookups(price, zone_named, Clock().now, is_worktree, self._scrub)
         followed = invocation.followed(spec)
         meter = Meter(spec.oversight, spec.budget, lookups, followed)
         folder = self._confined.journal_folder(followed, cwd) if followed else Path(cwd)
