@@ -17,7 +17,7 @@ from returns.result import Failure, Result, Success
 from fleetrules.board.survey import INSIDERS
 from fleetrules.formats.dependencies import stated_in
 from fleetrules.formats.protocol import MANAGERS_CLAIM, patch, read_comment, read_status
-from fleetrules.formats.text import BOM, parse_time, split_lines
+from fleetrules.formats.text import BOM, one_line, parse_time, split_lines
 from fleetrules.model.board import (
     BRANCH_PATTERN,
     READY_LABEL,
@@ -49,6 +49,8 @@ _CHECKS: dict[str, Literal["passing", "failing", "pending"]] = {
     "PENDING": "pending",
     "EXPECTED": "pending",
 }
+_FAILED_CHECK = ("FAILURE", "ERROR", "TIMED_OUT", "CANCELLED", "STARTUP_FAILURE", "ACTION_REQUIRED")
+_MAX_CHECKS_NAMED = 20
 _REVIEWS: dict[str, Literal["approved", "changes_requested"]] = {
     "CHANGES_REQUESTED": "changes_requested",  # it outranks another reviewer's approval
     "APPROVED": "approved",
@@ -217,6 +219,7 @@ def with_standing(pull: PullRequest, node: Node) -> PullRequest:
         checks=_checks(node),
         conflicts={"CONFLICTING": True, "MERGEABLE": False}.get(node.get("mergeable", "")),
         review=next((word for state, word in _REVIEWS.items() if state in verdicts), None),
+        failing_checks=_failing_checks(node),
         head=node.get("headRefOid") or "",
         base=branch_name(node.get("baseRefName")),
         base_checks=_checks((node.get("baseRef") or {}).get("target") or {}),
@@ -228,6 +231,18 @@ def with_standing(pull: PullRequest, node: Node) -> PullRequest:
 
 def _checks(node: Node) -> Literal["passing", "failing", "pending"] | None:
     return _CHECKS.get((node.get("statusCheckRollup") or {}).get("state", ""))
+
+
+def _failing_checks(node: Node) -> tuple[str, ...] | None:
+    """The first names. A token may be shown that the checks fail, and not which of them."""
+    if (checks := _checks(node)) != "failing":
+        return None if checks is None else ()
+    names = (
+        one_line(check.get("name") or check["context"], 100)
+        for check in filter(None, nodes(node["statusCheckRollup"].get("contexts")))
+        if (check.get("conclusion") or check.get("state")) in _FAILED_CHECK
+    )
+    return tuple(dict.fromkeys(names))[:_MAX_CHECKS_NAMED] or None
 
 
 def _review(node: Node) -> Review:

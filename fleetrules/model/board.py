@@ -107,6 +107,7 @@ class PullRequest(Checked):
     base: str = ""
     base_checks: Literal["passing", "failing", "pending"] | None = None
     change_requests: tuple[Review, ...] = ()
+    failing_checks: tuple[str, ...] | None = None  # by name
 
     def has_label(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.labels)

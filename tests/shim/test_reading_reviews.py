@@ -89,3 +89,32 @@ def test_a_bodys_dependencies_are_read_at_once_and_then_in_one_request(direct):
         assert len(direct.queries) == requests
     blocker.state = "CLOSED"
     assert issue_of(direct.read(warm=True), 8).blocked_by == ("#90",)
+
+
+def check_run(name, conclusion):
+    return {"__typename": "CheckRun", "name": name, "conclusion": conclusion}
+
+
+OLD_STYLE = {"__typename": "StatusContext", "context": "ci/deploy", "state": "ERROR"}
+MIXED = [check_run("lint", "SUCCESS"), check_run("slow", None), check_run("unit", "TIMED_OUT")]
+
+
+@pytest.mark.parametrize(
+    ("checks", "contexts", "named"),
+    [
+        ("FAILURE", [*MIXED, OLD_STYLE, MIXED[-1]], ("unit", "ci/deploy")),
+        ("SUCCESS", MIXED, ()),  # a run that was repeated stays in the list
+        ("FAILURE", [None], None),  # a fine-grained token is refused each check run
+        (None, [], None),
+    ],
+)
+def test_a_failing_check_is_named(direct, checks, contexts, named):
+    direct.github.pull(90, "fleet/gh7", checks=checks, contexts=contexts)
+    assert [pull.failing_checks for pull in direct.read(7).pull_requests] == [named]
+
+
+def test_a_server_that_cannot_name_a_check_still_says_that_one_fails(direct):
+    direct.github.pull(90, "fleet/gh7", checks="FAILURE", contexts=MIXED)
+    direct.github.lacks = ("contexts",)
+    [pull] = direct.read(7).pull_requests
+    assert (pull.checks, pull.failing_checks) == ("failing", None)

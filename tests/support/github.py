@@ -77,7 +77,7 @@ class GitHub:
             "fork": False,
             "locked": False,
         }
-        defaults |= {"head": "", "base": "main", "base_checks": None}
+        defaults |= {"head": "", "base": "main", "base_checks": None, "contexts": []}
         # A review is (state, association).
         defaults |= {"checks": None, "mergeable": "UNKNOWN", "decision": None, "reviews": []}
         # Oldest first: the body's edits as (editor, time), and labels put on as (name, time).
@@ -235,6 +235,8 @@ class GitHub:
             return {"nodes": [{"__typename": "LabeledEvent"} | event for event in events][-last:]}
 
         review = {"author": actor("colleague"), "submittedAt": OPENED, "commit": {"oid": item.head}}
+        hidden = Refusal("FORBIDDEN", "Resource not accessible by personal access token")
+        each_check = {"nodes": [check or hidden for check in item.contexts]}
         on_base = item.base_checks and {"state": item.base_checks}
         fields = {
             "createdAt": OPENED,
@@ -244,7 +246,7 @@ class GitHub:
             "assignees": lambda _, **page: paged(item.assignees, actor, **page),
             "subIssues": linked(lambda: item.children),
             "locked": item.locked,
-            "statusCheckRollup": item.checks and {"state": item.checks},
+            "statusCheckRollup": item.checks and {"state": item.checks, "contexts": each_check},
             "mergeable": item.mergeable,
             "reviewDecision": item.decision,
             "latestOpinionatedReviews": {
@@ -271,8 +273,7 @@ class GitHub:
                 lambda: [n for n, other in self.items.items() if item.number in other.closes]
             ),
         }
-        refusal = Refusal("FORBIDDEN", "Resource not accessible by personal access token")
-        return self._authorship(item) | fields | dict.fromkeys(self.forbidden, refusal)
+        return self._authorship(item) | fields | dict.fromkeys(self.forbidden, hidden)
 
     def _comment_node(self, comment):
         return self._authorship(comment) | {

@@ -43,6 +43,7 @@ OPTIONAL = {
     "isDraft": "a draft pull request counts as a finished one",
     "isCrossRepository": "a pull request from a fork is not told from one of ours",
     "statusCheckRollup": "the checks of our pull requests are unknown",
+    "contexts": "a failing check of our pull requests is not named",
     "mergeable": "the conflicts of our pull requests are unknown",
     "reviewDecision": "a review of our pull requests shows without regard to the branch's rules",
     "latestOpinionatedReviews": "a review of our pull requests shows only where one is required",
@@ -59,6 +60,9 @@ _REVIEWS = "latestOpinionatedReviews"
 _LAST_RENAMING = (
     "timelineItems(last:1 itemTypes:[RENAMED_TITLE_EVENT])"
     "{nodes{...on RenamedTitleEvent{createdAt actor{__typename login}}}}"
+)
+_EACH_CHECK = (
+    "contexts(first:100){nodes{...on CheckRun{name conclusion} ...on StatusContext{context state}}}"
 )
 _HOME = "repository{nameWithOwner}"
 _BY_UPDATE = "orderBy:{field:UPDATED_AT,direction:DESC}"
@@ -346,9 +350,10 @@ def _pull_fields(shape: Shape) -> str:
 
 def standing_fields(shape: Shape) -> str:
     commit = "" if "commit" in shape.lacks else "commit{oid}"
+    checks = "" if "contexts" in shape.lacks else _EACH_CHECK
     fields = {
         "labels": _connection("labels", "", 100, None, "name"),
-        "statusCheckRollup": "statusCheckRollup{state}",
+        "statusCheckRollup": f"statusCheckRollup{{state {checks}}}",
         "mergeable": "mergeable",
         "reviewDecision": "reviewDecision",
         _REVIEWS: f"{_REVIEWS}(first:20){{nodes{{state submittedAt {_AUTHOR} {commit}}}}}",
@@ -398,7 +403,7 @@ def author_of(comment_node_id: str) -> str:
 
 
 def _is_harmless(error: Error) -> bool:
-    """Whether an error is only a deleted issue or comment, or a link into a hidden repository."""
+    """Whether an error is only a deleted issue or comment, or a link or check that is hidden."""
     if str(error.get("message")).startswith("Could not resolve to an Issue"):
         return True  # by its words, since GitHub documents no shape for it
     match error.get("type"), error.get("path"):
@@ -407,7 +412,7 @@ def _is_harmless(error: Error) -> bool:
         case "NOT_FOUND", [str(alias)]:
             return alias != "repository"
         case "NOT_FOUND" | "FORBIDDEN", [*_, str(name), "nodes", int()]:
-            return name in NESTED and name != "labels"
+            return name in (*NESTED, "contexts") and name != "labels"
     return False
 
 
