@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, get_args
 from fleetrules.board import github_json
 from fleetrules.facts import blocks, capacity, fate, halts, pool, repair, rework
 from fleetrules.formats.text import counted, dollars, first_few, format_time, one_line
-from fleetrules.model.attempt import Attempt, Repair, lane_name
+from fleetrules.model.attempt import Attempt, Repair, TurnCause, lane_name
 from fleetrules.model.board import READY_LABEL, REWORK_LABEL, Issue, PullRequest
 from fleetrules.model.lanes import Halt
 from fleetrules.model.trouble import Unknown
@@ -24,6 +24,11 @@ MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
 DONE = "done: "  # begins the evidence for an issue that was closed after a merge
 FOR_MONEY = ("budget", "pool_budget")  # the queue keeps its order behind these holds
 _IN_THE_POOL = "under [pool] in config.toml"
+_LIMIT_BY_CAUSE: dict[TurnCause | None, str] = {
+    "budget": "lane-budget",
+    "timeout": "lane-timeout",
+    "stall": "stall-timeout",
+}
 PAUSE_REMEDY = "wait, set fallback-agents, or end the pause: fleetrules resolve"
 
 
@@ -124,22 +129,27 @@ def release_command(issue: int) -> str:
 
 
 def unblock_remedy(state: State, issue: int) -> str:
-    """What moves a blocked issue on."""
-    if blocks.needs_rework_label(state, issue):
-        return _after_allowing(state, issue, rework_command(state, issue))
-    return _release_remedy(state, issue)
+    """What moves a blocked issue on. The label works from a phone, so it comes first."""
+    if blocks.is_stopped_for_its_cost(state, issue):
+        return _release_remedy(state, issue)
+    is_the_only_way = blocks.needs_rework_label(state, issue)
+    command = rework_command(state, issue) if is_the_only_way else release_command(issue)
+    by_label = f"comment on the issue and add the label {REWORK_LABEL}, or run: {command}"
+    return _after_its_cause(state, issue, by_label)
 
 
 def _release_remedy(state: State, issue: int) -> str:
-    return _after_allowing(state, issue, release_command(issue))
+    return _after_its_cause(state, issue, release_command(issue))
 
 
-def _after_allowing(state: State, issue: int, command: str) -> str:
-    """After a refused tool, another turn alone would fail again."""
+def _after_its_cause(state: State, issue: int, remedy: str) -> str:
+    """Begin the remedy with the setting that ended the last turn, and would end the next."""
     for last in capacity.tried_attempts(state, issue)[-1:]:
-        if fate.refused_tools(last) is not None:
-            return f"{fate.setting_that_allows(last)} Then: {command}"
-    return command
+        if (tools := fate.refused_tools(last)) is not None:
+            return f"{fate.setting_that_allows(last.agent, tools)} Then: {remedy}"
+        if limit := last.turn and not last.turned_down and _LIMIT_BY_CAUSE.get(last.turn.cause):
+            return f"If it needs more, raise {limit}. Then: {remedy}"
+    return remedy
 
 
 def resolve_command(alarm: str) -> str:
@@ -452,7 +462,7 @@ def _attempts_exhausted(state: State, candidate: Candidate) -> Why | None:
         return None
     evidence = f"{counted(capacity.attempts_used(state, number), 'attempt')} delivered nothing"
     evidence += _last_lanes_reason(state, candidate)
-    return Why(evidence, _release_remedy(state, number), "max-attempts")
+    return Why(evidence, unblock_remedy(state, number), "max-attempts")
 
 
 def _backing_off(state: State, candidate: Candidate) -> Why | None:

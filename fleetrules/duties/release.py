@@ -99,6 +99,7 @@ def release(draft: Draft, attempt: Attempt, why: str) -> None:
         ending="died" if attempt.ending == "died" else "released" if attempt.tried else "withdrawn",
         ended_at=attempt.ended_at or true_time(draft),
         head=worktree.head if worktree else attempt.head,
+        work=worktree or attempt.work,
     )
     draft.record(ended, "released", "R13", needs)
 

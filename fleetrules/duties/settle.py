@@ -343,7 +343,7 @@ def _post_lane_died(draft: Draft, attempt: Attempt, needs: After) -> After | Non
     claim_stands = bool(draft.live_claims_of(attempt)) and not release.will_retry(draft, attempt)
     happened = quote(fate.what_happened(attempt.without_its_words(), own_words), 250)
     if fate.refused_tools(attempt) is not None:
-        happened += f" {fate.how_to_allow(attempt)}"
+        happened += f" {fate.how_to_allow(attempt.agent)}"
     body = protocol.died(attempt, worktree, settings.identity, claim_stands, happened)
     subject = protocol.died_subject(worktree.head if worktree else None)
     return draft.post("reap", "R3", attempt.issue, subject, body, needs)
@@ -364,7 +364,7 @@ def _ended(draft: Draft, attempt: Attempt, ending: Ending, pull: int | None) -> 
         ended_at=attempt.ended_at or true_time(draft),
         reaped_at=attempt.reaped_at if still_delivered else true_time(draft),
         head=worktree.head if worktree else attempt.head,
-        work=worktree if ending == "died" else None,
+        work=worktree or attempt.work,
         pull_request=pull,
         reason=fate.agents_blocked_reason(draft, attempt) or attempt.reason,
     )

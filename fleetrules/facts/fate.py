@@ -5,6 +5,7 @@ board that was read after the turn ended, so that the answer does not depend on 
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -165,17 +166,17 @@ def agents_blocked_reason(state: State, attempt: Attempt) -> str:
     return one_line(said[-1], 200) if said else ""
 
 
-def how_to_allow(attempt: Attempt) -> str:
-    """Advice on how to allow a tool that the attempt's agent was refused."""
-    preset = PRESETS.get(attempt.agent)
+def how_to_allow(agent: str) -> str:
+    """Advice on how to allow a tool that this agent was refused."""
+    preset = PRESETS.get(agent)
     return preset.how_to_allow if preset else "Allow it in `dispatch-command`."
 
 
-def setting_that_allows(attempt: Attempt) -> str:
+def setting_that_allows(agent: str, tools: Sequence[str]) -> str:
     """Like `how_to_allow`, with the tools' names if each is whole and can mean only itself."""
-    preset, tools = PRESETS.get(attempt.agent), refused_tools(attempt) or ()
+    preset = PRESETS.get(agent)
     if not (preset and preset.allowing_flag and tools and all(map(_PLAIN_TOOL.fullmatch, tools))):
-        return how_to_allow(attempt)
+        return how_to_allow(agent)
     words = ", ".join(f'"{word}"' for word in (preset.allowing_flag, *tools))
     return f"To allow that, add {words} to agent-args.{preset.name} in config.toml."
 

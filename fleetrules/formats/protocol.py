@@ -18,8 +18,8 @@ from fleetrules.formats.text import (
     quote,
     split_lines,
 )
-from fleetrules.model.attempt import MOST_NAMED, Attempt, Worktree
-from fleetrules.model.board import Comment, PullRequest
+from fleetrules.model.attempt import Attempt, Worktree
+from fleetrules.model.board import REWORK_LABEL, Comment, PullRequest
 from fleetrules.model.trouble import Failed
 
 Kind = Literal[
@@ -44,6 +44,7 @@ _GAVE_UP = "no attempts left on "
 PATCH_FAILED = "R8 patch comment failed for: "
 _PATCH_HEADING = "manager: R8 rule appended by "
 _WHOSE_LANE = "R3/R17: the lane claimed by "
+_ONE_MORE = f"For one more turn, answer in a comment and add the label `{REWORK_LABEL}`."
 _DETAIL_SEPARATOR = " — "
 _PREFIXES: dict[str, Kind] = {
     "~~taking:": "struck_claim",
@@ -233,21 +234,17 @@ def died(
         f"On that machine, `fleetrules report` and `fleetrules logs {attempt.issue}` say more."
     )
     if claim_stands:
-        parts.append(f"The claim stands until `fleetrules release {attempt.issue}`.")
+        parts.append(f"The claim stands until `fleetrules release {attempt.issue}`. {_ONE_MORE}")
     return "\n\n".join(parts)
 
 
 def _work_counted(worktree: Worktree) -> str:
-    def count(names: tuple[str, ...], noun: str) -> str:
-        is_cut = len(names) > MOST_NAMED
-        return f"over {counted(MOST_NAMED, noun)}" if is_cut else counted(len(names), noun)
-
-    found = {
-        counted(worktree.pushed, "pushed commit"): worktree.pushed,
-        count(worktree.unpushed, "unpushed commit"): worktree.unpushed,
-        count(worktree.changed, "changed file"): worktree.changed,
+    counts = {
+        "pushed commit": worktree.pushed,
+        "unpushed commit": worktree.unpushed_count,
+        "changed file": worktree.changed_count,
     }
-    return ", ".join(words for words, some in found.items() if some)
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def is_about_another_attempt(body: str, attempt: Attempt, identity: str) -> bool:

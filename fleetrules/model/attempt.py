@@ -185,14 +185,24 @@ class Turn(Checked):
 class Worktree(Checked):
     """A lane's worktree: its HEAD, and the names of the work that exists nowhere else.
 
-    A list longer than `MOST_NAMED` has been cut. `pushed` counts its other commits, which are on
-    origin and not yet on the base branch.
+    `pushed` counts its other commits, which are on origin and not yet on the base branch. The two
+    lists hold only the first few names, and the last two fields count the rest.
     """
 
     head: str
     unpushed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     pushed: int = 0
+    more_unpushed: int = 0
+    more_changed: int = 0
+
+    @property
+    def unpushed_count(self) -> int:
+        return len(self.unpushed) + self.more_unpushed
+
+    @property
+    def changed_count(self) -> int:
+        return len(self.changed) + self.more_changed
 
 
 @dataclass(frozen=True)
@@ -243,7 +253,7 @@ class Attempt(Checked):
     turned_down: int | None = None  # its pull request, which was closed unmerged
     labelled_pull: int | None = None  # which had `fleet:rework`, if the issue did not
     lost_ready: bool = False  # it kept `fleet:ready`, since a stranger had edited the body
-    work: Worktree | None = None  # as it was when its lane was reaped
+    work: Worktree | None = None  # as its lane left it
     base: str = ""  # the branch that its work is to be merged into; empty for origin's default
     repair: Repair | None = None
     reworked_head: str = ""  # where `reworked_pull` stood before this attempt

@@ -355,8 +355,8 @@ def _lane(attempt: Attempt, lane: Lane, now: datetime) -> Iterator[str]:
     if worktree := lane.worktree:
         yield "its worktree: " + _comma_list(
             f"at {worktree.head[:7]}",
-            worktree.unpushed and f"{len(worktree.unpushed)} unpushed commit(s)",
-            worktree.changed and f"{len(worktree.changed)} changed file(s)",
+            worktree.unpushed and f"{worktree.unpushed_count} unpushed commit(s)",
+            worktree.changed and f"{worktree.changed_count} changed file(s)",
         )
 
 

@@ -203,10 +203,7 @@ def judge(
     else:
         yield Finding("ok", "try", f"login: {agent} can log in")
         if turn.denied:
-            said, remedy = (
-                f"it was refused {', '.join(turn.denied)}",
-                fate.how_to_allow(lane.attempt),
-            )
+            said, remedy = f"it was refused {', '.join(turn.denied)}", fate.how_to_allow(agent)
         yield from _step_findings(agent, done, said, remedy)
     charged = capacity.charge(Run.of(replace(lane.attempt, turn=turn)))
     yield Finding("ok", "try", f"today is charged {dollars(charged)} for this turn")

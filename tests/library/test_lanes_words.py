@@ -67,9 +67,9 @@ def test_the_notice_holds_them(name):
 
 
 def test_a_reap_counts_the_work_and_the_report_names_it():
-    left = Worktree(HEAD, ("c0ffee0 Fix",), tuple("abcdefghijk"), pushed=2)
+    left = Worktree(HEAD, ("c0ffee0 Fix",), tuple("abcdefghij"), pushed=2, more_changed=5)
     plan = scene(claimed(RUNNING), RUNNING, ended(RUNNING, turn(), worktree=left)).plan()
     [reap] = posts(plan, "reap")
-    assert "It left 2 pushed commits, 1 unpushed commit, over 10 changed files." in reap.body
+    assert "It left 2 pushed commits, 1 unpushed commit, 15 changed files." in reap.body
     [row] = build_report(scene(recorded(plan, 7)).lanes).attempts
     assert (row.unpushed, row.changed) == (left.unpushed, left.changed)

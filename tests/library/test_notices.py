@@ -122,10 +122,10 @@ def test_a_failed_rework_is_not_blocked_once_it_is_tried_again():
 
 def test_a_strangers_pull_request_does_not_change_the_remedy():
     [marker] = after(scene(*BLOCKED, pull(95, "gh7", **STRANGER))).lanes.markers
-    assert marker.remedy == "fleetrules release 7"
+    assert marker.remedy == RELEASE
 
 
-RELEASE = "fleetrules release 7"
+RELEASE = "comment on the issue and add the label fleet:rework, or run: fleetrules release 7"
 ALLOW = 'To allow that, add "--allowedTools", "Bash(make x)" to agent-args.claude in config.toml.'
 
 
@@ -141,7 +141,7 @@ ALLOW = 'To allow that, add "--allowedTools", "Bash(make x)" to agent-args.claud
             turn("1", 3, cause="budget", error="$1", last_words="So"),
             "",
             "over budget: $1",
-            RELEASE,
+            f"If it needs more, raise lane-budget. Then: {RELEASE}",
         ),
         (
             {"agent": "claude"},

@@ -21,7 +21,7 @@ _LANE_FOLDER = re.compile(r"lane-gh([1-9][0-9]{0,8})")
 _LEFT_BRANCH = re.compile(r"\(no branch, (?:rebasing(?: detached HEAD)?|bisect started on) (\S+)\)")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
 _GIT_FOLDERS = {"{git_dir}": "--git-dir", "{git_common_dir}": "--git-common-dir"}
-_SHOWN = MOST_NAMED + 1  # the last only shows that there are more
+_MOST_COMMITS = 10_000
 
 Stamps = dict[str, tuple[int, int] | None]
 
@@ -102,8 +102,14 @@ def inspect(git: Git, folder: Path) -> Worktree | None:
         with suppress(OSError):
             unpushed = commits_beyond(git, folder, pushed, "--remotes", tip=head)
     changed = or_default(list[str](), lambda: changed_files(git, folder))
+    commits = git.try_text(folder, "rev-list", "--count", head, "--not", git.base_ref, "--")
     return Worktree(
-        head, tuple(unpushed), tuple(changed[:_SHOWN]), _count_pushed(git, folder, head)
+        head,
+        tuple(unpushed[:MOST_NAMED]),
+        tuple(changed[:MOST_NAMED]),
+        pushed=max(0, int(commits) - len(unpushed) if commits and commits.isdecimal() else 0),
+        more_unpushed=len(unpushed[MOST_NAMED:]),
+        more_changed=len(changed[MOST_NAMED:]),
     )
 
 
@@ -114,14 +120,6 @@ def own_tip(git: Git, folder: Path) -> str | None:
         if (left := _LEFT_BRANCH.search(shown or "")) and (tip := git.commit_of(folder, left[1])):
             return tip
     return git.commit_of(folder, "HEAD")
-
-
-def _count_pushed(git: Git, folder: Path, tip: str) -> int:
-    def count(*known: str) -> int:
-        found = git.try_text(folder, "rev-list", "--count", tip, "--not", *known, "--") or ""
-        return int(found) if found.isdecimal() else 0
-
-    return max(0, count(git.base_ref) - count("--remotes"))
 
 
 def fingerprint(git: Git, folder: Path) -> object | None:
@@ -159,7 +157,7 @@ def commits_beyond(
 
     A commit that this repository lacks is ignored.
     """
-    log = ("log", f"-{_SHOWN}", "--no-show-signature", "--format=%h %s", "--ignore-missing")
+    log = ("log", f"-{_MOST_COMMITS}", "--no-show-signature", "--format=%h %s", "--ignore-missing")
     excluded = "".join(f"^{commit}\n" for commit in commits)
     return git.lines(folder, *log, "--stdin", tip, "--not", *refs, "--", stdin=excluded)
 
