@@ -120,7 +120,7 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         age = (draft.now - (attempt.ended_at or draft.now)).total_seconds()
         state = "failed" if attempt.failed else attempt.ending or "ended"
         state = "ended" if state == "died" else state  # `Blocked` says how
-        state = f"{'doctor --try' if attempt.tryout else state} {duration(age)} ago"
+        state = f"{'ended' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
         if attempt.issue not in draft.blocked and (why := _how_it_ended(attempt)):
@@ -141,7 +141,8 @@ def _unknown_line(unknown: Unknown) -> str:
 
 def _review_line(own: review.OwnPull) -> str:
     refused = f"; its agent was refused {counted(len(own.denied), 'tool')}" if own.denied else ""
-    return f"#{own.pull} for #{own.issue}: {own.standing}{refused}"
+    ready = "ready to merge; " if own.ready else ""
+    return f"#{own.pull} for #{own.issue}: {ready}{own.standing}{refused}"
 
 
 def _pause_line(pause: halts.Pause, draft: Draft) -> str:
@@ -157,6 +158,8 @@ def _quota_line(reading: quota.Reading) -> str:
 
 
 def _issue_and_title(draft: Draft, attempt: Attempt) -> str:
+    if attempt.tryout:  # which is stored under the board issue's number
+        return "`doctor --try`"
     issue = draft.survey.issues.get(attempt.issue)
     return f"#{attempt.issue}" + (f" {quote(issue.title, 24)}" if issue and issue.title else "")
 

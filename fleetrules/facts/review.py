@@ -1,21 +1,24 @@
 """Our open pull requests as people are shown them, with their checks, tests and reviews."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetrules.facts import repair, rework
 from fleetrules.formats.text import one_line
-from fleetrules.model.board import REWORK_LABEL
+from fleetrules.model.attempt import Attempt
+from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
 
 
 @dataclass(frozen=True)
 class OwnPull:
-    """`checks`, `conflicts` and `review` are as in `PullRequest`; `title` is the issue's.
+    """An open pull request of ours. `title` is its issue's, and a field that is None is unknown.
 
-    `tests` is `passed` or `failed`, where `test-command` has run on its latest commit.
-    `denied` are the tools that its last turn was refused, so its tests may never have run. With
-    `label_ignored`, its `fleet:rework` starts nothing, as on a closed issue or another branch.
+    `checks`, `failing_checks`, `conflicts` and `review` are as in `PullRequest`. `tests` is
+    `passed` or `failed`, if `test-command` has run on its latest commit. `denied` are the tools
+    that its last turn was refused. With `label_ignored`, its `fleet:rework` starts nothing, as on a
+    closed issue. It is `partial` if merging it will not close its issue, and `ready` if it can be
+    merged.
     """
 
     pull: int
@@ -28,6 +31,19 @@ class OwnPull:
     denied: tuple[str, ...] = ()
     label_ignored: bool = False
     tests: str | None = None
+    failing_checks: tuple[str, ...] | None = None
+    files: int | None = None
+    partial: bool | None = None
+    ready: bool = False
+
+    @property
+    def needs_mending(self) -> bool:
+        is_red = self.checks == "failing" or self.tests == "failed"
+        return bool(is_red or self.conflicts or self.draft or self.review == "changes_requested")
+
+    @property
+    def has_passed(self) -> bool:
+        return self.checks == "passing" or (self.checks is None and self.tests == "passed")
 
     @property
     def standing(self) -> str:
@@ -50,19 +66,33 @@ def open_pulls(state: State) -> tuple[OwnPull, ...]:
 
 def _by_issue(state: State) -> Iterator[OwnPull]:
     for number, last in {a.issue: a for a in state.attempts() if a.started_at}.items():
-        turn, delivery = state.run(last).turn, state.survey.delivery_of(last)
-        issue = state.survey.issues.get(number)
+        delivery = state.survey.delivery_of(last)
         for pull in state.survey.pull_requests_of(number):
             is_ours = pull == delivery or rework.is_from_our_lane(state, pull, number)
             if is_ours and pull.state == "open" and not pull.repository:
-                title = one_line(issue.title, 120) if issue else last.title
-                standing = pull.checks, pull.conflicts, pull.review, pull.draft
-                counts = (
-                    issue and issue.state == "open" and pull.number in rework.labelled(state, issue)
-                )
-                is_ignored = pull.has_label(REWORK_LABEL) and not counts
-                tests = repair.tests_result(
-                    (state.run(a).turn for a in state.attempts_on(number)), pull
-                )
-                denied = turn.denied if turn else ()
-                yield OwnPull(pull.number, number, title, *standing, denied, is_ignored, tests)
+                yield _own_pull(state, pull, last)
+
+
+def _own_pull(state: State, pull: PullRequest, last: Attempt) -> OwnPull:
+    number, turn = last.issue, state.run(last).turn
+    issue = state.survey.issues.get(number) or Issue(number, last.title, state="gone")
+    is_open = issue.state == "open"
+    starts_a_turn = is_open and pull.number in rework.labelled(state, issue)
+    # GitHub links a pull request to the issue that it closes only if it aims at the default branch.
+    is_linkable = pull.base in ("", state.board.default_branch) and not state.board.classic
+    own = OwnPull(
+        pull.number,
+        number,
+        one_line(issue.title or last.title, 120),
+        checks=pull.checks,
+        conflicts=pull.conflicts,
+        review=pull.review,
+        draft=pull.draft,
+        denied=turn.denied if turn else (),
+        label_ignored=pull.has_label(REWORK_LABEL) and not starts_a_turn,
+        tests=repair.tests_result((state.run(a).turn for a in state.attempts_on(number)), pull),
+        failing_checks=pull.failing_checks,
+        files=pull.changed_files,
+        partial=(is_open and number not in pull.closes) if is_linkable else None,
+    )
+    return replace(own, ready=own.has_passed and own.conflicts is False and not own.needs_mending)

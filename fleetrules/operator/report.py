@@ -11,7 +11,7 @@ from fleetrules.facts import capacity, fate, pool, quota
 from fleetrules.facts.halts import pauses
 from fleetrules.facts.review import OwnPull
 from fleetrules.formats import log_lines, protocol
-from fleetrules.formats.text import dollars, duration, one_line
+from fleetrules.formats.text import counted, dollars, duration, one_line
 from fleetrules.model.attempt import STOPPED, Attempt, Progress, RepairCause, Tokens
 from fleetrules.model.board import Board
 from fleetrules.model.lanes import Budget, Lane, Lanes, Run
@@ -20,9 +20,10 @@ from fleetrules.model.rules import Rules
 from fleetrules.model.trouble import Failed
 from fleetrules.state import State
 from fleetrules.wake.requests import Members
-from fleetrules.wake.result import LastWake
+from fleetrules.wake.result import LastWake, WaitingTurn
 
 Key = TypeVar("Key")
+Row = TypeVar("Row")
 
 _TURNED_DOWN = "turned down"
 _UNRECORDED = log_lines.state_unwritten("the disk may be full, or the folder read-only")
@@ -41,7 +42,7 @@ class AttemptRow:
     the tools that its own program refused it. `unpushed` and `changed` name the first commits and
     files that a reaped lane left only in its worktree, and `left_out` the files that a pod did not
     save, since they may hold a secret. `repair` has the causes if it was a repair, and `tests` is
-    `passed` or `failed` if `test-command` ran after it.
+    `passed` or `failed` if `test-command` ran after it. `issue` is 0 for `doctor --try`'s turn.
     """
 
     issue: int
@@ -71,6 +72,7 @@ class AttemptRow:
     left_out: tuple[str, ...] = ()
     repair: tuple[RepairCause, ...] = ()
     tests: str | None = None
+    rework: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,38 @@ class Delivery:
     merged: bool
     reworks: int
     url: str
+    repairs: int = 0
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an issue's turns have left. A pod leaves only its `branch`, so the rest is None.
+
+    `pushed` says that there are commits, and that origin has them all.
+    """
+
+    branch: str
+    pushed: bool
+    commits: int | None = None
+    changed_files: int | None = None
+    folder: str | None = None
+
+    def __str__(self) -> str:
+        if self.commits is None:
+            return f"pushed to {self.branch}"
+        files = counted(self.changed_files, "uncommitted file") if self.changed_files else ""
+        if not self.commits:
+            return f"no commits, {files or 'no changed files'}"
+        words = (counted(self.commits, "commit"), "pushed" if self.pushed else "not all pushed")
+        return ", ".join(filter(None, (*words, files)))
 
 
 @dataclass(frozen=True)
 class NeedRow:
-    """A need as `report` shows it. If it is about no issue, `issue` is the board's."""
+    """A need as `report` shows it. If it is about no issue, `issue` is the board's.
+
+    `cost` is what all the attempts on its issue were measured to spend.
+    """
 
     topic: NeedTopic
     key: str
@@ -122,6 +151,8 @@ class NeedRow:
     reason: str
     remedy: str
     url: str
+    cost: Decimal | None = None
+    work: Work | None = None
 
 
 @dataclass(frozen=True)
@@ -186,33 +217,42 @@ class Report:
     fleet_paused: bool = False
     to_review: tuple[OwnPull, ...] = ()
     awaiting_review: int = 0
+    waiting: tuple[WaitingTurn, ...] = ()
 
 
 def build_report(
     lanes: Lanes, past: Iterable[Attempt] = (), since: datetime | None = None, address: str = ""
 ) -> Report:
     """Report the attempts that started from `since` on. `address` is the repository's URL."""
-    every = _rows_of(lanes, past)
+    every = attempt_rows(lanes, past)
     rows = tuple(row for row in every if since is None or row.started_at >= since)
     deliveries = _deliveries(every, since, address)
     by_issue = _by_issue(every, deliveries)
-    return Report(rows, _totals(rows), deliveries, _by_agent(rows), by_issue, since=since)
+    return Report(rows, totals_of(rows), deliveries, _by_agent(rows), by_issue, since=since)
 
 
 def with_needs(
-    found: Report, rules: Rules, lanes: Lanes, now: datetime, address: str, wakes: Wakes
+    found: Report,
+    rules: Rules,
+    lanes: Lanes,
+    now: datetime,
+    address: str,
+    wakes: Wakes,
+    past: Sequence[Attempt] = (),
 ) -> Report:
     """Add what stands now, however long ago it began: needs, pauses and open pull requests."""
     state, last_wake = State(rules, Board(now), lanes, Budget()), _last_wake(wakes, lanes)
+    needs, last = _needs(state, wakes, last_wake), wakes.last or LastWake(now)
     return replace(
         found,
-        needs=tuple(_need_row(state, need, address) for need in _needs(state, wakes, last_wake)),
+        needs=tuple(_need_row(state, need, address, past) for need in needs),
         paused=_paused_agents(state),
         quota=quota_rows(state),
         last_wake=last_wake,
         fleet_paused=wakes.paused,
-        to_review=wakes.last.to_review if wakes.last else (),
-        awaiting_review=wakes.last.awaiting_review if wakes.last else 0,
+        to_review=last.to_review,
+        awaiting_review=last.awaiting_review,
+        waiting=last.waiting,
     )
 
 
@@ -244,13 +284,13 @@ def pool_row(members: Members, now: datetime) -> PoolRow:
 
 def current_lanes(lanes: Lanes) -> tuple[AttemptRow, ...]:
     """The lanes that run, or that no wake has settled yet."""
-    return tuple(row for row in _rows_of(lanes) if row.ending is None)
+    return tuple(row for row in attempt_rows(lanes) if row.ending is None)
 
 
 # One row for each attempt
 
 
-def _rows_of(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
+def attempt_rows(lanes: Lanes, past: Iterable[Attempt] = ()) -> list[AttemptRow]:
     """A row for each attempt that got as far as a lane, in the order of their starts."""
     rows = map(_row, (*map(Run.of, past), *lanes.runs()))
     return sorted(filter(None, rows), key=lambda row: (row.started_at, row.issue))
@@ -270,9 +310,10 @@ def _row(run: Run) -> AttemptRow | None:
         outcome = "stopped" if over else "no_receipt"
     progress, measure = run.progress or Progress(), run.meter
     result, reason = _result_of(run, outcome)
+    left = attempt.work if attempt.ending == "died" else None
     return AttemptRow(
-        issue=attempt.issue,
-        lane=attempt.lane,
+        issue=0 if attempt.tryout else attempt.issue,
+        lane=attempt.token if attempt.tryout else attempt.lane,
         outcome=outcome,
         ending=attempt.ending,
         cost=turn.cost if turn else attempt.cost,
@@ -292,11 +333,12 @@ def _row(run: Run) -> AttemptRow | None:
         result=result,
         refused=measure.refused,
         denied=turn.denied if turn else (),
-        unpushed=attempt.work.unpushed if attempt.work else (),
-        changed=attempt.work.changed if attempt.work else (),
+        unpushed=left.unpushed if left else (),
+        changed=left.changed if left else (),
         left_out=turn.left_out if turn else (),
         repair=attempt.repair.causes if attempt.repair else (),
         tests=turn.tests.word if turn and turn.tests else None,
+        rework=attempt.rework,
         caveat=_NO_JOURNAL if turn and turn.journal_missed else "",
     )
 
@@ -353,7 +395,7 @@ def _result_without_turn(lane: Lane, outcome: str) -> tuple[str, str]:
 # Totals
 
 
-def _totals(rows: Sequence[AttemptRow]) -> Totals:
+def totals_of(rows: Sequence[AttemptRow]) -> Totals:
     used = [row.tokens for row in rows if row.tokens]
     tokens = Tokens(
         sum(t.input for t in used), sum(t.cached for t in used), sum(t.output for t in used)
@@ -369,14 +411,14 @@ def _totals(rows: Sequence[AttemptRow]) -> Totals:
 
 
 def _by_agent(rows: Iterable[AttemptRow]) -> tuple[AgentTotals, ...]:
-    groups = _grouped(rows, lambda row: row.agent)
-    return tuple(AgentTotals(agent, _totals(groups[agent])) for agent in sorted(groups))
+    groups = grouped(rows, lambda row: row.agent)
+    return tuple(AgentTotals(agent, totals_of(groups[agent])) for agent in sorted(groups))
 
 
 def _by_issue(rows: Iterable[AttemptRow], shown: Iterable[Delivery]) -> tuple[IssueTotals, ...]:
-    groups = _grouped(rows, lambda row: row.issue)
+    groups = grouped(rows, lambda row: row.issue)
     issues = dict.fromkeys(delivery.issue for delivery in shown)
-    return tuple(IssueTotals(n, groups[n][-1].title, _totals(groups[n])) for n in issues)
+    return tuple(IssueTotals(n, groups[n][-1].title, totals_of(groups[n])) for n in issues)
 
 
 def _deliveries(
@@ -386,19 +428,19 @@ def _deliveries(
     standing = (row for row in rows if row.result != _TURNED_DOWN)
     delivering = (r for r in standing if r.pull_request or r.ending in ("delivered", "merged"))
     found = []
-    for (issue, pull), turns in _grouped(delivering, lambda r: (r.issue, r.pull_request)).items():
+    for (issue, pull), turns in grouped(delivering, lambda r: (r.issue, r.pull_request)).items():
         last = turns[-1]
         if since is None or max(last.started_at, last.ended_at or last.started_at) >= since:
             merged = any(row.ending == "merged" for row in turns)
             url = address and (f"{address}/pull/{pull}" if pull else f"{address}/issues/{issue}")
-            found.append(Delivery(issue, last.title, pull, merged, len(turns) - 1, url))
+            repairs = sum(bool(row.repair) for row in turns[1:])
+            reworks = len(turns) - 1 - repairs
+            found.append(Delivery(issue, last.title, pull, merged, reworks, url, repairs))
     return tuple(found)
 
 
-def _grouped(
-    rows: Iterable[AttemptRow], key: Callable[[AttemptRow], Key]
-) -> dict[Key, list[AttemptRow]]:
-    groups: dict[Key, list[AttemptRow]] = {}
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups: dict[Key, list[Row]] = {}
     for row in rows:
         groups.setdefault(key(row), []).append(row)
     return groups
@@ -434,11 +476,24 @@ def _needs(state: State, wakes: Wakes, last: WakeRow | None) -> Iterator[Need]:
     yield from (need for need in (*(failing or ()), *in_order) if need.is_told)
 
 
-def _need_row(state: State, need: Need, address: str) -> NeedRow:
+def _need_row(state: State, need: Need, address: str, past: Iterable[Attempt]) -> NeedRow:
     issue = need.issue or state.settings.board_issue
-    title = next((a.title for a in reversed(state.attempts_on(need.issue)) if a.title), "")
+    history = [*(a for a in past if a.issue == need.issue), *state.attempts_on(need.issue)]
+    title = next((a.title for a in reversed(history) if a.title), "")
     url = address and f"{address}/issues/{issue}"
-    return NeedRow(need.topic, need.key, need.text, issue, title, need.reason, need.remedy, url)
+    row = NeedRow(need.topic, need.key, need.text, issue, title, need.reason, need.remedy, url)
+    costs = [attempt.cost for attempt in history if attempt.cost is not None]
+    work = next(filter(None, map(_work_of, reversed(history))), None)
+    return replace(row, cost=sum(costs, Decimal(0)) if costs else None, work=work)
+
+
+def _work_of(attempt: Attempt) -> Work | None:
+    if (left := attempt.work) is None:
+        return None
+    if not attempt.keeps_worktree:
+        return Work(attempt.branch, pushed=True)
+    commits, is_pushed = left.pushed + left.unpushed_count, bool(left.pushed and not left.unpushed)
+    return Work(attempt.branch, is_pushed, commits, left.changed_count, attempt.worktree)
 
 
 def _paused_agents(state: State) -> tuple[PausedAgent, ...]:

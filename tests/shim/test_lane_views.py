@@ -13,8 +13,9 @@ from fleetrules.agents.meter import transcribe
 from fleetrules.model.attempt import Attempt, Progress, Tokens, Turn
 from fleetrules.model.lanes import Lane, Lanes
 from fleetrules.operator import report
+from fleetrules.operator.agenda import agenda
 from fleetrules_shim.checkout import config
-from fleetrules_shim.cli.report import show_lanes, show_report
+from fleetrules_shim.cli.report import Reading, show_lanes, show_report
 from fleetrules_shim.lane.supervisor.records import Receipts, read_latest_turn
 
 NOW = datetime(2026, 9, 5, 17, 18, 26, tzinfo=UTC)
@@ -102,8 +103,9 @@ def test_lanes_shows_the_title_the_spend_and_the_last_activity(cli, capsys):
 def test_report_shows_the_agent_its_tokens_and_its_reason(cli, capsys):
     turn = Turn("crash", 1, NOW, error="no such\nmodel", tokens=Tokens(1200, 30, 4), model="opus")
     stopped = replace(ATTEMPT, issue=8, stage="ended", progress=Progress(Decimal(3)))
-    show_report(report.build_report(Lanes((replace(ATTEMPT, turn=turn), stopped))), (), NOW)
+    found = report.build_report(lanes := Lanes((replace(ATTEMPT, turn=turn), stopped)))
+    show_report(Reading(found, agenda(found, lanes)), NOW)
     lines = shown(capsys)
-    assert lines[2] == "  #7 · crashed · no such model"
-    assert lines[3].startswith("  #8 · stopped · $3.00 · ")
+    assert (lines[3][:17], lines[4]) == ("  #7 · crashed · ", "    no such model")
+    assert lines[5].startswith("  #8 · stopped · $3.00 · ")
     assert lines[-1] == "  claude · 2 attempts · $3.00 + n/a · 1,234 tokens · opus"

@@ -2,16 +2,21 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import get_args
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.text import Text
 
 from fleetrules import Lanes, Need, Unknown
+from fleetrules.facts import repair
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, dollars, duration, format_cost
-from fleetrules.model.markers import IssueTopic
 from fleetrules.operator import report as reports
-from fleetrules.operator.report import AttemptRow, PausedAgent, Report, Totals
+from fleetrules.operator.agenda import Group, Item, agenda, is_of_an_issue
+from fleetrules.operator.report import AttemptRow, NeedRow, PausedAgent, Report, Totals
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.notifier import repository_address
 from fleetrules_shim.adapters.pool import read_members
@@ -30,13 +35,16 @@ from fleetrules_shim.cli.terminal import PAUSED, Screen, aligned, joined, text
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.files import UnknownError
 
-_NAMES_IN_NOTES = {
-    "refused": "refused:",
-    "unpushed": "unpushed:",
-    "changed": "changed:",
-    "left_out": "not saved, for a secret:",
+_HEADINGS: dict[Group, tuple[str, str]] = {
+    "person": ("Needs a person:", "bold yellow"),
+    "ready": ("Ready to merge:", "bold green"),
+    "unchecked": ("Not checked yet:", "bold"),
+    "repairing": ("Being repaired:", "bold"),
+    "running": ("Under way:", "bold"),
+    "delivered": ("Delivered:", "bold"),
+    "ended": ("Ended without a pull request:", "bold"),
 }
-_MAX_ROWS = 15  # of a list of what is over; the latest are shown
+_MAX_OVER = 15  # of the issues that are over, the latest are shown
 _MINUTE = "%Y-%m-%d %H:%M"
 
 
@@ -44,75 +52,78 @@ def report_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, "--checkout", "--all", "--json", "--since")
 
 
+class Reading(NamedTuple):
+    """One checkout's report, its issues by what to do next, and what could not be read for it."""
+
+    report: Report
+    groups: dict[Group, list[Item]]
+    problems: tuple[Unknown, ...] = ()
+    address: str = ""
+
+
 def report(options: Namespace) -> int:
     now = Clock().now()
     start = parse_since(options.since, now) if options.since else None
     if options.all:
         return _report_all(options, start, now)
-    found, problems, address = _read_report(open_machine(options), start, now)
+    found = _read_report(open_machine(options), start, now)
     if options.json:
-        print_json(found, problems=problems)
+        print_json(found.report, problems=found.problems)
     else:
-        show_report(found, problems, now, address)
-    return 1 if problems else 0
+        show_report(found, now)
+        Screen().problems(found.problems)
+    return 1 if found.problems else 0
 
 
 def _report_all(options: Namespace, start: datetime | None, now: datetime) -> int:
-    """A checkout that cannot be read has only its `problems`, and stops no other."""
-    file, entries = ConfigFile(), []
-    for checkout in listed_checkouts(file):
-        found, address = reports.build_report(Lanes(), since=start), ""
-        repo = ""
-        try:
-            repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
-            environ = config.environment_among_all(checkout, os.environ, file)
-            machine = Machine(config.open_config(find_checkout(checkout), environ), writes=False)
-            if wrong := machine.wrong_repository():
-                raise UnknownError(wrong.place, wrong.reason)
-            repo = machine.local.settings.repo
-            found, problems, address = _read_report(machine, start, now)
-        except UnknownError as error:
-            problems = (error.unknown,)
-        entries.append((repo, checkout, found, problems, address))
+    file = ConfigFile()
+    entries = [(path, *_read_listed(path, file, start, now)) for path in listed_checkouts(file)]
     members = None if file.pool is None else read_members(file, os.environ)
-    pool, pools_problems = (
-        members and reports.pool_row(members, now),
-        members.unknowns if members else (),
-    )
+    pool, problems = (reports.pool_row(members, now), members.unknowns) if members else (None, ())
     if options.json:
         rows = [
-            {"repo": repo, "checkout": str(checkout), **vars(found), "problems": problems}
-            for repo, checkout, found, problems, _ in entries
+            {"repo": repo, "checkout": str(path), **vars(found.report), "problems": found.problems}
+            for path, repo, found in entries
         ]
-        print_json(checkouts=rows, pool=pool, problems=pools_problems)
+        print_json(checkouts=rows, pool=pool, problems=problems)
     else:
         screen = Screen()
-        for repo, checkout, found, problems, address in entries:
-            screen.line(text(f"== {repo}", "bold cyan"), text(checkout, "dim"))
-            if address:
-                show_report(found, (), now, address)
-            screen.problems(problems)
+        for path, repo, found in entries:
+            screen.line(text(f"== {repo}", "bold cyan"), text(path, "dim"))
+            if found.address:
+                show_report(found, now)
+            screen.problems(found.problems)
             screen.line()
         if pool:
             screen.heading(str(pool))
-        screen.problems(pools_problems)
-    return 1 if pools_problems or any(problems for *_, problems, _ in entries) else 0
+        screen.problems(problems)
+    return 1 if problems or any(found.problems for *_, found in entries) else 0
 
 
-def _read_report(
-    machine: Machine, start: datetime | None, now: datetime
-) -> tuple[Report, tuple[Unknown, ...], str]:
-    """The report, what could not be read for it, and the repository's address."""
+def _read_listed(
+    checkout: Path, file: ConfigFile, start: datetime | None, now: datetime
+) -> tuple[str, Reading]:
+    """A checkout's repository and report. One that cannot be read has only its problem."""
+    repo = ""
+    try:
+        repo = next((a.value for a in file.own_settings(checkout) if a.name == "repo"), "")
+        environ = config.environment_among_all(checkout, os.environ, file)
+        machine = Machine(config.open_config(find_checkout(checkout), environ), writes=False)
+        if wrong := machine.wrong_repository():
+            raise UnknownError(wrong.place, wrong.reason)
+        repo = machine.local.settings.repo
+        return repo, _read_report(machine, start, now)
+    except UnknownError as error:
+        return repo, Reading(reports.build_report(Lanes(), since=start), {}, (error.unknown,))
+
+
+def _read_report(machine: Machine, start: datetime | None, now: datetime) -> Reading:
     address, seen = repository_address(machine.local), machine.lanes()
     past, unreadable = machine.store.past_attempts()
-    found, rules = (
-        reports.build_report(seen, past, start, address),
-        machine.rulebook.read(offline=True),
-    )
-    found = reports.with_needs(
-        found, rules, seen, now, "" if machine.local.unset else address, wakes_of(machine)
-    )
-    return found, (*seen.unknowns, *unreadable), address
+    rules, of_needs = machine.rulebook.read(offline=True), "" if machine.local.unset else address
+    found = reports.build_report(seen, past, start, address)
+    found = reports.with_needs(found, rules, seen, now, of_needs, wakes_of(machine), past)
+    return Reading(found, agenda(found, seen, past), (*seen.unknowns, *unreadable), address)
 
 
 def wakes_of(machine: Machine) -> reports.Wakes:
@@ -120,42 +131,26 @@ def wakes_of(machine: Machine) -> reports.Wakes:
     return reports.Wakes(file.read(), file.unrecorded_at(), machine.rulebook.is_paused())
 
 
-def show_report(
-    report: Report, problems: Iterable[Unknown], now: datetime, address: str = ""
-) -> None:
-    """Each attempt shows once: with its issue's need, with its pull request, or by itself."""
-    screen, rows = Screen(), _Unshown(report.attempts)
+def show_report(reading: Reading, now: datetime) -> None:
+    screen, (report, groups, _, address) = Screen(), reading
     _show_last_wake(screen, report, now)
-    _show_needs(screen, report, rows)
-    if report.paused or report.quota:
-        screen.heading("Agents:")
-    for paused in report.paused:
-        words = ": ".join(filter(None, (_pause_in_words(paused, now), paused.reason)))
-        screen.line(text(words, "yellow"), indent=2)
-    for reading in report.quota:
-        screen.line(text(str(reading)), indent=2)
-    _show_pull_requests(screen, report, rows, address)
-    _show_attempts(screen, "Under way:", [row for row in rows.rest if row.ending is None])
-    _show_attempts(screen, "Other attempts:", [row for row in rows.rest if row.ending])
+    general = [need for need in report.needs if not is_of_an_issue(need)]
+    if general:
+        groups = {"person": [], **groups}
+    elif "person" not in groups and report.last_wake and report.last_wake.failures == ():
+        has_reviews = report.to_review or report.awaiting_review
+        screen.heading("Nothing is blocked." if has_reviews else "Nothing needs a person.")
+    for group, items in groups.items():
+        screen.line()
+        screen.line(text(*_HEADINGS[group]))
+        for need in general if group == "person" else ():
+            _show_general_need(screen, need)
+        most = _MAX_OVER if group in ("delivered", "ended") else len(items)
+        screen.left_out(items, most)
+        for item in items[-most:]:
+            _show_item(screen, item, address)
+    _show_limits(screen, report, now)
     _show_totals(screen, report)
-    screen.problems(problems)
-
-
-class _Unshown:
-    def __init__(self, rows: Iterable[AttemptRow]) -> None:
-        self.rest = list(rows)
-
-    def take_latest(self, issue: int) -> list[AttemptRow]:
-        ended = [row for row in self.rest if row.issue == issue and row.ending][-1:]
-        return self._take([row for row in ended if not row.pull_request])
-
-    def take_turns_of(self, issue: int, pull: int | None) -> list[AttemptRow]:
-        own = (row for row in self.rest if (row.issue, row.pull_request) == (issue, pull))
-        return self._take([row for row in own if pull or row.ending in ("delivered", "merged")])
-
-    def _take(self, rows: list[AttemptRow]) -> list[AttemptRow]:
-        self.rest = [row for row in self.rest if all(row is not taken for taken in rows)]
-        return rows
 
 
 def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
@@ -168,31 +163,112 @@ def _show_last_wake(screen: Screen, report: Report, now: datetime) -> None:
         screen.line(text(f"The last wake, {when},", "bold"), result)
         below = {need.key for need in report.needs}
         for failure in [each for each in last.failures or () if Need.of(each).key not in below][:3]:
-            screen.clipped(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
+            screen.line(text(log_lines.failed(failure).removeprefix("FAILED ")), indent=2)
     if report.fleet_paused and all(need.topic != "paused" for need in report.needs):
         screen.line(text(PAUSED, "yellow"))
 
 
-def _show_needs(screen: Screen, report: Report, rows: _Unshown) -> None:
-    if report.needs:
-        screen.line(text("Needs a person:", "bold yellow"))
-    elif report.last_wake and report.last_wake.failures == ():
-        has_reviews = report.to_review or report.awaiting_review
-        screen.heading("Nothing is blocked." if has_reviews else "Nothing needs a person.")
-    for need in report.needs:
-        turns = rows.take_latest(need.issue) if need.title else []
-        if need.title:
-            costs = [text(format_cost(row.cost)) for row in turns]
-            parts = (text(need.text, "yellow"), *costs, text(need.title))
-            screen.clipped(joined(" · ", parts), indent=2)
-        else:
-            screen.line(text(need.text, "yellow"), indent=2)
-        if need.reason:
-            screen.line(text(need.reason), indent=4)
-        _show_notes(screen, turns, with_denied=False)
-        if need.url and need.topic in get_args(IssueTopic):
-            screen.command("see:", need.url, indent=4)
-        screen.remedy("to unblock:", need.remedy, indent=4)
+def _show_general_need(screen: Screen, need: NeedRow) -> None:
+    screen.line(text(need.text, "yellow"), indent=2)
+    if need.reason:
+        screen.line(text(need.reason), indent=4)
+    screen.remedy("next:", need.remedy, indent=4)
+
+
+def _show_item(screen: Screen, item: Item, address: str) -> None:
+    screen.clipped(joined(" · ", _headline(item)), indent=2)
+    for line in filter(None, _explanations(item)):
+        screen.line(text(line), indent=4)
+    if item.need and item.need.topic == "blocked" and not item.pull and (work := item.need.work):
+        lack = "" if work.commits == 0 else ", no pull request"
+        screen.labelled("work:", text(f"{work}{lack}"), indent=4)
+        if work.folder and (work.commits or work.changed_files):
+            screen.command("in:", work.folder, indent=4)
+    _show_notes(screen, item)
+    if item.pull:
+        screen.command(f"#{item.pull.pull}", f"{address}/pull/{item.pull.pull}", indent=4)
+    elif item.need and item.need.url:
+        screen.command("see:", item.need.url, indent=4)
+    if item.remedy:
+        screen.remedy("next:", item.remedy, indent=4)
+
+
+def _headline(item: Item) -> Iterator[Text]:
+    """The issue, how it stands, its size, its cost and its title."""
+    if item.need:
+        yield text(item.need.text, "yellow")
+    elif item.issue:
+        yield text(f"#{item.issue}", "cyan")
+    if turn := item.running or (item.turns[-1] if item.group == "ended" else None):
+        yield text(turn.result)
+    for each in item.deliveries:
+        word = "merged" if each.merged else "delivered"
+        yield text(f"{word} as #{each.pull_request}" if each.pull_request else word)
+    if item.pull:
+        yield text(item.pull.standing)
+        yield from [text(counted(item.pull.files, "file"))] if item.pull.files is not None else ()
+    yield from map(text, filter(None, (_cost_of_turns(item), item.title)))
+
+
+def _cost_of_turns(item: Item) -> str:
+    if item.running and item.running.cost is None:
+        spent = [turn.spent for turn in item.turns if turn.spent is not None]
+        return f"{dollars(sum(spent, Decimal(0)))} so far" if spent else ""
+    cost = _cost(reports.totals_of(item.turns)) if item.turns else ""
+    return f"{cost} in {len(item.turns)} turns" if len(item.turns) > 1 else cost
+
+
+def _explanations(item: Item) -> Iterator[str]:
+    pull, running = item.pull, item.running
+    if item.need:
+        yield item.need.reason
+    elif item.group == "ended":
+        yield item.turns[-1].reason
+    elif running:
+        yield f"a repair, since {repair.in_words(running.repair)}" if running.repair else ""
+        yield running.reason
+    elif item.waiting:
+        yield f"its {item.waiting.kind} waits: {item.waiting.reason}"
+    elif pull and item.group == "unchecked" and pull.has_passed:
+        yield "GitHub has yet to say whether it conflicts"
+    if pull and pull.failing_checks:
+        yield f"failing: {', '.join(pull.failing_checks)}"
+    if pull and pull.tests == "failed":
+        yield f"test-command failed; its output is in fleetrules logs {item.issue}"
+    if pull and pull.partial:
+        yield f"it does not close #{item.issue}, so it may be only a part of the work"
+
+
+def _show_notes(screen: Screen, item: Item) -> None:
+    latest = item.turns[-1:]
+    for label, names in {
+        "unpushed:": [name for turn in latest for name in turn.unpushed],
+        "changed:": [name for turn in latest for name in turn.changed],
+        "not saved, for a secret:": [name for turn in item.turns for name in turn.left_out],
+        "the guard refused:": [what for turn in item.turns for what in turn.refused],
+    }.items():
+        if names:
+            screen.labelled(label, text("; ".join(dict.fromkeys(names)), "yellow", 1300), indent=4)
+    if repairs := [" and ".join(t.repair) for t in item.turns if t.repair and t.ending]:
+        screen.labelled("repairs:", text("; ".join(repairs)), indent=4)
+    for warning in dict.fromkeys((item.refused_tools, *(turn.caveat for turn in item.turns))):
+        if warning:
+            screen.line(text(warning, "yellow"), indent=4)
+
+
+def _show_limits(screen: Screen, report: Report, now: datetime) -> None:
+    """What keeps new work from starting, and will pass by itself or with a merge."""
+    if report.paused or report.quota:
+        screen.section("Agents:")
+    for paused in report.paused:
+        words = ": ".join(filter(None, (_pause_in_words(paused, now), paused.reason)))
+        screen.line(text(words, "yellow"), indent=2)
+    for reading in report.quota:
+        screen.line(text(str(reading)), indent=2)
+    if report.awaiting_review:
+        waiting = counted(report.awaiting_review, "ready issue")
+        screen.line()
+        screen.line(text(f"max-open-pulls holds {waiting} until you merge or close one.", "yellow"))
 
 
 def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
@@ -204,76 +280,9 @@ def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
     return f"{name} is paused until {paused.until:%Y-%m-%d %H:%M} UTC"
 
 
-def _show_pull_requests(screen: Screen, report: Report, rows: _Unshown, address: str) -> None:
-    costs = {found.issue: _cost(found.totals) for found in report.by_issue}
-
-    def show_issue(issue: int, title: str, *words: str) -> None:
-        parts = [text(f"#{issue}", "cyan"), *(text(word) for word in words if word)]
-        cost = [text(costs[issue])] if issue in costs else []
-        screen.clipped(joined(" · ", (*parts, *cost, text(title))), indent=2)
-
-    if report.to_review:
-        screen.heading("To review:")
-    for own in report.to_review:
-        show_issue(own.issue, own.title, own.standing)
-        screen.command(f"#{own.pull}", f"{address}/pull/{own.pull}", indent=4)
-        if own.denied:
-            _show_denied(screen, own.denied)
-        _show_notes(screen, rows.take_turns_of(own.issue, own.pull), with_denied=False)
-    if report.awaiting_review:
-        waiting = counted(report.awaiting_review, "ready issue")
-        screen.line(
-            text(f"max-open-pulls holds {waiting} until a pull request is merged.", "yellow")
-        )
-    open_pulls = {own.pull for own in report.to_review}
-    done = [each for each in report.deliveries if each.pull_request not in open_pulls]
-    turns = [rows.take_turns_of(each.issue, each.pull_request) for each in done]
-    if done:
-        screen.heading("Delivered:")
-        screen.left_out(done, _MAX_ROWS)
-    for delivery, its_turns in list(zip(done, turns, strict=True))[-_MAX_ROWS:]:
-        word = "merged" if delivery.merged else "delivered"
-        what = f"{word} as #{delivery.pull_request}" if delivery.pull_request else word
-        reworks = counted(delivery.reworks, "rework") if delivery.reworks else ""
-        show_issue(delivery.issue, delivery.title, what, reworks)
-        _show_notes(screen, its_turns)
-
-
-def _show_attempts(screen: Screen, heading: str, rows: Sequence[AttemptRow]) -> None:
-    if rows:
-        screen.heading(heading)
-        screen.left_out(rows, _MAX_ROWS)
-    for row in rows[-_MAX_ROWS:]:
-        cost = format_cost(row.cost) if row.ending or row.cost else ""
-        if row.cost is None and row.spent is not None:
-            cost = f"{dollars(row.spent)} so far"
-        words = (row.result, cost, row.reason or row.title)
-        parts = (text(f"#{row.issue}", "cyan"), *map(text, filter(None, words)))
-        screen.clipped(joined(" · ", parts), indent=2)
-        _show_notes(screen, [row], with_denied=False)
-
-
-def _show_notes(screen: Screen, rows: Sequence[AttemptRow], *, with_denied: bool = True) -> None:
-    for field, label in _NAMES_IN_NOTES.items():
-        if names := dict.fromkeys(name for row in rows for name in getattr(row, field)):
-            screen.labelled(label, text("; ".join(names), "yellow", 1300), indent=4)
-    if repairs := [" and ".join(row.repair) for row in rows if row.repair]:
-        screen.labelled("repairs:", text("; ".join(repairs)), indent=4)
-    if with_denied and rows and rows[-1].denied:
-        _show_denied(screen, rows[-1].denied)
-    for caveat in dict.fromkeys(row.caveat for row in rows if row.caveat):
-        screen.line(text(caveat, "yellow"), indent=4)
-
-
-def _show_denied(screen: Screen, tools: Sequence[str]) -> None:
-    screen.line(text(f"its agent was refused {', '.join(tools)}", "yellow"), indent=4)
-
-
 def _show_totals(screen: Screen, report: Report) -> None:
-    totals, since = (
-        report.totals,
-        report.since or next((r.started_at for r in report.attempts), None),
-    )
+    totals = report.totals
+    since = report.since or next((row.started_at for row in report.attempts), None)
     period = f"Since {since:{_MINUTE}} UTC" if since else "So far"
     screen.line()
     if not totals.attempts:

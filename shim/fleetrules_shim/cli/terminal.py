@@ -18,7 +18,8 @@ from fleetrules.formats.text import one_line, scrubber
 Item = TypeVar("Item")
 PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
 _AMOUNT = re.compile(r"\$\d[\d,.]*")
-_COMMANDS = ("fleetrules ", "gh ", "git ", "kubectl ", "chmod ")
+_PATH = re.compile(r"[/\\]")
+_COMMAND = re.compile(r"(?:^|(?<=: ))(?:fleetrules|gh|git|kubectl|chmod) ")
 
 
 def console(stream: TextIO | None = None) -> Console:
@@ -83,9 +84,19 @@ class Screen:
         self._wrapped(joined("", [Text(" " * indent), shown, Text(" ")]), joined(" ", parts))
 
     def _wrapped(self, margin: Text, content: Text) -> None:
-        for row in content.wrap(self._console, max(20, self._console.width - margin.cell_len)):
-            self._print(margin + row)
-            margin = Text(" " * margin.cell_len)
+        """Never break a path or an address, which must stay fit to be copied or clicked."""
+        room, words = max(20, self._console.width - margin.cell_len), list[Text]()
+        for word in content.split(" ", allow_blank=True):
+            stays_whole = word.cell_len <= room or _PATH.search(word.plain)
+            words += [word] if stays_whole else word.wrap(self._console, room)
+        row, *rest = words
+        for word in rest:
+            if row.cell_len + word.cell_len < room:
+                row = joined(" ", (row, word))
+            else:
+                self._print(margin + row)
+                margin, row = Text(" " * margin.cell_len), word
+        self._print(margin + row)
 
     def clipped(self, *parts: Text, indent: int = 0) -> None:
         """Print a line, cut off at the terminal's width. It wraps if an amount would be cut."""
@@ -112,11 +123,12 @@ class Screen:
         self._console.print(margin + text(command, "cyan"), soft_wrap=True)
 
     def remedy(self, label: str, remedy: str, indent: int = 0) -> None:
-        """Print a command unwrapped, and any other remedy as the sentence that it is."""
-        if remedy.startswith(_COMMANDS) or any(f": {start}" in remedy for start in _COMMANDS):
-            self.command(label, remedy, indent)
-        else:
-            self.labelled(label, text(remedy, "cyan"), indent=indent)
+        """Print a remedy. Its words wrap, and a command at its end has a line to itself."""
+        start = found.start() if (found := _COMMAND.search(remedy)) else len(remedy)
+        if start:
+            self.labelled(label, text(remedy[:start], "cyan"), indent=indent)
+        if found:
+            self.command(" " * len(label) if start else label, remedy[start:], indent)
 
     def heading(self, title: str) -> None:
         self.line(text(title, "bold"))

@@ -28,7 +28,9 @@ class LastWakeFile:
 
     def read(self) -> LastWake | None:
         usual, spare = map(_read, (self._path, self._spare))
-        return replace(spare, to_review=usual.to_review) if spare and usual else spare or usual
+        if spare and usual:  # the spare one's wake read no board
+            return replace(usual, at=spare.at, failures=spare.failures, needs=spare.needs)
+        return spare or usual
 
     def write(self, result: LastWake, scrub: Scrub) -> None:
         files.make_private(self._path.parent)
