@@ -120,6 +120,10 @@ class State:
     def comments_left(self) -> int:
         return _MAX_COMMENTS_PER_WAKE - 1 - self._comments  # one is kept for the status
 
+    def settings_for(self, issue: int) -> Settings:
+        """The settings that an issue's labels give it."""
+        return self._policy.for_labels(self._survey.issues[issue].labels).settings
+
     def has_just_ended(self, issue: int) -> bool:
         """Whether this wake ends an attempt on the issue that held its claim."""
         return issue in self._ended
@@ -157,6 +161,11 @@ class State:
 
     def live_claims(self, issue: int) -> list[Line]:
         return self._survey.lines(issue, "claim")
+
+    def unrecorded_claims(self, issue: int) -> list[Line]:
+        """Live claims under our name whose attempts are archived, lost or never ours."""
+        recorded = [claim for a in self.attempts_on(issue) for claim in self.survey.claims_of(a)]
+        return [c for c in self._survey.claims_under_our_name(issue) if c not in recorded]
 
     def live_claims_of(self, attempt: Attempt) -> list[Line]:
         return [line for line in self._survey.claims_of(attempt) if line.kind == "claim"]

@@ -90,14 +90,14 @@ class Survey:
             return self.trusts(line.comment)
         return attempt.token in line.comment.body and self.is_our_account(line.comment.author)
 
+    def claims_by(self, issue: int, identity: str) -> list[Line]:
+        """The trusted claims that bear this identity, live or struck through."""
+        lines = self.lines(issue, "claim", "struck_claim")
+        return [line for line in lines if line.claimant == identity and self.trusts(line.comment)]
+
     def claims_under_our_name(self, issue: int) -> list[Line]:
         """Live claims that bear our identity, whether or not we hold a record of them."""
-        return [
-            line
-            for line in self.lines(issue, "claim")
-            if protocol.read_claim(line.text)[0] == self._settings.identity
-            and self.trusts(line.comment)
-        ]
+        return [c for c in self.claims_by(issue, self._settings.identity) if c.kind == "claim"]
 
     def blocked_after(self, issue: int, claim: Line) -> list[Line]:
         return [line for line in self.lines(issue, "blocked") if line.place > claim.place]

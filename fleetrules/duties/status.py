@@ -103,7 +103,7 @@ def _dashboard(draft: Draft, tally: Tally) -> str:
 
 def _lane_rows(draft: Draft) -> Iterator[str]:
     """A row for each lane at work, then for each that ended today, latest first."""
-    active, over = [], []
+    active, over, blocked = [], [], draft.blocked
     for attempt in draft.attempts():
         if capacity.holds_slot(draft, attempt) or (attempt.pending and attempt in draft.starting):
             active.append(attempt)
@@ -123,7 +123,7 @@ def _lane_rows(draft: Draft) -> Iterator[str]:
         state = f"{'ended' if attempt.tryout else state} {duration(age)} ago"
         if attempt.pull_request:
             state += f", #{attempt.pull_request}"
-        if attempt.issue not in draft.blocked and (why := _how_it_ended(attempt)):
+        if attempt.issue not in blocked and (why := _how_it_ended(attempt)):
             state += f": {quote(why)}"
         yield f"{_issue_and_title(draft, attempt)} | {state} | {format_cost(attempt.cost)}"
 

@@ -32,12 +32,7 @@ def comment_ids(state: State, attempt: Attempt) -> tuple[int, ...]:
     """
     survey, number = state.survey, attempt.issue
     own = survey.claims_of(attempt)
-    claims = [
-        claim
-        for claim in survey.lines(number, "claim", "struck_claim")
-        if protocol.read_claim(claim.text)[0] == attempt.identity and survey.trusts(claim.comment)
-        if claim not in own
-    ]
+    claims = [claim for claim in survey.claims_by(number, attempt.identity) if claim not in own]
     if not claims:
         return ()
     runs = [_run_of(state, number, claim) for claim in claims]
@@ -57,8 +52,7 @@ def _run_of(state: State, number: int, claim: Line) -> _Span:
     if attempt and attempt.ended_at:
         end = attempt.ended_at - (skew if abs(skew) > _NO_SKEW else timedelta())
     else:  # it is archived, and ran no longer than its timeout
-        timeout = state.policy.for_labels(survey.issues[number].labels).settings.lane_timeout
-        end = posted.created_at + timedelta(seconds=timeout)
+        end = posted.created_at + timedelta(seconds=state.settings_for(number).lane_timeout)
     blocks = survey.blocked_after(number, claim)
     reaps = (line.comment.id for line in blocks if protocol.is_managers_block(line.text))
     return _Span(posted.id, end, next(reaps, None))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from fleetrules.facts import capacity, fate, repair, rework
-from fleetrules.formats import protocol
 from fleetrules.formats.text import one_line
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import READY_LABEL, PullRequest
@@ -43,7 +42,7 @@ def merge_that_left_it_open(state: State, number: int) -> PullRequest | None:
     """The merge that holds an open issue for ever, if this machine was the last to claim it."""
     survey = state.survey
     pulls, lines = survey.pull_requests_of(number), survey.lines(number, "claim", "struck_claim")
-    claimants = [protocol.read_claim(line.text)[0] for line in lines if survey.trusts(line.comment)]
+    claimants = [line.claimant for line in lines if survey.trusts(line.comment)]
     is_wanted = survey.issues[number].has_label(READY_LABEL) or state.live_claims(number)
     if claimants[-1:] != [state.settings.identity] or not is_wanted:
         return None

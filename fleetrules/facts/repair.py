@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from fleetrules.facts import fate, rework
-from fleetrules.formats import protocol
 from fleetrules.formats.text import counted
 from fleetrules.model.attempt import Attempt, Repair, RepairCause, Turn
 from fleetrules.model.board import PullRequest
@@ -100,11 +99,12 @@ def _waits_for_its_base(state: State, pull: PullRequest) -> bool:
 
 def _is_red(state: State, base: str, checks: str | None) -> bool:
     """Once a person has been told of a red base, pending checks do not lift that."""
-    was_told = any((need.topic, need.key) == ("base", base) for need in state.marked(Need))
-    return checks == "failing" or (checks == "pending" and was_told)
+    if checks != "pending":
+        return checks == "failing"
+    return any((need.topic, need.key) == ("base", base) for need in state.marked(Need))
 
 
-class Cause(NamedTuple):
+class Defect(NamedTuple):
     """`words` are for people. `advice` is for the brief, which fills in its placeholders."""
 
     check: Callable[[State, Work], bool | None]
@@ -112,31 +112,31 @@ class Cause(NamedTuple):
     advice: str
 
 
-CAUSES: dict[RepairCause, Cause] = {
-    "unfinished": Cause(
+CAUSES: dict[RepairCause, Defect] = {
+    "unfinished": Defect(
         _unfinished,
         "its work has no pull request",
         "The work here has no pull request yet. Finish it, commit it, push it, and open one.",
     ),
-    "tests": Cause(
+    "tests": Defect(
         _tests,
         "its tests fail",
         "The tests failed after the last turn. Run `{tests}`, and mend what fails.",
     ),
-    "conflicts": Cause(
+    "conflicts": Defect(
         _conflicts,
         "it conflicts with its base",
         "The pull request has a conflict with its base. Run `git fetch origin`, then\n"
         "`git merge {base}`, and resolve it. Do not rebase: a forced push is refused.",
     ),
-    "checks": Cause(
+    "checks": Defect(
         _checks,
         "its checks fail",
         "Its checks fail. Find them with `gh pr checks {pull} --repo {repo}`, or if that is\n"
         "refused with `gh run list --repo {repo} --branch {branch}`. Read each log with\n"
         "`gh run view ID --repo {repo} --log-failed`, and mend the cause, not the check.",
     ),
-    "review": Cause(_review, "a review asks for changes", "A review asks for changes. Make them."),
+    "review": Defect(_review, "a review asks for changes", "A review asks for changes. Make them."),
 }
 
 
@@ -236,7 +236,7 @@ def _is_ours_to_mend(state: State, work: Work) -> bool:
     # A live claim holds the repair. After one that was released, the work may be its owner's.
     ours = max((line.place for line in survey.claims_of(latest)), default=None)
     released = survey.lines(issue.number, "struck_claim")
-    owners = {protocol.read_claim(line.text)[0] for line in released if ours and line.place > ours}
+    owners = {line.claimant for line in released if ours and line.place > ours}
     return bool(work.pull) or owners <= {latest.identity}
 
 

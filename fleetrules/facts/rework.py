@@ -115,8 +115,7 @@ def _is_claim_of_archived_attempt(state: State, claim: Line, number: int) -> boo
     reaped = bool(survey.blocked_after(number, claim))
     unrecorded = all(attempt.claimed_at != time for attempt in state.attempts_on(number))
     # A lane that ended because its issue closed left no comment, but a manager's lane times out.
-    timeout = state.policy.for_labels(survey.issues[number].labels).settings.lane_timeout
-    outlived = (state.now - time).total_seconds() > 2 * timeout
+    outlived = (state.now - time).total_seconds() > 2 * state.settings_for(number).lane_timeout
     over = outlived and github_json.has_managers_claim(claim.comment)
     return unrecorded and (reaped or over or survey.is_finished(number))
 
@@ -125,11 +124,10 @@ def unrecorded_claims_that_took_ready(state: State, number: int) -> list[Line]:
     """Our live claims that took `fleet:ready` off, and whose attempts are archived or lost."""
     if not state.settings.claim_removes_ready:
         return []
-    recorded = [claim for a in state.attempts_on(number) for claim in state.live_claims_of(a)]
     return [
         claim
-        for claim in state.survey.claims_under_our_name(number)
-        if claim not in recorded and github_json.has_managers_claim(claim.comment)
+        for claim in state.unrecorded_claims(number)
+        if github_json.has_managers_claim(claim.comment)
         if not protocol.claims_a_rework(claim.comment.body)
     ]
 

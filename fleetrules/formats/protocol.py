@@ -105,6 +105,10 @@ class Line(NamedTuple):
     text: str
     comment: Comment
 
+    @property
+    def claimant(self) -> str:
+        return read_claim(self.text)[0]
+
 
 class StatusLine(NamedTuple):
     in_progress: int

@@ -146,12 +146,10 @@ def _check_leftovers(state: State) -> Iterator[Finding]:
     for number, issue in sorted(state.survey.issues.items()):
         if issue.state != "open" or state.survey.any_pull_request(number):
             continue
-        history = state.attempts_on(number)
-        recorded = [line for attempt in history for line in state.survey.claims_of(attempt)]
-        if any(line not in recorded for line in state.survey.claims_under_our_name(number)):
+        if state.unrecorded_claims(number):
             message = f"#{number} has a claim of ours and no lane"
             yield Finding("warn", "leftovers", message, holds.release_command(number))
-        for attempt in history:
+        for attempt in state.attempts_on(number):
             if attempt.ending == "delivered" and state.live_claims_of(attempt):
                 message = f"{attempt.lane} delivered, but #{number} has no pull request now"
                 yield Finding("warn", "leftovers", message, holds.release_command(number))

@@ -100,7 +100,7 @@ def _unrecorded_attempts(state: State) -> Iterator[Attempt]:
     Each is really ours only if the site knows of its lane.
     """
     settings, lanes = state.settings, state.lanes
-    for number, issue in sorted(state.survey.issues.items()):
+    for number in sorted(state.survey.issues):
         known = {attempt.claimed_at for attempt in state.attempts_on(number)}
         for claim in state.survey.claims_under_our_name(number):
             time = protocol.read_claim(claim.text)[1]
@@ -114,7 +114,7 @@ def _unrecorded_attempts(state: State) -> Iterator[Attempt]:
                     settings.identity,
                     token,
                     budget,
-                    state.policy.for_labels(issue.labels).settings.lane_timeout,
+                    state.settings_for(number).lane_timeout,
                     f"{lanes.lane_root}/{lane_name(number)}",
                     claim.comment.id,
                     site=lanes.site,
