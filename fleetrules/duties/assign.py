@@ -159,13 +159,19 @@ def _agent_for(state: State, settings: Settings) -> AgentChoice:
 
 def _log_hold(draft: Draft, issue: Issue, held: Held) -> None:
     """Log why a wanted issue is skipped, or fail the wake if the hold is an unknown."""
-    number, code = issue.number, held.hold.code
     if held.why.trouble:
         draft.fail(log_lines.unknown(held.why.trouble))
-    elif code in ("claimed", "running", "lane_ending", "lane_died") and draft.live_claims(number):
-        draft.note(log_lines.skip_claimed(number))
-    elif code == "delivered" and (pull := draft.survey.any_pull_request(number)):
-        draft.note(log_lines.skip_delivered(number, pull))
+    elif line := skip_line(draft, issue.number, held):
+        draft.note(line)
+
+
+def skip_line(state: State, number: int, held: Held) -> str | None:
+    """The shell script's log line for this hold, if it had one."""
+    code = held.hold.code
+    if code in ("claimed", "running", "lane_ending", "lane_died") and state.live_claims(number):
+        return log_lines.skip_claimed(number)
+    pull = state.survey.any_pull_request(number) if code == "delivered" else None
+    return log_lines.skip_delivered(number, pull) if pull else None
 
 
 def _log_closed_budget(draft: Draft, short_of_money: Candidate | None, *, all_start: bool) -> None:

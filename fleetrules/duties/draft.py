@@ -69,11 +69,12 @@ class Draft(State):
         return (action.id,)
 
     def record(self, attempt: Attempt, step: str, rule: str, needs: After = ()) -> After:
-        """Add an action that stores the attempt. `step` makes the action's id unique."""
+        """Add an action that stores the attempt."""
         # A record holds the whole attempt, so it must not run if an earlier one was skipped.
         needs = tuple(dict.fromkeys((*self.recorded(attempt), *needs)))
-        self._last_record[attempt.key] = id = f"record {attempt.key} {step}"
-        return self.add(Record(id=id, rule=rule, issue=attempt.issue, attempt=attempt, needs=needs))
+        record = Record.of(attempt, step, rule, needs)
+        self._last_record[attempt.key] = record.id
+        return self.add(record)
 
     def before_any_record(self, attempt: Attempt, action: After) -> None:
         """Store nothing more of the attempt in this wake unless that action has succeeded."""

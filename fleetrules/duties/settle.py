@@ -371,8 +371,7 @@ def _ended(draft: Draft, attempt: Attempt, ending: Ending, pull: int | None) -> 
 
 
 def _end_lane(draft: Draft, attempt: Attempt, why: str) -> After:
-    id = f"end {attempt.key}"
-    return draft.add(EndLane(id=id, rule="R17", issue=attempt.issue, attempt=attempt, why=why))
+    return draft.add(EndLane.of(attempt, "R17", why))
 
 
 # Archiving

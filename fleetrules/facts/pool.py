@@ -76,7 +76,7 @@ def _for_the_others(state: State, run: Run) -> Attempt:
         "running" if capacity.holds_slot(state, attempt) else "ended",
         token=attempt.token,
         started_at=run.started_at,
-        turn=turn and replace(turn, last_words="", denied=(), refused=(), left_out=()),
+        turn=turn and replace(turn.without_its_words(), error=turn.error),
         progress=progress and replace(progress, activity="", refused=()),
         agent=attempt.agent,
         model=attempt.model,

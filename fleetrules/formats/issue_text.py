@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import normalizeReference
 
-from fleetrules.formats.text import split_lines
+from fleetrules.formats.text import fence_for, split_lines
 
 _UNSHOWN = re.compile(
     r"<\?[^<>]*+>|<![A-Za-z\[][^<>]*+>"
@@ -21,8 +21,7 @@ _JOINERS = "\u200c\u200d"  # some scripts and emoji need them
 
 def fenced(title: str, body: str) -> str:
     text = f"{_without_comments(_visible(title))}\n\n{_visible(_as_shown(body)).strip()}".strip()
-    fence = "`" * (1 + max(map(len, re.findall("`{3,}", text)), default=2))
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence_for(text)}text\n{text}\n{fence_for(text)}"
 
 
 def _as_shown(body: str) -> str:

@@ -11,6 +11,7 @@ from fleetrules.formats.text import (
     REDACTED,
     counted,
     dollars,
+    fence_for,
     format_time,
     mark_fenced,
     parse_money,
@@ -293,9 +294,7 @@ def _with_files(pulls: Sequence[PullRequest]) -> str:
 
 
 def patch(identity: str, diff: str) -> str:
-    # A context line may be a fence of the rules file, which must not close ours.
-    longest = max(map(len, re.findall(r"^ *(`{3,})", diff, re.MULTILINE)), default=2)
-    fence = "`" * (longest + 1)
+    fence = fence_for(diff)  # a context line may be a fence of the rules file
     return (
         f"{_PATCH_HEADING}{identity}\n\n{fence}diff\n{diff}{fence}\n\n"
         "R8: no rule covered this case. To share the new one, `git apply` the patch and commit it."

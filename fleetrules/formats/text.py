@@ -76,6 +76,11 @@ def mark_fenced(lines: Iterable[str]) -> Iterator[tuple[str, bool]]:
             opener = ""
 
 
+def fence_for(text: str) -> str:
+    """A code fence that nothing in the text can close."""
+    return "`" * (1 + max(map(len, re.findall("`{3,}", text)), default=2))
+
+
 def format_time(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 

@@ -108,6 +108,12 @@ class EndLane(_Step):
     why: str
     type: Literal["end_lane"] = "end_lane"
 
+    @classmethod
+    def of(cls, attempt: Attempt, rule: str, why: str) -> "EndLane":
+        return cls(
+            id=f"end {attempt.key}", rule=rule, issue=attempt.issue, attempt=attempt, why=why
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record(_Step):
@@ -115,6 +121,12 @@ class Record(_Step):
 
     attempt: Attempt
     type: Literal["record"] = "record"
+
+    @classmethod
+    def of(cls, attempt: Attempt, step: str, rule: str, needs: tuple[str, ...] = ()) -> "Record":
+        """`step` makes the action's id unique."""
+        id = f"record {attempt.key} {step}"
+        return cls(id=id, rule=rule, issue=attempt.issue, attempt=attempt, needs=needs)
 
 
 @dataclass(frozen=True, kw_only=True)

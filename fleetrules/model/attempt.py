@@ -180,6 +180,9 @@ class Turn(Checked):
     committed: bool = False
     tests: SuiteResult | None = None
 
+    def without_its_words(self) -> Self:
+        return replace(self, error="", denied=(), refused=(), last_words="", left_out=())
+
 
 @dataclass(frozen=True)
 class Worktree(Checked):
@@ -310,9 +313,7 @@ class Attempt(Checked):
 
     def without_its_words(self) -> Self:
         """A copy without what its lane printed or named, from which a comment can be made."""
-        turn = self.turn and replace(
-            self.turn, error="", denied=(), refused=(), last_words="", left_out=()
-        )
+        turn = self.turn and self.turn.without_its_words()
         reason = self.reason if self.reason == STOPPED else ""
         return replace(self, turn=turn, reason=reason, progress=None, work=None)
 
@@ -325,6 +326,11 @@ class Attempt(Checked):
 
 def lane_name(issue: int) -> str:
     return f"lane-gh{issue}"
+
+
+def agent_and_model(agent: str, model: str | None) -> str:
+    """As `fallback-agents` names the two."""
+    return f"{agent}:{model}" if model else agent
 
 
 def read_branch(branch: str) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from fleetrules.model.attempt import Attempt, Progress, Turn, Worktree
+from fleetrules.model.attempt import Attempt, Progress, Turn, Worktree, agent_and_model
 from fleetrules.model.checked import Checked
 from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown
@@ -96,11 +96,12 @@ class Pool(Checked):
 class Lanes(Checked):
     """This machine's attempts, what became of their lanes, and what it is able to start.
 
-    `host` tells this state folder from any other, even under the same identity. `foreign_folders`
-    are the issues whose lane folder exists but is not our worktree. Without `missing_program`
-    nothing can start, and without one of `missing_agents` only what needs that program.
+    `host` tells this state folder from any other, even under the same identity.
+    `missing_program` names a program that is not installed; no lane starts while it is set.
+    `missing_agents` are not installed either, and hold only the lanes that need them.
     `site` is where new lanes go, and `lane_root`, `state_folder` and `checkout` are paths there.
-    `private_clones` are the issues whose folder was made for the sandbox, and so stays in it.
+    `foreign_folders` are the issues whose lane folder exists but is not our worktree, and
+    `private_clones` those whose folder was made for the sandbox, and so stays in it.
     `last_cap` is the daily budget that the last wake kept to, and `last_cap_was_ruled` says that
     the rules file had set it.
     """
@@ -170,7 +171,7 @@ class Halt(NamedTuple):
     @property
     def subject(self) -> str:
         """What is halted, as `fallback-agents` would name it."""
-        return f"{self.agent}:{self.model}" if self.model else self.agent or ""
+        return agent_and_model(self.agent or "", self.model)
 
     @property
     def is_pause(self) -> bool:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Annotated
 
 from fleetrules.model.actions import Action, Dispatch, Post
-from fleetrules.model.attempt import RepairCause
+from fleetrules.model.attempt import RepairCause, agent_and_model
 from fleetrules.model.trouble import Failed
 
 Reason = Annotated[str, "`dispatch`, or the code of a hold. A release may add codes."]
@@ -118,8 +118,10 @@ class Plan:
 
 
 def _start_in_words(start: Dispatch) -> str:
-    attempt, model = start.attempt, start.oversight.model
-    agent = f"{attempt.agent}:{model}" if model else attempt.agent
+    attempt, agent = start.attempt, agent_and_model(start.attempt.agent, start.oversight.model)
     budget = max(f"{attempt.budget:.2f}", f"{attempt.budget.normalize():f}", key=len)
-    timeout = f"{attempt.timeout} s" if attempt.timeout % 60 else f"{attempt.timeout // 60} min"
-    return f"starts: {agent}, ${budget}, {timeout}"
+    return f"starts: {agent}, ${budget}, {timeout_in_words(attempt.timeout)}"
+
+
+def timeout_in_words(seconds: int) -> str:
+    return f"{seconds} s" if seconds % 60 else f"{seconds // 60} min"

@@ -27,14 +27,13 @@ def stop_lane(lanes: Lanes, issue: int, unrecorded: Sequence[Attempt] = ()) -> A
     `unrecorded` stand in for its attempts that may be running here, though their files are lost.
     """
     if unrecorded:  # nothing is stored of them, or a stand-in would replace what can be mended
-        return Success(tuple(map(_end_lane, unrecorded)))
+        return Success(tuple(EndLane.of(attempt, "R3", STOPPED) for attempt in unrecorded))
     history = [run for run in lanes.runs() if run.attempt.issue == issue]
     started = sorted((run for run in history if run.started_at), key=lambda run: run.attempt.key)
     for attempt, lane, _, turn, *_ in started[-1:]:
         if lane in lanes.seen and (lane.alive or (attempt.stage != "ended" and not lane.receipt)):
-            end, stopped = _end_lane(attempt), replace(attempt, reason=STOPPED)
-            id = f"record {attempt.key} stopped"
-            note = Record(id=id, rule="R3", issue=issue, attempt=stopped, needs=(end.id,))
+            end = EndLane.of(attempt, "R3", STOPPED)
+            note = Record.of(replace(attempt, reason=STOPPED), "stopped", "R3", (end.id,))
             return Success((end,) if turn else (end, note))
     for torn in (unknown for unknown in lanes.unknowns if f"gh{issue}-" in unknown.place):
         if not any(run.attempt.key in torn.place for run in history):
@@ -43,11 +42,6 @@ def stop_lane(lanes: Lanes, issue: int, unrecorded: Sequence[Attempt] = ()) -> A
     if not started:
         return Failure(f"this machine has no lane for #{issue}; see `fleetrules lanes`")
     return Success(())
-
-
-def _end_lane(attempt: Attempt) -> EndLane:
-    id = f"end {attempt.key}"
-    return EndLane(id=id, rule="R3", issue=attempt.issue, attempt=attempt, why=STOPPED)
 
 
 def release_issues(

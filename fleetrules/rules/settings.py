@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from fleetrules.formats.text import parse_money
-from fleetrules.model.attempt import Price
+from fleetrules.model.attempt import Price, agent_and_model
 from fleetrules.model.board import BRANCH_PATTERN
 
 VARIABLE_PREFIX = "EDDA_MANAGER_"
@@ -46,7 +46,7 @@ class AgentChoice(NamedTuple):
     model: str = ""
 
     def __str__(self) -> str:
-        return f"{self.agent}:{self.model}" if self.model else self.agent
+        return agent_and_model(*self)
 
 
 class AgentArguments(NamedTuple):

@@ -12,6 +12,7 @@ from returns.pipeline import is_successful
 
 from fleetrules import holds
 from fleetrules.duties import release
+from fleetrules.duties.assign import skip_line
 from fleetrules.facts import capacity, pool
 from fleetrules.formats import log_lines, script_files
 from fleetrules.formats.protocol import PATCH_FAILED
@@ -149,9 +150,7 @@ class Performer:
             cancelled = yield from ask(requests.CancelStart(attempt))
             if not is_successful(cancelled):
                 return (yield from _report_failure(action, cancelled.failure()))
-        id = f"record {attempt.key}"
-        record = actions.Record(id=id, rule="R1", issue=attempt.issue, attempt=attempt)
-        stored = yield from ask(requests.Perform(record))
+        stored = yield from ask(requests.Perform(actions.Record.of(attempt, then, "R1")))
         if not is_successful(stored):
             return (yield from _report_failure(action, stored.failure()))
         self._stored[attempt.key] = attempt
@@ -176,11 +175,7 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Decision:
         return Decision(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
     if held:
         note = f"skip #{number}: {held.why.evidence} ({held.hold.rule})"
-        if held.hold.code == "claimed":
-            note = log_lines.skip_claimed(number)
-        elif held.hold.code == "delivered" and (pull := state.survey.any_pull_request(number)):
-            note = log_lines.skip_delivered(number, pull)
-        return Decision(False, attempt.moved("releasing"), note)
+        return Decision(False, attempt.moved("releasing"), skip_line(state, number, held) or note)
     claim_id = state.live_claims_of(attempt)[0].comment.id
     taken = release.labels_taken_by(state, attempt)
     return Decision(True, attempt.moved("claimed", claim_id=claim_id, taken_labels=taken))

@@ -237,7 +237,7 @@ def test_a_refusal_says_what_to_do_instead():
 )
 def test_each_spelling_of_origin_is_guarded(address):
     assert parse(address).repository == "github.com/acme/app" != parse(f"{address}-docs").repository
-    assert origin.for_a_password(address, "github.com").startswith("https://github.com/acme/app")
+    assert origin.https_address(address, "github.com").startswith("https://github.com/acme/app")
     ours = Remote(address, (), address)
     starts = origin.spellings(ours, "acme/app", "github.com")
     assert {address, "https://github.com/acme/app", "git@github.com:acme/app"} <= set(starts)
@@ -255,7 +255,7 @@ def test_each_spelling_of_origin_is_guarded(address):
     ],
 )
 def test_a_token_is_never_offered_to_an_ssh_alias(written, behind_alias, host):
-    address = origin.for_a_password(f"git@{written}:acme/app", "github.com", behind_alias)
+    address = origin.https_address(f"git@{written}:acme/app", "github.com", behind_alias)
     assert address == f"https://{host}/acme/app"
 
 
@@ -283,7 +283,7 @@ def test_a_lane_with_its_own_token_has_none_of_the_managers():
     "address", ["git@github.com:acme/app", "https://me:pw@github.com/acme/app"]
 )
 def test_the_lanes_token_is_origins_only_password(address):
-    web = origin.for_a_password(address, "github.com")
+    web = origin.https_address(address, "github.com")
     settings = list(origin.token_settings(Remote(address, (), address), web))
     assert ("url.https://github.com/acme/app.insteadOf", address) in settings
     reset, ours = (

@@ -43,7 +43,7 @@ def github_host(environ: Mapping[str, str]) -> str:
     return environ.get("GH_HOST") or "github.com"
 
 
-def for_a_password(address: str, host: str, behind_alias: str = "") -> str:
+def https_address(address: str, host: str, behind_alias: str = "") -> str:
     """The address without a login in it, and over https in place of ssh. `host` is GitHub's.
 
     An ssh address may name an alias of the user's, and `behind_alias` is the host that ssh would
@@ -61,7 +61,7 @@ def for_a_password(address: str, host: str, behind_alias: str = "") -> str:
 
 def spellings(origin: Remote, repository: str, host: str) -> list[str]:
     """How an address of origin may begin. `repository` is its name on GitHub."""
-    known = [origin.url, origin.resolved, for_a_password(origin.resolved, host), *origin.push_urls]
+    known = [origin.url, origin.resolved, https_address(origin.resolved, host), *origin.push_urls]
     known += origin.others
     for name in (repository, repository.lower()) if repository else ():
         known += [f"{start}{name}" for start in _starts(host)]
@@ -127,7 +127,7 @@ def lfs_settings(origin: Remote, address: str, include: str) -> Iterator[Setting
 def token_settings(origin: Remote, address: str) -> Iterator[Setting]:
     """Make `GH_TOKEN` origin's password, in place of the operator's helpers, keys and headers.
 
-    `address` is origin's, as `for_a_password` gives it.
+    `address` is origin's, as `https_address` gives it.
     """
     if not (found := parse(address)).is_web:
         return

@@ -13,6 +13,7 @@ from fleetrules.facts import repair
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars, first_few, scrub_json, scrubber
 from fleetrules.model.actions import Action, AppendRule, Dispatch, EndLane, Post, Release
+from fleetrules.model.plans import timeout_in_words
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
 from fleetrules.stored import codec
@@ -240,10 +241,6 @@ def _show_group(screen: Screen, words: str, group: list[Verdict]) -> None:
 
 def agent_in_words(agent: str, stands_in_for: str | None) -> str:
     return f"{agent} (a fallback for {stands_in_for})" if stands_in_for else agent
-
-
-def timeout_in_words(seconds: int) -> str:
-    return f"{seconds} s" if seconds % 60 else f"{seconds // 60} min"
 
 
 def show_settings(found: Difference | Backtest, title: str) -> bool:

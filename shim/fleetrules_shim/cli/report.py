@@ -14,6 +14,7 @@ from fleetrules import Lanes, Need, Unknown
 from fleetrules.facts import repair
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import counted, dollars, duration, format_cost
+from fleetrules.model.attempt import agent_and_model
 from fleetrules.operator import report as reports
 from fleetrules.operator.agenda import Group, Item, agenda, is_of_an_issue
 from fleetrules.operator.report import AttemptRow, NeedRow, PausedAgent, Report, Totals
@@ -272,7 +273,7 @@ def _show_limits(screen: Screen, report: Report, now: datetime) -> None:
 
 
 def _pause_in_words(paused: PausedAgent, now: datetime) -> str:
-    name = f"{paused.agent}:{paused.model}" if paused.model else paused.agent
+    name = agent_and_model(paused.agent, paused.model)
     if paused.on_trial:
         return f"{name} is paused while one lane tries it"
     if paused.until <= now:

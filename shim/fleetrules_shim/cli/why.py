@@ -11,6 +11,7 @@ from fleetrules.facts import repair
 from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules.formats.text import dollars, format_time
 from fleetrules.holds import DONE
+from fleetrules.model.plans import timeout_in_words
 from fleetrules.operator.report import QuotaRow, quota_rows
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.snapshot import state_of
@@ -128,7 +129,7 @@ def _show_terms(screen: Screen, terms: CitedTerms) -> None:
         "agent": plan.agent_in_words(terms.agent, terms.stands_in_for),
         "model": terms.model or "the agent's own choice",
         "budget": dollars(terms.budget),
-        "timeout": plan.timeout_in_words(terms.timeout),
+        "timeout": timeout_in_words(terms.timeout),
     }
     for name, value in values.items():
         screen.labelled(f"{name:7}", text(value), indent=2)

@@ -92,7 +92,7 @@ def address_for_a_token(git: Git, folder: Path, address: str, environ: Mapping[s
             said = programs.run([*ssh, "-G", "--", found.host], environ, 10).out
             named = re.search(r"(?m)^hostname (\S+)", said.decode(errors="replace"))
             real_host = named[1] if named else ""
-    return origins.for_a_password(address, origins.github_host(environ), real_host)
+    return origins.https_address(address, origins.github_host(environ), real_host)
 
 
 def lfs_follows_origin(git: Git, folder: Path) -> bool:
