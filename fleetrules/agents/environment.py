@@ -19,12 +19,16 @@ WINDOWS_OWN = (
     *("APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "ALLUSERSPROFILE", "PUBLIC"),
     *("PROGRAMFILES*", "PROGRAMW6432", "COMMONPROGRAM*", "PROCESSOR_*", "NUMBER_OF_PROCESSORS"),
 )
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY")
+CERTIFICATES = (
+    *("SSL_CERT_*", "GIT_SSL_CA*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
 _ALWAYS_PASSED = (
     *TELEMETRY_REFUSALS,
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "XDG_*"),
     *("LANG", "LANGUAGE", "LC_*", "TMPDIR", "TEMP", "TMP"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
-    *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *PROXIES,
+    *CERTIFICATES,
     *("GIT_*", "GCM_*", "EMAIL", "GNUPGHOME", "SSH_*"),
     *("GH_*", "GITHUB_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "DBUS_SESSION_BUS_ADDRESS"),  # keyring
     *("MSYS", "MSYSTEM", *WINDOWS_OWN),
@@ -64,9 +68,12 @@ def lane_environment(environ: Mapping[str, str], patterns: Iterable[str] | None)
     return defaults | {
         name: value
         for name, value in environ.items()
-        if name.upper() not in _NEVER_PASSED
-        and any(fnmatchcase(name.upper(), pattern.upper()) for pattern in wanted)
+        if name.upper() not in _NEVER_PASSED and matches(name, wanted)
     }
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
 
 
 def git_parameters(settings: Iterable[tuple[str, str]]) -> str:

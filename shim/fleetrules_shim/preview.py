@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from fleetrules import Recording, Snapshot, Unknown
 from fleetrules.model.trouble import explains_failure
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.checkout import config, keys
+from fleetrules_shim.checkout import config
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.system.files import UnknownError
 
@@ -46,7 +45,4 @@ def recorded_wakes(
 
 
 def _open(checkout: str | os.PathLike[str]) -> config.LocalConfig:
-    environ = dict(os.environ)
-    with suppress(UnknownError):  # the wakes tell of that mistake
-        keys.load(environ)
-    return config.open_config(find_checkout(Path(checkout)), environ)
+    return config.open_with_keys(find_checkout(Path(checkout)), dict(os.environ))

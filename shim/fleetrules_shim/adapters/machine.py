@@ -10,6 +10,7 @@ from fleetrules import Attempt, Lanes, wake
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
 from fleetrules.model.trouble import Unknown
+from fleetrules.rules import precedence
 from fleetrules_shim import loop
 from fleetrules_shim.adapters.github.board import GitHub
 from fleetrules_shim.adapters.github.gh import GitHubFailed
@@ -83,6 +84,10 @@ class Machine:
         if error := snapshot.board.error:
             raise files.UnknownError(self.local.settings.repo, log_lines.github_error(error))
         return snapshot
+
+    def policy(self, *, offline: bool = True) -> precedence.Policy:
+        """The settings in force. Unless `offline`, the ledger is asked too."""
+        return precedence.resolve(self.rulebook.read(offline=offline))
 
     def lanes(self) -> Lanes:
         """The attempts and their lanes, without a request to GitHub."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from fleetrules.model.rules import RULES_PATH, Assignment
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.settings import TABLE, Settings
-from fleetrules_shim.checkout import defaults, entry, upgrade
+from fleetrules_shim.checkout import defaults, entry, keys, upgrade
 from fleetrules_shim.checkout.config_file import ConfigFile, beside_config, notify_command_alone
 from fleetrules_shim.checkout.entry import Entry
 from fleetrules_shim.checkout.own_files import OwnFiles
@@ -118,6 +118,19 @@ def open_config(
     for folder in () if installing else local.folders:
         files.refuse_anothers(folder)
     return _with_identity(local)
+
+
+def open_with_keys(
+    checkout: Path,
+    environ: MutableMapping[str, str],
+    overrides: Sequence[Assignment] = (),
+    *,
+    installing: bool = False,
+) -> LocalConfig:
+    """Like `open_config`, and `environ` gains the keys. Only a wake fails for a bad keys file."""
+    with suppress(UnknownError):
+        keys.load(environ)
+    return open_config(checkout, environ, overrides, installing=installing)
 
 
 def make_config(

@@ -6,7 +6,7 @@ import re
 import sys
 from argparse import ArgumentTypeError, Namespace, _ActionsContainer
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
 from fleetrules.model.rules import Assignment, split_setting
 from fleetrules.stored import codec
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.checkout import config, keys
+from fleetrules_shim.checkout import config
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.system import files
@@ -41,9 +41,7 @@ def print_error(error: Exception) -> None:
 
 def open_config(options: Namespace, overrides: Sequence[Assignment] = ()) -> config.LocalConfig:
     """Open the checkout as a wake would, with the keys."""
-    with suppress(files.UnknownError):  # a view must work all the same, to tell of that mistake
-        keys.load(os.environ)
-    return config.open_config(find_checkout(options.checkout), os.environ, overrides)
+    return config.open_with_keys(find_checkout(options.checkout), os.environ, overrides)
 
 
 def open_machine(options: Namespace) -> Machine:

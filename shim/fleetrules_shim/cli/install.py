@@ -4,14 +4,13 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.rules import Assignment
 from fleetrules_shim.adapters.state.store import FolderStore
-from fleetrules_shim.checkout import config, keys, upgrade
+from fleetrules_shim.checkout import config, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli import saving
@@ -61,9 +60,7 @@ def install(options: Namespace) -> int:
 
 
 def open_to_install(checkout: Path, given: Sequence[Assignment] = ()) -> LocalConfig:
-    with suppress(files.UnknownError):  # `doctor` tells of that mistake
-        keys.load(os.environ)
-    return config.open_config(checkout, os.environ, given, installing=True)
+    return config.open_with_keys(checkout, os.environ, given, installing=True)
 
 
 def set_up(checkout: Path, chosen: Mapping[str, str], *, keeps_branch: bool = False) -> LocalConfig:

@@ -6,7 +6,6 @@ wrong in it can end the loop, and no memory of it stays.
 
 import os
 import subprocess
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -26,7 +25,7 @@ from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import add_flags, listed_checkouts
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.run_view import Glance, View, open_view, say
-from fleetrules_shim.cli.tick import EXIT_LINE
+from fleetrules_shim.cli.tick import EXIT_LINE, command_for
 from fleetrules_shim.system import files, processes
 from fleetrules_shim.system.clock import Clock
 
@@ -84,8 +83,7 @@ class _Checkout:
         return Glance(self._path, self._machine, self._rules, self._lanes, due_at)
 
     def wake(self, view: View, stops: list[float]) -> None:
-        command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
-        command += ["--checkout", self.name, "--env-file", str(keys.keys_path())]
+        command = [*command_for(self._path), "--env-file", str(keys.keys_path())]
         if self._machine and not config.is_paused(self._path):
             command += ["--log", str(self._machine.local.state / "manager.log")]
         with view.output_of(self._path) as output:

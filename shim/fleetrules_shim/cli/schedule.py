@@ -23,6 +23,7 @@ from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli.common import Refusal, add_flags, print_json
+from fleetrules_shim.cli.tick import command_for
 from fleetrules_shim.cli.variables import left_behind, wake_variables
 from fleetrules_shim.system.files import require_utf8
 
@@ -74,7 +75,7 @@ def schedule(options: Namespace) -> int:
     # Without the keys file, which must not be copied into the entry.
     local = config.open_config(find_checkout(options.checkout), os.environ)
     machine = Machine(local, writes=False)
-    policy = precedence.resolve(machine.rulebook.read(offline=False))
+    policy = machine.policy(offline=False)
     interval = policy.settings.interval
     if kind == "kubernetes":
         return _schedule_in_cluster(options, machine, interval)
@@ -134,8 +135,7 @@ def _scheduler_files(
     `environ` must hold no secret. Refuse what this scheduler cannot express.
     """
     name = f"fleetrules-{zlib.crc32(local.checkout.as_posix().encode(errors='replace')):08x}"
-    command = [sys.executable, "-E", "-P", "-m", "fleetrules_shim", "tick"]
-    command += ["--checkout", str(local.checkout), "--log", str(local.state / "manager.log")]
+    command = [*command_for(local.checkout), "--log", str(local.state / "manager.log")]
     keys_flag = ["--env-file", str(keys.keys_path())]
     for place, word in (*(("a path", word) for word in (*command, *keys_flag)), *environ.items()):
         if "\n" in word or "\r" in word:

@@ -1,6 +1,7 @@
 """`tick`: one wake, as a scheduler runs it."""
 
 import os
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,20 @@ from fleetrules_shim.system.files import UnknownError
 from fleetrules_shim.system.log import Log, append
 
 EXIT_LINE = "=== MANAGER TICK EXIT code={} ==="
+
+
+def command_for(checkout: Path) -> list[str]:
+    """The command that wakes a checkout, whatever the folder and Python's variables are."""
+    return [
+        sys.executable,
+        "-E",
+        "-P",
+        "-m",
+        "fleetrules_shim",
+        "tick",
+        "--checkout",
+        str(checkout),
+    ]
 
 
 def tick_arguments(parser: ArgumentParser) -> None:

@@ -1,15 +1,17 @@
 """Which variables of this shell a scheduled wake needs, and which of those are secret."""
 
-from collections.abc import Container, Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from fleetrules.agents.environment import (
+    CERTIFICATES,
     GH_TOKENS,
     LANE_TOKEN,
+    PROXIES,
     TELEMETRY_REFUSALS,
     WINDOWS_OWN,
     lane_environment,
+    matches,
 )
 from fleetrules.agents.invocation import OF_ANY_AGENT, variables_for
 from fleetrules.agents.presets import PRESETS
@@ -21,8 +23,8 @@ from fleetrules_shim.system.files import WINDOWS
 # They may be printed, unless the value holds a secret.
 _LOCATIONS = (
     *("PATH", "HOME", "TMPDIR", "XDG_*_HOME", "GH_CONFIG_DIR", "GH_HOST", "KUBECONFIG", "EDDA_*"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"),
-    *("SSL_CERT_*", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA*"),
+    *PROXIES,
+    *CERTIFICATES,
     *("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_CONFIG_GLOBAL", "GNUPGHOME"),
     *("USER", "LOGNAME", "SHELL", "TZ", "LANG", "LANGUAGE", "LC_*", "EMAIL"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
@@ -50,17 +52,17 @@ def wake_variables(environ: Mapping[str, str], policy: Policy) -> WakeVariables:
     always_secret = (*GH_TOKENS, LANE_TOKEN, *policy.settings.lane_env)
     found, scrub = WakeVariables({}, []), scrubber(environ)
     for name, value in sorted(environ.items()):
-        for_an_agent = _matches(name, agent_patterns)
+        for_an_agent = matches(name, agent_patterns)
         secret = is_secret(name, value) or scrub(value) != value
         if not value:
             continue
-        for_any = _matches(name, (*_LOCATIONS, *TELEMETRY_REFUSALS))
-        if for_any or (for_an_agent and _matches(name, _AGENT_LOCATIONS)):
+        for_any = matches(name, (*_LOCATIONS, *TELEMETRY_REFUSALS))
+        if for_any or (for_an_agent and matches(name, _AGENT_LOCATIONS)):
             if secret:
                 found.secret_names.append(name)
             else:
                 found.public[name] = value
-        elif (for_an_agent and secret) or _matches(name, always_secret):
+        elif (for_an_agent and secret) or matches(name, always_secret):
             found.secret_names.append(name)
     return found
 
@@ -72,8 +74,4 @@ def left_behind(environ: Mapping[str, str], policy: Policy, carried: Container[s
         patterns = variables_for(settings, agent, settings.confinement)
         names |= lane_environment(environ, patterns).keys() & environ.keys()
     anew = (*_SET_ANEW, *(WINDOWS_OWN if WINDOWS else ()))
-    return sorted(name for name in names if name not in carried and not _matches(name, anew))
-
-
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)
+    return sorted(name for name in names if name not in carried and not matches(name, anew))

@@ -23,7 +23,6 @@ from fleetrules.operator.doctor import (
     check_login,
 )
 from fleetrules.operator.doctor import examine as examine_snapshot
-from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import notifier
 from fleetrules_shim.adapters.kubernetes import site
@@ -82,7 +81,7 @@ def show_findings(findings: Sequence[Finding]) -> None:
 
 
 def examine(machine: Machine) -> Iterator[Finding]:
-    local, policy = machine.local, precedence.resolve(machine.rulebook.read(offline=False))
+    local, policy = machine.local, machine.policy(offline=False)
     yield from _check_programs(local)
     yield from _check_agents(local, policy)
     yield from _check_keys(local, policy)
