@@ -60,3 +60,20 @@ def test_doctor_tries_the_tests_on_what_a_lane_gets(fleet, manager, confined):
     assert (code, "not built" in message, "exit 3" in message) == (1, True, True)
     assert doctors_tests(manager, EDDA_MANAGER_SETUP_COMMAND='["sh", "-c", ": >built"]')[0] == 0
     assert (list(manager.lanes.glob("tests-*")), fleet.dispatches()) == ([], [])
+
+
+def test_prune_finds_a_lanes_commits_on_the_base_branch(fleet, github, manager):
+    push(fleet, "develop", "only-there", "")
+    agent = "git commit -q --allow-empty -m Work && echo Done"
+    fleet.environ["EDDA_MANAGER_DISPATCH_COMMAND"] = json.dumps(["sh", "-c", agent])
+    fleet.environ["EDDA_MANAGER_BASE_BRANCH"] = "develop"
+    issue = github.ready(7)
+    manager.tick()
+    wait_until((manager.receipts / "lane-gh7.done").exists)
+    fleet.git(fleet.root / "seed", "pull", "-q", "--ff-only", str(manager.checkout), "fleet/gh7")
+    push(fleet, "develop", "later", "")
+    issue.state = "CLOSED"
+    manager.tick()
+    assert [
+        each["issue"] for each in json.loads(manager.cli("prune", "--json").out)["removable"]
+    ] == [7]

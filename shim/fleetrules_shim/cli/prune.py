@@ -27,7 +27,8 @@ def prune_arguments(parser: ArgumentParser) -> None:
 
 def prune(options: Namespace) -> int:
     machine = open_machine(options)
-    leftovers = Leftovers(machine.git, machine.local.checkout)
+    git = machine.git.for_base(machine.policy().settings.base_branch)
+    leftovers = Leftovers(git, machine.local.checkout)
     removed: list[Ruling] = []
     failed: dict[str, str] = {}
     # The lock is taken before looking, so that no wake starts a lane in a worktree found idle.

@@ -165,7 +165,7 @@ class Leftovers:
     def _known_to(self, clone: Path, tips: dict[str, str]) -> list[str]:
         """The refs among `tips` that a private clone has heard of, or that are a pull request's."""
         names = self._git.lines(clone, "for-each-ref", "--format=%(refname:lstrip=3)", TRACKING)
-        heard_of = {f"refs/heads/{name}" for name in (self._origin.listing().default, *names)}
+        heard_of = {f"refs/heads/{name}" for name in (self._git.base_name(self._checkout), *names)}
         return [ref for ref in tips if ref in heard_of or ref.startswith("refs/pull/")]
 
     def _refs_on_origin(self, merged_pulls: Iterable[int]) -> dict[str, str]:
@@ -181,9 +181,9 @@ class Leftovers:
         containing = ("for-each-ref", "--format=%(refname)", "--contains", "HEAD", TRACKING)
         refs = (self._git.try_text(path, *containing) or "").split()
         names = [ref.removeprefix(TRACKING) for ref in refs]
-        default = self._origin.listing().default
+        base = self._git.base_name(self._checkout)
         own = worktrees.current_branch(self._git, path)
-        branches = {f"refs/heads/{name}" for name in (default, own, *names) if name}
+        branches = {f"refs/heads/{name}" for name in (base, own, *names) if name}
         return [ref for ref in tips if ref in branches or ref.startswith("refs/pull/")]
 
     def _walk(self, path: Path) -> tuple[int, list[str]]:
