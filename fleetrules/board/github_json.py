@@ -101,6 +101,11 @@ def nodes(connection: Node | list[Any] | None) -> list[Any]:
     return connection["nodes"] if isinstance(connection, dict) else connection or []
 
 
+def next_cursor(page: Node) -> str | None:
+    """Where a list's next page begins; None after its last."""
+    return str(page["pageInfo"]["endCursor"]) if page["pageInfo"]["hasNextPage"] else None
+
+
 def login(author: Node | None) -> str | None:
     if not author:
         return None

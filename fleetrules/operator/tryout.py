@@ -19,7 +19,7 @@ from fleetrules.facts import capacity, fate, halts, pool
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import dollars
 from fleetrules.model.actions import Action, Dispatch
-from fleetrules.model.attempt import Attempt, LaneSpec, Progress, Turn
+from fleetrules.model.attempt import Attempt, Progress, Turn
 from fleetrules.model.board import EPOCH
 from fleetrules.model.lanes import Run
 from fleetrules.operator.doctor import Finding
@@ -103,39 +103,20 @@ def start(seen: Snapshot) -> Result[Dispatch, str]:
     return Success(lane)
 
 
-def sandboxed_command(
-    settings: Settings, words: Sequence[str], checkout: str, folder: str
-) -> tuple[LaneSpec, str]:
-    """A lane for `fleetrules sandbox`, and the agent whose variables and settings it gets."""
-    agent = words[0] if words[0] in PRESETS else halts.wanted_agent(settings).agent
-    attempt = Attempt(0, EPOCH, agent=agent, worktree=folder)
-    settings = replace(settings, confinement="sandbox", setup_command=())
-    oversight = invocation(settings, attempt, brief="", checkout="", is_first=False).oversight
-    spec = LaneSpec(
-        lane=attempt.lane,
-        branch=attempt.branch,
-        worktree=folder,
-        checkout=checkout,
-        command=tuple(words),
-        budget=attempt.budget,
-        timeout=attempt.timeout,
-        git_timeout=settings.gh_timeout,
-        oversight=replace(oversight, repository=settings.repo),
-    )
-    return spec, agent
+def scratch_lane(settings: Settings, words: Sequence[str], checkout: str, folder: str) -> Dispatch:
+    """A lane that runs `words` in place of an agent; with none, only set-up and the tests.
 
-
-def tests_only(settings: Settings, checkout: str, folder: str) -> Dispatch:
-    """A lane without an agent, which runs only set-up and the tests."""
-    agent = halts.wanted_agent(settings).agent
+    It gets the variables and settings of the agent that `words` name, or else of the usual one.
+    """
+    agent = words[0] if words and words[0] in PRESETS else halts.wanted_agent(settings).agent
     attempt = Attempt(0, EPOCH, agent=agent, worktree=folder, timeout=settings.lane_timeout)
     oversight = invocation(settings, attempt, brief="", checkout=checkout, is_first=False).oversight
     return Dispatch(
-        id="tests",
+        id="scratch",
         rule="R1",
         issue=0,
         attempt=replace(attempt, base=settings.base_branch),
-        command=(),
+        command=tuple(words),
         custom=True,
         brief="",
         brief_path="",

@@ -86,7 +86,7 @@ class LocalSite:
         unknowns += confinement.obstacles(local, agents)
         commands = (local.settings.dispatch_command, local.settings.setup_command)
         with files.collecting(unknowns):
-            self._git.require_base(local.checkout, base)
+            self._git.for_base(base).require_base(local.checkout)
             for command in (*commands, *([name] for name in self._programs)):
                 own.refuse_anothers_program(command)
         return tuple(unknowns)

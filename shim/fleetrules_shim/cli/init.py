@@ -14,7 +14,7 @@ from fleetrules.operator import first_day
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules_shim.adapters import confinement
-from fleetrules_shim.adapters.github.first_day import NewRepository
+from fleetrules_shim.adapters.github.first_day import RepositoryClient
 from fleetrules_shim.adapters.github.gh import GitHubFailed
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout.config import LocalConfig
@@ -96,18 +96,18 @@ def _commands_from_flags(options: Namespace) -> Iterator[Assignment]:
             yield Assignment(f"{flag}-command", json.dumps(words), place=f"--{flag}")
 
 
-def _open_repository(local: LocalConfig, policy: Policy) -> NewRepository:
+def _open_repository(local: LocalConfig, policy: Policy) -> RepositoryClient:
     if not Machine(local, writes=False).git.succeeds(local.checkout, "config", "remote.origin.url"):
         raise Refusal("this checkout has no origin; run git remote add origin URL")
     if "repo" in local.unset:
         raise Refusal("origin is not an address on GitHub; give --repo OWNER/NAME")
-    repository = NewRepository(local.settings.repo, local.environ, local.settings.gh_timeout)
-    if why := first_day.why_unfit(repository.about(), was_named="repo" in policy.sources):
+    repository = RepositoryClient(local.settings.repo, local.environ, local.settings.gh_timeout)
+    if why := first_day.why_unfit(repository.about, was_named="repo" in policy.sources):
         raise Refusal(why)
     return repository
 
 
-def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy) -> int:
+def _set_github_up(repository: RepositoryClient, local: LocalConfig, policy: Policy) -> int:
     """Make the labels and the board issue that are missing. Return the board issue's number."""
     number, source = policy.settings.board_issue, policy.sources.get("board-issue")
     # A saved number means nothing in the repository that `--repo` changes to.
@@ -119,7 +119,7 @@ def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy
     )
     if source and not is_anothers and repository.issue(number) is None:
         raise Refusal(f"{source.place}: {repository.name} has no issue #{number}; give --board N")
-    for name in repository.missing_labels():
+    for name in repository.missing_labels:
         repository.make_label(name)
         print(f"made the label {name}")
     if source and not is_anothers:
@@ -140,7 +140,7 @@ def _set_github_up(repository: NewRepository, local: LocalConfig, policy: Policy
 
 def _why_no_sandbox(machine: Machine) -> str:
     """Why lanes could not work in the sandbox here. A missing login can be made, later."""
-    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    settings = machine.policy().settings
     if settings.job_template:
         return "each lane's pod is its sandbox"
     if problem := confinement.why_unavailable(machine.local, machine.git, "sandbox"):
@@ -157,7 +157,7 @@ def _why_no_sandbox(machine: Machine) -> str:
 
 def _log_in_to_the_sandbox(machine: Machine) -> None:
     """The sandbox hides the operator's own login, so each agent needs one of its own there."""
-    policy = precedence.resolve(machine.rulebook.read(offline=True))
+    policy = machine.policy()
     if policy.settings.confinement != "sandbox" or policy.settings.job_template:
         return
     for preset in safety.without_login_inside(machine, policy):

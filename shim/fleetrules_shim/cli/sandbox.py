@@ -6,8 +6,8 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from contextlib import closing
 from dataclasses import replace
 
+from fleetrules.model.actions import lane_spec
 from fleetrules.operator import tryout
-from fleetrules.rules import precedence
 from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import keys
@@ -36,12 +36,13 @@ def sandbox(options: Namespace) -> int:
 def run_inside(machine: Machine, words: list[str], *, quiet: bool = False) -> int:
     """The command runs in a scratch clone of HEAD. Only what it writes to its home is kept."""
     local, git = machine.local, machine.git
-    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    settings = replace(machine.policy().settings, confinement="sandbox", setup_command=())
     folder = local.lane_root / f"sandbox-{os.getpid()}"
     if "/" in words[0]:  # `./gradlew` is the clone's
         words[0] = str(folder / words[0])
-    spec, agent = tryout.sandboxed_command(settings, words, str(local.checkout), str(folder))
-    places = replace(confinement.places_of(local), agent=agent)
+    lane = tryout.scratch_lane(settings, words, str(local.checkout), str(folder))
+    spec = lane_spec(lane, str(local.checkout), settings.gh_timeout)
+    places = replace(confinement.places_of(local), agent=lane.attempt.agent)
     with (
         confinement.scratch_folder(local, git, folder, sandboxed=True),
         closing(Confined(spec, local.environ, git, places)) as confined,

@@ -64,11 +64,18 @@ class Git:
     def base_name(self, checkout: Path) -> str:
         return self._base or self.origin(checkout).listing().default or ""
 
-    def require_base(self, checkout: Path, base: str) -> None:
+    def start_point(self, checkout: Path, branch: str = "") -> str:
+        """Origin's commit of this branch, else of the base branch."""
+        origin = self.origin(checkout)
+        if start := origin.tip(branch) or origin.tip(self.base_name(checkout)):
+            return start
+        raise OSError("origin has no branch to start a lane from")
+
+    def require_base(self, checkout: Path) -> None:
         """Raise UnknownError if origin answers, and lacks the branch that `base-branch` names."""
-        listing = or_default(None, self.origin(checkout).listing) if base else None
-        if listing and base not in listing.branches:
-            raise files.UnknownError("base-branch", f"origin has no branch {base}")
+        listing = or_default(None, self.origin(checkout).listing) if self._base else None
+        if listing and self._base not in listing.branches:
+            raise files.UnknownError("base-branch", f"origin has no branch {self._base}")
 
     def raw(self, folder: Path, *arguments: str, timeouts: int = 1, stdin: str = "") -> bytes:
         """Run git in `folder` and return its output. `timeouts` multiplies the timeout."""

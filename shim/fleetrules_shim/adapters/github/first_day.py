@@ -1,4 +1,4 @@
-"""What `init` asks of GitHub, and makes there. Each call raises GitHubFailed."""
+"""What `init` and `doctor` ask of GitHub, and make there. Each call raises GitHubFailed."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -14,22 +14,31 @@ from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
 from fleetrules_shim.system.clock import Clock
 
 
-class NewRepository:
+class RepositoryClient:
     def __init__(self, name: str, environ: Mapping[str, str], timeout: int) -> None:
         self._gh = Gh(environ, timeout, Clock())
         self._batches = Batches(self._gh, name, Clock(), Shape())
-        self._ask(lambda _: "databaseId")
-        self.name, self.viewer = self._batches.full_name, self._batches.viewer
-
-    def about(self) -> Repository:
         fields = ("viewerPermission", "isArchived", "parent{nameWithOwner}")
-        permission, archived, parent = self._ask(*(_plain(field) for field in fields))
-        upstream = parent["nameWithOwner"] if parent else ""
-        return Repository(self.name, permission, archived, self._batches.has_issues, upstream)
+        labels = (f'label(name:"{label}"){{name}}' for label in LABELS)
+        permission, archived, parent, *found = self._ask(*map(_plain, (*fields, *labels)))
+        batches, upstream = self._batches, parent["nameWithOwner"] if parent else ""
+        self.name, self.viewer, self.scopes = batches.full_name, batches.viewer, batches.scopes
+        self.about = Repository(self.name, permission, archived, batches.has_issues, upstream)
+        self.missing_labels = [name for name, label in zip(LABELS, found, strict=True) if not label]
 
-    def missing_labels(self) -> list[str]:
-        found = self._ask(*(_plain(f'label(name:"{name}"){{name}}') for name in LABELS))
-        return [name for name, label in zip(LABELS, found, strict=True) if not label]
+    def probe(self, board_issue: int) -> tuple[Node | None, frozenset[str]]:
+        """The board issue, and which of the fields that a wake uses this server lacks."""
+
+        def board(shape: Shape) -> str:
+            return graphql.numbered(
+                "issue", board_issue, f"locked {graphql.issue_fields(shape, 1)}"
+            )
+
+        def edits(shape: Shape) -> str:
+            return graphql.numbered("issue", board_issue, graphql.history_fields(shape))
+
+        node, *_ = self._ask(board, edits, lambda shape: graphql.merged_pulls(shape, None, 1))
+        return node, self._batches.shape.lacks
 
     def make_label(self, name: str) -> None:
         colour, description = LABELS[name]
@@ -50,7 +59,7 @@ class NewRepository:
         while cursor is not None:
             [page] = self._ask(partial(graphql.open_issues, cursor=cursor))
             yield from map(_issue, page["nodes"])
-            cursor = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
+            cursor = github_json.next_cursor(page)
 
     def make_board(self) -> int:
         return int(self._post("issues", {"title": BOARD_TITLE, "body": BOARD_BODY})["number"])

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from fleetrules import Board, GitHubError, Issue, PullRequest
 from fleetrules.board import github_json, survey
-from fleetrules.board.github_json import MALFORMED, Node
+from fleetrules.board.github_json import MALFORMED, Node, next_cursor
 from fleetrules.formats.dependencies import stated_in
 from fleetrules.model.board import CLAIMED_LABEL, READY_LABEL, REWORK_LABEL
 from fleetrules_shim.adapters.github import graphql
@@ -131,8 +131,8 @@ class BoardReader:
             for node in page["nodes"]:
                 self._ready.add(node["number"])
                 self._take_issue(node["number"], node)
-            if page["pageInfo"]["hasNextPage"]:
-                self._ask_ready(page["pageInfo"]["endCursor"])
+            if end := next_cursor(page):
+                self._ask_ready(end)
 
         self._batches.ask(Ask(lambda shape: graphql.ready_issues(shape, cursor), take))
 
@@ -160,8 +160,8 @@ class BoardReader:
             if _is_insiders(node, self._batches.viewer):  # an agent may read this one for itself
                 del node["body"], node["renamed"]
             for name in graphql.NESTED:
-                if node.get(name) and node[name]["pageInfo"]["hasNextPage"]:
-                    self._ask_rest(node, name, node[name]["pageInfo"]["endCursor"])
+                if node.get(name) and (end := next_cursor(node[name])):
+                    self._ask_rest(node, name, end)
 
     def _ask_rest(self, node: Node, name: str, cursor: str) -> None:
         """Ask for the next page of one of an issue's lists."""
@@ -175,8 +175,8 @@ class BoardReader:
             if name == LINKED_PULLS:
                 listed["nodes"] = self._worth_keeping(listed["nodes"])
                 self._unfinished_links.remove(number)
-            if (info := more[name]["pageInfo"])["hasNextPage"]:
-                self._ask_rest(node, name, info["endCursor"])
+            if end := next_cursor(more[name]):
+                self._ask_rest(node, name, end)
 
         if name == LINKED_PULLS:  # the one list here to which anyone can add
             self._unfinished_links.add(number)
@@ -252,7 +252,7 @@ class Pulls:
     def _take_open(self, cursor: str | None, page: Node) -> str | None:
         """Keep a page, and return the cursor of the next one, if there is one."""
         self._take(page)
-        end: str | None = page["pageInfo"]["endCursor"] if page["pageInfo"]["hasNextPage"] else None
+        end = next_cursor(page)
         if cursor and end:  # the first request is heavy enough as it is
             self.page_ends[cursor] = end
         return end
@@ -290,8 +290,8 @@ class Pulls:
         def take(page: Node) -> None:
             self._take(page)
             left = wanted - len(page["nodes"])
-            if whole and left > 0 and page["pageInfo"]["hasNextPage"]:
-                self._ask_merged(page["pageInfo"]["endCursor"], left, whole=True)
+            if whole and left > 0 and (end := next_cursor(page)):
+                self._ask_merged(end, left, whole=True)
 
         size = wanted if whole else 10
         self._batches.ask(Ask(lambda shape: graphql.merged_pulls(shape, cursor, size), take))
@@ -302,8 +302,8 @@ class Pulls:
             self.by_number[pull.number] = pull
             closes = node.get(graphql.CLOSES)
             # A stranger's list may be as long as they like, so it is not paged.
-            if closes and closes["pageInfo"]["hasNextPage"] and self._reading.trusts(pull):
-                self._ask_closes(pull.number, closes["pageInfo"]["endCursor"])
+            if closes and (end := next_cursor(closes)) and self._reading.trusts(pull):
+                self._ask_closes(pull.number, end)
 
     def _ask_closes(self, number: int, cursor: str) -> None:
         def field(shape: Shape) -> str:
@@ -313,8 +313,8 @@ class Pulls:
         def take(node: Node) -> None:
             for issue in github_json.closed_issues(node, self._batches.full_name):
                 self.link(number, issue)
-            if (info := node[graphql.CLOSES]["pageInfo"])["hasNextPage"]:
-                self._ask_closes(number, info["endCursor"])
+            if end := next_cursor(node[graphql.CLOSES]):
+                self._ask_closes(number, end)
 
         self._batches.ask(Ask(field, take, weight=2))
 

@@ -117,7 +117,7 @@ class ClusterSite:
         unknowns: list[Unknown] = []
         with files.collecting(unknowns):
             target = self.target()
-            self._git.require_base(self._local.checkout, base)
+            self._git.for_base(base).require_base(self._local.checkout)
             for permission in missing_permissions(target.namespace):
                 unknowns.append(permission_lacking(target.namespace, permission))
             if not unknowns:

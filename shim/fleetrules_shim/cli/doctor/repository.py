@@ -9,16 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from fleetrules.board.github_json import Node
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import decode, split_lines
-from fleetrules.model.board import READY_LABEL, REWORK_LABEL
 from fleetrules.operator import doctor
 from fleetrules.operator.doctor import Finding
-from fleetrules.operator.first_day import Repository
-from fleetrules_shim.adapters.github import graphql
-from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
-from fleetrules_shim.adapters.github.graphql import OPTIONAL, PAGES, Ask, Batches, Shape, Stub
+from fleetrules_shim.adapters.github.first_day import RepositoryClient
+from fleetrules_shim.adapters.github.gh import GitHubFailed
+from fleetrules_shim.adapters.github.graphql import OPTIONAL
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.adapters.state.rulebook import ref_was_dropped
 from fleetrules_shim.checkout import upgrade
@@ -59,7 +56,7 @@ def check_git(machine: Machine) -> Iterator[Finding]:
 
 def check_base(machine: Machine, base: str) -> Iterator[Finding]:
     try:
-        machine.git.require_base(machine.local.checkout, base)
+        machine.git.for_base(base).require_base(machine.local.checkout)
     except files.UnknownError as error:
         yield Finding("fail", "origin", str(error.unknown), "push that branch, or mend the setting")
 
@@ -197,56 +194,21 @@ def _check_rules_against_origin(machine: Machine) -> Iterator[Finding]:
 
 def check_github(machine: Machine) -> Iterator[Finding]:
     """Find what would keep this login from claiming, labelling or reporting on GitHub."""
-    settings, clock = machine.local.settings, machine.clock
-    gh = Gh(machine.local.environ, settings.gh_timeout, clock)
-    batches = Batches(gh, settings.repo, clock, Shape(PAGES[0]))
+    local, settings = machine.local, machine.local.settings
     try:
-        found = _ask_about_repository(batches, settings.board_issue)
-    except (GitHubFailed, Stub) as failure:
-        why = "a stub" if isinstance(failure, Stub) else log_lines.github_error(failure.error)
+        client = RepositoryClient(settings.repo, local.environ, settings.gh_timeout)
+        board_issue, lacks = client.probe(settings.board_issue)
+    except GitHubFailed as failure:
+        why = log_lines.github_error(failure.error)
         yield Finding("warn", "labels", f"they could not be read ({why})", "fleetrules doctor")
         return
-    repo = batches.full_name
-    if repo.lower() != settings.repo.lower():
+    if (repo := client.name).lower() != settings.repo.lower():
         remedy = f"name {repo} in EDDA_REPO, or run fleetrules install . --repo {repo}"
         yield Finding("warn", "github", f"{settings.repo} is now {repo}", remedy)
-    about = Repository(
-        name=repo,
-        parent="",
-        permission=found["permission"],
-        archived=found["archived"],
-        has_issues=batches.has_issues,
-    )
-    yield from doctor.check_repository(about, [name for name in doctor.LABELS if not found[name]])
-    yield from doctor.check_access(about, batches.viewer, batches.scopes or ())
-    if found["board"]:
-        yield from doctor.check_board_issue(about, found["board"])
-    for name in sorted(batches.shape.lacks):
+    yield from doctor.check_repository(client.about, client.missing_labels)
+    yield from doctor.check_access(client.about, client.viewer, client.scopes)
+    if board_issue:
+        yield from doctor.check_board_issue(client.about, board_issue)
+    for name in sorted(lacks):
         message = f"this server lacks {name}: {OPTIONAL[name]}"
         yield Finding("warn", "github", message, "have the Enterprise Server upgraded")
-
-
-def _ask_about_repository(batches: Batches, board_issue: int) -> Node:
-    """Ask GitHub for our permission, the labels and the board issue.
-
-    The query also names every field that a wake may use, to learn which the server lacks.
-    """
-
-    def board(shape: Shape) -> str:
-        return graphql.numbered("issue", board_issue, f"locked {graphql.issue_fields(shape, 1)}")
-
-    found: Node = {}
-    for name, field in {
-        "permission": lambda _: "viewerPermission",
-        "archived": lambda _: "isArchived",
-        READY_LABEL: lambda _: f'label(name:"{READY_LABEL}"){{name}}',
-        REWORK_LABEL: lambda _: f'label(name:"{REWORK_LABEL}"){{name}}',
-        "board": board,
-        "edits": lambda shape: graphql.numbered(
-            "issue", board_issue, graphql.history_fields(shape)
-        ),
-        "pulls": lambda shape: graphql.merged_pulls(shape, None, 1),
-    }.items():
-        batches.ask(Ask(field, partial(found.__setitem__, name)))
-    batches.drain()
-    return found

@@ -13,7 +13,6 @@ from fleetrules.formats.script_files import unstarted_turn
 from fleetrules.formats.text import one_line, split_lines
 from fleetrules.operator import tryout
 from fleetrules.operator.doctor import Finding
-from fleetrules.rules import precedence
 from fleetrules.wake.act import carry_out
 from fleetrules.wake.read import refresh, with_pool
 from fleetrules_shim.adapters.confinement import scratch_folder
@@ -61,12 +60,12 @@ def try_the_tests(machine: Machine) -> Finding:
     """Run set-up and `test-command` where a lane would start. It costs nothing."""
     keys.read(keys.keys_path())
     local = machine.local
-    settings = precedence.resolve(machine.rulebook.read(offline=True)).settings
+    settings = machine.policy().settings
     if finding := tryout.why_no_tests(settings):
         return finding
     folder, log = local.lane_root / f"tests-{os.getpid()}", local.state / "tests.log"
     files.make_private(local.state)
-    lane = tryout.tests_only(settings, local.checkout.as_posix(), folder.as_posix())
+    lane = tryout.scratch_lane(settings, (), local.checkout.as_posix(), folder.as_posix())
     turn, *_ = _run(machine, lane, log)
     last_lines = " ".join(split_lines(files.text_or_empty(log).strip())[-2:])
     return tryout.judge_tests(lane, turn, one_line(last_lines, 300), str(log))
@@ -90,8 +89,9 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
         log_path.unlink(missing_ok=True)
         scratch = scratch_folder(local, git, folder, sandboxed=job.places is not None)
         with scratch, closing(CappedLog(log_path)) as log, stop_signals() as received:
-            if not lane.command:
-                _move_to_the_base(git, local.checkout, folder)
+            if not lane.command:  # the tests must pass on what lanes get, not on the checkout
+                to_the_base = ("checkout", "--quiet", "--detach", git.start_point(local.checkout))
+                git.text(folder, *to_the_base, timeouts=CHECKOUT_TIMEOUTS)
             before = git.commit_of(folder, "HEAD")
             turn = run_turn(
                 job,
@@ -107,13 +107,6 @@ def _run(machine: Machine, lane: Dispatch, log_path: Path) -> tuple[Turn, Progre
             return turn, progress[-1], _steps_done(git, folder, before)
     except OSError as error:
         return unstarted_turn(files.describe(error), machine.clock.now()), progress[-1], set()
-
-
-def _move_to_the_base(git: Git, checkout: Path, folder: Path) -> None:
-    """The tests must pass on what lanes get, and the checkout may be ahead of that."""
-    if not (tip := git.origin(checkout).tip(git.base_name(checkout))):
-        raise OSError("origin has no branch to start a lane from")
-    git.text(folder, "checkout", "--quiet", "--detach", tip, timeouts=CHECKOUT_TIMEOUTS)
 
 
 def _steps_done(git: Git, folder: Path, first_commit: str | None) -> set[str]:

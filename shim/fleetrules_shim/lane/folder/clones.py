@@ -154,9 +154,7 @@ def _refs_and_head(
         refs[f"refs/heads/{git.base_name(checkout)}"] = base  # for `git diff main`
     current = branch if source == checkout else worktrees.current_branch(git, source)
     if branch:
-        if not (start := origin.tip(branch) or base):
-            raise OSError("origin has no branch to start a lane from")
-        refs[f"refs/heads/{branch}"] = start
+        refs[f"refs/heads/{branch}"] = git.start_point(checkout, branch)
         also = [f"refs/heads/{current}"] if current else []
         refs |= _tips(git, checkout, *_lanes_branches(branch), *also)
     return refs, f"ref: refs/heads/{current}" if current else git.text(source, "rev-parse", "HEAD")

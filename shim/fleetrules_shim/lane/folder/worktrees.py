@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from fleetrules.model.attempt import MOST_NAMED, Worktree, read_branch
@@ -122,10 +123,10 @@ def own_tip(git: Git, folder: Path) -> str | None:
     return git.commit_of(folder, "HEAD")
 
 
-def fingerprint(git: Git, folder: Path) -> object | None:
-    """A value that is equal before and after a turn that changed nothing; None if git fails."""
+def fingerprint(git: Git, folder: Path) -> tuple[str, Stamps] | None:
+    """HEAD and the changed files, to compare before and after a turn; None if git fails."""
     if not (folder / ".git").exists():
-        return "no worktree"
+        return "no worktree", {}
     head, changed = git.commit_of(folder, "HEAD"), stamps(git, folder)
     return None if head is None or changed is None else (head, changed)
 
@@ -241,7 +242,11 @@ class _Preparation:
     def __init__(self, git: Git, checkout: Path, folder: Path, branch: str) -> None:
         self._git, self._checkout, self._folder, self._branch = git, checkout, folder, branch
         self._common, origin = git.common_dir(checkout), git.origin(checkout)
-        self._base, self._theirs = origin.tip(git.base_name(checkout)), origin.tip(branch)
+        origin.tip(git.base_name(checkout))  # fetched for the agent, which may merge it
+        self._theirs, self._start_point = (
+            origin.tip(branch),
+            partial(git.start_point, checkout, branch),
+        )
         self._is_clone = sandbox.is_private_clone(folder)
         repository = folder if self._is_clone else checkout
         self._has_branch = git.commit_of(repository, f"refs/heads/{branch}") is not None
@@ -377,11 +382,6 @@ class _Preparation:
 
     def _is_clean(self) -> bool:
         return or_default(False, lambda: not changed_files(self._git, self._folder))
-
-    def _start_point(self) -> str:
-        if start := self._theirs or self._base:
-            return start
-        raise OSError("origin has no branch to start a lane from")
 
     def _warn_of_hook(self, error: OSError) -> None:
         """git exits with the code of its post-checkout hook, which runs when all is done."""

@@ -131,8 +131,7 @@ class _TurnRunner:
         except OSError as error:
             return _failed_setup(files.describe(error))
         out, err = self._last_lines(process.stdout), self._last_lines(process.stderr)
-        while self._goes_on(process) and self._stopwatch.seconds < spec.timeout:
-            pass
+        self._wait_for(process, until=spec.timeout)
         code, stopped = process.returncode, self._should_stop()
         if code != 0 or stopped:
             self.end()
@@ -156,8 +155,8 @@ class _TurnRunner:
         counts_pushes = spec.oversight.counts_pushes
         if not spec.command:
             return Turn("done", 0, Clock().now())
-        self._before_the_agent = worktrees.stamps(git, worktree) if spec.oversight.tests else None
         worktree_watch, first_tip = _WorktreeWatch(git, worktree), worktrees.own_tip(git, worktree)
+        self._before_the_agent = worktree_watch.before and worktree_watch.before[1]
         head = worktrees.head_on_origin(git, worktree, spec.branch) if counts_pushes else None
         is_worktree = partial(_is_same_folder, worktree)
         lookups = Lookups(price, zone_named, Clock().now, is_worktree, self._scrub)
@@ -222,9 +221,7 @@ class _TurnRunner:
             return files.describe(error)
         for pipe in filter(None, (process.stdout, process.stderr)):
             self._output.follow(pipe, lambda _: None)
-        deadline = self._seconds() + spec.timeout
-        while self._goes_on(process) and self._stopwatch.seconds < deadline:
-            pass
+        self._wait_for(process, until=self._seconds() + spec.timeout)
         if process.returncode is None:
             return f"they were ended after {spec.timeout} s, or with the lane"
         return f"exit {process.returncode}" if process.returncode else ""
@@ -294,6 +291,10 @@ class _TurnRunner:
         self._running = True
         return process
 
+    def _wait_for(self, process: subprocess.Popen[bytes], *, until: float) -> None:
+        while self._goes_on(process) and self._stopwatch.seconds < until:
+            pass
+
     def _goes_on(self, process: subprocess.Popen[bytes]) -> bool:
         """Wait a moment, passing on any output. Returns whether the process is to go on."""
         if self._output.open:
@@ -332,7 +333,7 @@ class _WorktreeWatch:
 
     def __init__(self, git: Git, worktree: Path) -> None:
         self._git, self._worktree = git, worktree
-        self._before = worktrees.fingerprint(git, worktree)
+        self.before = worktrees.fingerprint(git, worktree)
         self._over = threading.Event()
         self.seen_to_change = False
         threading.Thread(target=self._look_now_and_then, daemon=True).start()
@@ -341,13 +342,13 @@ class _WorktreeWatch:
         """Stop watching, and return whether the worktree differs; true if git cannot say."""
         self._over.set()
         after = worktrees.fingerprint(self._git, self._worktree)
-        return self._before is None or self._before != after
+        return self.before is None or self.before != after
 
     def _look_now_and_then(self) -> None:
         pause = _FIRST_GIT_LOOK_SECONDS
         while not self.seen_to_change and not self._over.wait(pause):
             now = worktrees.fingerprint(self._git, self._worktree)
-            self.seen_to_change = None not in (self._before, now) and now != self._before
+            self.seen_to_change = None not in (self.before, now) and now != self.before
             pause = _GIT_LOOK_SECONDS
 
 
@@ -419,9 +420,7 @@ def _written(before: Stamps | None, after: Stamps | None) -> tuple[str, ...] | N
 
 
 def _is_same_folder(ours: Path, theirs: str) -> bool:
-    with suppress(OSError, ValueError):
-        return Path(theirs).is_absolute() and ours.samefile(theirs)
-    return False
+    return Path(theirs).is_absolute() and files.same_path(ours, Path(theirs))
 
 
 def zone_named(name: str) -> tzinfo | None:
