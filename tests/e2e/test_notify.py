@@ -40,7 +40,7 @@ def test_a_person_is_told_once_and_board_text_is_only_on_stdin(fleet, manager, r
     [(arguments, text)] = rung()
     assert (arguments, words in text) == (["fixed"], True)
     assert text.splitlines()[1:] == [
-        "fleetrules release 7",
+        "comment on the issue and add the label fleet:rework, or run: fleetrules release 7",
         "https://github.localhost/acme/app/issues/7",
     ]
     assert not (manager.checkout / "run").exists()

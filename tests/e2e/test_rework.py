@@ -55,7 +55,7 @@ def test_a_rework_that_pushes_nothing_needs_a_person(fleet, github, manager, del
     found = report(manager)
     assert fleet.dispatched() == [7, 7]
     assert [row["result"] for row in found["attempts"]] == ["delivered", "no delivery"]
-    assert [(need["issue"], need["remedy"]) for need in found["needs"]] == [
+    assert [(need["issue"], need["remedy"].partition("run: ")[2]) for need in found["needs"]] == [
         (7, "gh issue edit 7 --repo acme/app --add-label fleet:rework")
     ]
     assert fleet.git(manager.lanes / "lane-gh7", "log", "-1", "--format=%s") == "Turn 2"
