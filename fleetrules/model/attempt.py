@@ -155,14 +155,14 @@ class Turn(Checked):
     `left_out` are the files that its pod did not save, since they may hold a secret.
     """
 
-    outcome: str
+    outcome: str  # in edda's words, such as `done`, `crash` or `timeout`
     exit_code: int
     ended_at: datetime
     cost: Decimal | None = None
     seconds: int = 0
-    ran: bool = True
+    ran: bool = True  # false if the agent could not be started
     printed: bool = True
-    changed: bool = True
+    changed: bool = True  # its worktree
     error: str = ""
     cause: TurnCause | None = None
     tokens: Tokens | None = None
@@ -170,7 +170,7 @@ class Turn(Checked):
     cut_short: bool = False
     resets_at: datetime | None = None
     denied: tuple[str, ...] = ()
-    pushed: bool = False
+    pushed: bool = False  # to its branch; known only for a rework or a repair
     journal_missed: bool = False
     quota: tuple[Quota, ...] = ()
     refused: tuple[str, ...] = ()
@@ -178,7 +178,7 @@ class Turn(Checked):
     left_out: tuple[str, ...] = ()
     unpriced: Unpriced | None = None
     committed: bool = False
-    tests: SuiteResult | None = None
+    tests: SuiteResult | None = None  # if `test-command` ran after it
 
     def without_its_words(self) -> Self:
         return replace(self, error="", denied=(), refused=(), last_words="", left_out=())
@@ -218,24 +218,24 @@ class Attempt(Checked):
     issue: int
     claimed_at: datetime
     stage: Stage = "intended"
-    identity: str = ""
+    identity: str = ""  # `machine/role`, as its claim has it
     token: str = ""  # in the claim's text, so that we find the claim even if GitHub's reply is lost
-    budget: Decimal = Decimal(0)
-    timeout: int = 0
-    worktree: str = ""
-    claim_id: int | None = None
-    started_at: datetime | None = None
+    budget: Decimal = Decimal(0)  # USD
+    timeout: int = 0  # seconds
+    worktree: str = ""  # the path of its lane's folder
+    claim_id: int | None = None  # of the comment that holds its claim
+    started_at: datetime | None = None  # when its lane started
     turn: Turn | None = None
-    judged_at: datetime | None = None
+    judged_at: datetime | None = None  # when a wake decided whether its turn had failed
     failed: Failed | None = None
-    failed_at_once: bool = False
+    failed_at_once: bool = False  # within three seconds, and without changing anything
     booking: int | None = None  # how often the cost file holds this amount once ours is in it
-    booked: bool = False
+    booked: bool = False  # its cost is in the day's cost file
     ending: Ending | None = None
     ended_at: datetime | None = None
-    reaped_at: datetime | None = None
-    head: str | None = None
-    pull_request: int | None = None
+    reaped_at: datetime | None = None  # when a wake looked for its pull request
+    head: str | None = None  # the commit at which its lane stopped
+    pull_request: int | None = None  # the one that it delivered
     excused: bool = False  # the machine or provider was at fault, so it uses no attempt
     cleared: bool = False  # by `fleetrules release`
     settled: bool = False  # nothing on the board can change it any more

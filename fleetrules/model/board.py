@@ -32,7 +32,7 @@ class Comment(Checked):
     id: int
     body: str
     author: str | None = None
-    association: str = "NONE"
+    association: str = "NONE"  # GitHub's word for its author, such as `OWNER` or `MEMBER`
     created_at: datetime = EPOCH
     updated_at: datetime | None = None
 
@@ -93,7 +93,7 @@ class PullRequest(Checked):
     title: str = ""
     state: Literal["open", "merged"] = "open"
     changed_files: int = 0
-    closes: tuple[int, ...] = ()
+    closes: tuple[int, ...] = ()  # the issues that GitHub will close with it
     author: str | None = None
     association: str = "NONE"
     repository: str = ""
@@ -138,8 +138,8 @@ class Board(Checked):
     issues: tuple[Issue, ...] = ()
     pull_requests: tuple[PullRequest, ...] = ()
     viewer: str = ""
-    github_time: datetime | None = None
-    classic: bool = False
+    github_time: datetime | None = None  # GitHub's clock at `taken_at`
+    classic: bool = False  # it was read from the stub `gh` of edda's test suite
     error: GitHubError | None = None
     repository: str = ""  # as GitHub names it now, which differs after a rename
     default_branch: str = ""

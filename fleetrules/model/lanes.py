@@ -20,8 +20,8 @@ class Lane(Checked):
     """
 
     attempt: str
-    receipt: bool = False
-    own_receipt: bool = False
+    receipt: bool = False  # its files say that it has ended
+    own_receipt: bool = False  # our supervisor wrote them
     alive: bool | None = None
     started_at: datetime | None = None
     turn: Turn | None = None
@@ -81,7 +81,7 @@ class Pool(Checked):
 
     max_lanes: int | None = None
     daily_budget: Decimal | None = None
-    lanes: int = 0
+    lanes: int = 0  # that the other checkouts hold
     charges: tuple[Charge, ...] = ()
     turns: tuple[Attempt, ...] = ()
     resumed: tuple[Resume, ...] = ()
@@ -109,8 +109,8 @@ class Lanes(Checked):
     attempts: tuple[Attempt, ...] = ()
     seen: tuple[Lane, ...] = ()
     markers: tuple[Marker, ...] = ()
-    collisions: tuple[tuple[int, int], ...] = ()
-    last_status: str = ""
+    collisions: tuple[tuple[int, int], ...] = ()  # each issue ruled on, and the pull request kept
+    last_status: str = ""  # the last wake's status line
     host: str = ""
     state_folder: str = "."
     lane_root: str = "."

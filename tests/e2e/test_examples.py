@@ -46,5 +46,7 @@ def test_a_team_pins_its_rules(github, manager):
     brief.unlink()
     manager.rules.write_text(manager.rules.read_text().replace("5 USD", "0.1 USD"))
     failed = run_pytest("-vv")
-    assert failed.code == 1
-    assert "#7 waits: budget" in failed.out
+    assert (failed.code, "#7 waits: budget" in failed.out) == (1, True)
+    manager.rules.write_text(manager.rules.read_text().replace("0.1 USD", "2500 USD"))
+    failed = run_pytest("-vv")
+    assert (failed.code, "2500" in failed.out) == (1, True)

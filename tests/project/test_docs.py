@@ -38,7 +38,8 @@ def test_the_schemas_can_refuse():
 
 
 def test_the_public_api_is_no_bigger_than_its_guide():
-    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs/library.md").read_text("utf-8")))
+    guide = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("library", "types"))
+    named = set(re.findall(r"(?:`|### )(\w+)[`(\n]", guide))
     assert set(fleetrules.__all__) - named == set()
 
 
