@@ -132,7 +132,7 @@ def judge_tests(lane: Dispatch, turn: Turn, last_lines: str, log: str) -> Findin
         return Finding("warn", "tests", "set-up passes, but test-command is not set", _SET_TESTS)
     if turn.tests and turn.tests.passed:
         return Finding("ok", "tests", "test-command passes in a scratch lane")
-    remedy = f"read {log}. A lane has only committed files; setup-command installs the rest"
+    remedy = f"read {log} for more. A lane has only pushed files; setup-command installs the rest"
     return Finding("fail", "tests", f"test-command fails in a scratch lane: {last_lines}", remedy)
 
 

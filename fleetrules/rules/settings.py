@@ -216,49 +216,50 @@ class Settings:
     """The effective value of every setting."""
 
     daily_budget: Decimal = _row(_MONEY, Decimal(5),
-        "The most that this machine may be charged in one UTC day. R14's amount sets it.", "cap")
+        "USD that this machine may be charged in one UTC day. R14's amount sets it.", "cap")
     lane_budget: Decimal = _row(_POSITIVE_MONEY, Decimal("0.2"),
-        "What one attempt may spend, and is charged until its cost is measured.", "cap")
+        "USD that one turn may spend. The agent is stopped when it passes that.", "cap")
     lane_timeout: int = _row(_POSITIVE_SECONDS, 1800,
         "Seconds that one turn may take.", "cap")
     max_lanes: int = _row(_COUNT, 4,
-        "Lanes that run at once on this machine. 0 drains it; reaping and reporting go on.", "cap")
+        "Agents that run at once on this machine. With 0, nothing new starts.", "cap")
     max_open_pulls: int | None = _row(_COUNT, None,
-        "Only reworks start while this many pull requests from `fleet/gh…` branches are open,"
-        " counting each running lane that has none yet.", "cap")
+        "No new issue starts while the fleet has this many open pull requests. A running lane"
+        " counts as one. Repairs and reworks go on.", "cap")
     max_attempts: int = _row(_POSITIVE_COUNT, 3,
-        "Attempts on one issue by this machine, before it waits for `fleetrules release`. It also"
-        " waits after twice as many paid turns in 24 hours, or ten times as many in all.", "cap")
+        "Attempts on one issue before it is blocked. It is also blocked after twice as many paid"
+        " turns of any kind in 24 hours, or ten times as many in all.", "cap")
     max_repairs: int = _row(_COUNT, 0,
-        "Turns that the manager may start by itself, since a person last asked for one, to finish"
-        " our own work or mend its tests, checks, conflicts or review.", "cap")
+        "Turns in a row that the fleet may start by itself to make its work fit to merge.", "cap")
     retry_after: int = _row(_SECONDS, 600,
         "Seconds from the end of an attempt to the next one. It doubles each time.")
     retry_dead_lanes: bool = _row(_BOOLEAN, False,
-        "Release the claim of a reaped lane without waiting for the operator.")
+        "Try an issue again by itself when its turn ended without a pull request.")
     base_branch: str = _row(_BRANCH, "",
-        "The branch that lanes start from and aim their pull requests at; else origin's default.")
+        "The branch that lanes start from and aim their pull requests at.")
     priority_labels: tuple[str, ...] = _row(_LABELS, ("P0", "P1", "P2"),
         "The order of the queue; within one label, the lowest number goes first.")
     hold_labels: tuple[str, ...] = _row(_LABELS, ("fleet:stale", "needs-operator"),
-        "An issue with one of these, or one of its family (`name:…`), waits.")
+        "An issue with one of these labels waits. `design` also covers `design:ui`.")
     only_labels: tuple[str, ...] = _row(_LABELS, (),
-        "A canary: when set, only an issue with one of these starts.")
+        "If this is set, only an issue with one of these labels starts.")
     machines: tuple[str, ...] = _row(_NAMES, (),
-        "The fleet's machines. `lane:<one of these>` routes an issue, and silence is noticed.")
+        "The names of the fleet's machines. The label `lane:<name>` sends an issue to one, and"
+        " an alarm is raised if one falls silent.")
     interval: int = _row(_POSITIVE_SECONDS, 300,
-        "Seconds between wakes, for `schedule` and for noticing silence.")
+        "Seconds between wakes.")
     agent: str = _row(_NAME, "pi",
-        "The agent that edda runs, or the preset under `runner = direct`.")
+        "The agent that works on the issues.")
     model: str = _row(_MODEL, "",
-        "Passed to the agent, also through edda.")
+        "The model that the agent is told to use.")
     fallback_agents: tuple[AgentChoice, ...] = _row(_AGENT_CHOICES, (),
-        "Tried in order while the agent is paused; never for a dead login (R11).")
+        "Agents to use, in this order, while the usual one is paused. None stands in for a login"
+        " that was refused.")
     quota_reserve: int = _row(_PERCENT, 0,
-        "Percent of a subscription that is left for you. An agent whose latest reading of a window"
-        " leaves less is paused until that window resets.")
+        "Percent of a subscription to leave for you. Below that, the agent is paused until its"
+        " allowance resets.")
     stall_timeout: int = _row(_SECONDS, 900,
-        "Seconds of silence after which a preset's turn is ended; 0 never.")
+        "Seconds of silence after which a preset's turn is ended. 0 means never.")
     zero_cost_fails: bool = _row(_BOOLEAN, True,
         "Take a turn that cost exactly zero for a dead login (R15). Turn it off for a free model.")
     hold_assigned: bool = _row(_BOOLEAN, False,
@@ -268,37 +269,36 @@ class Settings:
     stop_on_close: bool = _row(_BOOLEAN, True,
         "End the lane of an issue that is closed without a delivery. Its work is kept.")
     claim_removes_ready: bool = _row(_BOOLEAN, False,
-        "Take `fleet:ready` off with our claim, and put it back with our release.")
+        "Take `fleet:ready` off an issue when it is claimed, and put it back on its release.")
     trusted_authors: tuple[str, ...] = _row(_LOGINS, (),
-        "Trusted besides the account itself, owners, members and collaborators.")
+        "More logins to trust, besides the fleet's own, owners, members and collaborators.")
 
     repo: str = _row(_REPOSITORY, "fagemx/edda",
-        "The repository whose issues are the board. A checkout's default is its origin.",
-        "vital", "EDDA_REPO")
+        "The repository whose issues the fleet works on.", "vital", "EDDA_REPO")
     board_issue: int = _row(_ISSUE_NUMBER, 613,
-        "The issue that carries status and alarms. Outside `fagemx/edda`, a wake needs it set.",
-        "vital", "EDDA_BOARD_ISSUE")
+        "The issue that carries the status and the alarms.", "vital", "EDDA_BOARD_ISSUE")
     machine: str = _row(_NAME, "4090",
-        "The first half of the identity (R9). Outside `fagemx/edda`, a checkout's default is the"
-        " name that its attempts bear, else the host's.", "vital")
+        "This machine's name in claims. A default name is kept from the first wake on.", "vital")
     role: str = _row(_NAME, "manager",
-        "The second half of the identity.", "vital")
+        "What follows the machine's name in claims, as in `desk/manager`.", "vital")
     state: str = _row(_PATH, "",
-        "The state folder; else `$HOME/.edda-fleet-manager`.", "vital")
+        "The state folder.", "vital")
     lanes_dir: str = _row(_PATH, "",
-        "The receipts folder; else `$TMPDIR/edda-lanes`.", "vital", "EDDA_LANES_DIR")
+        "The folder of the lanes' logs and receipts.", "vital", "EDDA_LANES_DIR")
     lane_root: str = _row(_PATH, "",
-        "The folder of the worktrees; else `$HOME/edda-lanes`.", "vital", "EDDA_LANE_ROOT")
+        "The folder of the lanes' working copies.", "vital", "EDDA_LANE_ROOT")
     rules_file: str = _row(_PATH, "",
-        "The rules; else `docs/fleet/rules.md` in the checkout.", "local", "EDDA_RULES_FILE")
+        "The rules file.", "local", "EDDA_RULES_FILE")
     rules_ref: str = _row(_GIT_REF, "",
-        "Read the rules from this git ref, as origin has it now. `origin/main` gives R25.", "local")
+        "Read the rules from this git ref, such as `origin/main`, fetched at each wake. No lane"
+        " starts if origin has dropped it. A tag or a local branch is never updated.", "local")
     gh_timeout: int = _row(_POSITIVE_SECONDS, 30,
-        "Seconds for a call to gh, git or edda; 4 times that to fetch, 10 to check out.", "local")
+        "Seconds for a call to gh, git or edda. A fetch gets 4 times that, and a checkout 10"
+        " times.", "local")
     dispatch_command: tuple[str, ...] = _row(_COMMAND, (),
-        "Runs in place of `edda dispatch`: in the worktree, no shell, the brief on stdin.", "local")
+        "A command of your own to run as the agent.", "local")
     runner: str = _row(_RUNNER, "edda",
-        "`direct` runs the agent's preset in place of `edda dispatch`.", "local")
+        "`direct` starts the agent by its preset, and `edda` through `edda dispatch`.", "local")
     agent_args: tuple[AgentArguments, ...] = _row(_AGENT_ARGUMENTS, (),
         "More arguments for each preset.", "local")
     prices: tuple[Price, ...] = _row(_PRICES, (),
@@ -316,8 +316,7 @@ class Settings:
     setup_command: tuple[str, ...] = _row(_COMMAND, (),
         "Runs in the worktree before each turn, under the lane's timeout.", "local")
     test_command: tuple[str, ...] = _row(_COMMAND, (),
-        "Runs the project's tests. The agent may run it, and it runs after each turn that left"
-        " work. Its program is the lane's own.", "local")
+        "Runs the project's tests, both for the agent and after its turn.", "local")
     notify_command: tuple[str, ...] = _row(PLAIN_COMMAND, (),
         "Runs once for each thing that needs a person, with a text and a link on stdin.", "local")
     job_template: str = _row(_PATH, "",

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from fleetrules.rules.settings import TABLE, show
+from tests.project.generated import REAL_DEFAULTS, STARTER
 from tests.support.github import BOARD, OPENED, REPO
 from tests.support.programs import need, need_sandbox
 
@@ -160,3 +162,10 @@ def test_it_saves_and_tries_the_set_up_and_the_tests(manager, init):
     assert settings(manager)["test-command"] == "sh, -c, test -e built"
     assert "test-command fails" in init("--setup", "sh -c :").out
     assert "--test: no closing quotation" in init("--test", "npm 'test").err
+
+
+def test_the_manual_shows_every_default_that_init_changes(manager, init):
+    manager.rules.unlink()
+    assert init().code == 0
+    changed = {n for n, value in settings(manager).items() if value != show(STARTER.value(n))}
+    assert {"repo", "runner", "state"} <= changed <= REAL_DEFAULTS.keys() <= TABLE.keys()

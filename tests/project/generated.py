@@ -9,13 +9,15 @@ from itertools import groupby
 from pathlib import Path
 from unittest import mock
 
-from fleetrules import Plan, Snapshot
+from fleetrules import Plan, Rules, Snapshot
 from fleetrules.agents.causes import CONSEQUENCES
 from fleetrules.holds import holds_by_code
 from fleetrules.model.attempt import TRANSITIONS
+from fleetrules.rules.precedence import resolve
 from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.cli.plan import show_plan
 from tests.project.schemas import schema_of
+from tests.project.types_page import action_types, input_types, plan_types, word_types
 from tests.support import build, night
 
 ROOT = Path(__file__).parents[2]
@@ -27,12 +29,37 @@ def table(header, rows):
     return "".join([head, "|---" * len(header) + "|\n", *body])
 
 
-def brief_type(setting):
-    """The start of what an error says of the type, where the default does not show it."""
+# What a checkout really gets, where that is not the library's default. `test_init.py` checks these.
+REAL_DEFAULTS = {
+    "repo": "origin's repository",
+    "board-issue": "none; `init` finds or makes one",
+    "machine": "the host's name",
+    "state": "`~/.edda-fleet-manager`; a new folder after `init`",
+    "lanes-dir": "`$TMPDIR/edda-lanes`; a new folder after `init`",
+    "lane-root": "`~/edda-lanes`; a new folder after `init`",
+    "agent": "pi; the one that you name after `init`",
+    "runner": "edda; direct after `init`",
+    "confinement": "guard; sandbox after `init`, if that works",
+    "rules-file": "`docs/fleet/rules.md`",
+    "base-branch": "origin's default branch",
+    "model": "the agent's own choice",
+}
+STARTER = resolve(Rules((ROOT / "shim/fleetrules_shim/cli/starter-rules.md").read_text("utf-8")))
+
+
+def default_of(setting):
+    built_in, starter = show(setting.default), show(STARTER.value(setting.name))
+    usual = built_in if starter == built_in else f"{built_in}; {starter} after `init`"
+    return REAL_DEFAULTS.get(setting.name, usual)
+
+
+def meaning_of(setting):
+    """With the values that it takes, where the default does not show them."""
     words = setting.type.description
-    if bounds := re.fullmatch(r"a whole number from (\S+) to (\S+)", words):
-        return f" ({bounds[1]}-{bounds[2]})"
-    return f" ({shape[0]})" if (shape := re.search(r"JSON \w+", words)) else ""
+    if bounds := re.fullmatch(r"a whole number from (\S+ to \S+)", words):
+        return f"{setting.meaning} From {bounds[1]}."
+    shape = {"a JSON array": " An array.", "a JSON object": " A table."}
+    return setting.meaning + next((shape[start] for start in shape if words.startswith(start)), "")
 
 
 def settings_table(*scopes):
@@ -42,7 +69,7 @@ def settings_table(*scopes):
         return f"`{setting.name}`{marks}"
 
     rows = (setting for setting in TABLE.values() if setting.scope in scopes)
-    cells = ([name(s), show(s.default) + brief_type(s), s.meaning] for s in rows)
+    cells = ([name(s), default_of(s), meaning_of(s)] for s in rows)
     return table(["Name", "Default", "Meaning"], cells)
 
 
@@ -121,6 +148,12 @@ def report_sample():
     return f"```text\n$ fleetrules report --since 12h\n{night.shown(*night.ordinary())}```\n"
 
 
+def short_report_sample():
+    shown = night.shown(*night.short(), rules=build.rules("max-repairs = 2"))
+    sections = shown.split("\n\n")[1:-1]  # without the last wake and the totals
+    return "```text\n$ fleetrules report\n" + "\n\n".join(sections) + "\n```\n"
+
+
 def status_sample():
     return "".join(f"> {line}".rstrip() + "\n" for line in sample().status.body.split("\n"))
 
@@ -136,6 +169,11 @@ def current():
         reasons,
         summary_sample,
         report_sample,
+        short_report_sample,
+        input_types,
+        plan_types,
+        action_types,
+        word_types,
         status_sample,
     )
     makers = {make.__name__: make for make in blocks}

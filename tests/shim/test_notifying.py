@@ -13,7 +13,7 @@ from fleetrules_shim.adapters.notifier import CommandNotifier
 from fleetrules_shim.checkout import config
 from tests.support.programs import need
 
-PAGE = (Path(__file__).parents[2] / "docs/fitting.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/morning.md").read_text("utf-8")
 
 
 def test_curl_posts_the_text_and_the_link(checkout):

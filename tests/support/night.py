@@ -28,6 +28,7 @@ from tests.support.build import (
 )
 
 ADDRESS = "https://github.com/acme/app"
+ASKS = {"last_words": "Should the build still support ARMv6?", "changed": False}
 NOTHING = Worktree(HEAD)
 
 
@@ -62,6 +63,15 @@ def being_repaired(number, title, cost, own):
     return first, again, alive(again), claimed(again, title=title), own
 
 
+def short():
+    green, red = delivery(91, 41, 3, checks="passing"), delivery(94, 45, 4, checks="failing")
+    return (
+        *lane(38, "Port to ARM", "0.17", **ASKS),
+        *lane(41, "Cache the index", "1.31", green),
+        *being_repaired(45, "Retry uploads", "0.74", red),
+    )
+
+
 def ordinary():
     green = delivery(91, 41, 3, checks="passing", review="approved")
     red = delivery(92, 42, 2, checks="failing", failing_checks=("unit tests",))
@@ -70,7 +80,7 @@ def ordinary():
     over_budget = {"exit_code": 3, "cause": "budget", "error": "passed its budget of $2"}
     mending = delivery(94, 45, 4, checks="failing", failing_checks=("lint",))
     return (
-        *lane(38, "Port to ARM", "0.17", last_words="Should the build still support ARMv6?"),
+        *lane(38, "Port to ARM", "0.17", **ASKS),
         *lane(39, "Split the parser", "2.04", left=Worktree(HEAD, pushed=2), **over_budget),
         *lane(40, "Add a --quiet flag", "0.61", merged, fields=closed),
         *lane(41, "Cache the index", "1.31", green),

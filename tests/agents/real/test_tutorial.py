@@ -21,7 +21,11 @@ def commands(page):
 README = [line for line in commands((ROOT / "README.md").read_text("utf-8")) if ".ci/" not in line]
 
 
-@pytest.mark.parametrize("lines", [README, commands(TUTORIAL)], ids=["README", "tutorial"])
+# `e2e/test_tutorial_projects.py` runs the lines that need a Python or a Node project.
+STEPS = [line for line in commands(TUTORIAL) if "--test" not in line]
+
+
+@pytest.mark.parametrize("lines", [README, STEPS], ids=["README", "tutorial"])
 def test_its_commands_alone_deliver(desk, lines):
     address, printed = f"https://github.localhost/{REPO}", ""
     served = desk.run("git remote get-url origin").strip()
