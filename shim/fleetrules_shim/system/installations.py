@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetrules.agents.confinement import sandbox
-from fleetrules.agents.environment import CERTIFICATES, matches
 from fleetrules_shim.system import programs
 
 # What a program in `bin` may need of its installation. Not `share`: `~/.local/share` holds logins.
@@ -15,6 +14,11 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "pyvenv.cfg")
 _OF_HOMEBREW = ("Cellar", "Caskroom", "opt", "etc", "share")  # its packages need each other
 # Programs that others on PATH run on, and that are often links to an installation elsewhere.
 _INTERPRETERS = ("sh", "bash", "node", "python", "python3")
+# Only these exact names: a variable like them may name a private key.
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
 _MAX_LINKS = 16
 
 
@@ -48,7 +52,7 @@ def programs_paths(
         found += _installation(program)
         for interpreter in _interpreters_of(program):
             found += _installation(interpreter)
-    found += [Path(value) for name, value in environ.items() if matches(name, CERTIFICATES)]
+    found += [Path(environ[name]) for name in _CERTIFICATES if environ.get(name)]
     found.append(Path(os.path.realpath("/etc/resolv.conf")))  # often a link into /run
     private = {Path(folder, name) for folder in existing(hidden) for name in ("", *_BESIDE_BIN)}
     shown = (path for path in dict.fromkeys(found) if path.is_absolute() and path not in private)
