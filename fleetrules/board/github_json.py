@@ -49,7 +49,7 @@ _CHECKS: dict[str, Literal["passing", "failing", "pending"]] = {
     "PENDING": "pending",
     "EXPECTED": "pending",
 }
-_FAILED_CHECK = ("FAILURE", "ERROR", "TIMED_OUT", "CANCELLED", "STARTUP_FAILURE", "ACTION_REQUIRED")
+_FAILED_CHECK = {"FAILURE", "ERROR", "TIMED_OUT", "STARTUP_FAILURE", "ACTION_REQUIRED"}
 _MAX_CHECKS_NAMED = 20
 _REVIEWS: dict[str, Literal["approved", "changes_requested"]] = {
     "CHANGES_REQUESTED": "changes_requested",  # it outranks another reviewer's approval
@@ -242,12 +242,17 @@ def _failing_checks(node: Node) -> tuple[str, ...] | None:
     """The first names. A token may be shown that the checks fail, and not which of them."""
     if (checks := _checks(node)) != "failing":
         return None if checks is None else ()
-    names = (
-        one_line(check.get("name") or check["context"], 100)
-        for check in filter(None, nodes(node["statusCheckRollup"].get("contexts")))
-        if (check.get("conclusion") or check.get("state")) in _FAILED_CHECK
+    results: dict[str, set[str]] = {}
+    for check in filter(None, nodes(node["statusCheckRollup"].get("contexts")) or ()):
+        name = one_line(check.get("name") or check.get("context") or "", 100)
+        results.setdefault(name, set()).add(check.get("conclusion") or check.get("state"))
+    # A run that a newer one has replaced stays in the list, as cancelled.
+    failing = (
+        name
+        for name, found in results.items()
+        if name and (found & _FAILED_CHECK or found == {"CANCELLED"})
     )
-    return tuple(dict.fromkeys(names))[:_MAX_CHECKS_NAMED] or None
+    return tuple(failing)[:_MAX_CHECKS_NAMED] or None
 
 
 def _review(node: Node) -> Review:

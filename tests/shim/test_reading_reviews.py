@@ -103,6 +103,11 @@ MIXED = [check_run("lint", "SUCCESS"), check_run("slow", None), check_run("unit"
     ("checks", "contexts", "named"),
     [
         ("FAILURE", [*MIXED, OLD_STYLE, MIXED[-1]], ("unit", "ci/deploy")),
+        (
+            "FAILURE",
+            [check_run(name, "CANCELLED") for name in ("lint", "e2e", "")] + MIXED[:1],
+            ("e2e",),
+        ),
         ("SUCCESS", MIXED, ()),  # a run that was repeated stays in the list
         ("FAILURE", [None], None),  # a fine-grained token is refused each check run
         (None, [], None),
