@@ -11,6 +11,7 @@ from rich.cells import cell_len
 from fleetrules import Recording, to_json
 from fleetrules.formats.log_lines import RULE_MEANINGS
 from fleetrules_shim.checkout import config_file
+from fleetrules_shim.checkout.config_file import config_path
 from fleetrules_shim.cli.main import main, parse_arguments
 from tests.library.situations import SITUATIONS
 from tests.support.build import past_failure, ready, rules, scene, turn
@@ -173,3 +174,10 @@ def test_a_labels_key_in_config_toml_is_listed_with_its_line(cli, checkout):
         "value": "claude",
         "source": f"{path}:{len(text.splitlines())}",
     }
+
+
+def test_rules_shows_the_pools_caps(cli, checkout):
+    config_path().parent.mkdir(parents=True, exist_ok=True)
+    config_path().write_text("[pool]\ndaily-budget = 20\n")
+    assert "[pool] daily-budget = 20" in cli("rules")[1]
+    assert [row["value"] for row in json.loads(cli("rules", "--json")[1])["pool"]] == ["20"]

@@ -1,8 +1,9 @@
 """`rules`: each setting's value, and where it was set."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from fleetrules.model.rules import Assignment
 from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
@@ -19,7 +20,8 @@ def rules_arguments(parser: ArgumentParser) -> None:
 def rules(options: Namespace) -> int:
     machine = Machine(open_config(options, options.set), writes=False)
     policy = precedence.resolve(read := machine.rulebook.read(offline=False))
-    policy.unknowns += precedence.pool_settings(machine.local.file.pool or ())[1]
+    pool = machine.local.file.pool or ()
+    policy.unknowns += precedence.pool_settings(pool)[1]
     if read.read_from:
         why = f"is read from {read.read_from}, not from the branch that is checked out"
         policy.warnings.append(Unknown(read.path, why))
@@ -30,15 +32,15 @@ def rules(options: Namespace) -> int:
             {"name": s.name, "label": s.label, "value": show(s.value), "source": s.place}
             for s in policy.by_label
         ]
-        print_json(
-            settings=rows, by_label=by_label, problems=policy.unknowns, warnings=policy.warnings
-        )
+        of_pool = [{"name": each.name, "value": each.value, "source": each.place} for each in pool]
+        faults = {"problems": policy.unknowns, "warnings": policy.warnings}
+        print_json(settings=rows, by_label=by_label, pool=of_pool, **faults)
     else:
-        _show_settings(policy, values)
+        _show_settings(policy, values, pool)
     return 1 if policy.unknowns else 0
 
 
-def _show_settings(policy: Policy, values: Mapping[str, str]) -> None:
+def _show_settings(policy: Policy, values: Mapping[str, str], pool: Iterable[Assignment]) -> None:
     screen = Screen()
 
     def show_given(name: str, value: str, place: str) -> None:
@@ -54,5 +56,7 @@ def _show_settings(policy: Policy, values: Mapping[str, str]) -> None:
             screen.line(text(f"{name} = {values[name]}"), text("(default)", "dim"))
     for labelled in policy.by_label:
         show_given(labelled.assignment.name, show(labelled.value), labelled.assignment.place)
+    for each in pool:
+        show_given(f"[pool] {each.name}", each.value, each.place)
     screen.problems(policy.unknowns)
     screen.problems(policy.warnings, "warning:", "yellow")
