@@ -130,12 +130,32 @@ def release_command(issue: int) -> str:
 
 def unblock_remedy(state: State, issue: int) -> str:
     """What moves a blocked issue on. The label works from a phone, so it comes first."""
-    if blocks.is_stopped_for_its_cost(state, issue):
+    if capacity.why_paid_too_often(state, issue):
         return _release_remedy(state, issue)
+    if instead := _instead_of_the_label(state, issue):
+        return instead
     is_the_only_way = blocks.needs_rework_label(state, issue)
     command = rework_command(state, issue) if is_the_only_way else release_command(issue)
     by_label = f"comment on the issue and add the label {REWORK_LABEL}, or run: {command}"
     return _after_its_cause(state, issue, by_label)
+
+
+def mend_remedy(state: State, issue: int) -> str:
+    """What moves on a pull request of ours that cannot be merged, and gets no repair."""
+    if instead := _instead_of_the_label(state, issue):
+        return f"see to it yourself; {instead}"
+    by_label = f"add the label {REWORK_LABEL} for one more turn, or see to it yourself"
+    return _after_its_cause(state, issue, by_label)
+
+
+def _instead_of_the_label(state: State, number: int) -> str:
+    """What a person must do first, if `fleet:rework` would start no turn."""
+    issue = state.survey.issues.get(number) or Issue(number, state="gone")
+    held = first_issue_hold(state, candidate_for(state, issue, None)._replace(is_labelled=True))
+    if held is None or held.hold.waits_for == "time" or held.hold.rule in ("R3", "R17"):
+        return ""  # those two rules cover a lane of ours that has yet to end
+    first = f". First: {held.why.remedy}" if held.why.remedy else ""
+    return f"{REWORK_LABEL} would start nothing ({held.why.evidence}){first}"
 
 
 def _release_remedy(state: State, issue: int) -> str:
@@ -245,13 +265,13 @@ def _repair_withdrawn(state: State, candidate: Candidate) -> Why | None:
 
 
 def _repairs_spent(state: State, candidate: Candidate) -> Why | None:
-    if not (why := repair.standing(state, candidate.number).blocked):
+    if candidate.is_labelled or not (why := repair.standing(state, candidate.number).blocked):
         return None
     return Why(why, unblock_remedy(state, candidate.number), "max-repairs")
 
 
 def _red_base(state: State, candidate: Candidate) -> Why | None:
-    if not (base := repair.standing(state, candidate.number).red_base):
+    if candidate.is_labelled or not (base := repair.standing(state, candidate.number).red_base):
         return None
     evidence = f"the checks of {base} fail too, so a repair of its own would be in vain"
     return Why(evidence, f"mend the checks of {base}")

@@ -281,7 +281,8 @@ def dispatch(state: State, attempt: Attempt, needs: After = ()) -> Dispatch:
     earlier = [known for known in state.attempts_on(number) if known.started_at]
     brief_path = f"{lanes.state_folder}/brief-gh{number}.md"
     # A wake does not read archived attempts, but their claims are still on the issue.
-    ours = state.survey.claims_by(number, attempt.identity)
+    claims = state.survey.lines(number, "claim", "struck_claim")
+    ours = [claim for claim in claims if claim.claimant == attempt.identity]
     known = [c for a in state.attempts_on(number) for c in state.survey.claims_of(a)]
     is_first = not earlier and all(claim in known for claim in ours)
     settings = state.settings

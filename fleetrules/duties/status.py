@@ -141,8 +141,7 @@ def _unknown_line(unknown: Unknown) -> str:
 
 def _review_line(own: review.OwnPull) -> str:
     refused = f"; its agent was refused {counted(len(own.denied), 'tool')}" if own.denied else ""
-    ready = "ready to merge; " if own.ready else ""
-    return f"#{own.pull} for #{own.issue}: {ready}{own.standing}{refused}"
+    return f"#{own.pull} for #{own.issue}: {own.standing}{refused}"
 
 
 def _pause_line(pause: halts.Pause, draft: Draft) -> str:

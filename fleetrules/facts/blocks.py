@@ -71,7 +71,9 @@ def _why_blocked(state: State, number: int, history: Sequence[Attempt]) -> str:
         paid = capacity.why_paid_too_often(state, number)
         return ": ".join(filter(None, (paid, *(last.reason for last in history[-1:]))))
     if spent := repair.standing(state, number).blocked:
-        return spent
+        turn = history[-1].turn if history else None
+        has_more = turn and (turn.cause or turn.last_words)  # such as the agent's question
+        return f"{spent}; {fate.what_happened(history[-1])}" if has_more else spent
     if not history:
         return _why_blocked_without_attempt(state, number)
     return "" if survey.is_finished_for(history[-1]) else _why_blocked_after(state, history[-1])
@@ -81,13 +83,13 @@ def _why_blocked_after(state: State, latest: Attempt) -> str:
     number, survey = latest.issue, state.survey
     pull, because = survey.delivery_of(latest), f": {latest.reason}" if latest.reason else ""
     claimed = state.live_claims_of(latest)
+    if rework.labelled(state, survey.issues[number]):
+        return ""  # a person has seen to it
     if claimed and (own_words := fate.agents_blocked_reason(state, latest)):
         return fate.what_happened(latest, own_words)
     if pull:
         behind_draft = pull.draft and latest.failed
         return f"its lane failed behind the draft {pull.name}{because}" if behind_draft else ""
-    if rework.labelled(state, survey.issues[number]):
-        return ""  # a person has seen to it
     if (
         latest.repair
         and rework.our_open_pull(state, number)

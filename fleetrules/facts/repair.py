@@ -67,24 +67,24 @@ def tests_result(turns: Iterable[Turn | None], pull: PullRequest | None) -> str 
 def _conflicts(state: State, work: Work) -> bool | None:
     if work.pull is None:
         return False
-    return None if _shows_an_old_head(state, work) else work.pull.conflicts
+    return None if shows_an_old_head(state, work) else work.pull.conflicts
 
 
 def _checks(state: State, work: Work) -> bool | None:
     if not (work.pull and work.pull.checks in ("failing", "pending")):
         return False
-    is_open = work.pull.checks == "pending" or _shows_an_old_head(state, work)
+    is_open = work.pull.checks == "pending" or shows_an_old_head(state, work)
     return None if is_open or _waits_for_its_base(state, work.pull) else True
 
 
 def _review(state: State, work: Work) -> bool:
-    if not (work.pull and work.pull.head) or _shows_an_old_head(state, work):
+    if not (work.pull and work.pull.head) or shows_an_old_head(state, work):
         return False
     requests = filter(state.survey.trusts, work.pull.change_requests)
     return any(request.commit == work.pull.head for request in requests)
 
 
-def _shows_an_old_head(state: State, work: Work) -> bool:
+def shows_an_old_head(state: State, work: Work) -> bool:
     """Whether GitHub still tells of the commit that our last push has replaced."""
     last = work.attempts[-1]
     if not (work.pull and last.reworked_head and last.turn and last.turn.pushed):

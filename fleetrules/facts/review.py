@@ -35,6 +35,7 @@ class OwnPull:
     files: int | None = None
     partial: bool | None = None
     ready: bool = False
+    remedy: str = ""  # if it needs mending
 
     @property
     def needs_mending(self) -> bool:
@@ -80,6 +81,8 @@ def _own_pull(state: State, pull: PullRequest, last: Attempt) -> OwnPull:
     starts_a_turn = is_open and pull.number in rework.labelled(state, issue)
     # GitHub links a pull request to the issue that it closes only if it aims at the default branch.
     is_linkable = pull.base in ("", state.board.default_branch) and not state.board.classic
+    if repair.shows_an_old_head(state, repair.Work([replace(last, turn=turn)], pull)):
+        pull = replace(pull, checks="pending", failing_checks=(), conflicts=None)
     own = OwnPull(
         pull.number,
         number,

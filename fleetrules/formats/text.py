@@ -232,8 +232,8 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def ending_of(text: str, limit: int = 300) -> str:
-    """The end of a text as one printable line. Hide its secrets first: half of one has no shape."""
-    line = " ".join(_UNPRINTABLE.sub(" ", text).split())
+    """The end of a text as one printable line. Keys are hidden before a cut could halve one."""
+    line = redact(" ".join(_UNPRINTABLE.sub(" ", text).split()))
     if len(line) <= limit:
         return line
     return _ELLIPSIS + re.sub(r"^[!-~]{0,20} ", "", line[len(line) + 1 - limit :])  # half a word

@@ -44,7 +44,8 @@ class Issue(Checked):
     `comments` may leave out those without a protocol line, or their text; `comment_count` counts
     them all.
     `blocked_by` and `open_children` name open blockers and sub-issues, as `#1` or `owner/repo#1`.
-    A blocker is linked on GitHub, or stated in the body as `Depends on #1`.
+    Whoever reads the board fills them in, also from a `Depends on #1` in the body. The planner
+    looks neither at the body nor at whether those issues are still open.
     `author_edited_at` is when its author last edited the title or the body, and `approved_at` when
     `fleet:ready` or `fleet:rework` was last put on; they are read only where an edit may matter.
     `body` is kept only where the author may be a stranger, and is None if it was not.

@@ -3,7 +3,7 @@
 Without this, a wrong value would fail deep inside the planner, or quietly change a plan.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -77,7 +77,7 @@ def _one_of(words: tuple[str, ...]) -> _Check:
 
 def _tuple_of(check_item: _Check) -> _Check:
     def check(value: Any) -> Any:
-        if not isinstance(value, tuple | list | set | frozenset):
+        if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
             raise TypeError("a tuple or a list")
         try:
             return tuple(map(check_item, value))

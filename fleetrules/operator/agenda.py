@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple, get_args
 from fleetrules.facts import fate
 from fleetrules.facts.review import OwnPull
 from fleetrules.model.attempt import Attempt
-from fleetrules.model.board import REWORK_LABEL
 from fleetrules.model.lanes import Lanes
 from fleetrules.model.markers import IssueTopic
 from fleetrules.operator.report import AttemptRow, Delivery, NeedRow, Report, attempt_rows, grouped
@@ -18,9 +17,7 @@ Group = Literal["person", "ready", "unchecked", "repairing", "running", "deliver
 
 
 class Item(NamedTuple):
-    """An issue with all its `turns`, however old. An issue with several pull requests has an item
-    for each.
-    """
+    """An issue with all its `turns`, however old. It has an item for each open pull request."""
 
     issue: int
     turns: Sequence[AttemptRow]
@@ -31,7 +28,7 @@ class Item(NamedTuple):
 
     @property
     def title(self) -> str:
-        titled = (*self.turns, self.need, self.pull)
+        titled = (*self.turns, self.need, self.pull, self.waiting)
         return next((each.title for each in reversed(titled) if each and each.title), "")
 
     @property
@@ -45,7 +42,7 @@ class Item(NamedTuple):
         if running := self.running:
             return "repairing" if running.repair or running.rework else "running"
         if self.waiting:
-            return "repairing"
+            return "person" if self.waiting.needs_a_person else "repairing"
         if self.pull is None:
             return "delivered" if self.deliveries else "ended"
         return "person" if self.pull.needs_mending else "ready" if self.pull.ready else "unchecked"
@@ -57,10 +54,8 @@ class Item(NamedTuple):
             return asked.remedy
         if self.pull is None or self.running:
             return ""
-        if self.pull.label_ignored:
-            return "mend it yourself, or close it" if self.pull.needs_mending else ""
         if self.pull.needs_mending:
-            return f"add the label {REWORK_LABEL} for one more turn, or see to it yourself"
+            return self.pull.remedy
         is_untested = self.pull.checks is None and self.pull.tests is None
         return "test it yourself, or set test-command for later ones" if is_untested else ""
 

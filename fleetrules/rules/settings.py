@@ -227,8 +227,8 @@ class Settings:
         "No new issue starts while the fleet has this many open pull requests. A running lane"
         " counts as one. Repairs and reworks go on.", "cap")
     max_attempts: int = _row(_POSITIVE_COUNT, 3,
-        "Attempts on one issue before it is blocked. It is also blocked after twice as many paid"
-        " turns of any kind in 24 hours, or ten times as many in all.", "cap")
+        "Attempts on one issue before it is blocked. With 3, it is also blocked after 6 paid turns"
+        " of any kind in 24 hours, or 30 in all.", "cap")
     max_repairs: int = _row(_COUNT, 0,
         "Turns in a row that the fleet may start by itself to make its work fit to merge.", "cap")
     retry_after: int = _row(_SECONDS, 600,
@@ -253,8 +253,8 @@ class Settings:
     model: str = _row(_MODEL, "",
         "The model that the agent is told to use.")
     fallback_agents: tuple[AgentChoice, ...] = _row(_AGENT_CHOICES, (),
-        "Agents to use, in this order, while the usual one is paused. None stands in for a login"
-        " that was refused.")
+        "Agents to use, in this order, while the usual one is paused. They are not used after a"
+        " refused login.")
     quota_reserve: int = _row(_PERCENT, 0,
         "Percent of a subscription to leave for you. Below that, the agent is paused until its"
         " allowance resets.")

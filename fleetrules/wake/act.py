@@ -175,7 +175,9 @@ def arbitrate(seen: Snapshot, attempt: Attempt) -> Decision:
         return Decision(False, attempt, f"skip #{number}: our claim is not to be seen yet (R1)")
     if held:
         note = f"skip #{number}: {held.why.evidence} ({held.hold.rule})"
-        return Decision(False, attempt.moved("releasing"), skip_line(state, number, held) or note)
+        if held.hold.code in ("claimed", "delivered"):
+            note = skip_line(state, number, held) or note
+        return Decision(False, attempt.moved("releasing"), note)
     claim_id = state.live_claims_of(attempt)[0].comment.id
     taken = release.labels_taken_by(state, attempt)
     return Decision(True, attempt.moved("claimed", claim_id=claim_id, taken_labels=taken))

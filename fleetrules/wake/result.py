@@ -13,7 +13,8 @@ from fleetrules.duties import needs
 from fleetrules.facts import rework
 from fleetrules.facts.review import OwnPull, open_pulls
 from fleetrules.formats.text import one_line
-from fleetrules.holds import holds_by_code
+from fleetrules.holds import holds_by_code, mend_remedy
+from fleetrules.model.board import REWORK_LABEL
 from fleetrules.model.markers import Need
 from fleetrules.model.plans import Verdict
 from fleetrules.model.trouble import Failed, without_lines
@@ -21,6 +22,7 @@ from fleetrules.snapshot import Recording, Snapshot, state_of
 from fleetrules.state import State
 
 _MAX_FAILURES = 20
+_FOR_ANOTHER_MACHINE = ("claimed", "delivered", "routed_elsewhere")
 _HAVE_THEIR_OWN_ALARMS = ("turn", "login")
 
 
@@ -29,9 +31,11 @@ class WaitingTurn:
     """A rework or a repair that is due, and the `reason` why it has not started."""
 
     issue: int
+    title: str
     kind: Literal["rework", "repair"]
     reason: str
-    remedy: str = ""
+    remedy: str
+    needs_a_person: bool  # time alone will not start it
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,11 @@ def conclude(
     result = replace(before, at=now, failures=failed, needs=tuple(standing))
     if seen and not seen.board.error:
         verdicts = seen.planned.verdicts if isinstance(seen, Recording) else ()
-        state = state_of(seen) if seen.lanes.attempts else None
+        is_asked = any(issue.has_label(REWORK_LABEL) for issue in seen.board.issues)
+        state = _as_left(seen) if seen.lanes.attempts or is_asked else None
         result = replace(
             result,
-            to_review=open_pulls(state) if state else (),
+            to_review=tuple(_pulls_with_remedies(state)) if state else (),
             waiting=tuple(_waiting_turns(state, verdicts)) if state else (),
             awaiting_review=sum(verdict.reason == "awaits_review" for verdict in verdicts),
             queued=sum(bool(v.position) and v.reason != "dispatch" for v in verdicts),
@@ -80,14 +85,33 @@ def conclude(
     return result, due
 
 
+def _as_left(seen: Snapshot) -> State:
+    state = state_of(seen)
+    if isinstance(seen, Recording):
+        for action, outcome in zip(seen.planned.actions, seen.outcomes, strict=False):
+            state.apply(action, outcome)
+    return state
+
+
+def _pulls_with_remedies(state: State) -> Iterator[OwnPull]:
+    for own in open_pulls(state):
+        yield replace(own, remedy=mend_remedy(state, own.issue)) if own.needs_mending else own
+
+
 def _waiting_turns(state: State, verdicts: Iterable[Verdict]) -> Iterator[WaitingTurn]:
-    waits = {code for code, hold in holds_by_code().items() if hold.waits_for != "nothing"}
-    for verdict in (v for v in verdicts if v.reason in waits and state.attempts_on(v.issue)):
-        why = verdict.evidence, verdict.remedy or ""
-        if verdict.repair or verdict.reason == "red_base":
-            yield WaitingTurn(verdict.issue, "repair", *why)
-        elif rework.labelled(state, state.survey.issues[verdict.issue]):
-            yield WaitingTurn(verdict.issue, "rework", *why)
+    waits = {code: hold.waits_for for code, hold in holds_by_code().items()}
+    for verdict in (each for each in verdicts if waits.get(each.reason, "nothing") != "nothing"):
+        number, is_repair = verdict.issue, verdict.repair or verdict.reason == "red_base"
+        is_anothers = verdict.reason in _FOR_ANOTHER_MACHINE and not state.attempts_on(number)
+        if not is_anothers and (is_repair or rework.labelled(state, state.survey.issues[number])):
+            yield WaitingTurn(
+                number,
+                one_line(verdict.title, 120),
+                "repair" if is_repair else "rework",
+                verdict.evidence,
+                verdict.remedy or "",
+                needs_a_person=waits[verdict.reason] != "time",
+            )
 
 
 def _was_checked(seen: Snapshot | None, need: Need) -> bool:

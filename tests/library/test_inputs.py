@@ -50,6 +50,7 @@ def test_a_wrong_value_is_refused_with_its_field(build, error, words):
 
 def test_a_value_that_can_mean_only_one_thing_is_understood():
     assert fr.Issue(5, labels=["fleet:ready"]) == fr.Issue(5, labels=("fleet:ready",))
+    assert fr.Board(NOW, {5: fr.Issue(5)}.values()).issues == (fr.Issue(5),)
     assert type(fr.Cost(NOW.date(), 2).amount) is Decimal
 
 

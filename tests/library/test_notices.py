@@ -120,9 +120,9 @@ def test_a_failed_rework_is_not_blocked_once_it_is_tried_again():
         assert (started(plan), plan.status.blocked, told(plan)) == ([7], 0, [])
 
 
-def test_a_strangers_pull_request_does_not_change_the_remedy():
+def test_the_remedy_names_a_strangers_pull_request_that_would_hold_another_turn():
     [marker] = after(scene(*BLOCKED, pull(95, "gh7", **STRANGER))).lanes.markers
-    assert marker.remedy == RELEASE
+    assert marker.remedy.endswith("First: merge or close #95")
 
 
 RELEASE = "comment on the issue and add the label fleet:rework, or run: fleetrules release 7"

@@ -8,7 +8,18 @@ import pytest
 from fleetrules import SuiteResult, Worktree
 from fleetrules.operator.report import Work
 from tests.support import night
-from tests.support.build import BOARD, HEAD, attempt, past_failure, ready, rules, turn
+from tests.support.build import (
+    BOARD,
+    HEAD,
+    attempt,
+    claimed,
+    issue,
+    past_failure,
+    ready,
+    rules,
+    scene,
+    turn,
+)
 from tests.support.night import delivery, lane
 
 PASSED, FAILED = SuiteResult(True, (HEAD,)), SuiteResult(False, (HEAD,))
@@ -65,9 +76,9 @@ def test_a_turn_that_waits_says_for_what(kind, fields, settings):
 
 
 def test_a_rework_without_a_pull_request_waits_too():
-    ours, over, issue = lane(7, "Work", "1")
-    asked = replace(issue, labels=(*issue.labels, *ASKED))
-    group, item = only_item(ours, over, asked, rules=rules("lane-budget = 4.5"))
+    group, item = only_item(
+        *labelled(lane(7, "Work", "1"), *ASKED), rules=rules("lane-budget = 4.5")
+    )
     assert (group, item.waiting.kind, "cap of $5.00" in item.waiting.reason) == (
         "repairing",
         "rework",
@@ -132,3 +143,67 @@ def test_the_turn_of_doctor_try_is_not_the_board_issues():
 
 def test_an_issue_that_only_waits_for_its_first_turn_is_not_listed():
     assert night.read(ready(7), rules=rules("max-lanes = 0")).groups == {}
+
+
+def labelled(things, *labels):
+    *rest, issue = things
+    return *rest, replace(issue, labels=(*issue.labels, *labels))
+
+
+def test_a_question_is_shown_after_a_repair_too():
+    things = night.after_a_repair(7, "Work", "1", last_words="Which token?")
+    _, item = only_item(*things, rules=night.WITH_REPAIRS)
+    assert item.need.reason.endswith("no pull request; its agent said: Which token?")
+    assert "token" not in scene(*things, rules=night.WITH_REPAIRS).plan().status.body
+
+
+def test_an_answered_question_no_longer_needs_a_person():
+    ours, over, _ = lane(7, "Work", "1")
+    asked, full = (ours, over, claimed(ours, "blocked: which zone?")), rules("max-lanes = 0")
+    assert only_item(*asked, rules=full)[0] == "person"
+    assert only_item(*labelled(asked, *ASKED), rules=full)[0] == "repairing"
+
+
+def test_a_rework_that_only_a_person_can_free_needs_one():
+    group, item = only_item(*labelled(lane(7, "Work", "1"), *ASKED, "needs-operator"))
+    assert (group, "--remove-label needs-operator" in item.remedy) == ("person", True)
+
+
+def test_a_rework_waits_in_the_report_even_if_its_attempts_are_archived():
+    group, item = only_item(issue(7, labels=ASKED), rules=rules("max-lanes = 0"))
+    assert (group, item.title) == ("repairing", "Work 7")
+    assert night.read(issue(7, "taking: desk/manager", labels=ASKED)).groups == {}
+
+
+RED = delivery(90, 7, 1, checks="failing")
+
+
+@pytest.mark.parametrize(
+    ("things", "words"),
+    [
+        (lane(7, "Work", "1", RED, fields={"state": "closed"}), "(it is closed)"),
+        (lane(7, "Work", "1", replace(RED, branch="fix/gh7")), "First: merge or close #90"),
+        (labelled(lane(7, "Work", "1"), "needs-operator"), "First: gh issue edit 7"),
+    ],
+)
+def test_the_label_is_not_offered_where_it_would_start_nothing(things, words):
+    remedy = only_item(*things)[1].remedy
+    assert ("would start nothing" in remedy, words in remedy) == (True, True)
+
+
+def test_only_a_release_is_offered_after_too_many_paid_turns():
+    things = night.after_a_repair(7, "Work", "1", RED)
+    _, item = only_item(*things, rules=rules("max-repairs = 2", "max-attempts = 1"))
+    assert item.remedy == "fleetrules release 7"
+
+
+def test_a_delivery_says_that_its_turn_was_cut_short():
+    cut = {"exit_code": 3, "cause": "budget", "error": "passed its budget of $2"}
+    shown = night.shown(*lane(7, "Work", "2.1", RED, **cut))
+    assert ("ended early: passed its budget" in shown, "lane-budget" in shown) == (True, True)
+
+
+def test_the_checks_of_a_commit_that_a_repair_has_replaced_do_not_count():
+    first, again, *rest = night.after_a_repair(7, "Work", "1", replace(RED, head=HEAD), pushed=True)
+    things = first, replace(again, reworked_head=HEAD), *rest
+    assert only_item(*things, rules=night.WITH_REPAIRS)[0] == "unchecked"

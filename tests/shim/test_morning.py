@@ -38,15 +38,15 @@ class TextFile(SingleFileSnapshotExtension):
 
 
 def test_an_ordinary_morning_is_short_and_shows_each_delivery_once():
-    shown = night.shown(*night.ordinary())
-    assert len(shown.splitlines()) <= 45
+    shown = night.shown(*night.ordinary(), rules=night.WITH_REPAIRS)
+    assert len(shown.splitlines()) <= 50
     assert max(map(cell_len, shown.splitlines())) <= 80
-    assert "Since 2026-09-05 00:00 UTC: 9 attempts, 5 delivered" in shown
+    assert "Since 2026-09-05 00:00 UTC: 11 attempts, 5 delivered" in shown
     assert [shown.count(name) for name in ("#90", "#91", "#92", "#93", "#94", "#41")] == [1] * 6
 
 
 def test_no_path_is_broken_in_a_narrow_terminal():
-    path = "/srv/a-checkout-with-a-long-name/docs/fleet/rules.md"
+    path = "/srv/Application Support/a-checkout/docs/fleet/rules.md"
     failure = log_lines.unknown(Unknown(path, f"is also in C:\\{'long' * 12}\\rules.md"))
     shown = night.shown(*night.ordinary(), failures=[failure], columns=30)
     whole = (path, failure.detail.split()[-1], "/lanes/lane-gh39", f"{night.ADDRESS}/pull/91")

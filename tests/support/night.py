@@ -7,7 +7,7 @@ from dataclasses import replace
 from decimal import Decimal
 from unittest import mock
 
-from fleetrules import Recording, Repair, Tokens, Worktree
+from fleetrules import Outcome, Recording, Repair, Tokens, Worktree
 from fleetrules.operator import report
 from fleetrules.operator.agenda import agenda
 from fleetrules.snapshot import state_of
@@ -23,12 +23,14 @@ from tests.support.build import (
     ended,
     past_failure,
     pull,
+    rules,
     scene,
     turn,
 )
 
 ADDRESS = "https://github.com/acme/app"
 ASKS = {"last_words": "Should the build still support ARMv6?", "changed": False}
+WITH_REPAIRS = rules("max-repairs = 2").with_setting("repo", "acme/app")
 NOTHING = Worktree(HEAD)
 
 
@@ -63,6 +65,16 @@ def being_repaired(number, title, cost, own):
     return first, again, alive(again), claimed(again, title=title), own
 
 
+def after_a_repair(number, title, cost, own=None, left=NOTHING, **of_turn):
+    """Two turns at this cost each. The second was a repair, and has ended too."""
+    first, again, *_ = being_repaired(number, title, cost, own or delivery(0, number, 0))
+    if own is None:
+        first = replace(first, ending="died", pull_request=None)
+        again = replace(again, repair=Repair(("unfinished",)), reworked_pull=None)
+    over = ended(again, turn(cost, **of_turn), worktree=left)
+    return first, again, over, claimed(again, title=title), *filter(None, [own])
+
+
 def short():
     green, red = delivery(91, 41, 3, checks="passing"), delivery(94, 45, 4, checks="failing")
     return (
@@ -81,10 +93,12 @@ def ordinary():
     mending = delivery(94, 45, 4, checks="failing", failing_checks=("lint",))
     return (
         *lane(38, "Port to ARM", "0.17", **ASKS),
-        *lane(39, "Split the parser", "2.04", left=Worktree(HEAD, pushed=2), **over_budget),
+        *after_a_repair(
+            39, "Split the parser", "2.04", left=Worktree(HEAD, pushed=2), **over_budget
+        ),
         *lane(40, "Add a --quiet flag", "0.61", merged, fields=closed),
         *lane(41, "Cache the index", "1.31", green),
-        *lane(42, "修正日期解析", "0.88", red, denied=("Bash(npm test)",)),
+        *after_a_repair(42, "修正日期解析", "0.44", red, denied=("Bash(npm test)",)),
         replace(crash, turn=turn("0.02", 1, 589), booked=True),
         *lane(44, "Fix the login loop", "0.95", delivery(93, 44, 1, checks="passing", closes=())),
         *being_repaired(45, "Retry uploads", "0.74", mending),
@@ -97,7 +111,8 @@ def read(*things, failures=(), wake_minutes_ago=3, paused=False, past=(), **more
     state = state_of(seen)
     for action in (plan := seen.plan()).actions:
         state.apply(action)
-    wake = Recording(**vars(seen), planned=plan, follow_up=(), outcomes=(), status_line="")
+    done = tuple(Outcome(action.id, "done") for action in plan.actions)
+    wake = Recording(**vars(seen), planned=plan, follow_up=(), outcomes=done, status_line="")
     last, _ = result.conclude(None, failures, wake, ago(wake_minutes_ago))
     found = report.build_report(state.lanes, past, ago(720), ADDRESS)
     wakes = report.Wakes(last, paused=paused)

@@ -232,6 +232,8 @@ def _explanations(item: Item) -> Iterator[str]:
         yield f"its {item.waiting.kind} waits: {item.waiting.reason}"
     elif pull and item.group == "unchecked" and pull.has_passed:
         yield "GitHub has yet to say whether it conflicts"
+    if pull and not (item.need or running) and item.turns and item.turns[-1].outcome != "done":
+        yield f"its last turn ended early: {item.turns[-1].reason or item.turns[-1].outcome}"
     if pull and pull.failing_checks:
         yield f"failing: {', '.join(pull.failing_checks)}"
     if pull and pull.tests == "failed":

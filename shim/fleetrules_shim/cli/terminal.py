@@ -88,6 +88,8 @@ class Screen:
         room, words = max(20, self._console.width - margin.cell_len), list[Text]()
         for word in content.split(" ", allow_blank=True):
             stays_whole = word.cell_len <= room or _PATH.search(word.plain)
+            if words and _PATH.search(word.plain) and _PATH.search(words[-1].plain):
+                word = joined(" ", (words.pop(), word))  # a path with a space in it
             words += [word] if stays_whole else word.wrap(self._console, room)
         row, *rest = words
         for word in rest:
