@@ -248,6 +248,7 @@ def test_a_turn_keeps_its_last_message(agent):
         ('{"outcome": "done", "result_text": "Which\\n\\u001b[1mzone?"}\nBye', "Which zone?"),
         ("I read the tables. " * 2000 + "Which?", "…" + "I read the tables. " * 15 + "Which?"),
         ("表" * 400 + "？", "…" + "表" * 298 + "？"),
+        (f"aws_secret_access_key{' ' * 12}= {'k' * 40}", "aws_secret_access_key = [redacted]"),
         (f"ghp_{'k' * 40} {'x' * 280}", f"[redacted] {'x' * 280}"),
     ],
 )

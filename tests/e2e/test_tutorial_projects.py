@@ -13,7 +13,8 @@ import pytest
 
 from tests.support.programs import need, need_sandbox
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE, FITTING = ((DOCS / f"{name}.md").read_text("utf-8") for name in ("tutorial", "fitting"))
 PYTHON, NODE = (shlex.split(line) for line in re.findall(r"(?m)^fleetrules (.*--test .*)", PAGE))
 [PASSES] = re.findall(r"(?m)^ok +tests: .*", PAGE)
 
@@ -52,22 +53,41 @@ def node_project(fleet, folder):
     return folder / "sum.test.js"
 
 
-@pytest.mark.parametrize("confinement", ["guard", "sandbox"])
-@pytest.mark.parametrize(("make", "words"), [(python_project, PYTHON), (node_project, NODE)])
-def test_its_tests_pass_in_a_lane_and_fail_once_broken(fleet, manager, make, words, confinement):
-    def push():
-        for step in ("add .", "commit -qm Project", "push -q ../origin HEAD:main"):
-            fleet.git(fleet.root / "seed", *step.split())
-
-    if confinement == "sandbox":
+@pytest.fixture(params=["guard", "sandbox"], autouse=True)
+def confined(request, fleet):
+    if request.param == "sandbox":
         (fleet.bin / "bwrap").symlink_to(need_sandbox())
         (fleet.bin / "env").symlink_to(need("env"))
-    fleet.environ["EDDA_MANAGER_CONFINEMENT"] = confinement
+    fleet.environ["EDDA_MANAGER_CONFINEMENT"] = request.param
     fleet.program("claude", "echo 2.1")
+
+
+def push(fleet):
+    for step in ("add .", "commit -qm Project", "push -q ../origin HEAD:main"):
+        fleet.git(fleet.root / "seed", *step.split())
+
+
+@pytest.mark.parametrize(("make", "words"), [(python_project, PYTHON), (node_project, NODE)])
+def test_its_tests_pass_in_a_lane_and_fail_once_broken(fleet, manager, make, words):
     test = make(fleet, fleet.root / "seed")
-    push()
+    push(fleet)
     assert PASSES in (said := manager.cli(*words).out), said
     test.write_text(test.read_text().replace("== 2", "== 3"))
-    push()
+    push(fleet)
     broken = manager.cli("doctor", "--tests")
     assert (broken.code, "test-command fails in a scratch lane" in broken.out) == (1, True)
+
+
+def test_the_whole_example_gives_the_tests_their_file_and_their_variable(fleet, manager):
+    needs_both = "import os\ndef test_it():\n    assert os.getenv('PIP_INDEX_URL') and open('.env')"
+    python_project(fleet, fleet.root / "seed").write_text(needs_both)
+    push(fleet)
+    (manager.checkout / ".env").touch()
+    if not (fleet.bin / "cp").exists():
+        (fleet.bin / "cp").symlink_to(need("cp"))
+    (folder := manager.home / ".config/fleetrules").mkdir(parents=True, exist_ok=True)
+    [table] = re.findall(r"```toml\n(.*?)```", FITTING, re.DOTALL)
+    (folder / "config.toml").write_text(table.replace("/srv/shop", str(manager.checkout)))
+    (folder / "keys.env").touch(mode=0o600)
+    (folder / "keys.env").write_text("PIP_INDEX_URL=https://index.invalid/simple\n")
+    assert PASSES in (said := manager.cli("doctor", "--tests").out), said

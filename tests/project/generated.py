@@ -145,17 +145,19 @@ def plan_sample():
 
 
 def report_sample():
-    return f"```text\n$ fleetrules report --since 12h\n{night.shown(*night.ordinary())}```\n"
+    shown = night.shown(*night.ordinary(), rules=night.WITH_REPAIRS)
+    return f"```text\n$ fleetrules report --since 12h\n{shown}```\n"
 
 
 def short_report_sample():
-    shown = night.shown(*night.short(), rules=build.rules("max-repairs = 2"))
+    shown = night.shown(*night.short(), rules=night.WITH_REPAIRS)
     sections = shown.split("\n\n")[1:-1]  # without the last wake and the totals
     return "```text\n$ fleetrules report\n" + "\n\n".join(sections) + "\n```\n"
 
 
 def status_sample():
-    return "".join(f"> {line}".rstrip() + "\n" for line in sample().status.body.split("\n"))
+    status = build.scene(*night.short(), build.ready(43, blocked_by=("#41",))).plan().status
+    return "".join(f"> {line}".rstrip() + "\n" for line in status.body.split("\n"))
 
 
 def current():

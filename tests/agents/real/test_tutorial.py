@@ -39,7 +39,7 @@ def test_its_commands_alone_deliver(desk, lines):
     assert (LAST_WORDS in printed) == (lines != README)
     assert desk.booked() > 0
     assert f"cost today ${desk.booked():.2f}" in "".join(desk.github.bodies(8))
-    assert re.search(r"2 USD a lane and 10 USD a day", TUTORIAL)
+    assert re.search(r"2 USD a turn and 10 USD a day", TUTORIAL)
     assert re.search(r"lane-budget\W+2\b.*", rules := desk.run("fleetrules rules")), rules
     assert re.search(r"daily-budget\W+10\b", rules), rules
 
