@@ -207,7 +207,8 @@ def _headline(item: Item) -> Iterator[Text]:
         yield text(f"{word} as #{each.pull_request}" if each.pull_request else word)
     if item.pull:
         yield text(item.pull.standing)
-        yield from [text(counted(item.pull.files, "file"))] if item.pull.files is not None else ()
+        if item.pull.files is not None:
+            yield text(counted(item.pull.files, "file"))
     yield from map(text, filter(None, (_cost_of_turns(item), item.title)))
 
 

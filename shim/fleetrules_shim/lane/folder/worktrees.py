@@ -243,10 +243,8 @@ class _Preparation:
         self._git, self._checkout, self._folder, self._branch = git, checkout, folder, branch
         self._common, origin = git.common_dir(checkout), git.origin(checkout)
         origin.tip(git.base_name(checkout))  # fetched for the agent, which may merge it
-        self._theirs, self._start_point = (
-            origin.tip(branch),
-            partial(git.start_point, checkout, branch),
-        )
+        self._theirs = origin.tip(branch)
+        self._start_point = partial(git.start_point, checkout, branch)
         self._is_clone = sandbox.is_private_clone(folder)
         repository = folder if self._is_clone else checkout
         self._has_branch = git.commit_of(repository, f"refs/heads/{branch}") is not None
