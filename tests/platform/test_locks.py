@@ -2,11 +2,11 @@
 
 import pytest
 
-from fleetrules_shim.system.files import locked
+from fleetrules_shim.system.locks import locked
 from tests.platform.helpers import PATIENCE, is_alive, kill
 
 HOLD = """
-from fleetrules_shim.system.files import locked
+from fleetrules_shim.system.locks import locked
 with locked(folder / "wake.lock") as ours:
     assert ours
     {meanwhile}
@@ -48,7 +48,7 @@ def test_rivals_never_hold_it_together(stage):
     count = stage.folder / "count"
     count.write_text("0")
     add = """
-        from fleetrules_shim.system.files import locked
+        from fleetrules_shim.system.locks import locked
         say("ready{}"); linger("go")
         for _ in range(30):
             with locked(folder / "wake.lock", 120) as ours:

@@ -22,6 +22,7 @@ from fleetrules_shim.lane.supervisor.records import Job, LaneFiles, Receipts, Su
 from fleetrules_shim.system import files, processes, programs, sandbox
 from fleetrules_shim.system.files import UnknownError, fallible, or_default
 from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.locks import locked
 
 if TYPE_CHECKING:
     from fleetrules import Dispatch
@@ -124,7 +125,7 @@ class LocalSite:
         if lane_files.job.exists():
             lane_files.job.unlink(missing_ok=True)
             # A supervisor that has just read the job holds the lock.
-            with files.locked(lane_files.lock, 1) as withdrawn:
+            with locked(lane_files.lock, 1) as withdrawn:
                 pass
         if not withdrawn or lane_files.record.exists():
             raise OSError(f"{attempt.lane} has started after all; the next wake takes it up")
@@ -160,7 +161,7 @@ class LocalSite:
         if or_default(False, receipts.is_terminal):
             return
         # Every attempt at an issue has the same receipt, and ours would pass for the other's.
-        with files.locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
+        with locked(lane_files.lock, _LOCK_WAIT_SECONDS) as ours:
             other = records.other_attempt(
                 lane_files, files.native_path(attempt.worktree, local.environ)
             )

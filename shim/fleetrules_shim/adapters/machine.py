@@ -24,6 +24,7 @@ from fleetrules_shim.ports import BoardPort, LaneSite, Ports, WakeLog
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.locks import locked
 from fleetrules_shim.system.log import Log
 
 if TYPE_CHECKING:
@@ -135,4 +136,4 @@ class Machine:
         for folder in filter(Path.exists, (self.local.receipts, self.local.lane_root)):
             with suppress(OSError):  # a lane that needs it says what is wrong
                 files.make_private(folder)
-        return files.locked(self.local.state / "wake.lock", wait_seconds)
+        return locked(self.local.state / "wake.lock", wait_seconds)

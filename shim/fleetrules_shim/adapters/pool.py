@@ -17,6 +17,7 @@ from fleetrules_shim.checkout import config, config_file, upgrade
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.system import files
+from fleetrules_shim.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 60  # a wake that starts four lanes holds it for about ten
 
@@ -42,7 +43,7 @@ class ConfiguredPool:
 
     def lock(self) -> bool:
         path = config_file.config_path().with_name("pool.lock")
-        return self._held.enter_context(files.locked(path, _LOCK_WAIT_SECONDS))
+        return self._held.enter_context(locked(path, _LOCK_WAIT_SECONDS))
 
     def unlock(self) -> None:
         self._held.close()

@@ -25,6 +25,7 @@ from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.system import files, sandbox
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.git import Git
+from fleetrules_shim.system.locks import locked
 
 _LOCK_WAIT_SECONDS = 120
 
@@ -33,7 +34,7 @@ _LOCK_WAIT_SECONDS = 120
 def alone() -> Iterator[None]:
     """The lock for all of this module. Two at once would lose a table, or each make a board."""
     files.make_private(config_path().parent)
-    with files.locked(config_path().with_name("init.lock"), _LOCK_WAIT_SECONDS) as is_ours:
+    with locked(config_path().with_name("init.lock"), _LOCK_WAIT_SECONDS) as is_ours:
         if not is_ours:
             raise Refusal("another init or install is running; try again")
         yield

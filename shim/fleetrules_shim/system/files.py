@@ -1,4 +1,4 @@
-"""Paths, files and locks: read as people save them, written so that a kill leaves old or new."""
+"""Paths and files: read as people save them, written so that a kill leaves old or new."""
 
 import os
 import re
@@ -7,12 +7,11 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from filelock import FileLock, Timeout
 from returns.pipeline import is_successful
 from returns.result import Result, safe
 
@@ -119,16 +118,6 @@ def retry_while_in_use(operation: Callable[[], Value]) -> Value:
             return operation()
         time.sleep(0.05)
     return operation()
-
-
-@contextmanager
-def locked(path: Path, wait_seconds: float = 0) -> Iterator[bool]:
-    """Take a lock that the system frees if we die. Yields whether we got it in time."""
-    lock = FileLock(path)
-    with ExitStack() as stack:
-        with suppress(Timeout):
-            stack.enter_context(lock.acquire(timeout=wait_seconds))
-        yield lock.is_locked
 
 
 # Paths

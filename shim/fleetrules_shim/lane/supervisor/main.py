@@ -14,6 +14,7 @@ from fleetrules_shim.lane.supervisor import records
 from fleetrules_shim.lane.supervisor.records import Job, LaneFiles, Receipts, Supervision
 from fleetrules_shim.lane.supervisor.turn import run_turn
 from fleetrules_shim.system import files, processes
+from fleetrules_shim.system.locks import locked
 
 _LEAVING_SECONDS = 5  # the lane's last supervisor may be just leaving
 _RETRY_SECONDS = 1
@@ -23,7 +24,7 @@ _TRIES_WITHOUT_A_FOLDER = 60  # only a full disk is waited for without end
 def supervise(state: Path, key: str) -> int:
     """Run the attempt's job, unless it was withdrawn or has started. Returns the exit code."""
     lane_files = LaneFiles(state, key)
-    with files.locked(lane_files.lock, _LEAVING_SECONDS) as ours:
+    with locked(lane_files.lock, _LEAVING_SECONDS) as ours:
         job = files.or_default(None, lambda: files.read_json(Job, lane_files.job))
         if lane_files.record.exists() or job is None:
             return 1
