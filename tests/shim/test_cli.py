@@ -60,7 +60,7 @@ def modules_loaded(entry, *arguments):
 def test_a_scheduled_tick_loads_no_more_than_the_script(checkout):
     by_script = modules_loaded("script", "'.'")
     by_verb = modules_loaded("main", "['tick', '--log', '../log', '--env-file', 'none']")
-    own = {f"fleetrules_shim.cli.{name}" for name in ("main", "tick", "common")}
+    own = {f"fleetrules_shim.cli.{name}" for name in ("main", "tick", "flags")}
     assert "fleetrules_shim.tick" in by_script
     assert by_verb - by_script <= {*own, "fleetrules_shim.checkout.finding"}
 

@@ -1,10 +1,10 @@
-"""What verbs share: refusing, opening a checkout, flags, and JSON output."""
+"""What verbs share: refusing, opening a checkout, `--since`, and JSON output."""
 
 import json
 import os
 import re
 import sys
-from argparse import ArgumentTypeError, Namespace, _ActionsContainer
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetrules.formats.text import one_line, parse_time, scrub_json, scrubber
-from fleetrules.model.rules import Assignment, split_setting
+from fleetrules.model.rules import Assignment
 from fleetrules.stored import codec
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config
@@ -65,50 +65,6 @@ def between_wakes(machine: Machine) -> Iterator[None]:
         if not ours:
             raise Refusal(f"a wake has been running for over {_WAKE_WAIT_SECONDS} s; try again")
         yield
-
-
-def _issue_number(text: str) -> int:
-    digits = text.removeprefix("#")
-    if not (digits.isdecimal() and 0 < int(digits) < 10**9):
-        raise ArgumentTypeError(f"{text!r} is not an issue number")
-    return int(digits)
-
-
-def _assignment(text: str) -> Assignment:
-    if (parts := split_setting(text)) is None:
-        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    name, value = parts
-    return Assignment(name.strip().removeprefix("manager."), value)
-
-
-_FLAGS: dict[str, dict[str, Any]] = {
-    "issue": {"type": _issue_number, "metavar": "N"},
-    "issues": {"type": _issue_number, "metavar": "N", "nargs": "+"},
-    "--checkout": {"type": Path, "default": Path(), "metavar": "DIR", "help": "default: here"},
-    "--all": {"action": "store_true", "help": "every checkout in config.toml, from any folder"},
-    "--json": {"action": "store_true", "help": "print JSON, for programs"},
-    "--from": {"dest": "source", "type": Path, "metavar": "FILE", "help": "a saved snapshot"},
-    "--since": {"metavar": "WHEN", "help": "a UTC date or time, or an age: 12h, 7d"},
-    "--set": {
-        "action": "append",
-        "default": [],
-        "type": _assignment,
-        "metavar": "NAME=VALUE",
-        "help": "try a setting",
-    },
-    "--rules": {
-        "dest": "rules_file",
-        "type": Path,
-        "metavar": "FILE",
-        "help": "try this in place of rules.md, with the brief.md beside it",
-    },
-}
-
-
-def add_flags(parser: _ActionsContainer, *names: str) -> None:
-    """Add arguments that several verbs share."""
-    for name in names:
-        parser.add_argument(name, **_FLAGS[name])
 
 
 def parse_since(text: str, now: datetime) -> datetime:

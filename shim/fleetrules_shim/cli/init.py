@@ -21,9 +21,10 @@ from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.defaults import new_machine_name
 from fleetrules_shim.checkout.finding import find_checkout
 from fleetrules_shim.cli import install, sandbox, saving
-from fleetrules_shim.cli.common import Refusal, add_flags, open_config
+from fleetrules_shim.cli.common import Refusal, open_config
 from fleetrules_shim.cli.doctor import main as doctor
 from fleetrules_shim.cli.doctor import safety, trying
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import spinner
 from fleetrules_shim.system import files, programs
 

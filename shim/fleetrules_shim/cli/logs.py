@@ -9,7 +9,8 @@ from fleetrules.agents.meter import transcribe
 from fleetrules.formats.text import scrubber
 from fleetrules.model.attempt import Attempt, lane_name
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
+from fleetrules_shim.cli.common import Refusal, open_machine, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.lane.supervisor import records
 from fleetrules_shim.lane.supervisor.output import Lines
 from fleetrules_shim.system.files import or_default

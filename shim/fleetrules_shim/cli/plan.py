@@ -18,7 +18,8 @@ from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.rules import precedence
 from fleetrules.stored import codec
 from fleetrules_shim.adapters.state import recordings
-from fleetrules_shim.cli.common import Refusal, add_flags, open_machine, print_json
+from fleetrules_shim.cli.common import Refusal, open_machine, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, spinner, text
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import or_raise

@@ -13,7 +13,8 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.operator.prune import Pruning, Ruling
 from fleetrules.rules import precedence
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine, print_json
+from fleetrules_shim.cli.common import Refusal, between_wakes, open_machine, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.lane.folder import worktrees
 from fleetrules_shim.lane.folder.leftovers import Leftovers

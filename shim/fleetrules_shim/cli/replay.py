@@ -14,7 +14,8 @@ from fleetrules.formats.text import counted, format_time
 from fleetrules.operator.backtest import backtest, compare
 from fleetrules_shim.adapters.state import recordings
 from fleetrules_shim.cli import plan
-from fleetrules_shim.cli.common import add_flags, open_config, parse_since, print_json
+from fleetrules_shim.cli.common import open_config, parse_since, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import Screen, text, with_progress_bar
 from fleetrules_shim.system.clock import Clock
 

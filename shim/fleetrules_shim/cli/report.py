@@ -25,13 +25,8 @@ from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 from fleetrules_shim.checkout import config
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.checkout.finding import find_checkout
-from fleetrules_shim.cli.common import (
-    add_flags,
-    listed_checkouts,
-    open_machine,
-    parse_since,
-    print_json,
-)
+from fleetrules_shim.cli.common import listed_checkouts, open_machine, parse_since, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import PAUSED, Screen, aligned, joined, text
 from fleetrules_shim.system.clock import Clock
 from fleetrules_shim.system.files import UnknownError

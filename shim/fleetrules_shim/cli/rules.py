@@ -9,7 +9,8 @@ from fleetrules.rules import precedence
 from fleetrules.rules.precedence import Policy
 from fleetrules.rules.settings import TABLE, show
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import add_flags, open_config, print_json
+from fleetrules_shim.cli.common import open_config, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import Screen, text
 
 

@@ -22,7 +22,8 @@ from fleetrules_shim.adapters.pool import local_lanes
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config_file import ConfigFile
 from fleetrules_shim.checkout.finding import find_checkout
-from fleetrules_shim.cli.common import add_flags, listed_checkouts
+from fleetrules_shim.cli.common import listed_checkouts
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.report import wakes_of
 from fleetrules_shim.cli.run_view import Glance, View, open_view, say
 from fleetrules_shim.cli.tick import EXIT_LINE, command_for

@@ -11,7 +11,8 @@ from fleetrules.operator import tryout
 from fleetrules_shim.adapters import confinement
 from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import keys
-from fleetrules_shim.cli.common import Refusal, add_flags, open_machine
+from fleetrules_shim.cli.common import Refusal, open_machine
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.lane.confined import Confined
 from fleetrules_shim.system import programs
 

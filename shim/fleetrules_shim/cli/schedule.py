@@ -22,7 +22,8 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.checkout.finding import find_checkout
-from fleetrules_shim.cli.common import Refusal, add_flags, print_json
+from fleetrules_shim.cli.common import Refusal, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.tick import command_for
 from fleetrules_shim.cli.variables import left_behind, wake_variables
 from fleetrules_shim.system.files import require_utf8

@@ -12,7 +12,8 @@ from fleetrules import Action, Board, EndLane, Mark, Record, Resume, Snapshot
 from fleetrules.operator import commands
 from fleetrules.wake.act import carry_out
 from fleetrules_shim.adapters.machine import Machine
-from fleetrules_shim.cli.common import Refusal, add_flags, between_wakes, open_machine
+from fleetrules_shim.cli.common import Refusal, between_wakes, open_machine
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.system.files import or_raise
 
 

@@ -12,7 +12,7 @@ from fleetrules.model.trouble import Failed
 from fleetrules_shim import tick as shim
 from fleetrules_shim.checkout import keys
 from fleetrules_shim.checkout.finding import find_checkout
-from fleetrules_shim.cli.common import add_flags
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.script import add_wake_flags
 from fleetrules_shim.system import files
 from fleetrules_shim.system.files import UnknownError

@@ -16,7 +16,8 @@ from fleetrules.operator.report import QuotaRow, quota_rows
 from fleetrules.operator.terms import CitedTerms, StartPreview
 from fleetrules.snapshot import state_of
 from fleetrules_shim.cli import plan
-from fleetrules_shim.cli.common import Refusal, add_flags, print_json
+from fleetrules_shim.cli.common import Refusal, print_json
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import PAUSED, Screen, cited, text
 from fleetrules_shim.system import files
 

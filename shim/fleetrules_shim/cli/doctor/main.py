@@ -30,8 +30,9 @@ from fleetrules_shim.adapters.machine import Machine
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.checkout.config import LocalConfig
 from fleetrules_shim.cli import install
-from fleetrules_shim.cli.common import add_flags, open_config, print_json
+from fleetrules_shim.cli.common import open_config, print_json
 from fleetrules_shim.cli.doctor import repository, safety, trying
+from fleetrules_shim.cli.flags import add_flags
 from fleetrules_shim.cli.terminal import Screen, spinner, text
 from fleetrules_shim.cli.variables import wake_variables
 from fleetrules_shim.lane.supervisor.turn import price
