@@ -17,7 +17,6 @@ from returns.result import Failure, Result, Success
 from fleetrules.formats.text import BOM, format_time, parse_time
 from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown, explains_failure
-from fleetrules.stored.upgrade import FROM_FORMAT_1
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -139,8 +138,11 @@ def _fields_hook(converter: "Converter", kind: Any, upgrades: bool) -> Callable[
     seconds = (f.name for f in fields(kind) if f.type is int and f.name.endswith(_DURATIONS))
     bounded: dict[str, Any] = dict.fromkeys(seconds, override(struct_hook=_duration))
     build = make_dict_structure_fn(kind, converter, **bounded)
-    if upgrades and (step := FROM_FORMAT_1.get(kind.__name__)):
-        return lambda value, _: step(value, lambda upgraded: build(upgraded, kind))
+    if upgrades:
+        from fleetrules.stored.upgrade import FROM_FORMAT_1  # it would delay gh's head start
+
+        if step := FROM_FORMAT_1.get(kind.__name__):
+            return lambda value, _: step(value, lambda upgraded: build(upgraded, kind))
     return build
 
 

@@ -1,20 +1,19 @@
 """One wake of a real checkout: check the pause, read the settings, take the lock, and run."""
 
+import os
 import traceback
-from collections.abc import Mapping, MutableMapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from returns.pipeline import is_successful
 
-from fleetrules import Unknown, wake
 from fleetrules.formats import log_lines
 from fleetrules.formats.text import scrubber
-from fleetrules.model.trouble import Failed
-from fleetrules_shim.adapters import notifier
-from fleetrules_shim.adapters.github.board import GitHub
-from fleetrules_shim.adapters.machine import Machine
+from fleetrules.model.trouble import Failed, Unknown
+from fleetrules_shim.adapters.github import CACHE_FILE
+from fleetrules_shim.adapters.github.gh import Gh
 from fleetrules_shim.checkout import config, keys
 from fleetrules_shim.system import files
 from fleetrules_shim.system.clock import Clock
@@ -22,6 +21,7 @@ from fleetrules_shim.system.log import Log
 
 if TYPE_CHECKING:
     from fleetrules import Snapshot
+    from fleetrules_shim.adapters.machine import Machine
 
 
 def tick(
@@ -45,19 +45,20 @@ def tick(
         try:
             keys.load(environ, env_files)
             log.scrub = scrubber(environ)
-            machine = _open(checkout, environ, writes=not dry_run)
+            local = config.open_config(checkout, environ)
         except files.UnknownError as error:
             fail_early(checkout, environ, log, log_lines.unknown(error.unknown), dry_run=dry_run)
             return 1
-        if refusal := machine.refusal():
-            log.failure_log = None if dry_run else machine.local.state / "tick.log"
-            log.failed(log_lines.unknown(refusal))
-        elif dry_run:
-            machine.run(wake.dry_run(), log)
-        else:
-            state = machine.local.state
-            wake_under_lock(machine, log, post_status=post_status)
-            return 1 if log.failures else 0
+        with _machine_for(local, writes=not dry_run) as machine:
+            if refusal := machine.refusal():
+                log.failure_log = None if dry_run else machine.local.state / "tick.log"
+                log.failed(log_lines.unknown(refusal))
+            elif dry_run:
+                machine.run_dry(log)
+            else:
+                state = machine.local.state
+                wake_under_lock(machine, log, post_status=post_status)
+                return 1 if log.failures else 0
     except OSError as error:
         log.failed(log_lines.file_unusable(files.describe(error)))
     except Exception as error:  # nobody is watching, so even a bug must leave its one line
@@ -67,12 +68,15 @@ def tick(
     return 1 if log.failures else 0
 
 
-def _open(checkout: Path, environ: Mapping[str, str], *, writes: bool) -> Machine:
-    local = config.open_config(checkout, environ)
-    # The fleet's test suite sets nothing, and expects the script's defaults in any checkout.
-    if (local.inferred or local.unset) and GitHub(local, Clock(), remember=False).is_a_stub():
-        local = local.with_inferred()
-    return Machine(local, writes=writes)
+@contextmanager
+def _machine_for(local: config.LocalConfig, *, writes: bool) -> Iterator["Machine"]:
+    """Load the adapters while gh starts."""
+    gh = Gh(local.environ, local.settings.gh_timeout, Clock())
+    # Only a gh that has read this board before: a test stub acts without waiting for its input.
+    with gh.head_start() if os.path.exists(local.state / CACHE_FILE) else nullcontext():
+        from fleetrules_shim.adapters.machine import Machine
+
+        yield Machine.for_a_wake(local, gh, writes=writes)
 
 
 def fail_early(
@@ -98,6 +102,7 @@ def conclude(
 ) -> None:
     """Store the wake's result for `report`, and tell of each need that is new with it."""
     from fleetrules.wake import result  # it brings the planner, which a wake loads late
+    from fleetrules_shim.adapters import notifier
     from fleetrules_shim.adapters.state.last_wake import LastWakeFile
 
     if config.is_paused(checkout):
@@ -122,7 +127,7 @@ def describe_bug(error: Exception) -> str:
     return f"{error!r} at {Path(place.filename).name}:{place.lineno}"
 
 
-def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> None:
+def wake_under_lock(machine: "Machine", log: Log, *, post_status: bool = True) -> None:
     """Run a wake under the machine's lock, or say that another one is running."""
     store = machine.store
     log.failure_log = store.folder / "tick.log"
@@ -139,8 +144,5 @@ def wake_under_lock(machine: Machine, log: Log, *, post_status: bool = True) -> 
             config.settle(machine.local, is_real=machine.knows_gh_is_real)
         except OSError as error:
             log.note(f"warning: could not note this checkout's folders — {files.describe(error)}")
-        if lack := notifier.missing_program(machine.local):
-            log.note(f"warning: {lack}")
-        machine.ask_ledger_early()
-        seen = machine.run(wake.wake(post_status=post_status), log)
+        seen = machine.run_wake(log, post_status=post_status)
         conclude(machine.local.checkout, machine.local.environ, log, store.folder, seen)

@@ -1,13 +1,16 @@
 """Whole wakes, through `sh manager-tick.sh` and the real gh."""
 
 import json
+import os
 import re
 import subprocess
 
+import psutil
 import pytest
 
+from fleetrules_shim.system.locks import locked
 from tests.support import busy_board
-from tests.support.fleet import Manager
+from tests.support.fleet import Manager, finish, wait_until
 from tests.support.github import BOARD, points, stamp
 
 
@@ -183,6 +186,43 @@ def test_what_a_steady_wake_asks_of_github(fleet, github, manager, scale, reques
     assert len(fleet.server.requests) == requests
     assert points(json.loads(fleet.server.requests[0].text)["query"]) <= 15
     assert max(path.stat().st_size for path in (manager.state / "wakes").iterdir()) * 7 * 288 < 48e6
+
+
+def note_starts_of_gh(fleet):
+    """Returns the file that gains the id of each gh process."""
+    starts = fleet.root / "starts"
+    fleet.program("gh", f'echo $$ >>{starts}\nexec {(fleet.bin / "gh").resolve()} "$@"')
+    return starts
+
+
+def test_the_gh_that_is_started_ahead_makes_the_first_request(fleet, manager):
+    manager.tick()
+    starts = note_starts_of_gh(fleet)
+    fleet.server.requests.clear()
+    assert manager.tick().code == 0
+    assert (len(starts.read_text().split()), len(fleet.server.requests)) == (2, 2)
+
+
+def test_a_gh_that_was_started_for_nothing_is_ended_before_it_asks(fleet, manager):
+    manager.tick()
+    starts, cache = note_starts_of_gh(fleet), manager.state / "board-cache.json"
+    fleet.server.requests.clear()
+    cache.unlink()
+    os.mkfifo(cache)  # holds the wake between the start of gh and the lock
+    with locked(manager.state / "wake.lock"):
+        wake = manager.start()
+        wait_until(lambda: starts.exists() and starts.read_text())
+        cache.write_bytes(b"")
+        assert "another wake is running" in finish(wake).err
+    assert (psutil.pid_exists(int(starts.read_text())), fleet.server.requests) == (False, [])
+
+
+def test_a_gh_that_may_be_a_stub_is_not_started_ahead(fleet, manager):
+    starts = note_starts_of_gh(fleet)
+    manager.state.mkdir(exist_ok=True)
+    with locked(manager.state / "wake.lock"):
+        assert "another wake is running" in manager.tick().err
+    assert not starts.exists()
 
 
 def test_classic_mode_has_only_the_scripts_footprint(fleet, manager):

@@ -50,12 +50,19 @@ def test_the_type_of_every_public_field_is_public():
 def test_a_wake_loads_what_is_slow_only_after_its_first_request():
     slow = {"fleetrules.planner", "fleetrules.model.actions", "markdown_it", "cattrs"}
     code = (
-        "import sys, fleetrules_shim.tick; print(*sys.modules);"
+        "import sys, fleetrules_shim.tick, fleetrules_shim.adapters.machine; print(*sys.modules);"
         "from fleetrules_shim.adapters.github import board; board._load_planner();"
         "print(*sys.modules)"
     )
     before, after = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert (slow & set(before.split()), slow - set(after.split())) == (set(), set())
+
+
+def test_a_wake_starts_gh_before_it_loads_the_adapters():
+    code = "import sys, fleetrules_shim.cli.tick; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    later = {"fleetrules.wake", "fleetrules.model.lanes", "filelock", "psutil"}
+    assert ("fleetrules_shim.tick" in loaded, later & set(loaded)) == (True, set())
 
 
 def test_importing_the_planner_loads_neither_the_wake_nor_the_verbs():

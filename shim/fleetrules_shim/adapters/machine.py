@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from fleetrules import Attempt, Lanes, wake
 from fleetrules.formats import log_lines
@@ -13,9 +13,9 @@ from fleetrules.model.trouble import Unknown
 from fleetrules.rules import precedence
 from fleetrules_shim import loop
 from fleetrules_shim.adapters.github.board import GitHub
-from fleetrules_shim.adapters.github.gh import GitHubFailed
+from fleetrules_shim.adapters.github.gh import Gh, GitHubFailed
 from fleetrules_shim.adapters.local import LocalSite
-from fleetrules_shim.adapters.notifier import CommandNotifier
+from fleetrules_shim.adapters.notifier import CommandNotifier, missing_program
 from fleetrules_shim.adapters.pool import ConfiguredPool
 from fleetrules_shim.adapters.state.rulebook import LocalRuleBook
 from fleetrules_shim.adapters.state.store import FolderStore
@@ -51,6 +51,14 @@ class Machine:
         self.rulebook = LocalRuleBook(local, self.git, fetch=writes)
         self.board = board_port or GitHub(local, self.clock, remember=writes)
 
+    @classmethod
+    def for_a_wake(cls, local: LocalConfig, gh: Gh, *, writes: bool) -> Self:
+        board = partial(GitHub, clock=Clock(), remember=writes, gh=gh)
+        # The fleet's test suite sets nothing, and expects the script's defaults in any checkout.
+        if (local.inferred or local.unset) and board(local).is_a_stub():
+            local = local.with_inferred()
+        return cls(local, writes=writes, board_port=board(local))
+
     def run(self, steps: wake.Steps[Value], log: WakeLog | None = None) -> Value:
         log = log or Log(scrubber(self.local.environ), prefix="fleetrules")
         notifier, pool = CommandNotifier(self.local), ConfiguredPool(self.local)
@@ -72,6 +80,16 @@ class Machine:
         from fleetrules_shim.adapters.kubernetes.site import ClusterSite  # few fleets need it
 
         return ClusterSite(self.local, self.git, writes=self._writes)
+
+    def run_wake(self, log: Log, *, post_status: bool) -> "Snapshot":
+        """Run a wake, and return what it saw. The caller holds the lock."""
+        if lack := missing_program(self.local):
+            log.note(f"warning: {lack}")
+        self.ask_ledger_early()
+        return self.run(wake.wake(post_status=post_status), log)
+
+    def run_dry(self, log: Log) -> None:
+        self.run(wake.dry_run(), log)
 
     def gather(self, issues: Iterable[int] = ()) -> "Snapshot":
         self.ask_ledger_early()

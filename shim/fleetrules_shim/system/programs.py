@@ -8,9 +8,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
-from fleetrules_shim.system import processes
 from fleetrules_shim.system.files import WINDOWS, native_path, or_default
 
 # A list of arguments, or the finished command line where Windows needs our own quoting.
@@ -63,21 +62,37 @@ def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     through_files: bool = False,
-    meanwhile: Work | None = None,
 ) -> Finished:
-    """Run a program to its end, calling `meanwhile` once it has started. Raises NotRun.
+    """Run a program to its end. Raises NotRun.
 
     The call waits until every process has closed the program's output. With `through_files` it
     waits only for the program itself.
     """
-    command, pipe = command_for(argv, environ), subprocess.PIPE
     with ExitStack() as stack:
         try:
             files = [
                 stack.enter_context(tempfile.TemporaryFile()) for _ in range(2) if through_files
             ]
-            out, err = files or (pipe, pipe)
-            process = subprocess.Popen(
+        except OSError as error:
+            raise _unrunnable(argv[0], error) from error
+        return Started(argv, environ, cwd, files).finish(stdin, timeout)
+
+
+class Started:
+    """A program that waits for its input. It prints to the two `files`, if any. Raises NotRun."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        cwd: Path | None = None,
+        files: Sequence[IO[bytes]] = (),
+    ) -> None:
+        self._name, self._files = argv[0], files
+        command, pipe = command_for(argv, environ), subprocess.PIPE
+        out, err = files or (pipe, pipe)
+        try:
+            self._process = subprocess.Popen(
                 command,
                 stdin=pipe,
                 stdout=out,
@@ -87,25 +102,37 @@ def run(
                 creationflags=_NO_WINDOW,
             )
         except (OSError, ValueError) as error:
-            raise NotRun("unrunnable", f"{argv[0]} could not be started: {error}") from error
+            raise _unrunnable(self._name, error) from error
 
+    def finish(self, stdin: bytes, timeout: float, meanwhile: Work | None = None) -> Finished:
+        """Give it its input, call `meanwhile`, and wait for its end."""
         # In a thread that can be left behind: a grandchild may hold the pipes open after any kill.
         streams: list[bytes] = []
         reader = threading.Thread(
-            target=lambda: streams.extend(process.communicate(stdin)), daemon=True
+            target=lambda: streams.extend(self._process.communicate(stdin)), daemon=True
         )
         reader.start()
         if meanwhile:
             meanwhile()
         reader.join(timeout)
         if not streams:
-            if process.poll() is None:
-                processes.end_tree(process.pid)
-            raise _TimedOut("timeout", f"{argv[0]} did not answer within {timeout:g} s")
-        for index, file in enumerate(files):
+            self.end()
+            raise _TimedOut("timeout", f"{self._name} did not answer within {timeout:g} s")
+        for index, file in enumerate(self._files):
             file.seek(0)
             streams[index] = file.read()
-    return Finished(process.returncode, streams[0], streams[1].decode(errors="replace"))
+        return Finished(self._process.returncode, streams[0], streams[1].decode(errors="replace"))
+
+    def end(self) -> None:
+        from fleetrules_shim.system import processes  # psutil would delay gh's head start
+
+        if self._process.poll() is None:
+            processes.end_tree(self._process.pid)
+            self._process.poll()
+
+
+def _unrunnable(name: str, error: Exception) -> NotRun:
+    return NotRun("unrunnable", f"{name} could not be started: {error}")
 
 
 def find(name: str, environ: Mapping[str, str]) -> Path | None:

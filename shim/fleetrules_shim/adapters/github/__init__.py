@@ -1,1 +1,3 @@
 """The board, through `gh`."""
+
+CACHE_FILE = "board-cache.json"  # in the state folder

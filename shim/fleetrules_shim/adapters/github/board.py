@@ -11,6 +11,7 @@ from fleetrules.formats import protocol
 from fleetrules.formats.text import format_time, scrubber
 from fleetrules.model.board import Board, GitHubError
 from fleetrules.stored import codec
+from fleetrules_shim.adapters.github import CACHE_FILE
 from fleetrules_shim.adapters.github.classic import Classic
 from fleetrules_shim.adapters.github.gh import LONGEST_WAIT, Gh, GitHubFailed
 from fleetrules_shim.adapters.github.graphql import Ask, Batches, Shape, Stub
@@ -37,11 +38,13 @@ class _Wait:
 class GitHub:
     """The `BoardPort` of a real repository. With `remember` false it writes no file."""
 
-    def __init__(self, local: LocalConfig, clock: Clock, *, remember: bool) -> None:
+    def __init__(
+        self, local: LocalConfig, clock: Clock, *, remember: bool, gh: Gh | None = None
+    ) -> None:
         self._settings, self._clock, self._remember = local.settings, clock, remember
-        self._gh = Gh(local.environ, local.settings.gh_timeout, clock)
+        self._gh = gh or Gh(local.environ, local.settings.gh_timeout, clock)
         self._scrub = scrubber(local.environ, keep=protocol.READ_BACK)
-        self._cache_file = local.state / "board-cache.json"
+        self._cache_file = local.state / CACHE_FILE
         self._wait_file = local.state / "rate-limit.json"
         self._cache = load_cache(self._cache_file)
         self._state = local.state
@@ -223,5 +226,5 @@ def _load_planner() -> None:
     from fleetrules import Recording
     from fleetrules.wake import cycle, result  # noqa: F401
 
-    codec.warm_up(Recording)
     codec.warm_up(result.LastWake, to_read=True)
+    codec.warm_up(Recording)  # last, since cattrs forgets an encoder when it builds a decoder

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from fleetrules.formats.text import one_line
 from fleetrules.model.board import Cause, GitHubError
 from fleetrules_shim.system import programs
 from fleetrules_shim.system.clock import Clock
-from fleetrules_shim.system.programs import Finished, Work
+from fleetrules_shim.system.programs import Finished, Started, Work
 
 LONGEST_WAIT = timedelta(hours=2)  # GitHub's windows are an hour; more is a bad clock
 # These put colour codes into piped JSON, or the token into stderr.
@@ -57,12 +58,27 @@ class Gh:
     def __init__(self, environ: Mapping[str, str], timeout: int, clock: Clock) -> None:
         self._environ = {k: v for k, v in environ.items() if k not in _UNSET} | _SET
         self._timeout, self._clock = timeout, clock
+        self._waiting: dict[tuple[str, ...], Started] = {}
+
+    @contextmanager
+    def head_start(self) -> Iterator[None]:
+        """Start gh now for the block's first GraphQL request, since gh is slow to start.
+
+        It sends nothing until it is given the query. If the block has none, it is ended.
+        """
+        words = _api_words("POST", "graphql", has_payload=True)
+        with suppress(programs.NotRun):  # the request itself will fail, and say why
+            self._waiting[words] = Started(["gh", *words], self._environ)
+        try:
+            yield
+        finally:
+            if unused := self._waiting.pop(words, None):
+                unused.end()
 
     def run(self, *arguments: str, stdin: bytes = b"", meanwhile: Work | None = None) -> Finished:
         try:
-            return programs.run(
-                ["gh", *arguments], self._environ, self._timeout, stdin=stdin, meanwhile=meanwhile
-            )
+            gh = self._waiting.pop(arguments, None) or Started(["gh", *arguments], self._environ)
+            return gh.finish(stdin, self._timeout, meanwhile)
         except programs.NotRun as error:
             cause: Cause = "timeout" if error.kind == "timeout" else "no_gh"
             raise GitHubFailed(GitHubError(cause, str(error))) from error
@@ -75,9 +91,8 @@ class Gh:
         A stub gives None: it succeeds without even the headers that we ask for. The payload goes
         through stdin, so board text is never part of a command line.
         """
-        sending = () if payload is None else ("--input", "-")
         stdin = b"" if payload is None else json.dumps(payload).encode()
-        words = ("api", path, "--include", "--method", method, *sending)
+        words = _api_words(method, path, has_payload=payload is not None)
         finished = self.run(*words, stdin=stdin, meanwhile=meanwhile)
         if finished.code == 0 and not finished.out.strip():
             return None
@@ -122,6 +137,11 @@ class Gh:
         else:
             return None
         return now + timedelta(seconds=max(0, min(seconds, LONGEST_WAIT.total_seconds())))
+
+
+def _api_words(method: str, path: str, *, has_payload: bool) -> tuple[str, ...]:
+    sending = ("--input", "-") if has_payload else ()
+    return ("api", path, "--include", "--method", method, *sending)
 
 
 def failure_of(finished: Finished) -> GitHubError:
