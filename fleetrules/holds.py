@@ -113,7 +113,10 @@ def first_queue_hold(state: State, candidate: Candidate) -> Held | None:
 
 
 def _first_hold(holds: Iterable[Hold], state: State, candidate: Candidate) -> Held | None:
-    return next((Held(hold, why) for hold in holds if (why := hold.check(state, candidate))), None)
+    for hold in holds:
+        if why := hold.check(state, candidate):
+            return Held(hold, why)
+    return None
 
 
 def holds_by_code() -> dict[str, Hold]:

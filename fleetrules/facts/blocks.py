@@ -12,8 +12,11 @@ from fleetrules.state import State, derived
 @derived
 def blocked_issues(state: State) -> dict[int, str]:
     """Each blocked issue, with its reason as one line. Only an issue's latest attempt counts."""
+    survey = state.survey
     issues = sorted(
-        n for n, issue in state.survey.issues.items() if issue.comments or state.attempts_on(n)
+        n
+        for n, issue in survey.issues.items()
+        if state.attempts_on(n) or (issue.comments and survey.claims_under_our_name(n))
     )
     found = {n: _why_blocked(state, n, capacity.tried_attempts(state, n)) for n in issues}
     return {number: reason for number, reason in found.items() if reason}

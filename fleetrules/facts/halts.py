@@ -89,7 +89,7 @@ def why_unusable(state: State, agent: str) -> Unknown | None:
 
 
 def _halt_on(state: State, choice: AgentChoice) -> Halt | None:
-    return next(iter(_halts_on(state, choice)), None)
+    return next(iter(_halts_on(state, choice)), None) if current_halts(state) else None
 
 
 def _halts_on(state: State, choice: AgentChoice) -> list[Halt]:

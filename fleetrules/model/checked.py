@@ -25,8 +25,8 @@ class Checked:
 
     def __post_init__(self) -> None:
         kind: type = type(self)
-        for name, default, check in _checks_of(kind):
-            if (given := getattr(self, name)) is default:
+        for name, default, plain, check in _checks_of(kind):
+            if (given := getattr(self, name)) is default or type(given) in plain:
                 continue
             try:
                 kept = check(given)
@@ -38,8 +38,14 @@ class Checked:
 
 
 @cache
-def _checks_of(kind: Any) -> list[tuple[str, object, _Check]]:
-    return [(field.name, field.default, _check_for(field.type)) for field in fields(kind)]
+def _checks_of(kind: Any) -> list[tuple[str, object, set[type], _Check]]:
+    return [(f.name, f.default, _plain_types(f.type), _check_for(f.type)) for f in fields(kind)]
+
+
+def _plain_types(kind: Any) -> set[type]:
+    """The types whose values need no further look. Most fields have one, so this saves time."""
+    members = get_args(kind) if type(None) in get_args(kind) else (kind,)
+    return {each for each in members if type(each) is type} - {datetime, Decimal}
 
 
 def _check_for(kind: Any) -> _Check:
