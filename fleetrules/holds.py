@@ -23,6 +23,8 @@ from fleetrules.state import State
 MAX_ISSUE_COMMENTS = 2500  # GitHub takes no more on one issue
 DONE = "done: "  # begins the evidence for an issue that was closed after a merge
 FOR_MONEY = ("budget", "pool_budget")  # the queue keeps its order behind these holds
+# These say that an issue is another machine's, if this one has made no attempt on it.
+FOR_ANOTHER_MACHINE = ("claimed", "delivered", "routed_elsewhere")
 _IN_THE_POOL = "under [pool] in config.toml"
 _LIMIT_BY_CAUSE: dict[TurnCause | None, str] = {
     "budget": "lane-budget",
@@ -155,8 +157,8 @@ def _instead_of_the_label(state: State, number: int) -> str:
     """What a person must do first, if `fleet:rework` would start no turn."""
     issue = state.survey.issues.get(number) or Issue(number, state="gone")
     held = first_issue_hold(state, candidate_for(state, issue, None)._replace(is_labelled=True))
-    if held is None or held.hold.waits_for == "time" or held.hold.rule in ("R3", "R17"):
-        return ""  # those two rules cover a lane of ours that has yet to end
+    if held is None or held.hold.waits_for == "time" or held.hold in _OF_OUR_OWN_LANE:
+        return ""  # the label waits for those
     first = f". First: {held.why.remedy}" if held.why.remedy else ""
     return f"{REWORK_LABEL} would start nothing ({held.why.evidence}){first}"
 
@@ -636,13 +638,15 @@ def _next_wake(state: State, candidate: Candidate) -> Why | None:
     return Why("it is free, and the next wake can start it")
 
 
-HOLDS = (
-    # Our own lane on the issue
+_OF_OUR_OWN_LANE = (
     Hold("unplaced", "R3", "no room at its site", "time", _waiting_for_room),
     Hold("running", "R3", "running here", "nothing", _running),
     Hold("delivered", "R21", "has a pull request", "nothing", _delivered_by_our_lane),
     Hold("lane_ending", "R17", "lane is ending", "nothing", _no_receipt),
     Hold("lane_ending", "R3", "lane is ending", "nothing", _lane_ended),
+)
+HOLDS = (
+    *_OF_OUR_OWN_LANE,
     # Whether it is there to be taken
     Hold("board_issue", "R1", "the board issue", "nothing", _board_issue),
     Hold("closed", "R1", "closed", "nothing", _closed),

@@ -13,7 +13,7 @@ from fleetrules.duties import needs
 from fleetrules.facts import rework
 from fleetrules.facts.review import OwnPull, open_pulls
 from fleetrules.formats.text import one_line
-from fleetrules.holds import holds_by_code, mend_remedy
+from fleetrules.holds import FOR_ANOTHER_MACHINE, holds_by_code, mend_remedy
 from fleetrules.model.board import REWORK_LABEL
 from fleetrules.model.markers import Need
 from fleetrules.model.plans import Verdict
@@ -22,7 +22,6 @@ from fleetrules.snapshot import Recording, Snapshot, state_of
 from fleetrules.state import State
 
 _MAX_FAILURES = 20
-_FOR_ANOTHER_MACHINE = ("claimed", "delivered", "routed_elsewhere")
 _HAVE_THEIR_OWN_ALARMS = ("turn", "login")
 
 
@@ -102,7 +101,7 @@ def _waiting_turns(state: State, verdicts: Iterable[Verdict]) -> Iterator[Waitin
     waits = {code: hold.waits_for for code, hold in holds_by_code().items()}
     for verdict in (each for each in verdicts if waits.get(each.reason, "nothing") != "nothing"):
         number, is_repair = verdict.issue, verdict.repair or verdict.reason == "red_base"
-        is_anothers = verdict.reason in _FOR_ANOTHER_MACHINE and not state.attempts_on(number)
+        is_anothers = verdict.reason in FOR_ANOTHER_MACHINE and not state.attempts_on(number)
         if not is_anothers and (is_repair or rework.labelled(state, state.survey.issues[number])):
             yield WaitingTurn(
                 number,

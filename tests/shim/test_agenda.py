@@ -11,6 +11,7 @@ from tests.support import night
 from tests.support.build import (
     BOARD,
     HEAD,
+    alive,
     attempt,
     claimed,
     issue,
@@ -189,6 +190,11 @@ RED = delivery(90, 7, 1, checks="failing")
 def test_the_label_is_not_offered_where_it_would_start_nothing(things, words):
     remedy = only_item(*things)[1].remedy
     assert ("would start nothing" in remedy, words in remedy) == (True, True)
+
+
+def test_the_label_is_not_called_useless_while_our_lane_has_yet_to_end():
+    [own] = night.read(ours := attempt(7), claimed(ours), alive(ours), RED).report.to_review
+    assert own.remedy.startswith("add the label fleet:rework")
 
 
 def test_only_a_release_is_offered_after_too_many_paid_turns():
