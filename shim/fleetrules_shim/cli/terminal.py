@@ -18,7 +18,9 @@ from fleetrules.formats.text import one_line, scrubber
 Item = TypeVar("Item")
 PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
 _AMOUNT = re.compile(r"\$\d[\d,.]*")
-_PATH = re.compile(r"[/\\]")
+# A folder in a path may have up to four words in its name.
+_PATH = r"[^ /\\]*[/\\][^ ]*(?:(?<![,:;])(?: [^ /\\]+){1,3}[/\\][^ ]*)*"
+_WORD = re.compile(rf"(?<![^ ])(?:(?P<path>{_PATH})|[^ ]*)")
 _COMMAND = re.compile(r"(?:^|(?<=: ))(?:fleetrules|gh|git|kubectl|chmod) ")
 
 
@@ -86,10 +88,9 @@ class Screen:
     def _wrapped(self, margin: Text, content: Text) -> None:
         """Never break a path or an address, which must stay fit to be copied or clicked."""
         room, words = max(20, self._console.width - margin.cell_len), list[Text]()
-        for word in content.split(" ", allow_blank=True):
-            stays_whole = word.cell_len <= room or _PATH.search(word.plain)
-            if words and _PATH.search(word.plain) and _PATH.search(words[-1].plain):
-                word = joined(" ", (words.pop(), word))  # a path with a space in it
+        for found in _WORD.finditer(content.plain):
+            word = content[found.start() : found.end()]
+            stays_whole = word.cell_len <= room or found["path"]
             words += [word] if stays_whole else word.wrap(self._console, room)
         row, *rest = words
         for word in rest:
