@@ -1,16 +1,16 @@
 """An input that is built by hand is understood, or refused where it is built."""
 
 import re
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from datetime import UTC, timedelta, timezone
 from decimal import Decimal
-from typing import get_args, get_type_hints
 
 import pytest
 
 import fleetrules as fr
 from fleetrules.model.checked import Checked
 from tests.library.situations import SITUATIONS
+from tests.project.types_page import within
 from tests.support.build import NOW, attempt, ready, rules, scene
 
 TAIPEI = timezone(timedelta(hours=8))
@@ -54,14 +54,8 @@ def test_a_value_that_can_mean_only_one_thing_is_understood():
     assert type(fr.Cost(NOW.date(), 2).amount) is Decimal
 
 
-def types_within(kind):
-    yield kind
-    for inner in get_type_hints(kind).values() if is_dataclass(kind) else get_args(kind):
-        yield from types_within(inner)
-
-
 def test_every_type_in_a_snapshot_is_checked():
-    kinds = {kind for kind in types_within(fr.Snapshot) if is_dataclass(kind)}
+    kinds = within(fr.Snapshot)
     assert fr.Quota in kinds
     assert [kind for kind in kinds if not issubclass(kind, Checked)] == []
 
