@@ -243,9 +243,10 @@ def with_needs(
     """Add what stands now, however long ago it began: needs, pauses and open pull requests."""
     state, last_wake = State(rules, Board(now), lanes, Budget()), _last_wake(wakes, lanes)
     needs, last = _needs(state, wakes, last_wake), wakes.last or LastWake(now)
+    archived = grouped(past, lambda attempt: attempt.issue)
     return replace(
         found,
-        needs=tuple(_need_row(state, need, address, past) for need in needs),
+        needs=tuple(_need_row(state, n, address, archived.get(n.issue, ())) for n in needs),
         paused=_paused_agents(state),
         quota=quota_rows(state),
         last_wake=last_wake,
@@ -477,8 +478,9 @@ def _needs(state: State, wakes: Wakes, last: WakeRow | None) -> Iterator[Need]:
 
 
 def _need_row(state: State, need: Need, address: str, past: Iterable[Attempt]) -> NeedRow:
+    """`past` are the archived attempts on its issue."""
     issue = need.issue or state.settings.board_issue
-    history = [*(a for a in past if a.issue == need.issue), *state.attempts_on(need.issue)]
+    history = [*past, *state.attempts_on(need.issue)]
     title = next((a.title for a in reversed(history) if a.title), "")
     url = address and f"{address}/issues/{issue}"
     row = NeedRow(need.topic, need.key, need.text, issue, title, need.reason, need.remedy, url)
