@@ -73,7 +73,8 @@ def _machine_for(local: config.LocalConfig, *, writes: bool) -> Iterator["Machin
     """Load the adapters while gh starts."""
     gh = Gh(local.environ, local.settings.gh_timeout, Clock())
     # Only a gh that has read this board before: a test stub acts without waiting for its input.
-    with gh.head_start() if os.path.exists(local.state / CACHE_FILE) else nullcontext():
+    is_real = os.path.exists(local.state / CACHE_FILE)
+    with gh.head_start(local.settings.repo) if is_real else nullcontext():
         from fleetrules_shim.adapters.machine import Machine
 
         yield Machine.for_a_wake(local, gh, writes=writes)

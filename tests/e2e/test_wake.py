@@ -4,10 +4,11 @@ import json
 import os
 import re
 import subprocess
+import time
 
-import psutil
 import pytest
 
+from fleetrules_shim.system import processes
 from fleetrules_shim.system.locks import locked
 from tests.support import busy_board
 from tests.support.fleet import Manager, finish, wait_until
@@ -203,18 +204,20 @@ def test_the_gh_that_is_started_ahead_makes_the_first_request(fleet, manager):
     assert (len(starts.read_text().split()), len(fleet.server.requests)) == (2, 2)
 
 
-def test_a_gh_that_was_started_for_nothing_is_ended_before_it_asks(fleet, manager):
+def test_a_gh_that_was_started_for_nothing_is_ended_before_it_connects(fleet, manager):
     manager.tick()
     starts, cache = note_starts_of_gh(fleet), manager.state / "board-cache.json"
-    fleet.server.requests.clear()
+    fleet.server.connections = 0
     cache.unlink()
     os.mkfifo(cache)  # holds the wake between the start of gh and the lock
     with locked(manager.state / "wake.lock"):
         wake = manager.start()
         wait_until(lambda: starts.exists() and starts.read_text())
+        gh = processes.identify(int(starts.read_text()))
+        time.sleep(1)  # in which a gh that did not wait for its query would connect
         cache.write_bytes(b"")
         assert "another wake is running" in finish(wake).err
-    assert (psutil.pid_exists(int(starts.read_text())), fleet.server.requests) == (False, [])
+    assert (processes.living([gh]), fleet.server.connections) == ([], 0)
 
 
 def test_a_gh_that_may_be_a_stub_is_not_started_ahead(fleet, manager):

@@ -18,10 +18,11 @@ class Direct:
         self.tamper = lambda query, reply: reply
         self.cache, self.trusted = Cache(), ()
 
-    def api(self, method, path, payload, meanwhile=None):
-        self.queries.append(payload["query"])
-        reply = Success(Reply(self.github.answer(method, "/graphql", payload)[1], None))
-        reply = self.tamper(payload["query"], reply)
+    def query(self, text, repository, meanwhile=None):
+        self.queries.append(text)
+        variables = dict(zip(("owner", "name"), repository.split("/"), strict=True))
+        _, body = self.github.answer("POST", "/graphql", {"query": text, "variables": variables})
+        reply = self.tamper(text, Success(Reply(body, None)))
         if isinstance(reply, Failure):
             raise GitHubFailed(reply.failure())
         return reply.unwrap()

@@ -23,7 +23,7 @@ class Server:
     """`intercept(request, answer)` gives (status, body) or (status, body, headers)."""
 
     def __init__(self, github, socket):
-        self.requests = []
+        self.requests, self.connections = [], 0
         self.intercept = self.plainly
         self.closing = threading.Event()
         self._github, self._lock = github, threading.Lock()
@@ -52,6 +52,10 @@ class Server:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.server.owner.connections += 1
+
     def handle_any(self):
         request = Request(self.command, unquote(self.path), self.read_body().decode())
         status, body, *headers = self.server.owner.serve(request)

@@ -128,7 +128,6 @@ class Started:
 
         if self._process.poll() is None:
             processes.end_tree(self._process.pid)
-            self._process.poll()
 
 
 def _unrunnable(name: str, error: Exception) -> NotRun:

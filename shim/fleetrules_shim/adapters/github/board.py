@@ -24,7 +24,6 @@ from fleetrules_shim.system.clock import Clock
 
 _WRITE_SPACING = 1.0  # seconds from one to the next, as GitHub asks
 _MAX_UNANSWERED = 3  # writes in a row, after which the rest of the wake would only time out too
-_WHO = {"query": "{viewer{login}}"}
 _as_result = files.as_result(GitHubFailed, lambda failure: failure.error)
 
 
@@ -75,7 +74,7 @@ class GitHub:
     def is_a_stub(self) -> bool:
         """Whether gh is the fleet's test stub. Unless an earlier wake knows, it takes a request."""
         try:
-            return not self.known_to_be_real and self._gh.api("POST", "graphql", _WHO) is None
+            return not self.known_to_be_real and self._gh.query("{viewer{login}}") is None
         except GitHubFailed:
             return False
 

@@ -61,12 +61,12 @@ class Gh:
         self._waiting: dict[tuple[str, ...], Started] = {}
 
     @contextmanager
-    def head_start(self) -> Iterator[None]:
-        """Start gh now for the block's first GraphQL request, since gh is slow to start.
+    def head_start(self, repository: str) -> Iterator[None]:
+        """Start gh now for the block's first query about the repository, since gh starts slowly.
 
-        It sends nothing until it is given the query. If the block has none, it is ended.
+        It connects to nothing until it is given the query. If the block has none, it is ended.
         """
-        words = _api_words("POST", "graphql", has_payload=True)
+        words = _query_words(repository)
         with suppress(programs.NotRun):  # the request itself will fail, and say why
             self._waiting[words] = Started(["gh", *words], self._environ)
         try:
@@ -83,24 +83,27 @@ class Gh:
             cause: Cause = "timeout" if error.kind == "timeout" else "no_gh"
             raise GitHubFailed(GitHubError(cause, str(error))) from error
 
-    def api(
-        self, method: str, path: str, payload: object = None, meanwhile: Work | None = None
-    ) -> Reply | None:
-        """Send one request to GitHub's API, and return its reply.
+    def api(self, method: str, path: str, payload: object = None) -> Reply | None:
+        """Send one request to GitHub's REST API, and return its reply.
 
         A stub gives None: it succeeds without even the headers that we ask for. The payload goes
         through stdin, so board text is never part of a command line.
         """
+        sending = () if payload is None else ("--input", "-")
         stdin = b"" if payload is None else json.dumps(payload).encode()
-        words = _api_words(method, path, has_payload=payload is not None)
-        finished = self.run(*words, stdin=stdin, meanwhile=meanwhile)
+        words = ("api", path, "--include", "--method", method, *sending)
+        return self._reply(self.run(*words, stdin=stdin))
+
+    def query(self, text: str, repository: str = "", meanwhile: Work | None = None) -> Reply | None:
+        """Like `api`, for GraphQL. The repository gives the variables `$owner` and `$name`."""
+        words = _query_words(repository)
+        return self._reply(self.run(*words, stdin=text.encode(), meanwhile=meanwhile))
+
+    def _reply(self, finished: Finished) -> Reply | None:
         if finished.code == 0 and not finished.out.strip():
             return None
         if not finished.out.startswith(b"HTTP/"):
             raise GitHubFailed(failure_of(finished))
-        return self._reply(finished)
-
-    def _reply(self, finished: Finished) -> Reply:
         head, *rest = re.split(rb"\r?\n\r?\n", finished.out, maxsplit=1)
         status_line, *lines = head.decode(errors="replace").splitlines()
         status = int(found[0]) if (found := re.search(r"\b\d{3}\b", status_line)) else 0
@@ -139,9 +142,11 @@ class Gh:
         return now + timedelta(seconds=max(0, min(seconds, LONGEST_WAIT.total_seconds())))
 
 
-def _api_words(method: str, path: str, *, has_payload: bool) -> tuple[str, ...]:
-    sending = ("--input", "-") if has_payload else ()
-    return ("api", path, "--include", "--method", method, *sending)
+def _query_words(repository: str) -> tuple[str, ...]:
+    # gh reads a field to its end before it connects. With `--input` it would connect at once.
+    owner, _, name = repository.partition("/")
+    variables = ("-f", f"owner={owner}", "-f", f"name={name}") if repository else ()
+    return ("api", "graphql", "--include", "-F", "query=@-", *variables)
 
 
 def failure_of(finished: Finished) -> GitHubError:

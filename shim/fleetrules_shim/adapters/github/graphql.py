@@ -180,7 +180,7 @@ class Batches:
 
         def send() -> None:
             with suppress(GitHubFailed):  # it is then sent again in its turn
-                reply = self._gh.api("POST", "graphql", self._payload(query))
+                reply = self._gh.query(query, self._repository)
                 # By the time the reply is used, its date says little about our clock.
                 self._early_replies[query] = reply and reply._replace(date=None)
 
@@ -262,14 +262,10 @@ class Batches:
             if reply := self._early_replies.pop(query, None):
                 return reply
         try:
-            return self._gh.api("POST", "graphql", self._payload(query), self._meanwhile)
+            return self._gh.query(query, self._repository, self._meanwhile)
         finally:
             if self._early:
                 self._early.join()
-
-    def _payload(self, query: str) -> object:
-        owner, name = self._repository.split("/")
-        return {"query": query, "variables": {"owner": owner, "name": name}}
 
     def _query(self, batch: list[Ask]) -> str:
         fields = {True: ["nameWithOwner databaseId hasIssuesEnabled"], False: ["viewer{login}"]}
