@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleetrules.facts import capacity, fate, repair, rework
-from fleetrules.formats.text import one_line
+from fleetrules.formats import protocol
 from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import READY_LABEL, PullRequest
 from fleetrules.state import State, derived
@@ -72,7 +72,8 @@ def _why_blocked(state: State, number: int, history: Sequence[Attempt]) -> str:
         return ""
     if is_stopped_for_its_cost(state, number):
         paid = capacity.why_paid_too_often(state, number)
-        return ": ".join(filter(None, (paid, *(last.reason for last in history[-1:]))))
+        words = (a.reason or (a.turn.last_words if a.turn else "") for a in history[-1:])
+        return ": ".join(filter(None, (paid, *words)))
     if spent := repair.standing(state, number).blocked:
         turn = history[-1].turn if history else None
         has_more = turn and (turn.cause or turn.last_words)  # such as the agent's question
@@ -117,7 +118,7 @@ def _why_blocked_without_attempt(state: State, number: int) -> str:
     if not claims or survey.is_closed(number) or survey.trusted_pull_request(number):
         return ""
     if said := survey.blocked_after(number, claims[-1]):
-        return one_line(said[-1].text, 200)
+        return protocol.reason_in(said[-1])
     is_over = claims[-1] in rework.earlier_claims(state, number)
     is_over &= all(attempt.tried for attempt in state.attempts_on(number))  # or it is released
     if is_over and not rework.labelled(state, survey.issues[number]):

@@ -142,7 +142,8 @@ def what_happened(attempt: Attempt, own_words: str = "") -> str:
     if reason == STOPPED:
         return reason
     if turn and cause == "denied":
-        return one_line(f"it was refused {', '.join(turn.denied) or 'a tool'}", 200)
+        refused = one_line(f"it was refused {', '.join(turn.denied) or 'a tool'}", 200)
+        return f"{refused}; its agent said: {turn.last_words}" if turn.last_words else refused
     if cause:
         return f"{FAILURE_WORDS[cause]}: {reason}" if reason else FAILURE_WORDS[cause]
     if words := reason or (turn and turn.last_words):
@@ -162,8 +163,8 @@ def refused_tools(attempt: Attempt) -> tuple[str, ...] | None:
 def agents_blocked_reason(state: State, attempt: Attempt) -> str:
     """The reason in the last `blocked:` line that the lane itself wrote."""
     lines = state.survey.blocked_since(attempt)
-    said = [line.text for line in lines if not protocol.is_managers_block(line.text)]
-    return one_line(said[-1], 200) if said else ""
+    said = [line for line in lines if not protocol.is_managers_block(line.text)]
+    return protocol.reason_in(said[-1]) if said else ""
 
 
 def how_to_allow(agent: str) -> str:

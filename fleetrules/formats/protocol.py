@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from fleetrules.formats.text import (
     REDACTED,
+    both_ends,
     counted,
     dollars,
     fence_for,
@@ -60,6 +61,7 @@ _PREFIXES: dict[str, Kind] = {
     "manager-tick: FAILED ": "failed",
 }
 _PREFIX = re.compile("|".join(map(re.escape, _PREFIXES)))
+_QUESTION = re.compile(r"\?(?!\w)|？")  # not the one in an address
 # Most comments are prose. Only one with a hint of a protocol line is read line by line.
 _BOARD_HINTS = ("needs-operator", "resolved:", "manager")
 _STATUS = re.compile(
@@ -259,6 +261,15 @@ def is_about_another_attempt(body: str, attempt: Attempt, identity: str) -> bool
 
 def _attempt_name(attempt: Attempt, identity: str) -> str:
     return f"{attempt.identity or identity} at {format_time(attempt.claimed_at)}"
+
+
+def reason_in(blocked: Line) -> str:
+    """A `blocked:` line's text, and the last question below it or the line that it announces."""
+    lines = list(mark_fenced(split_lines(blocked.comment.body)))[blocked.place[1] + 1 :]
+    prose = [line.strip() for line, fenced in lines if line.strip() and not fenced]
+    questions = [line for line in prose if _QUESTION.search(line)]
+    announced = prose[:1] if blocked.text.endswith((":", "：")) else []
+    return both_ends(" ".join((blocked.text, *(questions[-1:] or announced))))
 
 
 def is_managers_block(text: str) -> bool:

@@ -239,6 +239,13 @@ def ending_of(text: str, limit: int = 300) -> str:
     return _ELLIPSIS + re.sub(r"^[!-~]{0,20} ", "", line[len(line) + 1 - limit :])  # half a word
 
 
+def both_ends(text: str, limit: int = 300) -> str:
+    """One printable line. A long text loses its middle, since a question comes last."""
+    if len(whole := ending_of(text, len(text) + limit)) <= limit:
+        return whole
+    return one_line(text, limit // 3) + ending_of(text, limit - limit // 3).removeprefix(_ELLIPSIS)
+
+
 def quote(text: str, limit: int = 80) -> str:
     """Put untrusted text in a code span that is safe to post.
 

@@ -1,5 +1,6 @@
 """The report sorts a morning by what a person does next."""
 
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -156,6 +157,39 @@ def test_a_question_is_shown_after_a_repair_too():
     _, item = only_item(*things, rules=night.WITH_REPAIRS)
     assert item.need.reason.endswith("no pull request; its agent said: Which token?")
     assert "token" not in scene(*things, rules=night.WITH_REPAIRS).plan().status.body
+
+
+@pytest.mark.parametrize(
+    ("comment", "reason"),
+    [
+        ("blocked: I need a decision:\n\nKeep ARMv6?", "I need a decision: Keep ARMv6?"),
+        ("blocked: two ways\n\nWhy?\nWhich one?\n- A\n- B", "two ways Which one?"),
+        ("blocked: I need:\r\n\r\na staging key\r\nThanks.", "I need: a staging key"),
+        ("blocked: no key\n\nSee https://x.test/?a=1\n```\nwhy?\n```", "no key"),
+    ],
+)
+def test_a_question_below_the_blocked_line_is_shown(comment, reason):
+    ours, over, _ = lane(7, "Work", "1")
+    _, item = only_item(ours, over, claimed(ours, comment))
+    assert item.need.reason == f"its agent says: {reason}"
+
+
+def test_a_long_blocked_line_keeps_its_start_and_its_question():
+    ours, over, _ = lane(7, "Work", "1")
+    _, item = only_item(ours, over, claimed(ours, f"blocked: No schema. {'Well. ' * 999}Which?"))
+    assert re.fullmatch(r"its agent says: No schema\..{250,285}Which\?", item.need.reason)
+
+
+@pytest.mark.parametrize(
+    ("of_turn", "settings"),
+    [({"denied": ("Bash(ls)",), "cause": "denied"}, ()), ({}, ("max-attempts = 1",))],
+)
+def test_a_question_is_shown_beside_another_reason(of_turn, settings):
+    things = night.after_a_repair(7, "Work", "1", last_words="Which token?", **of_turn)
+    _, item = only_item(*things, rules=rules(*settings))
+    assert item.need.reason.endswith(": Which token?")
+    plan = scene(*things, rules=rules(*settings)).plan()
+    assert "Which" not in plan.status.body + "".join(getattr(a, "body", "") for a in plan.actions)
 
 
 def test_an_answered_question_no_longer_needs_a_person():
