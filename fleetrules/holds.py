@@ -172,9 +172,18 @@ def _after_its_cause(state: State, issue: int, remedy: str) -> str:
     for last in capacity.tried_attempts(state, issue)[-1:]:
         if (tools := fate.refused_tools(last)) is not None:
             return f"{fate.setting_that_allows(last.agent, tools)} Then: {remedy}"
+    limit = limit_that_ended(state, issue)
+    return f"If it needs more, raise {limit}. Then: {remedy}" if limit else remedy
+
+
+def limit_that_ended(state: State, number: int) -> str:
+    """The setting that cut the issue's last turn short, with its label if one gives the value."""
+    for last in capacity.tried_attempts(state, number)[-1:]:
         if limit := last.turn and not last.turned_down and _LIMIT_BY_CAUSE.get(last.turn.cause):
-            return f"If it needs more, raise {limit}. Then: {remedy}"
-    return remedy
+            issue = state.survey.issues.get(number) or Issue(number)
+            source = state.policy.for_labels(issue.labels).sources.get(limit)
+            return source.name if source else limit
+    return ""
 
 
 def resolve_command(alarm: str) -> str:

@@ -35,7 +35,7 @@ class OwnPull:
     files: int | None = None
     partial: bool | None = None
     ready: bool = False
-    remedy: str = ""  # if it needs mending
+    remedy: str = ""
 
     @property
     def needs_mending(self) -> bool:

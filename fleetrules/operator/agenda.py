@@ -54,7 +54,7 @@ class Item(NamedTuple):
             return asked.remedy
         if self.pull is None or self.running:
             return ""
-        if self.pull.needs_mending:
+        if self.pull.remedy or self.pull.needs_mending:
             return self.pull.remedy
         is_untested = self.pull.checks is None and self.pull.tests is None
         return "test it yourself, or set test-command for later ones" if is_untested else ""

@@ -13,7 +13,7 @@ from fleetrules.duties import needs
 from fleetrules.facts import rework
 from fleetrules.facts.review import OwnPull, open_pulls
 from fleetrules.formats.text import one_line
-from fleetrules.holds import FOR_ANOTHER_MACHINE, holds_by_code, mend_remedy
+from fleetrules.holds import FOR_ANOTHER_MACHINE, holds_by_code, limit_that_ended, mend_remedy
 from fleetrules.model.board import REWORK_LABEL
 from fleetrules.model.markers import Need
 from fleetrules.model.plans import Verdict
@@ -94,7 +94,9 @@ def _as_left(seen: Snapshot) -> State:
 
 def _pulls_with_remedies(state: State) -> Iterator[OwnPull]:
     for own in open_pulls(state):
-        yield replace(own, remedy=mend_remedy(state, own.issue)) if own.needs_mending else own
+        may_need_a_turn = own.needs_mending or limit_that_ended(state, own.issue)
+        remedy = own.remedy or (mend_remedy(state, own.issue) if may_need_a_turn else "")
+        yield replace(own, remedy=remedy)
 
 
 def _waiting_turns(state: State, verdicts: Iterable[Verdict]) -> Iterator[WaitingTurn]:

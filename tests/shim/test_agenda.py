@@ -26,6 +26,8 @@ from tests.support.night import delivery, lane
 
 PASSED, FAILED = SuiteResult(True, (HEAD,)), SuiteResult(False, (HEAD,))
 ASKED = ("fleet:rework",)
+OVER_BUDGET = {"exit_code": 3, "cause": "budget", "error": "passed its budget of $2"}
+GREEN = delivery(90, 7, 1, checks="passing", head=HEAD)
 
 
 def only_item(*things, **more):
@@ -238,8 +240,7 @@ def test_only_a_release_is_offered_after_too_many_paid_turns():
 
 
 def test_a_delivery_says_that_its_turn_was_cut_short():
-    cut = {"exit_code": 3, "cause": "budget", "error": "passed its budget of $2"}
-    shown = night.shown(*lane(7, "Work", "2.1", RED, **cut))
+    shown = night.shown(*lane(7, "Work", "2.1", RED, **OVER_BUDGET))
     assert ("ended early: passed its budget" in shown, "lane-budget" in shown) == (True, True)
 
 
@@ -247,3 +248,14 @@ def test_the_checks_of_a_commit_that_a_repair_has_replaced_do_not_count():
     first, again, *rest = night.after_a_repair(7, "Work", "1", replace(RED, head=HEAD), pushed=True)
     things = first, replace(again, reworked_head=HEAD), *rest
     assert only_item(*things, rules=night.WITH_REPAIRS)[0] == "unchecked"
+
+
+def test_a_green_delivery_that_was_cut_short_names_the_limit():
+    group, item = only_item(*lane(7, "Work", "2.1", GREEN, **OVER_BUDGET))
+    assert (group, item.remedy[:36]) == ("ready", "If it needs more, raise lane-budget.")
+
+
+def test_the_limit_to_raise_is_the_one_that_the_issues_label_sets():
+    things = labelled(lane(7, "Work", "2.1", **OVER_BUDGET), "Big")
+    _, item = only_item(*things, rules=rules("lane-budget = 1", "lane-budget[big] = 2"))
+    assert item.remedy.startswith("If it needs more, raise lane-budget[big]. ")
