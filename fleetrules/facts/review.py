@@ -9,6 +9,8 @@ from fleetrules.model.attempt import Attempt
 from fleetrules.model.board import REWORK_LABEL, Issue, PullRequest
 from fleetrules.state import State
 
+_CLOSED = "its issue is closed, so the fleet no longer follows it"
+
 
 @dataclass(frozen=True)
 class OwnPull:
@@ -18,7 +20,7 @@ class OwnPull:
     `passed` or `failed`, if `test-command` has run on its latest commit. `denied` are the tools
     that its last turn was refused. With `label_ignored`, its `fleet:rework` starts nothing, as on a
     closed issue. It is `partial` if merging it will not close its issue, and `ready` if it can be
-    merged.
+    merged. `held` says why the fleet leaves it to a person, whatever its checks say.
     """
 
     pull: int
@@ -36,11 +38,19 @@ class OwnPull:
     partial: bool | None = None
     ready: bool = False
     remedy: str = ""
+    held: str = ""
+
+    @property
+    def is_broken(self) -> bool:
+        return self.checks == "failing" or self.tests == "failed" or bool(self.conflicts)
 
     @property
     def needs_mending(self) -> bool:
-        is_red = self.checks == "failing" or self.tests == "failed"
-        return bool(is_red or self.conflicts or self.draft or self.review == "changes_requested")
+        return self.is_broken or self.draft or self.review == "changes_requested"
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.needs_mending or bool(self.held)
 
     @property
     def has_passed(self) -> bool:
@@ -78,6 +88,8 @@ def _own_pull(state: State, pull: PullRequest, last: Attempt) -> OwnPull:
     number, turn = last.issue, state.run(last).turn
     issue = state.survey.issues.get(number) or Issue(number, last.title, state="gone")
     is_open = issue.state == "open"
+    # A wake no longer reads an issue once our last attempt on it has settled.
+    is_closed = not is_open and (number in state.survey.issues or last.settled)
     starts_a_turn = is_open and pull.number in rework.labelled(state, issue)
     # GitHub links a pull request to the issue that it closes only if it aims at the default branch.
     is_linkable = pull.base in ("", state.board.default_branch) and not state.board.classic
@@ -97,5 +109,26 @@ def _own_pull(state: State, pull: PullRequest, last: Attempt) -> OwnPull:
         failing_checks=pull.failing_checks,
         files=pull.changed_files,
         partial=(is_open and number not in pull.closes) if is_linkable else None,
+        held=_CLOSED if is_closed else _hold_on(state, pull),
     )
-    return replace(own, ready=own.has_passed and own.conflicts is False and not own.needs_mending)
+    is_ready = own.has_passed and own.conflicts is False and not own.needs_a_person
+    step = f"merge or close #{pull.number}" if is_closed else _step_for_a_person(own, pull, last)
+    return replace(own, ready=is_ready, remedy=step)
+
+
+def _hold_on(state: State, pull: PullRequest) -> str:
+    label = rework.hold_label(state, pull.labels)
+    return f"it has the hold label {one_line(label, 60)}" if label else ""
+
+
+def _step_for_a_person(own: OwnPull, pull: PullRequest, last: Attempt) -> str:
+    """The way on where one more turn would end with the same pull request."""
+    if own.is_broken or last.failed:
+        return ""
+    if own.review == "changes_requested":
+        commits = {request.commit for request in pull.change_requests}
+        was_answered = pull.head and commits and pull.head not in commits
+        return "review it again: it has changed since that review" if was_answered else ""
+    if own.draft:
+        return f"mark it ready for review, or say what it lacks and add the label {REWORK_LABEL}"
+    return "merge it if the label is out of date, or close it" if own.held else ""

@@ -45,7 +45,9 @@ class Item(NamedTuple):
             return "person" if self.waiting.needs_a_person else "repairing"
         if self.pull is None:
             return "delivered" if self.deliveries else "ended"
-        return "person" if self.pull.needs_mending else "ready" if self.pull.ready else "unchecked"
+        if self.pull.needs_a_person:
+            return "person"
+        return "ready" if self.pull.ready else "unchecked"
 
     @property
     def remedy(self) -> str:

@@ -6,12 +6,13 @@ from decimal import Decimal
 
 import pytest
 
-from fleetrules import SuiteResult, Worktree
+from fleetrules import Review, SuiteResult, Worktree
 from fleetrules.operator.report import Work
 from tests.support import night
 from tests.support.build import (
     BOARD,
     HEAD,
+    NOW,
     alive,
     attempt,
     claimed,
@@ -218,7 +219,6 @@ RED = delivery(90, 7, 1, checks="failing")
 @pytest.mark.parametrize(
     ("things", "words"),
     [
-        (lane(7, "Work", "1", RED, fields={"state": "closed"}), "(it is closed)"),
         (lane(7, "Work", "1", replace(RED, branch="fix/gh7")), "First: merge or close #90"),
         (labelled(lane(7, "Work", "1"), "needs-operator"), "First: gh issue edit 7"),
     ],
@@ -259,3 +259,34 @@ def test_the_limit_to_raise_is_the_one_that_the_issues_label_sets():
     things = labelled(lane(7, "Work", "2.1", **OVER_BUDGET), "Big")
     _, item = only_item(*things, rules=rules("lane-budget = 1", "lane-budget[big] = 2"))
     assert item.remedy.startswith("If it needs more, raise lane-budget[big]. ")
+
+
+@pytest.mark.parametrize("own", [RED, GREEN, delivery(90, 7, 1)])
+def test_an_open_pull_request_of_a_closed_issue_is_a_persons(own):
+    settled = past_failure(7, 60, ending="closed", pull_request=90, settled=True)
+    for things in (lane(7, "Work", "1", fields={"state": "closed"}), (settled,)):
+        group, item = only_item(*things, own)
+        assert (group, item.pull.ready, item.remedy) == ("person", False, "merge or close #90")
+        assert "its issue is closed" in night.shown(*things, own)
+
+
+def test_a_pull_request_with_a_hold_label_is_not_ready():
+    things = lane(7, "Work", "1", replace(GREEN, labels=("needs-operator:auth",)))
+    group, item = only_item(*things)
+    assert (group, item.pull.ready, item.remedy[:8]) == ("person", False, "merge it")
+    assert "it has the hold label needs-operator:auth" in night.shown(*things)
+
+
+@pytest.mark.parametrize(
+    ("reviewed", "checks", "step"),
+    [("0ld", "passing", "review it"), (HEAD, "passing", "add the"), ("0ld", "failing", "add the")],
+)
+def test_no_turn_is_offered_for_a_review_that_was_answered(reviewed, checks, step):
+    asked = {"review": "changes_requested", "change_requests": [Review(NOW, reviewed)]}
+    _, item = only_item(*lane(7, "Work", "1", replace(GREEN, checks=checks, **asked)))
+    assert item.remedy.startswith(step)
+
+
+def test_a_green_draft_can_be_marked_ready():
+    _, item = only_item(*lane(7, "Work", "1", replace(GREEN, draft=True)))
+    assert item.remedy.startswith("mark it ready for review, or ")

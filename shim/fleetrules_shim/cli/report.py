@@ -230,6 +230,8 @@ def _explanations(item: Item) -> Iterator[str]:
         yield "GitHub has yet to say whether it conflicts"
     if pull and not (item.need or running) and item.turns and item.turns[-1].outcome != "done":
         yield f"its last turn ended early: {item.turns[-1].reason or item.turns[-1].outcome}"
+    if pull:
+        yield pull.held
     if pull and pull.failing_checks:
         yield f"failing: {', '.join(pull.failing_checks)}"
     if pull and pull.tests == "failed":
