@@ -242,7 +242,8 @@ def with_needs(
 ) -> Report:
     """Add what stands now, however long ago it began: needs, pauses and open pull requests."""
     state, last_wake = State(rules, Board(now), lanes, Budget()), _last_wake(wakes, lanes)
-    needs, last = _needs(state, wakes, last_wake), wakes.last or LastWake(now)
+    needs, last = list(_needs(state, wakes, last_wake)), wakes.last or LastWake(now)
+    busy = {each.issue for group in (needs, last.waiting, current_lanes(lanes)) for each in group}
     archived = grouped(past, lambda attempt: attempt.issue)
     return replace(
         found,
@@ -251,7 +252,7 @@ def with_needs(
         quota=quota_rows(state),
         last_wake=last_wake,
         fleet_paused=wakes.paused,
-        to_review=last.to_review,
+        to_review=tuple(replace(p, ready=False) if p.issue in busy else p for p in last.to_review),
         awaiting_review=last.awaiting_review,
         waiting=last.waiting,
     )

@@ -290,3 +290,17 @@ def test_no_turn_is_offered_for_a_review_that_was_answered(reviewed, checks, ste
 def test_a_green_draft_can_be_marked_ready():
     _, item = only_item(*lane(7, "Work", "1", replace(GREEN, draft=True)))
     assert item.remedy.startswith("mark it ready for review, or ")
+
+
+@pytest.mark.parametrize(
+    "things",
+    [
+        labelled(lane(7, "Work", "1"), *ASKED),
+        (*lane(7, "Work", "1")[:2], claimed(lane(7, "Work", "1")[0], "blocked: which zone?")),
+        night.being_repaired(7, "Work", "1", GREEN)[:-1],
+    ],
+)
+def test_the_json_calls_ready_only_what_the_text_does(things):
+    reading = night.read(*things, GREEN, rules=rules("max-lanes = 0"))
+    [own] = reading.report.to_review
+    assert (own.has_passed, own.ready, "ready" in reading.groups) == (True, False, False)
