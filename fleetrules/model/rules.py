@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
+from fleetrules.model.attempt import Price
 from fleetrules.model.checked import Checked
 from fleetrules.model.trouble import Unknown
 
@@ -16,6 +17,7 @@ Tier = Literal["command", "ledger", "variable", "config", "operator", "manager",
 
 RULES_PATH = "docs/fleet/rules.md"
 MAX_RULES_LENGTH = 1_000_000  # characters
+_DURATIONS = ("timeout", "interval", "after")  # the ends of these settings' names
 # A label in brackets may contain `=`, as in `agent[size=L] = claude`.
 _NAME_AND_VALUE = re.compile(r"([^=\[]*+(?:\[.*?\]\s*+|\[[^=]*+)?)=(.*)", re.DOTALL)
 
@@ -60,8 +62,18 @@ class Rules(Checked):
         """
         plain, bracket, label = name.strip().removeprefix("manager.").partition("[")
         name = plain.replace("_", "-") + bracket + label
+        if isinstance(value, timedelta) and not name.partition("[")[0].endswith(_DURATIONS):
+            raise ValueError(f"{name} is no length of time, so it takes no timedelta")
         kept = (a for a in self.assignments if (a.name, a.tier) != (name, "command"))
         return replace(self, assignments=(*kept, Assignment(name, _as_text(value))))
+
+
+class AgentArguments(NamedTuple):
+    agent: str
+    words: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.agent}: {json.dumps(self.words, ensure_ascii=False)}"
 
 
 def split_setting(text: str) -> tuple[str, str] | None:
@@ -70,7 +82,7 @@ def split_setting(text: str) -> tuple[str, str] | None:
     return (found[1].strip(), found[2].strip()) if found else None
 
 
-def _as_text(value: object) -> str:
+def _as_text(value: Any) -> str:
     match value:
         case None:
             return ""
@@ -86,6 +98,10 @@ def _as_text(value: object) -> str:
             return json.dumps(dict(value), ensure_ascii=False, default=str)
         case Set():
             return _as_text(sorted(map(str, value)))
-        case list() | tuple():
+        case [Price(), *_]:
+            return _as_text({p.model: [p.input, p.cached, p.output] for p in value})
+        case [AgentArguments(), *_]:
+            return _as_text(dict(value))
+        case list() | tuple() | Iterator():
             return json.dumps([str(item) for item in value], ensure_ascii=False)
     return str(value)

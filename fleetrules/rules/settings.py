@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from fleetrules.formats.text import parse_money
 from fleetrules.model.attempt import Price, agent_and_model
 from fleetrules.model.board import BRANCH_PATTERN
+from fleetrules.model.rules import AgentArguments
 
 VARIABLE_PREFIX = "EDDA_MANAGER_"
 # cap: the manager's own rules may lower it. local: only the machine may set it.
@@ -47,14 +48,6 @@ class AgentChoice(NamedTuple):
 
     def __str__(self) -> str:
         return agent_and_model(*self)
-
-
-class AgentArguments(NamedTuple):
-    agent: str
-    words: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return f"{self.agent}: {json.dumps(self.words, ensure_ascii=False)}"
 
 
 def _money(text: str) -> Decimal:

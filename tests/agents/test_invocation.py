@@ -9,7 +9,8 @@ from fleetrules.agents.environment import lane_environment
 from fleetrules.agents.invocation import invocation, unusable
 from fleetrules.agents.presets import PRESETS
 from fleetrules.model.attempt import Attempt
-from fleetrules.rules.settings import AgentArguments, Settings
+from fleetrules.model.rules import AgentArguments
+from fleetrules.rules.settings import Settings
 from tests.support.build import NOW
 
 ANY_PROGRAM = {"PATH", "https_proxy", "SystemRoot", "ProgramFiles(x86)", "GH_TOKEN", "GIT_SSH"}

@@ -9,6 +9,7 @@ import pytest
 
 import fleetrules as fr
 from fleetrules.model.checked import Checked
+from fleetrules.rules.settings import TABLE
 from tests.library.situations import SITUATIONS
 from tests.project.types_page import within
 from tests.support.build import NOW, attempt, ready, rules, scene
@@ -79,3 +80,21 @@ def test_none_takes_a_limit_away():
     assert limited.with_setting("max-open-pulls", None).plan().verdict(7).reason == "dispatch"
     with pytest.raises(ValueError, match="max-lanes must be a whole number"):
         limited.with_setting("max-lanes", None)
+
+
+def test_each_setting_takes_the_value_that_settings_gives():
+    seen = scene().with_setting("prices", {"m": {"input": 1, "output": 0.5}})
+    seen = seen.with_setting("agent-args", {"pi": ["-x", "a,b"]})
+    seen = seen.with_setting("fallback-agents", (name for name in ("pi:m", "codex")))
+    assert list(map(str, seen.settings()["fallback-agents"].value)) == ["pi:m", "codex"]
+    for name, (value, _) in seen.settings().items():
+        assert seen.with_setting(name, value).settings()[name].value == value
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_only_a_setting_in_seconds_takes_a_timedelta(name):
+    if "seconds" in TABLE[name].meaning.lower():
+        assert scene().with_setting(name, timedelta(minutes=5)).settings()[name].value == 300
+    else:
+        with pytest.raises(ValueError, match="takes no timedelta"):
+            scene().with_setting(name, timedelta(minutes=5))
