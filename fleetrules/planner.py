@@ -65,6 +65,10 @@ def plan(
     Without `lanes` and `budget`, the machine runs nothing and has spent nothing.
     """
     lanes, budget = lanes or Lanes(), budget or Budget()
+    for given, kind in ((rules, Rules), (board, Board), (lanes, Lanes), (budget, Budget)):
+        if not isinstance(given, kind):
+            name = kind.__name__
+            raise TypeError(f"plan's {name.lower()} must be of type {name}; it is {given!r:.80}")
     draft = Draft(rules, board, lanes, budget)
     if not board.error and (amended := missing_rules.amended(draft)) != rules:
         draft = Draft(amended, board, lanes, budget, as_read=draft)

@@ -194,7 +194,7 @@ def is_insider(
     author: str | None, association: str, viewer: str, named: Container[str] = ()
 ) -> bool:
     """Whether an author is our account, of the project, or among the `named` (in lower case)."""
-    if association in INSIDERS:
+    if association.upper() in INSIDERS:
         return True
     login = (author or "-").lower()
     return any(

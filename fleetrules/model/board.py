@@ -1,5 +1,6 @@
 """The repository's issues and pull requests at one moment."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeVar
@@ -144,6 +145,12 @@ class Board(Checked):
     error: GitHubError | None = None
     repository: str = ""  # as GitHub names it now, which differs after a rename
     default_branch: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(numbers := Counter(issue.number for issue in self.issues)) < len(self.issues):
+            [(twice, _)] = numbers.most_common(1)
+            raise ValueError(f"Board.issues must have each issue once; it has #{twice} again")
 
     @property
     def clock_skew(self) -> timedelta:

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 
 # Returns the value as it is to be kept. Raises TypeError or ValueError, with what was expected.
 _Check = Callable[[Any], Any]
+MAX_DECIMALS = 40  # of an amount in JSON; `Decimal(0.1)` has 55
 
 
 class Checked:
@@ -108,4 +109,5 @@ def _money(value: Any) -> Decimal:
         raise TypeError('a Decimal, such as Decimal("0.25")')
     if not amount.is_finite() or amount < 0:
         raise ValueError("an amount of zero or more")
-    return amount
+    is_as_stored = len(f"{amount:f}".partition(".")[2]) <= MAX_DECIMALS
+    return amount if is_as_stored else Decimal(f"{amount:.{MAX_DECIMALS}f}")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 from returns.result import Failure, Result, Success
 
 from fleetrules.formats.text import BOM, format_time, parse_time
+from fleetrules.model.checked import MAX_DECIMALS
 from fleetrules.model.markers import Marker, Resume
 from fleetrules.model.trouble import Unknown, explains_failure
 
@@ -193,4 +194,4 @@ def _from_string(parse: Callable[[str], Any]) -> Callable[[Any, Any], Any]:
 def _parse_decimal(text: str) -> Decimal | None:
     whole, _, fraction = text.partition(".")
     plain = (whole + fraction).isascii() and (whole + fraction).isdigit()
-    return Decimal(text) if plain and len(whole) <= 12 and len(fraction) <= 40 else None
+    return Decimal(text) if plain and len(whole) <= 12 and len(fraction) <= MAX_DECIMALS else None

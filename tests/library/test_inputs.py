@@ -42,6 +42,10 @@ TAIPEI = timezone(timedelta(hours=8))
         (lambda: fr.Lanes(markers=["stop"]), TypeError, "of type Stop or NewRule"),
         (lambda: fr.Rules(b"## Operator rules"), TypeError, "Rules.text"),
         (lambda: fr.Snapshot(fr.Board(NOW), rules()), TypeError, "Snapshot.rules"),
+        (lambda: fr.Board(NOW, map(fr.Issue, (4, 5, 5))), ValueError, "it has #5 again"),
+        (lambda: fr.plan("## Operator rules", fr.Board(NOW)), TypeError, "plan's rules must be"),
+        (lambda: fr.plan(rules(), [fr.Issue(5)]), TypeError, "plan's board must be of type Board"),
+        (lambda: fr.plan(rules(), fr.Board(NOW), fr.Budget()), TypeError, "plan's lanes must"),
     ],
 )
 def test_a_wrong_value_is_refused_with_its_field(build, error, words):
@@ -53,6 +57,18 @@ def test_a_value_that_can_mean_only_one_thing_is_understood():
     assert fr.Issue(5, labels=["fleet:ready"]) == fr.Issue(5, labels=("fleet:ready",))
     assert fr.Board(NOW, {5: fr.Issue(5)}.values()).issues == (fr.Issue(5),)
     assert type(fr.Cost(NOW.date(), 2).amount) is Decimal
+
+
+def test_an_association_is_understood_in_any_case():
+    edited = {"author": "ann", "author_edited_at": NOW, "approved_at": NOW - timedelta(hours=1)}
+    plans = (scene(ready(7, association=word, **edited)).plan() for word in ("member", "none"))
+    assert [plan.verdict(7).reason for plan in plans] == ["dispatch", "edited"]
+
+
+def test_an_amount_made_from_a_float_survives_json():
+    seen = replace(scene(), budget=fr.Budget([fr.Cost(NOW.date(), Decimal.from_float(0.1))]))
+    assert fr.from_json(fr.Snapshot, fr.to_json(seen)).unwrap() == seen
+    assert round(seen.budget.costs[0].amount, 9) == Decimal("0.1")
 
 
 def test_every_type_in_a_snapshot_is_checked():
