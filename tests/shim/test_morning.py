@@ -46,7 +46,7 @@ def test_an_ordinary_morning_is_short_and_shows_each_delivery_once():
 
 
 def test_no_path_is_broken_in_a_narrow_terminal():
-    path = "/srv/Application Support/OneDrive - Acme Ltd/a-checkout/docs/fleet/rules.md"
+    path = "/srv/Application Support/OneDrive - Acme Pty Ltd/a-checkout/docs/fleet/rules.md"
     failure = log_lines.unknown(Unknown(path, f"is also in C:\\{'long' * 12}\\rules.md"))
     shown = night.shown(*night.ordinary(), failures=[failure], columns=30)
     whole = (path, failure.detail.split()[-1], "/lanes/lane-gh39", f"{night.ADDRESS}/pull/91")

@@ -18,8 +18,8 @@ from fleetrules.formats.text import one_line, scrubber
 Item = TypeVar("Item")
 PAUSED = "The fleet is paused: no wake runs while FLEET_PAUSE is there."
 _AMOUNT = re.compile(r"\$\d[\d,.]*")
-# A folder in a path may have up to four words in its name.
-_PATH = r"[^ /\\]*[/\\][^ ]*(?:(?<![,:;])(?: [^ /\\]+){1,3}[/\\][^ ]*)*"
+# A folder in a path may have up to six words in its name.
+_PATH = r"[^ /\\]*[/\\][^ ]*(?:(?<![,:;])(?: [^ /\\]+){1,5}[/\\][^ ]*)*"
 _WORD = re.compile(rf"(?<![^ ])(?:(?P<path>{_PATH})|[^ ]*)")
 _COMMAND = re.compile(r"(?:^|(?<=: ))(?:fleetrules|gh|git|kubectl|chmod) ")
 
