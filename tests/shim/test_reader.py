@@ -284,3 +284,14 @@ def test_the_released_cache_is_no_cache(tmp_path):
     header = b'{"format_version": 1, "crc32": %d}' % zlib.crc32(body)
     (tmp_path / "cache").write_bytes(header + b"\n" + body)
     assert load_cache(tmp_path / "cache") == Cache()
+
+
+@pytest.mark.parametrize(("closed", "requests"), [((), 3), ((100, 399), 4)])
+def test_many_issues_of_ours_are_read_once(closed, requests):
+    direct, ours = Direct(), range(100, 400)
+    for number in ours:
+        direct.github.ready(number, state="CLOSED" if number in closed else "OPEN")
+    board = direct.read(*ours)
+    states = {issue.number: issue.state for issue in board.issues if issue.number in ours}
+    assert states == {number: "closed" if number in closed else "open" for number in ours}
+    assert len(direct.queries) == requests

@@ -21,6 +21,7 @@ _MAX_READY = 10_000
 _MAX_OPEN_PULLS = 10_000
 _MAX_CONTESTED = 2_000
 _BOARD_COMMENT_PAGE = 30
+_ISSUE_WEIGHT = 2
 _MAX_OUTSIDE_LINKS = 20  # kept for an issue; one is enough to hold it
 _RECENTLY_MERGED = 100
 
@@ -46,9 +47,13 @@ class BoardReader:
             batches.send_early(cache.second_query)
         self._ask_ready(None)
         self._pulls.ask()
-        self._ask_issues({*essential, *cache.contested})
+        # Most essential issues are on the ready list too. Many are not worth reading twice.
+        are_few = _ISSUE_WEIGHT * len(essential) <= batches.shape.page
+        self._ask_issues({board_issue, *(essential if are_few else ()), *cache.contested})
         self._pulls.ask_standing(cache.own_pulls)
         self._dependencies.ask(cache.dependencies)
+        batches.drain(spare=False)
+        self._ask_issues(essential)
         batches.drain(spare=False)
         if self._issues[board_issue] is None:
             detail = f"{batches.full_name} has no issue {board_issue} to be the board issue"
@@ -145,7 +150,7 @@ class BoardReader:
             page = _BOARD_COMMENT_PAGE if number == self._reading.board_issue else 10
             return graphql.numbered("issue", number, graphql.issue_fields(shape, page))
 
-        self._batches.ask(Ask(field, lambda node: self._take_issue(number, node), weight=2))
+        self._batches.ask(Ask(field, lambda node: self._take_issue(number, node), _ISSUE_WEIGHT))
 
     def _take_issue(self, number: int, node: Node | None) -> None:
         if number in self._issues:
