@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -159,6 +160,7 @@ def _protocol_lines(comment: Comment) -> Iterator[Line]:
                 yield Line(place, kind, text, comment)
 
 
+@lru_cache(maxsize=4096)  # a plan asks for each claim's owner many times
 def read_claim(text: str) -> tuple[str, datetime | None]:
     """The identity and the time of a claim line's text."""
     identity, word, time = [*text.split(maxsplit=3), "", "", ""][:3]

@@ -120,7 +120,7 @@ class Policy:
 
     def for_labels(self, labels: Iterable[str]) -> "Policy":
         """The policy for an issue with these labels."""
-        chosen = _label_winners(self.by_label, labels, self.settings.agent)
+        chosen = self.by_label and _label_winners(self.by_label, labels, self.settings.agent)
         if not chosen:
             return self
         values = {name.replace("-", "_"): setting.value for name, setting in chosen.items()}
