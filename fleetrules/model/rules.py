@@ -62,7 +62,7 @@ class Rules(Checked):
         """
         plain, bracket, label = name.strip().removeprefix("manager.").partition("[")
         name = plain.replace("_", "-") + bracket + label
-        if isinstance(value, timedelta) and not name.partition("[")[0].endswith(_DURATIONS):
+        if isinstance(value, timedelta) and not plain.rstrip().endswith(_DURATIONS):
             raise ValueError(f"{name} is no length of time, so it takes no timedelta")
         kept = (a for a in self.assignments if (a.name, a.tier) != (name, "command"))
         return replace(self, assignments=(*kept, Assignment(name, _as_text(value))))
